@@ -1,0 +1,1 @@
+//! NDN v0.3 packets.
