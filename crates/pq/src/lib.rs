@@ -1,0 +1,29 @@
+//! Post-quantum schemes on BLAKE3. The crate knows nothing of NDN, needs `alloc` but not `std`, and
+//! takes all its randomness from the caller.
+//!
+//! Start at [`ml_dsa::SigningKey`] and [`ml_dsa::VerifyingKey`]. [`backend()`] names the kernels
+//! chosen for this CPU.
+//!
+//! The BLAKE3 variants are neither standards nor audited, and none claims more than 128-bit security.
+
+#![no_std]
+#![deny(unsafe_code)]
+
+extern crate alloc;
+#[cfg(any(test, feature = "std"))]
+extern crate std;
+
+mod backend;
+mod error;
+mod message;
+pub mod ml_dsa;
+mod secret;
+
+pub use backend::{Backend, backend};
+pub use error::Error;
+pub use message::Randomness;
+
+/// Controls for tests and benchmarks. Each scheme has a `hazmat` module of its own that takes them.
+pub mod hazmat {
+    pub use crate::backend::backends;
+}

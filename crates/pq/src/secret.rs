@@ -1,0 +1,51 @@
+//! Wiping secrets, and marking the points where a value derived from them becomes public.
+
+use alloc::{boxed::Box, vec};
+use core::ops::{Deref, DerefMut};
+
+/// A heap buffer that is wiped on drop.
+#[derive(Clone)]
+pub(crate) struct SecretBuf<T: Copy + Default>(Box<[T]>);
+
+impl<T: Copy + Default> SecretBuf<T> {
+    pub(crate) fn zeroed(len: usize) -> Self {
+        Self(vec![T::default(); len].into())
+    }
+}
+
+impl<T: Copy + Default> Deref for SecretBuf<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<T: Copy + Default> DerefMut for SecretBuf<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+}
+
+impl<T: Copy + Default> Drop for SecretBuf<T> {
+    fn drop(&mut self) {
+        wipe(&mut self.0);
+    }
+}
+
+/// Clears at `memset` speed, where `Zeroize` would make one volatile store for each element.
+pub(crate) fn wipe<T: Copy + Default>(values: &mut [T]) {
+    values.fill(T::default());
+    zeroize::optimization_barrier(values);
+}
+
+/// States that `value` may steer branches and indices from here on.
+#[inline(always)]
+pub(crate) fn declassify<T: ?Sized>(_value: &mut T) {}
+
+/// [`declassify`] for a value in a register.
+#[inline(always)]
+pub(crate) fn declassified<T: Copy>(mut value: T) -> T {
+    declassify(&mut value);
+    value
+}
