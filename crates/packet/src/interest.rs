@@ -1,0 +1,257 @@
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+
+use crate::data::millis;
+use crate::tlv::{self, Field, Reader};
+use crate::{Component, Data, DecodeError, Name, SignatureInfo, types};
+
+/// The packet format's InterestLifetime for an Interest that states none.
+const DEFAULT_LIFETIME_MS: u64 = 4000;
+
+/// The elements that may follow the Name, in order.
+const FIELDS: [u32; 9] = [
+    types::CAN_BE_PREFIX,
+    types::MUST_BE_FRESH,
+    types::FORWARDING_HINT,
+    types::NONCE,
+    types::INTEREST_LIFETIME,
+    types::HOP_LIMIT,
+    types::APPLICATION_PARAMETERS,
+    types::INTEREST_SIGNATURE_INFO,
+    types::INTEREST_SIGNATURE_VALUE,
+];
+
+/// A well-formed Interest packet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Interest {
+    wire: Bytes,
+    name: Name,
+    can_be_prefix: bool,
+    must_be_fresh: bool,
+    nonce: Option<u32>,
+    lifetime_ms: u64,
+    hop_limit: Option<u8>,
+}
+
+impl Interest {
+    /// Starts an Interest for `name`, which must not be the root.
+    pub fn builder(name: Name) -> InterestBuilder {
+        InterestBuilder {
+            name,
+            can_be_prefix: false,
+            must_be_fresh: false,
+            nonce: None,
+            lifetime: None,
+            hop_limit: None,
+        }
+    }
+
+    /// Decodes exactly one Interest element. A parameters digest is not checked.
+    pub fn decode(wire: Bytes) -> Result<Self, DecodeError> {
+        let mut reader = Reader::new(tlv::only(&wire, types::INTEREST)?);
+        let name = Name::from_value(wire.slice_ref(reader.expect(types::NAME)?.value))?;
+        if name.is_empty() {
+            return Err(DecodeError::Invalid(types::NAME));
+        }
+        let [can_be_prefix, must_be_fresh, _, nonce, lifetime, hop_limit, ..] =
+            reader.fields(FIELDS)?;
+        Ok(Self {
+            name,
+            can_be_prefix: can_be_prefix.if_present(Field::array::<0>)?.is_some(),
+            must_be_fresh: must_be_fresh.if_present(Field::array::<0>)?.is_some(),
+            nonce: nonce.if_present(Field::array)?.map(u32::from_be_bytes),
+            lifetime_ms: lifetime.if_present(Field::integer)?.unwrap_or(DEFAULT_LIFETIME_MS),
+            hop_limit: hop_limit.if_present(Field::array)?.map(u8::from_be_bytes),
+            wire,
+        })
+    }
+
+    /// The encoded packet.
+    #[inline]
+    pub fn wire(&self) -> &Bytes {
+        &self.wire
+    }
+
+    /// The name.
+    #[inline]
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    /// Whether Data with a longer name will do.
+    #[inline]
+    pub fn can_be_prefix(&self) -> bool {
+        self.can_be_prefix
+    }
+
+    /// Whether a cache may answer only within the Data's FreshnessPeriod.
+    #[inline]
+    pub fn must_be_fresh(&self) -> bool {
+        self.must_be_fresh
+    }
+
+    /// The Nonce.
+    #[inline]
+    pub fn nonce(&self) -> Option<u32> {
+        self.nonce
+    }
+
+    /// The InterestLifetime, or its default of four seconds.
+    #[inline]
+    pub fn lifetime(&self) -> Duration {
+        Duration::from_millis(self.lifetime_ms)
+    }
+
+    /// The HopLimit.
+    #[inline]
+    pub fn hop_limit(&self) -> Option<u8> {
+        self.hop_limit
+    }
+
+    /// Whether the name of `data` answers this Interest. Freshness is for caches to judge.
+    pub fn matches(&self, data: &Data) -> bool {
+        if let Some(mut rest) = data.name().after(&self.name) {
+            return self.can_be_prefix || rest.next().is_none();
+        }
+        self.name.split_last().is_some_and(|(name, last)| {
+            last.typ() == types::IMPLICIT_DIGEST
+                && name == *data.name()
+                && last.value() == data.implicit_digest()
+        })
+    }
+
+    /// A copy with another Nonce.
+    #[must_use]
+    pub fn with_nonce(&self, nonce: u32) -> Self {
+        self.with_field(types::NONCE, &nonce.to_be_bytes())
+    }
+
+    /// A copy with another HopLimit.
+    #[must_use]
+    pub fn with_hop_limit(&self, hop_limit: u8) -> Self {
+        self.with_field(types::HOP_LIMIT, &[hop_limit])
+    }
+
+    /// Replaces or inserts one field, and keeps every other element as it came.
+    fn with_field(&self, typ: u32, value: &[u8]) -> Self {
+        let rank = |typ| FIELDS.iter().position(|&known| known == typ);
+        let old = tlv::only(&self.wire, types::INTEREST).expect("the Interest is well formed");
+        let (mut head, mut tail) = (old, &old[old.len()..]);
+        let mut reader = Reader::new(old);
+        while let (before, Ok(element)) = (reader.rest(), reader.element()) {
+            if rank(element.typ) >= rank(typ) {
+                head = &old[..old.len() - before.len()];
+                tail = if element.typ == typ { reader.rest() } else { before };
+                break;
+            }
+        }
+        let len = head.len() + tlv::element_len(typ, value.len()) + tail.len();
+        let mut wire = Vec::with_capacity(tlv::element_len(types::INTEREST, len));
+        tlv::put_header(&mut wire, types::INTEREST, len);
+        wire.extend_from_slice(head);
+        tlv::put(&mut wire, typ, value);
+        wire.extend_from_slice(tail);
+        Self::decode(wire.into()).expect("the field was put in its place")
+    }
+}
+
+/// The fields of an [`Interest`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct InterestBuilder {
+    name: Name,
+    can_be_prefix: bool,
+    must_be_fresh: bool,
+    nonce: Option<u32>,
+    lifetime: Option<Duration>,
+    hop_limit: Option<u8>,
+}
+
+impl InterestBuilder {
+    /// Sets CanBePrefix.
+    pub fn can_be_prefix(self) -> Self {
+        Self { can_be_prefix: true, ..self }
+    }
+
+    /// Sets MustBeFresh.
+    pub fn must_be_fresh(self) -> Self {
+        Self { must_be_fresh: true, ..self }
+    }
+
+    /// Sets the Nonce, which should be random.
+    pub fn nonce(self, nonce: u32) -> Self {
+        Self { nonce: Some(nonce), ..self }
+    }
+
+    /// Sets the InterestLifetime.
+    pub fn lifetime(self, lifetime: Duration) -> Self {
+        Self { lifetime: Some(lifetime), ..self }
+    }
+
+    /// Sets the HopLimit.
+    pub fn hop_limit(self, hop_limit: u8) -> Self {
+        Self { hop_limit: Some(hop_limit), ..self }
+    }
+
+    /// Encodes the Interest.
+    ///
+    /// # Panics
+    ///
+    /// If the name is the root, which no Interest may have.
+    pub fn build(self) -> Interest {
+        self.encode(&[])
+    }
+
+    /// Encodes a signed Interest, with the signature that `sign` makes of the signed portion.
+    pub fn sign(
+        self,
+        parameters: &[u8],
+        info: &SignatureInfo,
+        sign: impl FnOnce(&[u8]) -> Vec<u8>,
+    ) -> Interest {
+        let mut tail = Vec::new();
+        tlv::put(&mut tail, types::APPLICATION_PARAMETERS, parameters);
+        tlv::put(&mut tail, types::INTEREST_SIGNATURE_INFO, &info.value());
+        let signature = sign(&[self.name.value(), &tail].concat());
+        tlv::put(&mut tail, types::INTEREST_SIGNATURE_VALUE, &signature);
+        let digest = Sha256::digest(&tail);
+        let digest =
+            Component::new(types::PARAMETERS_DIGEST, &digest).expect("SHA-256 gives 32 bytes");
+        Self { name: self.name.with(digest), ..self }.encode(&tail)
+    }
+
+    fn encode(self, tail: &[u8]) -> Interest {
+        // Two flags, a Nonce, the longest lifetime and a HopLimit.
+        let mut fields = [0; 2 + 2 + 6 + 10 + 3];
+        let mut out = &mut fields[..];
+        if self.can_be_prefix {
+            tlv::put(&mut out, types::CAN_BE_PREFIX, &[]);
+        }
+        if self.must_be_fresh {
+            tlv::put(&mut out, types::MUST_BE_FRESH, &[]);
+        }
+        if let Some(nonce) = self.nonce {
+            tlv::put(&mut out, types::NONCE, &nonce.to_be_bytes());
+        }
+        if let Some(lifetime) = self.lifetime {
+            tlv::put_integer(&mut out, types::INTEREST_LIFETIME, millis(lifetime));
+        }
+        if let Some(hop_limit) = self.hop_limit {
+            tlv::put(&mut out, types::HOP_LIMIT, &[hop_limit]);
+        }
+        let unused = out.len();
+        let fields = &fields[..fields.len() - unused];
+
+        let len =
+            tlv::element_len(types::NAME, self.name.value().len()) + fields.len() + tail.len();
+        let mut wire = Vec::with_capacity(tlv::element_len(types::INTEREST, len));
+        tlv::put_header(&mut wire, types::INTEREST, len);
+        tlv::put(&mut wire, types::NAME, self.name.value());
+        wire.extend_from_slice(fields);
+        wire.extend_from_slice(tail);
+        Interest::decode(wire.into()).expect("an Interest's name has at least one component")
+    }
+}

@@ -1,0 +1,144 @@
+//! Packets and names against bytes worked out from the NDN packet format.
+
+use std::time::Duration;
+
+use ndnseal_packet::{
+    Bytes, Component, Data, DecodeError, Frame, Interest, LpPacket, NackReason, Name, Packet, types,
+};
+
+fn name(uri: &str) -> Name {
+    uri.parse().unwrap()
+}
+
+fn bytes(text: &str) -> Bytes {
+    hex::decode(text.replace(' ', "")).unwrap().into()
+}
+
+#[test]
+fn names_read_as_people_type_them() {
+    for (typed, canonical) in [
+        ("ndn:/a/b/", "/a/b"),
+        ("NDN://host/a//b", "/a/b"),
+        (" a/b\r\n", "/a/b"),
+        ("/my file/%e2%82%AC", "/my%20file/%E2%82%AC"),
+        ("/€", "/%E2%82%AC"),
+        ("/year=2026/8=x/32=metadata", "/year%3D2026/x/32=metadata"),
+        ("/54=%01/50=%00%01/seq=65536", "/v=1/50=%00%01/seq=65536"),
+        ("/.../..../%2E", "/.../..../...."),
+        ("/\u{1b}[2J", "/%1B%5B2J"),
+        ("", "/"),
+    ] {
+        assert_eq!(name(typed).to_string(), canonical);
+        assert_eq!(name(canonical), name(typed));
+    }
+}
+
+#[test]
+fn a_bad_name_is_refused_with_its_component() {
+    for bad in
+        ["100%", "%zz", "..", "v=one", "seg=-1", "0=x", "65536=x", "1=short", "sha256digest=00"]
+    {
+        let error = format!("/a/{bad}/b").parse::<Name>().unwrap_err().to_string();
+        assert!(error.contains(bad), "{error}");
+    }
+}
+
+#[test]
+fn any_name_survives_its_uri_form() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..2000 {
+        let mut name = Name::root();
+        for _ in 0..rng.usize(..5) {
+            let value: Vec<u8> =
+                (0..rng.usize(..5)).map(|_| *rng.choice(b"..=%/ v1\0\xff").unwrap()).collect();
+            name = name.with(
+                Component::new(rng.choice([8, 8, 32, 50, 54, 300]).unwrap(), &value).unwrap(),
+            );
+        }
+        assert_eq!(name.to_string().parse(), Ok(name));
+    }
+}
+
+#[test]
+fn names_sort_in_canonical_order() {
+    let names =
+        ["/", "/a", "/a/z", "/b", "/aa", "/32=a", "/seg=255", "/seg=256", "/300=a"].map(name);
+    assert!(names.is_sorted());
+    assert!(!name("/ab").starts_with(&name("/a")));
+    assert_eq!(name("/a/b/c").prefix(2), name("/a/b"));
+}
+
+#[test]
+fn an_interest_has_the_specified_bytes() {
+    let interest = Interest::builder(name("/a"))
+        .can_be_prefix()
+        .must_be_fresh()
+        .nonce(0x01020304)
+        .lifetime(Duration::from_secs(1))
+        .hop_limit(9)
+        .build();
+    assert_eq!(interest.wire(), &bytes("0516 0703080161 2100 1200 0a0401020304 0c0203e8 220109"));
+    assert_eq!((interest.nonce(), interest.hop_limit()), (Some(0x01020304), Some(9)));
+}
+
+#[test]
+fn rewriting_an_interest_keeps_unknown_elements() {
+    let interest = Interest::decode(bytes("050b 0703080161 c80107 220109")).unwrap();
+    let rewritten = interest.with_nonce(5).with_hop_limit(8);
+    assert_eq!(rewritten.wire(), &bytes("0511 0703080161 c80107 0a0400000005 220108"));
+}
+
+#[test]
+fn data_has_the_specified_bytes() {
+    let data = Data::builder(name("/a"))
+        .freshness(Duration::from_millis(5))
+        .final_segment(2)
+        .content(b"hi")
+        .digest();
+    assert_eq!(
+        data.signed_portion(),
+        bytes("0703080161 1408 190105 1a03320102 15026869 16031b0100")
+    );
+    assert_eq!((data.content(), data.final_segment()), (&b"hi"[..], Some(2)));
+    assert!(data.is_wholly_signed());
+    assert!(
+        !Data::decode(bytes("060e 0703080161 16031b0100 1700 c800")).unwrap().is_wholly_signed()
+    );
+    for cut in 0..data.wire().len() {
+        assert!(Data::decode(data.wire().slice(..cut)).is_err());
+    }
+}
+
+#[test]
+fn interests_match_by_name_prefix_or_digest() {
+    let data = Data::builder(name("/a/b")).digest();
+    let with_digest =
+        |digest: &[u8]| data.name().with(Component::new(types::IMPLICIT_DIGEST, digest).unwrap());
+    assert!(Interest::builder(name("/a/b")).build().matches(&data));
+    assert!(Interest::builder(name("/a")).can_be_prefix().build().matches(&data));
+    assert!(Interest::builder(with_digest(&data.implicit_digest())).build().matches(&data));
+    assert!(!Interest::builder(name("/a")).build().matches(&data));
+    assert!(!Interest::builder(with_digest(&[0; 32])).build().matches(&data));
+}
+
+#[test]
+fn a_nack_with_link_headers_has_the_specified_bytes() {
+    let mut frame =
+        Frame::from(Packet::Nack(Interest::builder(name("/a")).build(), NackReason::NO_ROUTE));
+    frame.pit_token = Some(bytes("abcd"));
+    frame.congestion_mark = true;
+    let mut wire = Vec::new();
+    frame.encode(&mut wire);
+    assert_eq!(wire, bytes("641b 6202abcd fd032005fd03210196 fd03400101 5007 05050703080161"));
+    assert_eq!(Frame::decode(wire.into()), Ok(Some(frame)));
+}
+
+#[test]
+fn link_packets_follow_their_own_rule_for_unknown_headers() {
+    assert_eq!(Frame::decode(bytes("6404 fd034800")), Ok(None));
+    assert_eq!(Frame::decode(bytes("6404 fd034a00")), Err(DecodeError::Unexpected(842)));
+    assert_eq!(
+        LpPacket::decode(bytes("6406 520102 530102")),
+        Err(DecodeError::Invalid(types::LP_FRAG_INDEX))
+    );
+}
