@@ -8,6 +8,8 @@
 
 #![no_std]
 #![deny(unsafe_code)]
+// Without a vector back end, the kernels written for one go unused.
+#![cfg_attr(not(any(target_feature = "sse2", target_feature = "neon")), allow(dead_code))]
 
 extern crate alloc;
 #[cfg(any(test, feature = "std"))]
@@ -15,9 +17,11 @@ extern crate std;
 
 mod backend;
 mod error;
+mod lanes;
 mod message;
 pub mod ml_dsa;
 mod secret;
+mod simd;
 
 pub use backend::{Backend, backend};
 pub use error::Error;

@@ -62,7 +62,7 @@ impl<X: Xof> SigningKey<X> {
     pub(super) fn from_seed_on(backend: Backend, set: ParameterSet, seed: &[u8; 32]) -> Self {
         let p = set.params();
         let mut seeds = Zeroizing::new([0; 128]);
-        X::h(&[seed, &[p.k as u8, p.l as u8]], &mut *seeds);
+        X::h_secret(&[seed, &[p.k as u8, p.l as u8]], &mut *seeds);
         let rho = declassified(*seeds.first_chunk().expect("32 of 128 bytes"));
         let rho_prime = seeds[32..].first_chunk().expect("64 of 96 bytes");
         let mut secrets = SecretBuf::zeroed(p.l + 2 * p.k);
@@ -117,7 +117,7 @@ impl<X: Xof> SigningKey<X> {
         };
         let mu = self.public.mu(message);
         let mut rho_2prime = Zeroizing::new([0; 64]);
-        X::h(&[&self.key, rnd, &mu], &mut *rho_2prime);
+        X::h_secret(&[&self.key, rnd, &mu], &mut *rho_2prime);
 
         let mut scratch = SecretBuf::zeroed(2 * p.l + 2 * p.k + 2);
         // Holds the bytes of y until an attempt succeeds.

@@ -19,11 +19,12 @@ macro_rules! with_constant_packing {
 }
 
 mod portable;
+mod vector;
 mod zetas;
 
 use super::params::{Eta, Gamma2};
 use super::poly::{N, Packing, Poly};
-use crate::backend::{Backend, Kind};
+use crate::backend::{Backend, dispatch};
 
 /// One bit for each coefficient, the least significant first.
 pub(super) type HintBits = [u8; N / 8];
@@ -72,7 +73,5 @@ pub(super) trait Kernels {
 }
 
 pub(super) fn of(backend: &Backend) -> &dyn Kernels {
-    match backend.kind() {
-        Kind::Portable => &portable::Portable,
-    }
+    dispatch!(backend, simd => simd, _ => &portable::Portable)
 }

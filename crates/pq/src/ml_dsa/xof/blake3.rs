@@ -1,13 +1,17 @@
 use blake3::Hasher;
-use zeroize::Zeroizing;
+use blake3::hazmat::HasherExt;
 
-use super::{Functions, Seed, Xof, streams};
+use super::{Functions, Seed, Xof};
 use crate::Backend;
+use crate::lanes::{self, Mode};
 use crate::message::absorb;
 
 /// BLAKE3 in key-derivation mode, with the contexts `ML-DSA-B-G` and `ML-DSA-B-H`: ML-DSA-B.
 #[derive(Clone, Copy, Debug)]
 pub enum Blake3 {}
+
+const G: Mode = Mode::derive_key("ML-DSA-B-G");
+const H: Mode = Mode::derive_key("ML-DSA-B-H");
 
 impl Xof for Blake3 {
     const NAME: &'static str = "BLAKE3";
@@ -15,21 +19,19 @@ impl Xof for Blake3 {
 
 impl Functions for Blake3 {
     fn h(parts: &[&[u8]], out: &mut [u8]) {
-        derive("ML-DSA-B-H", parts, out);
+        let mut hasher = Hasher::new_from_context_key(&H.key_bytes());
+        parts.iter().for_each(|part| absorb(&mut hasher, part));
+        hasher.finalize_xof().fill(out);
     }
 
-    fn expand(_: Backend, seed: Seed<'_>, indices: &[u16], len: usize, out: &mut [u8]) {
-        for (index, out) in streams(indices, len, out) {
-            match seed {
-                Seed::Public(seed) => derive("ML-DSA-B-G", &[seed, &index], out),
-                Seed::Secret(seed) => derive("ML-DSA-B-H", &[seed, &index], out),
-            }
+    fn h_secret(parts: &[&[u8]], out: &mut [u8]) {
+        lanes::hash_short(&H, parts, out);
+    }
+
+    fn expand(backend: Backend, seed: Seed<'_>, indices: &[u16], len: usize, out: &mut [u8]) {
+        match seed {
+            Seed::Public(seed) => lanes::expand(backend, &G, seed, indices, 2, len, out),
+            Seed::Secret(seed) => lanes::expand(backend, &H, seed, indices, 2, len, out),
         }
     }
-}
-
-fn derive(context: &str, parts: &[&[u8]], out: &mut [u8]) {
-    let mut hasher = Zeroizing::new(Hasher::new_derive_key(context));
-    parts.iter().for_each(|part| absorb(&mut hasher, part));
-    Zeroizing::new(hasher.finalize_xof()).fill(out);
 }

@@ -31,6 +31,11 @@ mod sealed {
         /// H of the joined parts, for every use outside the three expansions.
         fn h(parts: &[&[u8]], out: &mut [u8]);
 
+        /// [`Self::h`] of at most 128 secret bytes, giving whole 64-byte blocks. Wipes its state.
+        fn h_secret(parts: &[&[u8]], out: &mut [u8]) {
+            Self::h(parts, out);
+        }
+
         /// Splits `out` into one piece of `len` bytes, a multiple of 64, for each index, and fills
         /// it with the start of the stream of seed ‖ le16(index).
         fn expand(backend: Backend, seed: Seed<'_>, indices: &[u16], len: usize, out: &mut [u8]);

@@ -1,0 +1,169 @@
+//! The BLAKE3 compression function on [`LANES`] independent inputs at once.
+//!
+//! The `blake3` crate spreads one long input over lanes, but makes extended output a block at a
+//! time and has no call for many short inputs. Those two are what the schemes here spend time on:
+//!
+//! - [`expand`] makes the starts of many output streams that share a seed.
+//! - [`compress`] is the bare function. It takes and gives transposed words, so that the output of
+//!   one hash is the input of the next with no shuffling.
+//!
+//! Nothing here branches on, or indexes by, the bytes hashed.
+
+mod scalar;
+#[cfg(test)]
+mod tests;
+mod vector;
+
+pub(crate) use scalar::{Mode, hash_short};
+
+use crate::backend::{Backend, dispatch};
+use crate::secret::wipe;
+use crate::simd::vectorized;
+
+pub(crate) const LANES: usize = 8;
+pub(crate) const BLOCK_LEN: usize = 64;
+
+/// The key of the unkeyed mode. This and the flags are from the BLAKE3 specification, section 2.
+pub(crate) const IV: [u32; 8] = [
+    0x6a09_e667,
+    0xbb67_ae85,
+    0x3c6e_f372,
+    0xa54f_f53a,
+    0x510e_527f,
+    0x9b05_688c,
+    0x1f83_d9ab,
+    0x5be0_cd19,
+];
+pub(crate) const CHUNK_START: u32 = 1;
+pub(crate) const CHUNK_END: u32 = 1 << 1;
+pub(crate) const ROOT: u32 = 1 << 3;
+const DERIVE_KEY_CONTEXT: u32 = 1 << 5;
+const DERIVE_KEY_MATERIAL: u32 = 1 << 6;
+
+/// One word of every lane.
+#[derive(Clone, Copy, Default)]
+#[cfg_attr(test, derive(Debug, PartialEq))]
+#[repr(align(32))]
+pub(crate) struct Word(pub(crate) [u32; LANES]);
+
+#[cfg_attr(not(test), allow(dead_code))]
+impl Word {
+    #[inline(always)]
+    pub(crate) const fn splat(word: u32) -> Self {
+        Self([word; LANES])
+    }
+}
+
+/// What a compression takes besides the chaining value and the block.
+#[derive(Clone, Copy)]
+pub(crate) struct Tweak {
+    /// The chunk number, or with [`ROOT`] the output block number. Its high word is always zero here.
+    pub(crate) counter: Word,
+    /// How many bytes of the block are input. The rest must be zero.
+    pub(crate) block_len: Word,
+    pub(crate) flags: Word,
+}
+
+/// Compresses one block in each lane. `out` gets the next chaining values, which under [`ROOT`] are
+/// the first 32 bytes of the hashes.
+#[cfg_attr(not(test), allow(dead_code))]
+#[inline]
+pub(crate) fn compress(
+    backend: Backend,
+    cv: &[Word; 8],
+    block: &[Word; 16],
+    tweak: &Tweak,
+    out: &mut [Word; 8],
+) {
+    dispatch!(backend,
+        simd => vectorized!(*simd, vector::compress(*simd, cv, block, tweak, out)),
+        _ => scalar::compress_lanes(cv, block, tweak, out),
+    );
+}
+
+/// Splits `out` into one piece of `len` bytes for each index, and fills it with the start of the
+/// output for the input seed ‖ the first `index_len` bytes of le16(index).
+///
+/// The seed has 32 or 64 bytes, `len` is a multiple of 64, and each index fits its 1 or 2 bytes.
+pub(crate) fn expand(
+    backend: Backend,
+    mode: &Mode,
+    seed: &[u8],
+    indices: &[u16],
+    index_len: usize,
+    len: usize,
+    out: &mut [u8],
+) {
+    assert!(len.is_multiple_of(BLOCK_LEN) && out.len() == indices.len() * len);
+    let mut streams = Streams {
+        cv: mode.key,
+        block: scalar::words(seed),
+        index_word: seed.len() % BLOCK_LEN / 4,
+        block_len: (seed.len() % BLOCK_LEN + index_len) as u32,
+        flags: mode.flags | CHUNK_END | ROOT,
+        indices,
+        blocks_each: len / BLOCK_LEN,
+    };
+    match seed.len() {
+        32 => streams.flags |= CHUNK_START,
+        64 => {
+            streams.cv = scalar::chain(&mode.key, &streams.block, mode.flags | CHUNK_START);
+            streams.block = [0; 16];
+        }
+        _ => unreachable!("a seed has 32 or 64 bytes"),
+    }
+    let out = out.as_chunks_mut().0;
+    dispatch!(backend,
+        simd => match streams.index_word {
+            0 => vectorized!(*simd, vector::expand::<_, 0>(*simd, &streams, out)),
+            _ => vectorized!(*simd, vector::expand::<_, 8>(*simd, &streams, out)),
+        },
+        _ => scalar::expand(&streams, out),
+    );
+    wipe(&mut streams.cv);
+    wipe(&mut streams.block);
+}
+
+/// The last compressions of inputs that differ only in one word, after which the block is zero.
+struct Streams<'a> {
+    cv: [u32; 8],
+    block: [u32; 16],
+    index_word: usize,
+    block_len: u32,
+    flags: u32,
+    indices: &'a [u16],
+    blocks_each: usize,
+}
+
+/// The message words that each round takes: the specification's permutation, applied again and again.
+const SCHEDULE: [[usize; 16]; 7] = {
+    let permutation = [2, 6, 3, 10, 7, 0, 4, 13, 1, 11, 12, 5, 9, 14, 15, 8];
+    let mut schedule = [[0; 16]; 7];
+    let mut i = 0;
+    while i < 7 * 16 {
+        let (round, word) = (i / 16, i % 16);
+        schedule[round][word] =
+            if round == 0 { word } else { schedule[round - 1][permutation[word]] };
+        i += 1;
+    }
+    schedule
+};
+
+/// The seven rounds over a function `$g`, written out so that every index is a constant.
+macro_rules! rounds {
+    ($g:ident, $state:expr, $block:expr) => {
+        rounds!($g, $state, $block, 0 1 2 3 4 5 6)
+    };
+    ($g:ident, $state:expr, $block:expr, $($round:literal)*) => {$({
+        const S: [usize; 16] = $crate::lanes::SCHEDULE[$round];
+        $g($state, [0, 4, 8, 12], $block[S[0]], $block[S[1]]);
+        $g($state, [1, 5, 9, 13], $block[S[2]], $block[S[3]]);
+        $g($state, [2, 6, 10, 14], $block[S[4]], $block[S[5]]);
+        $g($state, [3, 7, 11, 15], $block[S[6]], $block[S[7]]);
+        $g($state, [0, 5, 10, 15], $block[S[8]], $block[S[9]]);
+        $g($state, [1, 6, 11, 12], $block[S[10]], $block[S[11]]);
+        $g($state, [2, 7, 8, 13], $block[S[12]], $block[S[13]]);
+        $g($state, [3, 4, 9, 14], $block[S[14]], $block[S[15]]);
+    })*};
+}
+use rounds;
