@@ -22,6 +22,9 @@ mod message;
 pub mod ml_dsa;
 mod secret;
 mod simd;
+#[cfg(feature = "valgrind")]
+#[doc(hidden)]
+pub mod valgrind;
 
 pub use backend::{Backend, backend};
 pub use error::Error;

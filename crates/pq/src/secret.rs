@@ -41,7 +41,10 @@ pub(crate) fn wipe<T: Copy + Default>(values: &mut [T]) {
 
 /// States that `value` may steer branches and indices from here on.
 #[inline(always)]
-pub(crate) fn declassify<T: ?Sized>(_value: &mut T) {}
+pub(crate) fn declassify<T: ?Sized>(_value: &mut T) {
+    #[cfg(feature = "valgrind")]
+    crate::valgrind::mark_public(_value);
+}
 
 /// [`declassify`] for a value in a register.
 #[inline(always)]

@@ -29,6 +29,19 @@ fn shake_gives_its_check_value() {
     assert_check_value::<Shake>("4c1ce8f7550c9ad7ed17645aaaa3a1ad6c5642ff706e1e37ca88c175566c95ac");
 }
 
+#[cfg(feature = "xof-variants")]
+#[test]
+fn the_other_xofs_give_their_check_values() {
+    use ndnseal_pq::ml_dsa::variants::{Aes, Ascon, Sha2, TurboShake};
+
+    assert_check_value::<TurboShake>(
+        "d1fde1d7aa5d6b8734d923a7f674ed4af2232cea2d72bdd2a07543b343faa1c1",
+    );
+    assert_check_value::<Ascon>("18892c0ea22737791e9466f4dab0777afc180e33dc5a1940354bd396fad10274");
+    assert_check_value::<Aes>("8b6159cfbfaf5b7315e2db0a30512b2859fdf58beaf1686cc947ac1983c7ec75");
+    assert_check_value::<Sha2>("6d5b989361872d377e45c123043f8469026aadda257d95653668dbafc24786d7");
+}
+
 /// A digest of keys and signatures over `rounds` inputs, each drawn from the digest so far.
 fn accumulate(backend: Backend, rounds: usize) -> String {
     let mut state = [0; 32];
@@ -69,6 +82,22 @@ fn ten_thousand_rounds_agree_on_every_back_end() {
             "{backend}"
         );
     }
+}
+
+/// The workspace optimises this crate even for tests. `.ci/pq` also runs this with that turned off.
+#[test]
+fn every_operation_fits_a_512_kib_stack() {
+    let operations = || {
+        for backend in backends() {
+            accumulate(backend, SETS.len());
+            let key = hazmat::signing_key_from_seed::<Shake>(backend, SETS[2], &[1; 32]);
+            let expanded = hazmat::encode_expanded_key(&key.clone());
+            let key = hazmat::decode_expanded_key::<Shake>(backend, SETS[2], &expanded).unwrap();
+            let signature = key.sign(b"m", b"", Randomness::Deterministic).unwrap();
+            key.verifying_key().verify(b"m", b"", &signature).unwrap();
+        }
+    };
+    std::thread::Builder::new().stack_size(512 * 1024).spawn(operations).unwrap().join().unwrap();
 }
 
 fn assert_matches_the_crate<P: MlDsaParams>(set: ParameterSet) {

@@ -30,4 +30,6 @@ mod xof;
 pub use params::ParameterSet;
 pub use signing_key::SigningKey;
 pub use verifying_key::VerifyingKey;
+#[cfg(feature = "xof-variants")]
+pub use xof::variants;
 pub use xof::{Blake3, Shake, Xof};

@@ -19,6 +19,8 @@ macro_rules! with_constant_packing {
 }
 
 mod portable;
+#[cfg(test)]
+mod tests;
 mod vector;
 mod zetas;
 

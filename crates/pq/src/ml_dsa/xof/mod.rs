@@ -2,6 +2,8 @@
 
 mod blake3;
 mod shake;
+#[cfg(feature = "xof-variants")]
+pub mod variants;
 
 pub use self::blake3::Blake3;
 pub use self::shake::Shake;
@@ -31,7 +33,7 @@ mod sealed {
         /// H of the joined parts, for every use outside the three expansions.
         fn h(parts: &[&[u8]], out: &mut [u8]);
 
-        /// [`Self::h`] of at most 128 secret bytes, giving whole 64-byte blocks. Wipes its state.
+        /// [`Self::h`] of at most 128 secret bytes, leaving no copy of them behind.
         fn h_secret(parts: &[&[u8]], out: &mut [u8]) {
             Self::h(parts, out);
         }
