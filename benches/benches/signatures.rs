@@ -1,0 +1,346 @@
+//! ML-DSA-B against standard ML-DSA and Ed25519, and one ML-DSA core with each XOF.
+//!
+//!     cargo bench -p ndnseal-benches --features rivals --bench signatures
+//!
+//! Criterion times the contenders one after another, for comparing commits. The tables at the end
+//! time them in turns, so that noise falls on all alike: take ratios from those. The argument
+//! `-- tables` matches no Criterion benchmark, and so gives the tables alone.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use criterion::Criterion;
+use ndnseal_pq::ml_dsa::variants::{Aes, Ascon, Sha2, TurboShake};
+use ndnseal_pq::ml_dsa::{Blake3, ParameterSet, Shake, Xof, hazmat};
+use ndnseal_pq::{Backend, Randomness, backend, hazmat::backends};
+use rustix::time::{ClockId, clock_gettime};
+
+const SETS: [(u8, ParameterSet); 3] =
+    [(44, ParameterSet::MlDsa44), (65, ParameterSet::MlDsa65), (87, ParameterSet::MlDsa87)];
+const OPERATIONS: [&str; 4] = ["keygen", "sign", "verify", "decode+verify"];
+/// With one message the number of signing attempts is luck, so signing is averaged over this many.
+const MESSAGES: usize = 1000;
+const LONGEST: usize = 100 << 20;
+const SEED: [u8; 32] = [7; 32];
+
+fn main() {
+    let mut data = vec![0; LONGEST + 64 * MESSAGES];
+    fastrand::Rng::with_seed(1).fill(&mut data);
+    let ed25519 = [ed25519()];
+    let mut groups = Vec::new();
+    for (number, set) in SETS {
+        let mut schemes = vec![ours::<Blake3>(backend(), set)];
+        schemes.extend(rivals(set));
+        schemes.extend(backends().skip(1).map(|backend| ours::<Blake3>(backend, set)));
+        for xof in [ours::<Shake>, ours::<TurboShake>, ours::<Aes>, ours::<Sha2>, ours::<Ascon>] {
+            schemes.extend(backends().map(|backend| xof(backend, set)));
+        }
+        groups.push((number, schemes));
+    }
+
+    let mut criterion = Criterion::default()
+        .sample_size(10)
+        .nresamples(2000)
+        .warm_up_time(Duration::from_millis(50))
+        .measurement_time(Duration::from_millis(250))
+        .configure_from_args();
+    run_criterion(&mut criterion, "ed25519", &ed25519, &data);
+    for (number, schemes) in &groups {
+        run_criterion(&mut criterion, &format!("ml-dsa-{number}"), &schemes[..=RIVALS], &data);
+    }
+    criterion.final_summary();
+
+    if std::env::args().any(|argument| argument == "--list" || argument == "--test") {
+        return;
+    }
+    let mut ratios = Vec::new();
+    for (number, schemes) in &groups {
+        let schemes: Vec<_> = schemes.iter().chain(&ed25519).collect();
+        ratios.extend(short_messages(*number, &schemes, &data));
+    }
+    let set_44 = &groups[0].1;
+    ratios.push(long_messages(&[&set_44[0], &set_44[1], &ed25519[0]], &data));
+    println!("\n{:<68} {:>6}  target", format!("ML-DSA-B on {}", backend()), "ratio");
+    ratios.iter().for_each(|line| println!("{line}"));
+}
+
+/// One implementation, holding a key. Each uses the fastest call that it offers.
+struct Scheme {
+    name: String,
+    keygen: Box<Keygen>,
+    sign: Box<Sign>,
+    /// With the public key parsed beforehand, as far as the implementation allows.
+    verify: Box<Verify>,
+    decode_and_verify: Box<Verify>,
+}
+
+type Keygen = dyn Fn(&[u8; 32]);
+type Sign = dyn Fn(&[u8]) -> Vec<u8>;
+type Verify = dyn Fn(&[u8], &[u8]) -> bool;
+/// Does an operation on the input with this number.
+type Job<'a> = Box<dyn Fn(usize) + 'a>;
+
+impl Scheme {
+    /// The [`OPERATIONS`] on messages of `len` bytes.
+    fn jobs<'a>(&'a self, data: &'a [u8], len: usize) -> [Job<'a>; 4] {
+        let message = move |i: usize| &data[i % MESSAGES * 64..][..len];
+        let count = if len <= 1 << 17 { 32 } else { 1 };
+        let signatures: Vec<_> = (0..count).map(|i| (self.sign)(message(i))).collect();
+        assert!(!(self.verify)(message(1), &signatures[0]), "{} accepts a forgery", self.name);
+        let verify = |verify: &'a Verify, signatures: Vec<Vec<u8>>| -> Job<'a> {
+            Box::new(move |i| assert!(verify(message(i % count), &signatures[i % count])))
+        };
+        [
+            Box::new(move |i| (self.keygen)(message(i).first_chunk().unwrap())),
+            Box::new(move |i| consume((self.sign)(message(i)))),
+            verify(&self.verify, signatures.clone()),
+            verify(&self.decode_and_verify, signatures),
+        ]
+    }
+}
+
+fn consume<T>(value: T) {
+    black_box(&value);
+}
+
+/// Holds a key for the rest of the run, so that closures can share it.
+fn keep<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}
+
+fn ours<X: Xof>(backend: Backend, set: ParameterSet) -> Scheme {
+    let key = keep(hazmat::signing_key_from_seed::<X>(backend, set, &SEED));
+    let public = key.verifying_key();
+    Scheme {
+        name: format!("ndnseal {} {backend}", X::NAME),
+        keygen: Box::new(move |seed| {
+            consume(hazmat::signing_key_from_seed::<X>(backend, set, seed))
+        }),
+        sign: Box::new(|m| key.sign(m, b"", Randomness::Hedged(&SEED)).unwrap()),
+        verify: Box::new(|m, s| public.verify(m, b"", s).is_ok()),
+        decode_and_verify: Box::new(move |m, s| {
+            let public = hazmat::decode_verifying_key::<X>(backend, set, public.as_bytes());
+            public.unwrap().verify(m, b"", s).is_ok()
+        }),
+    }
+}
+
+const RIVALS: usize = 3;
+
+fn rivals(set: ParameterSet) -> [Scheme; RIVALS] {
+    use aws_lc_rs::signature::{ML_DSA_44_SIGNING, ML_DSA_65_SIGNING, ML_DSA_87_SIGNING};
+    use ml_dsa::{MlDsa44, MlDsa65, MlDsa87};
+
+    // libcrux has a module for each set, and no public way to keep a key expanded.
+    macro_rules! libcrux {
+        ($module:ident, $signature:ident) => {{
+            use libcrux_ml_dsa::$module::{generate_key_pair, sign, verify, $signature};
+            let pair = keep(generate_key_pair(SEED));
+            let verify = |m: &[u8], s: &[u8]| {
+                let signature = $signature::new(s.try_into().unwrap());
+                verify(&pair.verification_key, m, b"", &signature).is_ok()
+            };
+            Scheme {
+                name: "libcrux-ml-dsa".into(),
+                keygen: Box::new(|seed| consume(generate_key_pair(*seed))),
+                sign: Box::new(|m| {
+                    sign(&pair.signing_key, m, b"", SEED).unwrap().as_slice().into()
+                }),
+                verify: Box::new(verify),
+                decode_and_verify: Box::new(verify),
+            }
+        }};
+    }
+    match set {
+        ParameterSet::MlDsa44 => [
+            aws_lc(&ML_DSA_44_SIGNING),
+            libcrux!(ml_dsa_44, MLDSA44Signature),
+            rust_crypto::<MlDsa44>(),
+        ],
+        ParameterSet::MlDsa65 => [
+            aws_lc(&ML_DSA_65_SIGNING),
+            libcrux!(ml_dsa_65, MLDSA65Signature),
+            rust_crypto::<MlDsa65>(),
+        ],
+        ParameterSet::MlDsa87 => [
+            aws_lc(&ML_DSA_87_SIGNING),
+            libcrux!(ml_dsa_87, MLDSA87Signature),
+            rust_crypto::<MlDsa87>(),
+        ],
+    }
+}
+
+fn aws_lc(algorithm: &'static aws_lc_rs::signature::PqdsaSigningAlgorithm) -> Scheme {
+    use aws_lc_rs::signature::{KeyPair, ParsedPublicKey, PqdsaKeyPair, UnparsedPublicKey};
+
+    let pair = keep(PqdsaKeyPair::from_seed(algorithm, &SEED).unwrap());
+    let (verification, encoded) = (algorithm.verification_algorithm(), pair.public_key().as_ref());
+    let parsed = ParsedPublicKey::new(verification, encoded).unwrap();
+    Scheme {
+        name: "aws-lc-rs".into(),
+        keygen: Box::new(move |seed| consume(PqdsaKeyPair::from_seed(algorithm, seed).unwrap())),
+        sign: Box::new(|m| {
+            let mut signature = vec![0; algorithm.signature_len()];
+            pair.sign(m, &mut signature).unwrap();
+            signature
+        }),
+        verify: Box::new(move |m, s| parsed.verify_sig(m, s).is_ok()),
+        decode_and_verify: Box::new(move |m, s| {
+            UnparsedPublicKey::new(verification, encoded).verify(m, s).is_ok()
+        }),
+    }
+}
+
+fn rust_crypto<P: ml_dsa::MlDsaParams + 'static>() -> Scheme {
+    use ml_dsa::{Keypair, Signature, SigningKey, VerifyingKey};
+
+    let key = SigningKey::<P>::from_seed(&SEED.into());
+    let public = key.verifying_key();
+    let encoded = public.encode();
+    let verify = |public: &VerifyingKey<P>, m: &[u8], s: &[u8]| {
+        public.verify_with_context(m, b"", &Signature::try_from(s).unwrap())
+    };
+    Scheme {
+        name: "ml-dsa".into(),
+        keygen: Box::new(|seed| consume(SigningKey::<P>::from_seed(seed.into()))),
+        sign: Box::new(move |m| {
+            key.expanded_key().sign_deterministic(m, b"").unwrap().encode().to_vec()
+        }),
+        verify: Box::new(move |m, s| verify(&public, m, s)),
+        decode_and_verify: Box::new(move |m, s| verify(&VerifyingKey::decode(&encoded), m, s)),
+    }
+}
+
+fn ed25519() -> Scheme {
+    use ed25519_dalek::{Signature, Signer, SigningKey, Verifier, VerifyingKey};
+
+    let key = SigningKey::from_bytes(&SEED);
+    let public = key.verifying_key();
+    let verify = |public: &VerifyingKey, m: &[u8], s: &[u8]| {
+        public.verify(m, &Signature::from_slice(s).unwrap()).is_ok()
+    };
+    Scheme {
+        name: "ed25519-dalek".into(),
+        keygen: Box::new(|seed| consume(SigningKey::from_bytes(seed))),
+        sign: Box::new(move |m| key.sign(m).to_bytes().into()),
+        verify: Box::new(move |m, s| verify(&public, m, s)),
+        decode_and_verify: Box::new(move |m, s| {
+            verify(&VerifyingKey::from_bytes(black_box(public.as_bytes())).unwrap(), m, s)
+        }),
+    }
+}
+
+fn run_criterion(criterion: &mut Criterion, group: &str, schemes: &[Scheme], data: &[u8]) {
+    let mut group = criterion.benchmark_group(group);
+    for scheme in schemes {
+        for (operation, job) in OPERATIONS.into_iter().zip(scheme.jobs(data, 32)) {
+            // Long enough for the slowest signer to get through all the messages.
+            let millis = if operation == "sign" { 3 * MESSAGES / 2 } else { 250 };
+            group.measurement_time(Duration::from_millis(millis as u64));
+            let mut inputs = 0..;
+            group.bench_function(format!("{operation}/{}", scheme.name), |bencher| {
+                bencher.iter(|| job(inputs.next().unwrap()));
+            });
+        }
+    }
+}
+
+/// Gives each job `rounds` turns of `batch` new inputs. Returns, for each job, µs a call in each turn.
+fn in_turns(jobs: &[Job<'_>], clock: ClockId, rounds: usize, batch: usize) -> Vec<Vec<f64>> {
+    let now = || Duration::try_from(clock_gettime(clock)).unwrap();
+    let mut times = vec![Vec::new(); jobs.len()];
+    for round in 0..rounds {
+        for (job, times) in jobs.iter().zip(&mut times) {
+            if batch > 1 {
+                // Brings back the code and the key that the other jobs pushed out of the cache.
+                job(0);
+            }
+            let start = now();
+            (round * batch..(round + 1) * batch).for_each(job);
+            times.push((now() - start).as_secs_f64() * 1e6 / batch as f64);
+        }
+    }
+    times
+}
+
+fn mean(times: &[f64]) -> f64 {
+    times.iter().sum::<f64>() / times.len() as f64
+}
+
+fn median(times: &[f64]) -> f64 {
+    let mut sorted = times.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2]
+}
+
+/// Prints the table of one set and returns its ratios. `schemes` is ours, the rivals, others, Ed25519.
+fn short_messages(set: u8, schemes: &[&Scheme], data: &[u8]) -> Vec<String> {
+    let jobs: Vec<_> = schemes.iter().flat_map(|scheme| scheme.jobs(data, 32)).collect();
+    let times = in_turns(&jobs, ClockId::ThreadCPUTime, 40, MESSAGES / 40);
+    let means: Vec<f64> = times.iter().map(|times| mean(times)).collect();
+    let rows = means.as_chunks::<4>().0;
+
+    println!("\nSet {set}, 32-byte messages: µs of CPU time, mean of {MESSAGES}");
+    println!("{:<30}{}", "", OPERATIONS.map(|name| format!("{name:>14}")).concat());
+    for (scheme, row) in schemes.iter().zip(rows) {
+        println!("{:<30}{}", scheme.name, row.map(|time| format!("{time:>14.1}")).concat());
+    }
+
+    let [keygen, sign, verify, decode_and_verify] = [0, 1, 2, 3];
+    let (ours, ed25519) = (rows[0], rows[rows.len() - 1]);
+    let line = |what: &str, rival: &str, ratio: f64, target: Option<f64>| {
+        let verdict = match target.filter(|_| set != 87) {
+            Some(target) => format!("≥ {target:<4} {}", verdict(ratio >= target)),
+            None => String::new(),
+        };
+        format!("{:<68} {ratio:>6.2}  {verdict}", format!("{set} {what}: times as fast as {rival}"))
+    };
+    let against_fastest = |what, operation: usize, time: f64, target| {
+        let fastest =
+            (1..=RIVALS).min_by(|&a, &b| rows[a][operation].total_cmp(&rows[b][operation]));
+        let fastest = fastest.unwrap();
+        line(what, &schemes[fastest].name, rows[fastest][operation] / time, target)
+    };
+    let mut lines = vec![
+        against_fastest("keygen", keygen, ours[keygen], Some(1.3)),
+        against_fastest("sign", sign, ours[sign], Some(1.15)),
+        // aws-lc-rs and libcrux expand the matrix anew for each signature, and we do not.
+        against_fastest("sign, our keygen included", sign, ours[keygen] + ours[sign], None),
+        against_fastest("decode+verify", decode_and_verify, ours[decode_and_verify], Some(1.3)),
+    ];
+    if set == 44 {
+        for (i, target) in [(decode_and_verify, 2.0), (verify, 3.0)] {
+            lines.push(line(OPERATIONS[i], "ed25519-dalek", ed25519[i] / ours[i], Some(target)));
+        }
+    }
+    lines
+}
+
+/// Prints signing and verifying by message length, and returns the ratio for the longest.
+fn long_messages(schemes: &[&Scheme], data: &[u8]) -> String {
+    println!("\nSet 44 by message length: µs of wall time to sign / verify, median turn");
+    let names: String = schemes.iter().map(|scheme| format!("{:>24}", scheme.name)).collect();
+    println!("{:>10}{names}", "bytes");
+    for len in [32, 1 << 10, 8 << 10, 128 << 10, 1 << 20, 10 << 20, LONGEST] {
+        let jobs =
+            schemes.iter().flat_map(|scheme| scheme.jobs(data, len).into_iter().skip(1).take(2));
+        // Retries stop mattering once hashing takes far longer than they do.
+        let batch = if len <= 128 << 10 { MESSAGES / 5 } else { (10usize << 20).div_ceil(len) };
+        let times = in_turns(&jobs.collect::<Vec<_>>(), ClockId::Monotonic, 5, batch);
+        let cell = |pair: &[Vec<f64>]| format!("{:.1} / {:.1}", median(&pair[0]), median(&pair[1]));
+        let cells: String = times.chunks(2).map(|pair| format!("{:>24}", cell(pair))).collect();
+        println!("{len:>10}{cells}");
+    }
+
+    let message = &data[..LONGEST];
+    let sign = Box::new(|_| consume((schemes[0].sign)(message)));
+    let hash = Box::new(|_| consume(blake3::Hasher::new().update_rayon(message).finalize()));
+    let times = in_turns(&[sign, hash], ClockId::Monotonic, 101, 1);
+    let ratios: Vec<f64> = times[0].iter().zip(&times[1]).map(|(sign, hash)| sign / hash).collect();
+    let (what, ratio) = ("44 sign 100 MiB: times as long as blake3 with rayon", median(&ratios));
+    format!("{what:<68} {ratio:>6.2}  ≤ 1.1  {}", verdict(ratio <= 1.1))
+}
+
+fn verdict(met: bool) -> &'static str {
+    if met { "met" } else { "MISSED" }
+}
