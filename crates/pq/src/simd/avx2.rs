@@ -2,7 +2,7 @@ use core::arch::x86_64::*;
 use core::mem::transmute;
 use core::ops::{Add, BitAnd, BitOr, BitXor, Sub};
 
-use super::{Simd, Vector};
+use super::{Simd, Vector, rotation};
 
 cpufeatures::new!(cpuid, "avx2", "popcnt");
 
@@ -103,6 +103,11 @@ impl Avx2Vector {
     }
 }
 
+// SAFETY: the sizes are equal, and every bit pattern is valid in both types.
+static ROTATE_8: __m256i = unsafe { transmute([rotation(1); 2]) };
+// SAFETY: as above.
+static ROTATE_16: __m256i = unsafe { transmute([rotation(2); 2]) };
+
 impl Vector for Avx2Vector {
     #[inline(always)]
     fn to_array(self) -> [i32; 8] {
@@ -175,8 +180,19 @@ impl Vector for Avx2Vector {
 
     #[inline(always)]
     fn rotate_right(self, bits: i32) -> Self {
-        // The compiler turns rotations by whole bytes into one shuffle.
-        avx2!(_mm256_srl_epi32(self.0, _mm_cvtsi32_si128(bits))) | self.shift_left(32 - bits)
+        let table = match bits {
+            8 => &ROTATE_8,
+            16 => &ROTATE_16,
+            _ => {
+                let low = avx2!(_mm256_srl_epi32(self.0, _mm_cvtsi32_si128(bits)));
+                return low | self.shift_left(32 - bits);
+            }
+        };
+        // Given a table that it can see, LLVM moves the shuffle before the XOR that precedes it in
+        // BLAKE3, and so doubles the number of shuffles.
+        // SAFETY: the pointer comes from a reference.
+        let table = unsafe { core::ptr::read_volatile(table) };
+        avx2!(_mm256_shuffle_epi8(self.0, table))
     }
 
     #[inline(always)]

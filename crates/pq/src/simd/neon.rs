@@ -2,7 +2,7 @@ use core::arch::aarch64::*;
 use core::mem::transmute;
 use core::ops::{Add, BitAnd, BitOr, BitXor, Sub};
 
-use super::{Simd, Vector};
+use super::{Simd, Vector, rotation};
 
 /// NEON, which every CPU of the target has.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -157,8 +157,8 @@ impl Vector for NeonVector {
     #[inline(always)]
     fn rotate_right(self, bits: i32) -> Self {
         match bits {
-            8 => self.shuffle_bytes(&[1, 2, 3, 0, 5, 6, 7, 4, 9, 10, 11, 8, 13, 14, 15, 12]),
-            16 => self.shuffle_bytes(&[2, 3, 0, 1, 6, 7, 4, 5, 10, 11, 8, 9, 14, 15, 12, 13]),
+            8 => self.shuffle_bytes(&const { rotation(1) }),
+            16 => self.shuffle_bytes(&const { rotation(2) }),
             _ => {
                 let low = each_half!(a = self => vreinterpretq_s32_u32(
                     vshlq_u32(vreinterpretq_u32_s32(a), vdupq_n_s32(-bits))
