@@ -33,6 +33,14 @@ pub enum Error {
     /// The signature was not made by this key for this message and context.
     #[error("the signature does not match the key and the message")]
     InvalidSignature,
+    /// The ciphertext's length is not that of the key's parameter set.
+    #[error("the ciphertext has {actual} bytes where its parameter set has {expected}")]
+    CiphertextLength {
+        /// The parameter set's length.
+        expected: usize,
+        /// The length given.
+        actual: usize,
+    },
     /// Every signing attempt was rejected. On working hardware the chance is below 2⁻²⁵⁶.
     #[error("signing gave up after too many rejected attempts")]
     AttemptsExhausted,

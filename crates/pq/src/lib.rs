@@ -1,8 +1,8 @@
 //! Post-quantum schemes on BLAKE3. The crate knows nothing of NDN, needs `alloc` but not `std`, and
 //! takes all its randomness from the caller.
 //!
-//! Start at [`ml_dsa::SigningKey`] and [`ml_dsa::VerifyingKey`]. [`backend()`] names the kernels
-//! chosen for this CPU.
+//! Start at [`ml_dsa::SigningKey`] and [`ml_dsa::VerifyingKey`]. [`slh_dsa`] is the hash-based
+//! signature, and [`ml_kem`] the key encapsulation. [`backend()`] names the kernels chosen for this CPU.
 //!
 //! The BLAKE3 variants are neither standards nor audited, and none claims more than 128-bit security.
 
@@ -20,8 +20,10 @@ mod error;
 mod lanes;
 mod message;
 pub mod ml_dsa;
+pub mod ml_kem;
 mod secret;
 mod simd;
+pub mod slh_dsa;
 #[cfg(feature = "valgrind")]
 #[doc(hidden)]
 pub mod valgrind;
