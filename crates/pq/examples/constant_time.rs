@@ -1,8 +1,10 @@
-//! Checks under Valgrind that no branch or address depends on a secret, on every back end.
+//! Checks under Valgrind that no branch or address depends on a secret, on every back end, and with
+//! objdump that the crate's machine code never divides.
 //!
 //!     cargo run --release -p ndnseal-pq --features valgrind --example constant_time
 
 use std::hint::black_box;
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use ndnseal_pq::ml_dsa::{self, Blake3, ParameterSet, Shake, Xof};
@@ -13,8 +15,8 @@ const INSIDE: &str = "--inside-valgrind";
 fn main() -> ExitCode {
     if !std::env::args().any(|argument| argument == INSIDE) {
         let this = std::env::current_exe().expect("the path of this program");
-        let status = Command::new("valgrind").arg("--quiet").arg(this).arg(INSIDE).status();
-        let passed = status.expect("valgrind must be installed").success();
+        let status = Command::new("valgrind").arg("--quiet").arg(&this).arg(INSIDE).status();
+        let passed = status.expect("valgrind must be installed").success() & never_divides(&this);
         return if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
     assert!(valgrind::is_running(), "the client requests work only on x86-64");
@@ -29,6 +31,38 @@ fn main() -> ExitCode {
     leak_a_key();
     assert!(valgrind::error_count() > before, "the deliberate leak went unnoticed");
     if clean { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Valgrind does not report divisions, whose time depends on their operands, so none is allowed.
+/// Mind that zipping `chunks` of a length known only at run time divides by that length.
+fn never_divides(program: &Path) -> bool {
+    let mut objdump = Command::new("objdump");
+    let output = objdump.args(["--disassemble", "--demangle", "--no-show-raw-insn"]).arg(program);
+    let listing = String::from_utf8(output.output().expect("objdump must be installed").stdout);
+    let (mut ours, mut dividing, mut found_control) = (0, 0, false);
+    for function in listing.unwrap().split("\n\n") {
+        let Some((name, code)) = function.split_once('\n') else { continue };
+        let mut mnemonics = code.lines().filter_map(|line| line.split_whitespace().nth(1));
+        let divides = mnemonics.any(|mnemonic| mnemonic.contains("div"));
+        if name.contains("deliberate_division") {
+            found_control = divides;
+        } else if name.contains("ndnseal_pq") || name.contains("constant_time") {
+            ours += 1;
+            if divides {
+                dividing += 1;
+                println!("divides: {name}");
+            }
+        }
+    }
+    assert!(found_control, "the deliberate division went unnoticed");
+    black_box(deliberate_division(black_box(6), black_box(3)));
+    println!("{dividing} of {ours} functions divide");
+    dividing == 0
+}
+
+#[inline(never)]
+fn deliberate_division(a: u32, b: u32) -> u32 {
+    a / b
 }
 
 fn check(scheme: &str, backend: Backend, operations: fn(Backend)) -> bool {

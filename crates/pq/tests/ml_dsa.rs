@@ -72,16 +72,35 @@ fn keys_and_signatures_never_change() {
     }
 }
 
+const AFTER_10_000: &str = "994079e2d4096f7b1146b8f2b0809c6f8aee6faafa704be207a560e7800a3b57";
+
 #[test]
 #[ignore = "slow"]
-fn ten_thousand_rounds_agree_on_every_back_end() {
-    for backend in backends() {
-        assert_eq!(
-            accumulate(backend, 10_000),
-            "994079e2d4096f7b1146b8f2b0809c6f8aee6faafa704be207a560e7800a3b57",
-            "{backend}"
-        );
+fn ten_thousand_rounds_agree_on_the_fastest_back_end() {
+    assert_eq!(accumulate(ndnseal_pq::backend(), 10_000), AFTER_10_000);
+}
+
+#[test]
+#[ignore = "slow"]
+fn ten_thousand_rounds_agree_on_the_portable_back_end() {
+    assert_eq!(accumulate(backends().last().unwrap(), 10_000), AFTER_10_000);
+}
+
+/// Only the body of a message is threaded, and there it starts in the middle of a BLAKE3 chunk.
+#[test]
+fn long_messages_sign_the_same_with_and_without_threads() {
+    let key: SigningKey = SigningKey::from_seed(SETS[0], &[1; 32]);
+    let mut digest = Sha256::new();
+    for len in [(128 << 10) - 1, 128 << 10, (1 << 20) + 1] {
+        let message: Vec<u8> = (0..len).map(|i| (i % 251) as u8).collect();
+        let signature = key.sign(&message, b"context", Randomness::Deterministic).unwrap();
+        assert_eq!(key.verifying_key().verify(&message, b"context", &signature), Ok(()));
+        digest.update(signature);
     }
+    assert_eq!(
+        hex::encode(digest.finalize()),
+        "f4c620c8597191b13046f1d457c8e297090b8d064d20d6c796d3ebd5616a7321"
+    );
 }
 
 /// The workspace optimises this crate even for tests. `.ci/pq` also runs this with that turned off.

@@ -65,8 +65,8 @@ pub(super) fn compress_lanes(cv: &[Word; 8], block: &[Word; 16], t: &Tweak, out:
 
 pub(super) fn expand(streams: &Streams<'_>, out: &mut [[u8; BLOCK_LEN]]) {
     let mut block = streams.block;
-    for (&index, out) in streams.indices.iter().zip(out.chunks_mut(streams.blocks_each)) {
-        block[streams.index_word] = index.into();
+    for (i, out) in out.chunks_mut(streams.blocks_each).enumerate() {
+        block[streams.index_word] = streams.indices[i].into();
         for (out, counter) in out.iter_mut().zip(0..) {
             put_words(
                 &compress(&streams.cv, &block, counter, streams.block_len, streams.flags),

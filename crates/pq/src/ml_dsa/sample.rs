@@ -60,8 +60,10 @@ fn reject<'a, X: Xof>(
             return;
         }
         X::expand(backend, seed, &indices[..count], len, &mut buffer[..count * len]);
-        for (i, poly) in polys.into_iter().flatten().enumerate() {
-            if !fill(&buffer[i * len..][..len], poly) {
+        for (i, bytes) in buffer.chunks(len).enumerate() {
+            if let Some(poly) = polys[i].take()
+                && !fill(bytes, poly)
+            {
                 retry(len, |longer| {
                     X::expand(backend, seed, &[indices[i]], longer.len(), longer);
                     fill(longer, poly)
@@ -93,8 +95,8 @@ pub(super) fn expand_mask<X: Xof>(
 ) {
     let indices: [u16; BATCH] = core::array::from_fn(|r| kappa + r as u16);
     X::expand(backend, Seed::Secret(rho_2prime), &indices[..p.l], p.z.len(), buffer);
-    for (bytes, y) in buffer.chunks(p.z.len()).zip(y) {
-        kernels::of(&backend).unpack(p.z, bytes, y);
+    for (r, bytes) in buffer.chunks(p.z.len()).enumerate() {
+        kernels::of(&backend).unpack(p.z, bytes, &mut y[r]);
     }
 }
 

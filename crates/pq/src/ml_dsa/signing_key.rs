@@ -203,8 +203,8 @@ impl<X: Xof> SigningKey<X> {
 
         declassify(hints);
         hint::vartime_pack(hints, hint_bytes);
-        for (z, bytes) in z.iter().zip(z_bytes.chunks_mut(p.z.len())) {
-            kernels.pack(p.z, z, bytes);
+        for (r, bytes) in z_bytes.chunks_mut(p.z.len()).enumerate() {
+            kernels.pack(p.z, &z[r], bytes);
         }
         Some(())
     }
@@ -245,8 +245,8 @@ impl<X: Xof> SigningKey<X> {
         let rho = declassified(*rho.ok_or(Error::KeyLength { expected, actual })?);
         let mut secrets = SecretBuf::zeroed(p.l + 2 * p.k);
         let packing = p.eta.packing();
-        for (s, bytes) in secrets[..p.l + p.k].iter_mut().zip(bytes[128..].chunks(packing.len())) {
-            kernels.unpack(packing, bytes, s);
+        for (r, s) in secrets[..p.l + p.k].iter_mut().enumerate() {
+            kernels.unpack(packing, &bytes[128 + r * packing.len()..][..packing.len()], s);
             if declassified(kernels.reaches(s, p.eta as i32 + 1)) {
                 return Err(Error::MalformedKey);
             }

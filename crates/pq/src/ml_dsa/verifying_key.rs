@@ -75,8 +75,8 @@ impl<X: Xof> VerifyingKey<X> {
         encoded: Box<[u8]>,
     ) -> Self {
         let (p, kernels) = (set.params(), kernels::of(&backend));
-        for (row, bytes) in rows.chunks_mut(p.l + 1).zip(encoded[32..].chunks(Packing::T1.len())) {
-            let t1 = &mut row[p.l];
+        for (r, bytes) in encoded[32..].chunks(Packing::T1.len()).enumerate() {
+            let t1 = &mut rows[r * (p.l + 1) + p.l];
             kernels.unpack(Packing::T1, bytes, t1);
             // At most 1023·2¹³ = q − 1 in size, as the NTT requires.
             t1.scale(-(1 << D));
@@ -111,9 +111,9 @@ impl<X: Xof> VerifyingKey<X> {
         let hints = hint::unpack(hint_bytes, p.omega)?;
 
         let mut z_and_c = vec![Poly::default(); p.l + 1];
-        for (z, bytes) in z_and_c.iter_mut().zip(z_bytes.chunks(p.z.len())) {
-            kernels.unpack(p.z, bytes, z);
-            if kernels.reaches(z, p.z_bound()) {
+        for (r, bytes) in z_bytes.chunks(p.z.len()).enumerate() {
+            kernels.unpack(p.z, bytes, &mut z_and_c[r]);
+            if kernels.reaches(&z_and_c[r], p.z_bound()) {
                 return Err(Error::MalformedSignature);
             }
         }
@@ -123,13 +123,12 @@ impl<X: Xof> VerifyingKey<X> {
         let packing = p.gamma2.packing();
         let w1_bytes = &mut [0; MAX_W1_LEN][..p.k * packing.len()];
         let (w, w1) = (&mut Poly::default(), &mut Poly::default());
-        let rows = self.rows.chunks(p.l + 1).zip(hints);
-        for ((row, hints), bytes) in rows.zip(w1_bytes.chunks_mut(packing.len())) {
+        for (r, bytes) in w1_bytes.chunks_mut(packing.len()).enumerate() {
             // At most 7·q·10q + 10q·10q = 170q².
-            kernels.dot(row, &z_and_c, w);
+            kernels.dot(&self.rows[r * (p.l + 1)..][..=p.l], &z_and_c, w);
             kernels.inverse_ntt(w);
             kernels.decompose(p.gamma2, w, w1);
-            hint::vartime_apply(p.gamma2, hints, w, w1);
+            hint::vartime_apply(p.gamma2, hints[r], w, w1);
             kernels.pack(packing, w1, bytes);
         }
 

@@ -51,5 +51,5 @@ fn streams<'a>(
     out: &'a mut [u8],
 ) -> impl Iterator<Item = ([u8; 2], &'a mut [u8])> {
     debug_assert_eq!(out.len(), indices.len() * len);
-    indices.iter().map(|index| index.to_le_bytes()).zip(out.chunks_mut(len))
+    out.chunks_mut(len).enumerate().map(|(i, out)| (indices[i].to_le_bytes(), out))
 }
