@@ -1,0 +1,20 @@
+/// The bounds of a [`Forwarder`](crate::Forwarder)'s tables. Sizes include bookkeeping.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// Bytes in the content store, 64 MiB by default. Zero switches it off.
+    pub cache_size: usize,
+    /// Bytes of pending Interests. One face may take half of what the others leave free.
+    ///
+    /// The default of 32 MiB gives one face about 30,000 Interests, which fill 10 Gbit/s over
+    /// 200 ms with 8 KiB segments.
+    pub pit_size: usize,
+    /// Bytes of routes and strategy choices. The default of 16 MiB holds about 60,000.
+    pub fib_size: usize,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { cache_size: 64 << 20, pit_size: 32 << 20, fib_size: 16 << 20 }
+    }
+}

@@ -1,0 +1,153 @@
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use hashbrown::HashTable;
+use ndnseal_packet::{Bytes, Data, Interest};
+
+use crate::TableStatus;
+use crate::key::{Key, Keys, name_range};
+
+/// An entry's slot, its places in both indexes at their emptiest, and the allocator's headers.
+const ENTRY_COST: usize = 320;
+
+/// How many components longer than a CanBePrefix Interest a cached answer may be. Two reach
+/// `/v=…/seg=…` and a certificate's `/<issuer>/v=…`; anything deeper is a miss.
+const PREFIX_REACH: usize = 2;
+
+/// Keeps `Instant` arithmetic in range whatever FreshnessPeriod a packet claims.
+const MAX_FRESHNESS: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// The slot that closes the ring of entries: its `older` is the newest, its `newer` the oldest.
+const RING: usize = 0;
+
+/// Cached Data, evicted least recently used first.
+///
+/// Packets are copied in. A slice would keep its whole receive buffer alive, and the bound would
+/// then say nothing about memory.
+#[derive(Debug)]
+pub(crate) struct ContentStore {
+    capacity: usize,
+    size: usize,
+    slots: Vec<Entry>,
+    free: Vec<usize>,
+    by_name: HashTable<usize>,
+    /// The latest entry under each prefix hash.
+    by_prefix: HashMap<u64, usize>,
+}
+
+#[derive(Debug, Default)]
+struct Entry {
+    wire: Bytes,
+    name: Range<usize>,
+    hash: u64,
+    prefixes: [u64; PREFIX_REACH],
+    stale_at: Option<Instant>,
+    newer: usize,
+    older: usize,
+}
+
+impl ContentStore {
+    pub(crate) fn new(capacity: usize) -> Self {
+        let (free, by_name, by_prefix) = Default::default();
+        Self { capacity, size: 0, slots: vec![Entry::default()], free, by_name, by_prefix }
+    }
+
+    pub(crate) fn status(&self) -> TableStatus {
+        TableStatus::new(self.by_name.len(), self.size, self.capacity)
+    }
+
+    #[inline]
+    pub(crate) fn find(&mut self, now: Instant, interest: &Interest, keys: Keys) -> Option<Data> {
+        let key = keys.without_digest().unwrap_or(keys.full());
+        if let Some(data) = self.slot_of(key).and_then(|slot| self.answer(now, interest, slot)) {
+            return Some(data);
+        }
+        if !interest.can_be_prefix() {
+            return None;
+        }
+        self.answer(now, interest, *self.by_prefix.get(&keys.full().hash)?)
+    }
+
+    pub(crate) fn insert(&mut self, now: Instant, data: &Data, keys: Keys) {
+        let cost = data.wire().len() + ENTRY_COST;
+        if cost > self.capacity {
+            return;
+        }
+        let key = keys.full();
+        if let Some(slot) = self.slot_of(key) {
+            self.remove(slot);
+        }
+        while self.size + cost > self.capacity {
+            self.remove(self.slots[RING].newer);
+        }
+        self.size += cost;
+
+        let slot = self.free.pop().unwrap_or_else(|| {
+            self.slots.push(Entry::default());
+            self.slots.len() - 1
+        });
+        let prefixes =
+            std::array::from_fn(|i| keys.prefix(keys.depth().saturating_sub(i + 1)).hash);
+        self.slots[slot] = Entry {
+            wire: Bytes::copy_from_slice(data.wire()),
+            name: name_range(data.wire(), data.name()),
+            hash: key.hash,
+            prefixes,
+            stale_at: Some(now + data.freshness().min(MAX_FRESHNESS)),
+            ..Entry::default()
+        };
+        self.link_as_newest(slot);
+        self.by_name.insert_unique(key.hash, slot, |&slot| self.slots[slot].hash);
+        for prefix in prefixes {
+            self.by_prefix.insert(prefix, slot);
+        }
+    }
+
+    #[inline]
+    fn slot_of(&self, key: Key) -> Option<usize> {
+        let is_match = |&slot: &usize| {
+            let entry = &self.slots[slot];
+            entry.hash == key.hash && entry.wire[entry.name.clone()] == *key.bytes
+        };
+        self.by_name.find(key.hash, is_match).copied()
+    }
+
+    fn answer(&mut self, now: Instant, interest: &Interest, slot: usize) -> Option<Data> {
+        let entry = &self.slots[slot];
+        if interest.must_be_fresh() && entry.stale_at <= Some(now) {
+            return None;
+        }
+        let data = Data::decode(entry.wire.clone()).ok().filter(|data| interest.matches(data))?;
+        self.unlink(slot);
+        self.link_as_newest(slot);
+        Some(data)
+    }
+
+    fn remove(&mut self, slot: usize) {
+        self.unlink(slot);
+        let entry = std::mem::take(&mut self.slots[slot]);
+        if let Ok(found) = self.by_name.find_entry(entry.hash, |&other| other == slot) {
+            found.remove();
+        }
+        for prefix in entry.prefixes {
+            if self.by_prefix.get(&prefix) == Some(&slot) {
+                self.by_prefix.remove(&prefix);
+            }
+        }
+        self.size -= entry.wire.len() + ENTRY_COST;
+        self.free.push(slot);
+    }
+
+    fn unlink(&mut self, slot: usize) {
+        let Entry { newer, older, .. } = self.slots[slot];
+        self.slots[newer].older = older;
+        self.slots[older].newer = newer;
+    }
+
+    fn link_as_newest(&mut self, slot: usize) {
+        let newest = std::mem::replace(&mut self.slots[RING].older, slot);
+        self.slots[newest].newer = slot;
+        (self.slots[slot].older, self.slots[slot].newer) = (newest, RING);
+    }
+}

@@ -1,0 +1,107 @@
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use ndnseal_packet::{Frame, Packet};
+
+use crate::Traffic;
+
+/// Names one face of a forwarder. A number is never used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FaceId(pub(crate) u64);
+
+impl FaceId {
+    /// NFD keeps the numbers below this for a forwarder's own use.
+    pub(crate) const FIRST: Self = Self(256);
+}
+
+impl fmt::Display for FaceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Whether a face leads to an application on this host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// May carry `/localhost` names, and so may manage the forwarder.
+    Local,
+    /// Leads to another node.
+    NonLocal,
+}
+
+/// The send queues of a forwarder's faces.
+pub trait Links {
+    /// Queues a frame, or drops it if even the room kept for Nacks is gone.
+    fn send(&mut self, face: FaceId, frame: Frame);
+
+    /// Whether the queue of `face` can take another Interest or Data packet.
+    fn has_room(&self, face: FaceId) -> bool;
+}
+
+/// Collects what is sent, without bound.
+impl Links for Vec<(FaceId, Frame)> {
+    fn send(&mut self, face: FaceId, frame: Frame) {
+        self.push((face, frame));
+    }
+
+    fn has_room(&self, _: FaceId) -> bool {
+        true
+    }
+}
+
+/// Interests in a row that another next hop had to answer before a face counts as dead. At 20%
+/// loss, five in a row happen once in 3,000 Interests.
+const MISSES_WHEN_DEAD: u8 = 5;
+
+/// How long a dead or forging face is the last choice before it is given another chance.
+const AVOID_FOR: Duration = Duration::from_secs(10);
+
+/// What the forwarder knows of a face.
+#[derive(Debug)]
+pub(crate) struct Face {
+    pub(crate) uri: String,
+    pub(crate) scope: Scope,
+    pub(crate) received: Traffic,
+    pub(crate) sent: Traffic,
+    pub(crate) has_routes: bool,
+    misses: u8,
+    avoid_until: Option<Instant>,
+}
+
+impl Face {
+    pub(crate) fn new(uri: String, scope: Scope) -> Self {
+        let (received, sent) = Default::default();
+        Self { uri, scope, received, sent, has_routes: false, misses: 0, avoid_until: None }
+    }
+
+    pub(crate) fn answered(&mut self) {
+        self.misses = 0;
+    }
+
+    pub(crate) fn missed(&mut self, now: Instant) {
+        self.misses = self.misses.saturating_add(1);
+        if self.misses >= MISSES_WHEN_DEAD {
+            self.avoid(now);
+        }
+    }
+
+    pub(crate) fn avoid(&mut self, now: Instant) {
+        self.avoid_until = Some(now + AVOID_FOR);
+    }
+
+    pub(crate) fn is_avoided(&self, now: Instant) -> bool {
+        self.avoid_until.is_some_and(|until| now < until)
+    }
+}
+
+impl Traffic {
+    #[inline]
+    pub(crate) fn count(&mut self, frame: &Frame) {
+        self.bytes += frame.payload().len() as u64;
+        match frame.packet {
+            Packet::Interest(_) => self.interests += 1,
+            Packet::Data(_) => self.data += 1,
+            Packet::Nack(..) => self.nacks += 1,
+        }
+    }
+}

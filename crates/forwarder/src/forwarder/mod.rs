@@ -1,0 +1,207 @@
+mod commands;
+mod pipelines;
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use ndnseal_packet::{Frame, NackReason, Name, Packet};
+
+use crate::content_store::ContentStore;
+use crate::dead_nonces::DeadNonces;
+use crate::face::Face;
+use crate::fib::{Fib, NextHop};
+use crate::key::{NameHasher, Scratch};
+use crate::pit::{Pit, Slot};
+use crate::{
+    Config, Counters, FaceId, FaceStatus, Links, RouteError, RouteStatus, Scope, Status, Strategy,
+};
+
+/// Keeps a status report to a few megabytes.
+const MAX_LISTED_PREFIXES: usize = 10_000;
+
+/// The tables of an NDN node and the pipelines between them.
+#[derive(Debug)]
+pub struct Forwarder {
+    faces: Faces,
+    next_face: FaceId,
+    pit: Pit,
+    fib: Fib,
+    content_store: ContentStore,
+    dead_nonces: DeadNonces,
+    reports: commands::Reports,
+    counters: Counters,
+    hasher: NameHasher,
+    random: fastrand::Rng,
+    /// Kept between packets so that none allocates.
+    scratch: Scratch,
+    matches: Vec<Slot>,
+    chosen: Vec<FaceId>,
+}
+
+impl Forwarder {
+    /// How often [`handle_tick`](Self::handle_tick) should be called.
+    pub const TICK: Duration = Duration::from_millis(100);
+
+    /// A forwarder with no faces.
+    pub fn new(config: Config) -> Self {
+        Self {
+            faces: Faces::default(),
+            next_face: FaceId::FIRST,
+            pit: Pit::new(config.pit_size),
+            fib: Fib::new(config.fib_size),
+            content_store: ContentStore::new(config.cache_size),
+            dead_nonces: DeadNonces::default(),
+            reports: commands::Reports::default(),
+            counters: Counters::default(),
+            hasher: NameHasher::new(),
+            random: fastrand::Rng::new(),
+            scratch: Scratch::new(),
+            matches: Vec::new(),
+            chosen: Vec::new(),
+        }
+    }
+
+    /// Opens a face. `uri` is only shown in logs and status.
+    pub fn add_face(&mut self, uri: impl Into<String>, scope: Scope) -> FaceId {
+        let id = self.next_face;
+        self.next_face.0 += 1;
+        self.faces.0.insert(id, Face::new(uri.into(), scope));
+        id
+    }
+
+    /// Closes a face and drops its routes. Interests that waited on it go to another next hop,
+    /// or are Nacked.
+    pub fn remove_face(&mut self, now: Instant, face: FaceId, links: &mut impl Links) {
+        let Some(closed) = self.faces.0.remove(&face) else { return };
+        if closed.has_routes {
+            self.fib.remove_face(face);
+        }
+        if closed.received.interests == 0 && closed.sent.interests == 0 {
+            return;
+        }
+        for slot in self.pit.slots() {
+            self.pit.retain_in_records(slot, |record| record.face != face);
+            if self.pit[slot].in_records().is_empty() {
+                self.finalize(slot);
+            } else if self.pit[slot].out_record(face).is_some() {
+                self.pit[slot].out_records.retain(|record| record.face != face);
+                self.upstream_failed(now, slot, NackReason::NO_ROUTE, links);
+            }
+        }
+    }
+
+    /// Routes `prefix` to `face`, or changes the cost of that route.
+    pub fn add_route(&mut self, prefix: &Name, face: FaceId, cost: u64) -> Result<(), RouteError> {
+        self.faces.0.get_mut(&face).ok_or(RouteError::NoSuchFace)?.has_routes = true;
+        self.fib.add_next_hop(self.hasher.keys(prefix, &mut self.scratch), NextHop { face, cost })
+    }
+
+    /// Removes a route, if it is there.
+    pub fn remove_route(&mut self, prefix: &Name, face: FaceId) {
+        let key = self.hasher.keys(prefix, &mut self.scratch).full();
+        self.fib.reduce(key, |entry| entry.next_hops.retain(|hop| hop.face != face));
+    }
+
+    /// Chooses the strategy for names under `prefix` that no longer prefix has a choice for.
+    pub fn set_strategy(&mut self, prefix: &Name, strategy: Strategy) -> Result<(), RouteError> {
+        self.fib.set_strategy(self.hasher.keys(prefix, &mut self.scratch), strategy)
+    }
+
+    /// Takes in a frame that arrived on `face`. Nothing that is kept refers to its buffer.
+    #[inline]
+    pub fn handle_frame(
+        &mut self,
+        now: Instant,
+        face: FaceId,
+        frame: Frame,
+        links: &mut impl Links,
+    ) {
+        let Some(state) = self.faces.0.get_mut(&face) else { return };
+        state.received.count(&frame);
+        let from = Arrival {
+            now,
+            face,
+            scope: state.scope,
+            pit_token: frame.pit_token.as_deref(),
+            congestion_mark: frame.congestion_mark,
+        };
+        let mut scratch = mem::take(&mut self.scratch);
+        match frame.packet {
+            Packet::Interest(interest) => {
+                self.incoming_interest(from, interest, &mut scratch, links)
+            }
+            Packet::Data(data) => self.incoming_data(from, data, &mut scratch, links),
+            Packet::Nack(interest, reason) => {
+                self.incoming_nack(from, &interest, reason, &mut scratch, links);
+            }
+        }
+        self.scratch = scratch;
+    }
+
+    /// Frees what has expired. Forwarding is right however seldom this is called.
+    pub fn handle_tick(&mut self, now: Instant, _links: &mut impl Links) {
+        self.dead_nonces.expire(now);
+        for slot in self.pit.slots() {
+            self.expire(now, slot);
+        }
+        self.pit.trim();
+    }
+
+    /// The counters, for the driver to add what only it can see.
+    pub fn counters_mut(&mut self) -> &mut Counters {
+        &mut self.counters
+    }
+
+    /// The faces, routes and counters.
+    pub fn status(&self) -> Status {
+        let faces = self.faces.0.iter().map(|(id, face)| FaceStatus {
+            id: id.0,
+            uri: face.uri.clone(),
+            local: face.scope == Scope::Local,
+            received: face.received,
+            sent: face.sent,
+        });
+        let mut faces: Vec<_> = faces.collect();
+        faces.sort_by_key(|face| face.id);
+
+        let mut routes = Vec::new();
+        for entry in self.fib.entries().take(MAX_LISTED_PREFIXES) {
+            let prefix = entry.prefix();
+            let strategy = self.fib.strategy(self.hasher.keys(&prefix, &mut Scratch::new()));
+            routes.extend(entry.next_hops.iter().map(|hop| RouteStatus {
+                prefix: prefix.to_string(),
+                face: hop.face.0,
+                cost: hop.cost,
+                strategy: strategy.to_string(),
+            }));
+        }
+        routes.sort_by(|a, b| a.prefix.cmp(&b.prefix));
+
+        let (pit, fib, cache) = (self.pit.status(), self.fib.status(), self.content_store.status());
+        Status { faces, routes, pit, fib, cache, counters: self.counters }
+    }
+}
+
+/// When and how a packet came in.
+#[derive(Clone, Copy, Debug)]
+struct Arrival<'a> {
+    now: Instant,
+    face: FaceId,
+    scope: Scope,
+    pit_token: Option<&'a [u8]>,
+    congestion_mark: bool,
+}
+
+#[derive(Debug, Default)]
+struct Faces(HashMap<FaceId, Face>);
+
+impl Faces {
+    #[inline]
+    fn send(&mut self, face: FaceId, frame: Frame, links: &mut impl Links) {
+        if let Some(state) = self.0.get_mut(&face) {
+            state.sent.count(&frame);
+            links.send(face, frame);
+        }
+    }
+}

@@ -1,0 +1,356 @@
+//! The forwarding pipelines, under the names NFD's developer guide gives them.
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use ndnseal_packet::{Bytes, Data, Frame, Interest, NackReason, Name, Packet};
+
+use super::{Arrival, Forwarder};
+use crate::key::{Keys, Scratch};
+use crate::pit::{InRecord, OutRecord, Slot};
+use crate::{FaceId, Links, Scope, Strategy, strategy};
+
+/// A longer InterestLifetime counts as this, so that a flood is forgotten in the end.
+const MAX_LIFETIME: Duration = Duration::from_secs(600);
+
+const LOCALHOST: &[u8] = b"\x08\x09localhost";
+const LOCALHOP: &[u8] = b"\x08\x08localhop";
+
+/// Whether an Interest may go to an upstream that it has been to before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Upstreams {
+    Any,
+    Untried,
+}
+
+impl Forwarder {
+    #[inline]
+    pub(super) fn incoming_interest(
+        &mut self,
+        from: Arrival,
+        mut interest: Interest,
+        scratch: &mut Scratch,
+        links: &mut impl Links,
+    ) {
+        if is_localhost(interest.name()) {
+            if from.scope != Scope::Local {
+                self.counters.out_of_scope += 1;
+                return;
+            }
+            if let Some(data) = self.manage(from.face, &interest) {
+                return self.reply(from, Packet::Data(data), links);
+            }
+        }
+        match interest.hop_limit() {
+            Some(0) => return self.counters.hop_limit_exceeded += 1,
+            Some(hops) => interest = interest.with_hop_limit(hops - 1),
+            None => {}
+        }
+        let nonce = interest.nonce().unwrap_or_else(|| {
+            let nonce = self.random.u32(..);
+            interest = interest.with_nonce(nonce);
+            nonce
+        });
+        let keys = self.hasher.keys(interest.name(), scratch);
+        match self.answer_or_forward(from, &interest, nonce, keys, links) {
+            Ok(None) => {}
+            Ok(Some(data)) => self.reply(from, Packet::Data(data), links),
+            Err(reason) => {
+                match reason {
+                    NackReason::DUPLICATE => self.counters.looped += 1,
+                    NackReason::CONGESTION => self.counters.congested += 1,
+                    _ => self.counters.no_route += 1,
+                }
+                self.reply(from, Packet::Nack(interest, reason), links);
+            }
+        }
+    }
+
+    #[inline]
+    fn answer_or_forward(
+        &mut self,
+        from: Arrival,
+        interest: &Interest,
+        nonce: u32,
+        keys: Keys,
+        links: &mut impl Links,
+    ) -> Result<Option<Data>, NackReason> {
+        if !links.has_room(from.face) {
+            return Err(NackReason::CONGESTION);
+        }
+        let pending = self.pit.find(interest, keys.full());
+        let pending = pending.filter(|&slot| !self.expire(from.now, slot));
+        if self.is_loop(from.face, nonce, keys, pending) {
+            return Err(NackReason::DUPLICATE);
+        }
+        if pending.is_none() {
+            if let Some(data) = self.content_store.find(from.now, interest, keys) {
+                self.counters.cache_hits += 1;
+                return Ok(Some(data));
+            }
+            self.counters.cache_misses += 1;
+        }
+        let slot = pending.or_else(|| self.pit.insert(interest, keys, from.face));
+        let slot = slot.ok_or(NackReason::CONGESTION)?;
+        let outcome = self.content_store_miss(from, interest, nonce, keys, slot, links);
+        if outcome.is_err() {
+            self.pit.retain_in_records(slot, |record| record.face != from.face);
+            if self.pit[slot].in_records().is_empty() {
+                self.finalize(slot);
+            }
+        }
+        outcome.map(|()| None)
+    }
+
+    /// The same Nonce from the same face is a retransmission or a duplicate, not a loop.
+    #[inline]
+    fn is_loop(&self, face: FaceId, nonce: u32, keys: Keys, pending: Option<Slot>) -> bool {
+        if let Some(entry) = pending.map(|slot| &self.pit[slot]) {
+            if entry.in_record(face).is_some_and(|record| record.nonce == nonce) {
+                return false;
+            }
+            if entry.in_records().iter().any(|record| record.nonce == nonce)
+                || entry.out_records.iter().any(|record| record.nonce == nonce)
+            {
+                return true;
+            }
+        }
+        self.dead_nonces.contains(keys.full().hash, nonce)
+    }
+
+    #[inline]
+    fn content_store_miss(
+        &mut self,
+        from: Arrival,
+        interest: &Interest,
+        nonce: u32,
+        keys: Keys,
+        slot: Slot,
+        links: &mut impl Links,
+    ) -> Result<(), NackReason> {
+        let Arrival { now, face, .. } = from;
+        let expiry = now + interest.lifetime().min(MAX_LIFETIME);
+        let is_covered = strategy::is_covered(&self.pit[slot], now, face, expiry);
+        let round = self.pit[slot].round.wrapping_add(u32::from(!is_covered));
+        let pit_token = from.pit_token.map(Box::from);
+        if !self.pit.set_in_record(slot, InRecord { face, nonce, round, expiry, pit_token }) {
+            return Err(NackReason::CONGESTION);
+        }
+        if is_covered {
+            self.counters.aggregated += 1;
+            return Ok(());
+        }
+        self.pit[slot].round = round;
+        let record = OutRecord { face, nonce, sent: now, expiry, nack: None };
+        match self.outgoing_interest(slot, interest, keys, record, Upstreams::Any, links) {
+            Err(reason) if self.pit[slot].awaited(now).next().is_none() => Err(reason),
+            _ => Ok(()),
+        }
+    }
+
+    /// Sends to the next hops that the strategy picks. `record` names the downstream face, and is
+    /// otherwise what each of them gets as its out-record.
+    #[inline]
+    fn outgoing_interest(
+        &mut self,
+        slot: Slot,
+        interest: &Interest,
+        keys: Keys,
+        record: OutRecord,
+        upstreams: Upstreams,
+        links: &mut impl Links,
+    ) -> Result<(), NackReason> {
+        let (downstream, now) = (record.face, record.sent);
+        let faces = &self.faces.0;
+        let is_local = |face| faces.get(&face).is_none_or(|face| face.scope == Scope::Local);
+        let must_stay_local = interest.hop_limit() == Some(0)
+            || is_localhost(interest.name())
+            || interest.name().value().starts_with(LOCALHOP) && !is_local(downstream);
+        let may_use = |face| face != downstream && (!must_stay_local || is_local(face));
+
+        let mut routes = self.fib.matches(keys).map(|entry| &entry.next_hops);
+        let hops = routes.find(|hops| hops.iter().any(|hop| may_use(hop.face)));
+        drop(routes);
+        let entry = &mut self.pit[slot];
+        let last_asked = |face| entry.out_record(face).map(|record| record.sent);
+        let mut reason = NackReason::NO_ROUTE;
+        let candidates = (hops.into_iter().flatten().map(|hop| hop.face))
+            .filter(|&face| may_use(face))
+            .filter(|&face| upstreams == Upstreams::Any || last_asked(face).is_none())
+            .filter(|&face| {
+                links.has_room(face) || {
+                    reason = NackReason::CONGESTION;
+                    false
+                }
+            });
+        self.chosen.clear();
+        match self.fib.strategy(keys) {
+            // Untried hops first, in order of cost; after those, the one asked longest ago.
+            Strategy::BestRoute => self.chosen.extend(candidates.min_by_key(|&face| {
+                (last_asked(face), faces.get(&face).is_some_and(|face| face.is_avoided(now)))
+            })),
+            Strategy::Multicast => self.chosen.extend(candidates),
+        }
+
+        for &face in &self.chosen {
+            let record = OutRecord { face, ..record };
+            match entry.out_records.iter_mut().find(|old| old.face == face) {
+                Some(old) => self.dead_nonces.insert(entry.hash, mem::replace(old, record).nonce),
+                None => entry.out_records.push(record),
+            }
+            self.faces.send(face, interest.clone().into(), links);
+        }
+        if self.chosen.is_empty() { Err(reason) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub(super) fn incoming_data(
+        &mut self,
+        from: Arrival,
+        data: Data,
+        scratch: &mut Scratch,
+        links: &mut impl Links,
+    ) {
+        if from.scope != Scope::Local && is_localhost(data.name()) {
+            return self.counters.out_of_scope += 1;
+        }
+        let keys = self.hasher.keys(data.name(), scratch);
+        let mut matches = mem::take(&mut self.matches);
+        self.pit.find_for(&data, keys, &self.hasher, &mut matches);
+        // Stricter than NFD: a face that was not asked can neither answer nor fill the cache.
+        matches.retain(|&slot| {
+            self.pit[slot].out_record(from.face).is_some() && !self.expire(from.now, slot)
+        });
+        if matches.is_empty() {
+            self.counters.unsolicited += 1;
+        } else {
+            self.content_store.insert(from.now, &data, keys);
+        }
+        for slot in matches.drain(..) {
+            self.outgoing_data(from, &data, slot, links);
+        }
+        self.matches = matches;
+    }
+
+    #[inline]
+    fn outgoing_data(&mut self, from: Arrival, data: &Data, slot: Slot, links: &mut impl Links) {
+        let entry = &self.pit[slot];
+        for record in entry.in_records().iter().filter(|record| record.face != from.face) {
+            let packet = if links.has_room(record.face) {
+                Packet::Data(data.clone())
+            } else {
+                self.counters.congested += 1;
+                Packet::Nack(entry.interest(record.nonce), NackReason::CONGESTION)
+            };
+            let mut frame = answer(packet, record.pit_token.as_deref());
+            frame.congestion_mark = from.congestion_mark;
+            self.faces.send(record.face, frame, links);
+        }
+
+        let asked = entry.out_record(from.face).map(|record| record.sent);
+        for record in &entry.out_records {
+            match self.faces.0.get_mut(&record.face) {
+                Some(face) if record.face == from.face => face.answered(),
+                Some(face) if record.nack.is_none() && Some(record.sent) < asked => {
+                    face.missed(from.now);
+                }
+                _ => {}
+            }
+        }
+        self.counters.satisfied += 1;
+        // As in NFD: a copy still looping meets the cached Data, unless it insists on freshness.
+        if entry.must_be_fresh { self.finalize(slot) } else { self.pit.remove(slot) }
+    }
+
+    pub(super) fn incoming_nack(
+        &mut self,
+        from: Arrival,
+        interest: &Interest,
+        reason: NackReason,
+        scratch: &mut Scratch,
+        links: &mut impl Links,
+    ) {
+        let key = self.hasher.keys(interest.name(), scratch).full();
+        if let Some(slot) = self.pit.find(interest, key)
+            && let Some(record) = (self.pit[slot].out_records.iter_mut())
+                .find(|record| record.face == from.face && Some(record.nonce) == interest.nonce())
+        {
+            record.nack = Some(reason);
+            self.upstream_failed(from.now, slot, reason, links);
+        } else {
+            self.counters.unsolicited += 1;
+        }
+    }
+
+    /// Tries a next hop that has not been tried. When no upstream is left to wait for, Nacks
+    /// every downstream with the least severe reason heard.
+    pub(super) fn upstream_failed(
+        &mut self,
+        now: Instant,
+        slot: Slot,
+        reason: NackReason,
+        links: &mut impl Links,
+    ) {
+        if self.expire(now, slot) {
+            return;
+        }
+        let last = self.pit[slot].in_records().iter().max_by_key(|record| record.expiry);
+        let &InRecord { face, nonce, expiry, .. } = last.expect("the entry has not expired");
+        let interest = self.pit[slot].interest(nonce);
+        let mut scratch = Scratch::new();
+        let keys = self.hasher.keys(interest.name(), &mut scratch);
+        let record = OutRecord { face, nonce, sent: now, expiry, nack: None };
+        let retried =
+            self.outgoing_interest(slot, &interest, keys, record, Upstreams::Untried, links);
+
+        let entry = &self.pit[slot];
+        if retried.is_ok() || entry.awaited(now).next().is_some() {
+            return;
+        }
+        let reasons = entry.out_records.iter().filter_map(|record| record.nack).chain([reason]);
+        let reason = reasons.filter(|reason| reason.0 != 0).min().unwrap_or(reason);
+        for record in entry.in_records() {
+            let nack = Packet::Nack(entry.interest(record.nonce), reason);
+            self.faces.send(record.face, answer(nack, record.pit_token.as_deref()), links);
+        }
+        self.finalize(slot);
+    }
+
+    /// Drops the in-records that have run out, and the entry with the last. True if it is gone.
+    #[inline]
+    pub(super) fn expire(&mut self, now: Instant, slot: Slot) -> bool {
+        self.pit.retain_in_records(slot, |record| now < record.expiry);
+        let is_over = self.pit[slot].in_records().is_empty();
+        if is_over {
+            self.counters.expired += 1;
+            self.finalize(slot);
+        }
+        is_over
+    }
+
+    /// Removes an entry, and remembers the Nonces that went upstream.
+    pub(super) fn finalize(&mut self, slot: Slot) {
+        let entry = &self.pit[slot];
+        for record in &entry.out_records {
+            self.dead_nonces.insert(entry.hash, record.nonce);
+        }
+        self.pit.remove(slot);
+    }
+
+    #[inline]
+    fn reply(&mut self, to: Arrival, packet: Packet, links: &mut impl Links) {
+        self.faces.send(to.face, answer(packet, to.pit_token), links);
+    }
+}
+
+#[inline]
+fn answer(packet: Packet, pit_token: Option<&[u8]>) -> Frame {
+    let mut frame = Frame::from(packet);
+    frame.pit_token = pit_token.map(Bytes::copy_from_slice);
+    frame
+}
+
+#[inline]
+fn is_localhost(name: &Name) -> bool {
+    name.value().starts_with(LOCALHOST)
+}

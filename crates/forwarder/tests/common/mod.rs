@@ -1,0 +1,88 @@
+//! A forwarder on a virtual clock, with two consumers and two upstreams.
+
+#![allow(dead_code, unreachable_pub, reason = "each test file uses a part")]
+
+use std::time::{Duration, Instant};
+
+use ndnseal_forwarder::{Config, FaceId, Forwarder, Links, Scope};
+use ndnseal_packet::{Data, Frame, Interest, InterestBuilder, NackReason, Name, Packet};
+
+pub type Sent = Vec<(FaceId, Frame)>;
+
+pub struct Bench {
+    pub forwarder: Forwarder,
+    pub now: Instant,
+    /// Faces whose queues are full.
+    pub full: Vec<FaceId>,
+}
+
+struct Queues<'a>(Sent, &'a [FaceId]);
+
+impl Links for Queues<'_> {
+    fn send(&mut self, face: FaceId, frame: Frame) {
+        self.0.push((face, frame));
+    }
+
+    fn has_room(&self, face: FaceId) -> bool {
+        !self.1.contains(&face)
+    }
+}
+
+impl Bench {
+    /// Gives two local faces, and the cheap and the dear next hop of `/p`.
+    pub fn new(configure: impl FnOnce(&mut Config)) -> (Self, [FaceId; 4]) {
+        let mut config = Config::default();
+        configure(&mut config);
+        let mut forwarder = Forwarder::new(config);
+        let scopes = [Scope::Local, Scope::Local, Scope::NonLocal, Scope::NonLocal];
+        let faces = scopes.map(|scope| forwarder.add_face("test", scope));
+        forwarder.add_route(&name("/p"), faces[3], 20).unwrap();
+        forwarder.add_route(&name("/p"), faces[2], 10).unwrap();
+        (Self { forwarder, now: Instant::now(), full: Vec::new() }, faces)
+    }
+
+    pub fn send(&mut self, face: FaceId, frame: impl Into<Frame>) -> Sent {
+        let mut queues = Queues(Vec::new(), &self.full);
+        self.forwarder.handle_frame(self.now, face, frame.into(), &mut queues);
+        queues.0
+    }
+
+    /// The faces that something was sent to in response.
+    pub fn reach(&mut self, face: FaceId, frame: impl Into<Frame>) -> Vec<FaceId> {
+        self.send(face, frame).into_iter().map(|(face, _)| face).collect()
+    }
+
+    pub fn close(&mut self, face: FaceId) -> Sent {
+        let mut sent = Sent::new();
+        self.forwarder.remove_face(self.now, face, &mut sent);
+        sent
+    }
+
+    pub fn wait(&mut self, ms: u64) -> Sent {
+        self.now += Duration::from_millis(ms);
+        let mut sent = Sent::new();
+        self.forwarder.handle_tick(self.now, &mut sent);
+        sent
+    }
+}
+
+pub fn name(uri: &str) -> Name {
+    uri.parse().unwrap()
+}
+
+pub fn ask(uri: &str, nonce: u32) -> InterestBuilder {
+    Interest::builder(name(uri)).nonce(nonce)
+}
+
+pub fn interest(uri: &str, nonce: u32) -> Frame {
+    ask(uri, nonce).build().into()
+}
+
+pub fn nack(uri: &str, nonce: u32, reason: NackReason) -> Frame {
+    Packet::Nack(ask(uri, nonce).build(), reason).into()
+}
+
+/// Fresh for one second.
+pub fn data(uri: &str) -> Frame {
+    Data::builder(name(uri)).freshness(Duration::from_secs(1)).content(&[7; 1000]).digest().into()
+}
