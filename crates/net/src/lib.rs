@@ -1,0 +1,42 @@
+//! NDN faces on tokio, and a forwarder that runs on them. For Unix-like systems.
+//!
+//! A [`Face`] is an application's connection to a forwarder, found by its [`FaceUri`]: NFD, ndnd
+//! or ours. A [`Node`] is ours, running as a task of the current runtime.
+//!
+//! ```
+//! use ndnseal_net::{Event, Node, NodeConfig};
+//! use ndnseal_packet::Interest;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let node = Node::spawn(NodeConfig::default());
+//! let (mut producer, mut consumer) = (node.face(), node.face());
+//! producer.register(&"/example".parse()?).await?;
+//!
+//! let interest = Interest::builder("/example/notes".parse()?).nonce(7).build();
+//! consumer.send(interest.clone());
+//! consumer.flush().await;
+//!
+//! let mut frames = Vec::new();
+//! while producer.event(&mut frames).await != Event::Received {}
+//! assert_eq!(frames, [interest.into()]);
+//! # Ok(())
+//! # }
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod client_conf;
+mod error;
+mod face;
+mod link;
+mod node;
+mod registration;
+mod status;
+mod uri;
+
+pub use error::Error;
+pub use face::{Event, Face};
+pub use ndnseal_forwarder::{Status, Strategy};
+pub use node::{Node, NodeConfig};
+pub use uri::FaceUri;

@@ -1,0 +1,159 @@
+use std::net::{Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::{fmt, io};
+
+use crate::{Error, client_conf};
+
+/// The port that IANA assigned to NDN.
+const DEFAULT_PORT: u16 = 6363;
+
+/// Where a forwarder listens: `unix:///path`, `tcp://host:port` or `udp://host:port`.
+///
+/// The port defaults to 6363. `tcp4`, `tcp6`, `udp4` and `udp6` insist on one IP version.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FaceUri(pub(crate) Address);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Address {
+    Unix(PathBuf),
+    Tcp(Host),
+    Udp(Host),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Host {
+    /// What followed `tcp` or `udp`: nothing, `4` or `6`.
+    version: &'static str,
+    name: String,
+    port: u16,
+}
+
+impl FaceUri {
+    /// Finds the local forwarder as other NDN tools do: by `NDN_CLIENT_TRANSPORT`, then by
+    /// `transport=` in `client.conf`, then at NFD's default socket.
+    pub fn local_forwarder() -> Result<Self, Error> {
+        client_conf::local_forwarder()
+    }
+}
+
+impl FromStr for FaceUri {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        parse(text.trim()).map(Self).map_err(|problem| Error::Uri { text: text.into(), problem })
+    }
+}
+
+fn parse(text: &str) -> Result<Address, &'static str> {
+    let (scheme, rest) = text.split_once("://").ok_or("has no scheme")?;
+    Ok(match scheme.to_ascii_lowercase().as_str() {
+        "unix" if rest.is_empty() => return Err("has no path"),
+        "unix" => Address::Unix(rest.into()),
+        "tcp" => Address::Tcp(Host::parse("", rest)?),
+        "tcp4" => Address::Tcp(Host::parse("4", rest)?),
+        "tcp6" => Address::Tcp(Host::parse("6", rest)?),
+        "udp" => Address::Udp(Host::parse("", rest)?),
+        "udp4" => Address::Udp(Host::parse("4", rest)?),
+        "udp6" => Address::Udp(Host::parse("6", rest)?),
+        _ => return Err("has an unknown scheme"),
+    })
+}
+
+impl fmt::Display for FaceUri {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (scheme, Host { version, name, port }) = match &self.0 {
+            Address::Unix(path) => return write!(f, "unix://{}", path.display()),
+            Address::Tcp(host) => ("tcp", host),
+            Address::Udp(host) => ("udp", host),
+        };
+        if name.contains(':') {
+            write!(f, "{scheme}{version}://[{name}]:{port}")
+        } else {
+            write!(f, "{scheme}{version}://{name}:{port}")
+        }
+    }
+}
+
+impl Host {
+    fn parse(version: &'static str, text: &str) -> Result<Self, &'static str> {
+        let text = text.strip_suffix('/').unwrap_or(text);
+        let (name, port) = if let Some(rest) = text.strip_prefix('[') {
+            let is_ipv6 =
+                |name: &str| name.split('%').take(1).any(|ip| ip.parse::<Ipv6Addr>().is_ok());
+            rest.split_once(']')
+                .filter(|(name, _)| is_ipv6(name))
+                .ok_or("has a bad IPv6 address")?
+        } else if text.matches(':').count() > 1 {
+            return Err("needs brackets around its IPv6 address");
+        } else {
+            text.split_at(text.find(':').unwrap_or(text.len()))
+        };
+        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "-._:%".contains(c)) {
+            return Err("has no valid host");
+        }
+        let port = match port {
+            "" => Some(DEFAULT_PORT),
+            port => port.strip_prefix(':').and_then(|digits| digits.parse().ok()),
+        };
+        Ok(Self { version, name: name.into(), port: port.ok_or("has no port from 0 to 65535")? })
+    }
+
+    /// Tries `open` on each of the host's addresses, and gives the first success or the last error.
+    pub(crate) async fn open<T, F: Future<Output = io::Result<T>>>(
+        &self,
+        open: impl Fn(SocketAddr) -> F,
+    ) -> io::Result<T> {
+        let mut outcome = Err(io::Error::other("the host has no address of that IP version"));
+        for address in tokio::net::lookup_host((self.name.as_str(), self.port)).await? {
+            if self.version != if address.is_ipv4() { "6" } else { "4" } {
+                outcome = open(address).await;
+                if outcome.is_ok() {
+                    break;
+                }
+            }
+        }
+        outcome
+    }
+}
+
+impl From<SocketAddr> for Host {
+    fn from(address: SocketAddr) -> Self {
+        Self { version: "", name: address.ip().to_canonical().to_string(), port: address.port() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn uris_are_read_as_other_tools_write_them() {
+        for (text, canonical) in [
+            ("unix:///run/nfd/nfd.sock", "unix:///run/nfd/nfd.sock"),
+            ("TCP://example.net", "tcp://example.net:6363"),
+            ("tcp4://127.0.0.1:7/", "tcp4://127.0.0.1:7"),
+            (" udp6://[::1] ", "udp6://[::1]:6363"),
+            ("udp://[fe80::1%eth0]:0", "udp://[fe80::1%eth0]:0"),
+        ] {
+            assert_eq!(text.parse::<FaceUri>().unwrap().to_string(), canonical);
+        }
+    }
+
+    #[test]
+    fn a_bad_uri_is_told_its_fault() {
+        for (text, fault) in [
+            ("/run/nfd.sock", "no scheme"),
+            ("ws://host", "unknown scheme"),
+            ("unix://", "no path"),
+            ("tcp://:6363", "host"),
+            ("tcp://host/path", "host"),
+            ("tcp://host:65536", "port"),
+            ("udp://::1", "brackets"),
+            ("udp://[host]", "IPv6"),
+        ] {
+            let message = text.parse::<FaceUri>().unwrap_err().to_string();
+            assert!(message.split(';').next().unwrap().contains(fault), "{message}");
+        }
+    }
+}
