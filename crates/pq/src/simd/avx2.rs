@@ -27,6 +27,8 @@ macro_rules! avx2 {
     };
 }
 
+mod narrow;
+
 impl Simd for Avx2 {
     type Vector = Avx2Vector;
 

@@ -10,6 +10,7 @@ use core::ops::{Add, BitAnd, BitOr, BitXor, Sub};
 
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 mod avx2;
+pub(crate) mod narrow;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]
 mod neon;
 
@@ -32,7 +33,7 @@ pub(crate) use vectorized;
 
 /// An instruction set that this CPU has.
 pub(crate) trait Simd: Copy {
-    type Vector: Vector;
+    type Vector: Vector + narrow::Narrow;
 
     fn name(self) -> &'static str;
 

@@ -30,6 +30,8 @@ macro_rules! each_half {
     };
 }
 
+mod narrow;
+
 impl Simd for Neon {
     type Vector = NeonVector;
 

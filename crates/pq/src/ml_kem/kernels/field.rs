@@ -7,7 +7,7 @@ use crate::ml_kem::poly::Q;
 /// q⁻¹ modulo 2¹⁶.
 pub(super) const Q_INVERSE: i16 = -3327;
 /// 2²⁶/q, rounded.
-pub(super) const BARRETT: i16 = 20159;
+const BARRETT: i16 = 20159;
 /// 2¹⁶ modulo q. As a [`factor`] it undoes one [`montgomery_reduce`].
 pub(super) const R: i32 = (1 << 16) % Q as i32;
 /// 128⁻¹ modulo q (FIPS 203, algorithm 10).
@@ -27,10 +27,15 @@ pub(super) const fn gamma(i: usize) -> i32 {
     zeta(i) * zeta(i) % Q as i32 * 17 % Q as i32
 }
 
-/// The centred constant with which [`mul`] multiplies by `value`. For compile time only: it divides.
-pub(super) const fn factor(value: i32) -> i16 {
+/// The representative with |c| < q/2. For compile time only: it divides.
+pub(super) const fn centred_constant(value: i32) -> i16 {
     let (q, half) = (Q as i32, Q as i32 / 2);
-    ((value * R + half).rem_euclid(q) - half) as i16
+    ((value + half).rem_euclid(q) - half) as i16
+}
+
+/// The constant with which [`mul`] multiplies by `value`. For compile time only.
+pub(super) const fn factor(value: i32) -> i16 {
+    centred_constant(value * R)
 }
 
 /// An array whose element `$i` is `$value`, made at compile time.

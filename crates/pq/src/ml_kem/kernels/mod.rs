@@ -20,9 +20,12 @@ macro_rules! with_constant_width {
 
 mod field;
 mod portable;
+#[cfg(test)]
+mod tests;
+mod vector;
 
 use super::poly::{Eta, Poly, Width};
-use crate::backend::Backend;
+use crate::backend::{Backend, dispatch};
 
 /// How the polynomials of a matrix lie in a slice.
 #[derive(Clone, Copy)]
@@ -49,7 +52,7 @@ pub(super) trait Kernels {
     fn inverse_ntt(&self, p: &mut Poly);
 
     /// `matrix` times `vector`, by MultiplyNTTs (algorithm 11). Takes |c| < q in the matrix, which
-    /// has at most four columns, and anything in the vector. Gives |c| < q.
+    /// has two to four columns, and anything in the vector. Gives |c| < q.
     fn multiply(&self, matrix: &[Poly], order: Order, vector: &[Poly], out: &mut [Poly]);
 
     /// Adds without reduction.
@@ -72,6 +75,6 @@ pub(super) trait Kernels {
     fn sample_cbd(&self, eta: Eta, bytes: &[u8], p: &mut Poly);
 }
 
-pub(super) fn of(_backend: &Backend) -> &dyn Kernels {
-    &portable::Portable
+pub(super) fn of(backend: &Backend) -> &dyn Kernels {
+    dispatch!(backend, simd => simd, _ => &portable::Portable)
 }
