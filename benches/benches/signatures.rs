@@ -6,14 +6,17 @@
 //! time them in turns, so that noise falls on all alike: take ratios from those. The argument
 //! `-- tables` matches no Criterion benchmark, and so gives the tables alone.
 
+mod common;
+
 use std::hint::black_box;
 use std::time::Duration;
 
+use common::{Job, consume, in_turns, keep, mean, median, verdict};
 use criterion::Criterion;
 use ndnseal_pq::ml_dsa::variants::{Aes, Ascon, Sha2, TurboShake};
 use ndnseal_pq::ml_dsa::{Blake3, ParameterSet, Shake, Xof, hazmat};
 use ndnseal_pq::{Backend, Randomness, backend, hazmat::backends};
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::ClockId;
 
 const SETS: [(u8, ParameterSet); 3] =
     [(44, ParameterSet::MlDsa44), (65, ParameterSet::MlDsa65), (87, ParameterSet::MlDsa87)];
@@ -77,8 +80,6 @@ struct Scheme {
 type Keygen = dyn Fn(&[u8; 32]);
 type Sign = dyn Fn(&[u8]) -> Vec<u8>;
 type Verify = dyn Fn(&[u8], &[u8]) -> bool;
-/// Does an operation on the input with this number.
-type Job<'a> = Box<dyn Fn(usize) + 'a>;
 
 impl Scheme {
     /// The [`OPERATIONS`] on messages of `len` bytes.
@@ -97,15 +98,6 @@ impl Scheme {
             verify(&self.decode_and_verify, signatures),
         ]
     }
-}
-
-fn consume<T>(value: T) {
-    black_box(&value);
-}
-
-/// Holds a key for the rest of the run, so that closures can share it.
-fn keep<T>(value: T) -> &'static T {
-    Box::leak(Box::new(value))
 }
 
 fn ours<X: Xof>(backend: Backend, set: ParameterSet) -> Scheme {
@@ -245,34 +237,6 @@ fn run_criterion(criterion: &mut Criterion, group: &str, schemes: &[Scheme], dat
     }
 }
 
-/// Gives each job `rounds` turns of `batch` new inputs. Returns, for each job, µs a call in each turn.
-fn in_turns(jobs: &[Job<'_>], clock: ClockId, rounds: usize, batch: usize) -> Vec<Vec<f64>> {
-    let now = || Duration::try_from(clock_gettime(clock)).unwrap();
-    let mut times = vec![Vec::new(); jobs.len()];
-    for round in 0..rounds {
-        for (job, times) in jobs.iter().zip(&mut times) {
-            if batch > 1 {
-                // Brings back the code and the key that the other jobs pushed out of the cache.
-                job(0);
-            }
-            let start = now();
-            (round * batch..(round + 1) * batch).for_each(job);
-            times.push((now() - start).as_secs_f64() * 1e6 / batch as f64);
-        }
-    }
-    times
-}
-
-fn mean(times: &[f64]) -> f64 {
-    times.iter().sum::<f64>() / times.len() as f64
-}
-
-fn median(times: &[f64]) -> f64 {
-    let mut sorted = times.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    sorted[sorted.len() / 2]
-}
-
 /// Prints the table of one set and returns its ratios. `schemes` is ours, the rivals, others, Ed25519.
 fn short_messages(set: u8, schemes: &[&Scheme], data: &[u8]) -> Vec<String> {
     let jobs: Vec<_> = schemes.iter().flat_map(|scheme| scheme.jobs(data, 32)).collect();
@@ -339,8 +303,4 @@ fn long_messages(schemes: &[&Scheme], data: &[u8]) -> String {
     let ratios: Vec<f64> = times[0].iter().zip(&times[1]).map(|(sign, hash)| sign / hash).collect();
     let (what, ratio) = ("44 sign 100 MiB: times as long as blake3 with rayon", median(&ratios));
     format!("{what:<68} {ratio:>6.2}  ≤ 1.1  {}", verdict(ratio <= 1.1))
-}
-
-fn verdict(met: bool) -> &'static str {
-    if met { "met" } else { "MISSED" }
 }

@@ -1,0 +1,55 @@
+//! Timing contenders in turns, so that noise falls on all alike.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+
+/// Does an operation on the input with this number.
+pub(crate) type Job<'a> = Box<dyn Fn(usize) + 'a>;
+
+pub(crate) fn consume<T>(value: T) {
+    black_box(&value);
+}
+
+/// Holds a key for the rest of the run, so that closures can share it.
+pub(crate) fn keep<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}
+
+/// Gives each job `rounds` turns of `batch` new inputs. Returns, for each job, µs a call in each turn.
+pub(crate) fn in_turns(
+    jobs: &[Job<'_>],
+    clock: ClockId,
+    rounds: usize,
+    batch: usize,
+) -> Vec<Vec<f64>> {
+    let now = || Duration::try_from(clock_gettime(clock)).unwrap();
+    let mut times = vec![Vec::new(); jobs.len()];
+    for round in 0..rounds {
+        for (job, times) in jobs.iter().zip(&mut times) {
+            if batch > 1 {
+                // Brings back the code and the key that the other jobs pushed out of the cache.
+                job(0);
+            }
+            let start = now();
+            (round * batch..(round + 1) * batch).for_each(job);
+            times.push((now() - start).as_secs_f64() * 1e6 / batch as f64);
+        }
+    }
+    times
+}
+
+pub(crate) fn mean(times: &[f64]) -> f64 {
+    times.iter().sum::<f64>() / times.len() as f64
+}
+
+pub(crate) fn median(times: &[f64]) -> f64 {
+    let mut sorted = times.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2]
+}
+
+pub(crate) fn verdict(met: bool) -> &'static str {
+    if met { "met" } else { "MISSED" }
+}
