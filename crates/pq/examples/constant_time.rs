@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use ndnseal_pq::ml_dsa::{self, Blake3, ParameterSet, Shake, Xof};
-use ndnseal_pq::{Backend, Randomness, hazmat::backends, valgrind};
+use ndnseal_pq::{Backend, Randomness, hazmat::backends, ml_kem, slh_dsa, valgrind};
 
 const INSIDE: &str = "--inside-valgrind";
 
@@ -25,6 +25,8 @@ fn main() -> ExitCode {
     for backend in backends() {
         clean &= check("ML-DSA-B", backend, ml_dsa::<Blake3>);
         clean &= check("ML-DSA", backend, ml_dsa::<Shake>);
+        clean &= check("SLH-DSA-B", backend, slh_dsa);
+        clean &= check("ML-KEM-B", backend, ml_kem);
     }
     eprintln!("One report must follow, from a deliberate leak that shows the check can fail.");
     let before = valgrind::error_count();
@@ -90,6 +92,35 @@ fn ml_dsa<X: Xof>(backend: Backend) {
             valgrind::mark_secret(&mut expanded[..]);
             let key = ml_dsa::hazmat::decode_expanded_key::<X>(backend, set, &expanded).unwrap();
             key.sign(b"m", b"", Randomness::Deterministic).unwrap();
+        }
+    }
+}
+
+/// Key generation and signing. The small sets run the same code on taller trees.
+fn slh_dsa(backend: Backend) {
+    use slh_dsa::ParameterSet::{Fast128, Fast192, Fast256};
+
+    for set in [Fast128, Fast192, Fast256] {
+        let seed = &secret::<96>(1)[..set.seed_len()];
+        let key = slh_dsa::hazmat::signing_key_from_seed(backend, set, seed).unwrap();
+        let signature = key.sign(b"m", b"", Randomness::Hedged(&secret(2))).unwrap();
+        key.verifying_key().verify(b"m", b"", &signature).unwrap();
+    }
+}
+
+/// Every operation, on honest and on damaged ciphertexts, with d, z and m secret.
+fn ml_kem(backend: Backend) {
+    use ml_kem::ParameterSet::{MlKem512, MlKem768, MlKem1024};
+
+    for set in [MlKem512, MlKem768, MlKem1024] {
+        for round in 0..8 {
+            let key = ml_kem::hazmat::decapsulation_key_from_seed(backend, set, &secret(round));
+            let (mut ciphertext, _) = key.encapsulation_key().encapsulate(&secret(round));
+            black_box(key.decapsulate(&ciphertext).unwrap());
+            let expanded = ml_kem::hazmat::encode_expanded_key(&key);
+            let key = ml_kem::hazmat::decode_expanded_key(backend, set, &expanded).unwrap();
+            ciphertext[0] ^= 1;
+            black_box(key.decapsulate(&ciphertext).unwrap());
         }
     }
 }

@@ -21,11 +21,10 @@ fn sizes_are_those_of_fips_203() {
     assert_eq!(SETS.map(|set| set.ciphertext_len()), [768, 1088, 1568]);
 }
 
-/// A digest of keys, ciphertexts and secrets, with each input drawn from the digest so far. The
-/// rounds are enough for several matrices to need a longer stream.
-fn accumulate(backend: Backend) -> String {
+/// A digest of keys, ciphertexts and secrets, with each input drawn from the digest so far.
+fn accumulate(backend: Backend, rounds: usize) -> String {
     let mut state = [0; 32];
-    for set in SETS.into_iter().cycle().take(600) {
+    for set in SETS.into_iter().cycle().take(rounds) {
         let key = hazmat::decapsulation_key_from_seed(backend, set, &Sha512::digest(state).into());
         let encoded = key.encapsulation_key().as_bytes();
         let public = hazmat::decode_encapsulation_key(backend, set, encoded).unwrap();
@@ -38,16 +37,29 @@ fn accumulate(backend: Backend) -> String {
     hex::encode(state)
 }
 
+/// The rounds are enough for several matrices to need a longer stream.
 #[test]
-fn keys_ciphertexts_and_secrets_never_change_and_fit_a_512_kib_stack() {
+fn keys_ciphertexts_and_secrets_never_change() {
     for backend in backends() {
-        let thread = std::thread::Builder::new().stack_size(512 << 10);
         assert_eq!(
-            thread.spawn(move || accumulate(backend)).unwrap().join().unwrap(),
+            accumulate(backend, 600),
             "d0bfc13df9a80c6c893db0131a3e907cf6a652699c101c4e0109a126cd874c0c",
             "{backend}"
         );
     }
+}
+
+#[test]
+fn every_operation_fits_a_512_kib_stack() {
+    let operations = || {
+        for (backend, set, key) in keys() {
+            let expanded = hazmat::encode_expanded_key(&key);
+            let imported = hazmat::decode_expanded_key(backend, set, &expanded).unwrap();
+            let (ciphertext, shared) = imported.encapsulation_key().encapsulate(&[3; 32]);
+            assert_eq!(key.decapsulate(&ciphertext), Ok(shared));
+        }
+    };
+    std::thread::Builder::new().stack_size(512 << 10).spawn(operations).unwrap().join().unwrap();
 }
 
 #[test]

@@ -108,8 +108,8 @@ impl DecapsulationKey {
         let (c1, c2) = ciphertext.split_at(p.k * p.du.len());
         let mut scratch = SecretBuf::<Poly>::zeroed(p.k + 1);
         let (product, u) = scratch.split_first_mut().expect("k + 1 polynomials");
-        for (u, bytes) in u.iter_mut().zip(c1.chunks(p.du.len())) {
-            kernels.decode(p.du, bytes, u);
+        for (i, u) in u.iter_mut().enumerate() {
+            kernels.decode(p.du, &c1[i * p.du.len()..][..p.du.len()], u);
             kernels.ntt(u);
         }
         kernels.multiply(&self.s, Order::ByRow, u, slice::from_mut(product));

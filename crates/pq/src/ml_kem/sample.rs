@@ -17,8 +17,8 @@ const UNIFORM_LEN: usize = 512;
 pub(super) fn transposed_matrix(backend: Backend, k: usize, rho: &[u8], out: &mut [Poly]) {
     let (kernels, mut bytes) = (kernels::of(&backend), [0; MAX_K * UNIFORM_LEN]);
     let bytes = &mut bytes[..k * UNIFORM_LEN];
-    for (row, j) in out.chunks_mut(k).zip(0..) {
-        let indices: [_; MAX_K] = array::from_fn(|i| u16::from_le_bytes([j, i as u8]));
+    for (j, row) in out.chunks_mut(k).enumerate() {
+        let indices: [_; MAX_K] = array::from_fn(|i| u16::from_le_bytes([j as u8, i as u8]));
         lanes::expand(backend, &Mode::HASH, rho, &indices[..k], 2, UNIFORM_LEN, bytes);
         for ((p, bytes), index) in row.iter_mut().zip(bytes.chunks(UNIFORM_LEN)).zip(indices) {
             let (mut full, mut len) = (kernels.vartime_sample_uniform(bytes, p), UNIFORM_LEN);
@@ -41,9 +41,9 @@ pub(super) fn noise(backend: Backend, seed: &[u8], eta1: Eta, wide: usize, out: 
     let bytes = &mut bytes[..out.len() * eta1.len()];
     let indices = &[0, 1, 2, 3, 4, 5, 6, 7, 8][..out.len()];
     lanes::expand(backend, &Mode::HASH, seed, indices, 1, eta1.len(), bytes);
-    for (i, (p, bytes)) in out.iter_mut().zip(bytes.chunks(eta1.len())).enumerate() {
+    for (i, p) in out.iter_mut().enumerate() {
         let eta = if i < wide { eta1 } else { Eta::Two };
-        kernels::of(&backend).sample_cbd(eta, &bytes[..eta.len()], p);
+        kernels::of(&backend).sample_cbd(eta, &bytes[i * eta1.len()..][..eta.len()], p);
     }
     wipe(bytes);
 }

@@ -156,14 +156,12 @@ impl<'a> Trees<'a> {
             hasher.set_field(KEY_PAIR, |lane| indices.of(lane));
         }
         let (value, signer) = (&mut secret[0], indices.lane_of(opening.leaf));
-        for (chain, (&digit, out)) in
-            digits.iter().zip(opening.revealed.chunks_mut(p.n)).enumerate()
-        {
+        for (chain, out) in opening.revealed.chunks_mut(p.n).enumerate() {
             prf.set_field(CHAIN, |_| chain as u32);
             f.set_field(CHAIN, |_| chain as u32);
             prf.hash(value);
             for step in 0..=CHAIN_STEPS {
-                if let Some(lane) = signer.filter(|_| step == digit) {
+                if let Some(lane) = signer.filter(|_| step == digits[chain]) {
                     value.get(lane, out);
                 }
                 if step < CHAIN_STEPS {

@@ -107,9 +107,9 @@ impl VerifyingKey {
         f.set_address(Address::new(at, Kind::ForsTree));
         h.set_address(Address::new(at, Kind::ForsTree));
         let mut roots = vec![0; p.k * p.n];
-        for (roots, first) in roots.chunks_mut(LANES * p.n).zip((0..).step_by(LANES)) {
+        for (pass, roots) in roots.chunks_mut(LANES * p.n).enumerate() {
             // Spare lanes repeat the last tree.
-            let trees: [_; LANES] = array::from_fn(|lane| (first + lane).min(p.k - 1));
+            let trees: [_; LANES] = array::from_fn(|lane| (pass * LANES + lane).min(p.k - 1));
             let leaves = trees.map(|tree| p.fors_leaf(digest, tree));
             let given = |slot: u32| {
                 let mut nodes = Nodes::default();
@@ -169,10 +169,11 @@ impl VerifyingKey {
     /// The climb of xmss_pkFromSig (algorithm 11).
     fn xmss_root(&self, at: Position, mut node: Node, path: &[u8]) -> Node {
         let n = self.set.params().n;
-        for (sibling, level) in path.chunks(n).zip(1..) {
+        for (below, sibling) in path.chunks(n).enumerate() {
+            let level = below as u32 + 1;
             let address =
                 Address::new(at, Kind::Tree).with(HEIGHT, level).with(INDEX, at.leaf >> level);
-            let is_left = (at.leaf >> (level - 1)) & 1 == 0;
+            let is_left = (at.leaf >> below) & 1 == 0;
             let pair = if is_left { [&node[..n], sibling] } else { [sibling, &node[..n]] };
             node = hash_one(self.seed(), address, &pair);
         }
