@@ -1,0 +1,111 @@
+use alloc::string::String;
+
+use ndnseal_packet::{DecodeError, Name};
+
+use crate::{Algorithm, MAX_CHAIN_LEN, Timestamp};
+
+/// Why something was not signed, read or accepted.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A manifest, certificate or piece is not well formed.
+    #[error("the {0} is malformed: {1}")]
+    Malformed(&'static str, DecodeError),
+    /// A manifest is of a later format than this release reads.
+    #[error(
+        "the manifest has format version {0}, which this release does not read; upgrade ndnseal"
+    )]
+    FormatVersion(u64),
+    /// The packet of this name is not the one that was signed.
+    #[error("{0} does not match what was signed; it is forged or damaged")]
+    Forged(Name),
+    /// The chain ends at this key, which is no anchor.
+    #[error(
+        "key {0} is not trusted, nor certified by a trusted key; check that you trust the right certificate"
+    )]
+    UntrustedKey(Name),
+    /// No anchor's identity is a prefix of this name.
+    #[error("no trusted certificate covers {0}; trust one whose identity is a prefix of that name")]
+    NoAnchor(Name),
+    /// A key of the first identity has signed, or was asked to sign, the second name.
+    #[error(
+        "a key of {0} may not sign for {1}, which is not under that identity; use a key whose identity is a prefix of it"
+    )]
+    OutsideNamespace(Name, Name),
+    /// The certificate or manifest of this name ran out at this time.
+    #[error("{0} expired at {1}; it must be issued again")]
+    Expired(Name, Timestamp),
+    /// The certificate of this name starts at this time.
+    #[error("{0} is not valid before {1}; check the clock")]
+    NotYetValid(Name, Timestamp),
+    /// The chain goes on with the certificate for this KeyLocator, which was not supplied.
+    #[error(
+        "the certificate of key {0} is neither trusted nor supplied; check that you trust the right certificate"
+    )]
+    MissingCertificate(Name),
+    /// The manifest lists cap pages that were not supplied.
+    #[error("the manifest's cap pages are missing")]
+    MissingPages,
+    /// No anchor was reached within [`MAX_CHAIN_LEN`] certificates.
+    #[error(
+        "the certificate chain is longer than {MAX_CHAIN_LEN}; trust a certificate nearer the publisher"
+    )]
+    ChainTooLong,
+    /// The checkpoint of this name does not continue the one before it.
+    #[error("checkpoint {0} does not extend the one before it; the stream's history was rewritten")]
+    Fork(Name),
+    /// The key opens none of the manifest's wrapped keys.
+    #[error("{0} is not encrypted to this key; use the key of one of its recipients")]
+    NotARecipient(Name),
+    /// This name cannot be that of a publication or identity, for this reason.
+    #[error("the name {0} {1}; choose another")]
+    UnusableName(Name, &'static str),
+    /// The options cannot be met; the text says why and what would work.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The key is of an algorithm that cannot do what was asked.
+    #[error("a key of algorithm {0} cannot {1}")]
+    WrongUse(Algorithm, &'static str),
+    /// A key or certificate file does not hold what it should; the text says what it holds.
+    #[error("{0}")]
+    BadFile(&'static str),
+    /// The key file is encrypted and no passphrase was given.
+    #[error("it is protected by a passphrase, and none was given")]
+    PassphraseNeeded,
+    /// The passphrase does not open the key file.
+    #[error("the passphrase is wrong")]
+    WrongPassphrase,
+    /// The operating system gave no random bytes.
+    #[error("the operating system's random number generator failed")]
+    Randomness,
+}
+
+/// Who is at fault for an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// This machine: a file, a disk.
+    Local,
+    /// The caller, who asked for something that cannot be done.
+    Usage,
+    /// The data, which is forged, damaged or not trusted.
+    Verification,
+    /// The network, which did not deliver.
+    Network,
+}
+
+impl Error {
+    /// Who is at fault.
+    pub fn fault(&self) -> Fault {
+        match self {
+            Self::Randomness => Fault::Local,
+            Self::UnusableName(..)
+            | Self::Unsupported(_)
+            | Self::WrongUse(..)
+            | Self::BadFile(_)
+            | Self::PassphraseNeeded
+            | Self::WrongPassphrase => Fault::Usage,
+            _ => Fault::Verification,
+        }
+    }
+}

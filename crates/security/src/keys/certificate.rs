@@ -1,0 +1,177 @@
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use ndnseal_packet::{Bytes, ContentType, Data, DecodeError, Name, types};
+
+use super::armor::{self, Text};
+use crate::names::KEY;
+use crate::{Error, MAX_PIECED_LEN, PublicKey, Timestamp};
+
+/// ndnd's label.
+const SUBJECT: &str = "NDN CERT";
+/// A label of their own keeps a file's issuers from becoming anchors along with its subject.
+const ISSUER: &str = "NDN ISSUER CERT";
+
+/// An NDN certificate (version 2), named `/identity/KEY/key-id/issuer-id/version`. It is well
+/// formed; only a [`Trust`](crate::Trust) says whether to believe it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Certificate {
+    packet: Data,
+    identity: Name,
+    key_name: Name,
+    public_key: PublicKey,
+    issuer: Option<Name>,
+    validity: [Timestamp; 2],
+}
+
+impl Certificate {
+    /// Reads the certificate that `packet` is.
+    pub fn from_packet(packet: &Data) -> Result<Self, Error> {
+        let malformed = |error| Error::Malformed("certificate", error);
+        if packet.content_type() != ContentType::KEY || packet.wire().len() > MAX_PIECED_LEN {
+            return Err(malformed(DecodeError::Invalid(types::CONTENT_TYPE)));
+        }
+        let packet = packet.detached();
+        let name = packet.name();
+        let depth =
+            name.len().checked_sub(4).filter(|&depth| name.components().nth(depth) == Some(KEY));
+        let depth = depth.ok_or(malformed(DecodeError::Invalid(types::NAME)))?;
+        let info = packet.signature_info().map_err(malformed)?;
+        let Some([Some(from), Some(to)]) =
+            info.validity.map(|ends| ends.map(|end| Timestamp::from_compact(&end)))
+        else {
+            return Err(malformed(DecodeError::Invalid(types::VALIDITY_PERIOD)));
+        };
+        Ok(Self {
+            identity: name.prefix(depth),
+            key_name: name.prefix(depth + 2),
+            public_key: PublicKey::from_spki(packet.content())?,
+            issuer: info.key_locator,
+            validity: [from, to],
+            packet,
+        })
+    }
+
+    /// The certificates that a file is about, without their issuers: what trusting the file trusts.
+    ///
+    /// The file may be PEM, bare base64 or binary, in any line wrapping and with text around it.
+    pub fn read_all(file: &[u8]) -> Result<Vec<Self>, Error> {
+        if let Ok(packet) = Data::decode(Bytes::copy_from_slice(file)) {
+            return Self::from_file_packet(packet.wire()).map(|certificate| [certificate].into());
+        }
+        let text = Text::new(file);
+        let mut packets = text.blocks(SUBJECT)?;
+        if packets.is_empty() && !text.has_label(ISSUER) {
+            packets = text.bare_packets()?;
+        }
+        if !packets.is_empty() {
+            return packets.iter().map(|wire| Self::from_file_packet(wire)).collect();
+        }
+        Err(Error::BadFile(if text.has_label(" KEY") {
+            "it holds a key where a certificate belongs; give the .cert file"
+        } else if text.has_label("CERTIFICATE") {
+            "it holds an X.509 certificate, not an NDN one; give a .cert file"
+        } else {
+            "it holds no NDN certificate; give a .cert file"
+        }))
+    }
+
+    /// A file's first certificate, followed by the issuers that the file carries.
+    pub fn read_chain(file: &[u8]) -> Result<Vec<Self>, Error> {
+        let mut rest = Self::read_all(file)?;
+        for wire in Text::new(file).blocks(ISSUER)? {
+            rest.push(Self::from_file_packet(&wire)?);
+        }
+        let mut chain = Vec::from([rest.remove(0)]);
+        while let Some(last) = chain.last().filter(|last| !last.is_self_signed()) {
+            let wanted = last.issuer().and_then(key_name_of);
+            let Some(found) = rest.iter().position(|next| Some(next.key_name()) == wanted.as_ref())
+            else {
+                break;
+            };
+            chain.push(rest.remove(found));
+        }
+        Ok(chain)
+    }
+
+    /// The contents of a certificate file for `chain`: a subject, then its issuers.
+    pub fn write_chain(chain: &[Self]) -> String {
+        let labels = [SUBJECT].into_iter().chain(core::iter::repeat(ISSUER));
+        let block = |(certificate, label): (&Self, _)| {
+            format!("{}\n{}", certificate.name(), *armor::encode(label, certificate.packet.wire()))
+        };
+        chain.iter().zip(labels).map(block).collect()
+    }
+
+    fn from_file_packet(wire: &[u8]) -> Result<Self, Error> {
+        const DAMAGED: Error =
+            Error::BadFile("what it holds is not a whole NDN certificate; copy the file again");
+        let packet = Data::decode(Bytes::copy_from_slice(wire)).map_err(|_| DAMAGED)?;
+        Self::from_packet(&packet)
+            .map_err(|error| if let Error::Malformed(..) = error { DAMAGED } else { error })
+    }
+
+    /// The Data packet.
+    pub fn packet(&self) -> &Data {
+        &self.packet
+    }
+
+    /// The full name.
+    pub fn name(&self) -> &Name {
+        self.packet.name()
+    }
+
+    /// The name under which the key may sign.
+    pub fn identity(&self) -> &Name {
+        &self.identity
+    }
+
+    /// `/identity/KEY/key-id`, which every certificate of this key shares.
+    pub fn key_name(&self) -> &Name {
+        &self.key_name
+    }
+
+    /// The certified key.
+    pub fn public_key(&self) -> &PublicKey {
+        &self.public_key
+    }
+
+    /// The KeyLocator: the issuer's key or certificate.
+    pub fn issuer(&self) -> Option<&Name> {
+        self.issuer.as_ref()
+    }
+
+    /// Whether the certificate names no issuer but its own key.
+    pub fn is_self_signed(&self) -> bool {
+        self.issuer.as_ref().is_none_or(|issuer| issuer.starts_with(&self.key_name))
+    }
+
+    /// The first second of validity.
+    pub fn not_before(&self) -> Timestamp {
+        self.validity[0]
+    }
+
+    /// The last second of validity.
+    pub fn not_after(&self) -> Timestamp {
+        self.validity[1]
+    }
+
+    /// Refuses a time outside the validity period.
+    pub fn check_validity(&self, at: Timestamp) -> Result<(), Error> {
+        match self.validity {
+            [from, _] if at < from => Err(Error::NotYetValid(self.name().clone(), from)),
+            [_, to] if at > to => Err(Error::Expired(self.name().clone(), to)),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The key name in a KeyLocator, which names a key, or a certificate with or without its version.
+pub(crate) fn key_name_of(locator: &Name) -> Option<Name> {
+    let len = locator.len();
+    let depth = (2..=4).find_map(|back| {
+        len.checked_sub(back).filter(|&depth| locator.components().nth(depth) == Some(KEY))
+    })?;
+    Some(locator.prefix(depth + 2))
+}

@@ -1,0 +1,27 @@
+//! Keys of every algorithm, their files, and certificates.
+
+mod algorithm;
+mod armor;
+mod asn1;
+mod certificate;
+#[cfg(feature = "std")]
+mod key_file;
+#[cfg(feature = "std")]
+mod private;
+mod public;
+#[cfg(feature = "std")]
+mod signer;
+mod symmetric;
+
+pub use algorithm::Algorithm;
+pub(crate) use algorithm::choose;
+pub use certificate::Certificate;
+pub(crate) use certificate::key_name_of;
+#[cfg(feature = "std")]
+pub use private::PrivateKey;
+#[cfg(feature = "std")]
+pub(crate) use private::random;
+pub use public::PublicKey;
+#[cfg(feature = "std")]
+pub use signer::Signer;
+pub use symmetric::{Digest, SharedKey};

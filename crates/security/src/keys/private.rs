@@ -1,0 +1,219 @@
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::fmt;
+
+use ml_dsa::{MlDsa44, MlDsa65, MlDsa87, MlDsaParams};
+use ml_kem::{Decapsulate, KeyExport};
+use ndnseal_pq::Randomness;
+use ndnseal_pq::ml_dsa::{self as ml_dsa_b, ParameterSet};
+use ndnseal_pq::ml_kem as ml_kem_b;
+use ndnseal_pq::slh_dsa::{
+    self,
+    ParameterSet::{Fast128, Small128},
+};
+use zeroize::Zeroizing;
+
+use crate::{Algorithm, Error, PublicKey};
+
+/// A private key. It is stored as its seed, never printed, and wiped when the last clone is dropped.
+#[derive(Clone)]
+pub struct PrivateKey(Arc<Inner>);
+
+struct Inner {
+    seed: Zeroizing<Vec<u8>>,
+    public: PublicKey,
+    key: Box<dyn Private>,
+}
+
+/// What an expanded key can do. Each algorithm supplies `sign` or `decapsulate`.
+trait Private: Send + Sync {
+    fn public(&self) -> Vec<u8>;
+
+    fn sign(&self, _message: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        Ok(None)
+    }
+
+    fn decapsulate(&self, _ciphertext: &[u8]) -> Option<Zeroizing<[u8; 32]>> {
+        None
+    }
+}
+
+impl PrivateKey {
+    /// A new key from the operating system's randomness.
+    pub fn generate(algorithm: Algorithm) -> Result<Self, Error> {
+        loop {
+            // One P-256 seed in 2^32 is not below the group order.
+            if let Ok(key) = Self::from_seed(algorithm, &random::<64>()?[..algorithm.seed_len()]) {
+                return Ok(key);
+            }
+        }
+    }
+
+    /// The key that `seed`, of [`Algorithm::seed_len`] bytes, stands for.
+    pub fn from_seed(algorithm: Algorithm, seed: &[u8]) -> Result<Self, Error> {
+        let (needed, given) = (algorithm.seed_len(), seed.len());
+        if needed != given {
+            return Err(Error::Unsupported(format!(
+                "{algorithm} takes a seed of {needed} bytes, not {given}"
+            )));
+        }
+        let key = expand(algorithm, seed).ok_or_else(|| {
+            Error::Unsupported(format!("the seed is out of range for {algorithm}"))
+        })?;
+        let public = PublicKey::from_bytes(algorithm, &key.public())?;
+        Ok(Self(Arc::new(Inner { seed: Zeroizing::new(seed.into()), public, key })))
+    }
+
+    /// The algorithm.
+    pub fn algorithm(&self) -> Algorithm {
+        self.0.public.algorithm()
+    }
+
+    /// The public half.
+    pub fn public_key(&self) -> &PublicKey {
+        &self.0.public
+    }
+
+    /// Signs `message`: hedged for the post-quantum algorithms, and low-s for ECDSA.
+    pub fn sign(&self, message: &[u8]) -> Result<Vec<u8>, Error> {
+        self.0.key.sign(message)?.ok_or_else(|| self.cannot_sign())
+    }
+
+    pub(super) fn cannot_sign(&self) -> Error {
+        Error::WrongUse(
+            self.algorithm(),
+            "sign, not even its own certificate; use a signing key, as its issuer or in its place",
+        )
+    }
+
+    pub(crate) fn decapsulate(&self, ciphertext: &[u8]) -> Option<Zeroizing<[u8; 32]>> {
+        self.0.key.decapsulate(ciphertext)
+    }
+
+    pub(super) fn seed(&self) -> &[u8] {
+        &self.0.seed
+    }
+}
+
+impl fmt::Debug for PrivateKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PrivateKey").field(&self.algorithm()).finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn random<const N: usize>() -> Result<Zeroizing<[u8; N]>, Error> {
+    let mut bytes = Zeroizing::new([0; N]);
+    getrandom::fill(&mut *bytes).map_err(|_| Error::Randomness)?;
+    Ok(bytes)
+}
+
+fn expand(algorithm: Algorithm, seed: &[u8]) -> Option<Box<dyn Private>> {
+    fn standard<P: MlDsaParams + 'static>(seed: &[u8]) -> Option<Box<dyn Private>>
+    where
+        ml_dsa::SigningKey<P>: Send + Sync,
+    {
+        Some(Box::new(ml_dsa::SigningKey::<P>::from_seed(seed.try_into().ok()?)))
+    }
+    let variant =
+        |set| Some(Box::new(<ml_dsa_b::SigningKey>::from_seed(set, seed.try_into().ok()?)));
+    Some(match algorithm {
+        Algorithm::Ed25519 => {
+            Box::new(ed25519_dalek::SigningKey::from_bytes(seed.try_into().ok()?))
+        }
+        Algorithm::EcdsaP256 => Box::new(p256::ecdsa::SigningKey::from_slice(seed).ok()?),
+        Algorithm::MlDsaB44 => variant(ParameterSet::MlDsa44)?,
+        Algorithm::MlDsaB65 => variant(ParameterSet::MlDsa65)?,
+        Algorithm::MlDsaB87 => variant(ParameterSet::MlDsa87)?,
+        Algorithm::MlDsa44 => standard::<MlDsa44>(seed)?,
+        Algorithm::MlDsa65 => standard::<MlDsa65>(seed)?,
+        Algorithm::MlDsa87 => standard::<MlDsa87>(seed)?,
+        Algorithm::MlKem768 => {
+            Box::new(ml_kem::DecapsulationKey768::from_seed(seed.try_into().ok()?))
+        }
+        Algorithm::SlhDsaB128s => Box::new(slh_dsa::SigningKey::from_seed(Small128, seed).ok()?),
+        Algorithm::SlhDsaB128f => Box::new(slh_dsa::SigningKey::from_seed(Fast128, seed).ok()?),
+        Algorithm::MlKemB768 => Box::new(ml_kem_b::DecapsulationKey::from_seed(
+            ml_kem_b::ParameterSet::MlKem768,
+            seed.try_into().ok()?,
+        )),
+    })
+}
+
+impl Private for ed25519_dalek::SigningKey {
+    fn public(&self) -> Vec<u8> {
+        self.verifying_key().to_bytes().into()
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        Ok(Some(ed25519_dalek::Signer::sign(self, message).to_bytes().into()))
+    }
+}
+
+impl Private for p256::ecdsa::SigningKey {
+    fn public(&self) -> Vec<u8> {
+        self.verifying_key().to_sec1_point(false).as_bytes().into()
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        let signature: p256::ecdsa::Signature = p256::ecdsa::signature::Signer::sign(self, message);
+        Ok(Some(signature.normalize_s().to_der().as_bytes().into()))
+    }
+}
+
+impl Private for ml_dsa_b::SigningKey {
+    fn public(&self) -> Vec<u8> {
+        self.verifying_key().as_bytes().into()
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self.sign(message, &[], Randomness::Hedged(&*random()?)).ok())
+    }
+}
+
+impl<P: MlDsaParams> Private for ml_dsa::SigningKey<P>
+where
+    Self: Send + Sync,
+{
+    fn public(&self) -> Vec<u8> {
+        ml_dsa::Keypair::verifying_key(self).encode().to_vec()
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        // FIPS 204's M' for an empty context.
+        let signature =
+            self.expanded_key().sign_internal(&[&[0, 0], message], (&*random::<32>()?).into());
+        Ok(Some(signature.encode().to_vec()))
+    }
+}
+
+impl Private for ml_kem::DecapsulationKey768 {
+    fn public(&self) -> Vec<u8> {
+        self.encapsulation_key().to_bytes().to_vec()
+    }
+
+    fn decapsulate(&self, ciphertext: &[u8]) -> Option<Zeroizing<[u8; 32]>> {
+        Some(Zeroizing::new(Decapsulate::decapsulate(self, ciphertext.try_into().ok()?).into()))
+    }
+}
+
+impl Private for ml_kem_b::DecapsulationKey {
+    fn public(&self) -> Vec<u8> {
+        self.encapsulation_key().as_bytes().into()
+    }
+
+    fn decapsulate(&self, ciphertext: &[u8]) -> Option<Zeroizing<[u8; 32]>> {
+        self.decapsulate(ciphertext).ok()
+    }
+}
+
+impl Private for slh_dsa::SigningKey {
+    fn public(&self) -> Vec<u8> {
+        self.verifying_key().as_bytes().into()
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self.sign(message, &[], Randomness::Hedged(&*random()?)).ok())
+    }
+}

@@ -1,0 +1,217 @@
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::fmt;
+
+use der::Tag;
+use ml_dsa::{MlDsa44, MlDsa65, MlDsa87, MlDsaParams};
+use ndnseal_packet::Data;
+use ndnseal_pq::ml_dsa::{self as ml_dsa_b, ParameterSet};
+use ndnseal_pq::ml_kem as ml_kem_b;
+use ndnseal_pq::slh_dsa::{
+    self,
+    ParameterSet::{Fast128, Small128},
+};
+
+use super::asn1;
+use crate::{Algorithm, Error};
+
+/// A public key, decoded once and kept expanded. Cloning it is cheap.
+#[derive(Clone)]
+pub struct PublicKey(Arc<Inner>);
+
+struct Inner {
+    algorithm: Algorithm,
+    bytes: Vec<u8>,
+    key: Box<dyn Public>,
+}
+
+/// What a decoded key can do. Each algorithm supplies one of the two.
+trait Public: Send + Sync {
+    fn verify(&self, _message: &[u8], _signature: &[u8]) -> bool {
+        false
+    }
+
+    #[cfg(feature = "std")]
+    fn encapsulate(&self, _randomness: &[u8; 32]) -> Option<Encapsulation> {
+        None
+    }
+}
+
+/// A KEM ciphertext and the secret it carries.
+#[cfg(feature = "std")]
+type Encapsulation = (Vec<u8>, zeroize::Zeroizing<[u8; 32]>);
+
+impl PublicKey {
+    /// Decodes the raw form of a key.
+    pub fn from_bytes(algorithm: Algorithm, bytes: &[u8]) -> Result<Self, Error> {
+        let key = decode(algorithm, bytes)
+            .ok_or(Error::BadFile("its public key is not a valid key of its algorithm"))?;
+        Ok(Self(Arc::new(Inner { algorithm, bytes: bytes.into(), key })))
+    }
+
+    /// The algorithm.
+    pub fn algorithm(&self) -> Algorithm {
+        self.0.algorithm
+    }
+
+    /// The raw form of the key.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0.bytes
+    }
+
+    /// Whether `signature` is this key's over `message`. Of ECDSA's two forms, either passes.
+    #[must_use]
+    pub fn verify(&self, message: &[u8], signature: &[u8]) -> bool {
+        self.0.key.verify(message, signature)
+    }
+
+    /// Checks that this key signed all of `packet`. Whether to trust the key is a separate question.
+    pub fn verify_packet(&self, packet: &Data) -> Result<(), Error> {
+        let claimed = packet.signature_info().ok().map(|info| info.signature_type);
+        let signed = claimed == self.algorithm().signature_type()
+            && packet.is_wholly_signed()
+            && self.verify(packet.signed_portion(), packet.signature_value());
+        if signed { Ok(()) } else { Err(Error::Forged(packet.name().clone())) }
+    }
+
+    /// Whether `signature` is in the one form that segments and manifests may carry. Anyone can
+    /// turn an ECDSA signature into a second one, so only its low-s form counts.
+    pub(crate) fn is_canonical(&self, signature: &[u8]) -> bool {
+        self.algorithm() != Algorithm::EcdsaP256
+            || p256::ecdsa::Signature::from_der(signature)
+                .is_ok_and(|signature| signature.normalize_s() == signature)
+    }
+
+    #[cfg(feature = "std")]
+    pub(crate) fn encapsulate(&self) -> Result<Encapsulation, Error> {
+        let refusal = Error::WrongUse(
+            self.algorithm(),
+            "receive an encrypted publication; a recipient needs an ml-kem-768 key",
+        );
+        self.0.key.encapsulate(&*super::random()?).ok_or(refusal)
+    }
+
+    pub(super) fn from_spki(der: &[u8]) -> Result<Self, Error> {
+        match asn1::sequence(der, [Tag::Sequence, Tag::BitString]) {
+            Some([identifier, [0, key @ ..]]) => {
+                Self::from_bytes(Algorithm::from_identifier(identifier)?, key)
+            }
+            _ => Err(Error::BadFile("its public key is not a DER SubjectPublicKeyInfo")),
+        }
+    }
+
+    #[cfg(feature = "std")]
+    pub(super) fn to_spki(&self) -> Vec<u8> {
+        let identifier = asn1::encode(Tag::Sequence, &[&self.algorithm().identifier()]);
+        asn1::encode(
+            Tag::Sequence,
+            &[&identifier, &asn1::encode(Tag::BitString, &[&[0], self.as_bytes()])],
+        )
+    }
+}
+
+impl PartialEq for PublicKey {
+    fn eq(&self, other: &Self) -> bool {
+        (self.algorithm(), self.as_bytes()) == (other.algorithm(), other.as_bytes())
+    }
+}
+
+impl Eq for PublicKey {}
+
+impl fmt::Debug for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PublicKey").field(&self.algorithm()).finish_non_exhaustive()
+    }
+}
+
+fn decode(algorithm: Algorithm, bytes: &[u8]) -> Option<Box<dyn Public>> {
+    // Not inlined, so that verifying another algorithm does not pay for this one's stack frame.
+    #[inline(never)]
+    fn standard<P: MlDsaParams + 'static>(bytes: &[u8]) -> Option<Box<dyn Public>>
+    where
+        ml_dsa::VerifyingKey<P>: Send + Sync,
+    {
+        Some(Box::new(ml_dsa::VerifyingKey::<P>::decode(bytes.try_into().ok()?)))
+    }
+    fn boxed<E>(key: Result<impl Public + 'static, E>) -> Option<Box<dyn Public>> {
+        Some(Box::new(key.ok()?))
+    }
+    let variant = |set| boxed(<ml_dsa_b::VerifyingKey>::decode(set, bytes));
+    match algorithm {
+        Algorithm::Ed25519 => {
+            // A small-order key would accept one signature for nearly every message.
+            let key =
+                ed25519_dalek::VerifyingKey::try_from(bytes).ok().filter(|key| !key.is_weak());
+            boxed(key.ok_or(()))
+        }
+        Algorithm::EcdsaP256 => boxed(p256::ecdsa::VerifyingKey::from_sec1_bytes(bytes)),
+        Algorithm::MlDsaB44 => variant(ParameterSet::MlDsa44),
+        Algorithm::MlDsaB65 => variant(ParameterSet::MlDsa65),
+        Algorithm::MlDsaB87 => variant(ParameterSet::MlDsa87),
+        Algorithm::MlDsa44 => standard::<MlDsa44>(bytes),
+        Algorithm::MlDsa65 => standard::<MlDsa65>(bytes),
+        Algorithm::MlDsa87 => standard::<MlDsa87>(bytes),
+        Algorithm::MlKem768 => boxed(ml_kem::EncapsulationKey768::new(bytes.try_into().ok()?)),
+        Algorithm::SlhDsaB128s => boxed(slh_dsa::VerifyingKey::decode(Small128, bytes)),
+        Algorithm::SlhDsaB128f => boxed(slh_dsa::VerifyingKey::decode(Fast128, bytes)),
+        Algorithm::MlKemB768 => {
+            boxed(ml_kem_b::EncapsulationKey::decode(ml_kem_b::ParameterSet::MlKem768, bytes))
+        }
+    }
+}
+
+impl Public for ed25519_dalek::VerifyingKey {
+    fn verify(&self, message: &[u8], signature: &[u8]) -> bool {
+        let signature = ed25519_dalek::Signature::from_slice(signature);
+        signature.is_ok_and(|signature| {
+            ed25519_dalek::Verifier::verify(self, message, &signature).is_ok()
+        })
+    }
+}
+
+impl Public for p256::ecdsa::VerifyingKey {
+    fn verify(&self, message: &[u8], signature: &[u8]) -> bool {
+        let signature = p256::ecdsa::Signature::from_der(signature);
+        signature.is_ok_and(|signature| {
+            p256::ecdsa::signature::Verifier::verify(self, message, &signature).is_ok()
+        })
+    }
+}
+
+impl Public for ml_dsa_b::VerifyingKey {
+    fn verify(&self, message: &[u8], signature: &[u8]) -> bool {
+        self.verify(message, &[], signature).is_ok()
+    }
+}
+
+impl<P: MlDsaParams> Public for ml_dsa::VerifyingKey<P>
+where
+    Self: Send + Sync,
+{
+    fn verify(&self, message: &[u8], signature: &[u8]) -> bool {
+        ml_dsa::Signature::try_from(signature)
+            .is_ok_and(|signature| self.verify_with_context(message, &[], &signature))
+    }
+}
+
+impl Public for ml_kem::EncapsulationKey768 {
+    #[cfg(feature = "std")]
+    fn encapsulate(&self, randomness: &[u8; 32]) -> Option<Encapsulation> {
+        let (ciphertext, secret) = self.encapsulate_deterministic(randomness.into());
+        Some((ciphertext.to_vec(), zeroize::Zeroizing::new(secret.into())))
+    }
+}
+
+impl Public for ml_kem_b::EncapsulationKey {
+    #[cfg(feature = "std")]
+    fn encapsulate(&self, randomness: &[u8; 32]) -> Option<Encapsulation> {
+        Some(self.encapsulate(randomness))
+    }
+}
+
+impl Public for slh_dsa::VerifyingKey {
+    fn verify(&self, message: &[u8], signature: &[u8]) -> bool {
+        self.verify(message, &[], signature).is_ok()
+    }
+}

@@ -1,0 +1,161 @@
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use ndnseal_packet::{Component, ContentType, Data, DataBuilder, Name, SignatureInfo};
+use sha2::{Digest, Sha256};
+
+use crate::names::KEY;
+use crate::{Certificate, Error, MAX_CHAIN_LEN, PrivateKey, PublicKey, PublicationName, Timestamp};
+
+/// A certificate starts this long before it is issued, so that a slow clock still accepts it.
+const CLOCK_SKEW_SECONDS: u64 = 3600;
+/// The certificate format's recommended FreshnessPeriod.
+const FRESHNESS: Duration = Duration::from_secs(3600);
+
+/// A private key with the certificates that name it: what signs publications and certificates.
+#[derive(Clone, Debug)]
+pub struct Signer {
+    key: PrivateKey,
+    chain: Vec<Certificate>,
+    info: SignatureInfo,
+}
+
+impl Signer {
+    /// Pairs `key` with its certificate, which comes first in `chain`, and that one's issuers.
+    pub fn new(key: PrivateKey, chain: Vec<Certificate>) -> Result<Self, Error> {
+        let info = match chain.first() {
+            _ if chain.len() > MAX_CHAIN_LEN => return Err(Error::ChainTooLong),
+            Some(own) if own.public_key() == key.public_key() => {
+                signature_info(&key, own.key_name())?
+            }
+            _ => return Err(Error::BadFile("it is the certificate of another key")),
+        };
+        Ok(Self { key, chain, info })
+    }
+
+    /// Gives `key` a certificate of its own making for `identity`, to be used as a trust anchor.
+    pub fn self_signed(
+        key: PrivateKey,
+        identity: &Name,
+        now: Timestamp,
+        valid_for: Duration,
+    ) -> Result<Self, Error> {
+        let key_name = key_name(identity, key.public_key())?;
+        let info = signature_info(&key, &key_name)?;
+        let unnamed = Self { key, chain: Vec::new(), info };
+        let certificate =
+            unnamed.sign_certificate(&key_name, unnamed.key.public_key(), now, valid_for)?;
+        Ok(Self { chain: [certificate].into(), ..unnamed })
+    }
+
+    /// Certifies `subject` for `identity`. The result is its chain: the new certificate, then ours.
+    pub fn certify(
+        &self,
+        identity: &Name,
+        subject: &PublicKey,
+        now: Timestamp,
+        valid_for: Duration,
+    ) -> Result<Vec<Certificate>, Error> {
+        self.issue(identity, &key_name(identity, subject)?, subject, now, valid_for)
+    }
+
+    /// As [`certify`](Self::certify), for the key and name in `subject`. This is also renewal.
+    pub fn reissue(
+        &self,
+        subject: &Certificate,
+        now: Timestamp,
+        valid_for: Duration,
+    ) -> Result<Vec<Certificate>, Error> {
+        self.issue(subject.identity(), subject.key_name(), subject.public_key(), now, valid_for)
+    }
+
+    /// The key's own certificate.
+    pub fn certificate(&self) -> &Certificate {
+        &self.chain[0]
+    }
+
+    /// The key's own certificate, then its issuers.
+    pub fn chain(&self) -> &[Certificate] {
+        &self.chain
+    }
+
+    /// The private key.
+    pub fn key(&self) -> &PrivateKey {
+        &self.key
+    }
+
+    /// Signs one packet, with a KeyLocator that names the key.
+    pub fn sign_packet(&self, packet: DataBuilder<'_>) -> Result<Data, Error> {
+        packet.sign(&self.info, |signed| self.key.sign(signed))
+    }
+
+    pub(crate) fn info(&self) -> &SignatureInfo {
+        &self.info
+    }
+
+    /// Refuses to make a signature that no verifier would accept.
+    pub(crate) fn check_may_sign(&self, name: &Name, now: Timestamp) -> Result<(), Error> {
+        let identity = self.certificate().identity();
+        if !name.starts_with(identity) {
+            return Err(Error::OutsideNamespace(identity.clone(), name.clone()));
+        }
+        self.certificate().check_validity(now)
+    }
+
+    fn issue(
+        &self,
+        identity: &Name,
+        key_name: &Name,
+        subject: &PublicKey,
+        now: Timestamp,
+        valid_for: Duration,
+    ) -> Result<Vec<Certificate>, Error> {
+        let own = self.certificate();
+        // A key renews itself even after it has expired; the result is a new anchor.
+        if key_name == own.key_name() && subject == own.public_key() {
+            return Ok([self.sign_certificate(key_name, subject, now, valid_for)?].into());
+        }
+        self.check_may_sign(identity, now)?;
+        if identity == own.identity() && !own.is_self_signed() {
+            return Err(Error::OutsideNamespace(own.identity().clone(), key_name.clone()));
+        }
+        if self.chain.len() == MAX_CHAIN_LEN {
+            return Err(Error::ChainTooLong);
+        }
+        Ok([&[self.sign_certificate(key_name, subject, now, valid_for)?], &self.chain[..]].concat())
+    }
+
+    fn sign_certificate(
+        &self,
+        key_name: &Name,
+        subject: &PublicKey,
+        now: Timestamp,
+        valid_for: Duration,
+    ) -> Result<Certificate, Error> {
+        let issuer = self.info.key_locator.as_ref().filter(|&issuer| issuer != key_name);
+        let issuer_id = issuer
+            .and_then(|issuer| issuer.components().last())
+            .unwrap_or(Component::generic(b"self"));
+        let name = key_name.with(issuer_id).with_version(now.unix() * 1000);
+        let mut info = self.info.clone();
+        let from = Timestamp::from_unix(now.unix().saturating_sub(CLOCK_SKEW_SECONDS));
+        info.validity = Some([from, now.plus(valid_for)].map(Timestamp::to_compact));
+        let spki = subject.to_spki();
+        let unsigned =
+            Data::builder(name).content_type(ContentType::KEY).freshness(FRESHNESS).content(&spki);
+        Certificate::from_packet(&unsigned.sign(&info, |signed| self.key.sign(signed))?)
+    }
+}
+
+fn signature_info(key: &PrivateKey, key_name: &Name) -> Result<SignatureInfo, Error> {
+    let signature_type = key.algorithm().signature_type().ok_or_else(|| key.cannot_sign())?;
+    Ok(SignatureInfo::new(signature_type, Some(key_name.clone())))
+}
+
+/// The key id comes from the key, so a key restored from its seed gets its old name back.
+fn key_name(identity: &Name, key: &PublicKey) -> Result<Name, Error> {
+    if !identity.is_empty() {
+        PublicationName::check_prefix(identity)?;
+    }
+    Ok(identity.with(KEY).with(Component::generic(&Sha256::digest(key.to_spki())[..8])))
+}

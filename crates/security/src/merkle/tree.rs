@@ -1,0 +1,82 @@
+use alloc::vec::Vec;
+
+use super::{Hash, Position, TreeHash};
+
+/// Every node of the tree over a publication's segments: 64 bytes a segment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tree {
+    layers: Vec<Vec<Hash>>,
+}
+
+impl Tree {
+    /// Builds the layers above `leaves`.
+    ///
+    /// # Panics
+    ///
+    /// If there are none. An empty file is one empty segment.
+    pub fn new(hash: TreeHash, leaves: Vec<Hash>) -> Self {
+        assert!(!leaves.is_empty(), "a tree has at least one leaf");
+        let mut layers = Vec::from([leaves]);
+        while let Some(top) = layers.last().filter(|top| top.len() > 1) {
+            layers.push(hash.layer_above(top, Position::Root));
+        }
+        Self { layers }
+    }
+
+    /// The root.
+    pub fn root(&self) -> &Hash {
+        &self.layer(u32::MAX)[0]
+    }
+
+    /// The nodes `level` layers above the leaves. From the root up, that is the root alone.
+    pub fn layer(&self, level: u32) -> &[Hash] {
+        &self.layers[(level as usize).min(self.layers.len() - 1)]
+    }
+
+    pub(crate) fn layers(&self) -> &[Vec<Hash>] {
+        &self.layers
+    }
+}
+
+/// The nodes of a live stream that no later byte can change: its perfect subtrees of full segments.
+#[derive(Clone, Debug)]
+pub struct GrowingTree {
+    hash: TreeHash,
+    layers: Vec<Vec<Hash>>,
+}
+
+impl GrowingTree {
+    /// A tree with no leaves.
+    pub fn new(hash: TreeHash) -> Self {
+        Self { hash, layers: Vec::from([Vec::new()]) }
+    }
+
+    /// The leaves so far.
+    pub fn leaves(&self) -> &[Hash] {
+        &self.layers[0]
+    }
+
+    /// Adds a leaf, and the parents that it completes.
+    pub fn push(&mut self, leaf: Hash) {
+        let mut node = leaf;
+        for layer in &mut self.layers {
+            layer.push(node);
+            let ([.., [left, right]], []) = layer.as_chunks::<2>() else { return };
+            node = self.hash.parent(left, right, Position::Inner);
+        }
+        self.layers.push(Vec::from([node]));
+    }
+
+    /// The largest perfect subtrees that cover the first `count` leaves, from the left.
+    #[cfg(feature = "std")]
+    pub(crate) fn peaks(&self, count: u64) -> Option<Vec<Hash>> {
+        let levels = (0..u64::BITS as usize).rev().filter(|level| count >> level & 1 == 1);
+        levels
+            .map(|level| self.layers.get(level)?.get((count >> level) as usize - 1).copied())
+            .collect()
+    }
+
+    pub(crate) fn layers(&self) -> &[Vec<Hash>] {
+        &self.layers
+    }
+}

@@ -1,0 +1,174 @@
+use alloc::vec::Vec;
+
+use ndnseal_packet::Data;
+
+use crate::merkle::{Hash, ParentMemo};
+use crate::{Error, Scheme, VerifiedManifest};
+
+/// At most 400 kB for each level of a proof, whatever the size of the file.
+const MEMO_SLOTS_PER_LEVEL: usize = 4096;
+
+/// Checks the segments of one publication, in any order, against its manifest alone.
+#[derive(Clone, Debug)]
+pub struct Verifier {
+    manifest: VerifiedManifest,
+    memo: ParentMemo,
+    scratch: Vec<u8>,
+}
+
+/// A segment of which every byte is what a trusted key signed.
+#[derive(Clone, Debug)]
+pub struct VerifiedSegment {
+    index: u64,
+    packet: Data,
+}
+
+impl VerifiedSegment {
+    /// The segment number.
+    pub fn index(&self) -> u64 {
+        self.index
+    }
+
+    /// The content.
+    pub fn content(&self) -> &[u8] {
+        self.packet.content()
+    }
+
+    /// The packet it came in.
+    pub fn packet(&self) -> &Data {
+        &self.packet
+    }
+}
+
+impl Verifier {
+    pub(crate) fn new(manifest: VerifiedManifest) -> Self {
+        Self { manifest, memo: ParentMemo::new(MEMO_SLOTS_PER_LEVEL), scratch: Vec::new() }
+    }
+
+    /// Remembers no nodes: each proof is hashed in full, and memory stays fixed.
+    #[must_use]
+    pub fn without_memo(self) -> Self {
+        Self { memo: ParentMemo::new(0), ..self }
+    }
+
+    /// The manifest.
+    pub fn manifest(&self) -> &VerifiedManifest {
+        &self.manifest
+    }
+
+    /// Accepts `packet` only if it is, bit for bit, a segment of the publication.
+    pub fn verify(&mut self, packet: Data) -> Result<VerifiedSegment, Error> {
+        let index = self.framed_index(&packet).filter(|&index| {
+            match self.manifest.segmentation().scheme() {
+                Scheme::PerSegment => is_signed(&self.manifest, &packet),
+                _ => self.is_proven(
+                    index,
+                    self.manifest.segmentation().leaf(index, packet.content()),
+                    &packet,
+                ),
+            }
+        });
+        verdict(index, packet)
+    }
+
+    /// As [`verify`](Self::verify) on each packet, but across SIMD lanes and, where it pays, threads.
+    pub fn verify_all(&mut self, packets: Vec<Data>) -> Vec<Result<VerifiedSegment, Error>> {
+        let mut indices: Vec<_> = packets.iter().map(|packet| self.framed_index(packet)).collect();
+        let framed: Vec<_> = indices
+            .iter()
+            .zip(&packets)
+            .filter_map(|(index, packet)| Some(((*index)?, packet)))
+            .collect();
+        let segmentation = *self.manifest.segmentation();
+        let passed = if segmentation.scheme() == Scheme::PerSegment {
+            in_groups(&framed, SIGNATURES_PER_TASK, |group| {
+                group.iter().map(|(_, packet)| is_signed(&self.manifest, packet)).collect()
+            })
+        } else {
+            let leaves =
+                in_groups(&framed, BYTES_PER_TASK / segmentation.segment_size(), |group| {
+                    let mut leaves = Vec::with_capacity(group.len());
+                    segmentation.scattered_leaves(
+                        group.iter().map(|(index, packet)| (*index, packet.content())).collect(),
+                        &mut leaves,
+                    );
+                    leaves
+                });
+            framed
+                .iter()
+                .zip(leaves)
+                .map(|(&(index, packet), leaf)| self.is_proven(index, leaf, packet))
+                .collect()
+        };
+        for (index, passed) in indices.iter_mut().filter(|index| index.is_some()).zip(passed) {
+            *index = index.filter(|_| passed);
+        }
+        indices.into_iter().zip(packets).map(|(index, packet)| verdict(index, packet)).collect()
+    }
+
+    /// The segment number, if all but the Content and SignatureValue is right, and their sizes too.
+    fn framed_index(&mut self, packet: &Data) -> Option<u64> {
+        let segmentation = self.manifest.segmentation();
+        let index = self
+            .manifest
+            .name()
+            .segment_index(packet.name())
+            .filter(|&index| index < segmentation.segments())?;
+        let signature_len = match segmentation.scheme() {
+            Scheme::PerSegment => packet.signature_value().len(),
+            _ => self.manifest.proof_len(index) * size_of::<Hash>(),
+        };
+        let framed = self.manifest.format().frames(
+            packet.wire(),
+            index,
+            segmentation.segment_len(index),
+            signature_len,
+            &mut self.scratch,
+        );
+        framed.then_some(index)
+    }
+
+    fn is_proven(&mut self, index: u64, leaf: Hash, packet: &Data) -> bool {
+        let segmentation = self.manifest.segmentation();
+        let (node, top) = self.manifest.cap_above(index);
+        let (proof, _) = packet.signature_value().as_chunks();
+        self.memo.climb(
+            segmentation.scheme().tree_hash(),
+            segmentation.segments(),
+            index,
+            top,
+            leaf,
+            proof,
+        ) == self.manifest.cap()[node]
+    }
+}
+
+fn is_signed(manifest: &VerifiedManifest, packet: &Data) -> bool {
+    let (key, signature) = (manifest.chain()[0].public_key(), packet.signature_value());
+    key.is_canonical(signature) && key.verify(packet.signed_portion(), signature)
+}
+
+fn verdict(index: Option<u64>, packet: Data) -> Result<VerifiedSegment, Error> {
+    match index {
+        Some(index) => Ok(VerifiedSegment { index, packet }),
+        None => Err(Error::Forged(packet.name().clone())),
+    }
+}
+
+// Each is 100 µs of work or more, several times the cost of waking a thread.
+const SIGNATURES_PER_TASK: usize = 4;
+const BYTES_PER_TASK: usize = 512 << 10;
+
+/// Maps groups of `size` items, on the thread pool if there are at least two full groups.
+fn in_groups<T: Sync, U: Send>(
+    items: &[T],
+    size: usize,
+    map: impl Fn(&[T]) -> Vec<U> + Sync + Send,
+) -> Vec<U> {
+    #[cfg(feature = "std")]
+    if items.len() >= 2 * size {
+        use rayon::prelude::*;
+        return items.par_chunks(size).flat_map_iter(map).collect();
+    }
+    items.chunks(size).flat_map(map).collect()
+}
