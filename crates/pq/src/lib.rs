@@ -9,7 +9,7 @@
 #![no_std]
 #![deny(unsafe_code)]
 // Without a vector back end, the kernels written for one go unused.
-#![cfg_attr(not(any(target_feature = "sse2", target_feature = "neon")), allow(dead_code))]
+#![cfg_attr(not(any(target_feature = "sse2", target_feature = "neon")), allow(unused))]
 
 extern crate alloc;
 #[cfg(any(test, feature = "std"))]

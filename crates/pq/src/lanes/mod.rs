@@ -46,7 +46,6 @@ const DERIVE_KEY_MATERIAL: u32 = 1 << 6;
 #[repr(align(32))]
 pub(crate) struct Word(pub(crate) [u32; LANES]);
 
-#[cfg_attr(not(test), allow(dead_code))]
 impl Word {
     #[inline(always)]
     pub(crate) const fn splat(word: u32) -> Self {
@@ -66,7 +65,6 @@ pub(crate) struct Tweak {
 
 /// Compresses one block in each lane. `out` gets the next chaining values, which under [`ROOT`] are
 /// the first 32 bytes of the hashes.
-#[cfg_attr(not(test), allow(dead_code))]
 #[inline]
 pub(crate) fn compress(
     backend: Backend,

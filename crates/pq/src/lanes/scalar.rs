@@ -14,7 +14,6 @@ pub(crate) struct Mode {
 
 impl Mode {
     /// Ordinary, unkeyed hashing.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub(crate) const HASH: Self = Self { key: IV, flags: 0 };
 
     /// Key derivation under a context of at most 64 bytes.
