@@ -1,4 +1,6 @@
-/// The bounds of a [`Forwarder`](crate::Forwarder)'s tables. Sizes include bookkeeping.
+use ndnseal_security::Trust;
+
+/// The anchors and the bounds of a [`Forwarder`](crate::Forwarder)'s tables. Sizes include bookkeeping.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
@@ -11,10 +13,16 @@ pub struct Config {
     pub pit_size: usize,
     /// Bytes of routes and strategy choices. The default of 16 MiB holds about 60,000.
     pub fib_size: usize,
+    /// The anchors of the verifying cache; none by default.
+    ///
+    /// Under their identities, a segment, manifest or cap page is cached and passed on only once
+    /// it is verified, and no other packet is cached. This needs
+    /// [`Forwarder::set_time`](crate::Forwarder::set_time).
+    pub trust: Trust,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { cache_size: 64 << 20, pit_size: 32 << 20, fib_size: 16 << 20 }
+        Self { cache_size: 64 << 20, pit_size: 32 << 20, fib_size: 16 << 20, trust: Trust::new([]) }
     }
 }

@@ -89,8 +89,8 @@ impl Face {
         self.avoid_until = Some(now + AVOID_FOR);
     }
 
-    pub(crate) fn is_avoided(&self, now: Instant) -> bool {
-        self.avoid_until.is_some_and(|until| now < until)
+    pub(crate) fn avoided_until(&self, now: Instant) -> Option<Instant> {
+        self.avoid_until.filter(|&until| now < until)
     }
 }
 

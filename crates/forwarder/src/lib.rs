@@ -3,6 +3,7 @@
 //! A [`Forwarder`] holds the PIT, the FIB and the content store. Its driver hands it each frame
 //! with the time, and it answers through [`Links`]. [`Config`] bounds every table, [`Status`]
 //! reports on them, and [`management`] has the commands that local applications send.
+//! With [`Config::trust`] it is a verifying cache, which passes on no forged segment.
 //!
 //! ```
 //! use std::time::Instant;
@@ -33,6 +34,7 @@ mod forwarder;
 mod key;
 pub mod management;
 mod pit;
+mod publications;
 mod status;
 mod strategy;
 

@@ -112,6 +112,12 @@ pub struct Counters {
     pub out_of_scope: u64,
     /// Data and Nacks from a face that was not asked.
     pub unsolicited: u64,
+    /// Packets that the verifying cache found genuine.
+    pub verified: u64,
+    /// Packets that it found forged.
+    pub forged: u64,
+    /// Packets that it dropped because their manifest did not come or is not trusted.
+    pub unverifiable: u64,
     /// Link packets that did not decode.
     pub malformed: u64,
     /// Frames dropped at a send queue.

@@ -1,11 +1,13 @@
 mod commands;
 mod pipelines;
+mod verification;
 
 use std::mem;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use foldhash::HashMap;
 use ndnseal_packet::{Frame, NackReason, Name, Packet};
+use ndnseal_security::Timestamp;
 
 use crate::content_store::ContentStore;
 use crate::dead_nonces::DeadNonces;
@@ -30,6 +32,7 @@ pub struct Forwarder {
     content_store: ContentStore,
     dead_nonces: DeadNonces,
     reports: commands::Reports,
+    verification: verification::Verification,
     counters: Counters,
     hasher: NameHasher,
     random: fastrand::Rng,
@@ -53,6 +56,7 @@ impl Forwarder {
             content_store: ContentStore::new(config.cache_size),
             dead_nonces: DeadNonces::default(),
             reports: commands::Reports::default(),
+            verification: verification::Verification::new(config.trust),
             counters: Counters::default(),
             hasher: NameHasher::new(),
             random: fastrand::Rng::new(),
@@ -139,13 +143,21 @@ impl Forwarder {
         self.scratch = scratch;
     }
 
-    /// Frees what has expired. Forwarding is right however seldom this is called.
-    pub fn handle_tick(&mut self, now: Instant, _links: &mut impl Links) {
+    /// Frees what has expired, and repeats the verifying cache's own unanswered Interests.
+    pub fn handle_tick(&mut self, now: Instant, links: &mut impl Links) {
         self.dead_nonces.expire(now);
         for slot in self.pit.slots() {
             self.expire(now, slot);
         }
         self.pit.trim();
+        self.time_lookups(now, links);
+    }
+
+    /// Tells the verifying cache the date. Until it has been told, no certificate is valid.
+    #[inline]
+    pub fn set_time(&mut self, time: SystemTime) {
+        let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        self.verification.time = Timestamp::from_unix(since_epoch.as_secs());
     }
 
     /// The counters, for the driver to add what only it can see.
@@ -197,6 +209,12 @@ struct Arrival<'a> {
 struct Faces(HashMap<FaceId, Face>);
 
 impl Faces {
+    fn avoid(&mut self, face: Option<FaceId>, now: Instant) {
+        if let Some(state) = face.and_then(|face| self.0.get_mut(&face)) {
+            state.avoid(now);
+        }
+    }
+
     #[inline]
     fn send(&mut self, face: FaceId, frame: Frame, links: &mut impl Links) {
         if let Some(state) = self.0.get_mut(&face) {

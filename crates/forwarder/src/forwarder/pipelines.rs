@@ -23,6 +23,13 @@ enum Upstreams {
     Untried,
 }
 
+/// Whether Data may enter the content store.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Caching {
+    Store,
+    Pass,
+}
+
 impl Forwarder {
     #[inline]
     pub(super) fn incoming_interest(
@@ -67,7 +74,7 @@ impl Forwarder {
     }
 
     #[inline]
-    fn answer_or_forward(
+    pub(super) fn answer_or_forward(
         &mut self,
         from: Arrival,
         interest: &Interest,
@@ -185,9 +192,9 @@ impl Forwarder {
             });
         self.chosen.clear();
         match self.fib.strategy(keys) {
-            // Untried hops first, in order of cost; after those, the one asked longest ago.
+            // Untried hops first, by cost unless avoided; after those, the one asked longest ago.
             Strategy::BestRoute => self.chosen.extend(candidates.min_by_key(|&face| {
-                (last_asked(face), faces.get(&face).is_some_and(|face| face.is_avoided(now)))
+                (last_asked(face), faces.get(&face).and_then(|face| face.avoided_until(now)))
             })),
             Strategy::Multicast => self.chosen.extend(candidates),
         }
@@ -215,21 +222,44 @@ impl Forwarder {
             return self.counters.out_of_scope += 1;
         }
         let keys = self.hasher.keys(data.name(), scratch);
+        self.match_pit(from, &data, keys);
+        if self.matches.is_empty() {
+            self.counters.unsolicited += 1;
+        } else if self.verification.trust.covers(data.name()) {
+            self.screen(from, &data, keys, links);
+        } else {
+            self.satisfy(from, &data, keys, Caching::Store, links);
+        }
+    }
+
+    /// Fills `self.matches` with the entries that `data` would satisfy.
+    #[inline]
+    pub(super) fn match_pit(&mut self, from: Arrival, data: &Data, keys: Keys) {
         let mut matches = mem::take(&mut self.matches);
-        self.pit.find_for(&data, keys, &self.hasher, &mut matches);
+        self.pit.find_for(data, keys, &self.hasher, &mut matches);
         // Stricter than NFD: a face that was not asked can neither answer nor fill the cache.
         matches.retain(|&slot| {
             self.pit[slot].out_record(from.face).is_some() && !self.expire(from.now, slot)
         });
-        if matches.is_empty() {
-            self.counters.unsolicited += 1;
-        } else {
-            self.content_store.insert(from.now, &data, keys);
-        }
-        for slot in matches.drain(..) {
-            self.outgoing_data(from, &data, slot, links);
-        }
         self.matches = matches;
+    }
+
+    /// Answers and removes the entries in `self.matches`.
+    #[inline]
+    pub(super) fn satisfy(
+        &mut self,
+        from: Arrival,
+        data: &Data,
+        keys: Keys,
+        caching: Caching,
+        links: &mut impl Links,
+    ) {
+        if caching == Caching::Store {
+            self.content_store.insert(from.now, data, keys);
+        }
+        while let Some(slot) = self.matches.pop() {
+            self.outgoing_data(from, data, slot, links);
+        }
     }
 
     #[inline]

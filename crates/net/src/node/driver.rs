@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 use std::{io, mem};
 
 use foldhash::HashMap;
@@ -73,6 +73,7 @@ impl Driver {
         loop {
             let round = poll_fn(|cx| {
                 self.queues.now = now();
+                self.forwarder.set_time(SystemTime::now());
                 while let Poll::Ready(Some(command)) = commands.poll_recv(cx) {
                     self.obey(command);
                 }

@@ -29,7 +29,7 @@ pub struct Node {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct NodeConfig {
-    /// The bounds of the content store, the PIT and the FIB.
+    /// The bounds of the content store, the PIT and the FIB, and the verifying cache's anchors.
     pub forwarder: Config,
     /// Open faces, 4,096 by default. A sixteenth of them may be peers of UDP listeners.
     pub max_faces: usize,
