@@ -54,11 +54,16 @@ pub(crate) fn hash_short(mode: &Mode, parts: &[&[u8]], out: &mut [u8]) {
     wipe(&mut cv);
 }
 
+/// Has its own copy of the rounds, so that the compiler can vectorise the loop over the lanes.
 pub(super) fn compress_lanes(cv: &[Word; 8], block: &[Word; 16], t: &Tweak, out: &mut [Word; 8]) {
     for lane in 0..LANES {
-        let (cv, block) = (cv.map(|word| word.0[lane]), block.map(|word| word.0[lane]));
-        let words = compress(&cv, &block, t.counter.0[lane], t.block_len.0[lane], t.flags.0[lane]);
-        out.iter_mut().zip(words).for_each(|(out, word)| out.0[lane] = word);
+        let (mut v, mut m) = ([0; 16], [0; 16]);
+        v.iter_mut().zip(cv).for_each(|(v, word)| *v = word.0[lane]);
+        m.iter_mut().zip(block).for_each(|(m, word)| *m = word.0[lane]);
+        v[8..12].copy_from_slice(&IV[..4]);
+        (v[12], v[14], v[15]) = (t.counter.0[lane], t.block_len.0[lane], t.flags.0[lane]);
+        rounds!(g, &mut v, m);
+        out.iter_mut().enumerate().for_each(|(i, out)| out.0[lane] = v[i] ^ v[i + 8]);
     }
 }
 
