@@ -8,7 +8,7 @@ pub(super) const MAX_CHAINS: usize = 2 * MAX_N + 3;
 pub(super) const CHAIN_STEPS: u32 = 15;
 
 /// The sizes of FIPS 205, table 2. A small set has the shorter signature, and a fast set signs
-/// 10 to 20 times as quickly.
+/// in about a tenth of the hashes, or fewer.
 ///
 /// The number is the length of a hash in bits. With BLAKE3 no set claims more than 128-bit security.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -15,25 +15,15 @@ pub(super) struct Portable;
 impl Kernels for Portable {
     fn ntt(&self, p: &mut Poly) {
         // Each layer adds less than q.
-        for layer in 0..7 {
-            butterflies(p, layer, ZETAS[1 << layer..].iter(), |a, b, zeta| {
-                let t = mul(b, zeta);
-                (a.wrapping_add(t), a.wrapping_sub(t))
-            });
-        }
+        [spread::<128>, spread::<64>, spread::<32>, spread::<16>].iter().for_each(|layer| layer(p));
+        [spread::<8>, spread::<4>, spread::<2>].iter().for_each(|layer| layer(p));
     }
 
     fn inverse_ntt(&self, p: &mut Poly) {
-        // Each layer doubles the sums, so three fit between reductions.
-        for layer in (0..7).rev() {
-            butterflies(p, layer, ZETAS[..2 << layer].iter().rev(), |a, b, zeta| {
-                (a.wrapping_add(b), mul(b.wrapping_sub(a), zeta))
-            });
-            if layer == 4 {
-                p.0.iter_mut().for_each(|c| *c = centred(*c));
-            }
-        }
-        // The last four layers started below q/2.
+        // Each layer doubles the sums, which must stay below 8q.
+        [merge::<2>, merge::<4>, merge::<8>].iter().for_each(|layer| layer(p));
+        p.0.iter_mut().for_each(|c| *c = centred(*c));
+        [merge::<16>, merge::<32>, merge::<64>, merge::<128>].iter().for_each(|layer| layer(p));
         p.0.iter_mut().for_each(|c| *c = mul(*c, const { factor(SCALE) }));
     }
 
@@ -107,18 +97,24 @@ impl Kernels for Portable {
     }
 }
 
-/// One layer of a transform, which has 2^`layer` blocks.
-#[inline(always)]
-fn butterflies<'a>(
-    p: &mut Poly,
-    layer: usize,
-    zetas: impl Iterator<Item = &'a i16>,
-    butterfly: impl Fn(i16, i16, i16) -> (i16, i16),
-) {
-    for (&zeta, block) in zetas.zip(0..1 << layer) {
-        let len = N >> layer;
-        let (low, high) = p.0[block * len..][..len].split_at_mut(len / 2);
-        low.iter_mut().zip(high).for_each(|(a, b)| (*a, *b) = butterfly(*a, *b, zeta));
+/// The layer of algorithm 9 that joins coefficients `LEN` apart.
+fn spread<const LEN: usize>(p: &mut Poly) {
+    let blocks = p.0.as_chunks_mut::<LEN>().0.as_chunks_mut().0;
+    for ([low, high], &zeta) in blocks.iter_mut().zip(&ZETAS[128 / LEN..]) {
+        for (a, b) in low.iter_mut().zip(high) {
+            let t = mul(*b, zeta);
+            (*a, *b) = (a.wrapping_add(t), a.wrapping_sub(t));
+        }
+    }
+}
+
+/// The layer of algorithm 10 that joins coefficients `LEN` apart.
+fn merge<const LEN: usize>(p: &mut Poly) {
+    let blocks = p.0.as_chunks_mut::<LEN>().0.as_chunks_mut().0;
+    for ([low, high], &zeta) in blocks.iter_mut().zip(ZETAS[..256 / LEN].iter().rev()) {
+        for (a, b) in low.iter_mut().zip(high) {
+            (*a, *b) = (a.wrapping_add(*b), mul(b.wrapping_sub(*a), zeta));
+        }
     }
 }
 

@@ -55,28 +55,38 @@ impl Zetas {
     }
 }
 
+/// A loop that is always unrolled, so that the vectors stay in registers.
+macro_rules! unrolled {
+    (for $name:ident in [$($value:literal),*] $body:block) => {
+        $({
+            let $name: usize = $value;
+            $body
+        })*
+    };
+}
+
 /// Each of the seven layers adds less than q.
 #[inline(always)]
 pub(super) fn forward<S: Simd>(simd: S, p: &mut Poly) {
     for first in 0..2 {
         let mut v = gather(simd, p, first, 2);
-        for layer in 0..3 {
+        unrolled!(for layer in [0, 1, 2] {
             for i in 0..4 {
                 let (a, b, block) = partners(layer, i);
                 (v[a], v[b]) = spread(simd, (v[a], v[b]), &FORWARD.outer[(1 << layer) + block]);
             }
-        }
+        });
         scatter(p, first, 2, v);
     }
     for half in 0..2 {
         let mut v = gather(simd, p, 8 * half, 1);
-        for step in 0..4 {
+        unrolled!(for step in [0, 1, 2, 3] {
             for i in 0..4 {
                 let (a, b) =
                     spread(simd, (v[2 * i], v[2 * i + 1]), &FORWARD.inner[step][4 * half + i]);
                 (v[2 * i], v[2 * i + 1]) = if step == 0 { a.zip128(b) } else { a.zip32(b) };
             }
-        }
+        });
         for i in 0..4 {
             (v[2 * i], v[2 * i + 1]) = v[2 * i].zip128(v[2 * i + 1]);
         }
@@ -92,19 +102,19 @@ pub(super) fn inverse<S: Simd>(simd: S, p: &mut Poly) {
         for i in 0..4 {
             (v[2 * i], v[2 * i + 1]) = v[2 * i].zip128(v[2 * i + 1]);
         }
-        for step in [3, 2, 1, 0] {
+        unrolled!(for step in [3, 2, 1, 0] {
             for i in 0..4 {
                 let (a, b) = (v[2 * i], v[2 * i + 1]);
                 let pair = if step == 0 { a.zip128(b) } else { a.unzip32(b) };
                 let (a, b) = merge(simd, pair, &INVERSE.inner[step][4 * half + i]);
                 (v[2 * i], v[2 * i + 1]) = (if step == 1 { reduce(simd, a) } else { a }, b);
             }
-        }
+        });
         scatter(p, 8 * half, 1, v);
     }
     for first in 0..2 {
         let mut v = gather(simd, p, first, 2);
-        for layer in [2, 1, 0] {
+        unrolled!(for layer in [2, 1, 0] {
             for i in 0..4 {
                 let (a, b, block) = partners(layer, i);
                 (v[a], v[b]) = merge(simd, (v[a], v[b]), &INVERSE.outer[(1 << layer) + block]);
@@ -114,7 +124,7 @@ pub(super) fn inverse<S: Simd>(simd: S, p: &mut Poly) {
                     _ => {}
                 }
             }
-        }
+        });
         scatter(p, first, 2, v);
     }
 }
