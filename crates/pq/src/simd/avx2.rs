@@ -2,7 +2,7 @@ use core::arch::x86_64::*;
 use core::mem::transmute;
 use core::ops::{Add, BitAnd, BitOr, BitXor, Sub};
 
-use super::{Simd, Vector, rotation};
+use super::{Simd, Vector};
 
 cpufeatures::new!(cpuid, "avx2", "popcnt");
 
@@ -109,6 +109,16 @@ impl Avx2Vector {
 static ROTATE_8: __m256i = unsafe { transmute([rotation(1); 2]) };
 // SAFETY: as above.
 static ROTATE_16: __m256i = unsafe { transmute([rotation(2); 2]) };
+
+/// The byte shuffle that rotates each lane right by whole bytes.
+const fn rotation(bytes: usize) -> [u8; 16] {
+    let (mut table, mut i) = ([0; 16], 0);
+    while i < 16 {
+        table[i] = (i / 4 * 4 + (i + bytes) % 4) as u8;
+        i += 1;
+    }
+    table
+}
 
 impl Vector for Avx2Vector {
     #[inline(always)]

@@ -129,13 +129,3 @@ pub(crate) trait Vector:
     /// The two low halves, and the two high halves.
     fn zip128(self, other: Self) -> (Self, Self);
 }
-
-/// The byte shuffle that rotates each lane right by whole bytes.
-const fn rotation(bytes: usize) -> [u8; 16] {
-    let (mut table, mut i) = ([0; 16], 0);
-    while i < 16 {
-        table[i] = (i / 4 * 4 + (i + bytes) % 4) as u8;
-        i += 1;
-    }
-    table
-}

@@ -2,7 +2,7 @@ use core::arch::aarch64::*;
 use core::mem::transmute;
 use core::ops::{Add, BitAnd, BitOr, BitXor, Sub};
 
-use super::{Simd, Vector, rotation};
+use super::{Simd, Vector};
 
 /// NEON, which every CPU of the target has.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -158,16 +158,15 @@ impl Vector for NeonVector {
 
     #[inline(always)]
     fn rotate_right(self, bits: i32) -> Self {
-        match bits {
-            8 => self.shuffle_bytes(&const { rotation(1) }),
-            16 => self.shuffle_bytes(&const { rotation(2) }),
-            _ => {
-                let low = each_half!(a = self => vreinterpretq_s32_u32(
-                    vshlq_u32(vreinterpretq_u32_s32(a), vdupq_n_s32(-bits))
-                ));
-                low | self.shift_left(32 - bits)
-            }
+        if bits == 16 {
+            return each_half!(a = self => vreinterpretq_s32_s16(
+                vrev32q_s16(vreinterpretq_s16_s32(a))
+            ));
         }
+        let low = each_half!(a = self => vreinterpretq_s32_u32(
+            vshlq_u32(vreinterpretq_u32_s32(a), vdupq_n_s32(-bits))
+        ));
+        low | self.shift_left(32 - bits)
     }
 
     #[inline(always)]
