@@ -44,7 +44,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads the next element, whatever its type.
-    #[inline]
+    #[inline(always)]
     pub fn element(&mut self) -> Result<Element<'a>, DecodeError> {
         let (typ, len, body) = header(self.rest)?;
         let (value, rest) = body.split_at_checked(len).ok_or(DecodeError::Truncated)?;
@@ -211,8 +211,16 @@ fn is_critical(typ: u32) -> bool {
     typ <= 31 || typ % 2 == 1
 }
 
-#[inline]
+/// Nearly every header is two bytes, and that case is small enough to inline into each decoder.
+#[inline(always)]
 fn header(bytes: &[u8]) -> Result<(u32, usize, &[u8]), DecodeError> {
+    match *bytes {
+        [typ @ 1..253, len @ ..253, ref rest @ ..] => Ok((typ.into(), len.into(), rest)),
+        _ => long_header(bytes),
+    }
+}
+
+fn long_header(bytes: &[u8]) -> Result<(u32, usize, &[u8]), DecodeError> {
     let (typ, rest) = var_number(bytes)?;
     let typ = u32::try_from(typ).ok().filter(|&typ| typ != 0).ok_or(DecodeError::BadNumber)?;
     let (len, rest) = var_number(rest)?;
