@@ -11,6 +11,9 @@ use crate::key::{Key, Keys, name_range};
 /// An entry's slot, its places in both indexes at their emptiest, and the allocator's headers.
 const ENTRY_COST: usize = 320;
 
+/// Allocations are rounded up to this, so that an evicted segment's fits the next one.
+const SIZE_STEP: usize = 64;
+
 /// How many components longer than a CanBePrefix Interest a cached answer may be. Two reach
 /// `/v=…/seg=…` and a certificate's `/<issuer>/v=…`; anything deeper is a miss.
 const PREFIX_REACH: usize = 2;
@@ -38,7 +41,9 @@ pub(crate) struct ContentStore {
 
 #[derive(Debug, Default)]
 struct Entry {
-    wire: Bytes,
+    /// The packet, which is `len` bytes long, and padding.
+    buffer: Bytes,
+    len: usize,
     name: Range<usize>,
     hash: u64,
     prefixes: [u64; PREFIX_REACH],
@@ -70,18 +75,25 @@ impl ContentStore {
     }
 
     pub(crate) fn insert(&mut self, now: Instant, data: &Data, keys: Keys) {
-        let cost = data.wire().len() + ENTRY_COST;
+        let len = data.wire().len();
+        let padded = len.next_multiple_of(SIZE_STEP);
+        let cost = padded + ENTRY_COST;
         if cost > self.capacity {
             return;
         }
         let key = keys.full();
-        if let Some(slot) = self.slot_of(key) {
-            self.remove(slot);
-        }
+        let mut evicted = self.slot_of(key).map(|slot| self.remove(slot));
         while self.size + cost > self.capacity {
-            self.remove(self.slots[RING].newer);
+            evicted = Some(self.remove(self.slots[RING].newer));
         }
         self.size += cost;
+        // Freeing and allocating would cost as much as the copy: both touch cold memory.
+        let reused =
+            evicted.filter(|old| old.len() == padded).and_then(|old| old.try_into_mut().ok());
+        let mut buffer = reused.map_or_else(|| Vec::with_capacity(padded), Vec::from);
+        buffer.clear();
+        buffer.extend_from_slice(data.wire());
+        buffer.resize(padded, 0);
 
         let slot = self.free.pop().unwrap_or_else(|| {
             self.slots.push(Entry::default());
@@ -90,7 +102,8 @@ impl ContentStore {
         let prefixes =
             std::array::from_fn(|i| keys.prefix(keys.depth().saturating_sub(i + 1)).hash);
         self.slots[slot] = Entry {
-            wire: Bytes::copy_from_slice(data.wire()),
+            buffer: buffer.into(),
+            len,
             name: name_range(data.wire(), data.name()),
             hash: key.hash,
             prefixes,
@@ -108,7 +121,7 @@ impl ContentStore {
     fn slot_of(&self, key: Key) -> Option<usize> {
         let is_match = |&slot: &usize| {
             let entry = &self.slots[slot];
-            entry.hash == key.hash && entry.wire[entry.name.clone()] == *key.bytes
+            entry.hash == key.hash && entry.buffer[entry.name.clone()] == *key.bytes
         };
         self.by_name.find(key.hash, is_match).copied()
     }
@@ -118,13 +131,15 @@ impl ContentStore {
         if interest.must_be_fresh() && entry.stale_at <= Some(now) {
             return None;
         }
-        let data = Data::decode(entry.wire.clone()).ok().filter(|data| interest.matches(data))?;
+        let data = Data::decode(entry.buffer.slice(..entry.len))
+            .ok()
+            .filter(|data| interest.matches(data))?;
         self.unlink(slot);
         self.link_as_newest(slot);
         Some(data)
     }
 
-    fn remove(&mut self, slot: usize) {
+    fn remove(&mut self, slot: usize) -> Bytes {
         self.unlink(slot);
         let entry = std::mem::take(&mut self.slots[slot]);
         if let Ok(found) = self.by_name.find_entry(entry.hash, |&other| other == slot) {
@@ -135,8 +150,9 @@ impl ContentStore {
                 self.by_prefix.remove(&prefix);
             }
         }
-        self.size -= entry.wire.len() + ENTRY_COST;
+        self.size -= entry.buffer.len() + ENTRY_COST;
         self.free.push(slot);
+        entry.buffer
     }
 
     fn unlink(&mut self, slot: usize) {

@@ -1,10 +1,11 @@
 use hashbrown::HashTable;
 use ndnseal_packet::{Bytes, Name};
+use smallvec::SmallVec;
 
 use crate::key::{Key, Keys};
 use crate::{FaceId, Strategy, TableStatus};
 
-/// An entry's place in the table at its emptiest, and its two allocations.
+/// An entry's place in the table at its emptiest.
 const ENTRY_COST: usize = 240;
 
 /// Bounds the work of forwarding one Interest, and the size of its PIT entry.
@@ -36,12 +37,14 @@ pub(crate) struct Fib {
     has_strategies: bool,
 }
 
+/// The usual prefix and next hop are held inline, because in a large table each pointer followed
+/// is a cache miss.
 #[derive(Debug)]
 pub(crate) struct Entry {
-    prefix: Box<[u8]>,
+    prefix: SmallVec<[u8; 48]>,
     hash: u64,
     /// Cheapest first.
-    pub(crate) next_hops: Vec<NextHop>,
+    pub(crate) next_hops: SmallVec<[NextHop; 1]>,
     pub(crate) strategy: Option<Strategy>,
 }
 
@@ -132,7 +135,7 @@ impl Fib {
                     self.depths.insert(at, keys.depth());
                 }
                 let (prefix, hash) = (key.bytes.into(), key.hash);
-                let entry = Entry { prefix, hash, next_hops: Vec::new(), strategy: None };
+                let entry = Entry { prefix, hash, next_hops: SmallVec::new(), strategy: None };
                 Ok(place.insert(entry).into_mut())
             }
         }
