@@ -27,6 +27,7 @@ pub struct Face {
     /// `None` for an in-process face.
     uri: Option<FaceUri>,
     state: State,
+    connected_at: Instant,
     input: Input,
     registrations: Registrations,
     timer: Option<Pin<Box<Sleep>>>,
@@ -71,8 +72,18 @@ impl Face {
 
     fn new(uri: Option<FaceUri>, link: Link) -> Self {
         let (input, registrations, timer, held, changes) = Default::default();
-        let state = State::Up(link);
-        Self { uri, state, input, registrations, timer, held, changes, is_drained: false }
+        let (state, connected_at) = (State::Up(link), Instant::now());
+        Self {
+            uri,
+            state,
+            connected_at,
+            input,
+            registrations,
+            timer,
+            held,
+            changes,
+            is_drained: false,
+        }
     }
 
     /// Whether this face came from [`Node::face`](crate::Node::face).
@@ -201,7 +212,8 @@ impl Face {
             State::Reconnecting(connect) => {
                 self.state = State::Up(ready!(connect.as_mut().poll(cx)));
                 tracing::info!(face = %self, "reconnected");
-                self.registrations.restart(Instant::now());
+                self.connected_at = Instant::now();
+                self.registrations.restart(self.connected_at);
                 self.changes.push_back(Event::Reconnected);
             }
             State::Closed => return Poll::Pending,
@@ -238,8 +250,9 @@ impl Face {
 
     fn disconnect(&mut self, error: &io::Error) {
         tracing::info!(face = %self, %error, "disconnected");
+        let lasted = self.connected_at.elapsed();
         self.state = match self.uri.clone() {
-            Some(uri) => State::Reconnecting(Box::pin(Link::reconnect(uri, DEFAULT_MTU))),
+            Some(uri) => State::Reconnecting(Box::pin(Link::reconnect(uri, DEFAULT_MTU, lasted))),
             None => State::Closed,
         };
         self.is_drained = false;

@@ -72,7 +72,7 @@ async fn fetch(face: &mut Face, segments: std::ops::Range<u64>) {
 async fn until(node: &Node, holds: impl Fn(Status) -> bool) {
     let check = async {
         while !holds(node.status().await.unwrap()) {
-            sleep(Duration::from_millis(5)).await;
+            sleep(Duration::from_millis(1)).await;
         }
     };
     timeout(PATIENCE, check).await.unwrap();
@@ -202,6 +202,30 @@ async fn a_face_that_stops_reading_is_nacked_and_stalls_no_other() {
 
     let frames = receive(&mut stalled, 1000).await;
     assert!(matches!(frames[999].packet, Packet::Nack(_, NackReason::CONGESTION)));
+}
+
+#[tokio::test]
+async fn stalled_faces_are_closed_once_they_fill_the_queues() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut config = NodeConfig::default();
+    config.queue_size = 2 << 20;
+    let (node, uri) = listening(config, &unix(folder.path())).await;
+    produce(node.face()).await;
+    let mut stalled = Vec::new();
+    for _ in 0..5 {
+        let mut face = Face::connect(&uri).await.unwrap();
+        // In waves, so that the socket fills before the queue does.
+        for wave in 1..=60 {
+            (0..16).for_each(|segment| face.send(interest(segment)));
+            face.flush().await;
+            until(&node, |status| status.faces.last().unwrap().received.interests == 16 * wave)
+                .await;
+        }
+        stalled.push(face);
+    }
+    tokio::time::pause();
+    until(&node, |status| status.faces.len() < 6).await;
+    assert!(node.status().await.unwrap().faces.len() > 2, "only as many as needed");
 }
 
 #[tokio::test(start_paused = true)]

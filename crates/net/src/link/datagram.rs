@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::{array, fmt};
+use std::{array, fmt, mem};
 
 use bytes::Bytes;
 use ndnseal_packet::{Frame, MAX_FRAME_LEN, types};
@@ -97,6 +97,7 @@ pub(crate) struct Datagram {
     /// A future, because a socket keeps only one polling waker and a listener's has many peers.
     writable: Option<Pin<Box<dyn Future<Output = io::Result<()>> + Send + Sync>>>,
     fragments: Reassembler,
+    has_warned: bool,
 }
 
 /// Datagrams of `stride` bytes, of which the last may be shorter: one system call.
@@ -128,7 +129,7 @@ impl Datagram {
         source: Option<IpAddr>,
         mtu: usize,
     ) -> Self {
-        let (trains, backlog, writable, fragments) = Default::default();
+        let (trains, backlog, writable, fragments, has_warned) = Default::default();
         let (mtu, sequence) = (mtu.clamp(MIN_MTU, MAX_FRAME_LEN), fastrand::u64(..));
         Self {
             port,
@@ -141,6 +142,7 @@ impl Datagram {
             backlog,
             writable,
             fragments,
+            has_warned,
         }
     }
 
@@ -195,8 +197,11 @@ impl Datagram {
                     return Poll::Ready(Err(error));
                 }
                 // Anything else is a loss, which consumers recover from.
-                Err(error) => tracing::debug!(peer = %self.peer, %error, "datagram not sent"),
-                Ok(()) => {}
+                Err(error) if !mem::replace(&mut self.has_warned, true) => {
+                    let (peer, mtu) = (self.peer, self.mtu);
+                    tracing::warn!(%peer, mtu, %error, "datagram not sent; check the route and MTU");
+                }
+                _ => {}
             }
             self.backlog -= bytes.len();
             self.trains.pop_front();

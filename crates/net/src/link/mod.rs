@@ -30,6 +30,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Reconnection starts quickly, for a forwarder that restarts, and slows to one try a second.
 const FIRST_BACKOFF: Duration = Duration::from_millis(20);
+const FLAPPING_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(1);
 
 /// A [`Link::reconnect`] in progress.
@@ -59,9 +60,10 @@ impl Link {
         timeout(CONNECT_TIMEOUT, connect).await.unwrap_or(Err(io::ErrorKind::TimedOut.into()))
     }
 
-    /// Connects after a failure, however long that takes.
-    pub(crate) async fn reconnect(uri: FaceUri, mtu: usize) -> Self {
-        let mut backoff = FIRST_BACKOFF;
+    /// Connects again, however long that takes, after a connection that `lasted` so long broke.
+    pub(crate) async fn reconnect(uri: FaceUri, mtu: usize, lasted: Duration) -> Self {
+        // A peer that accepts and closes at once, as a full one does, must not be hammered.
+        let mut backoff = if lasted < FLAPPING_BACKOFF { FLAPPING_BACKOFF } else { FIRST_BACKOFF };
         loop {
             sleep(backoff).await;
             match Self::connect(&uri, mtu).await {

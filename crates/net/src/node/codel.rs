@@ -33,6 +33,11 @@ impl Codel {
         self.probe = Some(if has_left { (backlog, now) } else { (ahead - written, joined) });
     }
 
+    /// How long the byte that is being timed has waited.
+    pub(super) fn delay(&self, now: Instant) -> Duration {
+        self.probe.map_or(Duration::ZERO, |(_, joined)| now - joined)
+    }
+
     #[inline]
     pub(super) fn should_mark(&mut self, now: Instant) -> bool {
         let is_due = self.next_mark.is_some_and(|next| next <= now);

@@ -55,6 +55,7 @@ struct NextHop {
     uri: FaceUri,
     routes: Vec<Route>,
     face: Option<FaceId>,
+    connected_at: Option<Instant>,
     connecting: Option<(Reconnection, Waker)>,
 }
 
@@ -120,6 +121,10 @@ impl Driver {
         let now = self.queues.now;
         self.forwarder.handle_tick(now, &mut self.queues);
         self.queues.sweep();
+        while let Some(face) = self.queues.worst_hoarder() {
+            tracing::warn!(%face, "face closed: it does not read, and the send queues are full");
+            self.close(face, &io::ErrorKind::TimedOut.into());
+        }
         let silent = self.udp_peers.values().filter(|(_, heard)| now > *heard + UDP_IDLE_TIMEOUT);
         for (face, _) in silent.copied().collect::<Vec<_>>() {
             self.close(face, &io::ErrorKind::TimedOut.into());
@@ -286,7 +291,8 @@ impl Driver {
         link: Option<Link>,
     ) -> Result<(), RouteError> {
         let index = self.next_hops.iter().position(|hop| hop.uri == uri).unwrap_or_else(|| {
-            self.next_hops.push(NextHop { uri, routes: Vec::new(), face: None, connecting: None });
+            let (routes, face, connected_at, connecting) = Default::default();
+            self.next_hops.push(NextHop { uri, routes, face, connected_at, connecting });
             self.next_hops.len() - 1
         });
         match link {
@@ -307,7 +313,7 @@ impl Driver {
         let face = self.open(link, self.next_hops[index].uri.to_string(), Scope::NonLocal);
         let hop = &mut self.next_hops[index];
         tracing::info!(%face, uri = %hop.uri, "next hop is up");
-        (hop.face, hop.connecting) = (Some(face), None);
+        (hop.face, hop.connected_at, hop.connecting) = (Some(face), Some(self.queues.now), None);
         for Route { prefix, cost } in &hop.routes {
             if let Err(error) = self.forwarder.add_route(prefix, face, *cost) {
                 tracing::warn!(%prefix, uri = %hop.uri, %error, "route not restored");
@@ -317,7 +323,8 @@ impl Driver {
 
     fn next_hop_down(&mut self, index: usize) {
         let hop = &mut self.next_hops[index];
-        let connect = Box::pin(Link::reconnect(hop.uri.clone(), self.config.mtu));
+        let lasted = hop.connected_at.map_or(Duration::MAX, |then| self.queues.now - then);
+        let connect = Box::pin(Link::reconnect(hop.uri.clone(), self.config.mtu, lasted));
         hop.face = None;
         hop.connecting = Some((connect, self.ready.waker(Source::NextHop(index))));
     }

@@ -1,6 +1,6 @@
 use std::io;
 use std::task::{Context, Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use ndnseal_forwarder::{FaceId, Links};
@@ -12,12 +12,15 @@ use crate::link::Link;
 /// Above the 9 MB that a consumer keeps in flight.
 const MAX_QUEUE_LEN: usize = 16 << 20;
 
-/// A face may always queue this much, so that others cannot starve it: one Interest's Data.
+/// A face may always queue this much, so that others cannot starve it.
 const MIN_QUEUE_LEN: usize = 4 << 10;
 
 /// How far Nacks may overrun the bounds: for one face, a window of them, and for all faces.
 const NACK_ROOM: usize = 256 << 10;
 const ALL_NACK_ROOM: usize = 4 << 20;
+
+/// Half the default InterestLifetime: what has waited this long is about to be of no use.
+const STALLED_AFTER: Duration = Duration::from_secs(2);
 
 /// The forwarder's faces, and the bounds on their send queues.
 pub(super) struct Queues {
@@ -78,6 +81,19 @@ impl Queues {
 
     pub(super) fn sweep(&mut self) {
         self.faces.values_mut().for_each(|queue| queue.link.sweep());
+    }
+
+    /// The longest stalled queue, if less than an eighth of the room is left. A stalled face is
+    /// otherwise left alone: its application may only be paused.
+    pub(super) fn worst_hoarder(&self) -> Option<FaceId> {
+        if self.used <= self.capacity - self.capacity / 8 {
+            return None;
+        }
+        let stalled = self.faces.iter().filter(|(_, queue)| {
+            // An in-process face could not reconnect.
+            !matches!(queue.link, Link::Pipe(_)) && queue.codel.delay(self.now) >= STALLED_AFTER
+        });
+        stalled.max_by_key(|(_, queue)| queue.link.backlog()).map(|(&face, _)| face)
     }
 
     /// No queue may hold more than is left free, so stalled faces leave room for the rest.
