@@ -68,8 +68,7 @@ impl GrowingTree {
     }
 
     /// The largest perfect subtrees that cover the first `count` leaves, from the left.
-    #[cfg(feature = "std")]
-    pub(crate) fn peaks(&self, count: u64) -> Option<Vec<Hash>> {
+    pub fn peaks(&self, count: u64) -> Option<Vec<Hash>> {
         let levels = (0..u64::BITS as usize).rev().filter(|level| count >> level & 1 == 1);
         levels
             .map(|level| self.layers.get(level)?.get((count >> level) as usize - 1).copied())

@@ -1,0 +1,99 @@
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ndnseal_packet::Name;
+use ndnseal_security::Fault;
+
+use crate::Damage;
+
+/// Why publishing, fetching or verifying failed. Paths are shown quoted and escaped.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An action, such as "read", failed on this path.
+    #[error("cannot {0} {1:?}: {2}")]
+    Io(&'static str, PathBuf, io::Error),
+    /// Signing was refused, or verification or trust failed.
+    #[error(transparent)]
+    Security(#[from] ndnseal_security::Error),
+    /// A forwarder could not be reached, or refused a prefix.
+    #[error(transparent)]
+    Net(#[from] ndnseal_net::Error),
+    /// What was asked cannot be done; the text says why and what would work.
+    #[error("{0}")]
+    Usage(String),
+    /// The seal at this path is unusable, for this reason.
+    #[error("the seal {0:?} {1}")]
+    BadSeal(PathBuf, &'static str),
+    /// The content at this path is not what its seal describes.
+    #[error(
+        "{0:?} does not match its seal ({1}); fetch it again, or check that the seal is its own"
+    )]
+    Damaged(PathBuf, Box<Damage>),
+    /// A signed listing is unsafe or malformed, as the text says.
+    #[error("the directory listing is refused: {0}")]
+    BadListing(String),
+    /// The source at this path changed while it was being signed or served.
+    #[error("{0:?} was edited, truncated or replaced while in use; sign it again")]
+    Changed(PathBuf),
+    /// The output path is taken.
+    #[error("{0:?} already exists; choose another path, or force its replacement")]
+    Exists(PathBuf),
+    /// Another process is writing to this path.
+    #[error("another process is writing {0:?}; wait for it, or choose another path")]
+    Busy(PathBuf),
+    /// The forwarders have no route for this name.
+    #[error("nobody serves {0}; check the name, and that its producer is running")]
+    NotServed(Name),
+    /// Nothing came for this name for this long.
+    #[error("no answer for {0} in {1:.1?}; check the name, and that its producer is running")]
+    Timeout(Name, Duration),
+    /// Every copy of the segment of this name, of which so many came, was forged.
+    #[error("no genuine copy of {0} came, only {1} forged or damaged; try another source")]
+    NoGenuineCopy(Name, u32),
+    /// The newest version on offer has this name, and is below this minimum.
+    #[error(
+        "{0} is older than version {1}, the minimum asked for; it may be a rollback, so try another source"
+    )]
+    Rollback(Name, u64),
+    /// The publication of this name is encrypted, and no key was given.
+    #[error("{0} is encrypted; give a recipient's key to read it, or save its seal to mirror it")]
+    Encrypted(Name),
+    /// The stream fell silent after the checkpoint of this name, which is not its end.
+    #[error(
+        "the stream stopped after {0} without a signed end, so it may be cut short; follow it again once its producer is back"
+    )]
+    Truncated(Name),
+}
+
+impl Error {
+    /// Who is at fault.
+    pub fn fault(&self) -> Fault {
+        match self {
+            Self::Security(error) => error.fault(),
+            Self::Io(..) | Self::Changed(_) | Self::Exists(_) | Self::Busy(_) => Fault::Local,
+            Self::Usage(_) => Fault::Usage,
+            Self::Net(_) | Self::NotServed(_) | Self::Timeout(..) | Self::Truncated(_) => {
+                Fault::Network
+            }
+            Self::BadSeal(..)
+            | Self::Damaged(..)
+            | Self::BadListing(_)
+            | Self::NoGenuineCopy(..)
+            | Self::Rollback(..)
+            | Self::Encrypted(_) => Fault::Verification,
+        }
+    }
+}
+
+/// Names the action and the path in an I/O error.
+pub(crate) trait Context<T> {
+    fn doing(self, action: &'static str, path: &Path) -> Result<T, Error>;
+}
+
+impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
+    fn doing(self, action: &'static str, path: &Path) -> Result<T, Error> {
+        self.map_err(|error| Error::Io(action, path.into(), error.into()))
+    }
+}

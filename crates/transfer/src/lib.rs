@@ -1,0 +1,41 @@
+//! Publish files, directories and live streams over NDN, and fetch them verified.
+//!
+//! **To publish**, [`Publication::sign`] a path, which writes its [`Seal`], and hand it to a
+//! [`Producer`]. A machine with no key serves the same path and seal with [`Publication::open`].
+//! A [`LiveStream`] signs a file as it grows.
+//!
+//! **To fetch**, give a [`Consumer`] its sources and its trust anchors, and
+//! [`open`](Consumer::open) a name. Then [`download`](Consumer::download) it, write it to a pipe,
+//! follow it, or seek in it through a [`Reader`]. No byte comes out before it is verified.
+//!
+//! [`Seal::verify`] checks a copy offline. [`Fetcher`] is the consumer's protocol logic, without
+//! sockets or a clock, for those who bring their own.
+
+#![forbid(unsafe_code)]
+
+mod consumer;
+mod directory;
+mod download;
+mod error;
+mod fetch;
+mod progress;
+mod publish;
+mod reader;
+mod seal;
+mod storage;
+
+pub use consumer::{Consumer, ConsumerOptions};
+pub use directory::{Entry, EntryKind, Listing};
+pub use download::{DownloadOptions, Join, Order, Report};
+pub use error::Error;
+pub use fetch::{FetchStats, Fetcher};
+pub use progress::Progress;
+pub use publish::{Control, LiveStream, Producer, Publication, PublishOptions};
+pub use reader::Reader;
+pub use seal::{Damage, Seal};
+pub use storage::AtomicFile;
+
+/// The time at which certificates are judged, unless the caller gives another.
+fn now() -> ndnseal_security::Timestamp {
+    std::time::SystemTime::now().into()
+}

@@ -1,0 +1,67 @@
+//! Signing content, and serving it.
+
+mod live;
+mod producer;
+mod publication;
+mod sign;
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+pub use live::{Control, LiveStream};
+use ndnseal_packet::Name;
+use ndnseal_security::{PublicationName, SignOptions};
+pub use producer::Producer;
+pub use publication::Publication;
+
+use crate::{Error, Progress};
+
+/// How to publish. The default suits most files.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PublishOptions {
+    /// The scheme, segment size, expiry and recipients.
+    pub sign: SignOptions,
+    /// The version, unless the name ends in one. By default, milliseconds since the Unix epoch.
+    pub version: Option<u64>,
+    /// Where the seal goes, if not beside the content.
+    pub seal: Option<PathBuf>,
+    /// For a directory, globs to leave out. One with no `/` matches a name at any depth.
+    pub exclude: Vec<String>,
+    /// For a live stream, the longest that appended bytes wait for a checkpoint: 1 s by default.
+    pub checkpoint_interval: Duration,
+    /// For a live stream, the most bytes that one checkpoint adds: 16 MiB by default, 1 GiB at most.
+    pub checkpoint_bytes: u64,
+    /// Told of hashing and signing.
+    pub progress: Progress,
+}
+
+impl Default for PublishOptions {
+    fn default() -> Self {
+        Self {
+            sign: SignOptions::default(),
+            version: None,
+            seal: None,
+            exclude: Vec::new(),
+            checkpoint_interval: Duration::from_secs(1),
+            checkpoint_bytes: 16 << 20,
+            progress: Progress::default(),
+        }
+    }
+}
+
+impl PublishOptions {
+    /// `name` with its version: its own, the options', `otherwise`, or the time.
+    fn versioned(&self, name: &Name, otherwise: Option<u64>) -> Result<PublicationName, Error> {
+        let clock = || SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64);
+        match (PublicationName::parse(name), self.version) {
+            (Some(name), Some(version)) if name.version() != version => Err(Error::Usage(format!(
+                "{name} already ends in a version other than {version}; give only one"
+            ))),
+            (Some(name), _) => Ok(name),
+            (None, version) => {
+                Ok(PublicationName::new(name.clone(), version.or(otherwise).unwrap_or_else(clock))?)
+            }
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! The seal of a file or directory. `docs/format.md` gives its layout.
+
+use std::io::Write;
+use std::ops::Range;
+use std::path::Path;
+
+use bytes::Bytes;
+use ndnseal_security::{Certificate, Hash, MAX_CHAIN_LEN, MAX_PIECED_LEN, Manifest, Scheme, Tree};
+
+use super::{
+    DAMAGED, FILE_MAGIC, PREAMBLE_LEN, SignatureTable, TRUNCATED, bad, decode_packets,
+    encode_packets, preamble,
+};
+use crate::error::Context;
+use crate::storage::{Source, len};
+use crate::{Error, Listing};
+
+const HEADER_START: u64 = PREAMBLE_LEN + 4;
+const MAX_HEADER_LEN: u64 = ((1 + MAX_CHAIN_LEN) * MAX_PIECED_LEN) as u64;
+const HASH_LEN: u64 = size_of::<Hash>() as u64;
+
+pub(crate) struct FileSeal {
+    pub(crate) manifest: Manifest,
+    pub(crate) chain: Vec<Certificate>,
+    pub(crate) tree: Tree,
+    /// For a directory, the content of the segments that hold its listing.
+    trailer: Bytes,
+    /// Under `per-segment`: they can be large, so they stay where they are.
+    signatures: Option<(SignatureTable, Box<dyn Source>)>,
+}
+
+/// Takes slots of the signature table, in order.
+pub(crate) type SlotWriter<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Error>;
+
+impl FileSeal {
+    /// The seal of `content`, yet to be [written](Self::write).
+    pub(crate) fn new(
+        manifest: Manifest,
+        chain: &[Certificate],
+        tree: Tree,
+        content: &dyn Source,
+    ) -> Result<Self, Error> {
+        let mut trailer = Vec::new();
+        content.read_exactly(trailer_bytes(&manifest)?, &mut trailer)?;
+        let seal =
+            Self { manifest, chain: chain.into(), tree, trailer: trailer.into(), signatures: None };
+        if seal.is_consistent() { Ok(seal) } else { Err(Error::Changed(content.path().into())) }
+    }
+
+    /// Writes the seal to `out`, which `path` describes. Under `per-segment` it calls `signatures`.
+    pub(crate) fn write(
+        &self,
+        mut out: impl Write,
+        path: &Path,
+        signatures: impl FnOnce(SignatureTable, SlotWriter) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut checksum = blake3::Hasher::new();
+        let mut put = |bytes: &[u8]| {
+            checksum.update(bytes);
+            out.write_all(bytes).doing("write", path)
+        };
+        let header = encode_packets(&self.manifest, &self.chain);
+        put(&[preamble(FILE_MAGIC), (header.len() as u32).to_be_bytes().into(), header].concat())?;
+        put(self.tree.layer(0).as_flattened())?;
+        put(&self.trailer)?;
+        if self.manifest.segmentation().scheme() == Scheme::PerSegment {
+            signatures(self.table(), &mut put)?;
+        }
+        out.write_all(checksum.finalize().as_bytes()).doing("write", path)
+    }
+
+    /// Tells the seal where it has been written.
+    pub(crate) fn stored_in(mut self, source: Box<dyn Source>) -> Self {
+        if self.manifest.segmentation().scheme() == Scheme::PerSegment {
+            self.signatures = Some((self.table(), source));
+        }
+        self
+    }
+
+    pub(super) fn read(source: Box<dyn Source>, total: u64) -> Result<Self, Error> {
+        let mut reader =
+            Checksummed { source: &*source, total, at: 0, checksum: blake3::Hasher::new() };
+        let start = reader.take(HEADER_START)?;
+        let header_len =
+            u32::from_be_bytes(*start.last_chunk().expect("the header's length was read")).into();
+        if header_len > MAX_HEADER_LEN {
+            return Err(bad(&*source, DAMAGED));
+        }
+        let (manifest, chain) = decode_packets(&*source, &reader.take(header_len)?)?;
+        let segmentation = *manifest.segmentation();
+
+        // The manifest is not verified yet, so it sizes nothing that the file does not really hold.
+        reader.check_remaining(segmentation.segments() * HASH_LEN)?;
+        let mut leaves = vec![Hash::default(); segmentation.segments() as usize];
+        reader.fill(leaves.as_flattened_mut())?;
+        let trailer = reader.take(len(&trailer_bytes(&manifest)?) as u64)?.into();
+        if segmentation.scheme() == Scheme::PerSegment {
+            let end =
+                SignatureTable::new(&manifest, reader.at).bytes_of(0..segmentation.segments()).end;
+            while reader.at < end {
+                reader.take((end - reader.at).min(64 << 10))?;
+            }
+        }
+        let expected = reader.checksum.finalize();
+        let intact = *reader.take(HASH_LEN)? == *expected.as_bytes() && reader.at == total;
+
+        let seal = Self {
+            manifest,
+            chain,
+            tree: Tree::new(segmentation.scheme().tree_hash(), leaves),
+            trailer,
+            signatures: None,
+        };
+        if intact && seal.is_consistent() {
+            Ok(seal.stored_in(source))
+        } else {
+            Err(bad(&*source, DAMAGED))
+        }
+    }
+
+    pub(crate) fn listing(&self) -> Result<Option<Listing>, Error> {
+        self.manifest
+            .listing_len()
+            .map(|_| Listing::from_trailer(&self.manifest, &self.trailer))
+            .transpose()
+    }
+
+    pub(super) fn put_signature_value(&self, index: u64, out: &mut Vec<u8>) -> Result<(), Error> {
+        let Some((table, source)) = &self.signatures else {
+            self.manifest.put_proof(&self.tree, index, out);
+            return Ok(());
+        };
+        let mut slot = Vec::new();
+        source.read_exactly(table.bytes_of(index..index + 1), &mut slot)?;
+        out.extend_from_slice(
+            table.values(&slot).next().flatten().ok_or_else(|| bad(&**source, DAMAGED))?,
+        );
+        Ok(())
+    }
+
+    /// Where the signatures are, under `per-segment`.
+    pub(super) fn signature_source(&self) -> Option<&dyn Source> {
+        self.signatures.as_ref().map(|(_, source)| &**source)
+    }
+
+    /// Signatures are read as they are served, so the seal must stay as it was.
+    pub(crate) fn check_unchanged(&self) -> Result<(), Error> {
+        self.signature_source().map_or(Ok(()), Source::check_unchanged)
+    }
+
+    fn table(&self) -> SignatureTable {
+        let before = encode_packets(&self.manifest, &self.chain).len()
+            + size_of_val(self.tree.layer(0))
+            + self.trailer.len();
+        SignatureTable::new(&self.manifest, HEADER_START + before as u64)
+    }
+
+    /// Whether the tree is the manifest's and the trailer the tree's.
+    fn is_consistent(&self) -> bool {
+        let mut leaves = Vec::new();
+        if let Ok(Some(segments)) = Listing::segments(&self.manifest)
+            && !segments.is_empty()
+        {
+            self.manifest.segmentation().leaves(segments.start, &self.trailer, &mut leaves);
+        }
+        self.manifest.checkpoint().is_none()
+            && self.tree.root() == self.manifest.root()
+            && self.tree.layer(0).ends_with(&leaves)
+    }
+}
+
+fn trailer_bytes(manifest: &Manifest) -> Result<Range<u64>, Error> {
+    Ok(manifest.segmentation().bytes_of(Listing::segments(manifest)?.unwrap_or_default()))
+}
+
+/// Reads a seal from its start, and hashes what it reads.
+struct Checksummed<'a> {
+    source: &'a dyn Source,
+    total: u64,
+    at: u64,
+    checksum: blake3::Hasher,
+}
+
+impl Checksummed<'_> {
+    fn check_remaining(&self, count: u64) -> Result<(), Error> {
+        if count <= self.total - self.at { Ok(()) } else { Err(bad(self.source, TRUNCATED)) }
+    }
+
+    fn take(&mut self, count: u64) -> Result<Vec<u8>, Error> {
+        self.check_remaining(count)?;
+        let mut bytes = vec![0; count as usize];
+        self.fill(&mut bytes).map(|()| bytes)
+    }
+
+    fn fill(&mut self, buffer: &mut [u8]) -> Result<(), Error> {
+        self.source.read_at(self.at, buffer)?;
+        self.checksum.update(buffer);
+        self.at += buffer.len() as u64;
+        Ok(())
+    }
+}

@@ -1,0 +1,221 @@
+//! The seal: all that a server, a mirror or an offline verifier needs beside the content.
+
+mod file;
+mod signatures;
+mod stream;
+mod verify;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) use file::FileSeal;
+use ndnseal_packet::tlv::Reader;
+use ndnseal_packet::{Bytes, Data};
+use ndnseal_security::{Certificate, Hash, MAX_CHAIN_LEN, Manifest, PublicationName};
+pub(crate) use signatures::SignatureTable;
+pub(crate) use stream::StreamSeal;
+pub use verify::Damage;
+
+use crate::Error;
+use crate::storage::{FileContent, Source, beside};
+
+const FILE_MAGIC: &[u8; 8] = b"NDNSEALF";
+const STREAM_MAGIC: &[u8; 8] = b"NDNSEALS";
+const FORMAT_VERSION: u32 = 1;
+/// The magic number and the format version.
+const PREAMBLE_LEN: u64 = 12;
+
+const TRUNCATED: &str = "is cut short; copy it again, or sign again";
+const DAMAGED: &str = "is damaged; copy it again, or sign again";
+
+/// A signed manifest with its certificates and its tree. It is consistent, and not yet trusted.
+#[derive(Clone)]
+pub struct Seal(Kind);
+
+#[derive(Clone)]
+enum Kind {
+    File(Arc<FileSeal>),
+    Stream(Arc<StreamSeal>),
+}
+
+impl Seal {
+    /// Where the seal of `content` is kept by default: `PATH.seal`.
+    pub fn path_for(content: &Path) -> Result<PathBuf, Error> {
+        beside(content, ".seal")
+    }
+
+    /// Whether a file that starts with `bytes` claims to be a seal.
+    pub fn has_magic(bytes: &[u8]) -> bool {
+        bytes.starts_with(FILE_MAGIC) || bytes.starts_with(STREAM_MAGIC)
+    }
+
+    /// Reads a seal, and checks that it is whole and that its tree is its manifest's.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let file = FileContent::open(path)?;
+        let len = file.len()?;
+        Self::read(Box::new(file), len)
+    }
+
+    /// As [`open`](Self::open), for a seal in memory.
+    pub fn from_bytes(bytes: Bytes) -> Result<Self, Error> {
+        let len = bytes.len() as u64;
+        Self::read(Box::new(bytes), len)
+    }
+
+    /// The manifest; for a stream, its latest checkpoint.
+    pub fn manifest(&self) -> Manifest {
+        match &self.0 {
+            Kind::File(seal) => seal.manifest.clone(),
+            Kind::Stream(seal) => seal.latest(),
+        }
+    }
+
+    /// The certificate of the key that signed the manifest, then its issuers.
+    pub fn chain(&self) -> Vec<Certificate> {
+        match &self.0 {
+            Kind::File(seal) => seal.chain.clone(),
+            Kind::Stream(seal) => seal.chains().pop().unwrap_or_default(),
+        }
+    }
+
+    fn read(source: Box<dyn Source>, len: u64) -> Result<Self, Error> {
+        Ok(if read_preamble(&*source)? == *FILE_MAGIC {
+            FileSeal::read(source, len)?.into()
+        } else {
+            Arc::new(StreamSeal::read(source, len)?).into()
+        })
+    }
+
+    /// The certificates behind any of the seal's manifests.
+    pub(crate) fn certificates(&self) -> Vec<Certificate> {
+        match &self.0 {
+            Kind::File(seal) => seal.chain.clone(),
+            Kind::Stream(seal) => seal.chains().into_iter().rev().flatten().collect(),
+        }
+    }
+
+    /// The manifest of this name, if the seal has it.
+    pub(crate) fn find(&self, name: &PublicationName) -> Result<Option<Manifest>, Error> {
+        match &self.0 {
+            Kind::File(seal) => Ok((seal.manifest.name() == name).then(|| seal.manifest.clone())),
+            Kind::Stream(seal) => seal.checkpoint(name),
+        }
+    }
+
+    pub(crate) fn page(&self, index: u64) -> Option<Data> {
+        self.as_file().and_then(|seal| seal.manifest.page(&seal.tree, index))
+    }
+
+    /// The leaf of segment `index` under `manifest`, which is one of this seal's.
+    pub(crate) fn leaf(&self, manifest: &Manifest, index: u64) -> Hash {
+        match &self.0 {
+            Kind::File(seal) => seal.tree.layer(0)[index as usize],
+            Kind::Stream(seal) => seal.leaf(manifest, index),
+        }
+    }
+
+    /// Puts the proof or signature of that segment in `out`.
+    pub(crate) fn signature_value(
+        &self,
+        manifest: &Manifest,
+        index: u64,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        out.clear();
+        match &self.0 {
+            Kind::File(seal) => return seal.put_signature_value(index, out),
+            Kind::Stream(seal) => seal.put_proof(manifest, index, out),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn as_file(&self) -> Option<&FileSeal> {
+        if let Kind::File(seal) = &self.0 { Some(seal) } else { None }
+    }
+
+    /// Refuses to let a new file seal take the place of something that must not be lost.
+    pub(crate) fn check_replaceable(path: &Path) -> Result<(), Error> {
+        let Ok(existing) = FileContent::open(path) else { return Ok(()) };
+        let what = match read_preamble(&existing) {
+            Ok(magic) if magic == *STREAM_MAGIC => "the seal of a live stream",
+            Err(_)
+                if existing.len()? > 0
+                    && path.extension().is_none_or(|extension| extension != "seal") =>
+            {
+                "not a seal"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Usage(format!(
+            "{path:?} is {what}, and would be overwritten; choose another path for the seal"
+        )))
+    }
+}
+
+impl From<FileSeal> for Seal {
+    fn from(seal: FileSeal) -> Self {
+        Self(Kind::File(Arc::new(seal)))
+    }
+}
+
+impl From<Arc<StreamSeal>> for Seal {
+    fn from(seal: Arc<StreamSeal>) -> Self {
+        Self(Kind::Stream(seal))
+    }
+}
+
+impl std::fmt::Debug for Seal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Seal").field(self.manifest().name().as_name()).finish_non_exhaustive()
+    }
+}
+
+fn preamble(magic: &[u8; 8]) -> Vec<u8> {
+    [&magic[..], &FORMAT_VERSION.to_be_bytes()].concat()
+}
+
+/// The magic number of a seal of a format that we read.
+fn read_preamble(source: &dyn Source) -> Result<[u8; 8], Error> {
+    let mut bytes = [0; PREAMBLE_LEN as usize];
+    let whole = source.read_at(0, &mut bytes)?;
+    let [magic @ .., _, _, _, _] = bytes;
+    let problem = match (whole, Seal::has_magic(&magic)) {
+        (false, _) => TRUNCATED,
+        (_, false) => "is not a seal; give the .seal file",
+        _ if bytes[..] != preamble(&magic) => "is of a later format; upgrade ndnseal",
+        _ => return Ok(magic),
+    };
+    Err(bad(source, problem))
+}
+
+fn bad(source: &dyn Source, problem: &'static str) -> Error {
+    Error::BadSeal(source.path().into(), problem)
+}
+
+/// A manifest, followed by its chain.
+fn encode_packets(manifest: &Manifest, chain: &[Certificate]) -> Vec<u8> {
+    let packets = [manifest.packet()].into_iter().chain(chain.iter().map(Certificate::packet));
+    packets.map(|packet| &packet.wire()[..]).collect::<Vec<_>>().concat()
+}
+
+fn decode_packets(
+    source: &dyn Source,
+    bytes: &[u8],
+) -> Result<(Manifest, Vec<Certificate>), Error> {
+    let mut reader = Reader::new(bytes);
+    let mut packets = Vec::new();
+    while !reader.is_empty() && packets.len() <= MAX_CHAIN_LEN {
+        let packet =
+            reader.element().and_then(|element| Data::decode(Bytes::copy_from_slice(element.wire)));
+        packets.push(packet.map_err(|_| bad(source, DAMAGED))?);
+    }
+    let (manifest, chain) =
+        packets.split_first().filter(|_| reader.is_empty()).ok_or_else(|| bad(source, DAMAGED))?;
+    let explain = |error| match error {
+        ndnseal_security::Error::FormatVersion(_) => Error::Security(error),
+        _ => bad(source, DAMAGED),
+    };
+    let chain =
+        chain.iter().map(Certificate::from_packet).collect::<Result<_, _>>().map_err(explain)?;
+    Ok((Manifest::from_packet(manifest).map_err(explain)?, chain))
+}

@@ -1,0 +1,91 @@
+//! Reading and hashing content on every core.
+
+use std::ops::Range;
+
+use ndnseal_security::{Hash, Segmentation, Tree};
+use rayon::prelude::*;
+
+use super::{Source, len};
+use crate::{Error, Progress};
+
+/// Read at once: enough to hide the system call, and still in the L2 cache when it is hashed.
+const BLOCK_BYTES: u64 = 256 << 10;
+/// Handed to the threads at once: 128 MiB, so that a disk sees mostly sequential reads.
+const BLOCKS_PER_ROUND: usize = 512;
+
+/// `segments` in runs of about [`BLOCK_BYTES`].
+pub(crate) fn blocks(
+    segmentation: &Segmentation,
+    segments: Range<u64>,
+) -> impl Iterator<Item = Range<u64>> + use<> {
+    let (step, end) = (BLOCK_BYTES / segmentation.segment_size() as u64, segments.end);
+    segments.step_by(step as usize).map(move |first| first..end.min(first + step))
+}
+
+/// Maps all blocks in parallel, each with a scratch buffer, and hands the results to `take` in order.
+pub(crate) fn par_blocks<T: Send>(
+    segmentation: &Segmentation,
+    progress: &Progress,
+    map: impl Fn(Range<u64>, &mut Vec<u8>) -> Result<T, Error> + Sync,
+    mut take: impl FnMut(T) -> Result<(), Error>,
+) -> Result<(), Error> {
+    thread_local!(static SCRATCH: std::cell::Cell<Vec<u8>> = const { std::cell::Cell::new(Vec::new()) });
+    let map = |block: &Range<u64>| {
+        let mut scratch = SCRATCH.take();
+        let result = map(block.clone(), &mut scratch);
+        SCRATCH.set(scratch);
+        progress.advance(len(&segmentation.bytes_of(block.clone())));
+        result
+    };
+    progress.start(segmentation.length());
+    // Signatures can be as large as their segments, so fewer of them wait to be written.
+    let round = if segmentation.scheme() == ndnseal_security::Scheme::PerSegment {
+        BLOCKS_PER_ROUND / 16
+    } else {
+        BLOCKS_PER_ROUND
+    };
+    let mut blocks = blocks(segmentation, 0..segmentation.segments()).peekable();
+    while blocks.peek().is_some() {
+        let round: Vec<_> = blocks.by_ref().take(round).collect();
+        round
+            .par_iter()
+            .map(map)
+            .collect::<Result<Vec<_>, _>>()?
+            .into_iter()
+            .try_for_each(&mut take)?;
+    }
+    Ok(())
+}
+
+/// The leaves of the content that `fill` puts in the buffer for each block of segments.
+pub(crate) fn leaves_of(
+    segmentation: &Segmentation,
+    progress: &Progress,
+    fill: impl Fn(Range<u64>, &mut [u8]) -> Result<(), Error> + Sync,
+) -> Result<Vec<Hash>, Error> {
+    let hash = |block: Range<u64>, buffer: &mut Vec<u8>| {
+        buffer.resize(len(&segmentation.bytes_of(block.clone())), 0);
+        fill(block.clone(), buffer)?;
+        let mut leaves = Vec::with_capacity(len(&block));
+        segmentation.leaves(block.start, buffer, &mut leaves);
+        Ok(leaves)
+    };
+    let mut all = Vec::new();
+    par_blocks(segmentation, progress, hash, |leaves| {
+        all.extend(leaves);
+        Ok(())
+    })?;
+    Ok(all)
+}
+
+/// The tree over `source`, taking whatever it lacks for zeros.
+pub(crate) fn tree_of(
+    segmentation: &Segmentation,
+    source: &dyn Source,
+    progress: &Progress,
+) -> Result<Tree, Error> {
+    let read = |block, buffer: &mut [u8]| {
+        source.read_at(segmentation.bytes_of(block).start, buffer).map(drop)
+    };
+    Ok(Tree::new(segmentation.scheme().tree_hash(), leaves_of(segmentation, progress, read)?))
+}

@@ -1,0 +1,90 @@
+//! Content by offset, wherever it is kept.
+
+mod atomic;
+mod file;
+mod hashing;
+
+use std::ffi::OsString;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+pub use atomic::AtomicFile;
+pub(crate) use atomic::{folder_of, rename_new, sync_folder};
+use bytes::Bytes;
+pub(crate) use file::{FileContent, lock, open_regular, read_fully};
+pub(crate) use hashing::{blocks, leaves_of, par_blocks, tree_of};
+
+use crate::Error;
+use crate::error::Context;
+
+/// Content that is read with `pread`: a mapped file that shrinks would kill the process.
+pub(crate) trait Source: Send + Sync {
+    /// The path to name in messages.
+    fn path(&self) -> &Path;
+
+    /// Fills `buffer` from `offset`, with zeros for what is missing. Returns whether all was there.
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, Error>;
+
+    /// Refuses content that has visibly changed since it was opened.
+    fn check_unchanged(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Fills `buffer` from `offset`, where the content is known to reach that far.
+    fn read_all_at(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Error> {
+        if self.read_at(offset, buffer)? { Ok(()) } else { Err(Error::Changed(self.path().into())) }
+    }
+
+    /// As [`read_all_at`](Self::read_all_at), with `buffer` resized to `bytes`.
+    fn read_exactly(&self, bytes: Range<u64>, buffer: &mut Vec<u8>) -> Result<(), Error> {
+        buffer.resize(len(&bytes), 0);
+        self.read_all_at(bytes.start, buffer)
+    }
+}
+
+/// Content that is being fetched. Bytes that were not asked for are dropped.
+pub(crate) trait Sink: Source {
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Error>;
+
+    /// Finishes the content and makes it durable.
+    fn finish(&self) -> Result<(), Error>;
+}
+
+impl Source for Bytes {
+    fn path(&self) -> &Path {
+        Path::new("memory")
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, Error> {
+        let rest =
+            usize::try_from(offset).ok().and_then(|offset| self.get(offset..)).unwrap_or_default();
+        let (present, missing) = buffer.split_at_mut(rest.len().min(buffer.len()));
+        present.copy_from_slice(&rest[..present.len()]);
+        missing.fill(0);
+        Ok(missing.is_empty())
+    }
+}
+
+/// The length of a range that is known to fit in memory.
+pub(crate) fn len(range: &Range<u64>) -> usize {
+    range.end.saturating_sub(range.start) as usize
+}
+
+/// Where `window` overlaps a buffer of `len` bytes at `offset`: the offset within the window, and
+/// the part of the buffer.
+pub(crate) fn overlap(window: &Range<u64>, offset: u64, len: usize) -> (u64, Range<usize>) {
+    let within = |position: u64| position.saturating_sub(offset).min(len as u64) as usize;
+    (offset.saturating_sub(window.start), within(window.start)..within(window.end))
+}
+
+/// `path` with `suffix` added to its last component, even if it is written `dir/` or `.`.
+pub(crate) fn beside(path: &Path, suffix: &str) -> Result<PathBuf, Error> {
+    let path = if path.file_name().is_some() {
+        path.into()
+    } else {
+        path.canonicalize().doing("find", path)?
+    };
+    let mut name = path.file_name().map(OsString::from).unwrap_or_default();
+    name.push(suffix);
+    Ok(path.with_file_name(name))
+}
