@@ -20,7 +20,7 @@ fn sizes_are_those_of_fips_205() {
 }
 
 #[test]
-fn keys_and_signatures_never_change() {
+fn all_six_sets_keep_their_keys_and_signatures() {
     for backend in backends() {
         let mut digest = Sha256::new();
         for set in SETS {
