@@ -70,8 +70,11 @@ pub enum Error {
 impl Error {
     /// Who is at fault.
     pub fn fault(&self) -> Fault {
+        use ndnseal_net::Error as Net;
         match self {
             Self::Security(error) => error.fault(),
+            Self::Net(Net::Listen { .. } | Net::ClientConf { .. }) => Fault::Local,
+            Self::Net(Net::Uri { .. } | Net::Transport { .. } | Net::Route { .. }) => Fault::Usage,
             Self::Io(..) | Self::Changed(_) | Self::Exists(_) | Self::Busy(_) => Fault::Local,
             Self::Usage(_) => Fault::Usage,
             Self::Net(_) | Self::NotServed(_) | Self::Timeout(..) | Self::Truncated(_) => {

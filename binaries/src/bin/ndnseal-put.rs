@@ -1,0 +1,5 @@
+//! `ndnseal put` as a program of its own.
+
+fn main() -> std::process::ExitCode {
+    ndnseal::main(Some("put"))
+}

@@ -1,0 +1,61 @@
+//! One module for each command: its arguments, and what it does with them.
+
+mod demo;
+mod get;
+mod inspect;
+mod key;
+mod ls;
+mod manual;
+mod put;
+mod sign;
+mod sources;
+mod verify;
+
+use crate::failure::Result;
+use crate::output::Output;
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    /// Sign, forward, fetch out of order and verify, in one process
+    Demo(demo::Args),
+    /// Make keys
+    #[command(subcommand)]
+    Key(key::KeyCommand),
+    /// Issue and renew certificates
+    #[command(subcommand)]
+    Cert(key::CertCommand),
+    /// Sign a file or directory, and write its seal
+    Sign(sign::Args),
+    /// Check files or directories against their seals
+    Verify(verify::Args),
+    /// Serve files, directories or a live stream; with a key, sign them first
+    Put(put::Args),
+    /// Fetch a publication, verifying each segment as it arrives
+    Get(get::Args),
+    /// List a published directory
+    Ls(ls::Args),
+    /// Show a seal, certificate, key or packet
+    Inspect(inspect::Args),
+    /// Print a shell's completion script
+    Completions(manual::CompletionsArgs),
+    /// Write the man pages
+    Man(manual::ManArgs),
+}
+
+impl Command {
+    pub(crate) fn run(self, output: &mut Output) -> Result {
+        match self {
+            Self::Demo(args) => demo::run(args, output),
+            Self::Key(key::KeyCommand::New(args)) => key::new(args, output),
+            Self::Cert(key::CertCommand::Issue(args)) => key::issue(args, output),
+            Self::Sign(args) => sign::run(args, output),
+            Self::Verify(args) => verify::run(args, output),
+            Self::Put(args) => put::run(args, output),
+            Self::Get(args) => get::run(args, output),
+            Self::Ls(args) => ls::run(args, output),
+            Self::Inspect(args) => inspect::run(args, output),
+            Self::Completions(args) => manual::completions(args),
+            Self::Man(args) => manual::man(args, output),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+use std::path::PathBuf;
+
+use ndnseal_packet::Name;
+use ndnseal_security::{Proof, Scheme, Signer, Timestamp};
+use ndnseal_transfer::{Publication, PublishOptions, Seal};
+use serde_json::json;
+
+use crate::failure::{Failure, Result};
+use crate::keys::{self, Passphrase};
+use crate::output::{self, Output};
+use crate::values;
+
+#[derive(Debug, clap::Args)]
+#[command(mut_arg("key", |key| key.required(true)), mut_arg("name", |name| name.required(true)))]
+pub(crate) struct Args {
+    /// The file or directory
+    path: PathBuf,
+    /// Where to write the seal [default: PATH.seal]
+    #[arg(long, value_name = "FILE")]
+    seal: Option<PathBuf>,
+    #[command(flatten)]
+    signing: Signing,
+}
+
+/// The options that `sign` and `put` share.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Signing")]
+pub(super) struct Signing {
+    /// The name to publish under, which must start with the key's identity
+    #[arg(long, requires = "key")]
+    name: Option<Name>,
+    /// The key to sign with
+    #[arg(long, value_name = "STEM.key", requires = "name")]
+    key: Option<PathBuf>,
+    /// The key's certificate [default: STEM.cert]
+    #[arg(long, value_name = "FILE", requires = "key")]
+    cert: Option<PathBuf>,
+    /// blake3-merkle, sha256-merkle or per-segment [default: blake3-merkle]
+    #[arg(long, requires = "key")]
+    scheme: Option<Scheme>,
+    /// Bytes of content in a segment [default: 8KiB, or less if a packet would not fit]
+    #[arg(long, value_name = "SIZE", value_parser = values::memory_size, requires = "key")]
+    segment_size: Option<usize>,
+    /// The version [default: milliseconds since 1970]
+    #[arg(long, value_name = "NUMBER", requires = "key")]
+    version: Option<u64>,
+    /// How far proofs reach [default: cap]
+    #[arg(long, ignore_case = true, requires = "key")]
+    proof: Option<ProofArg>,
+    /// Have consumers refuse the publication after a time (2027-06-30T12:00Z) or a duration (30d)
+    #[arg(long, value_name = "WHEN", value_parser = expiry, requires = "key")]
+    expires: Option<Timestamp>,
+    /// Encrypt to this recipient, and publish PATH.enc; repeatable
+    #[arg(long, value_name = "FILE.cert", requires = "key")]
+    to: Vec<PathBuf>,
+    /// Leave out of a directory what matches this glob, such as .git or '*.tmp'; repeatable
+    #[arg(long, value_name = "GLOB", requires = "key")]
+    exclude: Vec<String>,
+    #[command(flatten)]
+    passphrase: Passphrase,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(super) enum ProofArg {
+    /// To a layer of the tree that comes with the manifest
+    Cap,
+    /// To the root
+    Full,
+}
+
+impl From<ProofArg> for Proof {
+    fn from(proof: ProofArg) -> Self {
+        match proof {
+            ProofArg::Cap => Self::Cap,
+            ProofArg::Full => Self::Full,
+        }
+    }
+}
+
+impl Signing {
+    /// The name, key and options to sign with, if a key was given.
+    pub(super) fn load(
+        self,
+        seal: Option<PathBuf>,
+        output: &Output,
+    ) -> Result<Option<(Name, Signer, PublishOptions)>> {
+        let (Some(name), Some(key)) = (self.name, &self.key) else { return Ok(None) };
+        let mut options = PublishOptions::default();
+        options.sign.scheme = self.scheme.unwrap_or_default();
+        options.sign.segment_size = self.segment_size;
+        options.sign.proof = self.proof.map(Proof::from).unwrap_or_default();
+        options.sign.expires = self.expires;
+        options.sign.recipients = keys::certificates(&self.to)?;
+        (options.version, options.seal, options.exclude) = (self.version, seal, self.exclude);
+        Ok(Some((
+            name,
+            keys::signer(key, self.cert.as_deref(), &self.passphrase, output)?,
+            options,
+        )))
+    }
+}
+
+pub(crate) fn run(args: Args, output: &Output) -> Result {
+    if args.path.as_os_str() == "-" {
+        return Err(Failure::usage(
+            "standard input leaves no file to seal; publish it with `put -`",
+        ));
+    }
+    let (name, signer, options) =
+        args.signing.load(args.seal, output)?.expect("the key is required");
+    let bar = output.bar("signing", &options.progress);
+    let publication = Publication::sign(&args.path, &name, &signer, &options)?;
+    drop(bar);
+
+    let manifest = publication.seal().manifest();
+    let seal = output::path(&options.seal.map_or_else(|| Seal::path_for(publication.path()), Ok)?);
+    let path = output::path(publication.path());
+    output.summary(
+        &output::describe(&manifest, &json!({"path": path, "seal": seal})),
+        format_args!(
+            "signed {path} as {}\nroot {}\nseal {seal}",
+            output::outline(&manifest),
+            hex::encode(manifest.root())
+        ),
+    )
+}
+
+fn expiry(text: &str) -> std::result::Result<Timestamp, String> {
+    text.parse().or_else(|error: ndnseal_security::Error| {
+        values::duration(text)
+            .map(|duration| keys::now().plus(duration))
+            .map_err(|_| format!("{error}, or a duration such as 30d"))
+    })
+}

@@ -1,0 +1,63 @@
+//! The command line, shared by the three programs. This library is not an API: see `ndnseal-transfer`.
+
+#![forbid(unsafe_code)]
+
+mod commands;
+mod failure;
+mod keys;
+mod output;
+mod runtime;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use crate::commands::Command;
+use crate::output::Output;
+
+/// Publish large files over Named Data Networking under one signature, and fetch them verified.
+#[derive(Debug, Parser)]
+#[command(name = "ndnseal", after_help = EXIT_STATUS)]
+struct Cli {
+    /// Print the result, or the error, as one JSON object
+    #[arg(long, global = true, help_heading = "Output")]
+    json: bool,
+    /// Show no progress bar and no summary
+    #[arg(long, short, global = true, help_heading = "Output")]
+    quiet: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_STATUS: &str = "Exit status: 0 done; 1 a local failure; 2 usage; 3 verification or trust failed; 4 the network did not deliver.";
+
+/// Runs the program, or only the command `only`.
+#[doc(hidden)]
+pub fn main(only: Option<&str>) -> ExitCode {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    // The thin programs answer `--version` as the whole does.
+    if let Some(command) =
+        only.filter(|_| arguments.get(1).is_none_or(|first| first != "--version" && first != "-V"))
+    {
+        arguments.splice(..arguments.len().min(1), ["ndnseal".into(), command.into()]);
+    }
+    let cli = Cli::from_arg_matches(&command().get_matches_from(arguments))
+        .unwrap_or_else(|error| error.exit());
+    let mut output = Output::new(cli.json, cli.quiet);
+    match cli.command.run(&mut output) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            output.failure(&failure);
+            failure.status().into()
+        }
+    }
+}
+
+fn command() -> clap::Command {
+    Cli::command().version(format!(
+        "{} (post-quantum back end: {})",
+        env!("CARGO_PKG_VERSION"),
+        ndnseal_pq::backend()
+    ))
+}
