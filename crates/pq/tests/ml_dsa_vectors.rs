@@ -2,9 +2,9 @@
 
 mod common;
 
-use common::{bytes, cases, damage, load, message, sha256};
+use common::{backends, bytes, cases, damage, load, message, sha256};
 use ndnseal_pq::ml_dsa::{Blake3, ParameterSet, Shake, SigningKey, Xof, hazmat};
-use ndnseal_pq::{Backend, Randomness, hazmat::backends};
+use ndnseal_pq::{Backend, Randomness};
 use serde_json::Value;
 
 #[test]

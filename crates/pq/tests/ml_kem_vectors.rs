@@ -3,9 +3,9 @@
 #[allow(dead_code, reason = "the helpers for signatures go unused")]
 mod common;
 
-use common::{bytes, cases, load, sha256};
+use common::{backends, bytes, cases, load, sha256};
 use ndnseal_pq::ml_kem::{DecapsulationKey, ParameterSet, hazmat};
-use ndnseal_pq::{Backend, Error, hazmat::backends};
+use ndnseal_pq::{Backend, Error};
 use serde_json::Value;
 
 #[test]

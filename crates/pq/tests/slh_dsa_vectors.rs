@@ -2,39 +2,37 @@
 
 mod common;
 
-use common::{bytes, cases, damage, load, message, sha256};
+use common::{backends, bytes, cases, damage, load, message, sha256};
 use ndnseal_pq::slh_dsa::{ParameterSet, hazmat};
-use ndnseal_pq::{Backend, Randomness, backend, hazmat::backends};
+use ndnseal_pq::{Backend, Randomness};
 use serde_json::Value;
 
 #[test]
 #[ignore = "needs the vector files"]
-fn slh_dsa_b_passes_its_vectors_on_the_fastest_back_end() {
-    run(backend());
-}
-
-/// A test of its own, so that a run under emulation can leave it out.
-#[test]
-#[ignore = "needs the vector files"]
-fn slh_dsa_b_passes_its_vectors_on_the_portable_back_end() {
-    run(backends().last().unwrap());
-}
-
-fn run(backend: Backend) {
+fn slh_dsa_b_passes_its_key_vectors() {
     let file = load("slh-dsa-b.json");
-    cases(&file, "keygen").iter().for_each(|case| keygen(backend, case));
-    let signed: Vec<_> =
-        cases(&file, "sign").iter().map(|case| (&case["id"], sign(backend, case))).collect();
-    for case in cases(&file, "verify") {
-        let (_, signature) = signed.iter().find(|(id, _)| **id == case["sig_from"]).unwrap();
-        verify(backend, case, &damage(case, signature.clone()));
+    for backend in backends() {
+        for case in cases(&file, "keygen") {
+            let seed = ["sk_seed", "sk_prf", "pk_seed"].map(|field| bytes(&case[field])).concat();
+            let key = hazmat::signing_key_from_seed(backend, set(case), &seed).unwrap();
+            let encoded = hex::encode(key.verifying_key().as_bytes());
+            assert_eq!(case["pk"], encoded, "{} on {backend}", case["id"]);
+        }
     }
 }
 
-fn keygen(backend: Backend, case: &Value) {
-    let seed = ["sk_seed", "sk_prf", "pk_seed"].map(|field| bytes(&case[field])).concat();
-    let key = hazmat::signing_key_from_seed(backend, set(case), &seed).unwrap();
-    assert_eq!(key.verifying_key().as_bytes(), bytes(&case["pk"]), "{} on {backend}", case["id"]);
+#[test]
+#[ignore = "needs the vector files"]
+fn slh_dsa_b_passes_its_signature_vectors() {
+    let file = load("slh-dsa-b.json");
+    for backend in backends() {
+        let signed: Vec<_> =
+            cases(&file, "sign").iter().map(|case| (&case["id"], sign(backend, case))).collect();
+        for case in cases(&file, "verify") {
+            let (_, signature) = signed.iter().find(|(id, _)| **id == case["sig_from"]).unwrap();
+            verify(backend, case, &damage(case, signature.clone()));
+        }
+    }
 }
 
 fn sign(backend: Backend, case: &Value) -> Vec<u8> {

@@ -2,8 +2,19 @@
 
 use std::path::PathBuf;
 
+use ndnseal_pq::Backend;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+
+/// Every back end, or only the one that `$NDNSEAL_TEST_BACKEND` names, which must exist.
+pub(crate) fn backends() -> Vec<Backend> {
+    let mut backends: Vec<_> = ndnseal_pq::hazmat::backends().collect();
+    if let Ok(name) = std::env::var("NDNSEAL_TEST_BACKEND") {
+        backends.retain(|backend| backend.to_string() == name);
+        assert!(!backends.is_empty(), "this CPU has no back end named {name}");
+    }
+    backends
+}
 
 /// A file from `$NDNSEAL_VECTORS`, or else from `../shared/vectors` beside the workspace.
 pub(crate) fn load(name: &str) -> Value {
