@@ -135,6 +135,12 @@ impl Node {
         self.ask(Command::Status).await
     }
 
+    /// Waits until the forwarder ends without being told to, which a daemon must not outlive.
+    pub async fn stopped(&self) -> Error {
+        self.commands.closed().await;
+        Error::Stopped
+    }
+
     /// Stops the forwarder, and waits until its faces are closed.
     pub async fn shutdown(mut self) {
         self.task.abort();
