@@ -31,6 +31,10 @@ impl Output {
         self.json
     }
 
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.quiet
+    }
+
     pub(crate) fn give_stdout_to_content(&mut self) {
         self.stdout_taken = true;
     }

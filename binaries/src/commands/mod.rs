@@ -1,6 +1,7 @@
 //! One module for each command: its arguments, and what it does with them.
 
 mod demo;
+mod forward;
 mod get;
 mod inspect;
 mod key;
@@ -9,6 +10,7 @@ mod manual;
 mod put;
 mod sign;
 mod sources;
+mod status;
 mod verify;
 
 use crate::failure::Result;
@@ -34,6 +36,10 @@ pub(crate) enum Command {
     Get(get::Args),
     /// List a published directory
     Ls(ls::Args),
+    /// Run a forwarder, with a cache that can verify what it stores
+    Forward(forward::Args),
+    /// Show a running forwarder's faces, routes and counters
+    Status(status::Args),
     /// Show a seal, certificate, key or packet
     Inspect(inspect::Args),
     /// Print a shell's completion script
@@ -53,6 +59,8 @@ impl Command {
             Self::Put(args) => put::run(args, output),
             Self::Get(args) => get::run(args, output),
             Self::Ls(args) => ls::run(args, output),
+            Self::Forward(args) => forward::run(args, output),
+            Self::Status(args) => status::run(args, output),
             Self::Inspect(args) => inspect::run(args, output),
             Self::Completions(args) => manual::completions(args),
             Self::Man(args) => manual::man(args, output),

@@ -1,0 +1,166 @@
+use std::path::PathBuf;
+
+use ndnseal_net::{FaceUri, Node, NodeConfig, Strategy};
+use ndnseal_packet::Name;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::json;
+use tracing_subscriber::filter::LevelFilter;
+
+use crate::failure::Failure;
+use crate::output::Output;
+use crate::runtime::{self, Stop};
+use crate::{keys, values};
+
+/// Descriptors beyond the faces': listeners, the runtime's own, and name look-ups.
+const OTHER_DESCRIPTORS: u64 = 64;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Accept faces here: unix:///path, tcp://host:port or udp://host:port; repeatable
+    #[arg(long, required = true, value_name = "URI")]
+    listen: Vec<FaceUri>,
+    /// Send Interests under PREFIX to the forwarder at URI, lowest cost first; repeatable
+    #[arg(long, value_name = "PREFIX=URI[,cost=N]", value_parser = route)]
+    route: Vec<Route>,
+    /// best-route or multicast, for names under PREFIX; repeatable [default: best-route]
+    #[arg(long, value_name = "[PREFIX=]STRATEGY", value_parser = strategy)]
+    strategy: Vec<(Name, Strategy)>,
+    /// Verify segments under this certificate's identity before caching or passing them; repeatable
+    #[arg(long, value_name = "STEM.cert")]
+    trust: Vec<PathBuf>,
+    /// Memory for cached Data; 0 for none [default: 64MiB]
+    #[arg(long, value_name = "BYTES", value_parser = values::memory_size, help_heading = "Limits")]
+    cache_size: Option<usize>,
+    /// Memory for pending Interests [default: 32MiB]
+    #[arg(long, value_name = "BYTES", value_parser = table_size, help_heading = "Limits")]
+    pit_size: Option<usize>,
+    /// Memory for all send queues together [default: 64MiB]
+    #[arg(long, value_name = "BYTES", value_parser = table_size, help_heading = "Limits")]
+    queue_size: Option<usize>,
+    /// Connections and UDP peers at once [default: 4096]
+    #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Limits")]
+    max_faces: Option<u32>,
+    /// The largest UDP payload to send, from 256 to 8800 [default: 1420]
+    #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u16).range(256..=8800), help_heading = "Limits")]
+    mtu: Option<u16>,
+    /// What to log on stderr: off, error, warn, info, debug or trace [default: info; warn with --quiet]
+    #[arg(long, value_name = "LEVEL", help_heading = "Output")]
+    log_level: Option<LevelFilter>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Route {
+    prefix: Name,
+    uri: FaceUri,
+    cost: u64,
+}
+
+pub(crate) fn run(args: Args, output: &Output) -> Result<(), Failure> {
+    let mut config = NodeConfig::default();
+    config.forwarder.trust = keys::trust(&args.trust)?;
+    config.forwarder.cache_size = args.cache_size.unwrap_or(config.forwarder.cache_size);
+    config.forwarder.pit_size = args.pit_size.unwrap_or(config.forwarder.pit_size);
+    config.queue_size = args.queue_size.unwrap_or(config.queue_size);
+    config.max_faces = args.max_faces.map_or(config.max_faces, |faces| faces as usize);
+    config.mtu = args.mtu.map_or(config.mtu, usize::from);
+
+    let usual = if output.is_quiet() { LevelFilter::WARN } else { LevelFilter::INFO };
+    tracing_subscriber::fmt()
+        .with_max_level(args.log_level.unwrap_or(usual))
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        // Or a closed stderr would end the forwarder.
+        .log_internal_errors(false)
+        .init();
+    allow_descriptors(config.max_faces as u64 + OTHER_DESCRIPTORS);
+
+    runtime::block_on(async {
+        let mut stop = Stop::catch()?;
+        let node = Node::spawn(config);
+        let outcome = tokio::select! {
+            outcome = serve(&node, &args, output) => outcome,
+            () = stop.requested() => Ok(()),
+        };
+        node.shutdown().await;
+        outcome
+    })
+}
+
+async fn serve(node: &Node, args: &Args, output: &Output) -> Result<(), Failure> {
+    for (prefix, strategy) in &args.strategy {
+        node.set_strategy(prefix, *strategy).await?;
+    }
+    let mut uris = Vec::new();
+    for uri in &args.listen {
+        uris.push(node.listen(uri).await?.to_string());
+    }
+    for Route { prefix, uri, cost } in &args.route {
+        node.add_route(prefix, uri, *cost).await?;
+    }
+    output
+        .result(&json!({"ready": true, "uris": uris}), format_args!("ready {}", uris.join(" ")))?;
+    Err(node.stopped().await.into())
+}
+
+/// Raises the soft limit, usually 1,024, as far as the hard one allows. Short of that, the
+/// forwarder turns clients away and says why.
+fn allow_descriptors(wanted: u64) {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    if current.is_some_and(|current| current < wanted) {
+        let current = Some(wanted.min(maximum.unwrap_or(wanted)));
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+    }
+}
+
+/// A prefix may hold `=` itself, as in `/a/v=1`, so the one that counts is the last before `://`.
+fn route(text: &str) -> Result<Route, String> {
+    let form = "write PREFIX=URI, such as /example=tcp://host:6363 or /=udp://host,cost=10";
+    let split =
+        text.rfind("://").and_then(|scheme_end| text[..scheme_end].rfind('=')).ok_or(form)?;
+    let (uri, cost) = text[split + 1..].rsplit_once(",cost=").unwrap_or((&text[split + 1..], "0"));
+    Ok(Route {
+        prefix: prefix(&text[..split])?,
+        uri: uri.parse::<FaceUri>().map_err(|error| error.to_string())?,
+        cost: cost.parse().map_err(|_| "the cost must be a whole number from 0")?,
+    })
+}
+
+fn strategy(text: &str) -> Result<(Name, Strategy), String> {
+    let (name, strategy) = text.rsplit_once('=').unwrap_or(("/", text));
+    Ok((prefix(name)?, strategy.parse::<Strategy>().map_err(|error| error.to_string())?))
+}
+
+fn prefix(text: &str) -> Result<Name, String> {
+    if text.is_empty() {
+        return Err("the prefix is missing; write / for every name".into());
+    }
+    text.parse::<Name>().map_err(|error| error.to_string())
+}
+
+/// A table smaller than this could not take even a few full packets, and nothing would pass.
+fn table_size(text: &str) -> Result<usize, String> {
+    let size = values::memory_size(text)?;
+    if size >= 64 << 10 { Ok(size) } else { Err("it must be at least 64KiB".into()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_route_may_have_equals_signs_on_both_sides() {
+        let (prefix, uri) = ("/a/v=1".parse().unwrap(), "unix:///x=y".parse().unwrap());
+        assert_eq!(route("/a/v=1=unix:///x=y,cost=7"), Ok(Route { prefix, uri, cost: 7 }));
+        assert_eq!(route("/=udp://host").map(|route| route.cost), Ok(0));
+        for text in ["tcp://host", "=tcp://host", "/a=host", "/a=tcp://h,cost=-1", "/a=tcp://h,7"] {
+            assert!(route(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_strategy_without_a_prefix_is_for_every_name() {
+        assert_eq!(strategy("Multicast"), Ok((Name::root(), Strategy::Multicast)));
+        assert_eq!(strategy("/v=1=best-route"), Ok(("/v=1".parse().unwrap(), Strategy::BestRoute)));
+        assert!(strategy("/a=random").is_err());
+    }
+}
