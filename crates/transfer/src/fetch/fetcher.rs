@@ -67,6 +67,15 @@ struct Request {
     retry: Option<Box<Lookup>>,
 }
 
+impl Request {
+    /// Has the next Interest to `source` go past its caches, unless the last one did.
+    fn suspect(&mut self, source: usize) {
+        if self.retry.is_none() && !self.poisoned.contains(&source) {
+            self.poisoned.push(source);
+        }
+    }
+}
+
 impl Fetcher {
     /// A fetcher of the segments of `manifest` from `sources` sources. `seed` should be random.
     pub fn new(
@@ -300,8 +309,8 @@ impl Fetcher {
         self.stats.retransmissions += u64::from(request.asked_before);
         request.flight =
             Some((source, self.sources[source].send(now, index, !request.asked_before)));
-        (request.nonce, request.asked_before, request.last_source) =
-            (self.rng.u32(..), true, source);
+        request.asked_before = true;
+        (request.nonce, request.last_source) = (self.rng.u32(..), source);
         // Direct and retry requests alternate, since there may be no producer behind the cache.
         let poisoned = request.poisoned.iter().position(|&poisoned| poisoned == source);
         request.retry = poisoned.map(|position| {
@@ -380,9 +389,7 @@ impl Fetcher {
             return Ok(());
         };
         request.forgeries += 1;
-        if request.retry.is_none() {
-            request.poisoned.push(source);
-        }
+        request.suspect(source);
         let forgeries = request.forgeries;
         if forgeries >= MAX_FORGED_COPIES * self.sources.len() as u32 {
             return Err(Error::NoGenuineCopy(self.name_of(index), forgeries));
@@ -406,6 +413,12 @@ impl Fetcher {
             current.and_then(|request| request.flight).filter(|(asked, _)| *asked == source)
         {
             self.sources[source].refuse(now, ticket, reason != NackReason::NO_ROUTE);
+            // A verifying forwarder says "no route" when all that it can get is a forgery.
+            if let Some(request) =
+                self.requests.get_mut(&index).filter(|_| reason == NackReason::NO_ROUTE)
+            {
+                request.suspect(source);
+            }
             self.requeue(index);
         }
     }
