@@ -31,13 +31,17 @@ impl SignatureInfo {
     }
 
     pub(crate) fn decode(value: &Bytes) -> Result<Self, DecodeError> {
-        let [signature_type, locator, validity, nonce, time] = Reader::new(value).fields([
-            types::SIGNATURE_TYPE,
-            types::KEY_LOCATOR,
-            types::VALIDITY_PERIOD,
-            types::SIGNATURE_NONCE,
-            types::SIGNATURE_TIME,
-        ])?;
+        // ndnd's certificates have a SignatureTime, and put it before the ValidityPeriod.
+        let [signature_type, locator, nonce, time, validity, late_nonce, late_time] =
+            Reader::new(value).fields([
+                types::SIGNATURE_TYPE,
+                types::KEY_LOCATOR,
+                types::SIGNATURE_NONCE,
+                types::SIGNATURE_TIME,
+                types::VALIDITY_PERIOD,
+                types::SIGNATURE_NONCE,
+                types::SIGNATURE_TIME,
+            ])?;
         let [name, _digest] = Reader::new(locator.optional().unwrap_or_default())
             .fields([types::NAME, types::KEY_DIGEST])?;
         let validity = validity.if_present(|period| {
@@ -52,8 +56,10 @@ impl SignatureInfo {
                 .map(|name| Name::from_value(value.slice_ref(name)))
                 .transpose()?,
             validity,
-            nonce: nonce.optional().map(|nonce| value.slice_ref(nonce)),
-            time: time.if_present(tlv::Field::integer)?,
+            nonce: nonce.optional().or(late_nonce.optional()).map(|nonce| value.slice_ref(nonce)),
+            time: time
+                .if_present(tlv::Field::integer)?
+                .or(late_time.if_present(tlv::Field::integer)?),
         })
     }
 
@@ -79,5 +85,20 @@ impl SignatureInfo {
             tlv::put_integer(&mut out, types::SIGNATURE_TIME, time);
         }
         out
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signature_time_may_stand_on_either_side_of_the_validity_period() {
+        let mut info = SignatureInfo::new(5, None);
+        (info.validity, info.time) = (Some([*b"20260101T000000"; 2]), Some(7));
+        let mut value = info.value();
+        assert_eq!(SignatureInfo::decode(&value.clone().into()), Ok(info.clone()));
+        value[3..].rotate_right(3);
+        assert_eq!(SignatureInfo::decode(&value.into()), Ok(info));
     }
 }
