@@ -1,0 +1,271 @@
+//! Against real NFD, ndn-tools and ndnd, found on PATH. Linux only.
+//!
+//!     cargo test -p ndnseal --test interop -- --ignored
+//!
+//! Both forwarders listen on every address, so each test runs in a network namespace of its own,
+//! which has only a loopback interface. That takes `unshare`, `nsenter` and `ip`.
+
+mod lab;
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use lab::{Lab, NAME, Process, eventually};
+
+const NFD_CONF: &str = "
+log {
+  default_level WARN
+}
+face_system {
+  unix {
+    path SOCKET
+  }
+  tcp {
+    port 6363
+    enable_v6 no
+  }
+  udp {
+    port 6363
+    enable_v6 no
+    mcast no
+  }
+}
+authorizations {
+  authorize {
+    certfile any
+    privileges {
+      faces
+      fib
+      strategy-choice
+    }
+  }
+}
+rib {
+  localhost_security {
+    trust-anchor {
+      type any
+    }
+  }
+}
+";
+
+const NDND_CONF: &str = "
+core: {log_level: ERROR}
+faces:
+  udp: {enabled_unicast: true, enabled_multicast: false, port_unicast: 6363}
+  tcp: {enabled: true, port_unicast: 6363}
+  unix: {enabled: true, socket_path: SOCKET}
+  websocket: {enabled: false}
+  http3: {enabled: false}
+";
+
+/// Not a whole number of segments, ours or theirs.
+const FILE_LEN: usize = (8 << 20) + 1234;
+
+#[derive(Clone, Copy, Debug)]
+enum Peer {
+    Nfd,
+    Ndnd,
+}
+
+impl Peer {
+    /// Starts the forwarder at `@local` and on port 6363.
+    fn start(self, lab: &Lab) -> Process {
+        let (conf, start, probe) = match self {
+            Self::Nfd => (NFD_CONF, "nfd --config peer.conf", "nfdc route list"),
+            Self::Ndnd => (NDND_CONF, "ndnd fw run peer.conf", "ndnd fw route-list"),
+        };
+        let conf = conf.replace("SOCKET", lab.path("local").to_str().unwrap());
+        fs::write(lab.path("peer.conf"), conf).unwrap();
+        // NFD aborts if nfdc has the key database locked when it starts.
+        let memory = [("NDN_CLIENT_PIB", "pib-memory:"), ("NDN_CLIENT_TPM", "tpm-memory:")];
+        let mut process = lab.spawn(lab.command(start).envs(memory));
+        eventually("the peer answers", || {
+            assert_eq!(process.0.try_wait().unwrap(), None, "`{start}` has ended");
+            lab.command(probe).output().unwrap().status.success().then_some(())
+        });
+        process
+    }
+
+    fn add_route(self, lab: &Lab, uri: &str) {
+        match self {
+            Self::Nfd => {
+                lab.run(&format!("nfdc face create {uri}"));
+                lab.run(&format!("nfdc route add /lab {uri}"))
+            }
+            Self::Ndnd => lab.run(&format!("ndnd fw route-add prefix=/lab face={uri}")),
+        };
+    }
+}
+
+/// A lab inside a new network namespace, and the process that keeps the namespace alive.
+fn isolated() -> (Lab, Process) {
+    let mut lab = Lab::new();
+    let mut unshare = lab.command("unshare --map-root-user --net sh -c");
+    let mut holder = lab
+        .spawn(unshare.arg("ip link set lo up && echo && exec sleep 900").stdout(Stdio::piped()));
+    let is_up = BufReader::new(holder.0.stdout.as_mut().unwrap()).lines().next().is_some();
+    assert!(is_up, "no network namespace could be made");
+    let enter = format!("nsenter --target {} --user --net --preserve-credentials", holder.0.id());
+    lab.wrapper = enter.split(' ').map(Into::into).collect();
+    (lab, holder)
+}
+
+fn stock_consumers_fetch(lab: &Lab, name: &str, content: &[u8]) {
+    // After a needless retransmission, ndnget may write the whole file and then never exit.
+    for consumer in ["ndnget --quiet --min-rto 3000", "ndnd cat"] {
+        assert!(lab.run(&format!("{consumer} {name}")) == content, "{consumer} {name}");
+    }
+}
+
+#[test]
+#[ignore = "needs NFD, ndn-tools and ndnd"]
+fn our_publication_crosses_each_peer_to_our_consumer_and_to_stock_ones() {
+    for peer in [Peer::Nfd, Peer::Ndnd] {
+        let (lab, _namespace) = isolated();
+        let content = lab.publish(FILE_LEN);
+        let _peer = peer.start(&lab);
+        let _producer = lab.serve("ndnseal put file");
+        lab.fetch("@local");
+        stock_consumers_fetch(&lab, NAME, &content);
+        lab.fetch("tcp://127.0.0.1");
+        lab.fetch("udp://127.0.0.1");
+    }
+}
+
+#[test]
+#[ignore = "needs NFD and ndnd"]
+fn our_producer_registers_again_when_a_peer_restarts() {
+    for peer in [Peer::Nfd, Peer::Ndnd] {
+        let (lab, _namespace) = isolated();
+        lab.publish(100_000);
+        let first = peer.start(&lab);
+        let _producer = lab.serve("ndnseal put file");
+        drop(first);
+        let _second = peer.start(&lab);
+        lab.fetch("@local");
+    }
+}
+
+#[test]
+#[ignore = "needs ndn-tools and ndnd"]
+fn stock_producers_and_consumers_meet_through_our_forwarder() {
+    for producer in ["ndnserve --quiet", "ndnd put"] {
+        let (lab, _namespace) = isolated();
+        let content = lab.publish(FILE_LEN);
+        let _forwarder = lab.serve("ndnseal forward --listen @local");
+        let mut command = lab.command(&format!("{producer} /stock/file"));
+        let _producer = lab.spawn(command.stdin(File::open(lab.path("file")).unwrap()));
+        eventually("the prefix is registered", || lab.status("@local")["routes"].get(0).map(drop));
+        stock_consumers_fetch(&lab, "/stock/file", &content);
+    }
+}
+
+#[test]
+#[ignore = "needs NFD and ndnd"]
+fn our_forwarder_fetches_from_each_peer_over_tcp_and_udp() {
+    for peer in [Peer::Nfd, Peer::Ndnd] {
+        let (lab, _namespace) = isolated();
+        lab.publish(FILE_LEN);
+        let _peer = peer.start(&lab);
+        let _producer = lab.serve("ndnseal put file");
+        for scheme in ["tcp", "udp"] {
+            let route = format!("--route /lab={scheme}://127.0.0.1");
+            let _ours =
+                lab.serve(&format!("ndnseal forward --listen @ours --trust lab.cert {route}"));
+            lab.fetch("@ours");
+            assert_eq!(lab.status("@ours")["counters"]["malformed"], 0, "{peer:?} {scheme}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs NFD, ndn-tools and ndnd"]
+fn each_peer_fetches_from_our_forwarder_over_tcp_and_udp_and_lives_with_its_nacks() {
+    for (peer, scheme) in
+        [Peer::Nfd, Peer::Ndnd].into_iter().flat_map(|peer| [(peer, "tcp4"), (peer, "udp4")])
+    {
+        let (lab, _namespace) = isolated();
+        lab.publish(FILE_LEN);
+        let uri = format!("{scheme}://127.0.0.1:6364");
+        let _ours = lab.serve(&format!("ndnseal forward --listen @ours --listen {uri}"));
+        let _producer = lab.serve("ndnseal put file --connect @ours");
+        let _peer = peer.start(&lab);
+        peer.add_route(&lab, &uri);
+        lab.fetch("@local");
+
+        let no_route = || lab.status("@ours")["counters"]["no_route"].as_u64().unwrap();
+        let before = no_route();
+        assert!(
+            !lab.command("ndnpeek --timeout 500 /lab/absent").output().unwrap().status.success()
+        );
+        assert_eq!(no_route() - before, 1, "{peer:?} {scheme}: the Nack must not come back");
+        lab.run(&format!("ndnpeek --prefix --fresh {NAME}/32=metadata"));
+    }
+}
+
+/// Makes the key `ours.key` of `/lab/ours`, and `request`: its certificate as bare base64, which is
+/// the only form that ndnsec reads.
+fn request(lab: &Lab, algorithm: &str) {
+    lab.run(&format!("ndnseal key new /lab/ours --alg {algorithm} --out ours"));
+    let strip = lab.run("sed -e 1,/BEGIN/d -e /END/,$d ours.cert");
+    fs::write(lab.path("request"), strip).unwrap();
+}
+
+/// Has `issue` certify our key, then signs with that certificate and verifies up to `anchor`.
+fn follow_chain(lab: &Lab, anchor: &[u8], issue: &mut Command) {
+    fs::write(lab.path("anchor.cert"), anchor).unwrap();
+    fs::write(lab.path("ours.cert"), lab.run_command(issue)).unwrap();
+    fs::write(lab.path("file"), "content").unwrap();
+    // ndnsec's certificates start to be valid a second after they are made.
+    eventually("the certificate is valid", || {
+        let sign = lab.command("ndnseal sign file --name /lab/ours/file --key ours.key").output();
+        sign.unwrap().status.success().then_some(())
+    });
+    lab.run("ndnseal verify file --trust anchor.cert");
+}
+
+#[test]
+#[ignore = "needs ndnsec"]
+fn ndnsec_certifies_our_key_and_we_follow_the_chain() {
+    for algorithm in ["ecdsa-p256", "ed25519"] {
+        let (lab, _namespace) = isolated();
+        request(&lab, algorithm);
+        lab.run("ndnsec key-gen /lab");
+        let anchor = lab.run("ndnsec cert-dump --identity /lab");
+        follow_chain(&lab, &anchor, &mut lab.command("ndnsec cert-gen --sign-id /lab request"));
+    }
+}
+
+#[test]
+#[ignore = "needs ndnd"]
+fn ndnd_certifies_our_key_and_we_follow_the_chain() {
+    for (theirs, ours) in
+        [("ed25519", "ed25519"), ("ecc secp256r1", "ecdsa-p256"), ("ed25519", "ml-dsa-b-44")]
+    {
+        let (lab, _namespace) = isolated();
+        request(&lab, ours);
+        fs::write(lab.path("ndnd.key"), lab.run(&format!("ndnd sec keygen /lab {theirs}")))
+            .unwrap();
+        let sign = |subject| {
+            let mut command = lab.command("ndnd sec sign-cert ndnd.key");
+            command.stdin(File::open(lab.path(subject)).unwrap());
+            command
+        };
+        follow_chain(&lab, &lab.run_command(&mut sign("ndnd.key")), &mut sign("ours.cert"));
+    }
+}
+
+#[test]
+#[ignore = "needs ndnsec"]
+fn we_certify_a_key_of_ndnsec_and_it_installs_the_certificate() {
+    let (lab, _namespace) = isolated();
+    lab.run("ndnseal key new /lab --alg ecdsa-p256 --out lab");
+    fs::write(lab.path("request"), lab.run("ndnsec key-gen /lab/theirs")).unwrap();
+    lab.run("ndnseal cert issue request --issuer lab.key --out issued.cert");
+    let issued = lab.run("sed -e 1,/BEGIN/d -e /END/,$d issued.cert");
+    fs::write(lab.path("issued"), &issued).unwrap();
+    lab.run("ndnsec cert-install issued");
+    assert_eq!(lab.run("ndnsec cert-dump --identity /lab/theirs"), issued);
+}
