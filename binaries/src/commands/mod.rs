@@ -1,5 +1,6 @@
 //! One module for each command: its arguments, and what it does with them.
 
+mod bench;
 mod demo;
 mod forward;
 mod get;
@@ -42,6 +43,8 @@ pub(crate) enum Command {
     Status(status::Args),
     /// Show a seal, certificate, key or packet
     Inspect(inspect::Args),
+    /// Time the three schemes through an in-process forwarder, or the signature algorithms
+    Bench(bench::Args),
     /// Print a shell's completion script
     Completions(manual::CompletionsArgs),
     /// Write the man pages
@@ -62,6 +65,7 @@ impl Command {
             Self::Forward(args) => forward::run(args, output),
             Self::Status(args) => status::run(args, output),
             Self::Inspect(args) => inspect::run(args, output),
+            Self::Bench(args) => bench::run(args, output),
             Self::Completions(args) => manual::completions(args),
             Self::Man(args) => manual::man(args, output),
         }

@@ -1,0 +1,177 @@
+//! `ndnseal bench`: the three schemes, side by side.
+
+use std::time::Duration;
+
+use ndnseal_security::{Algorithm, Fault, Scheme, SignOptions};
+use ndnseal_transfer::FetchStats;
+use serde_json::{Value, json};
+
+use super::workload::{Packets, Workload, sample};
+use super::{machine, on_threads, table, time, timing};
+use crate::commands::sign::ProofArg;
+use crate::failure::{Failure, Result};
+use crate::output::{self, Output};
+use crate::{runtime, values};
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub(super) struct Args {
+    /// Bytes of content, at most 256MiB
+    #[arg(long, default_value = "4MiB", value_parser = super::size)]
+    size: usize,
+    /// Bytes of content in a segment
+    #[arg(long, value_name = "SIZE", default_value = "4KiB", value_parser = values::memory_size)]
+    segment_size: usize,
+    /// The share of the segments to fetch, in random order: 0.1 or 10%
+    #[arg(long, default_value = "0.1", value_parser = fraction)]
+    fraction: f64,
+    /// The schemes to compare; repeatable
+    #[arg(long, value_delimiter = ',', default_value = "per-segment,sha256-merkle,blake3-merkle")]
+    scheme: Vec<Scheme>,
+    /// The algorithms to sign with; repeatable
+    #[arg(long, visible_alias = "algorithm", value_delimiter = ',', default_value = "ed25519,ml-dsa-b-44", value_parser = super::signing_algorithm)]
+    alg: Vec<Algorithm>,
+    /// How far proofs reach
+    #[arg(long, ignore_case = true, default_value = "cap")]
+    proof: ProofArg,
+    /// How long to go on repeating the measurements
+    #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = values::duration)]
+    time: Duration,
+}
+
+/// One scheme under one algorithm, measured.
+struct Row {
+    scheme: Scheme,
+    algorithm: Algorithm,
+    /// Produce, consume and end to end.
+    times: [Duration; 3],
+    network: FetchStats,
+}
+
+pub(super) fn run(args: Args, output: &Output) -> Result {
+    let workloads = prepare(&args, output)?;
+    let rows = on_threads(1, || measure(&workloads, args.time))?;
+    let (segments, wanted) =
+        (workloads[0].manifest().segmentation().segments(), workloads[0].wanted().len());
+
+    let (machine, heading) = machine(1);
+    let report = json!({
+        "size": args.size,
+        "segment_size": args.segment_size,
+        "segments": segments,
+        "segments_fetched": wanted,
+        "proof": format!("{:?}", args.proof).to_lowercase(),
+        "results": rows.iter().map(Row::json).collect::<Value>(),
+    });
+    let header = ["algorithm", "scheme", "produce", "", "consume", "", "end to end", "", "wire"];
+    let cells: Vec<_> = rows.iter().map(|row| row.cells(&rows)).collect();
+    output.result(
+        &output::joined(machine, &report),
+        format_args!(
+            "{heading}\n{} in {} of {}, of which {wanted} fetched in random order\n\n{}\n\n{LEGEND}",
+            output::size(args.size as u64),
+            output::count(segments, "segment"),
+            output::size(args.segment_size as u64),
+            table(header, 2, &cells),
+        ),
+    )
+}
+
+const LEGEND: &str = "\
+produce     hash, sign and encode every segment
+consume     verify the manifest, then decode and verify the fetched segments
+end to end  fetch and verify them through an in-process forwarder with a cold cache
+wire        the Interests and Data of that fetch
+Each time is the least of many; × is the speed-up over per-segment with the same algorithm.";
+
+/// Leaves out, with a warning, what cannot be signed as asked, unless that is everything.
+fn prepare(args: &Args, output: &Output) -> Result<Vec<Workload>> {
+    let (content, mut workloads, mut refusals) = (sample(args.size), Vec::new(), Vec::new());
+    for &algorithm in &args.alg {
+        for &scheme in &args.scheme {
+            let mut options = SignOptions::default();
+            (options.scheme, options.proof) = (scheme, args.proof.into());
+            options.segment_size = Some(args.segment_size);
+            match Workload::new(content.clone(), algorithm, options, args.fraction) {
+                Ok(workload) => workloads.push(workload),
+                Err(error) if error.fault() == Fault::Usage => {
+                    refusals.push(format!("cannot measure {scheme} with {algorithm}: {error}"));
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+    if workloads.is_empty() {
+        return Err(Failure::usage(&refusals[0]));
+    }
+    refusals.iter().for_each(|refusal| output.warn(refusal));
+    Ok(workloads)
+}
+
+fn measure(workloads: &[Workload], budget: Duration) -> Result<Vec<Row>> {
+    let (mut packets, mut network) =
+        (Packets::default(), vec![Default::default(); workloads.len()]);
+    let times = timing::fastest_in_turns(3 * workloads.len(), budget, |job| {
+        let (workload, network) = (&workloads[job / 3], &mut network[job / 3]);
+        match job % 3 {
+            0 => Ok(workload.produce(&mut packets)?),
+            1 => Ok(workload.consume()?),
+            _ => runtime::block_on(async {
+                let time;
+                (time, *network) = workload.end_to_end().await?;
+                Ok(time)
+            }),
+        }
+    })?;
+    let row = |((workload, &times), network): ((&Workload, _), _)| {
+        let manifest = workload.manifest();
+        let (scheme, algorithm) = (manifest.segmentation().scheme(), manifest.algorithm());
+        Row { scheme, algorithm, times, network }
+    };
+    Ok(workloads.iter().zip(times.as_chunks().0).zip(network).map(row).collect())
+}
+
+impl Row {
+    fn json(&self) -> Value {
+        let [produce, consume, end_to_end] = self.times.map(|time| time.as_secs_f64());
+        json!({
+            "scheme": self.scheme.to_string(),
+            "algorithm": self.algorithm.to_string(),
+            "produce_seconds": produce,
+            "consume_seconds": consume,
+            "end_to_end_seconds": end_to_end,
+            "bytes_sent": self.network.bytes_sent,
+            "bytes_received": self.network.bytes_received,
+        })
+    }
+
+    fn cells(&self, all: &[Self]) -> [String; 9] {
+        let baseline = all
+            .iter()
+            .find(|row| (row.scheme, row.algorithm) == (Scheme::PerSegment, self.algorithm))
+            .filter(|_| self.scheme != Scheme::PerSegment);
+        let gain = |i: usize| {
+            let gain = |baseline: &Self| baseline.times[i].div_duration_f64(self.times[i]);
+            baseline.map_or(String::new(), |baseline| format!("{:.1}×", gain(baseline)))
+        };
+        [
+            self.algorithm.to_string(),
+            self.scheme.to_string(),
+            time(self.times[0]),
+            gain(0),
+            time(self.times[1]),
+            gain(1),
+            time(self.times[2]),
+            gain(2),
+            output::size(self.network.bytes_sent + self.network.bytes_received).to_string(),
+        ]
+    }
+}
+
+fn fraction(text: &str) -> std::result::Result<f64, String> {
+    let (number, whole) = text.trim().strip_suffix('%').map_or((text, 1.0), |rest| (rest, 100.0));
+    let fraction = number.trim().parse().ok().map(|number: f64| number / whole);
+    fraction
+        .filter(|&fraction| 0.0 < fraction && fraction <= 1.0)
+        .ok_or_else(|| "write a share above 0 and at most 1, such as 0.1 or 10%".into())
+}
