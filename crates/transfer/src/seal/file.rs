@@ -8,8 +8,8 @@ use bytes::Bytes;
 use ndnseal_security::{Certificate, Hash, MAX_CHAIN_LEN, MAX_PIECED_LEN, Manifest, Scheme, Tree};
 
 use super::{
-    DAMAGED, FILE_MAGIC, PREAMBLE_LEN, SignatureTable, TRUNCATED, bad, decode_packets,
-    encode_packets, preamble,
+    DAMAGED, FILE_MAGIC, PREAMBLE_LEN, SignatureTable, TRUNCATED, bad, decode_leaves,
+    decode_packets, encode_packets, preamble,
 };
 use crate::error::Context;
 use crate::storage::{Source, len};
@@ -91,8 +91,12 @@ impl FileSeal {
 
         // The manifest is not verified yet, so it sizes nothing that the file does not really hold.
         reader.check_remaining(segmentation.segments() * HASH_LEN)?;
-        let mut leaves = vec![Hash::default(); segmentation.segments() as usize];
-        reader.fill(leaves.as_flattened_mut())?;
+        let mut leaves = Vec::new();
+        while let missing @ 1.. = segmentation.segments() - leaves.len() as u64 {
+            let bytes = reader.take((missing * HASH_LEN).min(64 << 10))?;
+            leaves.extend_from_slice(decode_leaves(&*source, &bytes)?);
+        }
+        leaves.shrink_to_fit();
         let trailer = reader.take(len(&trailer_bytes(&manifest)?) as u64)?.into();
         if segmentation.scheme() == Scheme::PerSegment {
             let end =
@@ -189,13 +193,9 @@ impl Checksummed<'_> {
     fn take(&mut self, count: u64) -> Result<Vec<u8>, Error> {
         self.check_remaining(count)?;
         let mut bytes = vec![0; count as usize];
-        self.fill(&mut bytes).map(|()| bytes)
-    }
-
-    fn fill(&mut self, buffer: &mut [u8]) -> Result<(), Error> {
-        self.source.read_at(self.at, buffer)?;
-        self.checksum.update(buffer);
-        self.at += buffer.len() as u64;
-        Ok(())
+        self.source.read_at(self.at, &mut bytes)?;
+        self.checksum.update(&bytes);
+        self.at += count;
+        Ok(bytes)
     }
 }

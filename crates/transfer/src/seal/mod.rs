@@ -192,6 +192,14 @@ fn bad(source: &dyn Source, problem: &'static str) -> Error {
     Error::BadSeal(source.path().into(), problem)
 }
 
+/// No hash is zero. A hole in a sparse file is, and would fill memory at no cost in disk.
+fn decode_leaves<'a>(source: &dyn Source, bytes: &'a [u8]) -> Result<&'a [Hash], Error> {
+    match bytes.as_chunks() {
+        (leaves, []) if !leaves.contains(&Hash::default()) => Ok(leaves),
+        _ => Err(bad(source, DAMAGED)),
+    }
+}
+
 /// A manifest, followed by its chain.
 fn encode_packets(manifest: &Manifest, chain: &[Certificate]) -> Vec<u8> {
     let packets = [manifest.packet()].into_iter().chain(chain.iter().map(Certificate::packet));
@@ -218,4 +226,41 @@ fn decode_packets(
     let chain =
         chain.iter().map(Certificate::from_packet).collect::<Result<_, _>>().map_err(explain)?;
     Ok((Manifest::from_packet(manifest).map_err(explain)?, chain))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::time::Duration;
+
+    use ndnseal_security::{Algorithm, Plan, PrivateKey, Proof, SignOptions, Signer, Tree};
+
+    use super::*;
+
+    /// Opens `start` followed by a hole, which makes a file of 200 GiB that takes no space.
+    fn open_sparse(start: &[u8]) -> Result<Seal, Error> {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(start).unwrap();
+        file.as_file().set_len(200 << 30).unwrap();
+        Seal::open(file.path())
+    }
+
+    #[test]
+    fn a_sparse_seal_that_claims_a_huge_tree_is_refused_without_allocating_it() {
+        let (prefix, now) = ("/a".parse().unwrap(), crate::now());
+        let key = PrivateKey::from_seed(Algorithm::Ed25519, &[1; 32]).unwrap();
+        let signer = Signer::self_signed(key, &prefix, now, Duration::from_secs(60)).unwrap();
+        let mut options = SignOptions::default();
+        (options.segment_size, options.proof) = (Some(1024), Proof::Full);
+        let name = PublicationName::new(prefix, 1).unwrap();
+        let plan = Plan::new(name, 4 << 40, &signer, &options, now).unwrap();
+        let manifest = plan.sign(&Tree::new(options.scheme.tree_hash(), vec![[1; 32]])).unwrap();
+        let header = encode_packets(&manifest, &[]);
+
+        let file = [preamble(FILE_MAGIC), (header.len() as u32).to_be_bytes().into(), header];
+        let stream = [preamble(STREAM_MAGIC), stream::record_head(u32::MAX, u32::MAX).into()];
+        for start in [file.concat(), stream.concat()] {
+            assert!(matches!(open_sparse(&start), Err(Error::BadSeal(_, DAMAGED))));
+        }
+    }
 }

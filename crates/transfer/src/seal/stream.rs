@@ -9,8 +9,8 @@ use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use ndnseal_security::{Certificate, GrowingTree, Hash, Manifest, PublicationName, TreeHash};
 
 use super::{
-    DAMAGED, PREAMBLE_LEN, STREAM_MAGIC, TRUNCATED, bad, decode_packets, encode_packets, preamble,
-    read_preamble,
+    DAMAGED, PREAMBLE_LEN, STREAM_MAGIC, TRUNCATED, bad, decode_leaves, decode_packets,
+    encode_packets, preamble, read_preamble,
 };
 use crate::Error;
 use crate::error::Context;
@@ -19,6 +19,8 @@ use crate::storage::{FileContent, Source, sync_folder};
 /// The sizes of the packets and of the leaves, and four bytes of the hash of those two.
 const RECORD_HEAD_LEN: u64 = 12;
 const CHECKSUM_LEN: u64 = 32;
+/// Above the leaves of the largest checkpoint, 1 GiB in segments of 256 bytes, with its packets.
+const MAX_RECORD_LEN: u64 = 129 << 20;
 
 /// Shared between the thread that signs and the one that serves.
 pub(crate) struct StreamSeal {
@@ -177,7 +179,9 @@ impl State {
                 + u64::from(packets_len)
                 + u64::from(leaves_len)
                 + CHECKSUM_LEN;
-            if end > total {
+            if end - state.end > MAX_RECORD_LEN {
+                return Err(bad(source, DAMAGED));
+            } else if end > total {
                 break;
             }
             source.read_exactly(state.end..end, &mut record)?;
@@ -190,7 +194,7 @@ impl State {
             if state.latest.is_none() {
                 state.tree = GrowingTree::new(checkpoint.segmentation().scheme().tree_hash());
             }
-            leaves.as_chunks().0.iter().for_each(|&leaf| state.tree.push(leaf));
+            decode_leaves(source, leaves)?.iter().for_each(|&leaf| state.tree.push(leaf));
             if !state.continues_with(&checkpoint) {
                 return Err(bad(source, DAMAGED));
             }
@@ -227,7 +231,7 @@ impl State {
     }
 }
 
-fn record_head(packets_len: u32, leaves_len: u32) -> [u8; RECORD_HEAD_LEN as usize] {
+pub(super) fn record_head(packets_len: u32, leaves_len: u32) -> [u8; RECORD_HEAD_LEN as usize] {
     let mut head = [packets_len.to_be_bytes(), leaves_len.to_be_bytes(), [0; 4]];
     blake3::Hasher::new().update(head[..2].as_flattened()).finalize_xof().fill(&mut head[2]);
     head.as_flattened().try_into().expect("three fields of four bytes")
