@@ -85,8 +85,9 @@ fn parse(text: &str) -> Option<Timestamp> {
     }
     let (date, time) = text.split_once(['T', 't', ' ']).unwrap_or((text, ""));
     let (time, zone) = time.split_at(time.find(['+', '-', 'Z', 'z']).unwrap_or(time.len()));
-    let whole_seconds = time.trim().split('.').next()?.replace(':', "");
-    if whole_seconds.len() % 2 == 1 {
+    let (whole_seconds, fraction) = time.trim().split_once('.').unwrap_or((time.trim(), ""));
+    let whole_seconds = whole_seconds.replace(':', "");
+    if whole_seconds.len() % 2 == 1 || !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
         return None;
     }
     let local = Timestamp::from_compact(
@@ -96,6 +97,9 @@ fn parse(text: &str) -> Option<Timestamp> {
         "" | "Z" | "z" => 0,
         _ => Some(zone.replace(':', "")).filter(|zone| zone.len() == 5)?.parse().ok()?,
     };
+    if east.abs() / 100 > 23 || east.abs() % 100 > 59 {
+        return None;
+    }
     local.0.checked_add_signed(-(east / 100 * 3600 + east % 100 * 60)).map(Timestamp::from_unix)
 }
 
@@ -123,5 +127,12 @@ mod tests {
             assert!(text.parse::<Timestamp>().is_err(), "{text}");
         }
         assert_eq!(&Timestamp::from_unix(u64::MAX).to_compact(), b"99991231T235959");
+    }
+
+    #[test]
+    fn a_zone_that_is_not_understood_is_refused_and_not_taken_for_utc() {
+        for zone in [".25 EST", ".25 PM", "+99:00", "-05:75"] {
+            assert!(format!("2024-02-29T07:00:00{zone}").parse::<Timestamp>().is_err(), "{zone}");
+        }
     }
 }
