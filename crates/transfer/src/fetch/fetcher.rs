@@ -338,6 +338,11 @@ impl Fetcher {
         // A malformed piece goes on to be refused like any other forgery.
         let packet = retry.handle(&data).unwrap_or(Some(data));
         if is_first && packet.is_none() {
+            // The other pieces take a round trip of their own, which must not look like a loss.
+            if let Some((asked, ticket)) = request.flight {
+                self.sources[asked].forget(ticket);
+                request.flight = Some((source, self.sources[source].send(now, index, false)));
+            }
             let rest = retry
                 .interests()
                 .into_iter()

@@ -1,0 +1,118 @@
+//! Live streams.
+
+use std::io::Write;
+use std::process::Stdio;
+
+use super::*;
+
+const PUT: &str =
+    "ndnseal put log --follow --name /lab/log --key lab.key --listen @s --checkpoint-interval 50ms";
+
+impl Lab {
+    fn append(&self, bytes: impl AsRef<[u8]>) {
+        File::options()
+            .append(true)
+            .create(true)
+            .open(self.path("log"))
+            .unwrap()
+            .write_all(bytes.as_ref())
+            .unwrap();
+    }
+
+    fn follower(&self, rest: &str) -> Process {
+        self.spawn(
+            self.command(&format!("ndnseal get /lab/log {FROM} --follow -q {rest}"))
+                .stderr(File::create(self.path("said")).unwrap()),
+        )
+    }
+
+    fn catches_up(&self, output: &str) {
+        eventually("the follower has all of the log", || {
+            fs::read(self.path(output)).ok().filter(|seen| *seen == self.read("log"))
+        });
+    }
+}
+
+#[test]
+fn a_follower_sees_appends_across_a_restart_and_stops_at_the_signed_end() {
+    let lab = Lab::with_key();
+    lab.append("first\n");
+    let put = lab.serve(PUT);
+    let mut follower = lab.follower("-o seen --timeout 100");
+    for more in [b"second\n".to_vec(), noise(4096 - 13), noise(100_000)] {
+        lab.catches_up("seen");
+        lab.append(more);
+    }
+    lab.catches_up("seen");
+    lab.refuses(&PUT.replace("@s", "@t"), 1, "another process");
+    drop(put);
+    lab.append("while the producer was down\n");
+    let _put = lab.serve(&format!("{PUT} --end"));
+    assert_eq!(follower.status(), Some(0));
+    lab.catches_up("seen");
+
+    let log = lab.read("log");
+    assert_eq!(
+        lab.json("ndnseal verify log --trust lab.cert")["root"],
+        blake3::hash(&log).to_string()
+    );
+    for (how, skipped) in [
+        ("--follow", 0),
+        ("--follow --from 0", 6),
+        ("--follow --from 1", 13),
+        ("--follow --from latest", log.len()),
+        ("-o -", 0),
+    ] {
+        assert!(lab.run(&format!("ndnseal get /lab/log {FROM} {how}")) == log[skipped..], "{how}");
+    }
+}
+
+#[test]
+fn a_rewritten_history_stops_a_follower_before_any_of_it_is_written() {
+    // Under the same version with as many checkpoints, with more, and under a new version.
+    for rewrite in ["--version 1", "--version 1 --checkpoint-bytes 4", "--version 2"] {
+        let lab = Lab::with_key();
+        lab.append("true\n");
+        let put = lab.serve(&format!("{PUT} --version 1"));
+        let mut follower = lab.follower("-o seen --timeout 100");
+        lab.catches_up("seen");
+        drop(put);
+        lab.write("log", "fake\nand more\n");
+        lab.refuses(PUT, 3, "does not match its seal");
+        fs::remove_file(lab.path("log.seal")).unwrap();
+        let _put = lab.serve(&format!("{PUT} {rewrite}"));
+        assert_eq!((follower.status(), lab.read("seen")), (Some(3), b"true\n".into()));
+        assert!(String::from_utf8(lab.read("said")).unwrap().contains("history was rewritten"));
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_a_signed_end_and_a_dead_producer_is_not() {
+    for (completes, status) in [(true, 0), (false, 4)] {
+        let lab = Lab::with_key();
+        let mut put = lab.command(&PUT.replace("put log", "put - --spool log"));
+        let mut put =
+            lab.spawn(put.stdin(Stdio::piped()).stdout(File::create(lab.path("ready")).unwrap()));
+        put.0.stdin.as_mut().unwrap().write_all(b"line\n").unwrap();
+        eventually("put is ready", || {
+            (lab.read("ready").starts_with(b"ready") && lab.read("log") == b"line\n").then_some(())
+        });
+        let mut follower = lab.follower("-o seen --timeout 3");
+        lab.catches_up("seen");
+        if completes {
+            drop(put.0.stdin.take())
+        } else {
+            put.signal(Signal::INT)
+        }
+        assert_eq!(follower.status(), Some(status));
+    }
+}
+
+#[test]
+fn a_log_that_is_truncated_stops_its_producer() {
+    let lab = Lab::with_key();
+    lab.append("first\n");
+    let (mut put, _) = lab.serve(PUT);
+    lab.write("log", "");
+    assert_eq!(put.status(), Some(1));
+}
