@@ -66,7 +66,7 @@ enum OrderArg {
 
 pub(crate) fn run(args: Args, output: &mut Output) -> Result {
     let target = args.output.clone().or_else(|| args.follow.then(|| "-".into()));
-    if target.as_deref().is_some_and(|path| path == "-" || path == "/dev/stdout") {
+    if target.as_deref().is_some_and(is_stdout) {
         output.give_stdout_to_content();
     }
     let mut options = DownloadOptions::default();
@@ -187,9 +187,13 @@ fn destination(given: Option<PathBuf>, manifest: &Manifest) -> Result<PathBuf> {
     Ok(folder.join(file))
 }
 
+fn is_stdout(path: &Path) -> bool {
+    matches!(path.to_str(), Some("-" | "/dev/stdout"))
+}
+
 /// Standard output, a device or a FIFO: what is written in order and never renamed.
 fn pipe(path: &Path) -> Result<Option<Box<dyn Write + Send>>> {
-    let file = if path == "-" || path == "/dev/stdout" {
+    let file = if is_stdout(path) {
         // Rust's own handle would search all that passes for line ends.
         io::stdout().as_fd().try_clone_to_owned().map(File::from)
     } else if path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {

@@ -93,7 +93,7 @@ impl Consumer {
     ) -> Result<FetchStats, Error> {
         let mut seen = std::collections::BTreeSet::new();
         segments.retain(|&index| index < manifest.segmentation().segments() && seen.insert(index));
-        let (mut handle, wires) = Handle::new();
+        let (mut handle, wires) = self.handle();
         let mut remaining = segments.len();
         handle.want(segments.into_iter());
         let collect = async move {
@@ -110,6 +110,14 @@ impl Consumer {
 
     pub(crate) fn options(&self) -> &ConsumerOptions {
         &self.options
+    }
+
+    pub(crate) fn handle(&self) -> (Handle, Wires) {
+        let ((command_sender, commands), (batch_sender, batches)) =
+            (unbounded_channel(), unbounded_channel());
+        let handle =
+            Handle { commands: command_sender, batches, released: 0, window: self.options.window };
+        (handle, Wires { commands, batches: batch_sender })
     }
 
     pub(crate) fn seed(&mut self) -> u64 {
@@ -265,6 +273,8 @@ pub(crate) struct Handle {
     commands: UnboundedSender<Command>,
     /// Closed when the fetch has failed.
     pub(crate) batches: UnboundedReceiver<Vec<VerifiedSegment>>,
+    released: usize,
+    window: usize,
 }
 
 /// The driver's end of a [`Handle`].
@@ -280,18 +290,17 @@ enum Command {
 }
 
 impl Handle {
-    pub(crate) fn new() -> (Self, Wires) {
-        let ((command_sender, commands), (batch_sender, batches)) =
-            (unbounded_channel(), unbounded_channel());
-        (Self { commands: command_sender, batches }, Wires { commands, batches: batch_sender })
-    }
-
     pub(crate) fn want(&self, segments: impl Iterator<Item = u64> + Send + 'static) {
         self.send(Command::Want(Box::new(segments)));
     }
 
-    pub(crate) fn release(&self, count: usize) {
-        self.send(Command::Release(count));
+    /// Telling the driver wakes it, so that waits until an eighth of its window is free.
+    pub(crate) fn release(&mut self, count: usize) {
+        self.released += count;
+        if self.released > self.window / 8 {
+            let released = std::mem::take(&mut self.released);
+            self.send(Command::Release(released));
+        }
     }
 
     pub(crate) fn cancel(&self) {

@@ -46,7 +46,7 @@ impl Consumer {
         recipient: Option<&PrivateKey>,
     ) -> Result<Reader, Error> {
         let plaintext = Plaintext::new(manifest, recipient, false)?;
-        let ((handle, wires), manifest) = (Handle::new(), manifest.clone());
+        let ((handle, wires), manifest) = (self.handle(), manifest.clone());
         let driver = Some(tokio::spawn(async move { self.drive(&manifest, wires).await }));
         Ok(Reader {
             handle,

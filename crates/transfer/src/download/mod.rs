@@ -159,7 +159,7 @@ impl Consumer {
         manifest: &VerifiedManifest,
         job: impl FnOnce(&mut Handle) -> Result<Report, Error> + Send + 'static,
     ) -> Result<Report, Error> {
-        let (mut handle, wires) = Handle::new();
+        let (mut handle, wires) = self.handle();
         let job = tokio::task::spawn_blocking(move || job(&mut handle));
         let network = self.drive(manifest, wires).await;
         let report =

@@ -29,6 +29,10 @@ impl Plaintext {
         &self.manifest
     }
 
+    pub(super) fn is_decrypted(&self) -> bool {
+        self.key.is_some()
+    }
+
     pub(crate) fn len(&self) -> u64 {
         self.manifest.segmentation().length()
             - self.tag_len() * self.manifest.segmentation().segments()
@@ -85,6 +89,6 @@ impl Plaintext {
     }
 
     fn tag_len(&self) -> u64 {
-        if self.key.is_some() { ContentKey::TAG_LEN as u64 } else { 0 }
+        if self.is_decrypted() { ContentKey::TAG_LEN as u64 } else { 0 }
     }
 }

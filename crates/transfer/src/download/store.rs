@@ -1,5 +1,6 @@
 //! Writing verified segments at their offsets, from whichever source they come.
 
+use std::io::IoSlice;
 use std::ops::Range;
 
 use ndnseal_packet::Data;
@@ -177,12 +178,19 @@ impl Store {
         for run in
             segments.chunk_by(|a, b| a.index() + 1 == b.index()).flat_map(|run| run.chunks(RUN))
         {
-            self.buffer.clear();
-            run.iter().try_for_each(|segment| self.plaintext.append(segment, &mut self.buffer))?;
-            let first = run[0].index();
-            self.sink.write_at(self.plaintext.bytes_of(first..first).start, &self.buffer)?;
+            let bytes = self.plaintext.bytes_of(run[0].index()..run[0].index() + run.len() as u64);
+            if self.plaintext.is_decrypted() {
+                self.buffer.clear();
+                run.iter()
+                    .try_for_each(|segment| self.plaintext.append(segment, &mut self.buffer))?;
+                self.sink.write_at(bytes.start, &self.buffer)?;
+            } else {
+                let parts: Vec<_> =
+                    run.iter().map(|segment| IoSlice::new(segment.content())).collect();
+                self.sink.write_parts(bytes.start, &parts, &mut self.buffer)?;
+            }
             self.partial.journal.record(run)?;
-            self.progress.advance(self.buffer.len());
+            self.progress.advance(len(&bytes));
         }
         Ok(())
     }

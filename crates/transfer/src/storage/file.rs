@@ -1,12 +1,12 @@
 use std::fs::{self, File, Metadata, OpenOptions, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, IoSlice};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 
-use super::{Sink, Source, overlap};
+use super::{Sink, Source, joined, overlap};
 use crate::Error;
 use crate::error::Context;
 
@@ -100,6 +100,21 @@ impl Sink for FileContent {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Error> {
         let (at, part) = overlap(&self.window, offset, bytes.len());
         self.file.write_all_at(&bytes[part], at).doing("write", &self.path)
+    }
+
+    fn write_parts(
+        &self,
+        offset: u64,
+        parts: &[IoSlice<'_>],
+        scratch: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        let len = parts.iter().map(|part| part.len()).sum();
+        let (at, within) = overlap(&self.window, offset, len);
+        // The plain path deals with the window's edges and short writes, and names any error.
+        if within == (0..len) && rustix::io::pwritev(&self.file, parts, at) == Ok(len) {
+            return Ok(());
+        }
+        self.write_at(offset, joined(parts, scratch))
     }
 
     fn finish(&self) -> Result<(), Error> {

@@ -5,6 +5,7 @@ mod file;
 mod hashing;
 
 use std::ffi::OsString;
+use std::io::IoSlice;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -46,6 +47,16 @@ pub(crate) trait Source: Send + Sync {
 pub(crate) trait Sink: Source {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Error>;
 
+    /// Writes `parts` end to end. `scratch` is for joining them, where that is needed.
+    fn write_parts(
+        &self,
+        offset: u64,
+        parts: &[IoSlice<'_>],
+        scratch: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        self.write_at(offset, joined(parts, scratch))
+    }
+
     /// Finishes the content and makes it durable.
     fn finish(&self) -> Result<(), Error>;
 }
@@ -63,6 +74,12 @@ impl Source for Bytes {
         missing.fill(0);
         Ok(missing.is_empty())
     }
+}
+
+fn joined<'a>(parts: &[IoSlice<'_>], scratch: &'a mut Vec<u8>) -> &'a [u8] {
+    scratch.clear();
+    parts.iter().for_each(|part| scratch.extend_from_slice(part));
+    scratch
 }
 
 /// The length of a range that is known to fit in memory.
