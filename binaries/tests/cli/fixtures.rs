@@ -13,7 +13,11 @@ const THEN: &str = "--trust anchor.cert --at 2026-12-26";
 
 fn version_1() -> Lab {
     let lab = Lab::new();
-    lab.run_command(lab.command("cp -R").arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/1/.")).arg("."));
+    lab.run_command(
+        lab.command("cp -R")
+            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/1/."))
+            .arg("."),
+    );
     lab.write("file", noise(20_000));
     lab
 }
@@ -21,9 +25,25 @@ fn version_1() -> Lab {
 #[test]
 fn keys_of_version_1_still_match_their_certificates() {
     let lab = version_1();
-    for algorithm in ["ecdsa-p256", "ml-dsa-b-44", "ml-dsa-b-65", "ml-dsa-b-87", "ml-dsa-44", "ml-dsa-65", "ml-dsa-87", "slh-dsa-b-128s", "slh-dsa-b-128f", "ml-kem-768", "ml-kem-b-768"] {
-        let [key, certificate] = ["key", "cert"].map(|extension| lab.json(&format!("ndnseal inspect {algorithm}.{extension}")));
-        assert_eq!((&key["algorithm"], &key["public_key"]), (&algorithm.into(), &certificate["public_key"]));
+    for algorithm in [
+        "ecdsa-p256",
+        "ml-dsa-b-44",
+        "ml-dsa-b-65",
+        "ml-dsa-b-87",
+        "ml-dsa-44",
+        "ml-dsa-65",
+        "ml-dsa-87",
+        "slh-dsa-b-128s",
+        "slh-dsa-b-128f",
+        "ml-kem-768",
+        "ml-kem-b-768",
+    ] {
+        let [key, certificate] = ["key", "cert"]
+            .map(|extension| lab.json(&format!("ndnseal inspect {algorithm}.{extension}")));
+        assert_eq!(
+            (&key["algorithm"], &key["public_key"]),
+            (&algorithm.into(), &certificate["public_key"])
+        );
         assert_eq!(certificate["issuers"][0]["algorithm"], Algorithm::Ed25519.to_string());
     }
     lab.write("pass", "fixture");
@@ -33,8 +53,13 @@ fn keys_of_version_1_still_match_their_certificates() {
 #[test]
 fn seals_of_version_1_still_verify() {
     let lab = version_1();
-    for seal in ["blake3-merkle", "sha256-merkle", "per-segment", "ml-dsa-b-44", "slh-dsa-b-128s", "stream"] {
-        assert_eq!(lab.json(&format!("ndnseal verify file --seal {seal}.seal {THEN}"))["size"], 20_000);
+    for seal in
+        ["blake3-merkle", "sha256-merkle", "per-segment", "ml-dsa-b-44", "slh-dsa-b-128s", "stream"]
+    {
+        assert_eq!(
+            lab.json(&format!("ndnseal verify file --seal {seal}.seal {THEN}"))["size"],
+            20_000
+        );
     }
     lab.write("paged", noise(2_200_000));
     lab.write("tree/run", noise(20_000));
@@ -49,13 +74,29 @@ fn seals_of_version_1_still_verify() {
 #[test]
 fn version_1_is_still_served_decrypted_followed_and_resumed() {
     let lab = version_1();
-    let _servers = ["secret.enc --listen @secret", "file --seal stream.seal --listen @log", "file --seal ml-dsa-b-44.seal --listen @s"].map(|rest| lab.serve(&format!("ndnseal put {rest}")));
+    let _servers = [
+        "secret.enc --listen @secret",
+        "file --seal stream.seal --listen @log",
+        "file --seal ml-dsa-b-44.seal --listen @s",
+    ]
+    .map(|rest| lab.serve(&format!("ndnseal put {rest}")));
     for key in ["ml-kem-768", "ml-kem-b-768"] {
-        assert_eq!(lab.run(&format!("ndnseal get /fixture/secret {THEN} --connect @secret --decrypt {key}.key -o -")), noise(100));
+        assert_eq!(
+            lab.run(&format!(
+                "ndnseal get /fixture/secret {THEN} --connect @secret --decrypt {key}.key -o -"
+            )),
+            noise(100)
+        );
     }
-    assert!(lab.run(&format!("ndnseal get /fixture/log {THEN} --connect @log --follow --from 0")) == noise(20_000)[9000..]);
+    assert!(
+        lab.run(&format!("ndnseal get /fixture/log {THEN} --connect @log --follow --from 0"))
+            == noise(20_000)[9000..]
+    );
     lab.write("copy.ndnseal-part", noise(16_384));
-    assert_eq!(lab.json(&format!("ndnseal get /fixture/k/f {THEN} --connect @s -o copy"))["segments_resumed"], 2);
+    assert_eq!(
+        lab.json(&format!("ndnseal get /fixture/k/f {THEN} --connect @s -o copy"))["segments_resumed"],
+        2
+    );
     assert!(lab.read("copy") == noise(20_000));
 }
 
@@ -71,8 +112,17 @@ fn the_worked_example_in_the_format_document_is_what_we_write() {
     let mut producer = Producer::new([Publication::open(&lab.path("f"), seal).unwrap()]).unwrap();
     producer.answer(&[interest.into()], |frame| segment = frame.payload().clone());
 
-    let document = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/format.md")).unwrap();
-    let digits = |block: &str| block.split("```").next().unwrap().lines().map(|line| line.split('#').next().unwrap().replace(' ', "")).collect::<String>();
+    let document =
+        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/format.md")).unwrap();
+    let digits = |block: &str| {
+        block
+            .split("```")
+            .next()
+            .unwrap()
+            .lines()
+            .map(|line| line.split('#').next().unwrap().replace(' ', ""))
+            .collect::<String>()
+    };
     let blocks: Vec<_> = document.split("```hex").skip(1).map(digits).collect();
     assert_eq!(blocks, [hex::encode(manifest.packet().wire()), hex::encode(segment)]);
 }
