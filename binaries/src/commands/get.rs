@@ -83,6 +83,9 @@ pub(crate) fn run(args: Args, output: &mut Output) -> Result {
     (options.range, options.only, options.reuse) = (args.range, args.only, args.reuse);
     (options.replace, options.save_seal) = (args.force, args.save_seal);
 
+    let resumes = !args.follow && !target.as_deref().is_some_and(is_stdout);
+    let interruption =
+        if resumes { "interrupted; run the same command to continue" } else { "interrupted" };
     let started = Instant::now();
     let fetch = async {
         let mut consumer = args.sources.connect(output).await?;
@@ -105,7 +108,7 @@ pub(crate) fn run(args: Args, output: &mut Output) -> Result {
         let mut stop = Stop::catch()?;
         tokio::select! {
             fetched = fetch => fetched,
-            () = stop.requested() => Err(Failure::interrupted("interrupted; a fetch to a path continues when it is run again")),
+            () = stop.requested() => Err(Failure::interrupted(interruption)),
         }
     })?;
     summarise(&manifest, &report, &path, started.elapsed().as_secs_f64(), output)

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use ndnseal_net::{Face, FaceUri, Node, NodeConfig};
+use ndnseal_net::{FaceUri, Node, NodeConfig};
 use ndnseal_packet::{Component, Name};
 use ndnseal_security::Signer;
 use ndnseal_transfer::{Control, LiveStream, Producer, Publication, PublishOptions, Seal};
@@ -160,7 +160,7 @@ async fn serve(
         Some(node) => (node.face(), Vec::new()),
         None => {
             let uri = runtime::forwarder(connect)?;
-            (Face::connect(&uri).await?, vec![uri.to_string()])
+            (runtime::connect(uri.clone()).await?, vec![uri.to_string()])
         }
     };
     let outcome = async {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ndnseal_net::{Face, FaceUri};
+use ndnseal_net::FaceUri;
 use ndnseal_security::Timestamp;
 use ndnseal_transfer::{Consumer, ConsumerOptions};
 
@@ -40,11 +40,8 @@ impl Sources {
         if self.connect.is_empty() {
             self.connect.push(runtime::forwarder(None)?);
         }
-        let attempts: Vec<_> = self
-            .connect
-            .into_iter()
-            .map(|uri| tokio::spawn(async move { Face::connect(&uri).await }))
-            .collect();
+        let attempts: Vec<_> =
+            self.connect.into_iter().map(|uri| tokio::spawn(runtime::connect(uri))).collect();
         let (mut faces, mut errors) = (Vec::new(), Vec::new());
         for attempt in attempts {
             match attempt.await.expect("connecting does not panic") {

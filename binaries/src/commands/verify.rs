@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 
-use ndnseal_security::{Timestamp, Trust};
+use ndnseal_packet::Name;
+use ndnseal_security::{Fault, Timestamp, Trust};
 use ndnseal_transfer::{Damage, Error, Progress, Seal};
 use serde_json::json;
 
@@ -16,6 +17,9 @@ pub(crate) struct Args {
     /// A certificate to trust for the names under its identity; repeatable
     #[arg(long, required = true, value_name = "STEM.cert")]
     trust: Vec<PathBuf>,
+    /// Require the seal to be for this name, with or without a version
+    #[arg(long)]
+    name: Option<Name>,
     /// The seal [default: PATH.seal]
     #[arg(long, value_name = "FILE")]
     seal: Option<PathBuf>,
@@ -32,7 +36,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     let (trust, at) = (keys::trust(&args.trust)?, args.at.unwrap_or_else(keys::now));
     let mut outcome = Ok(());
     for path in &args.paths {
-        if let Err(failure) = verify(path, args.seal.as_deref(), &trust, at, output)
+        if let Err(failure) = verify(path, &args, &trust, at, output)
             && let Err(earlier) = std::mem::replace(&mut outcome, Err(failure))
         {
             output.failure(&earlier);
@@ -41,14 +45,19 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     outcome
 }
 
-fn verify(
-    path: &Path,
-    seal: Option<&Path>,
-    trust: &Trust,
-    at: Timestamp,
-    output: &Output,
-) -> Result {
-    let seal = Seal::open(&seal.map_or_else(|| Seal::path_for(path), |seal| Ok(seal.into()))?)?;
+fn verify(path: &Path, args: &Args, trust: &Trust, at: Timestamp, output: &Output) -> Result {
+    let seal = Seal::open(&args.seal.clone().map_or_else(|| Seal::path_for(path), Ok)?)?;
+    let claimed = seal.manifest().name().clone();
+    if let Some(name) =
+        args.name.as_ref().filter(|&name| name != claimed.prefix() && name != claimed.as_name())
+    {
+        return Err(Failure::new(
+            Fault::Verification,
+            format_args!(
+                "the seal of {path:?} is for {claimed}, not {name}; check that it is the right file"
+            ),
+        ));
+    }
     let progress = Progress::default();
     let bar = output.bar("verifying", &progress);
     let verdict = seal.verify(path, trust, at, &progress);

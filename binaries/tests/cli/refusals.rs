@@ -62,6 +62,12 @@ fn verify_and_put_refuse_the_wrong_seal_and_name_the_damage() {
     let mut content = lab.publish(100_000);
     lab.write("short.seal", &lab.read("file.seal")[..5000]);
     lab.write("other", vec![1; 100_000]);
+    lab.run("ndnseal verify file --trust lab.cert --name /lab/file");
+    lab.refuses(
+        "ndnseal verify file --trust lab.cert --name /lab/file/v=2",
+        3,
+        "is for /lab/file/v=1",
+    );
     for command in ["verify --trust lab.cert", "put --listen @s"] {
         lab.refuses(&format!("ndnseal {command} file --seal short.seal"), 3, "cut short");
         lab.refuses(&format!("ndnseal {command} file --seal lab.cert"), 3, "is not a seal");
