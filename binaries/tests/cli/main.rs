@@ -5,6 +5,7 @@ mod encryption;
 mod faults;
 mod files;
 mod fixtures;
+mod hostile;
 mod keys;
 #[path = "../lab/mod.rs"]
 mod lab;

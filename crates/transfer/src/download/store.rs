@@ -29,6 +29,10 @@ pub(super) fn run(
     seed: u64,
 ) -> Result<Report, Error> {
     let (listing, listing_segments) = listing.unzip();
+    if options.reuse.is_some() && partial.journal.is_blank() {
+        // Before the old copy is hashed into a tree as large as the signed length demands.
+        partial.check_space(plaintext.len())?;
+    }
     let mut reuse = options
         .reuse
         .as_ref()
