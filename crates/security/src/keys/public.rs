@@ -126,13 +126,17 @@ impl fmt::Debug for PublicKey {
 }
 
 fn decode(algorithm: Algorithm, bytes: &[u8]) -> Option<Box<dyn Public>> {
-    // Not inlined, so that verifying another algorithm does not pay for this one's stack frame.
+    // These two are not inlined, so that other algorithms do not pay for their stack frames.
     #[inline(never)]
     fn standard<P: MlDsaParams + 'static>(bytes: &[u8]) -> Option<Box<dyn Public>>
     where
         ml_dsa::VerifyingKey<P>: Send + Sync,
     {
         Some(Box::new(ml_dsa::VerifyingKey::<P>::decode(bytes.try_into().ok()?)))
+    }
+    #[inline(never)]
+    fn standard_kem(bytes: &[u8]) -> Option<Box<dyn Public>> {
+        boxed(ml_kem::EncapsulationKey768::new(bytes.try_into().ok()?))
     }
     fn boxed<E>(key: Result<impl Public + 'static, E>) -> Option<Box<dyn Public>> {
         Some(Box::new(key.ok()?))
@@ -152,7 +156,7 @@ fn decode(algorithm: Algorithm, bytes: &[u8]) -> Option<Box<dyn Public>> {
         Algorithm::MlDsa44 => standard::<MlDsa44>(bytes),
         Algorithm::MlDsa65 => standard::<MlDsa65>(bytes),
         Algorithm::MlDsa87 => standard::<MlDsa87>(bytes),
-        Algorithm::MlKem768 => boxed(ml_kem::EncapsulationKey768::new(bytes.try_into().ok()?)),
+        Algorithm::MlKem768 => standard_kem(bytes),
         Algorithm::SlhDsaB128s => boxed(slh_dsa::VerifyingKey::decode(Small128, bytes)),
         Algorithm::SlhDsaB128f => boxed(slh_dsa::VerifyingKey::decode(Fast128, bytes)),
         Algorithm::MlKemB768 => {
