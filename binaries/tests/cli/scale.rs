@@ -122,9 +122,10 @@ fn a_kilobyte_of_10_gib_costs_two_segments() {
     let file = File::create(lab.path("file")).unwrap();
     file.set_len(10 * GIB).unwrap();
     file.write_all_at(&noise(1024), 5 * GIB - 500).unwrap();
-    let _put = lab.serve("ndnseal put file --name /lab/f --key lab.key --listen @s");
+    let _put = lab
+        .serve("ndnseal put file --name /lab/a-name-of-everyday-length --key lab.key --listen @s");
     let report = lab.json(&format!(
-        "ndnseal get /lab/f {FROM} -o part --range {}-{}",
+        "ndnseal get /lab/a-name-of-everyday-length {FROM} -o part --range {}-{}",
         5 * GIB - 500,
         5 * GIB + 523
     ));
@@ -150,5 +151,5 @@ fn this_source_tree_and_100_000_small_files_round_trip() {
     drop(first);
     lab.write("copy.ndnseal-part/planted/file", "x");
     assert!(lab.json(&get)["segments_resumed"].as_u64() > Some(0));
-    lab.run("diff -r tree copy");
+    lab.run("diff -r --no-dereference tree copy");
 }
