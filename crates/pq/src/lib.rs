@@ -24,6 +24,8 @@ pub mod ml_kem;
 mod secret;
 mod simd;
 pub mod slh_dsa;
+#[doc(hidden)]
+pub mod tree_kernels;
 #[cfg(feature = "valgrind")]
 #[doc(hidden)]
 pub mod valgrind;

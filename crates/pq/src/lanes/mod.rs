@@ -15,6 +15,7 @@ mod tests;
 mod vector;
 
 pub(crate) use scalar::{Mode, hash_short};
+pub(crate) use vector::chunks;
 
 use crate::backend::{Backend, dispatch};
 use crate::secret::wipe;

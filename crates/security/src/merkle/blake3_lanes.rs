@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 
 use blake3::platform::Platform;
 use blake3::{CHUNK_LEN, IncrementCounter};
+use ndnseal_pq::tree_kernels::blake3_chunks;
 
 use super::{Hash, Position, TreeHash};
 
@@ -18,6 +19,8 @@ const PARENT: u8 = 4;
 
 /// Inputs to one call of the kernel: enough to keep 16 lanes full, and 2 KiB of stack.
 const BATCH: usize = 256;
+/// The width of our own kernel, whose lanes take any chunk counters.
+const LANES: usize = 8;
 
 /// Appends the chaining value of each `(offset, content)`.
 pub(super) fn subtrees(segments: &[(u64, &[u8])], out: &mut Vec<Hash>) {
@@ -29,8 +32,13 @@ pub(super) fn subtrees(segments: &[(u64, &[u8])], out: &mut Vec<Hash>) {
             continue;
         }
         let mut nodes = Vec::with_capacity(same_size.len() * size / CHUNK_LEN);
-        // The kernel's lanes take consecutive chunk counters.
-        for run in same_size.chunk_by(|a, b| a.0 + size as u64 == b.0) {
+        // The lanes of the `blake3` crate take consecutive chunk counters.
+        let runs = |segments| <[(u64, &[u8])]>::chunk_by(segments, |a, b| a.0 + size as u64 == b.0);
+        let full_lanes = Platform::detect().simd_degree().min(LANES);
+        if runs(same_size).count() * full_lanes > same_size.len() * size / CHUNK_LEN {
+            scattered_chunks(same_size, &mut nodes);
+        }
+        for run in runs(&same_size[nodes.len() * CHUNK_LEN / size..]) {
             let chunks = run.iter().flat_map(|(_, content)| content.as_chunks::<CHUNK_LEN>().0);
             hash_many(chunks, Some(run[0].0 / CHUNK_LEN as u64), &mut nodes);
         }
@@ -41,6 +49,16 @@ pub(super) fn subtrees(segments: &[(u64, &[u8])], out: &mut Vec<Hash>) {
         }
         out.extend(nodes);
     }
+}
+
+/// Appends the chaining values of the chunks of the first `segments`, as many as fill the lanes.
+/// The segments have one size, of which a whole number makes [`LANES`] chunks.
+fn scattered_chunks(segments: &[(u64, &[u8])], out: &mut Vec<Hash>) {
+    let chunks = segments
+        .iter()
+        .flat_map(|(offset, content)| (offset / CHUNK_LEN as u64..).zip(content.as_chunks().0));
+    let chunks: Vec<_> = chunks.collect();
+    out.extend(chunks.as_chunks::<LANES>().0.iter().map_while(blake3_chunks).flatten());
 }
 
 /// Appends the parent of each pair in `children`.
@@ -105,9 +123,11 @@ mod tests {
                 .zip((base..).step_by(size))
                 .map(|(content, offset)| (offset, content))
                 .collect();
-            rng.shuffle(&mut segments[100..]);
+            rng.shuffle(&mut segments[112..]);
             segments[110].1 = &bytes[..size / 2];
             segments[111].1 = &bytes[..size - 1];
+            // An odd number, so that some are left when the lanes have been filled.
+            segments.pop();
             let mut wide = Vec::new();
             subtrees(&segments, &mut wide);
             let single = segments

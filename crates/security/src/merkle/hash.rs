@@ -1,9 +1,12 @@
 use alloc::vec::Vec;
 
 use blake3::hazmat::{self, HasherExt, Mode};
-use sha2::{Digest, Sha256};
 
-use super::blake3_lanes;
+use super::{blake3_lanes, sha256_pairs};
+
+/// RFC 9162's prefixes, which keep a leaf from passing for a parent.
+const LEAF: u8 = 0;
+const PARENT: u8 = 1;
 
 /// A node of a tree.
 pub type Hash = [u8; 32];
@@ -38,6 +41,7 @@ impl TreeHash {
     pub(crate) fn leaves(self, segments: &[(u64, &[u8])], position: Position, out: &mut Vec<Hash>) {
         match (self, position) {
             (Self::Blake3, Position::Inner) => blake3_lanes::subtrees(segments, out),
+            (Self::Sha256, _) => sha256_pairs::hash_all(LEAF, segments.iter().map(|s| s.1), out),
             _ => out.extend(
                 segments.iter().map(|&(offset, content)| self.leaf(offset, content, position)),
             ),
@@ -50,9 +54,7 @@ impl TreeHash {
             (Self::Blake3, Position::Inner) => {
                 blake3::Hasher::new().set_input_offset(offset).update(content).finalize_non_root()
             }
-            (Self::Sha256, _) => {
-                Sha256::new().chain_update([0]).chain_update(content).finalize().into()
-            }
+            (Self::Sha256, _) => sha256_pairs::hash_one(LEAF, content),
         }
     }
 
@@ -64,12 +66,7 @@ impl TreeHash {
             (Self::Blake3, Position::Inner) => {
                 hazmat::merge_subtrees_non_root(left, right, Mode::Hash)
             }
-            (Self::Sha256, _) => Sha256::new()
-                .chain_update([1])
-                .chain_update(left)
-                .chain_update(right)
-                .finalize()
-                .into(),
+            (Self::Sha256, _) => sha256_pairs::hash_one(PARENT, [*left, *right].as_flattened()),
         }
     }
 
@@ -82,6 +79,11 @@ impl TreeHash {
             (Self::Blake3, Position::Inner) => {
                 blake3_lanes::parents(pairs.as_flattened(), &mut above)
             }
+            (Self::Sha256, _) => sha256_pairs::hash_all(
+                PARENT,
+                pairs.iter().map(|pair| pair.as_flattened()),
+                &mut above,
+            ),
             _ => above.extend(pairs.iter().map(|[left, right]| self.parent(left, right, position))),
         }
         above.extend(odd);

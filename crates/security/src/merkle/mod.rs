@@ -6,6 +6,7 @@
 mod blake3_lanes;
 mod hash;
 mod proof;
+mod sha256_pairs;
 mod tree;
 
 pub(crate) use hash::Position;
