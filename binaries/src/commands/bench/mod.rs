@@ -42,11 +42,28 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     }
 }
 
-/// Runs `work` on `threads` threads.
-fn on_threads<T: Send>(threads: u8, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    timing::on_threads(threads.into(), work).map_err(|error| {
+/// Runs `work` on `threads` threads, and warns if other programs kept it waiting for a CPU.
+fn on_threads<T: Send>(
+    threads: u8,
+    output: &Output,
+    work: impl FnOnce() -> Result<T> + Send,
+) -> Result<T> {
+    let watched = || (work(), waiting_share());
+    let (outcome, waiting) = timing::on_threads(threads.into(), watched).map_err(|error| {
         Failure::new(Fault::Local, format_args!("cannot start a thread: {error}"))
-    })?
+    })?;
+    if threads == 1 && waiting > Some(0.1) && !output.is_quiet() {
+        output.warn("the machine is busy, which inflates long times more than short ones");
+    }
+    outcome
+}
+
+/// The share of its life so far that this thread was ready and not running, where Linux tells it.
+fn waiting_share() -> Option<f64> {
+    let times = std::fs::read_to_string("/proc/thread-self/schedstat").ok()?;
+    let mut times = times.split(' ').map(|time| time.parse::<f64>().ok());
+    let (running, waiting) = (times.next()??, times.next()??);
+    Some(waiting / (running + waiting))
 }
 
 /// What the figures were measured on, for `--json` and for people.

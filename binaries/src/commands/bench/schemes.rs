@@ -50,7 +50,7 @@ struct Row {
 
 pub(super) fn run(args: Args, output: &Output) -> Result {
     let workloads = prepare(&args, output)?;
-    let rows = on_threads(1, || measure(&workloads, args.time))?;
+    let rows = on_threads(1, output, || measure(&workloads, args.time))?;
     let (segments, wanted) =
         (workloads[0].manifest().segmentation().segments(), workloads[0].wanted().len());
 

@@ -48,7 +48,7 @@ pub(super) fn run(mut args: Args, output: &Output) -> Result {
     let data = sample(args.size.iter().fold(64, |most, &size| size.max(most)) + MESSAGES);
     let mut results = Vec::new();
     for &size in &args.size {
-        let rows = on_threads(args.threads, || measure(&args.alg, &data, size))?;
+        let rows = on_threads(args.threads, output, || measure(&args.alg, &data, size))?;
         let header =
             ["algorithm", "new key", "sign", "verify", "decode and verify", "signed", "signature"];
         let cells: Vec<_> = rows.iter().map(Row::cells).collect();
