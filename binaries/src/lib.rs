@@ -36,10 +36,9 @@ const EXIT_STATUS: &str = "Exit status: 0 done; 1 a local failure; 2 usage; 3 ve
 #[doc(hidden)]
 pub fn main(only: Option<&str>) -> ExitCode {
     let mut arguments: Vec<_> = std::env::args_os().collect();
-    // The thin programs answer `--version` as the whole does.
-    if let Some(command) =
-        only.filter(|_| arguments.get(1).is_none_or(|first| first != "--version" && first != "-V"))
-    {
+    // Alone, `--version` asks for the program's; `put` also has an option of that name.
+    let asks_version = matches!(&arguments[..], [_, flag] if flag == "--version" || flag == "-V");
+    if let Some(command) = only.filter(|_| !asks_version) {
         arguments.splice(..arguments.len().min(1), ["ndnseal".into(), command.into()]);
     }
     let cli = Cli::from_arg_matches(&command().get_matches_from(arguments))

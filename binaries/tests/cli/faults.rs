@@ -12,7 +12,8 @@ fn a_kill_at_any_moment_leaves_the_old_file_or_the_whole_new_one() {
     let _put = lab.serve("ndnseal put file --listen @s");
     let old_seal = lab.read("file.seal");
     // Each command, what puts the old state back, and what tells the old state from a whole new one.
-    let cases: [(&str, &dyn Fn(), &dyn Fn() -> bool); 3] = [
+    type Case<'a> = (&'a str, &'a dyn Fn(), &'a dyn Fn() -> bool);
+    let cases: [Case; 3] = [
         ("ndnseal key new /lab --out k -q", &|| drop(lab.run("rm -f k.key k.cert")), &|| {
             let written = ["k.key", "k.cert"].into_iter().filter(|file| lab.path(file).exists());
             written.map(|file| lab.run(&format!("ndnseal inspect {file}"))).count() > 0

@@ -12,7 +12,7 @@ use rustix::fs::OFlags;
 use super::DownloadOptions;
 use super::journal::Journal;
 use crate::error::Context;
-use crate::storage::{FileContent, beside, folder_of, lock, rename_new, sync_folder};
+use crate::storage::{FileContent, beside, exchange, folder_of, lock, rename_new, sync_folder};
 use crate::{Error, Seal};
 
 /// The lock on an output path, with its journal. Dropped with no work done, it leaves nothing behind.
@@ -93,18 +93,14 @@ impl Partial {
     /// Gives the finished content its name.
     pub(super) fn publish(mut self) -> Result<(), Error> {
         self.check_output()?;
-        let rename = |from: &Path, to: &Path| fs::rename(from, to).doing("write", &self.output);
-        match (self.is_directory, self.replace && self.output.exists()) {
-            (false, false) if !self.replace => rename_new(&self.part, &self.output)?,
-            (true, true) => {
-                let old = beside(&self.output, ".ndnseal-old")?;
-                remove(&old)?;
-                rename(&self.output, &old)?;
-                rename(&self.part, &self.output)?;
-                remove(&old)?;
+        match (self.is_directory, self.replace) {
+            (false, false) => rename_new(&self.part, &self.output)?,
+            // The old directory is then removed as the part.
+            (true, true) if self.output.exists() => {
+                exchange(&self.part, &self.output, &beside(&self.output, ".ndnseal-old")?)?
             }
             // A directory can take the place only of an empty one.
-            _ => rename(&self.part, &self.output)?,
+            _ => fs::rename(&self.part, &self.output).doing("write", &self.output)?,
         }
         self.is_published = true;
         sync_folder(&self.output);

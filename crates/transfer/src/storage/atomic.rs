@@ -1,5 +1,5 @@
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -59,26 +59,46 @@ impl AtomicFile {
 
 /// Renames, unless `to` exists.
 pub(crate) fn rename_new(from: &Path, to: &Path) -> Result<(), Error> {
-    match rename_exclusive(from, to) {
-        Ok(()) => Ok(()),
+    match rename_with(Rename::Exclusive, from, to) {
+        Some(Ok(())) => Ok(()),
         _ if to.symlink_metadata().is_ok() => Err(Error::Exists(to.into())),
-        // NFS, among others, has no exclusive rename.
-        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
-            fs::rename(from, to).doing("write", to)
-        }
-        Err(error) => Err(error).doing("write", to),
+        outcome => outcome.unwrap_or_else(|| fs::rename(from, to)).doing("write", to),
     }
 }
 
+/// Swaps two paths: at once where the system can, and else by way of `spare`.
+pub(crate) fn exchange(from: &Path, to: &Path, spare: &Path) -> Result<(), Error> {
+    let in_steps = || {
+        [(to, spare), (from, to), (spare, from)]
+            .iter()
+            .try_for_each(|(from, to)| fs::rename(from, to))
+    };
+    rename_with(Rename::Exchange, from, to).unwrap_or_else(in_steps).doing("write", to)
+}
+
+enum Rename {
+    Exclusive,
+    Exchange,
+}
+
+/// `None` where there is no such rename, as on NFS.
 #[cfg(any(target_os = "linux", target_vendor = "apple"))]
-fn rename_exclusive(from: &Path, to: &Path) -> io::Result<()> {
+fn rename_with(kind: Rename, from: &Path, to: &Path) -> Option<io::Result<()>> {
     use rustix::fs::{CWD, RenameFlags, renameat_with};
-    Ok(renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE)?)
+    use rustix::io::Errno;
+    let flags = match kind {
+        Rename::Exclusive => RenameFlags::NOREPLACE,
+        Rename::Exchange => RenameFlags::EXCHANGE,
+    };
+    match renameat_with(CWD, from, CWD, to, flags) {
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => None,
+        outcome => Some(outcome.map_err(io::Error::from)),
+    }
 }
 
 #[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
-fn rename_exclusive(_: &Path, _: &Path) -> io::Result<()> {
-    Err(ErrorKind::Unsupported.into())
+fn rename_with(_: Rename, _: &Path, _: &Path) -> Option<io::Result<()>> {
+    None
 }
 
 /// Makes the name of `path` durable. Not every file system can, and the content is safe either way.

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 pub use atomic::AtomicFile;
-pub(crate) use atomic::{folder_of, rename_new, sync_folder};
+pub(crate) use atomic::{exchange, folder_of, rename_new, sync_folder};
 use bytes::Bytes;
 pub(crate) use file::{FileContent, lock, open_regular, read_fully};
 pub(crate) use hashing::{blocks, leaves_of, par_blocks, tree_of};
