@@ -130,7 +130,8 @@ impl Segmentation {
     }
 
     /// Appends the leaves of `segments`, each an index and its content.
-    pub(crate) fn scattered_leaves(&self, mut segments: Vec<(u64, &[u8])>, out: &mut Vec<Hash>) {
+    #[doc(hidden)]
+    pub fn scattered_leaves(&self, mut segments: Vec<(u64, &[u8])>, out: &mut Vec<Hash>) {
         segments.iter_mut().for_each(|(at, _)| *at *= self.segment_size as u64);
         self.scheme.tree_hash().leaves(&segments, Position::in_layer(self.segments), out);
     }

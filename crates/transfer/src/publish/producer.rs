@@ -126,8 +126,8 @@ impl Producer {
         }
     }
 
-    /// Answers, with one read, the Interests for consecutive segments that `frames` starts with,
-    /// if they are of the current manifest. Returns their number.
+    /// Answers the Interests for segments of the current manifest that `frames` starts with, hashing
+    /// their leaves together. Returns their number.
     fn answer_run(&mut self, frames: &[Frame], send: &mut impl FnMut(Frame)) -> usize {
         let Some((publication, manifest)) = &self.current else { return 0 };
         let index = |frame: &Frame| match &frame.packet {
@@ -137,24 +137,17 @@ impl Producer {
                 .filter(|&index| index < manifest.segmentation().segments()),
             _ => None,
         };
-        let Some(first) = index(&frames[0]) else { return 0 };
-        let count = 1
-            + (first + 1..)
-                .zip(&frames[1..])
-                .take(BATCH - 1)
-                .take_while(|(next, frame)| index(frame) == Some(*next))
-                .count();
+        let segments: Vec<u64> = frames.iter().take(BATCH).map_while(index).collect();
+        if segments.is_empty() {
+            return 0;
+        }
         let mut asked = frames.iter();
-        let sent =
-            publication.encode(manifest, first..first + count as u64, &mut self.scratch, |data| {
-                send(reply(
-                    asked.next().expect("one Interest for each segment"),
-                    Packet::Data(data),
-                ));
-            });
+        let sent = publication.encode(manifest, &segments, &mut self.scratch, |data| {
+            send(reply(asked.next().expect("one Interest for each segment"), Packet::Data(data)));
+        });
         let name = key(manifest.name());
         self.or_withdraw(&name, sent);
-        count
+        segments.len()
     }
 
     /// The packet whose name starts with `name`.
@@ -177,8 +170,8 @@ impl Producer {
             .manifest(name)
             .filter(|(_, manifest)| index < manifest.segmentation().segments())?;
         let mut packet = None;
-        let made = publication
-            .encode(&manifest, index..index + 1, &mut self.scratch, |data| packet = Some(data));
+        let made =
+            publication.encode(&manifest, &[index], &mut self.scratch, |data| packet = Some(data));
         self.current = Some((publication, manifest));
         self.or_withdraw(&key(name), made).and(packet)
     }
@@ -219,7 +212,10 @@ impl Producer {
     }
 
     fn hold(&mut self, frame: &Frame, interest: &Interest) {
-        self.waiting.retain(|held| !matches!(&held.packet, Packet::Interest(held) if held.name() == interest.name()));
+        self.waiting.retain(|held| match &held.packet {
+            Packet::Interest(held) => held.name() != interest.name(),
+            _ => true,
+        });
         if self.waiting.len() == MAX_WAITING {
             self.waiting.pop_front();
         }

@@ -1,4 +1,3 @@
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -72,16 +71,16 @@ impl Publication {
     pub(super) fn encode(
         &self,
         manifest: &Manifest,
-        segments: Range<u64>,
+        segments: &[u64],
         scratch: &mut Scratch,
         mut take: impl FnMut(Data),
     ) -> Result<(), Error> {
-        if !self.read_matching(manifest, segments.clone(), scratch)? {
+        if !self.read_matching(manifest, segments, scratch)? {
             return Err(Error::Changed(self.path().into()));
         }
         let segmentation = manifest.segmentation();
         let mut rest = &scratch.content[..];
-        for index in segments.clone() {
+        for &index in segments {
             let content;
             (content, rest) = rest.split_at(len(&segmentation.bytes_of(index..index + 1)));
             self.seal.signature_value(manifest, index, &mut scratch.signature)?;
@@ -98,21 +97,30 @@ impl Publication {
     fn read_matching(
         &self,
         manifest: &Manifest,
-        segments: Range<u64>,
+        segments: &[u64],
         scratch: &mut Scratch,
     ) -> Result<bool, Error> {
-        let bytes = manifest.segmentation().bytes_of(segments.clone());
-        if scratch.content.len() < len(&bytes) {
-            scratch.content.resize(len(&bytes), 0);
+        let segmentation = manifest.segmentation();
+        let most = segments.len() * segmentation.segment_size();
+        if scratch.content.len() < most {
+            scratch.content.resize(most, 0);
         }
-        let content = &mut scratch.content[..len(&bytes)];
-        let complete = self.content.read_at(bytes.start, content)?;
+        let (mut rest, mut complete) = (&mut scratch.content[..], true);
+        let mut contents = Vec::with_capacity(segments.len());
+        // Consecutive segments take one read.
+        for run in segments.chunk_by(|a, b| a + 1 == *b) {
+            let (bytes, buffer) = (segmentation.bytes_of(run[0]..run[0] + run.len() as u64), rest);
+            let content;
+            (content, rest) = buffer.split_at_mut(len(&bytes));
+            complete &= self.content.read_at(bytes.start, content)?;
+            // An empty file is one empty segment.
+            let parts = content.chunks(segmentation.segment_size()).chain([&[][..]]);
+            contents.extend(run.iter().copied().zip(parts));
+        }
         scratch.leaves.clear();
-        manifest.segmentation().leaves(segments.start, content, &mut scratch.leaves);
-        Ok(complete
-            && segments
-                .zip(&scratch.leaves)
-                .all(|(index, leaf)| *leaf == self.seal.leaf(manifest, index)))
+        segmentation.scattered_leaves(contents, &mut scratch.leaves);
+        let sealed = segments.iter().map(|&index| self.seal.leaf(manifest, index));
+        Ok(complete && sealed.eq(scratch.leaves.iter().copied()))
     }
 
     fn spot_check(&self, manifest: &Manifest) -> Result<(), Error> {
@@ -122,7 +130,7 @@ impl Publication {
         for index in
             (0..last).step_by(segmentation.segments().div_ceil(SPOT_CHECKS) as usize).chain([last])
         {
-            if !self.read_matching(manifest, index..index + 1, &mut scratch)? {
+            if !self.read_matching(manifest, &[index], &mut scratch)? {
                 damage.add_range(segmentation.bytes_of(index..index + 1));
             }
         }
