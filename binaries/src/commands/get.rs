@@ -146,18 +146,21 @@ fn summarise(
         .collect();
     let (outline, signer, size) =
         (output::outline(manifest), manifest.chain()[0].identity(), output::size(report.bytes));
-    output.summary(&output::describe(manifest, &fields), format_args!("verified {outline}, signed by {signer}\nwrote {size} to {path} in {seconds:.2} s{remarks}"))
+    let wrote = format!("wrote {size} to {path} in {seconds:.2} s{remarks}");
+    output.summary(
+        &output::describe(manifest, &fields),
+        format_args!("verified {outline}, signed by {signer}\n{wrote}"),
+    )
 }
 
 /// The library's advice, in the command line's words.
 fn with_flags(error: Error) -> Failure {
     match &error {
-        Error::Exists(path) => Failure::new(
-            error.fault(),
-            format_args!(
-                "{path:?} already exists; choose another with -o, or replace it with --force"
-            ),
-        ),
+        Error::Exists(path) => {
+            let what = if path.is_dir() { "it and all that it holds" } else { "it" };
+            let advice = format!("choose another with -o, or replace {what} with --force");
+            Failure::new(error.fault(), format_args!("{path:?} already exists; {advice}"))
+        }
         Error::Encrypted(name) => Failure::new(
             error.fault(),
             format_args!(

@@ -42,6 +42,19 @@ fn a_tree_round_trips_exactly_and_can_be_mirrored() {
 }
 
 #[test]
+fn force_never_replaces_the_working_directory_or_a_folder_above_it() {
+    let lab = tree();
+    let _put = lab.serve("ndnseal put tree --name /lab/t --key lab.key --listen @s");
+    lab.write("home/work/notes", "mine");
+    for output in [".", "..", "../work/"] {
+        let get = format!("ndnseal get /lab/t --trust ../../lab.cert --connect @s -f -o {output}");
+        let message = lab.fails(lab.command(&get).current_dir(lab.path("home/work")), 2);
+        assert!(message.contains("working directory"), "{message}");
+        assert_eq!(lab.run("find home"), b"home\nhome/work\nhome/work/notes\n");
+    }
+}
+
+#[test]
 fn ls_shows_the_tree_as_text_and_only_fetches_a_part() {
     let lab = tree();
     let _put = lab.serve("ndnseal put tree --name /lab/t --key lab.key --listen @s");

@@ -1,5 +1,6 @@
 //! A download's place on disk, from claiming it to giving it its final name.
 
+use std::env;
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
@@ -114,6 +115,13 @@ impl Partial {
         } else {
             existing.is_file() || existing.is_symlink()
         };
+        let holds_us = |output: PathBuf| env::current_dir().is_ok_and(|us| us.starts_with(output));
+        if self.is_directory && is_same_kind && self.output.canonicalize().is_ok_and(holds_us) {
+            return Err(Error::Usage(format!(
+                "{:?} is or holds the working directory, and would be replaced whole; name a new folder",
+                self.output
+            )));
+        }
         let is_empty_folder = self.is_directory
             && fs::read_dir(&self.output).is_ok_and(|mut entries| entries.next().is_none());
         match (is_same_kind, self.replace) {
