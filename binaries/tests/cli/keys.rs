@@ -1,6 +1,8 @@
 //! Keys, passphrases, chains and renewal.
 
 use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
+use std::time::SystemTime;
 
 use ndnseal_security::Timestamp;
 
@@ -102,6 +104,25 @@ fn an_expired_certificate_is_refused_until_it_is_renewed_or_the_time_is_given() 
     lab.run("ndnseal cert issue a.cert --issuer lab.key --out a.cert --valid-for 90d");
     lab.run("ndnseal sign file --name /lab/a/f --key a.key");
     lab.run(&at(end.unix() + 1));
+}
+
+#[test]
+fn an_expired_seal_is_served_with_a_warning_and_fetched_only_as_an_archive() {
+    let (lab, now) = (Lab::with_key(), || Timestamp::from(SystemTime::now()));
+    lab.write("file", "x");
+    let end = eventually("signing beats the expiry", || {
+        let end = Timestamp::from_unix(now().unix() + 1);
+        let sign = format!("ndnseal sign file --name /lab/f --key lab.key --expires {end} --quiet");
+        lab.spawn(&mut lab.command(&sign)).succeeds().then_some(end)
+    });
+    eventually("the seal expires", || (now() > end).then_some(()));
+
+    let mut put = lab.command("ndnseal put file --listen @s");
+    let _put = lab.spawn(put.stdout(Stdio::null()).stderr(File::create(lab.path("said")).unwrap()));
+    eventually("put listens", || lab.path("s").exists().then_some(()));
+    assert!(String::from_utf8(lab.read("said")).unwrap().contains(&format!("expired at {end}")));
+    lab.refuses(&format!("ndnseal get /lab/f {FROM} -o -"), 3, "expired");
+    assert_eq!(lab.run(&format!("ndnseal get /lab/f {FROM} -o - --at {end}")), b"x");
 }
 
 #[test]

@@ -1,0 +1,113 @@
+//! `put --follow`: a live stream, and what feeds it.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use ndnseal_packet::Name;
+use ndnseal_security::Signer;
+use ndnseal_transfer::{Control, LiveStream, PublishOptions};
+use tempfile::TempDir;
+
+use super::{is_stdin, spool_folder};
+use crate::failure::{Failure, Result};
+use crate::values;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Live streams")]
+pub(super) struct Live {
+    /// Publish a growing file or a pipe as it grows; run again to continue the same stream
+    #[arg(long, requires = "key", conflicts_with = "exclude")]
+    pub(super) follow: bool,
+    /// Sign what was appended at least this often [default: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, requires = "follow")]
+    checkpoint_interval: Option<Duration>,
+    /// Sign whenever this much was appended [default: 16MiB]
+    #[arg(long, value_name = "SIZE", value_parser = values::size, requires = "follow")]
+    checkpoint_bytes: Option<u64>,
+    /// Keep standard input in this file, so that the stream can be continued [default: a temporary file]
+    #[arg(long, value_name = "FILE", requires = "follow")]
+    spool: Option<PathBuf>,
+    /// Sign the file as it stands as the stream's end; a pipe's end is signed when it closes
+    #[arg(long, requires = "follow")]
+    end: bool,
+}
+
+pub(super) struct Feed {
+    pub(super) stream: LiveStream,
+    /// Where standard input is to be appended, if it is the source.
+    spool: Option<(File, PathBuf)>,
+    end: bool,
+    /// Holds the spool, unless the user chose one.
+    temporary: Option<TempDir>,
+}
+
+impl Feed {
+    pub(super) fn open(
+        path: &Path,
+        name: &Name,
+        signer: Signer,
+        mut options: PublishOptions,
+        live: Live,
+    ) -> Result<Self> {
+        options.checkpoint_interval =
+            live.checkpoint_interval.unwrap_or(options.checkpoint_interval);
+        options.checkpoint_bytes = live.checkpoint_bytes.unwrap_or(options.checkpoint_bytes);
+        let (path, temporary) = match (is_stdin(path), live.spool) {
+            (false, None) => {
+                let stream = LiveStream::open(path, name, signer, &options)?;
+                return Ok(Self { stream, spool: None, end: live.end, temporary: None });
+            }
+            (false, Some(_)) => {
+                let problem = "--spool is for standard input; a file is its own spool";
+                return Err(Failure::usage(problem));
+            }
+            (true, Some(spool)) => (spool, None),
+            (true, None) => {
+                let folder = spool_folder();
+                let temporary = TempDir::with_prefix_in("ndnseal-", &folder)
+                    .map_err(|error| Failure::io("write in", &folder, error))?;
+                (temporary.path().join("stream"), Some(temporary))
+            }
+        };
+        let file = File::options().append(true).create(true).open(&path);
+        let file = file.map_err(|error| Failure::io("write", &path, error))?;
+        let stream = LiveStream::open(&path, name, signer, &options)?;
+        let latest = stream.publication()?.seal().manifest();
+        if latest.checkpoint().is_some_and(|checkpoint| checkpoint.end) {
+            return Err(Failure::usage(format_args!(
+                "the stream in {path:?} has a signed end, so nothing can be added; choose another --spool"
+            )));
+        }
+        Ok(Self { stream, spool: Some((file, path)), end: false, temporary })
+    }
+
+    /// Signs checkpoints for as long as it is polled, and keeps the spool after the stream's end.
+    /// It returns only a failure.
+    pub(super) async fn run(self) -> Result {
+        let Self { stream, spool, end, temporary: _kept } = self;
+        let copied = Arc::new(OnceLock::new());
+        if let Some((mut file, path)) = spool {
+            let copied = copied.clone();
+            // A plain thread, since nothing can wake it from a read of standard input.
+            std::thread::spawn(move || {
+                let outcome = io::copy(&mut io::stdin().lock(), &mut file);
+                copied.set(outcome.map_err(|error| Failure::io("copy the input to", &path, error)))
+            });
+        }
+        let running = Arc::new(());
+        let (still_running, outcome) = (Arc::downgrade(&running), copied.clone());
+        let control = move || match outcome.get() {
+            _ if still_running.strong_count() == 0 => Control::Stop,
+            Some(Err(_)) => Control::Stop,
+            None if !end => Control::Continue,
+            _ => Control::End,
+        };
+        let signing = tokio::task::spawn_blocking(move || stream.run(control));
+        signing.await.expect("signing does not panic")?;
+        copied.get().cloned().transpose()?;
+        std::future::pending().await
+    }
+}

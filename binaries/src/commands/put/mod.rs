@@ -1,0 +1,188 @@
+mod feed;
+
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use ndnseal_net::{FaceUri, Node, NodeConfig};
+use ndnseal_packet::{Component, Name};
+use ndnseal_security::{Certificate, Manifest, Signer};
+use ndnseal_transfer::{Producer, Publication, PublishOptions, Seal};
+use serde_json::{Value, json};
+
+use self::feed::{Feed, Live};
+use super::sign::Signing;
+use crate::failure::{Failure, Result};
+use crate::keys;
+use crate::output::{self, Output};
+use crate::runtime::{self, Stop};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Files or directories, or - for standard input. Several, with a key, are named NAME/FILENAME
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Serve here, with a built-in forwarder: unix:///path, tcp://host:port or udp://host:port; repeatable
+    #[arg(long, value_name = "URI", conflicts_with = "connect")]
+    listen: Vec<FaceUri>,
+    /// Serve through this forwarder [default: the local one]
+    #[arg(long, value_name = "URI")]
+    connect: Option<FaceUri>,
+    /// The seal [default: PATH.seal]
+    #[arg(long, value_name = "FILE")]
+    seal: Option<PathBuf>,
+    #[command(flatten)]
+    signing: Signing,
+    #[command(flatten)]
+    live: Live,
+}
+
+pub(crate) fn run(args: Args, output: &Output) -> Result {
+    if args.paths.len() > 1
+        && (args.seal.is_some() || args.live.follow || args.paths.iter().any(|path| is_stdin(path)))
+    {
+        return Err(Failure::usage("--seal, --follow and - are for one path; give only one"));
+    }
+    let mut feed = None;
+    let publications = match args.signing.load(args.seal.clone(), output)? {
+        Some((name, signer, options)) if args.live.follow => {
+            let opened = Feed::open(&args.paths[0], &name, signer, options, args.live)?;
+            vec![feed.insert(opened).stream.publication()?]
+        }
+        Some((name, signer, options)) => sign(&args.paths, &name, &signer, &options, output)?,
+        None => {
+            let open = |path: &PathBuf| open(path, args.seal.as_deref(), output);
+            args.paths.iter().map(open).collect::<Result<_>>()?
+        }
+    };
+    let serve = serve(publications, feed, &args.listen, args.connect, output);
+    if args.listen.is_empty() {
+        runtime::block_on(serve)
+    } else {
+        runtime::block_on_with_worker(serve)
+    }
+}
+
+fn sign(
+    paths: &[PathBuf],
+    name: &Name,
+    signer: &Signer,
+    options: &PublishOptions,
+    output: &Output,
+) -> Result<Vec<Publication>> {
+    let _bar = output.bar("signing", &options.progress);
+    let sign = |path: &PathBuf| match path.file_name().filter(|_| paths.len() > 1) {
+        _ if is_stdin(path) && options.seal.is_some() => Err(Failure::usage(
+            "standard input leaves no file for a seal to describe; leave --seal out",
+        )),
+        _ if is_stdin(path) => Ok(Publication::sign_reader(
+            io::stdin().lock(),
+            &spool_folder(),
+            name,
+            signer,
+            options,
+        )?),
+        Some(file) => Ok(Publication::sign(
+            path,
+            &name.with(Component::generic(file.as_bytes())),
+            signer,
+            options,
+        )?),
+        None => Ok(Publication::sign(path, name, signer, options)?),
+    };
+    paths.iter().map(sign).collect()
+}
+
+fn open(path: &Path, seal: Option<&Path>, output: &Output) -> Result<Publication> {
+    if is_stdin(path) {
+        return Err(Failure::usage("standard input has no seal; give --name and --key to sign it"));
+    }
+    let seal = seal.map_or_else(|| Seal::path_for(path), |seal| Ok(seal.into()))?;
+    if path.exists() && !seal.exists() {
+        return Err(Failure::io(
+            "find",
+            &seal,
+            io::Error::other("sign first, or give --name and --key"),
+        ));
+    }
+    path.metadata().map_err(|error| Failure::io("read", path, error))?;
+    let seal = Seal::open(&seal)?;
+    // Still served: the consumer may hold a renewed certificate, or fetch an archive with `--at`.
+    let own = seal.chain().first().map(Certificate::not_after);
+    if let Some(end) =
+        own.into_iter().chain(seal.manifest().expires()).find(|&end| end < keys::now())
+    {
+        output.warn(format_args!("the seal of {path:?} expired at {end}; renew it and sign again"));
+    }
+    Ok(Publication::open(path, seal)?)
+}
+
+async fn serve(
+    publications: Vec<Publication>,
+    feed: Option<Feed>,
+    listen: &[FaceUri],
+    connect: Option<FaceUri>,
+    output: &Output,
+) -> Result {
+    let manifests: Vec<_> =
+        publications.iter().map(|publication| publication.seal().manifest()).collect();
+    let mut producer = Producer::new(publications)?;
+    let mut stop = Stop::catch()?;
+    let node = (!listen.is_empty()).then(|| Node::spawn(NodeConfig::embedded()));
+    let (mut face, mut uris) = match &node {
+        Some(node) => (node.face(), Vec::new()),
+        None => {
+            let uri = runtime::forwarder(connect)?;
+            (runtime::connect(uri.clone()).await?, vec![uri.to_string()])
+        }
+    };
+    let outcome = async {
+        producer.register(&mut face).await?;
+        if let Some(node) = &node {
+            for uri in listen {
+                uris.push(node.listen(uri).await?.to_string());
+            }
+        }
+        announce(&uris, &manifests, output)?;
+        let report = |error| output.warn(format_args!("no longer serving: {error}"));
+        let follow = async {
+            match feed {
+                Some(feed) => feed.run().await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            error = producer.serve(&mut face, report) => Err(error.into()),
+            failure = follow => failure,
+            () = stop.requested() => Ok(()),
+        }
+    }
+    .await;
+    if let Some(node) = node {
+        node.shutdown().await;
+    }
+    outcome
+}
+
+fn announce(uris: &[String], manifests: &[Manifest], output: &Output) -> Result {
+    let names: Vec<_> = manifests.iter().map(|manifest| manifest.name().to_string()).collect();
+    let described: Value = manifests.iter().map(|it| output::describe(it, &json!({}))).collect();
+    output.result(
+        &json!({"ready": true, "uris": uris, "publications": described}),
+        format_args!("ready {} serving {}", uris.join(" "), names.join(" ")),
+    )
+}
+
+fn is_stdin(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+/// `/tmp` is often memory, which a pipe of any length must not fill.
+fn spool_folder() -> PathBuf {
+    let on_disk = Path::new("/var/tmp");
+    if std::env::var_os("TMPDIR").is_none() && on_disk.is_dir() {
+        on_disk.into()
+    } else {
+        std::env::temp_dir()
+    }
+}
