@@ -59,7 +59,12 @@ impl From<ndnseal_transfer::Error> for Failure {
                     .iter()
                     .map(|range| json!([range.start, range.end.saturating_sub(1)]))
                     .collect();
-                let details = json!({"damaged": ranges, "changed": paths(&damage.changed), "missing": paths(&damage.missing), "extra": paths(&damage.extra)});
+                let details = json!({
+                    "damaged": ranges,
+                    "changed": paths(&damage.changed),
+                    "missing": paths(&damage.missing),
+                    "extra": paths(&damage.extra),
+                });
                 Self { details, ..Self::new(error.fault(), error) }
             }
             _ => Self::new(error.fault(), error),

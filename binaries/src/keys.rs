@@ -1,6 +1,6 @@
 //! Reading keys, certificates and passphrases from where the user keeps them.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
@@ -96,7 +96,8 @@ pub(crate) fn sibling(path: &Path, extension: &str) -> PathBuf {
 /// A whole file that may hold a secret. It may be a pipe, as in `--key <(vault read ...)`.
 pub(crate) fn read_small(path: &Path) -> Result<Secret> {
     // Reserved in full, so that growing leaves no copy behind.
-    let mut bytes = Secret::new(Vec::with_capacity(MAX_FILE_LEN as usize + 1));
+    let len = path.metadata().ok().filter(Metadata::is_file).map_or(u64::MAX, |file| file.len());
+    let mut bytes = Secret::new(Vec::with_capacity(len.min(MAX_FILE_LEN) as usize + 1));
     let read =
         File::open(path).and_then(|file| file.take(MAX_FILE_LEN + 1).read_to_end(&mut bytes));
     match read.map_err(|error| Failure::io("read", path, error))? as u64 {

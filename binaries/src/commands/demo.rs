@@ -55,7 +55,9 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     ))?;
 
     let victim = signed.name().segment(signed.segmentation().segments() / 2);
-    output.say(format_args!("3. Serving it, without the key, through a forwarder whose cache gets one bit of\n   {victim} wrong."))?;
+    output
+        .say("3. Serving it, without the key, through a forwarder whose cache gets one bit of")?;
+    output.say(format_args!("   {victim} wrong."))?;
     let (copy, started) = (folder.path().join("copy"), Instant::now());
     let report = runtime::block_on(async {
         let node = Node::spawn(NodeConfig::default());

@@ -41,10 +41,12 @@ fn describe(path: &Path) -> Result<Value> {
     let file = keys::read_small(path)?;
     let not_a_key = match PrivateKey::from_pem(&file, None) {
         Ok(key) => {
-            return tagged(
-                "key",
-                json!({"encrypted": false, "algorithm": key.algorithm().to_string(), "public_key": hex::encode(key.public_key().as_bytes())}),
-            );
+            let fields = json!({
+                "encrypted": false,
+                "algorithm": key.algorithm().to_string(),
+                "public_key": hex::encode(key.public_key().as_bytes()),
+            });
+            return tagged("key", fields);
         }
         Err(Error::PassphraseNeeded) => return tagged("key", json!({"encrypted": true})),
         Err(error) => error,

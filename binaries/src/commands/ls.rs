@@ -32,7 +32,10 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
 }
 
 fn describe(entry: &Entry) -> Value {
-    let file = |hash, executable| json!({"kind": "file", "size": entry.size(), "executable": executable, "blake3": hex::encode(hash)});
+    let file = |hash, executable| {
+        let (size, blake3) = (entry.size(), hex::encode(hash));
+        json!({"kind": "file", "size": size, "executable": executable, "blake3": blake3})
+    };
     let details = match &entry.kind {
         EntryKind::File(hash) => file(hash, false),
         EntryKind::Executable(hash) => file(hash, true),

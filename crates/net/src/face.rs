@@ -46,6 +46,7 @@ enum State {
 
 /// What happened on a [`Face`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Event {
     /// At least one frame was appended.
     Received,

@@ -1,8 +1,9 @@
 //! Reading and hashing content on every core.
 
+use std::cell::Cell;
 use std::ops::Range;
 
-use ndnseal_security::{Hash, Segmentation, Tree};
+use ndnseal_security::{Hash, Scheme, Segmentation, Tree};
 use rayon::prelude::*;
 
 use super::{Source, len};
@@ -29,7 +30,7 @@ pub(crate) fn par_blocks<T: Send>(
     map: impl Fn(Range<u64>, &mut Vec<u8>) -> Result<T, Error> + Sync,
     mut take: impl FnMut(T) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    thread_local!(static SCRATCH: std::cell::Cell<Vec<u8>> = const { std::cell::Cell::new(Vec::new()) });
+    thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
     let map = |block: &Range<u64>| {
         let mut scratch = SCRATCH.take();
         let result = map(block.clone(), &mut scratch);
@@ -39,7 +40,7 @@ pub(crate) fn par_blocks<T: Send>(
     };
     progress.start(segmentation.length());
     // Signatures can be as large as their segments, so fewer of them wait to be written.
-    let round = if segmentation.scheme() == ndnseal_security::Scheme::PerSegment {
+    let round = if segmentation.scheme() == Scheme::PerSegment {
         BLOCKS_PER_ROUND / 16
     } else {
         BLOCKS_PER_ROUND
