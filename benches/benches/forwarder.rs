@@ -6,6 +6,8 @@
 //! at the end times the cases in turns, so that noise falls on all alike: take ratios from it. The
 //! argument `-- tables` matches no Criterion benchmark, and so gives the table alone.
 
+mod record;
+
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
@@ -67,6 +69,7 @@ fn print_table(cases: &mut [Contender]) {
     println!("\n| Case | ns | Against BLAKE3 |\n|---|---|---|");
     for ((name, _), ns) in cases.iter().zip(&best) {
         println!("| {name} | {ns:.0} | {:.2} |", ns / best[0]);
+        record::row("forwarder", name, [("ns", *ns)]);
     }
 }
 

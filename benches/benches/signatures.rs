@@ -7,6 +7,7 @@
 //! `-- tables` matches no Criterion benchmark, and so gives the tables alone.
 
 mod common;
+mod record;
 
 use std::hint::black_box;
 use std::time::Duration;
@@ -248,6 +249,7 @@ fn short_messages(set: u8, schemes: &[&Scheme], data: &[u8]) -> Vec<String> {
     println!("{:<30}{}", "", OPERATIONS.map(|name| format!("{name:>14}")).concat());
     for (scheme, row) in schemes.iter().zip(rows) {
         println!("{:<30}{}", scheme.name, row.map(|time| format!("{time:>14.1}")).concat());
+        record::row(&format!("ml-dsa-{set}"), &scheme.name, OPERATIONS.into_iter().zip(*row));
     }
 
     let [keygen, sign, verify, decode_and_verify] = [0, 1, 2, 3];
@@ -294,6 +296,9 @@ fn long_messages(schemes: &[&Scheme], data: &[u8]) -> String {
         let cell = |pair: &[Vec<f64>]| format!("{:.1} / {:.1}", median(&pair[0]), median(&pair[1]));
         let cells: String = times.chunks(2).map(|pair| format!("{:>24}", cell(pair))).collect();
         println!("{len:>10}{cells}");
+        let columns =
+            schemes.iter().flat_map(|s| ["sign", "verify"].map(|op| format!("{}, {op}", s.name)));
+        record::row("lengths", &len.to_string(), columns.zip(times.iter().map(|t| median(t))));
     }
 
     let message = &data[..LONGEST];
@@ -302,5 +307,6 @@ fn long_messages(schemes: &[&Scheme], data: &[u8]) -> String {
     let times = in_turns(&[sign, hash], ClockId::Monotonic, 101, 1);
     let ratios: Vec<f64> = times[0].iter().zip(&times[1]).map(|(sign, hash)| sign / hash).collect();
     let (what, ratio) = ("44 sign 100 MiB: times as long as blake3 with rayon", median(&ratios));
+    record::row("long-message", "sign 100 MiB", [("against blake3", ratio)]);
     format!("{what:<68} {ratio:>6.2}  ≤ 1.1  {}", verdict(ratio <= 1.1))
 }

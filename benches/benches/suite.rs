@@ -6,6 +6,7 @@
 
 #[allow(dead_code, reason = "every table here takes medians")]
 mod common;
+mod record;
 
 use std::hint::black_box;
 
@@ -68,6 +69,12 @@ fn table<const N: usize>(
     println!("{:<20}{}", "", operations.map(|name| format!("{name:>14}")).concat());
     for (name, row) in &rows {
         println!("{name:<20}{}", row.map(|time| format!("{time:>14.1}")).concat());
+        let (family, set) = title.split_once("-B-").unwrap();
+        record::row(
+            &family.to_lowercase(),
+            &format!("{set}, {name}"),
+            operations.into_iter().zip(*row),
+        );
     }
     rows
 }
