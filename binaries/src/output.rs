@@ -78,7 +78,8 @@ impl Output {
             let style = ProgressStyle::with_template(
                 "{msg} {wide_bar} {binary_bytes}/{binary_total_bytes} {binary_bytes_per_sec} {eta}",
             );
-            let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+            let style = style.expect("the template is valid");
+            let bar = ProgressBar::no_length().with_style(style).with_message(verb);
             while stopped.recv_timeout(Duration::from_millis(100))
                 == Err(mpsc::RecvTimeoutError::Timeout)
             {
@@ -86,7 +87,6 @@ impl Output {
                     state.set_len(progress.total().max(1));
                     state.set_pos(progress.done());
                 });
-                bar.set_message(verb);
             }
             bar.finish_and_clear();
         };
