@@ -40,6 +40,21 @@ pub fn sha256_compress_two(states: &mut [[u32; 8]; 2], blocks: [&[[u8; 64]]; 2])
     }
 }
 
+/// Runs SHA-256's compression function over sixteen runs of blocks of one length.
+pub fn sha256_compress_sixteen(
+    states: &mut [[u32; 8]; 16],
+    blocks: [&[[u8; 64]]; 16],
+) -> Option<()> {
+    assert!(blocks.iter().all(|run| run.len() == blocks[0].len()));
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    return crate::simd::sha_avx512::compress(states, blocks);
+    #[allow(unreachable_code, reason = "only x86-64 has the kernel")]
+    {
+        let _ = states;
+        None
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use blake3::hazmat::HasherExt;

@@ -16,6 +16,8 @@ pub(crate) mod narrow;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]
 mod neon;
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+pub(crate) mod sha_avx512;
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 pub(crate) mod sha_ni;
 
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]

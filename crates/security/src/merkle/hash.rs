@@ -2,7 +2,7 @@ use alloc::vec::Vec;
 
 use blake3::hazmat::{self, HasherExt, Mode};
 
-use super::{blake3_lanes, sha256_pairs};
+use super::{blake3_lanes, sha256_lanes};
 
 /// RFC 9162's prefixes, which keep a leaf from passing for a parent.
 const LEAF: u8 = 0;
@@ -41,7 +41,7 @@ impl TreeHash {
     pub(crate) fn leaves(self, segments: &[(u64, &[u8])], position: Position, out: &mut Vec<Hash>) {
         match (self, position) {
             (Self::Blake3, Position::Inner) => blake3_lanes::subtrees(segments, out),
-            (Self::Sha256, _) => sha256_pairs::hash_all(LEAF, segments.iter().map(|s| s.1), out),
+            (Self::Sha256, _) => sha256_lanes::hash_all(LEAF, segments, |s| s.1, out),
             _ => out.extend(
                 segments.iter().map(|&(offset, content)| self.leaf(offset, content, position)),
             ),
@@ -54,7 +54,7 @@ impl TreeHash {
             (Self::Blake3, Position::Inner) => {
                 blake3::Hasher::new().set_input_offset(offset).update(content).finalize_non_root()
             }
-            (Self::Sha256, _) => sha256_pairs::hash_one(LEAF, content),
+            (Self::Sha256, _) => sha256_lanes::hash_one(LEAF, content),
         }
     }
 
@@ -66,7 +66,7 @@ impl TreeHash {
             (Self::Blake3, Position::Inner) => {
                 hazmat::merge_subtrees_non_root(left, right, Mode::Hash)
             }
-            (Self::Sha256, _) => sha256_pairs::hash_one(PARENT, [*left, *right].as_flattened()),
+            (Self::Sha256, _) => sha256_lanes::hash_one(PARENT, [*left, *right].as_flattened()),
         }
     }
 
@@ -79,11 +79,9 @@ impl TreeHash {
             (Self::Blake3, Position::Inner) => {
                 blake3_lanes::parents(pairs.as_flattened(), &mut above)
             }
-            (Self::Sha256, _) => sha256_pairs::hash_all(
-                PARENT,
-                pairs.iter().map(|pair| pair.as_flattened()),
-                &mut above,
-            ),
+            (Self::Sha256, _) => {
+                sha256_lanes::hash_all(PARENT, pairs, |pair| pair.as_flattened(), &mut above)
+            }
             _ => above.extend(pairs.iter().map(|[left, right]| self.parent(left, right, position))),
         }
         above.extend(odd);

@@ -6,7 +6,7 @@
 mod blake3_lanes;
 mod hash;
 mod proof;
-mod sha256_pairs;
+mod sha256_lanes;
 mod tree;
 
 pub(crate) use hash::Position;
