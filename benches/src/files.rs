@@ -29,6 +29,7 @@ pub(crate) fn sign(ndnseal: &Path, results: &mut Results) -> Result {
     let rivals = [
         ("b3sum", "", "file"),
         ("b3sum", " --num-threads 1", "file"),
+        ("b3sum", " --no-mmap", "file"),
         ("openssl", " dgst -sha256", "file"),
         ("minisign", " -S", "-s minisign.key -m file"),
         ("minisign", " -V", "-p minisign.pub -m file"),

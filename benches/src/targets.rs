@@ -44,11 +44,13 @@ fn processes(results: &Results) -> Vec<Target> {
         transfer("speed with `forward --trust` against without", DEFAULT, TRUSTING, AtLeast(0.75)),
         transfer("speed when encrypted against plain", DEFAULT, ENCRYPTED, AtLeast(0.6)),
     ];
+    let b3sum = results.rows("sign").iter().filter(|row| row.name.starts_with("b3sum"));
+    let b3sum = b3sum.filter_map(|row| row.get(MEDIAN)).reduce(f64::min);
     for verb in ["sign", "verify"] {
         let ours = |scheme| format!("ndnseal {verb}, {scheme}");
         targets.push(Target(
-            format!("`{verb}`, blake3-merkle: time against `b3sum`'s"),
-            time("sign", &ours("blake3-merkle"), "b3sum"),
+            format!("`{verb}`, blake3-merkle: time against the fastest `b3sum`'s"),
+            results.get("sign", &ours("blake3-merkle"), MEDIAN).zip(b3sum).map(|(a, b)| a / b),
             AtMost(1.15),
         ));
         targets.push(Target(

@@ -21,7 +21,7 @@ pub(crate) const NDND: &str = "ndnd";
 pub(crate) const NFD: &str = "NFD";
 
 const ROUNDS: usize = 9;
-/// A stack that takes over a second runs in every third round.
+/// A stack that takes seconds runs in every third round.
 const SLOW_EVERY: usize = 3;
 
 /// With no interface up, a program that listens on the network by default reaches nothing.
@@ -35,13 +35,15 @@ enum Stack {
     Relay,
     Ndnd {
         threads: u8,
+        /// How eagerly Go collects garbage.
+        gogc: &'static str,
     },
     Nfd {
         pipeline: &'static str,
     },
 }
 
-/// One row: the fastest of its settings.
+/// One setting of a row.
 struct Contender {
     name: String,
     stack: Stack,
@@ -63,24 +65,25 @@ pub(crate) fn stacks(ndnseal: &Path, results: &mut Results) -> Result {
         "ndnseal sign file --name /bench/file --key ed25519.key --scheme per-segment --seal each",
     )?;
 
-    let mut contenders = Vec::new();
-    for settings in settings() {
-        let mut trials = Vec::new();
-        for (name, stack) in settings {
-            let (trial, memory) = stack.run(&lab, true)?;
-            eprintln!("{name}: {trial:.3} s in its trial");
-            trials.push(Contender { name, stack, trial, memory, times: Vec::new() });
-        }
-        contenders.extend(trials.into_iter().min_by(|a, b| a.trial.total_cmp(&b.trial)));
-    }
+    let weigh = |(name, stack): (String, Stack)| {
+        let (trial, memory) = stack.run(&lab, true)?;
+        Ok(Contender { name, stack, trial, memory, times: Vec::new() })
+    };
+    let rows = settings().into_iter().map(|row| row.into_iter().map(weigh).collect());
+    let mut rows: Vec<Vec<Contender>> = rows.collect::<Result<_>>()?;
     for round in 0..ROUNDS {
-        for contender in &mut contenders {
-            if contender.trial < 1.0 || round % SLOW_EVERY == 0 {
+        for contender in rows.iter_mut().flatten() {
+            if contender.trial < 1.5 || round % SLOW_EVERY == 0 {
+                // In a virtual machine, memory that has lain unused is slow to touch again.
+                contender.stack.run(&lab, false)?;
                 contender.times.push(contender.stack.run(&lab, false)?.0);
             }
         }
     }
-    for Contender { name, memory, times, .. } in contenders {
+    let median = |contender: &Contender| summary(contender.times.clone())[1];
+    rows.iter().flatten().for_each(|it| eprintln!("{}: {:.3} s", it.name, median(it)));
+    let fastest = |row: Vec<_>| row.into_iter().min_by(|a, b| median(a).total_cmp(&median(b)));
+    for Contender { name, memory, times, .. } in rows.into_iter().filter_map(fastest) {
         let columns = [LEAST, MEDIAN, "Producer, MiB", "Forwarder, MiB", "Consumer, MiB"];
         for (column, value) in columns.into_iter().zip(summary(times).into_iter().chain(memory)) {
             results.set("transfer", &name, column, value);
@@ -104,8 +107,10 @@ fn settings() -> Vec<Vec<(String, Stack)>> {
         rows.push(vec![(RELAY.into(), Stack::Relay)]);
     }
     if installed(&["unshare", "ndnd"]) {
-        let setting = |threads| (format!("{NDND}, `threads: {threads}`"), Stack::Ndnd { threads });
-        rows.push([1, 2, 8].map(setting).into());
+        let setting = |(threads, gogc)| {
+            (format!("{NDND}, `threads: {threads}`, `GOGC={gogc}`"), Stack::Ndnd { threads, gogc })
+        };
+        rows.push([(8, "100"), (2, "100"), (2, "400"), (2, "off")].map(setting).into());
     }
     if installed(&["unshare", "nfd", "nfdc", "ndnserve", "ndnget"]) {
         let setting =
@@ -146,7 +151,7 @@ impl Stack {
         match self {
             Self::Ours([.., get]) => format!("{GET} copy {get}"),
             Self::Relay => format!("{SOCAT} OPEN:file UNIX-CONNECT:socket"),
-            Self::Ndnd { .. } => format!("{ISOLATED} ndnd cat /bench/file"),
+            Self::Ndnd { gogc, .. } => format!("{ISOLATED} env GOGC={gogc} ndnd cat /bench/file"),
             Self::Nfd { pipeline } => format!("{ISOLATED} ndnget -q -p {pipeline} /bench/file"),
         }
     }
@@ -175,9 +180,13 @@ impl Stack {
                 listen(&format!("{SOCAT} UNIX-LISTEN:next CREATE:copy"), "next")?,
                 listen(&format!("{SOCAT} UNIX-LISTEN:socket UNIX-CONNECT:next"), "socket")?,
             ]),
-            Self::Ndnd { threads } => peer(
+            Self::Ndnd { threads, gogc } => peer(
                 format!("{NDND_CONFIG}fw: {{threads: {threads}}}\n"),
-                ["ndnd fw run", "ndnd put", "ndnd fw route-list"],
+                [
+                    &format!("env GOGC={gogc} ndnd fw run"),
+                    &format!("env GOGC={gogc} ndnd put"),
+                    "ndnd fw route-list",
+                ],
             ),
             Self::Nfd { .. } => {
                 peer(NFD_CONFIG.into(), ["nfd --config", NDNSERVE, "nfdc route list"])
