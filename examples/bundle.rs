@@ -1,4 +1,5 @@
-//! `bundle IMAGE > BUNDLE`: the packets of an image that `ndnseal sign` has sealed.
+//! `bundle IMAGE > BUNDLE`: the packets of an image that `ndnseal sign` has sealed, for the
+//! verifier in `firmware/`.
 //!
 //! Each record follows its length in four big-endian bytes. The first holds the manifest, the
 //! certificates and the cap pages, and each of the others one segment.
