@@ -23,6 +23,8 @@ pub(crate) const NFD: &str = "NFD";
 const ROUNDS: usize = 9;
 /// A stack that takes seconds runs in every third round.
 const SLOW_EVERY: usize = 3;
+/// A setting whose trial takes this many times its row's best is not timed further.
+const HOPELESS: f64 = 1.5;
 
 /// With no interface up, a program that listens on the network by default reaches nothing.
 const ISOLATED: &str = "unshare --map-root-user --net";
@@ -67,10 +69,15 @@ pub(crate) fn stacks(ndnseal: &Path, results: &mut Results) -> Result {
 
     let weigh = |(name, stack): (String, Stack)| {
         let (trial, memory) = stack.run(&lab, true)?;
+        eprintln!("{name}: {trial:.3} s in its trial");
         Ok(Contender { name, stack, trial, memory, times: Vec::new() })
     };
     let rows = settings().into_iter().map(|row| row.into_iter().map(weigh).collect());
     let mut rows: Vec<Vec<Contender>> = rows.collect::<Result<_>>()?;
+    for row in &mut rows {
+        let best = row.iter().map(|setting| setting.trial).fold(f64::MAX, f64::min);
+        row.retain(|setting| setting.trial <= best * HOPELESS);
+    }
     for round in 0..ROUNDS {
         for contender in rows.iter_mut().flatten() {
             if contender.trial < 1.5 || round % SLOW_EVERY == 0 {
