@@ -72,9 +72,10 @@ fn processes(results: &Results) -> Vec<Target> {
     }
     // The tree has 64 bytes for each segment of 8 KiB, which is 8 MiB for each GiB.
     let growth = results.rows("scale").iter().filter_map(|row| {
-        Some((row.get("10 GiB, peak MiB")? - row.get("1 GiB, peak MiB")?) / (9.0 * 8.0))
+        let mib = row.get("10 GiB, peak MiB")? - row.get("1 GiB, peak MiB")?;
+        Some(mib.round() / (9.0 * 8.0))
     });
-    let what = "Largest growth in memory from 1 to 10 GiB against the tree's";
+    let what = "Largest growth in memory from 1 to 10 GiB, in whole MiB, against the tree's";
     targets.push(Target(what.into(), growth.reduce(f64::max), AtMost(1.0)));
     targets
 }

@@ -8,7 +8,7 @@ use ndnseal_security::{Timestamp, Trust, VerifiedManifest};
 
 use super::{DAMAGED, Seal, bad};
 use crate::directory::{self, DirectoryContent};
-use crate::storage::{FileContent, Source, leaves_of, par_blocks};
+use crate::storage::{FileContent, Source, for_each_leaf, par_blocks};
 use crate::{Error, Progress};
 
 /// How a copy differs from what was signed.
@@ -114,12 +114,14 @@ impl Seal {
         };
         let mut damage =
             Damage { size: (found != signed).then_some((found, signed)), ..Damage::default() };
-        for (index, leaf) in (0..).zip(leaves_of(segmentation, progress, read)?) {
+        let mut index = 0;
+        for_each_leaf(segmentation, progress, read, |leaf| {
             let bytes = segmentation.bytes_of(index..index + 1);
             if bytes.end > found || leaf != self.leaf(manifest, index) {
                 damage.add_range(bytes);
             }
-        }
+            index += 1;
+        })?;
         if found > signed {
             damage.add_range(signed..found);
         }

@@ -58,12 +58,13 @@ pub(crate) fn par_blocks<T: Send>(
     Ok(())
 }
 
-/// The leaves of the content that `fill` puts in the buffer for each block of segments.
-pub(crate) fn leaves_of(
+/// Hands `take`, in order, the leaves of what `fill` puts in the buffer for each block of segments.
+pub(crate) fn for_each_leaf(
     segmentation: &Segmentation,
     progress: &Progress,
     fill: impl Fn(Range<u64>, &mut [u8]) -> Result<(), Error> + Sync,
-) -> Result<Vec<Hash>, Error> {
+    mut take: impl FnMut(Hash),
+) -> Result<(), Error> {
     let hash = |block: Range<u64>, buffer: &mut Vec<u8>| {
         buffer.resize(len(&segmentation.bytes_of(block.clone())), 0);
         fill(block.clone(), buffer)?;
@@ -71,12 +72,21 @@ pub(crate) fn leaves_of(
         segmentation.leaves(block.start, buffer, &mut leaves);
         Ok(leaves)
     };
-    let mut all = Vec::new();
     par_blocks(segmentation, progress, hash, |leaves| {
-        all.extend(leaves);
+        leaves.into_iter().for_each(&mut take);
         Ok(())
-    })?;
-    Ok(all)
+    })
+}
+
+/// All the leaves that [`for_each_leaf`] makes.
+pub(crate) fn leaves_of(
+    segmentation: &Segmentation,
+    progress: &Progress,
+    fill: impl Fn(Range<u64>, &mut [u8]) -> Result<(), Error> + Sync,
+) -> Result<Vec<Hash>, Error> {
+    let mut leaves = Vec::new();
+    for_each_leaf(segmentation, progress, fill, |leaf| leaves.push(leaf))?;
+    Ok(leaves)
 }
 
 /// The tree over `source`, taking whatever it lacks for zeros.

@@ -13,7 +13,7 @@ pub use atomic::AtomicFile;
 pub(crate) use atomic::{exchange, folder_of, rename_new, sync_folder};
 use bytes::Bytes;
 pub(crate) use file::{FileContent, lock, open_regular, read_fully};
-pub(crate) use hashing::{blocks, leaves_of, par_blocks, tree_of};
+pub(crate) use hashing::{blocks, for_each_leaf, leaves_of, par_blocks, tree_of};
 
 use crate::Error;
 use crate::error::Context;
