@@ -122,10 +122,11 @@ fn a_kilobyte_of_10_gib_costs_two_segments() {
     let file = File::create(lab.path("file")).unwrap();
     file.set_len(10 * GIB).unwrap();
     file.write_all_at(&noise(1024), 5 * GIB - 500).unwrap();
-    let _put = lab
-        .serve("ndnseal put file --name /lab/a-name-of-everyday-length --key lab.key --listen @s");
+    // A name this long leaves too little room for proofs, so the cap goes into pages.
+    let name = "/lab/datasets/2026/a-name-of-everyday-length.tar";
+    let _put = lab.serve(&format!("ndnseal put file --name {name} --key lab.key --listen @s"));
     let report = lab.json(&format!(
-        "ndnseal get /lab/a-name-of-everyday-length {FROM} -o part --range {}-{}",
+        "ndnseal get {name} {FROM} -o part --range {}-{}",
         5 * GIB - 500,
         5 * GIB + 523
     ));
