@@ -5,7 +5,7 @@ use std::time::Duration;
 use ndnseal_packet::Name;
 use ndnseal_security::Fault;
 
-use crate::Damage;
+use crate::{Damage, PublishError};
 
 /// Why publishing, fetching or verifying failed. Paths are shown quoted and escaped.
 #[derive(Debug, thiserror::Error)]
@@ -20,6 +20,9 @@ pub enum Error {
     /// A forwarder could not be reached, or refused a prefix.
     #[error(transparent)]
     Net(#[from] ndnseal_net::Error),
+    /// Content cannot be signed or served.
+    #[error(transparent)]
+    Publish(#[from] PublishError),
     /// What was asked cannot be done; the text says why and what would work.
     #[error("{0}")]
     Usage(String),
@@ -73,6 +76,7 @@ impl Error {
         use ndnseal_net::Error as Net;
         match self {
             Self::Security(error) => error.fault(),
+            Self::Publish(error) => error.fault(),
             Self::Net(Net::Listen { .. } | Net::ClientConf { .. }) => Fault::Local,
             Self::Net(Net::Uri { .. } | Net::Transport { .. } | Net::Route { .. }) => Fault::Usage,
             Self::Io(..) | Self::Changed(_) | Self::Exists(_) | Self::Busy(_) => Fault::Local,

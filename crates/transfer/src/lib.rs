@@ -23,6 +23,7 @@ mod publish;
 mod reader;
 mod seal;
 mod storage;
+mod unix;
 
 pub use consumer::{Consumer, ConsumerOptions};
 pub use directory::{Entry, EntryKind, Listing};
@@ -30,7 +31,7 @@ pub use download::{DownloadOptions, Join, Order, Report};
 pub use error::Error;
 pub use fetch::{FetchStats, Fetcher};
 pub use progress::Progress;
-pub use publish::{Control, LiveStream, Producer, Publication, PublishOptions};
+pub use publish::{Control, LiveStream, Producer, Publication, PublishError, PublishOptions};
 pub use reader::Reader;
 pub use seal::{Damage, Seal};
 pub use storage::AtomicFile;

@@ -2,7 +2,7 @@
 
 mod content;
 mod listing;
-mod scan;
+pub(crate) mod scan;
 
 pub(crate) use content::DirectoryContent;
 pub use listing::{Entry, EntryKind, Listing};

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use rayon::prelude::*;
-use rustix::fs::OFlags;
 
 use super::{EntryKind, Listing};
 use crate::error::Context;
-use crate::storage::{open_regular, read_fully};
+use crate::storage::read_fully;
+use crate::unix::read::{Links, open_regular};
 use crate::{Damage, Error, Progress};
 
 /// A path under a directory, and its type. Links are never followed.
@@ -116,7 +116,7 @@ fn examine(
     } else if !kind.is_file() {
         return Ok(kind.is_dir().then_some((EntryKind::Folder, 0)));
     }
-    let (file, metadata) = open_regular(&path, OFlags::NOFOLLOW).doing("read", &path)?;
+    let (file, metadata) = open_regular(&path, Links::Keep).doing("read", &path)?;
     let mut hasher = blake3::Hasher::new();
     while hasher.count() < metadata.len() {
         buffer.resize((metadata.len() - hasher.count()).min(256 << 10) as usize, 0);
@@ -135,7 +135,7 @@ fn examine(
 }
 
 /// As in `.gitignore`, a pattern with no `/` but at its end matches a name at any depth.
-fn compile(patterns: &[String]) -> Result<GlobSet, Error> {
+pub(crate) fn compile(patterns: &[String]) -> Result<GlobSet, Error> {
     let invalid = |error: globset::Error| {
         Error::Usage(format!(
             "the exclusion {:?} is not a glob: {}",

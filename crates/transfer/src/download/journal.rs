@@ -9,10 +9,11 @@ use std::path::Path;
 
 use ndnseal_security::{Manifest, VerifiedSegment};
 
+use super::sink::Sink;
 use crate::Error;
 use crate::error::Context;
 use crate::seal::SignatureTable;
-use crate::storage::{FileContent, Sink, Source, len};
+use crate::storage::{FileContent, Source, len};
 
 const MAGIC: &[u8; 8] = b"NDNSEALR";
 const FORMAT_VERSION: u32 = 1;

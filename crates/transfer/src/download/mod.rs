@@ -10,6 +10,7 @@ mod partial;
 mod plaintext;
 mod reuse;
 mod segments;
+mod sink;
 mod store;
 
 use std::io::Write;

@@ -9,11 +9,11 @@ use ndnseal_security::{VerifiedSegment, Verifier};
 use super::partial::Partial;
 use super::reuse::Reuse;
 use super::segments::{SegmentSet, merged};
+use super::sink::{DirectorySink, Sink};
 use super::{DownloadOptions, Plaintext, Report};
 use crate::consumer::Handle;
-use crate::directory::DirectoryContent;
 use crate::seal::FileSeal;
-use crate::storage::{AtomicFile, Sink, blocks, len, tree_of};
+use crate::storage::{AtomicFile, blocks, len, tree_of};
 use crate::{Error, Listing, Progress, Seal};
 
 /// The most segments in one write.
@@ -111,7 +111,7 @@ impl Store {
         let manifest = plaintext.manifest();
         let (sink, ranges): (Box<dyn Sink>, _) = match listing {
             Some(listing) => {
-                let content = DirectoryContent::new(&partial.part, listing).only(&options.only)?;
+                let content = DirectorySink::new(&partial.part, listing).only(&options.only)?;
                 content.prepare()?;
                 let ranges = merged(content.chosen_bytes());
                 (Box::new(content), ranges)

@@ -1,5 +1,6 @@
 //! Signing content, and serving it.
 
+mod error;
 mod live;
 mod producer;
 mod publication;
@@ -8,6 +9,7 @@ mod sign;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+pub use error::PublishError;
 pub use live::{Control, LiveStream};
 use ndnseal_packet::Name;
 use ndnseal_security::{PublicationName, SignOptions};

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use ndnseal_packet::Name;
 use ndnseal_security::{ContentKey, Plan, Signer, Tree};
 
-use super::{Publication, PublishOptions};
+use super::{Publication, PublishError, PublishOptions};
 use crate::directory::{self, DirectoryContent};
 use crate::error::Context;
 use crate::seal::FileSeal;
@@ -32,9 +32,7 @@ impl Publication {
         if path.is_dir() {
             return job.sign_directory(path);
         } else if !options.exclude.is_empty() {
-            return Err(Error::Usage(format!(
-                "{path:?} is not a directory, so there is nothing to exclude"
-            )));
+            return Err(PublishError::NothingToExclude { path: path.into() }.into());
         }
         let file = FileContent::open(path)?;
         let plan = job.plan(file.len()?)?;

@@ -1,22 +1,23 @@
-use std::fs::{self, File, Metadata, OpenOptions, TryLockError};
-use std::io::{self, ErrorKind, IoSlice};
+//! Content in one file.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::OFlags;
-
-use super::{Sink, Source, joined, overlap};
+use super::{Source, overlap};
 use crate::Error;
 use crate::error::Context;
+use crate::unix::read::{Links, open_regular};
 
 /// Content in one file.
 #[derive(Debug)]
 pub(crate) struct FileContent {
-    file: File,
-    path: PathBuf,
+    pub(crate) file: File,
+    pub(crate) path: PathBuf,
     /// The bytes of the content that the file holds, from its own offset 0.
-    window: Range<u64>,
+    pub(crate) window: Range<u64>,
     watch: Watch,
 }
 
@@ -31,7 +32,7 @@ enum Watch {
 impl FileContent {
     /// Opens a file that should not change from now on.
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
-        let (file, metadata) = open_regular(path, OFlags::empty()).doing("read", path)?;
+        let (file, metadata) = open_regular(path, Links::Follow).doing("read", path)?;
         Ok(Self {
             file,
             path: path.into(),
@@ -49,11 +50,6 @@ impl FileContent {
     /// A file of our own, open already, that `path` describes and need not name.
     pub(crate) fn own(file: File, path: &Path) -> Self {
         Self { file, path: path.into(), window: 0..u64::MAX, watch: Watch::Nothing }
-    }
-
-    /// Makes the file stand for only these bytes of the content.
-    pub(crate) fn holding(self, window: Range<u64>) -> Self {
-        Self { window, ..self }
     }
 
     pub(crate) fn file(&self) -> &File {
@@ -96,46 +92,6 @@ impl Source for FileContent {
     }
 }
 
-impl Sink for FileContent {
-    fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Error> {
-        let (at, part) = overlap(&self.window, offset, bytes.len());
-        self.file.write_all_at(&bytes[part], at).doing("write", &self.path)
-    }
-
-    fn write_parts(
-        &self,
-        offset: u64,
-        parts: &[IoSlice<'_>],
-        scratch: &mut Vec<u8>,
-    ) -> Result<(), Error> {
-        let len = parts.iter().map(|part| part.len()).sum();
-        let (at, within) = overlap(&self.window, offset, len);
-        // The plain path deals with the window's edges and short writes, and names any error.
-        if within == (0..len) && rustix::io::pwritev(&self.file, parts, at) == Ok(len) {
-            return Ok(());
-        }
-        self.write_at(offset, joined(parts, scratch))
-    }
-
-    fn finish(&self) -> Result<(), Error> {
-        self.file.sync_all().doing("write", &self.path)
-    }
-}
-
-/// Opens a regular file for reading, and does not hang if the path is a FIFO.
-pub(crate) fn open_regular(path: &Path, flags: OFlags) -> io::Result<(File, Metadata)> {
-    let file = OpenOptions::new()
-        .read(true)
-        .custom_flags((flags | OFlags::NONBLOCK).bits() as i32)
-        .open(path)?;
-    let metadata = file.metadata()?;
-    if metadata.is_file() {
-        Ok((file, metadata))
-    } else {
-        Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file"))
-    }
-}
-
 /// Reads until `buffer` is full or the file ends, and returns the count.
 pub(crate) fn read_fully(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
     let mut filled = 0;
@@ -148,22 +104,4 @@ pub(crate) fn read_fully(file: &File, offset: u64, buffer: &mut [u8]) -> io::Res
         }
     }
     Ok(filled)
-}
-
-/// Opens or creates `path` for this process alone. `guarded` is what a second process is told is busy.
-pub(crate) fn lock(path: &Path, guarded: &Path) -> Result<File, Error> {
-    loop {
-        let mut options = OpenOptions::new();
-        options.read(true).write(true).create(true).custom_flags(OFlags::NOFOLLOW.bits() as i32);
-        let file = options.open(path).doing("write", path)?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => return Err(Error::Busy(guarded.into())),
-            Err(TryLockError::Error(error)) => return Err(error).doing("lock", path),
-        }
-        // Its last holder may have removed the file between our opening and locking it.
-        if file.metadata().doing("lock", path)?.nlink() > 0 {
-            return Ok(file);
-        }
-    }
 }

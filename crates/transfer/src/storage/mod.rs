@@ -3,17 +3,18 @@
 mod atomic;
 mod file;
 mod hashing;
+mod lock;
 
 use std::ffi::OsString;
-use std::io::IoSlice;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 pub use atomic::AtomicFile;
 pub(crate) use atomic::{exchange, folder_of, rename_new, sync_folder};
 use bytes::Bytes;
-pub(crate) use file::{FileContent, lock, open_regular, read_fully};
+pub(crate) use file::{FileContent, read_fully};
 pub(crate) use hashing::{blocks, for_each_leaf, leaves_of, par_blocks, tree_of};
+pub(crate) use lock::lock;
 
 use crate::Error;
 use crate::error::Context;
@@ -43,24 +44,6 @@ pub(crate) trait Source: Send + Sync {
     }
 }
 
-/// Content that is being fetched. Bytes that were not asked for are dropped.
-pub(crate) trait Sink: Source {
-    fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Error>;
-
-    /// Writes `parts` end to end. `scratch` is for joining them, where that is needed.
-    fn write_parts(
-        &self,
-        offset: u64,
-        parts: &[IoSlice<'_>],
-        scratch: &mut Vec<u8>,
-    ) -> Result<(), Error> {
-        self.write_at(offset, joined(parts, scratch))
-    }
-
-    /// Finishes the content and makes it durable.
-    fn finish(&self) -> Result<(), Error>;
-}
-
 impl Source for Bytes {
     fn path(&self) -> &Path {
         Path::new("memory")
@@ -74,12 +57,6 @@ impl Source for Bytes {
         missing.fill(0);
         Ok(missing.is_empty())
     }
-}
-
-fn joined<'a>(parts: &[IoSlice<'_>], scratch: &'a mut Vec<u8>) -> &'a [u8] {
-    scratch.clear();
-    parts.iter().for_each(|part| scratch.extend_from_slice(part));
-    scratch
 }
 
 /// The length of a range that is known to fit in memory.

@@ -1,0 +1,3 @@
+//! The calls that only Unix has.
+
+pub(crate) mod read;
