@@ -13,7 +13,7 @@ use ndnseal_forwarder::management::Response;
 use ndnseal_forwarder::{Config, Forwarder, Scope, Status};
 use ndnseal_net::FaceUri;
 use ndnseal_packet::{Bytes, Data, Frame, LpPacket, MAX_FRAME_LEN};
-use registration::Registrations;
+use registration::{Registrations, Report, Verb};
 
 use crate::fixture::{name, pattern};
 use crate::script::{Script, chunk};
@@ -62,14 +62,14 @@ fn reassembly(mut script: Script) {
 fn answers(mut script: Script) {
     let (mut now, prefix) = (tokio::time::Instant::now(), name("/a"));
     let mut registrations = Registrations::default();
-    registrations.add(now, &prefix);
     while !script.is_empty() {
+        registrations.request(now, &prefix, Verb::Register, Report::ToCaller);
         let command = registrations.poll_command(now).expect("a command is due");
         let content = script.chunk();
         let answer = Data::builder(command.name().clone()).content(content).digest();
         assert!(registrations.handle_frame(now, &answer.into()));
         let accepted = Response::decode(content).is_ok_and(|response| response.code == 200);
-        assert_eq!(registrations.outcome(&prefix) == Some(Ok(())), accepted);
+        assert_eq!(matches!(registrations.take_outcome(&prefix), Some(Ok(()))), accepted);
         if accepted {
             registrations.restart(now);
         }

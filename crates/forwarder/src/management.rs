@@ -23,8 +23,17 @@ pub fn status_name() -> Name {
 
 /// The name of the command that routes `prefix` to the face it is sent on, before it is signed.
 pub fn register_command(prefix: &Name) -> Name {
+    rib_command(b"register", prefix)
+}
+
+/// The name of the command that undoes [`register_command`], before it is signed.
+pub fn unregister_command(prefix: &Name) -> Name {
+    rib_command(b"unregister", prefix)
+}
+
+fn rib_command(verb: &[u8], prefix: &Name) -> Name {
     let parameters = Parameters { name: Some(prefix.clone()), ..Parameters::default() }.encode();
-    let parts = [b"localhost", &b"nfd"[..], b"rib", b"register", &parameters];
+    let parts = [b"localhost", &b"nfd"[..], b"rib", verb, &parameters];
     parts.map(Component::generic).into_iter().collect()
 }
 

@@ -36,6 +36,9 @@ pub enum Error {
         "{face} did not answer the request to register {prefix}; use the Unix socket of a running forwarder on this host"
     )]
     Unanswered { face: String, prefix: Name },
+    /// The forwarder did not confirm that a prefix is unregistered.
+    #[error("{face} did not unregister {prefix}; its route lasts until the connection is closed")]
+    StillRegistered { face: String, prefix: Name },
     /// The forwarder gave no status report.
     #[error("{face} gave no status report; use the Unix socket of a running ndnseal forwarder")]
     NoStatus { face: String },

@@ -1,3 +1,5 @@
+//! An application's connection to a forwarder.
+
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -8,8 +10,9 @@ use std::{fmt, io, mem};
 use ndnseal_packet::{Data, Frame, Interest, Name, Packet};
 use tokio::time::{Instant, Sleep, sleep_until, timeout};
 
-use crate::link::{DEFAULT_MTU, Input, Link, Pipe, Reconnection};
-use crate::registration::Registrations;
+use crate::dialer::Dialer;
+use crate::link::{DEFAULT_MTU, Input, Link, Pipe};
+use crate::registration::{Failure, Registrations, Report, Verb};
 use crate::uri::Address;
 use crate::{Error, FaceUri};
 
@@ -27,7 +30,9 @@ pub struct Face {
     /// `None` for an in-process face.
     uri: Option<FaceUri>,
     state: State,
-    connected_at: Instant,
+    /// `None` before the first connection.
+    connected_at: Option<Instant>,
+    last_error: Option<io::Error>,
     input: Input,
     registrations: Registrations,
     timer: Option<Pin<Box<Sleep>>>,
@@ -39,7 +44,7 @@ pub struct Face {
 
 enum State {
     Up(Link),
-    Reconnecting(Reconnection),
+    Connecting(Dialer),
     /// The node of an in-process face has stopped.
     Closed,
 }
@@ -62,29 +67,50 @@ impl Face {
     /// Connects to a forwarder. If the connection later breaks, the face makes a new one.
     pub async fn connect(uri: &FaceUri) -> Result<Self, Error> {
         match Link::connect(uri, DEFAULT_MTU).await {
-            Ok(link) => Ok(Self::new(Some(uri.clone()), link)),
+            Ok(link) => Ok(Self::new(Some(uri.clone()), State::Up(link))),
             Err(cause) => Err(Error::Connect { uri: uri.clone(), cause }),
         }
     }
 
-    pub(crate) fn in_process(pipe: Pipe) -> Self {
-        Self::new(None, Link::Pipe(pipe))
+    /// A face that starts disconnected, and connects while it is polled.
+    ///
+    /// It reports [`Event::Reconnected`] once it is up. If its first attempt fails, it reports
+    /// [`Event::Disconnected`], has a [`connect_error`](Self::connect_error), and keeps trying.
+    pub fn connect_later(uri: &FaceUri) -> Self {
+        Self::new(Some(uri.clone()), State::Connecting(Dialer::new(uri.clone(), DEFAULT_MTU)))
     }
 
-    fn new(uri: Option<FaceUri>, link: Link) -> Self {
-        let (input, registrations, timer, held, changes) = Default::default();
-        let (state, connected_at) = (State::Up(link), Instant::now());
+    pub(crate) fn in_process(pipe: Pipe) -> Self {
+        Self::new(None, State::Up(Link::Pipe(pipe)))
+    }
+
+    fn new(uri: Option<FaceUri>, state: State) -> Self {
         Self {
             uri,
+            connected_at: matches!(state, State::Up(_)).then(Instant::now),
             state,
-            connected_at,
-            input,
-            registrations,
-            timer,
-            held,
-            changes,
+            last_error: None,
+            input: Input::default(),
+            registrations: Registrations::default(),
+            timer: None,
+            held: Vec::new(),
+            changes: VecDeque::new(),
             is_drained: false,
         }
+    }
+
+    /// Whether the face had a connection when it was last polled.
+    pub fn is_connected(&self) -> bool {
+        matches!(self.state, State::Up(_))
+    }
+
+    /// Why the face is not connected: its last attempt's failure, or what broke its connection.
+    ///
+    /// `None` while it is connected, and until its first attempt has ended.
+    pub fn connect_error(&self) -> Option<Error> {
+        let error = self.last_error.as_ref()?;
+        let Some(uri) = self.uri.clone() else { return Some(Error::Stopped) };
+        Some(Error::Connect { uri, cause: io::Error::new(error.kind(), error.to_string()) })
     }
 
     /// Whether this face came from [`Node::face`](crate::Node::face).
@@ -96,23 +122,56 @@ impl Face {
     ///
     /// Frames that arrive meanwhile are kept for the next [`event`](Self::event).
     pub async fn register(&mut self, prefix: &Name) -> Result<(), Error> {
-        let outcome = if let Some(FaceUri(Address::Udp(_))) = self.uri {
-            // No forwarder counts a UDP face as local.
-            Err(None)
-        } else {
-            self.registrations.add(Instant::now(), prefix);
-            let outcome = self.until(|face| face.registrations.outcome(prefix));
-            timeout(REGISTER_WITHIN, outcome).await.unwrap_or(Err(None))
-        };
-        outcome.map_err(|answer| {
-            self.registrations.remove(prefix);
-            let (face, prefix) = (self.to_string(), prefix.clone());
-            match answer {
-                Some(answer) => {
+        self.command(prefix, Verb::Register).await.map_err(|failure| {
+            let face = self.to_string();
+            let prefix = prefix.clone();
+            match failure {
+                Failure::Refused(answer) => {
                     Error::Refused { face, prefix, code: answer.code, text: answer.text }
                 }
-                None => Error::Unanswered { face, prefix },
+                Failure::Unanswered => Error::Unanswered { face, prefix },
             }
+        })
+    }
+
+    /// Undoes [`register`](Self::register) or [`announce`](Self::announce).
+    ///
+    /// Even if this fails, the prefix is not registered again on a later connection.
+    pub async fn unregister(&mut self, prefix: &Name) -> Result<(), Error> {
+        if !self.is_connected() {
+            // The routes went with the connection.
+            self.registrations.forget(prefix);
+            return Ok(());
+        }
+        let outcome = self.command(prefix, Verb::Unregister).await;
+        outcome
+            .map_err(|_| Error::StillRegistered { face: self.to_string(), prefix: prefix.clone() })
+    }
+
+    /// Like [`register`](Self::register), but carried out while the face is next polled.
+    ///
+    /// A failure is logged as a warning, and the face keeps trying.
+    pub fn announce(&mut self, prefix: &Name) {
+        self.registrations.request(Instant::now(), prefix, Verb::Register, Report::ToLog);
+    }
+
+    /// Like [`unregister`](Self::unregister), but carried out while the face is next polled.
+    ///
+    /// A failure is logged as a warning.
+    pub fn withdraw(&mut self, prefix: &Name) {
+        self.registrations.request(Instant::now(), prefix, Verb::Unregister, Report::ToLog);
+    }
+
+    async fn command(&mut self, prefix: &Name, verb: Verb) -> Result<(), Failure> {
+        if let Some(FaceUri(Address::Udp(_))) = self.uri {
+            // No forwarder counts a UDP face as local.
+            return Err(Failure::Unanswered);
+        }
+        self.registrations.request(Instant::now(), prefix, verb, Report::ToCaller);
+        let outcome = self.until(|face| face.registrations.take_outcome(prefix));
+        timeout(REGISTER_WITHIN, outcome).await.unwrap_or_else(|_| {
+            self.registrations.forget(prefix);
+            Err(Failure::Unanswered)
         })
     }
 
@@ -208,15 +267,24 @@ impl Face {
                     let is_answer = |frame: &mut Frame| self.registrations.handle_frame(now, frame);
                     frames.extract_if(before.., is_answer).for_each(drop);
                 }
-                outcome.unwrap_or_else(|error| self.disconnect(&error));
+                outcome.unwrap_or_else(|error| self.disconnect(error));
             }
-            State::Reconnecting(connect) => {
-                self.state = State::Up(ready!(connect.as_mut().poll(cx)));
-                tracing::info!(face = %self, "reconnected");
-                self.connected_at = Instant::now();
-                self.registrations.restart(self.connected_at);
-                self.changes.push_back(Event::Reconnected);
-            }
+            State::Connecting(dialer) => match ready!(dialer.poll_attempt(cx)) {
+                Ok(link) => {
+                    tracing::info!(face = %self, "connected");
+                    self.state = State::Up(link);
+                    self.connected_at = Some(Instant::now());
+                    self.last_error = None;
+                    self.registrations.restart(Instant::now());
+                    self.changes.push_back(Event::Reconnected);
+                }
+                Err(error) => {
+                    tracing::trace!(face = %self, %error, "cannot connect yet");
+                    if self.last_error.replace(error).is_none() {
+                        self.changes.push_back(Event::Disconnected);
+                    }
+                }
+            },
             State::Closed => return Poll::Pending,
         }
         Poll::Ready(())
@@ -228,7 +296,7 @@ impl Face {
         {
             match ready!(link.poll_write(cx)) {
                 Ok(()) => self.is_drained = true,
-                Err(error) => self.disconnect(&error),
+                Err(error) => self.disconnect(error),
             }
         }
         Poll::Ready(())
@@ -249,13 +317,14 @@ impl Face {
         self.timer = None;
     }
 
-    fn disconnect(&mut self, error: &io::Error) {
+    fn disconnect(&mut self, error: io::Error) {
         tracing::info!(face = %self, %error, "disconnected");
-        let lasted = self.connected_at.elapsed();
+        let lasted = self.connected_at.map_or(Duration::MAX, |then| then.elapsed());
         self.state = match self.uri.clone() {
-            Some(uri) => State::Reconnecting(Box::pin(Link::reconnect(uri, DEFAULT_MTU, lasted))),
+            Some(uri) => State::Connecting(Dialer::after_break(uri, DEFAULT_MTU, lasted)),
             None => State::Closed,
         };
+        self.last_error = Some(error);
         self.is_drained = false;
         self.changes.push_back(Event::Disconnected);
     }

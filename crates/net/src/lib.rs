@@ -27,6 +27,7 @@
 #![forbid(unsafe_code)]
 
 mod client_conf;
+mod dialer;
 mod error;
 mod face;
 mod link;

@@ -277,3 +277,38 @@ async fn a_status_report_may_span_many_packets() {
     assert_eq!(status.faces.len(), 300);
     assert_eq!((&*status.routes[0].prefix, status.routes[0].face), ("/p", status.faces[1].id));
 }
+
+#[tokio::test]
+async fn thousands_of_prefixes_are_announced_and_withdrawn_by_a_polled_face() {
+    let node = Node::spawn(NodeConfig::default());
+    let mut face = node.face();
+    let prefixes: Vec<_> = (0..3000).map(|n| name("/p").with_version(n)).collect();
+    for prefix in &prefixes {
+        face.announce(prefix);
+    }
+    face.register(&name("/q")).await.unwrap();
+    assert_eq!(node.status().await.unwrap().routes.len(), 3001);
+
+    for prefix in &prefixes[1..] {
+        face.withdraw(prefix);
+    }
+    face.unregister(&name("/q")).await.unwrap();
+    let routes = node.status().await.unwrap().routes;
+    assert_eq!(routes.iter().map(|route| &route.prefix).collect::<Vec<_>>(), ["/p/v=0"]);
+}
+
+#[tokio::test]
+async fn a_face_may_be_made_before_its_forwarder_runs() {
+    let folder = tempfile::tempdir().unwrap();
+    let uri = unix(folder.path());
+    let mut face = Face::connect_later(&uri);
+    assert!(!face.is_connected() && face.connect_error().is_none());
+    assert_eq!(face.event(&mut Vec::new()).await, Event::Disconnected);
+    assert!(matches!(face.connect_error(), Some(Error::Connect { .. })));
+
+    let (node, _) = listening(NodeConfig::default(), &uri).await;
+    produce(node.face()).await;
+    assert_eq!(face.event(&mut Vec::new()).await, Event::Reconnected);
+    assert!(face.is_connected() && face.connect_error().is_none());
+    fetch(&mut face, 0..1).await;
+}

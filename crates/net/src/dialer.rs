@@ -1,0 +1,56 @@
+//! Connecting to a forwarder, again and again until it works.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use crate::FaceUri;
+use crate::link::Link;
+
+/// Reconnection starts quickly, for a forwarder that restarts, and slows to one try a second.
+const FIRST_BACKOFF: Duration = Duration::from_millis(20);
+const FLAPPING_BACKOFF: Duration = Duration::from_millis(250);
+const MAX_BACKOFF: Duration = Duration::from_secs(1);
+
+/// Attempts to connect, with growing pauses between them.
+pub(crate) struct Dialer {
+    uri: FaceUri,
+    mtu: usize,
+    pause: Duration,
+    attempt: Option<Pin<Box<dyn Future<Output = io::Result<Link>> + Send + Sync>>>,
+}
+
+impl Dialer {
+    /// Makes its first attempt at once.
+    pub(crate) fn new(uri: FaceUri, mtu: usize) -> Self {
+        Self { uri, mtu, pause: Duration::ZERO, attempt: None }
+    }
+
+    /// For when a connection that `lasted` so long has broken.
+    pub(crate) fn after_break(uri: FaceUri, mtu: usize, lasted: Duration) -> Self {
+        // A peer that accepts and closes at once, as a full one does, must not be hammered.
+        let pause = if lasted < FLAPPING_BACKOFF { FLAPPING_BACKOFF } else { FIRST_BACKOFF };
+        Self { uri, mtu, pause, attempt: None }
+    }
+
+    /// The outcome of one attempt. Polling again starts the next.
+    pub(crate) fn poll_attempt(&mut self, cx: &mut Context) -> Poll<io::Result<Link>> {
+        let attempt = self
+            .attempt
+            .get_or_insert_with(|| Box::pin(attempt(self.uri.clone(), self.mtu, self.pause)));
+        let outcome = ready!(attempt.as_mut().poll(cx));
+        self.attempt = None;
+        self.pause = (self.pause * 2).clamp(FIRST_BACKOFF, MAX_BACKOFF);
+        Poll::Ready(outcome)
+    }
+}
+
+async fn attempt(uri: FaceUri, mtu: usize, pause: Duration) -> io::Result<Link> {
+    if !pause.is_zero() {
+        sleep(pause).await;
+    }
+    Link::connect(&uri, mtu).await
+}
