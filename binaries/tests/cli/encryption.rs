@@ -53,12 +53,6 @@ fn two_recipients_read_a_file_through_a_keyless_mirror_and_no_third_does() {
         "its own key",
     );
 
-    lab.write("tree/x", "x");
-    lab.refuses(
-        "ndnseal sign tree --name /lab/t --key lab.key --to ann.cert",
-        2,
-        "cannot be encrypted",
-    );
     lab.refuses(
         "ndnseal put file --follow --name /lab/t --key lab.key --to ann.cert --listen @t",
         2,

@@ -1,20 +1,35 @@
 //! Encrypted publications: one fresh content key, wrapped for each recipient.
+//!
+//! Anyone can copy a ciphertext and its wrapped keys into a manifest of their own, so a manifest
+//! carries a *binding*: a MAC under the content key of its prefix and its signer's public key.
+//! Manifests from before bindings have none, and must open. So that a copier cannot pass a new
+//! ciphertext off as one of those, a new key ends in a *mark*, which only its recipients see and
+//! which tells them to require the binding.
 
 use alloc::format;
 use alloc::vec::Vec;
 use core::fmt;
 
 use aes_gcm::{AeadInOut, Aes256Gcm, KeyInit};
+use ndnseal_packet::Name;
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
 use crate::keys::random;
 use crate::manifest::{Encryption, TAG_LEN, WrappedKey};
-use crate::{Certificate, Error, PrivateKey, Timestamp, VerifiedManifest, VerifiedSegment};
+use crate::{
+    Certificate, Error, Hash, PrivateKey, PublicKey, Timestamp, VerifiedManifest, VerifiedSegment,
+};
 
 const COMMITMENT: &str = "ndnseal 1 content key commitment";
 const SEGMENT_KEYS: &str = "ndnseal 1 segment keys";
 const KEY_WRAP: &str = "ndnseal 1 key wrap";
+const KEY_MARK: &str = "ndnseal 1 content key mark";
+const BINDING: &str = "ndnseal 1 content key binding";
+
+/// The random bytes of a key: 192 bits, the strength of ML-KEM-768. The other 8 are its mark, which
+/// one wholly random key in 2^64 has by chance.
+const RANDOM_LEN: usize = 24;
 
 /// Their wrapped keys take 36 kB, which leaves a manifest room for any signature and cap.
 const MAX_RECIPIENTS: usize = 32;
@@ -25,6 +40,7 @@ type Key = Zeroizing<[u8; 32]>;
 #[derive(Clone)]
 pub struct ContentKey {
     segment_keys: Key,
+    bound: bool,
 }
 
 impl ContentKey {
@@ -32,6 +48,8 @@ impl ContentKey {
     pub const TAG_LEN: usize = TAG_LEN;
 
     pub(crate) fn generate(
+        prefix: &Name,
+        signer: &PublicKey,
         recipients: &[Certificate],
         now: Timestamp,
     ) -> Result<(Self, Encryption), Error> {
@@ -40,19 +58,27 @@ impl ContentKey {
                 "a publication has at most {MAX_RECIPIENTS} recipients; publish it in groups"
             )));
         }
-        let key: Key = random()?;
+        let mut key: Key = random()?;
+        let mark = mark(&key);
+        key[RANDOM_LEN..].copy_from_slice(&mark[..32 - RANDOM_LEN]);
         let wrap = |recipient: &Certificate| -> Result<WrappedKey, Error> {
             recipient.check_validity(now)?;
             let (ciphertext, secret) = recipient.public_key().encapsulate()?;
             let mut wrapped = [&key[..], &[0; TAG_LEN]].concat();
-            seal(&derive(KEY_WRAP, &secret), &mut wrapped);
+            seal(&derive(KEY_WRAP, &*secret), &mut wrapped);
             Ok([ciphertext, wrapped].concat())
         };
-        let keys = recipients.iter().map(wrap).collect::<Result<_, _>>()?;
-        Ok((Self::from_secret(&key), Encryption { commitment: *derive(COMMITMENT, &key), keys }))
+        let encryption = Encryption {
+            commitment: *derive(COMMITMENT, &*key),
+            keys: recipients.iter().map(wrap).collect::<Result<_, _>>()?,
+            binding: Some(binding(&key, prefix, signer)),
+        };
+        Ok((Self { segment_keys: derive(SEGMENT_KEYS, &*key), bound: true }, encryption))
     }
 
     /// Recovers the content key of `manifest` with a recipient's private key.
+    ///
+    /// A key that was made for another name or signer is refused: [`Error::CopiedCiphertext`].
     pub fn unwrap(manifest: &VerifiedManifest, recipient: &PrivateKey) -> Result<Self, Error> {
         let name = manifest.name().as_name();
         let public =
@@ -64,10 +90,26 @@ impl ContentKey {
             let mut key = Key::default();
             open(&derive(KEY_WRAP, &*recipient.decapsulate(ciphertext)?), wrapped, &mut *key)?;
             // The commitment keeps a publisher from giving recipients different keys.
-            bool::from(derive(COMMITMENT, &key).ct_eq(&encryption.commitment))
-                .then(|| Self::from_secret(&key))
+            bool::from(derive(COMMITMENT, &*key).ct_eq(&encryption.commitment)).then_some(key)
         };
-        encryption.keys.iter().find_map(unwrap).ok_or_else(|| Error::NotARecipient(name.clone()))
+        let key = encryption.keys.iter().find_map(unwrap);
+        let key = key.ok_or_else(|| Error::NotARecipient(name.clone()))?;
+
+        let expected = binding(&key, manifest.name().prefix(), manifest.chain()[0].public_key());
+        let bound = match &encryption.binding {
+            Some(found) if bool::from(found.ct_eq(&expected)) => true,
+            None if !is_marked(&key) => false,
+            _ => return Err(Error::CopiedCiphertext { name: name.clone() }),
+        };
+        Ok(Self { segment_keys: derive(SEGMENT_KEYS, &*key), bound })
+    }
+
+    /// Whether the manifest's signer is known to have encrypted the content, and for this name.
+    ///
+    /// It is false for a publication from before bindings. Such a one is as secret and as whole as
+    /// any, but its signer may have copied the ciphertext from another without being able to read it.
+    pub fn is_bound(&self) -> bool {
+        self.bound
     }
 
     /// Encrypts segment `index` in place. Its last [`TAG_LEN`](Self::TAG_LEN) bytes get the tag.
@@ -93,10 +135,6 @@ impl ContentKey {
         )
     }
 
-    fn from_secret(key: &Key) -> Self {
-        Self { segment_keys: derive(SEGMENT_KEYS, key) }
-    }
-
     fn segment_key(&self, index: u64) -> Key {
         Key::new(blake3::keyed_hash(&self.segment_keys, &index.to_be_bytes()).into())
     }
@@ -108,8 +146,25 @@ impl fmt::Debug for ContentKey {
     }
 }
 
-fn derive(context: &str, material: &[u8; 32]) -> Key {
+fn derive(context: &str, material: &[u8]) -> Key {
     Key::new(blake3::derive_key(context, material))
+}
+
+/// What a marked `key` goes on with after its random bytes.
+fn mark(key: &Key) -> Key {
+    derive(KEY_MARK, &key[..RANDOM_LEN])
+}
+
+fn is_marked(key: &Key) -> bool {
+    key[RANDOM_LEN..].ct_eq(&mark(key)[..32 - RANDOM_LEN]).into()
+}
+
+/// The version is left out, so that the signer can sign the same ciphertext again, with a later
+/// expiry say, though it does not keep the key. DER gives its own length, so the two parts are
+/// told apart.
+fn binding(key: &Key, prefix: &Name, signer: &PublicKey) -> Hash {
+    let message = [&signer.to_spki()[..], prefix.value()].concat();
+    blake3::keyed_hash(&derive(BINDING, &**key), &message).into()
 }
 
 fn seal(key: &Key, buffer: &mut [u8]) {

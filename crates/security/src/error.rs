@@ -57,6 +57,14 @@ pub enum Error {
     /// The key opens none of the manifest's wrapped keys.
     #[error("{0} is not encrypted to this key; use the key of one of its recipients")]
     NotARecipient(Name),
+    /// The content was encrypted for another name or signer than the manifest has.
+    #[error(
+        "{name} holds a ciphertext that was made for another name or signer, and copied; fetch it from its own publisher"
+    )]
+    CopiedCiphertext {
+        /// The name under which the copy was signed.
+        name: Name,
+    },
     /// This name cannot be that of a publication or identity, for this reason.
     #[error("the name {0} {1}; choose another")]
     UnusableName(Name, &'static str),

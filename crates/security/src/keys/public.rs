@@ -102,7 +102,7 @@ impl PublicKey {
     }
 
     #[cfg(feature = "std")]
-    pub(super) fn to_spki(&self) -> Vec<u8> {
+    pub(crate) fn to_spki(&self) -> Vec<u8> {
         let identifier = asn1::encode(Tag::Sequence, &[&self.algorithm().identifier()]);
         asn1::encode(
             Tag::Sequence,

@@ -10,6 +10,9 @@ use crate::merkle::{self, Hash, Position};
 use crate::{Error, Scheme, Segmentation, Timestamp};
 
 const FORMAT_VERSION: u64 = 1;
+/// The same elements, for an encrypted directory. Readers of version 1 then say that they are too
+/// old, where they would call the combination malformed.
+const ENCRYPTED_DIRECTORY_VERSION: u64 = 2;
 
 /// A page holds the 2^8 cap nodes under one node that the manifest lists.
 pub(crate) const PAGE_HEIGHT: u32 = 8;
@@ -31,6 +34,8 @@ const LISTING_LENGTH: u32 = 153;
 const KEY_COMMITMENT: u32 = 155;
 const RECIPIENTS: u32 = 157;
 const WRAPPED_KEY: u32 = 159;
+// Even, so that a reader that does not know it still decrypts.
+const KEY_BINDING: u32 = 160;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Fields {
@@ -73,6 +78,8 @@ pub struct Checkpoint {
 pub(crate) struct Encryption {
     pub(crate) commitment: Hash,
     pub(crate) keys: Vec<WrappedKey>,
+    /// A MAC under the content key of the prefix and the signer's public key.
+    pub(crate) binding: Option<Hash>,
 }
 
 /// A KEM ciphertext, followed by the content key encrypted under its secret.
@@ -85,18 +92,43 @@ impl Fields {
         let mut reader = Reader::new(content);
         let first = reader.expect(VERSION).map_err(malformed)?;
         match ndnseal_packet::tlv::integer(first.value) {
-            Some(FORMAT_VERSION) => Self::decode_version_1(reader, sequence).map_err(malformed),
+            Some(FORMAT_VERSION) => {
+                let fields = Self::decode_elements(reader, sequence).map_err(malformed)?;
+                if fields.format_version() != FORMAT_VERSION {
+                    return Err(malformed(DecodeError::Invalid(LISTING_LENGTH)));
+                }
+                Ok(fields)
+            }
+            // Anything else of this version is taken for a later release's use of it.
+            Some(version @ ENCRYPTED_DIRECTORY_VERSION) => Self::decode_elements(reader, sequence)
+                .ok()
+                .filter(|fields| fields.format_version() == version)
+                .ok_or(Error::FormatVersion(version)),
             Some(later) => Err(Error::FormatVersion(later)),
             None => Err(malformed(DecodeError::Invalid(VERSION))),
         }
     }
 
-    fn decode_version_1(reader: Reader<'_>, sequence: Option<u64>) -> Result<Self, DecodeError> {
+    /// The length of the content without the tags of its encryption.
+    pub(crate) fn plaintext_len(&self) -> u64 {
+        let tags = if self.encryption.is_some() { self.segmentation.segments() } else { 0 };
+        self.segmentation.length() - tags * TAG_LEN as u64
+    }
+
+    fn format_version(&self) -> u64 {
+        if self.listing_len.is_some() && self.encryption.is_some() {
+            ENCRYPTED_DIRECTORY_VERSION
+        } else {
+            FORMAT_VERSION
+        }
+    }
+
+    fn decode_elements(reader: Reader<'_>, sequence: Option<u64>) -> Result<Self, DecodeError> {
         #[rustfmt::skip]
-        let [scheme, length, size, root, height, cap, pages, peaks, previous, end, expires, listing, commitment, recipients] =
+        let [scheme, length, size, root, height, cap, pages, peaks, previous, end, expires, listing, commitment, recipients, binding] =
             reader.fields([
                 SCHEME, LENGTH, SEGMENT_SIZE, ROOT, CAP_HEIGHT, CAP, PAGE_HASHES, PEAKS, PREVIOUS, END,
-                EXPIRES, LISTING_LENGTH, KEY_COMMITMENT, RECIPIENTS,
+                EXPIRES, LISTING_LENGTH, KEY_COMMITMENT, RECIPIENTS, KEY_BINDING,
             ])?;
         let number = scheme.integer()?;
         let scheme =
@@ -141,21 +173,18 @@ impl Fields {
             nodes: hashes.into(),
             expires: expires.if_present(Field::integer)?.map(Timestamp::from_unix),
             listing_len: listing.if_present(Field::integer)?,
-            encryption: decode_encryption(commitment, recipients)?,
+            encryption: decode_encryption(commitment, recipients, binding)?,
         };
         if !fields.nodes_lead_to_root() {
             return Err(nodes.invalid());
-        }
-        if fields
-            .listing_len
-            .is_some_and(|len| len > segmentation.length() || fields.encryption.is_some())
-        {
-            return Err(listing.invalid());
         }
         if fields.encryption.is_some()
             && segmentation.segment_len(segmentation.segments() - 1) < TAG_LEN
         {
             return Err(length.invalid());
+        }
+        if fields.listing_len.is_some_and(|len| len > fields.plaintext_len()) {
+            return Err(listing.invalid());
         }
         Ok(fields)
     }
@@ -182,7 +211,7 @@ impl Fields {
 
         let mut content = Vec::new();
         let out = &mut content;
-        put_integer(out, VERSION, FORMAT_VERSION);
+        put_integer(out, VERSION, self.format_version());
         put_integer(out, SCHEME, self.segmentation.scheme().number());
         put_integer(out, LENGTH, self.segmentation.length());
         put_integer(out, SEGMENT_SIZE, self.segmentation.segment_size() as u64);
@@ -195,19 +224,30 @@ impl Fields {
             }
             Cap::Peaks(Checkpoint { previous, end }) => {
                 put(out, PEAKS, nodes);
-                previous.inspect(|digest| put(out, PREVIOUS, digest));
+                if let Some(digest) = &previous {
+                    put(out, PREVIOUS, digest);
+                }
                 if end {
                     put(out, END, &[]);
                 }
             }
         }
-        self.expires.inspect(|time| put_integer(out, EXPIRES, time.unix()));
-        self.listing_len.inspect(|&len| put_integer(out, LISTING_LENGTH, len));
-        if let Some(Encryption { commitment, keys }) = &self.encryption {
+        if let Some(time) = self.expires {
+            put_integer(out, EXPIRES, time.unix());
+        }
+        if let Some(len) = self.listing_len {
+            put_integer(out, LISTING_LENGTH, len);
+        }
+        if let Some(Encryption { commitment, keys, binding }) = &self.encryption {
             put(out, KEY_COMMITMENT, commitment);
             put_nested(out, RECIPIENTS, |out| {
-                keys.iter().for_each(|key| put(out, WRAPPED_KEY, key))
+                for key in keys {
+                    put(out, WRAPPED_KEY, key);
+                }
             });
+            if let Some(binding) = binding {
+                put(out, KEY_BINDING, binding);
+            }
         }
         content
     }
@@ -223,6 +263,7 @@ fn absent<const N: usize>(fields: [Field<'_>; N]) -> Result<(), DecodeError> {
 fn decode_encryption(
     commitment: Field<'_>,
     recipients: Field<'_>,
+    binding: Field<'_>,
 ) -> Result<Option<Encryption>, DecodeError> {
     let Some(commitment) = commitment.if_present(Field::array)? else {
         return absent([recipients]).map(|()| None);
@@ -232,5 +273,6 @@ fn decode_encryption(
     while !reader.is_empty() {
         keys.push(reader.expect(WRAPPED_KEY)?.value.into());
     }
-    Ok(Some(Encryption { commitment, keys }))
+    let binding = binding.if_present(Field::array)?;
+    Ok(Some(Encryption { commitment, keys, binding }))
 }

@@ -104,7 +104,12 @@ impl Manifest {
         self.0.fields.expires
     }
 
-    /// For a directory, the size of the listing that ends the content.
+    /// The length of the content once decrypted. For public content, its length.
+    pub fn plaintext_len(&self) -> u64 {
+        self.0.fields.plaintext_len()
+    }
+
+    /// For a directory, the size of the listing that ends the plaintext.
     pub fn listing_len(&self) -> Option<u64> {
         self.0.fields.listing_len
     }
@@ -112,6 +117,13 @@ impl Manifest {
     /// For an encrypted publication, the number of recipients.
     pub fn recipients(&self) -> Option<usize> {
         self.0.fields.encryption.as_ref().map(|encryption| encryption.keys.len())
+    }
+
+    /// For an encrypted publication, whether it claims to be bound to its name and signer.
+    ///
+    /// Only a recipient can check the claim, which it does as it unwraps the content key.
+    pub fn claims_binding(&self) -> Option<bool> {
+        self.0.fields.encryption.as_ref().map(|encryption| encryption.binding.is_some())
     }
 
     /// For a live stream, what ties this checkpoint to the others.

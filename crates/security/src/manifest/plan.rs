@@ -77,10 +77,13 @@ impl<'a> Plan<'a> {
         }
         check_options(&name, signer, options, now)?;
         let (content_key, encryption) = match &options.recipients[..] {
-            [] => (None, None),
-            recipients => ContentKey::generate(recipients, now)
-                .map(|(key, wrapped)| (Some(key), Some(wrapped)))?,
-        };
+            [] => None,
+            recipients => {
+                let signer = signer.certificate().public_key();
+                Some(ContentKey::generate(name.prefix(), signer, recipients, now)?)
+            }
+        }
+        .unzip();
         let fit = Fit { name: &name, length, signer, options, encryption: encryption.as_ref() };
         let automatic = || SEGMENT_SIZES.iter().find_map(|&size| fit.layout(size, MIN_PROOF_ROOM));
         let (segmentation, cap) = match options.segment_size {
@@ -101,14 +104,8 @@ impl<'a> Plan<'a> {
         Ok(Self { name, signer, fields, content_key })
     }
 
-    /// Marks the content as a directory whose listing is its last `listing_len` bytes.
+    /// Marks the content as a directory whose listing is the last `listing_len` bytes of plaintext.
     pub fn with_listing(mut self, listing_len: u64) -> Result<Self, Error> {
-        if self.content_key.is_some() {
-            return Err(Error::Unsupported(
-                "a directory cannot be encrypted; pack it into one file, with tar for example"
-                    .into(),
-            ));
-        }
         self.fields.listing_len = Some(listing_len);
         Ok(self)
     }
