@@ -2,8 +2,6 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -12,6 +10,7 @@ use zeroize::Zeroizing;
 
 use crate::failure::{Failure, Result};
 use crate::output::Output;
+use crate::unix;
 
 /// Room for the longest chain of the largest certificates, in base64 and UTF-16.
 const MAX_FILE_LEN: u64 = 2 << 20;
@@ -46,7 +45,7 @@ impl Passphrase {
             return Ok((first_line(&read_small(path)?), false));
         }
         match std::env::var_os(PASSPHRASE_VARIABLE) {
-            Some(passphrase) => Ok((passphrase.into_vec().into(), false)),
+            Some(passphrase) => Ok((unix::into_bytes(passphrase).into(), false)),
             None => Ok((prompt(&format!("Passphrase for {key:?}: "), key)?, true)),
         }
     }
@@ -126,9 +125,7 @@ pub(crate) fn private_key(
         other => other,
     };
     let key = key.map_err(unusable(path))?;
-    if path
-        .metadata()
-        .is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o044 != 0)
+    if path.metadata().is_ok_and(|metadata| metadata.is_file() && unix::others_can_read(&metadata))
     {
         output.warn(format_args!(
             "others can read the private key {path:?}; restrict it with chmod 600"

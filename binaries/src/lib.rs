@@ -5,8 +5,10 @@
 mod commands;
 mod failure;
 mod keys;
+mod logger;
 mod output;
 mod runtime;
+mod unix;
 mod values;
 
 use std::process::ExitCode;
@@ -44,6 +46,11 @@ pub fn main(only: Option<&str>) -> ExitCode {
     let cli = Cli::from_arg_matches(&command().get_matches_from(arguments))
         .unwrap_or_else(|error| error.exit());
     let mut output = Output::new(cli.json, cli.quiet);
+    unix::raise_descriptor_limit();
+    // The forwarder keeps a log of its own, with times and levels.
+    if !matches!(cli.command, Command::Forward(_)) {
+        logger::print_warnings();
+    }
     match cli.command.run(&mut output) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {

@@ -7,6 +7,7 @@ use std::sync::mpsc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use comfy_table::{CellAlignment, ColumnConstraint, Table, Width, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use ndnseal_security::Manifest;
 use ndnseal_transfer::Progress;
@@ -145,6 +146,8 @@ pub(crate) fn describe(manifest: &Manifest, more: &Value) -> Value {
         "signer": manifest.key_locator().to_string(),
         "expires": manifest.expires().map(|time| time.to_string()),
         "recipients": manifest.recipients(),
+        "checkpoint": manifest.name().checkpoint(),
+        "ended": manifest.checkpoint().map(|checkpoint| checkpoint.end),
     });
     joined(fields, more)
 }
@@ -152,13 +155,47 @@ pub(crate) fn describe(manifest: &Manifest, more: &Value) -> Value {
 /// A publication in a few words.
 pub(crate) fn outline(manifest: &Manifest) -> String {
     let segmentation = manifest.segmentation();
-    let (segments, scheme) = (count(segmentation.segments(), "segment"), segmentation.scheme());
+    let ending = match manifest.checkpoint() {
+        Some(checkpoint) if checkpoint.end => ", end signed",
+        Some(_) => ", end not signed",
+        None => "",
+    };
     format!(
-        "{} ({} in {segments}, {scheme}, {})",
+        "{} ({} in {}, {}, {}{ending})",
         manifest.name(),
         size(segmentation.length()),
+        count(segmentation.segments(), "segment"),
+        segmentation.scheme(),
         manifest.algorithm()
     )
+}
+
+/// Lines up `rows`, a header among them if there is one. The first `labels` columns are aligned
+/// left, and the rest right. Cells may have come over a socket, so control characters are escaped.
+pub(crate) fn table(
+    labels: usize,
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = impl AsRef<str>>>,
+) -> String {
+    /// A longer cell is wrapped, so that it does not widen every row.
+    const MAX_WIDTH: u16 = 200;
+
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING);
+    for row in rows {
+        table.add_row(row.into_iter().map(|cell| without_controls(cell.as_ref())));
+    }
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        column.set_constraint(ColumnConstraint::UpperBoundary(Width::Fixed(MAX_WIDTH)));
+        if index >= labels {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}
+
+fn without_controls(text: &str) -> String {
+    text.escape_debug().to_string().replace("\\\"", "\"").replace("\\'", "'")
 }
 
 pub(crate) fn size(bytes: u64) -> impl Display {
@@ -180,4 +217,15 @@ pub(crate) fn joined(mut object: Value, more: &Value) -> Value {
         object.extend(more.clone());
     }
     object
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_and_cannot_steer_a_terminal() {
+        let rows = [["A", "B"], ["\x1b[2J", "10"], ["it's", ""]];
+        assert_eq!(table(1, rows), "A           B\n\\u{1b}[2J  10\nit's");
+    }
 }

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use ndnseal_net::{Face, FaceUri};
 use ndnseal_security::Fault;
 use tokio::runtime::Builder;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::failure::{Failure, Result};
+use crate::unix::StopSignals;
 
 /// How long a thread that is blocked on a disk or a pipe may delay the exit.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -33,20 +33,15 @@ fn run<T>(builder: &mut Builder, task: impl Future<Output = Result<T>>) -> Resul
 }
 
 /// SIGINT and SIGTERM, caught from the moment this is made.
-pub(crate) struct Stop([Signal; 2]);
+pub(crate) struct Stop(StopSignals);
 
 impl Stop {
     pub(crate) fn catch() -> Result<Self> {
-        let catch = |kind| signal(kind).map_err(cannot_start);
-        Ok(Self([catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?]))
+        StopSignals::catch().map(Self).map_err(cannot_start)
     }
 
     pub(crate) async fn requested(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
+        self.0.next().await;
     }
 }
 

@@ -1,3 +1,5 @@
+//! `inspect`: what a seal, certificate, key or packet says.
+
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -19,9 +21,9 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, output: &Output) -> Result {
     let description = describe(&args.file)?;
-    let mut lines = Vec::new();
-    render(&description, 0, &mut lines);
-    output.result(&description, lines.join("\n"))
+    let mut rows = Vec::new();
+    add_rows(&description, "", &mut rows);
+    output.result(&description, output::table(2, rows))
 }
 
 fn describe(path: &Path) -> Result<Value> {
@@ -108,8 +110,7 @@ fn describe_manifest(manifest: &Manifest) -> Value {
         "cap_pages": manifest.page_count(),
         "signature_value_bytes": manifest.max_signature_len(),
         "listing_bytes": manifest.listing_len(),
-        "checkpoint": manifest.name().checkpoint(),
-        "ended": manifest.checkpoint().map(|checkpoint| checkpoint.end),
+        "bound": manifest.claims_binding(),
     });
     output::describe(manifest, &more)
 }
@@ -128,15 +129,15 @@ fn describe_data(data: &Data) -> Value {
     })
 }
 
-/// One line for each field, with long hexadecimal cut short.
-fn render(object: &Value, indent: usize, lines: &mut Vec<String>) {
+/// One row for each field, with long hexadecimal cut short.
+fn add_rows(object: &Value, indent: &str, rows: &mut Vec<[String; 2]>) {
     for (key, value) in object.as_object().into_iter().flatten() {
         let text = match value {
             Value::Null => continue,
             Value::Array(items) => {
                 for item in items {
-                    lines.push(format!("{:indent$}{}:", "", key.trim_end_matches('s')));
-                    render(item, indent + 2, lines);
+                    rows.push([format!("{indent}{}:", key.trim_end_matches('s')), String::new()]);
+                    add_rows(item, &format!("{indent}  "), rows);
                 }
                 continue;
             }
@@ -146,11 +147,6 @@ fn render(object: &Value, indent: usize, lines: &mut Vec<String>) {
             Value::String(text) => text.clone(),
             other => other.to_string(),
         };
-        lines.push(format!(
-            "{:indent$}{:width$} {text}",
-            "",
-            key.replace('_', " "),
-            width = 22 - indent
-        ));
+        rows.push([format!("{indent}{}", key.replace('_', " ")), text]);
     }
 }
