@@ -29,7 +29,7 @@ pub(super) struct Sources {
     #[arg(long, value_name = "TIME")]
     at: Option<Timestamp>,
     /// The most segments requested and not yet written
-    #[arg(long, value_name = "SEGMENTS", default_value_t = 1024, value_parser = clap::value_parser!(u32).range(1..=65536))]
+    #[arg(long, value_name = "SEGMENTS", default_value_t = 8192, value_parser = clap::value_parser!(u32).range(1..=65536))]
     window: u32,
 }
 

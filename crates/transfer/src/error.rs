@@ -68,6 +68,14 @@ pub enum Error {
         "the stream stopped after {0} without a signed end, so it may be cut short; follow it again once its producer is back"
     )]
     Truncated(Name),
+    /// The runtime that ran the client's task has shut down, or the fetch was cancelled.
+    #[error("the fetch was stopped; keep its runtime running until it ends")]
+    Stopped,
+    /// This name is served by a program that publishes no signed manifest.
+    #[error(
+        "{0} is served without a signed manifest, as ndnserve and ndnd put do, so it cannot be verified; publish it with ndnseal, or fetch it unverified with ndnget"
+    )]
+    Unsigned(Name),
 }
 
 impl Error {
@@ -80,6 +88,8 @@ impl Error {
             Self::Net(Net::Listen { .. } | Net::ClientConf { .. }) => Fault::Local,
             Self::Net(Net::Uri { .. } | Net::Transport { .. } | Net::Route { .. }) => Fault::Usage,
             Self::Io(..) | Self::Changed(_) | Self::Exists(_) | Self::Busy(_) => Fault::Local,
+            Self::Stopped => Fault::Local,
+            Self::Unsigned(_) => Fault::Network,
             Self::Usage(_) => Fault::Usage,
             Self::Net(_) | Self::NotServed(_) | Self::Timeout(..) | Self::Truncated(_) => {
                 Fault::Network

@@ -13,6 +13,7 @@
 
 #![forbid(unsafe_code)]
 
+mod client;
 mod consumer;
 mod directory;
 mod download;
@@ -25,11 +26,12 @@ mod seal;
 mod storage;
 mod unix;
 
-pub use consumer::{Consumer, ConsumerOptions};
+pub use client::{Client, ConsumerOptions};
+pub use consumer::Consumer;
 pub use directory::{Entry, EntryKind, Listing};
 pub use download::{DownloadOptions, Join, Order, Report};
 pub use error::Error;
-pub use fetch::{FetchStats, Fetcher};
+pub use fetch::{FetchStats, Fetcher, Limit};
 pub use progress::Progress;
 pub use publish::{Control, LiveStream, Producer, Publication, PublishError, PublishOptions};
 pub use reader::Reader;

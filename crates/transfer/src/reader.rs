@@ -6,9 +6,8 @@ use std::task::{Context, Poll, ready};
 
 use ndnseal_security::{PrivateKey, VerifiedManifest, VerifiedSegment};
 use tokio::io::{AsyncRead, AsyncSeek, ReadBuf};
-use tokio::task::JoinHandle;
 
-use crate::consumer::Handle;
+use crate::client::Fetch;
 use crate::download::Plaintext;
 use crate::{Consumer, Error, FetchStats};
 
@@ -21,8 +20,7 @@ const MAX_READ_AHEAD: u64 = 512;
 /// come as [`io::Error`]s that wrap an [`Error`].
 #[derive(Debug)]
 pub struct Reader {
-    handle: Handle,
-    driver: Option<JoinHandle<Result<FetchStats, Error>>>,
+    handle: Fetch,
     plaintext: Plaintext,
     position: u64,
     /// The segments asked for and not yet opened, and those of them that have come.
@@ -41,16 +39,13 @@ impl Consumer {
     /// An encrypted publication needs a `recipient`'s key. A directory reads as its files end to
     /// end, at the offsets that its [`Listing`](crate::Listing) gives.
     pub fn into_reader(
-        mut self,
+        self,
         manifest: &VerifiedManifest,
         recipient: Option<&PrivateKey>,
     ) -> Result<Reader, Error> {
         let plaintext = Plaintext::new(manifest, recipient, false)?;
-        let ((handle, wires), manifest) = (self.handle(), manifest.clone());
-        let driver = Some(tokio::spawn(async move { self.drive(&manifest, wires).await }));
         Ok(Reader {
-            handle,
-            driver,
+            handle: self.client.segments(manifest),
             plaintext,
             position: 0,
             ahead: 0..0,
@@ -65,11 +60,7 @@ impl Consumer {
 impl Reader {
     /// Stops fetching, and returns what the reads have cost.
     pub async fn close(self) -> Result<FetchStats, Error> {
-        drop(self.handle);
-        let Some(driver) = self.driver else {
-            return Err(Error::Usage("the reader has already failed".into()));
-        };
-        driver.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+        Ok(self.handle.stats())
     }
 
     /// Asks for `needed` and what should follow it.
@@ -100,26 +91,14 @@ impl Reader {
             if let Some(segment) = self.arrived.remove(&index) {
                 return Poll::Ready(Ok(segment));
             }
-            let Some(batch) = ready!(self.handle.batches.poll_recv(cx)) else {
-                return self.poll_failure(cx).map(Err);
-            };
+            let batch = ready!(self.handle.poll_batch(cx)).map_err(|error| match error {
+                Error::Timeout(..) => io::Error::new(ErrorKind::TimedOut, error),
+                _ => io::Error::new(ErrorKind::InvalidData, error),
+            })?;
             self.handle.release(batch.len());
             let wanted = batch.into_iter().filter(|segment| self.ahead.contains(&segment.index()));
             self.arrived.extend(wanted.map(|segment| (segment.index(), segment)));
         }
-    }
-
-    fn poll_failure(&mut self, cx: &mut Context<'_>) -> Poll<io::Error> {
-        let Some(driver) = &mut self.driver else {
-            return Poll::Ready(ErrorKind::BrokenPipe.into());
-        };
-        let outcome = ready!(Pin::new(driver).poll(cx));
-        self.driver = None;
-        Poll::Ready(match outcome {
-            Ok(Err(error @ Error::Timeout(..))) => io::Error::new(ErrorKind::TimedOut, error),
-            Ok(Err(error)) => io::Error::new(ErrorKind::InvalidData, error),
-            _ => ErrorKind::BrokenPipe.into(),
-        })
     }
 }
 

@@ -86,8 +86,9 @@ impl World {
     fn fetch(&mut self, links: &[Link], seed: u64) -> Result<Outcome, Error> {
         let (start, mut rng) = (Instant::now(), fastrand::Rng::with_seed(seed));
         let segmentation = *self.manifest.segmentation();
-        let mut fetcher =
-            Fetcher::new(&self.manifest, links.len(), &ConsumerOptions::default(), seed);
+        let mut options = ConsumerOptions::default();
+        options.window = 1024;
+        let mut fetcher = Fetcher::new(&self.manifest, links.len(), &options, seed);
         fetcher.want(0..segmentation.segments());
         // By time, then by order of creation. `None` is the disk finishing a segment.
         let mut events: BTreeMap<(Instant, u64), Option<(usize, Frame)>> = BTreeMap::new();

@@ -9,6 +9,8 @@ use crate::{Certificate, Error, Manifest, PublicationName, Timestamp, Trust, Ver
 
 /// Refusals after which the producer itself, and not a cache, must be what is wrong.
 const MAX_FAILURES: u32 = 4;
+/// Certificates on offer that are kept: eight chains of the greatest length.
+const MAX_KNOWN: usize = 64;
 /// Cap pages asked for at once: half a megabyte.
 const PAGE_WINDOW: usize = 64;
 
@@ -31,6 +33,8 @@ struct Context {
     name: PublicationName,
     trust: Trust,
     at: Timestamp,
+    /// Certificates that need not be fetched. They are judged like any other.
+    known: Vec<Certificate>,
     nonce: u64,
     outbox: Vec<InterestBuilder>,
 }
@@ -38,13 +42,26 @@ struct Context {
 impl Resolver {
     /// Resolves `name` as of time `at`. `seed` should be random: retry names are made from it.
     pub fn new(name: PublicationName, trust: Trust, at: Timestamp, seed: u64) -> Self {
-        let mut context = Context { name, trust, at, nonce: seed, outbox: Vec::new() };
+        let mut context =
+            Context { name, trust, at, known: Vec::new(), nonce: seed, outbox: Vec::new() };
         Self {
             attempts: Vec::from([Attempt::new(Via::Caches, &mut context)]),
             context,
             failures: 0,
             refusal: None,
         }
+    }
+
+    /// Supplies certificates that the chain may need, which are then not fetched.
+    ///
+    /// They get no trust from this. If one is refused, the producer is asked for its own.
+    pub fn offer(&mut self, certificates: &[Certificate]) {
+        let known = &mut self.context.known;
+        for certificate in certificates {
+            known.retain(|other| other.key_name() != certificate.key_name());
+            known.insert(0, certificate.clone());
+        }
+        known.truncate(MAX_KNOWN);
     }
 
     /// The publication.
@@ -218,6 +235,12 @@ impl Attempt {
                 (self.signed, self.unasked_pages) = (Some(signed), 0..manifest.page_count())
             }
             Err(Error::MissingCertificate(locator)) if asked_for.as_ref() != Some(&locator) => {
+                let known = context.known.iter().find(|it| it.name().starts_with(&locator));
+                if let Some(known) = known.filter(|_| self.via == Via::Caches) {
+                    self.chain.push(known.clone());
+                    self.awaited_certificate = Some(locator);
+                    return self.check_signature(context);
+                }
                 // A certificate's name may have no route, where the publication's has one.
                 if self.via == Via::Caches {
                     self.ask(Want::Certificate, locator.clone(), Via::Caches, context);

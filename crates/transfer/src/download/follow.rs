@@ -95,17 +95,17 @@ impl Consumer {
         current: &VerifiedManifest,
         digests: &VecDeque<Hash>,
     ) -> Result<VerifiedManifest, Error> {
-        let (name, timeout) = (current.name(), self.options().timeout);
+        let (name, timeout) = (current.name(), self.client.options().timeout);
         let sequence = name.checkpoint().expect("only checkpoints are followed");
         let next = name.at_checkpoint(sequence.saturating_add(1));
         let patience = |timeout| Patience { timeout, through_no_route: true };
         loop {
             if let Ok(checkpoint) =
-                self.open_with(next.as_name(), patience(IDLE_CHECK.min(timeout))).await
+                self.client.open_with(next.as_name(), patience(IDLE_CHECK.min(timeout))).await
             {
                 return Ok(checkpoint);
             }
-            let latest = self.open_with(name.prefix(), patience(timeout)).await?;
+            let latest = self.client.open_with(name.prefix(), patience(timeout)).await?;
             let same_stream = latest.name().version() == name.version();
             let age = latest
                 .name()
@@ -113,7 +113,9 @@ impl Consumer {
                 .filter(|_| same_stream)
                 .map(|latest| sequence.checked_sub(latest));
             let contradicts = match age {
-                Some(None) => return self.open_with(next.as_name(), patience(timeout)).await,
+                Some(None) => {
+                    return self.client.open_with(next.as_name(), patience(timeout)).await;
+                }
                 Some(Some(age)) => digests
                     .get(age as usize)
                     .is_some_and(|digest| *digest != latest.packet().implicit_digest()),
@@ -123,7 +125,7 @@ impl Consumer {
             if contradicts {
                 return Err(ndnseal_security::Error::Fork(latest.name().as_name().clone()).into());
             } else if age.is_none() {
-                return self.open_with(next.as_name(), patience(timeout)).await;
+                return self.client.open_with(next.as_name(), patience(timeout)).await;
             }
         }
     }

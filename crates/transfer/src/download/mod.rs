@@ -22,7 +22,7 @@ use ndnseal_security::{PrivateKey, Scheme, VerifiedManifest, VerifiedSegment};
 pub(crate) use plaintext::Plaintext;
 pub use segments::Order;
 
-use crate::consumer::Handle;
+use crate::client::Fetch;
 use crate::{Consumer, Error, FetchStats, Listing, Progress};
 
 /// What to fetch of a publication, and how. The default is all of it.
@@ -82,7 +82,7 @@ impl Consumer {
                 .map(|(listing, segments, stats)| (Some((listing, segments)), stats))?,
             None => (None, FetchStats::default()),
         };
-        let (options, seed) = (options.clone(), self.seed());
+        let (options, seed) = (options.clone(), fastrand::u64(..));
         let mut report = self
             .run(manifest, move |handle| {
                 store::run(handle, partial, plaintext, listing, &options, seed)
@@ -115,8 +115,8 @@ impl Consumer {
             plaintext.cut(options.range.clone())?,
             options.order,
             options.progress.clone(),
-            self.seed(),
-            self.options().window,
+            fastrand::u64(..),
+            self.client.options().window.min(1024),
         );
         self.run(manifest, move |handle| {
             let segments = plaintext.segments_of(bytes.clone());
@@ -158,15 +158,13 @@ impl Consumer {
     async fn run(
         &mut self,
         manifest: &VerifiedManifest,
-        job: impl FnOnce(&mut Handle) -> Result<Report, Error> + Send + 'static,
+        job: impl FnOnce(&mut Fetch) -> Result<Report, Error> + Send + 'static,
     ) -> Result<Report, Error> {
-        let (mut handle, wires) = self.handle();
-        let job = tokio::task::spawn_blocking(move || job(&mut handle));
-        let network = self.drive(manifest, wires).await;
-        let report =
-            job.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
-        // If the fetch failed, the job only knows that it was cut off.
-        Ok(Report { network: network?, ..report? })
+        let mut fetch = self.client.segments(manifest);
+        let _guard = fetch.stop_guard();
+        let job = move || job(&mut fetch).map(|report| Report { network: fetch.stats(), ..report });
+        let job = tokio::task::spawn_blocking(job);
+        job.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 }
 
@@ -212,12 +210,5 @@ impl DownloadOptions {
         conflicts.iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, why)| {
             Err(Error::Usage(format!("cannot fetch {} that way: {why}", manifest.name())))
         })
-    }
-}
-
-impl Handle {
-    /// Waits for verified segments. The error is never seen, since the driver's takes its place.
-    fn next_batch(&mut self) -> Result<Vec<VerifiedSegment>, Error> {
-        self.batches.blocking_recv().ok_or_else(|| Error::Usage("the fetch was stopped".into()))
     }
 }

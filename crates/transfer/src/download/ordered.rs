@@ -6,7 +6,7 @@ use std::path::Path;
 use ndnseal_security::VerifiedSegment;
 
 use super::{Plaintext, Report};
-use crate::consumer::Handle;
+use crate::client::Fetch;
 use crate::error::Context;
 use crate::storage::overlap;
 use crate::{Error, Progress};
@@ -18,7 +18,7 @@ const WRITE_BYTES: usize = 256 << 10;
 ///
 /// A segment is released only once it is written, so those that wait here stay within the window.
 pub(super) fn write(
-    handle: &mut Handle,
+    handle: &mut Fetch,
     plaintext: &Plaintext,
     bytes: Range<u64>,
     segments: Range<u64>,
@@ -30,8 +30,9 @@ pub(super) fn write(
     let (mut waiting, mut buffer, mut next) = (BTreeMap::new(), Vec::new(), segments.start);
     while next < segments.end {
         while !waiting.contains_key(&next) {
-            waiting
-                .extend(handle.next_batch()?.into_iter().map(|segment| (segment.index(), segment)));
+            waiting.extend(
+                handle.blocking_batch()?.into_iter().map(|segment| (segment.index(), segment)),
+            );
         }
         let first = next;
         buffer.clear();

@@ -11,7 +11,7 @@ use super::reuse::Reuse;
 use super::segments::{SegmentSet, merged};
 use super::sink::{DirectorySink, Sink};
 use super::{DownloadOptions, Plaintext, Report};
-use crate::consumer::Handle;
+use crate::client::Fetch;
 use crate::seal::FileSeal;
 use crate::storage::{AtomicFile, blocks, len, tree_of};
 use crate::{Error, Listing, Progress, Seal};
@@ -21,7 +21,7 @@ const RUN: usize = 64;
 
 /// The blocking side of a download. `listing` comes with the segments that held it.
 pub(super) fn run(
-    handle: &mut Handle,
+    handle: &mut Fetch,
     partial: Partial,
     plaintext: Plaintext,
     listing: Option<(Listing, Vec<VerifiedSegment>)>,
@@ -74,7 +74,7 @@ pub(super) fn run(
         if awaited == 0 {
             break;
         }
-        batch = handle.next_batch()?;
+        batch = handle.blocking_batch()?;
         fetched = batch.len();
         awaited -= fetched as u64;
     }

@@ -6,7 +6,7 @@ use ndnseal_packet::{
     Bytes, Data, Frame, Interest, InterestBuilder, NackReason, Name, Packet, tlv, types,
 };
 use ndnseal_security::{
-    Lookup, PublicationName, Resolver, Role, Timestamp, Trust, VerifiedManifest,
+    Certificate, Lookup, PublicationName, Resolver, Role, Timestamp, Trust, VerifiedManifest,
 };
 
 use crate::Error;
@@ -31,8 +31,21 @@ pub(crate) struct Patience {
     pub(crate) through_no_route: bool,
 }
 
+/// What to open, and on what terms.
+#[derive(Clone, Debug)]
+pub(crate) struct Query {
+    pub(crate) name: Name,
+    pub(crate) min_version: u64,
+    pub(crate) trust: Trust,
+    pub(crate) at: Timestamp,
+    pub(crate) patience: Patience,
+    /// Certificates that need not be fetched.
+    pub(crate) certificates: Vec<Certificate>,
+}
+
 #[derive(Debug)]
 pub(crate) struct Opener {
+    certificates: Vec<Certificate>,
     requested: Name,
     /// `None` if the version was given.
     discovery: Option<Discovery>,
@@ -64,15 +77,8 @@ struct Discovery {
 }
 
 impl Opener {
-    pub(crate) fn new(
-        now: Instant,
-        requested: &Name,
-        min_version: u64,
-        trust: Trust,
-        at: Timestamp,
-        patience: Patience,
-        seed: u64,
-    ) -> Result<Self, Error> {
+    pub(crate) fn new(now: Instant, query: Query, seed: u64) -> Result<Self, Error> {
+        let Query { name: ref requested, min_version, trust, at, patience, certificates } = query;
         let versioned = PublicationName::parse(requested);
         let prefix = versioned.as_ref().map_or(requested, PublicationName::prefix);
         PublicationName::check_prefix(prefix)?;
@@ -81,6 +87,7 @@ impl Opener {
         }
         let mut opener = Self {
             requested: requested.clone(),
+            certificates,
             discovery: None,
             resolvers: Vec::new(),
             resolvers_started: 0,
@@ -120,6 +127,12 @@ impl Opener {
         self.outbox.drain(..).map(|interest| interest.nonce(self.rng.u32(..)).build()).collect()
     }
 
+    pub(crate) fn offer(&mut self, certificates: &[Certificate]) {
+        for resolver in &mut self.resolvers {
+            resolver.offer(certificates);
+        }
+    }
+
     pub(crate) fn poll_timeout(&self) -> Instant {
         self.last_progress
             .checked_add(self.patience.timeout)
@@ -135,8 +148,11 @@ impl Opener {
         match &frame.packet {
             Packet::Data(data) => return self.handle_data(now, data),
             Packet::Nack(interest, NackReason::NO_ROUTE) => {
-                self.no_route |=
-                    matches!(Role::of(interest.name()), Role::Discovery(_) | Role::Manifest(_))
+                self.no_route |= match Role::of(interest.name()) {
+                    Role::Discovery(prefix) => prefix == self.requested,
+                    Role::Manifest(name) => self.resolvers.iter().any(|it| *it.name() == name),
+                    _ => false,
+                };
             }
             _ => {}
         }
@@ -249,7 +265,9 @@ impl Opener {
             && self.resolvers_started < MAX_RESOLVERS
         {
             self.resolvers_started += 1;
-            self.resolvers.push(Resolver::new(name, self.trust.clone(), self.at, self.rng.u64(..)));
+            let mut resolver = Resolver::new(name, self.trust.clone(), self.at, self.rng.u64(..));
+            resolver.offer(&self.certificates);
+            self.resolvers.push(resolver);
         }
     }
 }

@@ -1,69 +1,104 @@
+//! How long an answer may take.
+//!
+//! Answers come from several distances, so a mean and a variance describe none of them. A late
+//! answer is judged by the slowest of the recent ones.
+
 use std::time::{Duration, Instant};
 
 /// RFC 6298's timeout before there is a sample.
-const INITIAL_RTO: Duration = Duration::from_secs(1);
+const INITIAL_TIMEOUT: Duration = Duration::from_secs(1);
 /// Linux's floor: above a scheduler's pauses, and short enough for a loss at the tail.
-const MIN_RTO: Duration = Duration::from_millis(200);
-/// Backing off stops here, so that a producer that comes back is noticed soon.
-const MAX_BACKED_OFF_RTO: Duration = Duration::from_secs(2);
+const MIN_TIMEOUT: Duration = Duration::from_millis(200);
+/// Backing off stops here or at the first timeout, so that a source that comes back is noticed soon.
+const MAX_BACKOFF: Duration = Duration::from_secs(2);
 /// NFD drops a retransmission that comes sooner than this.
 const MIN_LOSS_DELAY: Duration = Duration::from_millis(10);
-/// The minimum is forgotten after this long, since a fetch can move from a near cache to a far one.
-const MIN_RTT_MEMORY: Duration = Duration::from_secs(4);
-/// Queueing under this is taken for noise, however short the path.
-const QUEUEING_NOISE: Duration = Duration::from_millis(4);
+/// What a producer behind a near cache is given, before any of its answers has been timed.
+const MIN_PATIENT_DELAY: Duration = Duration::from_millis(120);
+/// A slow answer is remembered for between one and two periods of this length, or of this many
+/// round trips if that is longer.
+const MIN_PERIOD: Duration = Duration::from_millis(500);
+const PERIOD_ROUND_TRIPS: u32 = 4;
+/// How many periods a real loss makes the next ones likely.
+const LOSSY_PERIODS: u32 = 4;
 
-/// Round-trip estimates, after RFC 6298.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Rtt {
-    smoothed: Option<Duration>,
-    variation: Duration,
-    latest: Duration,
-    minimum: Option<(Duration, Instant)>,
+    /// The slowest answers of this period and of the one before.
+    slowest: [Duration; 2],
+    /// `None` until a segment has been timed.
+    period_start: Option<Instant>,
+    lossy_until: Option<Instant>,
 }
 
 impl Rtt {
     pub(super) fn sample(&mut self, now: Instant, rtt: Duration) {
-        (self.smoothed, self.variation) = match self.smoothed {
-            None => (Some(rtt), rtt / 2),
-            Some(smoothed) => {
-                (Some((smoothed * 7 + rtt) / 8), (self.variation * 3 + smoothed.abs_diff(rtt)) / 4)
-            }
-        };
-        self.latest = rtt;
-        if self.minimum.is_none_or(|(minimum, at)| rtt <= minimum || now > at + MIN_RTT_MEMORY) {
-            self.minimum = Some((rtt, now));
+        let start = *self.period_start.get_or_insert(now);
+        if now > start + self.period() {
+            self.slowest = [Duration::ZERO, self.slowest[0]];
+            self.period_start = Some(now);
+        }
+        self.hint(rtt);
+    }
+
+    /// Notes the round trip of a small packet, which a segment will take at least.
+    pub(super) fn hint(&mut self, rtt: Duration) {
+        self.slowest[0] = self.slowest[0].max(rtt);
+    }
+
+    /// Notes an answer that came `elapsed` after a retransmission.
+    ///
+    /// It may answer an earlier Interest, so the round trip is at least that. If it is on time,
+    /// the first Interest was really lost.
+    pub(super) fn sample_retransmission(&mut self, now: Instant, elapsed: Duration) {
+        if elapsed <= self.quick_delay() && !self.is_lossy(now) {
+            self.lossy_until = Some(now + self.period() * LOSSY_PERIODS);
+        }
+        self.hint(elapsed);
+    }
+
+    pub(super) fn slowest(&self) -> Duration {
+        self.slowest[0].max(self.slowest[1])
+    }
+
+    /// The age at which an Interest that a later one has overtaken is lost.
+    ///
+    /// Being overtaken says little, so the wait is long unless the path has just lost something.
+    /// That belief lapses, or hasty retransmissions would hide the slow answers for ever.
+    pub(super) fn loss_delay(&self, now: Instant) -> Duration {
+        if self.is_lossy(now) {
+            self.quick_delay()
+        } else {
+            MIN_PATIENT_DELAY.max(self.slowest() * 5 / 2)
         }
     }
 
-    pub(super) fn smoothed(&self) -> Duration {
-        self.smoothed.unwrap_or(INITIAL_RTO)
+    /// The silence after which a probe is sent, when `timeouts` have come in a row.
+    pub(super) fn timeout(&self, now: Instant, timeouts: u32) -> Duration {
+        let first = if self.period_start.is_none() {
+            INITIAL_TIMEOUT.max(self.slowest() * 3)
+        } else if self.is_lossy(now) {
+            self.quick_delay() * 2
+        } else {
+            MIN_TIMEOUT.max(self.slowest() * 5 / 2)
+        };
+        backed_off(first, timeouts)
     }
 
-    pub(super) fn minimum(&self) -> Duration {
-        self.minimum.map_or(Duration::ZERO, |(minimum, _)| minimum)
+    pub(super) fn quick_delay(&self) -> Duration {
+        MIN_LOSS_DELAY.max(self.slowest() * 5 / 4)
     }
 
-    /// Whether the latest answer spent longer in queues than on the way, so the path is full.
-    pub(super) fn is_queueing(&self) -> bool {
-        self.latest > self.minimum() + self.minimum().max(QUEUEING_NOISE)
+    fn is_lossy(&self, now: Instant) -> bool {
+        self.lossy_until.is_some_and(|until| now < until)
     }
 
-    /// The timeout after `timeouts` in a row.
-    pub(super) fn rto(&self, timeouts: u32) -> Duration {
-        let rto = self.smoothed.map_or(INITIAL_RTO, |smoothed| {
-            MIN_RTO.max(smoothed + self.variation * 4).max(smoothed * 2)
-        });
-        rto.max(MAX_BACKED_OFF_RTO.min(rto * (1 << timeouts.min(4))))
+    fn period(&self) -> Duration {
+        MIN_PERIOD.max(self.slowest() * PERIOD_ROUND_TRIPS)
     }
+}
 
-    /// The age at which an Interest that a later one has overtaken is lost, as in RACK (RFC 8985).
-    pub(super) fn loss_delay(&self) -> Duration {
-        MIN_LOSS_DELAY.max(self.smoothed() + self.variation * 4).max(self.latest * 5 / 4)
-    }
-
-    /// The silence after which one more Interest is sent, to find out whether the last ones were lost.
-    pub(super) fn probe_delay(&self) -> Duration {
-        MIN_LOSS_DELAY.max(self.smoothed() * 2)
-    }
+/// `delay`, doubled so many `times`.
+pub(super) fn backed_off(delay: Duration, times: u32) -> Duration {
+    delay.max(MAX_BACKOFF.min(delay * (1 << times.min(8))))
 }

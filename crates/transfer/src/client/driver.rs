@@ -1,0 +1,234 @@
+//! The one task of a client. It moves frames between the faces and the state machines in `fetch`.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use ndnseal_net::{Event, Face};
+use ndnseal_packet::{Frame, Name};
+use ndnseal_security::{Certificate, Trust, VerifiedManifest};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Sleep, sleep_until};
+
+use super::ConsumerOptions;
+use super::clock::Clock;
+use super::fetch::{Exchange, Mailbox};
+use crate::Error;
+use crate::fetch::{Engine, FetchId, Opening, Patience, Query};
+
+/// Lets the tasks that share the driver's thread run.
+const STEPS_BETWEEN_YIELDS: usize = 16;
+/// Certificates kept from one open to the next: eight chains of the greatest length.
+const MAX_CERTIFICATES: usize = 64;
+
+pub(super) enum Command {
+    Open { name: Name, patience: Patience, reply: Reply },
+    Fetch { manifest: VerifiedManifest, mailbox: Mailbox },
+}
+
+type Reply = oneshot::Sender<Result<VerifiedManifest, Error>>;
+
+pub(super) struct Driver {
+    commands: mpsc::UnboundedReceiver<Command>,
+    faces: Vec<Face>,
+    frames: Vec<Frame>,
+    engine: Engine,
+    fetches: Vec<(FetchId, Mailbox)>,
+    openings: Vec<(Opening, Reply)>,
+    /// From chains that have verified, newest first.
+    certificates: Vec<Certificate>,
+    trust: Trust,
+    options: ConsumerOptions,
+    clock: Clock,
+    rng: fastrand::Rng,
+}
+
+impl Driver {
+    pub(super) fn new(
+        commands: mpsc::UnboundedReceiver<Command>,
+        faces: Vec<Face>,
+        trust: Trust,
+        options: ConsumerOptions,
+        seed: u64,
+    ) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut engine = Engine::new(faces.len(), &options, rng.u64(..));
+        for (source, face) in faces.iter().enumerate() {
+            engine.handle_connection(source, face.is_connected());
+        }
+        Self {
+            commands,
+            engine,
+            faces,
+            frames: Vec::new(),
+            fetches: Vec::new(),
+            openings: Vec::new(),
+            certificates: Vec::new(),
+            trust,
+            options,
+            clock: Clock::default(),
+            rng,
+        }
+    }
+
+    /// Runs until the last client and fetch are gone.
+    pub(super) async fn run(&mut self) {
+        let mut timer = pin!(sleep_until(tokio::time::Instant::now()));
+        poll_fn(|cx| {
+            for _ in 0..STEPS_BETWEEN_YIELDS {
+                if self.poll_commands(cx).is_ready() {
+                    return Poll::Ready(());
+                }
+                ready!(self.poll_step(cx, timer.as_mut()));
+            }
+            cx.waker().wake_by_ref();
+            Poll::Pending
+        })
+        .await;
+    }
+
+    /// Fails all that is under way or waiting to begin.
+    pub(super) fn stop_all(&mut self) {
+        self.openings.clear();
+        for (id, mailbox) in self.fetches.drain(..) {
+            self.engine.finish(id);
+            mailbox.stop();
+        }
+        while let Ok(command) = self.commands.try_recv() {
+            if let Command::Fetch { mailbox, .. } = command {
+                mailbox.stop();
+            }
+        }
+    }
+
+    /// Carries out the commands. Ready when there will be no more.
+    fn poll_commands(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        while let Some(command) = ready!(self.commands.poll_recv(cx)) {
+            match command {
+                Command::Open { name, patience, reply } => self.open(name, patience, reply),
+                Command::Fetch { manifest, mailbox } => {
+                    self.fetches.push((self.engine.start(&manifest), mailbox));
+                }
+            }
+        }
+        Poll::Ready(())
+    }
+
+    fn open(&mut self, name: Name, patience: Patience, reply: Reply) {
+        let query = Query {
+            name,
+            min_version: self.options.min_version,
+            trust: self.trust.clone(),
+            at: self.options.at.unwrap_or_else(crate::now),
+            patience,
+            certificates: self.certificates.clone(),
+        };
+        match Opening::new(self.clock.now(), &query, self.faces.len(), &mut self.rng) {
+            Ok(opening) => self.openings.push((opening, reply)),
+            Err(error) => drop(reply.send(Err(error))),
+        }
+    }
+
+    /// Sends what may go, and handles one event. Pending if there is nothing to do until woken.
+    fn poll_step(&mut self, cx: &mut Context<'_>, mut timer: Pin<&mut Sleep>) -> Poll<()> {
+        let now = self.clock.now();
+        self.transmit(now);
+        let has_news = self.exchange(cx);
+        self.settle_openings(cx, now);
+
+        // What has arrived is read before any timer is believed.
+        let event = self.poll_faces(cx);
+        let now = self.clock.now();
+        if let Poll::Ready((source, event)) = event {
+            self.handle_event(now, source, event);
+        }
+        let openings = self.openings.iter().filter_map(|(opening, _)| opening.poll_timeout());
+        let deadline = openings.chain(self.engine.poll_timeout(now)).min();
+        let wake_at = self.clock.expect(now, deadline);
+        if deadline.is_some_and(|deadline| deadline <= now) {
+            self.engine.handle_timeout(now);
+            for (opening, _) in &mut self.openings {
+                opening.handle_timeout(now);
+            }
+        } else if event.is_pending() && !has_news {
+            let Some(wake_at) = wake_at else { return Poll::Pending };
+            timer.as_mut().reset(wake_at);
+            return timer.poll(cx);
+        }
+        Poll::Ready(())
+    }
+
+    fn transmit(&mut self, now: Instant) {
+        let mut send = |source: usize, interest| self.faces[source].send(interest);
+        for (opening, _) in &mut self.openings {
+            opening.poll_transmit(&mut send);
+        }
+        self.engine.poll_transmit(now, &mut send);
+    }
+
+    /// Visits each mailbox, and returns whether there may be more to send.
+    fn exchange(&mut self, cx: &Context<'_>) -> bool {
+        let mut has_news = false;
+        self.fetches.retain(|&(id, ref mailbox)| {
+            let exchange = mailbox.exchange(cx, &mut self.engine, id);
+            has_news |= exchange != Exchange::NoNews;
+            if exchange == Exchange::Finished {
+                self.engine.finish(id);
+            }
+            exchange != Exchange::Finished
+        });
+        has_news
+    }
+
+    /// Answers the opens that are over, and drops those that nobody awaits.
+    fn settle_openings(&mut self, cx: &mut Context<'_>, now: Instant) {
+        for position in (0..self.openings.len()).rev() {
+            let (opening, reply) = &mut self.openings[position];
+            if let Some(outcome) = opening.poll_outcome(now) {
+                let (_, reply) = self.openings.remove(position);
+                if let Ok(manifest) = &outcome {
+                    self.remember(manifest.chain());
+                }
+                let _ = reply.send(outcome);
+            } else if reply.poll_closed(cx).is_ready() {
+                self.openings.remove(position);
+            }
+        }
+    }
+
+    fn remember(&mut self, chain: &[Certificate]) {
+        for certificate in chain {
+            self.certificates.retain(|known| known.key_name() != certificate.key_name());
+            self.certificates.insert(0, certificate.clone());
+        }
+        self.certificates.truncate(MAX_CERTIFICATES);
+        for (opening, _) in &mut self.openings {
+            opening.offer(chain);
+        }
+    }
+
+    /// The next event of any face, starting at a random one so that none is starved.
+    fn poll_faces(&mut self, cx: &mut Context<'_>) -> Poll<(usize, Event)> {
+        let first = self.rng.usize(..self.faces.len());
+        for source in (first..self.faces.len()).chain(0..first) {
+            if let Poll::Ready(event) = self.faces[source].poll_event(cx, &mut self.frames) {
+                return Poll::Ready((source, event));
+            }
+        }
+        Poll::Pending
+    }
+
+    fn handle_event(&mut self, now: Instant, source: usize, event: Event) {
+        match event {
+            Event::Disconnected => self.engine.handle_connection(source, false),
+            Event::Reconnected => self.engine.handle_connection(source, true),
+            _ => {}
+        }
+        for frame in self.engine.handle_frames(now, source, self.frames.drain(..)) {
+            for (opening, _) in &mut self.openings {
+                opening.handle_frame(now, source, &frame);
+            }
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! The reader's end of one fetch, and the mailbox that it shares with the driver.
+
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+use std::{fmt, mem};
+
+use ndnseal_security::VerifiedSegment;
+
+use super::Client;
+use crate::fetch::{Engine, Failure, FetchId, Segments};
+use crate::{Error, FetchStats};
+
+/// Says which segments of a publication are wanted and takes them once verified, on any thread.
+/// Dropping it cancels the fetch.
+pub(crate) struct Fetch {
+    mailbox: Mailbox,
+    /// Keeps the driver running.
+    _client: Client,
+}
+
+/// Ends a [`Fetch`] when dropped, so that a thread which waits on it returns.
+#[derive(Debug)]
+pub(crate) struct StopGuard(Mailbox);
+
+/// It needs no bound, because unreleased segments count against the window.
+#[derive(Clone, Default)]
+pub(super) struct Mailbox(Arc<Mutex<Contents>>);
+
+#[derive(Default)]
+struct Contents {
+    orders: Vec<Order>,
+    released: usize,
+    segments: Vec<VerifiedSegment>,
+    stats: FetchStats,
+    /// Set once the fetch is over, by either side.
+    failure: Option<Failure>,
+    /// Set while the reader waits for segments.
+    reader: Option<Waker>,
+    driver: Option<Waker>,
+    /// Waking the driver has a cost, so a release does it only if that lets something go.
+    is_driver_short_of_memory: bool,
+}
+
+enum Order {
+    Want(Segments),
+    Cancel,
+}
+
+/// What the driver learnt from a [`Mailbox`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Exchange {
+    NoNews,
+    /// There may be Interests to send.
+    News,
+    Finished,
+}
+
+impl Fetch {
+    pub(super) fn new(mailbox: Mailbox, client: Client) -> Self {
+        Self { mailbox, _client: client }
+    }
+
+    /// Adds segments to fetch, in this order. Numbers past the end are skipped, and so are those
+    /// that this fetch has asked for and still awaits.
+    pub(crate) fn want(&self, segments: impl Iterator<Item = u64> + Send + 'static) {
+        self.order(Order::Want(Box::new(segments)));
+    }
+
+    /// Says that `count` segments have been dealt with. Until then they count against the window.
+    pub(crate) fn release(&mut self, count: usize) {
+        let mut contents = self.mailbox.lock();
+        contents.released += count;
+        if count > 0 && mem::take(&mut contents.is_driver_short_of_memory) {
+            contents.wake_driver();
+        }
+    }
+
+    /// Stops fetching all that is wanted. Segments that are verified already still come.
+    pub(crate) fn cancel(&self) {
+        self.order(Order::Cancel);
+    }
+
+    /// At least one segment, in order of arrival. After a failure, its error at every call.
+    pub(crate) fn poll_batch(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Vec<VerifiedSegment>, Error>> {
+        let mut contents = self.mailbox.lock();
+        if !contents.segments.is_empty() {
+            return Poll::Ready(Ok(mem::take(&mut contents.segments)));
+        }
+        if let Some(failure) = &contents.failure {
+            return Poll::Ready(Err(failure.clone().into()));
+        }
+        contents.reader = Some(cx.waker().clone());
+        if mem::take(&mut contents.is_driver_short_of_memory) {
+            contents.wake_driver();
+        }
+        Poll::Pending
+    }
+
+    pub(crate) async fn batch(&mut self) -> Result<Vec<VerifiedSegment>, Error> {
+        poll_fn(|cx| self.poll_batch(cx)).await
+    }
+
+    /// As [`batch`](Self::batch), for a thread that runs no tasks.
+    pub(crate) fn blocking_batch(&mut self) -> Result<Vec<VerifiedSegment>, Error> {
+        let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        loop {
+            match self.poll_batch(&mut Context::from_waker(&waker)) {
+                Poll::Ready(batch) => return batch,
+                Poll::Pending => thread::park(),
+            }
+        }
+    }
+
+    /// What this fetch has cost.
+    pub(crate) fn stats(&self) -> FetchStats {
+        self.mailbox.lock().stats
+    }
+
+    /// For a future that hands this fetch to a thread, and may be dropped before that ends.
+    pub(crate) fn stop_guard(&self) -> StopGuard {
+        StopGuard(self.mailbox.clone())
+    }
+
+    fn order(&self, order: Order) {
+        let mut contents = self.mailbox.lock();
+        contents.orders.push(order);
+        contents.wake_driver();
+    }
+}
+
+impl Drop for Fetch {
+    fn drop(&mut self) {
+        self.mailbox.stop();
+    }
+}
+
+impl Drop for StopGuard {
+    fn drop(&mut self) {
+        self.0.stop();
+    }
+}
+
+impl Mailbox {
+    /// Passes the reader's orders to the engine, and the engine's segments to the reader.
+    pub(super) fn exchange(&self, cx: &Context<'_>, engine: &mut Engine, id: FetchId) -> Exchange {
+        let is_short_of_memory = engine.is_short_of_memory();
+        let demand = engine.demand_mut(id);
+        let mut contents = self.lock();
+        if contents.failure.is_some() {
+            return Exchange::Finished;
+        }
+        contents.driver.get_or_insert_with(|| cx.waker().clone());
+        contents.is_driver_short_of_memory = is_short_of_memory;
+        contents.stats = demand.stats();
+        contents.segments.append(&mut demand.take_verified());
+        contents.failure = demand.take_failure();
+        let has_failed = contents.failure.is_some();
+        let has_mail = has_failed || !contents.segments.is_empty();
+        let reader = contents.reader.take_if(|_| has_mail);
+        let is_reader_waiting = contents.reader.is_some();
+        let released = mem::take(&mut contents.released);
+        let orders = mem::take(&mut contents.orders);
+        drop(contents);
+
+        if let Some(reader) = reader {
+            reader.wake();
+        }
+        demand.release(released);
+        let began_waiting = is_reader_waiting && !demand.is_reader_waiting;
+        demand.is_reader_waiting = is_reader_waiting;
+        let is_news = !orders.is_empty() || is_short_of_memory && (released > 0 || began_waiting);
+        for order in orders {
+            match order {
+                Order::Want(segments) => engine.demand_mut(id).want(segments),
+                Order::Cancel => engine.cancel(id),
+            }
+        }
+        if has_failed {
+            Exchange::Finished
+        } else if is_news {
+            Exchange::News
+        } else {
+            Exchange::NoNews
+        }
+    }
+
+    /// Ends the fetch, and tells both sides.
+    pub(super) fn stop(&self) {
+        let mut contents = self.lock();
+        contents.failure.get_or_insert(Failure::Stopped);
+        contents.wake_driver();
+        if let Some(reader) = contents.reader.take() {
+            reader.wake();
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Contents> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Contents {
+    fn wake_driver(&self) {
+        if let Some(driver) = &self.driver {
+            driver.wake_by_ref();
+        }
+    }
+}
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+impl fmt::Debug for Fetch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fetch").field("stats", &self.stats()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Mailbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mailbox").finish_non_exhaustive()
+    }
+}

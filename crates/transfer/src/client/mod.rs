@@ -1,0 +1,161 @@
+//! The client: a handle on one driver task, which runs all opens and fetches.
+
+mod clock;
+mod driver;
+mod fetch;
+mod options;
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use ndnseal_net::{Face, FaceUri};
+use ndnseal_packet::Name;
+use ndnseal_security::{Trust, VerifiedManifest};
+use tokio::sync::{mpsc, oneshot};
+
+use self::driver::{Command, Driver};
+pub(crate) use self::fetch::Fetch;
+use self::fetch::Mailbox;
+pub use self::options::ConsumerOptions;
+use crate::Error;
+use crate::fetch::Patience;
+
+/// Fetches publications from one or more forwarders. It cannot be made without trust anchors.
+///
+/// Clones are cheap. They share the faces, what is known of each path, and one bound on memory, and
+/// can fetch any number of things at once. The work is done by a task of the tokio runtime in which
+/// the client is first used. That task ends with the last clone and the last fetch.
+///
+/// ```
+/// # use std::time::{Duration, SystemTime};
+/// # use ndnseal_net::{Node, NodeConfig};
+/// # use ndnseal_security::{Algorithm, PrivateKey, Signer, Trust};
+/// use ndnseal_transfer::{Client, ConsumerOptions, Producer, Publication};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let name = "/example/greeting".parse()?;
+/// # let key = PrivateKey::from_seed(Algorithm::Ed25519, &[1; 32])?;
+/// # let signer = Signer::self_signed(key, &"/example".parse()?, SystemTime::now().into(), Duration::from_secs(60))?;
+/// # let publication = Publication::sign_bytes("hello".into(), &name, &signer, &Default::default())?;
+/// # let node = Node::spawn(NodeConfig::default());
+/// # let mut face = node.face();
+/// # let mut producer = Producer::new([publication])?;
+/// # producer.register(&mut face).await?;
+/// # tokio::spawn(async move { producer.serve(&mut face, drop).await });
+/// let trust = Trust::new([signer.certificate().clone()]);
+/// let client = Client::new([node.face()], trust, ConsumerOptions::default())?;
+/// let manifest = client.open(&name).await?;
+/// assert_eq!(manifest.segmentation().length(), 5);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Client(Arc<Shared>);
+
+struct Shared {
+    commands: mpsc::UnboundedSender<Command>,
+    /// The driver, while no task runs it.
+    parked: Mutex<Option<Driver>>,
+    options: ConsumerOptions,
+}
+
+impl Client {
+    /// A client whose sources are `faces`.
+    pub fn new(
+        faces: impl IntoIterator<Item = Face>,
+        trust: Trust,
+        options: ConsumerOptions,
+    ) -> Result<Self, Error> {
+        let faces: Vec<_> = faces.into_iter().collect();
+        if faces.is_empty() {
+            return Err(Error::Usage("a consumer needs at least one source".into()));
+        }
+        let seed = getrandom::u64().map_err(|_| ndnseal_security::Error::Randomness)?;
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let driver = Driver::new(inbox, faces, trust, options.clone(), seed);
+        Ok(Self(Arc::new(Shared { commands, parked: Mutex::new(Some(driver)), options })))
+    }
+
+    /// A client of the one forwarder at `uri`, with default options.
+    pub async fn connect(uri: &FaceUri, trust: Trust) -> Result<Self, Error> {
+        Self::new([Face::connect(uri).await?], trust, ConsumerOptions::default())
+    }
+
+    /// Fetches and verifies the manifest of `name`: that version if it ends in one, else the newest
+    /// that a source offers. Nothing can prove that it is the newest there is.
+    pub async fn open(&self, name: &Name) -> Result<VerifiedManifest, Error> {
+        let patience = Patience { timeout: self.options().timeout, through_no_route: false };
+        self.open_with(name, patience).await
+    }
+
+    pub(crate) async fn open_with(
+        &self,
+        name: &Name,
+        patience: Patience,
+    ) -> Result<VerifiedManifest, Error> {
+        let (reply, outcome) = oneshot::channel();
+        self.send(Command::Open { name: name.clone(), patience, reply });
+        outcome.await.unwrap_or(Err(Error::Stopped))
+    }
+
+    pub(crate) fn options(&self) -> &ConsumerOptions {
+        &self.0.options
+    }
+
+    /// Begins a fetch of segments of `manifest`, which wants none yet.
+    pub(crate) fn segments(&self, manifest: &VerifiedManifest) -> Fetch {
+        let mailbox = Mailbox::default();
+        self.send(Command::Fetch { manifest: manifest.clone(), mailbox: mailbox.clone() });
+        Fetch::new(mailbox, self.clone())
+    }
+
+    /// Hands the driver a command, and starts it if it is not running.
+    fn send(&self, command: Command) {
+        self.0.commands.send(command).expect("the driver is running or parked");
+        let Some(driver) = self.0.parked().take() else { return };
+        let mut task = Task { driver: Some(driver), shared: Arc::downgrade(&self.0) };
+        tokio::spawn(async move { task.run().await });
+    }
+}
+
+impl Shared {
+    fn parked(&self) -> MutexGuard<'_, Option<Driver>> {
+        self.parked.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// If its runtime shuts down, this fails what is under way and parks the driver for the next one.
+struct Task {
+    driver: Option<Driver>,
+    shared: Weak<Shared>,
+}
+
+impl Task {
+    async fn run(&mut self) {
+        if let Some(driver) = &mut self.driver {
+            driver.run().await;
+        }
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        let Some(shared) = self.shared.upgrade() else { return };
+        // Under the lock, each command is either failed here or finds the driver parked.
+        let mut parked = shared.parked();
+        *parked = self.driver.take();
+        if let Some(driver) = &mut *parked {
+            driver.stop_all();
+        }
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("options", self.options()).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests;

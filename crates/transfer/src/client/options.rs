@@ -1,0 +1,38 @@
+//! The settings of a client.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use ndnseal_security::Timestamp;
+
+/// How a [`Client`](crate::Client) fetches.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ConsumerOptions {
+    /// How long to go on with no progress: 15 s by default, which outlasts a daemon's restart.
+    pub timeout: Duration,
+    /// The most segments requested and not yet written, by all fetches together. It bounds the
+    /// client's memory: the default of 8,192 is 64 MiB, and enough for 1 Gbit/s over 250 ms.
+    ///
+    /// The client uses only as much as the path needs. So that idle readers starve nobody, a fetch
+    /// may ask for 32 segments even when others hold the whole window.
+    pub window: usize,
+    /// Versions below this are refused as a rollback.
+    pub min_version: u64,
+    /// The time at which certificates must be valid, if not the present.
+    pub at: Option<Timestamp>,
+    /// The most bytes of segments to ask for in a second, by all fetches together.
+    pub rate_limit: Option<NonZeroU64>,
+}
+
+impl Default for ConsumerOptions {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_secs(15),
+            window: 8192,
+            min_version: 0,
+            at: None,
+            rate_limit: None,
+        }
+    }
+}

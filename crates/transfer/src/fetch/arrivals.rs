@@ -1,0 +1,187 @@
+//! What a [`Transfer`] does with Data and Nacks.
+
+use std::time::Instant;
+
+use ndnseal_packet::{Data, Frame, Interest, NackReason, Name, Packet};
+use ndnseal_security::{Role, VerifiedSegment};
+
+use super::demand::Failure;
+use super::source::Source;
+use super::transfer::Transfer;
+
+/// Forged copies of one segment from each source, asked for in every way there is, after which no
+/// genuine one is expected.
+const MAX_FORGED_COPIES: u32 = 12;
+
+/// When frames came, and the number of their source.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Arrival {
+    pub(super) now: Instant,
+    pub(super) source: usize,
+}
+
+/// The name that a frame answers: its own, or the target of a retry.
+pub(super) fn subject(frame: &Frame) -> Option<Name> {
+    let name = match &frame.packet {
+        Packet::Data(data) => data.name(),
+        Packet::Nack(interest, _) => interest.name(),
+        Packet::Interest(_) => return None,
+    };
+    // Nearly every name is a segment's, and finding a role costs allocations.
+    if name.components().all(|part| part.typ() != ndnseal_packet::types::KEYWORD) {
+        return Some(name.clone());
+    }
+    match Role::of(name) {
+        Role::Retry(_, target) => Some(target),
+        _ => Some(name.clone()),
+    }
+}
+
+impl Transfer {
+    /// Takes in frames, each with the segment that it is about. Returns whether any was of use.
+    pub(super) fn handle_frames(
+        &mut self,
+        from: Arrival,
+        frames: Vec<(u64, Frame)>,
+        sources: &mut [Source],
+    ) -> bool {
+        let mut packets = Vec::with_capacity(frames.len());
+        let mut expected = Vec::with_capacity(frames.len());
+        for (index, frame) in frames {
+            let bytes = frame.payload().len() as u64;
+            self.count(index, |stats| stats.bytes_received += bytes);
+            match frame.packet {
+                Packet::Data(data) => {
+                    if let Some(packet) = self.unwrap(from, index, data, sources) {
+                        packets.push(packet);
+                        expected.push((index, frame.congestion_mark));
+                    }
+                }
+                Packet::Nack(interest, reason) => {
+                    self.handle_nack(from, index, &interest, reason, &mut sources[from.source]);
+                }
+                Packet::Interest(_) => {}
+            }
+        }
+        let mut is_progress = false;
+        let verdicts = self.verifier.verify_all(packets);
+        for (verdict, (index, is_marked)) in verdicts.into_iter().zip(expected) {
+            match verdict {
+                Ok(segment) if segment.index() == index => {
+                    self.accept(from, segment, is_marked, sources);
+                    is_progress = true;
+                }
+                _ => self.reject(from, index, sources),
+            }
+        }
+        is_progress
+    }
+
+    /// The copy of a wanted segment that `data` is, or completes.
+    fn unwrap(
+        &mut self,
+        from: Arrival,
+        index: u64,
+        data: Data,
+        sources: &mut [Source],
+    ) -> Option<Data> {
+        self.flows[from.source].hear(from.now, &mut sources[from.source]);
+        let request = self.requests.get_mut(&index)?;
+        if self.verifier.manifest().name().segment_index(data.name()).is_some() {
+            return Some(data);
+        }
+        let retry = request.retry.as_mut().filter(|retry| retry.wants(data.name()))?;
+        let is_first = !retry.has_started();
+        // A malformed piece goes on to be refused like any other forgery.
+        let packet = retry.handle(&data).unwrap_or(Some(data));
+        if is_first && packet.is_none() {
+            for piece in retry.interests() {
+                self.pieces.push((from.source, index, piece.nonce(request.nonce).build()));
+            }
+            self.restart_timer(from, index, sources);
+        }
+        packet
+    }
+
+    /// The other pieces of a retry take a round trip of their own, which must not look like a loss.
+    fn restart_timer(&mut self, from: Arrival, index: u64, sources: &mut [Source]) {
+        let bytes = self.size_of(index);
+        let Some(request) = self.requests.get_mut(&index) else { return };
+        let Some(ticket) = request.ticket_at(from.source) else { return };
+        let flow = &mut self.flows[from.source];
+        let source = &mut sources[from.source];
+        flow.forget(source, ticket);
+        request.ticket = Some(flow.send(from.now, source, index, bytes, request.times_asked));
+    }
+
+    fn accept(
+        &mut self,
+        from: Arrival,
+        segment: VerifiedSegment,
+        is_marked: bool,
+        sources: &mut [Source],
+    ) {
+        let Some(request) = self.requests.get(&segment.index()) else { return };
+        let flow = &mut self.flows[from.source];
+        if let Some(ticket) = request.ticket_at(from.source) {
+            flow.answer(from.now, &mut sources[from.source], ticket, is_marked);
+        } else if request.times_asked == 1
+            && request.last_source == from.source
+            && let Some(sent) = request.last_sent
+        {
+            // It was given up too early.
+            flow.rtt.sample(from.now, from.now.saturating_duration_since(sent));
+        }
+        let Some(request) = self.remove_request(segment.index(), sources) else { return };
+        for serial in request.demands {
+            let demand = self.demands.get_mut(&serial).expect("a demand outlives its requests");
+            demand.deliver(segment.clone());
+        }
+    }
+
+    fn reject(&mut self, from: Arrival, index: u64, sources: &mut [Source]) {
+        self.count(index, |stats| stats.segments_rejected += 1);
+        sources[from.source].on_forgery();
+        let Some(request) = self.requests.get_mut(&index) else { return };
+        // Only an answer to our own Interest counts against the segment, or a flood could end the fetch.
+        let Some(ticket) = request.ticket_at(from.source) else { return };
+        request.forgeries += 1;
+        request.suspect(from.source);
+        let copies = request.forgeries;
+        if copies >= MAX_FORGED_COPIES * sources.len() as u32 {
+            for serial in request.demands.clone() {
+                self.fail(
+                    serial,
+                    Failure::NoGenuineCopy { name: self.name_of(index), copies },
+                    sources,
+                );
+            }
+        } else {
+            self.flows[from.source].answer(from.now, &mut sources[from.source], ticket, false);
+            self.requeue(index);
+        }
+    }
+
+    fn handle_nack(
+        &mut self,
+        from: Arrival,
+        index: u64,
+        interest: &Interest,
+        reason: NackReason,
+        source: &mut Source,
+    ) {
+        let Some(request) = self.requests.get_mut(&index) else { return };
+        let Some(ticket) = request.ticket_at(from.source) else { return };
+        if interest.nonce() != Some(request.nonce) {
+            return;
+        }
+        if reason == NackReason::NO_ROUTE {
+            self.flows[from.source].turn_away(from.now, source, ticket);
+            // A verifying forwarder says "no route" when all that it can get is a forgery.
+            request.suspect(from.source);
+        } else {
+            self.flows[from.source].refuse(from.now, source, ticket);
+        }
+        self.requeue(index);
+    }
+}

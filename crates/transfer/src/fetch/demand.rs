@@ -1,0 +1,178 @@
+//! One fetch: the segments it wants, those it holds, and its share of memory.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use ndnseal_packet::Name;
+use ndnseal_security::VerifiedSegment;
+
+use super::stats::{FetchStats, Limit, LimitTimes};
+use crate::Error;
+
+/// Segments that a fetch may ask for even if idle fetches hold the whole window: 256 KiB at the
+/// default size, or 40 Mbit/s over 50 ms.
+const RESERVE: usize = 32;
+
+/// Segment numbers, in the order in which to ask for them.
+pub(crate) type Segments = Box<dyn Iterator<Item = u64> + Send>;
+
+#[derive(Default)]
+pub(crate) struct Demand {
+    /// The number of segments in the publication.
+    count: u64,
+    next: Option<u64>,
+    wanted: VecDeque<Segments>,
+    /// Segments asked for and not verified yet.
+    pub(super) outstanding: usize,
+    /// Verified segments that have not been released.
+    held: usize,
+    verified: Vec<VerifiedSegment>,
+    /// Whether the reader has taken all there is and waits for more. What such a reader still
+    /// holds, it cannot release until more comes.
+    pub(crate) is_reader_waiting: bool,
+    /// When the wait that ends in a timeout began.
+    waiting_since: Option<Instant>,
+    /// Among equals, the demand whose last turn is longest ago goes first.
+    pub(super) last_turn: u64,
+    pub(super) failure: Option<Failure>,
+    pub(super) stats: FetchStats,
+    pub(super) limits: LimitTimes,
+}
+
+/// The memory that all demands share, in segments.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Budget {
+    pub(super) bound: usize,
+    pub(super) used: usize,
+    /// How far a demand gets ahead of a reader that is busy or idle.
+    pub(super) read_ahead: usize,
+}
+
+/// Why a fetch ended.
+#[derive(Clone, Debug)]
+pub(crate) enum Failure {
+    Timeout { name: Name, timeout: Duration },
+    NoGenuineCopy { name: Name, copies: u32 },
+    Stopped,
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Timeout { name, timeout } => Self::Timeout(name, timeout),
+            Failure::NoGenuineCopy { name, copies } => Self::NoGenuineCopy(name, copies),
+            Failure::Stopped => Self::Stopped,
+        }
+    }
+}
+
+impl Demand {
+    pub(super) fn new(count: u64) -> Self {
+        Self { count, ..Self::default() }
+    }
+
+    /// Adds segments to fetch. Numbers past the end are skipped.
+    pub(crate) fn want(&mut self, segments: Segments) {
+        self.wanted.push_back(segments);
+        if self.next.is_none() {
+            self.advance();
+        }
+    }
+
+    pub(crate) fn release(&mut self, count: usize) {
+        self.held = self.held.saturating_sub(count);
+    }
+
+    pub(crate) fn take_verified(&mut self) -> Vec<VerifiedSegment> {
+        std::mem::take(&mut self.verified)
+    }
+
+    pub(crate) fn take_failure(&mut self) -> Option<Failure> {
+        self.failure.take()
+    }
+
+    pub(crate) fn stats(&self) -> FetchStats {
+        FetchStats { limit: self.limits.longest(), ..self.stats }
+    }
+
+    /// The segments that count against the window.
+    pub(super) fn size(&self) -> usize {
+        self.outstanding + self.held
+    }
+
+    pub(super) fn can_ask(&self, budget: &Budget) -> bool {
+        self.next.is_some() && self.lack_of_memory(budget).is_none()
+    }
+
+    /// Why the next segment cannot be asked for, if there is one and memory is the reason.
+    pub(super) fn lack_of_memory(&self, budget: &Budget) -> Option<Limit> {
+        self.next?;
+        let is_shared_room = budget.used < budget.bound;
+        let has_room = if self.is_reader_waiting {
+            is_shared_room || self.outstanding < RESERVE
+        } else {
+            is_shared_room && self.size() < budget.read_ahead || self.size() < RESERVE
+        };
+        if has_room && self.size() < budget.bound {
+            None
+        } else if self.is_reader_waiting || self.outstanding > self.held {
+            Some(Limit::Window)
+        } else {
+            Some(Limit::Output)
+        }
+    }
+
+    /// Takes the next segment to ask for.
+    pub(super) fn advance(&mut self) -> Option<u64> {
+        let taken = self.next.take();
+        while self.next.is_none()
+            && let Some(segments) = self.wanted.front_mut()
+        {
+            self.next = segments.find(|&index| index < self.count);
+            if self.next.is_none() {
+                self.wanted.pop_front();
+            }
+        }
+        taken
+    }
+
+    pub(super) fn deliver(&mut self, segment: VerifiedSegment) {
+        self.outstanding -= 1;
+        self.held += 1;
+        self.stats.segments_fetched += 1;
+        self.waiting_since = None;
+        self.verified.push(segment);
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.next = None;
+        self.wanted.clear();
+        self.outstanding = 0;
+        self.waiting_since = None;
+    }
+
+    /// Runs the timeout only while the network owes an answer. A demand that awaits its turn is
+    /// owed none as long as others make progress, which they last did at `progress`.
+    pub(super) fn update_clock(
+        &mut self,
+        now: Instant,
+        progress: Option<Instant>,
+        budget: &Budget,
+    ) {
+        if self.outstanding > 0 {
+            self.waiting_since.get_or_insert(now);
+        } else if self.can_ask(budget) {
+            self.waiting_since = self.waiting_since.or(Some(now)).max(progress);
+        } else {
+            self.waiting_since = None;
+        }
+    }
+
+    pub(super) fn is_active(&self) -> bool {
+        self.waiting_since.is_some()
+    }
+
+    pub(super) fn give_up_time(&self, timeout: Duration) -> Option<Instant> {
+        self.waiting_since?.checked_add(timeout)
+    }
+}

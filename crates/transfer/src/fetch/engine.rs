@@ -1,0 +1,235 @@
+//! Any number of fetches over the same sources, under one bound on memory.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::time::{Duration, Instant};
+
+use ndnseal_packet::{Frame, Interest};
+use ndnseal_security::VerifiedManifest;
+
+use super::arrivals::{Arrival, subject};
+use super::congestion::SEGMENT;
+use super::demand::{Budget, Demand};
+use super::flow::Flow;
+use super::pacer::Pacer;
+use super::schedule::Turn;
+use super::source::Source;
+use super::stats::Limit;
+use super::transfer::Transfer;
+use crate::ConsumerOptions;
+
+/// Segments fetched ahead of a busy reader on any path: 10 ms at the speed of a Unix socket.
+const MIN_READ_AHEAD: usize = 1024;
+
+pub(crate) struct Engine {
+    sources: Vec<Source>,
+    /// By the serial number of the fetch that began each.
+    transfers: BTreeMap<u64, Transfer>,
+    serials: u64,
+    turns: u64,
+    window: usize,
+    timeout: Duration,
+    /// In bytes a second.
+    rate_limit: Option<f64>,
+    limiter: Pacer,
+    /// When any fetch last got a segment, or was kept waiting by the rate limit.
+    last_progress: Option<Instant>,
+    is_short_of_memory: bool,
+    rng: fastrand::Rng,
+}
+
+/// Names a fetch from [`Engine::start`] until [`Engine::finish`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FetchId {
+    transfer: u64,
+    serial: u64,
+}
+
+impl Engine {
+    pub(crate) fn new(sources: usize, options: &ConsumerOptions, seed: u64) -> Self {
+        Self {
+            sources: (0..sources).map(|_| Source::new()).collect(),
+            transfers: BTreeMap::new(),
+            serials: 0,
+            turns: 0,
+            window: options.window.max(1),
+            timeout: options.timeout,
+            rate_limit: options.rate_limit.map(|rate| rate.get() as f64),
+            limiter: Pacer::default(),
+            last_progress: None,
+            is_short_of_memory: false,
+            rng: fastrand::Rng::with_seed(seed),
+        }
+    }
+
+    /// Begins a fetch that wants nothing yet.
+    pub(crate) fn start(&mut self, manifest: &VerifiedManifest) -> FetchId {
+        self.serials += 1;
+        let serial = self.serials;
+        let mut transfers = self.transfers.iter();
+        let same = transfers.find(|(_, other)| other.manifest().packet() == manifest.packet());
+        let id = FetchId { transfer: same.map_or(serial, |(&key, _)| key), serial };
+        let entry = self.transfers.entry(id.transfer);
+        let transfer = entry.or_insert_with(|| Transfer::new(manifest, &self.sources));
+        transfer.demands.insert(serial, Demand::new(manifest.segmentation().segments()));
+        id
+    }
+
+    pub(crate) fn demand(&self, id: FetchId) -> &Demand {
+        &self.transfers[&id.transfer].demands[&id.serial]
+    }
+
+    pub(crate) fn demand_mut(&mut self, id: FetchId) -> &mut Demand {
+        let transfer = self.transfers.get_mut(&id.transfer);
+        let demand = transfer.and_then(|transfer| transfer.demands.get_mut(&id.serial));
+        demand.expect("the fetch has not finished")
+    }
+
+    /// Stops fetching all that one fetch wants.
+    pub(crate) fn cancel(&mut self, id: FetchId) {
+        if let Some(transfer) = self.transfers.get_mut(&id.transfer) {
+            transfer.cancel(id.serial, &mut self.sources);
+        }
+    }
+
+    pub(crate) fn finish(&mut self, id: FetchId) {
+        self.cancel(id);
+        let Some(transfer) = self.transfers.get_mut(&id.transfer) else { return };
+        transfer.demands.remove(&id.serial);
+        if transfer.demands.is_empty() {
+            self.transfers.remove(&id.transfer);
+        }
+    }
+
+    /// Whether some fetch would ask for more if segments were released.
+    pub(crate) fn is_short_of_memory(&self) -> bool {
+        self.is_short_of_memory
+    }
+
+    /// Notes whether the connection to a source is up. Each starts up.
+    pub(crate) fn handle_connection(&mut self, number: usize, is_connected: bool) {
+        if self.sources[number].is_connected == is_connected {
+            return;
+        }
+        for transfer in self.transfers.values_mut() {
+            transfer.abandon_flow(number, &mut self.sources);
+        }
+        self.sources[number].set_connected(is_connected);
+        for transfer in self.transfers.values_mut() {
+            transfer.flows[number] = Flow::new(&self.sources[number]);
+        }
+    }
+
+    /// Verifies the segments among what came from `source`, and returns the other frames.
+    pub(crate) fn handle_frames(
+        &mut self,
+        now: Instant,
+        source: usize,
+        frames: impl IntoIterator<Item = Frame>,
+    ) -> Vec<Frame> {
+        let mut sorted: BTreeMap<u64, Vec<(u64, Frame)>> = BTreeMap::new();
+        let mut others = Vec::new();
+        for frame in frames {
+            let Some(name) = subject(&frame) else { continue };
+            // A publisher can sign two manifests under one name, so there may be several takers.
+            let mut takers = self.transfers.iter().filter_map(|(&key, transfer)| {
+                Some((key, transfer.manifest().name().segment_index(&name)?))
+            });
+            let Some((first, index)) = takers.next() else {
+                others.push(frame);
+                continue;
+            };
+            for (key, index) in takers {
+                sorted.entry(key).or_default().push((index, frame.clone()));
+            }
+            sorted.entry(first).or_default().push((index, frame));
+        }
+        for (key, frames) in sorted {
+            let transfer = self.transfers.get_mut(&key).expect("the key was just seen");
+            if transfer.handle_frames(Arrival { now, source }, frames, &mut self.sources) {
+                self.last_progress = Some(now);
+            }
+        }
+        others
+    }
+
+    /// Finds losses, and fails the fetches that have had nothing for the whole timeout.
+    pub(crate) fn handle_timeout(&mut self, now: Instant) {
+        for transfer in self.transfers.values_mut() {
+            transfer.expire(now, self.timeout, &mut self.sources);
+        }
+    }
+
+    /// When `handle_timeout` and `poll_transmit` are next due.
+    pub(crate) fn poll_timeout(&self, now: Instant) -> Option<Instant> {
+        let transfers = self.transfers.values();
+        let timers = transfers.filter_map(|transfer| transfer.deadline(now, self.timeout));
+        timers.chain(self.limiter.blocked_until(now)).min()
+    }
+
+    /// Hands `send` each Interest that may go now, with the number of its source.
+    pub(crate) fn poll_transmit(&mut self, now: Instant, send: &mut dyn FnMut(usize, Interest)) {
+        let mut turn = Turn {
+            now,
+            budget: self.budget(),
+            number: &mut self.turns,
+            sources: &mut self.sources,
+            rng: &mut self.rng,
+            send,
+        };
+        let mut queue = BinaryHeap::new();
+        for (&key, transfer) in &mut self.transfers {
+            transfer.send_unpaced(&mut turn);
+            queue.push(Reverse((transfer.rank(), key)));
+        }
+        while self.limiter.blocked_until(now).is_none()
+            && let Some(Reverse((_, key))) = queue.pop()
+        {
+            let transfer = self.transfers.get_mut(&key).expect("the key was just seen");
+            let Some(bytes) = transfer.send_next(&mut turn) else { continue };
+            if let Some(rate) = self.rate_limit {
+                self.limiter.spend(now, Duration::from_secs_f64(bytes as f64 / rate));
+            }
+            queue.push(Reverse((transfer.rank(), key)));
+        }
+        let budget = turn.budget;
+        self.note_limits(now, &budget);
+    }
+
+    fn budget(&self) -> Budget {
+        let demands = self.transfers.values().flat_map(|transfer| transfer.demands.values());
+        let windows: usize = self.sources.iter().map(Source::window).sum();
+        Budget {
+            bound: self.window,
+            used: demands.map(Demand::size).sum(),
+            read_ahead: MIN_READ_AHEAD.max(windows / SEGMENT),
+        }
+    }
+
+    /// Notes what each fetch is waiting for, now that nothing more can be sent.
+    fn note_limits(&mut self, now: Instant, budget: &Budget) {
+        let limited_until = self.limiter.blocked_until(now);
+        self.last_progress = self.last_progress.max(limited_until);
+        self.is_short_of_memory = false;
+        for transfer in self.transfers.values_mut() {
+            let network = transfer.network_limit(&self.sources);
+            for demand in transfer.demands.values_mut() {
+                demand.update_clock(now, self.last_progress, budget);
+                let memory = demand.lack_of_memory(budget);
+                self.is_short_of_memory |= memory.is_some();
+                let limit = if !demand.is_active() {
+                    memory.unwrap_or(Limit::Nothing)
+                } else if network == Limit::Silence {
+                    network
+                } else if limited_until.is_some() {
+                    Limit::RateLimit
+                } else if demand.can_ask(budget) {
+                    network
+                } else {
+                    memory.unwrap_or(Limit::RoundTrips)
+                };
+                demand.limits.enter(now, limit);
+            }
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Which Interest a [`Transfer`] sends next, and to which source.
+
+use std::collections::btree_map::Entry;
+use std::time::{Duration, Instant};
+
+use ndnseal_packet::{Interest, InterestBuilder};
+use ndnseal_security::Lookup;
+
+use super::demand::Budget;
+use super::flow::Standing;
+use super::source::Source;
+use super::stats::Limit;
+use super::transfer::{Request, Transfer};
+
+/// Forgeries of a segment after which stalled sources are tried for it too.
+const DESPERATE_AFTER: u32 = 3;
+/// The InterestLifetime that an Interest has when it states none.
+const DEFAULT_LIFETIME: Duration = Duration::from_secs(4);
+
+/// What the transfers share while they take turns to send.
+pub(super) struct Turn<'a> {
+    pub(super) now: Instant,
+    /// Counts the turns.
+    pub(super) number: &'a mut u64,
+    pub(super) sources: &'a mut [Source],
+    pub(super) budget: Budget,
+    pub(super) rng: &'a mut fastrand::Rng,
+    pub(super) send: &'a mut dyn FnMut(usize, Interest),
+}
+
+impl Transfer {
+    /// Sends what waits for no window: the pieces of retries, and probes of stalled sources.
+    pub(super) fn send_unpaced(&mut self, turn: &mut Turn) {
+        for (source, index, interest) in std::mem::take(&mut self.pieces) {
+            self.emit(turn, source, index, interest);
+        }
+        let best = self.best_standing(turn.sources);
+        for number in 0..self.flows.len() {
+            let standing = self.flows[number].standing(&turn.sources[number]);
+            if standing == Standing::Stalled && best < standing {
+                // What is left in flight is a last resort against forgeries, and may take its time.
+                if self.flows[number].wants_probe() {
+                    self.abandon_flow(number, turn.sources);
+                }
+                self.try_to_revive(turn, number);
+            }
+        }
+    }
+
+    /// Asks a stalled source for a segment that another owes, so that its silence delays nothing.
+    fn try_to_revive(&mut self, turn: &mut Turn, source: usize) {
+        if let Some((&index, _)) = self.requests.last_key_value()
+            && self.flows[source].take_revival(turn.now)
+        {
+            let interest = Interest::builder(self.name_of(index)).nonce(turn.rng.u32(..));
+            self.emit(turn, source, index, interest.build());
+        }
+    }
+
+    /// The lowest goes first: each fetch gets as many Interests in flight as any other.
+    pub(super) fn rank(&self) -> (usize, u64) {
+        let in_flight: usize = self.flows.iter().map(|flow| flow.len()).sum();
+        let active = self.demands.values().filter(|demand| demand.is_active()).count();
+        let last_turn = self.demands.values().map(|demand| demand.last_turn).max();
+        (in_flight / active.max(1), last_turn.unwrap_or(0))
+    }
+
+    /// Sends one Interest if it can, and returns the size of its answer.
+    pub(super) fn send_next(&mut self, turn: &mut Turn) -> Option<usize> {
+        let (source, index) = match self.forged.front() {
+            // Nothing else may take the room that a forged segment is waiting for.
+            Some(index) => {
+                let source = self.next_in_rotation(&self.requests[index], turn.sources)?;
+                if !self.flows[source].has_room(turn.now, &turn.sources[source]) {
+                    return None;
+                }
+                (source, self.forged.pop_front()?)
+            }
+            None => {
+                let source = self.least_loaded(turn)?;
+                (source, self.next_segment(turn, source)?)
+            }
+        };
+        Some(self.transmit(turn, source, index))
+    }
+
+    /// Each answer makes room at the source that gave it, so load follows speed.
+    fn least_loaded(&self, turn: &Turn) -> Option<usize> {
+        let best = self.best_standing(turn.sources);
+        let usable = (0..self.flows.len()).filter(|&number| {
+            let source = &turn.sources[number];
+            let flow = &self.flows[number];
+            flow.standing(source) == best && flow.has_room(turn.now, source)
+        });
+        usable.min_by_key(|&number| turn.sources[number].load())
+    }
+
+    /// A forged segment is asked of each source in turn, even of one that has forged before.
+    fn next_in_rotation(&self, request: &Request, sources: &[Source]) -> Option<usize> {
+        let standing = |number: usize| self.flows[number].standing(&sources[number]);
+        let rotation = (1..=sources.len()).map(|step| (request.last_source + step) % sources.len());
+        let connected = rotation.filter(|&number| standing(number) != Standing::Disconnected);
+        connected.min_by_key(|&number| {
+            request.forgeries < DESPERATE_AFTER && standing(number) == Standing::Stalled
+        })
+    }
+
+    fn next_segment(&mut self, turn: &mut Turn, source: usize) -> Option<u64> {
+        if let Some(index) = self.lost.pop_first().or_else(|| self.next_wanted(turn)) {
+            Some(index)
+        } else if self.flows[source].is_silent() {
+            // A probe asks for something new if it can, which wastes nothing on a path that is slow.
+            self.flows[source].abandon_oldest(&mut turn.sources[source])
+        } else {
+            self.take_over(turn, source)
+        }
+    }
+
+    /// Makes a request for the demand whose turn it is. Those that exist are joined on the way.
+    fn next_wanted(&mut self, turn: &mut Turn) -> Option<u64> {
+        loop {
+            let ready = self.demands.iter_mut().filter(|(_, demand)| demand.can_ask(&turn.budget));
+            let (&serial, demand) =
+                ready.min_by_key(|(_, demand)| (demand.outstanding, demand.last_turn))?;
+            let index = demand.advance()?;
+            let entry = self.requests.entry(index);
+            let is_new = matches!(entry, Entry::Vacant(_));
+            let request = entry.or_default();
+            if !request.demands.contains(&serial) {
+                request.demands.push(serial);
+                demand.outstanding += 1;
+                turn.budget.used += 1;
+                *turn.number += 1;
+                demand.last_turn = *turn.number;
+            }
+            if is_new {
+                return Some(index);
+            }
+        }
+    }
+
+    /// With nothing new to ask for, an idle source relieves one that is much slower.
+    fn take_over(&mut self, turn: &mut Turn, idle: usize) -> Option<u64> {
+        if self.flows[idle].len() > 0 {
+            return None;
+        }
+        let age = self.flows[idle].rtt.timeout(turn.now, 0);
+        let mut flows = self.flows.iter_mut().zip(turn.sources.iter_mut());
+        flows.find_map(|(flow, source)| flow.abandon_overdue(turn.now, source, age))
+    }
+
+    fn transmit(&mut self, turn: &mut Turn, source: usize, index: u64) -> usize {
+        let bytes = self.size_of(index);
+        let mut interest = self.interest_for(turn, source, index);
+        let flow = &mut self.flows[source];
+        // A forwarder drops an answer that comes after the Interest's lifetime.
+        let lifetime = flow.rtt.timeout(turn.now, 0) * 4;
+        if lifetime > DEFAULT_LIFETIME {
+            interest = interest.lifetime(lifetime);
+        }
+        let request = self.requests.get_mut(&index).expect("a request is made before it is sent");
+        let repeats = request.times_asked;
+        request.ticket =
+            Some(flow.send(turn.now, &mut turn.sources[source], index, bytes, repeats));
+        request.times_asked = repeats.saturating_add(1);
+        request.last_source = source;
+        request.last_sent = Some(turn.now);
+        request.nonce = turn.rng.u32(..);
+        let interest = interest.nonce(request.nonce).build();
+        if repeats > 0 {
+            self.count(index, |stats| stats.retransmissions += 1);
+        }
+        self.emit(turn, source, index, interest);
+        bytes
+    }
+
+    fn interest_for(&mut self, turn: &mut Turn, source: usize, index: u64) -> InterestBuilder {
+        let name = self.name_of(index);
+        let request = self.requests.get_mut(&index).expect("a request is made before it is sent");
+        request.retry = None;
+        if let Some(position) = request.poisoned.iter().position(|&other| other == source) {
+            request.poisoned.swap_remove(position);
+            let prefix = self.verifier.manifest().name().prefix();
+            let retry = Lookup::retry(prefix, name, turn.rng.u64(..));
+            let first = retry.interests().pop().expect("a new lookup asks for its first piece");
+            request.retry = Some(Box::new(retry));
+            return first;
+        }
+        // ndnd drops a retransmission for 400 ms. With CanBePrefix it is another PIT entry's first
+        // Interest. Plain ones take turns with it, since they make a forwarder try another hop.
+        if request.times_asked >= 2 && request.times_asked.is_multiple_of(2) {
+            Interest::builder(name).can_be_prefix()
+        } else {
+            Interest::builder(name)
+        }
+    }
+
+    fn emit(&mut self, turn: &mut Turn, source: usize, index: u64, interest: Interest) {
+        let bytes = interest.wire().len() as u64;
+        self.count(index, |stats| stats.bytes_sent += bytes);
+        (turn.send)(source, interest);
+    }
+
+    /// What in the network holds this transfer back.
+    pub(super) fn network_limit(&self, sources: &[Source]) -> Limit {
+        let flows = self.flows.iter().zip(sources);
+        let working = flows.filter(|(flow, source)| source.is_connected && !flow.is_silent());
+        let widest = working.max_by_key(|(_, source)| source.window());
+        widest.map_or(Limit::Silence, |(_, source)| source.limit())
+    }
+}
