@@ -1,5 +1,5 @@
 //! Checks under Valgrind that no branch or address depends on a secret, on every back end, and with
-//! objdump that the crate's machine code never divides.
+//! objdump that the machine code of this crate and of `ndnseal-simd` never divides.
 //!
 //!     cargo run --release -p ndnseal-pq --features valgrind --example constant_time
 
@@ -8,7 +8,8 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use ndnseal_pq::ml_dsa::{self, Blake3, ParameterSet, Shake, Xof};
-use ndnseal_pq::{Backend, Randomness, hazmat::backends, ml_kem, slh_dsa, valgrind};
+use ndnseal_pq::{Backend, Randomness, hazmat::backends, ml_kem, slh_dsa};
+use ndnseal_simd::valgrind;
 
 const INSIDE: &str = "--inside-valgrind";
 
@@ -48,7 +49,7 @@ fn never_divides(program: &Path) -> bool {
         let divides = mnemonics.any(|mnemonic| mnemonic.contains("div"));
         if name.contains("deliberate_division") {
             found_control = divides;
-        } else if name.contains("ndnseal_pq") || name.contains("constant_time") {
+        } else if name.contains("ndnseal_") || name.contains("constant_time") {
             ours += 1;
             if divides {
                 dividing += 1;

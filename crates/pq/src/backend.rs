@@ -1,4 +1,4 @@
-//! The one place that chooses a back end.
+//! The back end that a key runs on.
 
 use core::fmt;
 
@@ -6,60 +6,25 @@ use core::fmt;
 ///
 /// It displays as `avx2`, `neon` or `portable`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Backend(Kind);
-
-/// A vector variant holds the proof that the CPU has its instructions.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Portable,
-    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-    Avx2(crate::simd::Avx2),
-    #[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]
-    Neon(crate::simd::Neon),
-}
-
-/// Evaluates the first arm with a reference to the back end's [`Simd`](crate::simd::Simd), or the
-/// second for the portable back end. Kernels that differ by instruction set match on [`Kind`].
-macro_rules! dispatch {
-    ($backend:expr, $simd:ident => $vector:expr, _ => $portable:expr $(,)?) => {
-        match $backend.kind() {
-            $crate::backend::Kind::Portable => $portable,
-            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            $crate::backend::Kind::Avx2($simd) => $vector,
-            #[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]
-            $crate::backend::Kind::Neon($simd) => $vector,
-        }
-    };
-}
-pub(crate) use dispatch;
+pub struct Backend(pub(crate) ndnseal_simd::Backend);
 
 /// The fastest back end that this CPU can run, which every key uses.
+///
+/// ```
+/// println!("ML-DSA-B runs on {}", ndnseal_pq::backend());
+/// ```
 pub fn backend() -> Backend {
-    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-    if let Some(avx2) = crate::simd::Avx2::detect() {
-        return Backend(Kind::Avx2(avx2));
-    }
-    #[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]
-    return Backend(Kind::Neon(crate::simd::Neon));
-    #[allow(unreachable_code, reason = "NEON needs no detection")]
-    Backend(Kind::Portable)
+    Backend(ndnseal_simd::Backend::best())
 }
 
 /// Every back end that this CPU can run, fastest first. The last is the portable one.
 pub fn backends() -> impl Iterator<Item = Backend> {
-    let portable = Backend(Kind::Portable);
-    Some(backend()).filter(|&best| best != portable).into_iter().chain([portable])
-}
-
-impl Backend {
-    pub(crate) fn kind(&self) -> &Kind {
-        &self.0
-    }
+    ndnseal_simd::Backend::all().map(Backend)
 }
 
 impl fmt::Display for Backend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(dispatch!(self, simd => crate::simd::Simd::name(*simd), _ => "portable"))
+        fmt::Display::fmt(&self.0, f)
     }
 }
 

@@ -7,7 +7,7 @@
 //! The BLAKE3 variants are neither standards nor audited, and none claims more than 128-bit security.
 
 #![no_std]
-#![deny(unsafe_code)]
+#![forbid(unsafe_code)]
 // Without a vector back end, the kernels written for one go unused.
 #![cfg_attr(not(any(target_feature = "sse2", target_feature = "neon")), allow(unused))]
 
@@ -17,18 +17,11 @@ extern crate std;
 
 mod backend;
 mod error;
-mod lanes;
 mod message;
 pub mod ml_dsa;
 pub mod ml_kem;
 mod secret;
-mod simd;
 pub mod slh_dsa;
-#[doc(hidden)]
-pub mod tree_kernels;
-#[cfg(feature = "valgrind")]
-#[doc(hidden)]
-pub mod valgrind;
 
 pub use backend::{Backend, backend};
 pub use error::Error;

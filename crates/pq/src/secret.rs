@@ -3,6 +3,8 @@
 use alloc::{boxed::Box, vec};
 use core::ops::{Deref, DerefMut};
 
+pub(crate) use ndnseal_simd::wipe;
+
 /// A heap buffer that is wiped on drop.
 #[derive(Clone)]
 pub(crate) struct SecretBuf<T: Copy + Default>(Box<[T]>);
@@ -33,17 +35,11 @@ impl<T: Copy + Default> Drop for SecretBuf<T> {
     }
 }
 
-/// Clears at `memset` speed, where `Zeroize` would make one volatile store for each element.
-pub(crate) fn wipe<T: Copy + Default>(values: &mut [T]) {
-    values.fill(T::default());
-    zeroize::optimization_barrier(values);
-}
-
 /// States that `value` may steer branches and indices from here on.
 #[inline(always)]
 pub(crate) fn declassify<T: ?Sized>(_value: &mut T) {
     #[cfg(feature = "valgrind")]
-    crate::valgrind::mark_public(_value);
+    ndnseal_simd::valgrind::mark_public(_value);
 }
 
 /// [`declassify`] for a value in a register.

@@ -1,6 +1,7 @@
 use alloc::{vec, vec::Vec};
 use core::{fmt, slice};
 
+use ndnseal_simd::blake3::{Mode, hash_short};
 use subtle::{ConditionallySelectable, ConstantTimeEq};
 use zeroize::{Zeroize, ZeroizeOnDrop, Zeroizing};
 
@@ -8,7 +9,6 @@ use super::kernels::{self, Order};
 use super::params::ParameterSet;
 use super::poly::{Poly, Width};
 use super::{EncapsulationKey, sample};
-use crate::lanes::{Mode, hash_short};
 use crate::secret::{SecretBuf, declassify};
 use crate::{Backend, Error};
 

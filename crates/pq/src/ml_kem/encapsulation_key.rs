@@ -1,13 +1,13 @@
 use alloc::{boxed::Box, vec, vec::Vec};
 use core::fmt;
 
+use ndnseal_simd::blake3::{Mode, hash_short};
 use zeroize::Zeroizing;
 
 use super::kernels::{self, Order};
 use super::params::ParameterSet;
 use super::poly::{Poly, Q, Width};
 use super::sample;
-use crate::lanes::{Mode, hash_short};
 use crate::secret::{SecretBuf, declassify};
 use crate::{Backend, Error};
 

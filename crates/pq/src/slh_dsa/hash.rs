@@ -2,14 +2,14 @@
 
 use core::array;
 
+use ndnseal_simd::blake3::{self as lanes, CHUNK_END, CHUNK_START, IV, PARENT, ROOT, Tweak, Word};
+
 use super::address::Address;
 use super::params::MAX_N;
 use crate::Backend;
-use crate::lanes::{self, CHUNK_END, CHUNK_START, IV, ROOT, Tweak, Word};
 use crate::secret::SecretBuf;
 
-/// The flag and the chunk size of the BLAKE3 specification, section 2.
-const PARENT: u32 = 1 << 2;
+/// The chunk size of the BLAKE3 specification, section 2.
 const CHUNK_WORDS: usize = 256;
 
 /// One node. Only the first n bytes count.
@@ -118,16 +118,16 @@ impl LaneHasher {
             let halves = block.as_chunks_mut().0;
             self.subtree(start, left, 0, &mut halves[0]);
             self.subtree(start + left, len - left, 0, &mut halves[1]);
-            return lanes::compress(self.backend, &KEY, &block, &tweak(16, PARENT | root), out);
+            return lanes::compress(self.backend.0, &KEY, &block, &tweak(16, PARENT | root), out);
         }
         let (blocks, last) = (self.words[start..].as_chunks().0, (len - 1) / 16);
         let (mut cv, mut flags, mut chained) = (&KEY, CHUNK_START, None);
         for block in &blocks[..last] {
-            lanes::compress(self.backend, cv, block, &tweak(16, flags), out);
+            lanes::compress(self.backend.0, cv, block, &tweak(16, flags), out);
             (cv, flags) = (chained.insert(*out), 0);
         }
         let tweak = tweak(len - 16 * last, flags | CHUNK_END | root);
-        lanes::compress(self.backend, cv, &blocks[last], &tweak, out);
+        lanes::compress(self.backend.0, cv, &blocks[last], &tweak, out);
     }
 }
 
@@ -146,8 +146,8 @@ mod tests {
     use std::vec::Vec;
 
     use super::*;
-    use crate::lanes::LANES;
     use crate::slh_dsa::address::INDEX;
+    use ndnseal_simd::blake3::LANES;
 
     #[test]
     fn every_lane_agrees_with_the_blake3_crate_across_block_and_chunk_seams() {

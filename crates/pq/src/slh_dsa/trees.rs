@@ -4,11 +4,12 @@
 //! value changes lanes. The parts of a signature are copied out as they go by. Which parts those
 //! are follows from the signature itself, so they may steer branches.
 
+use ndnseal_simd::blake3::LANES;
+
 use super::address::{Address, CHAIN, HEIGHT, INDEX, KEY_PAIR, Kind, STEP};
 use super::hash::{LaneHasher, Node, Nodes, hash_one};
 use super::params::{CHAIN_STEPS, MAX_N, Params, Position};
 use crate::Backend;
-use crate::lanes::LANES;
 use crate::secret::{SecretBuf, declassified};
 
 /// The levels of a tree in which there are fewer nodes than lanes.

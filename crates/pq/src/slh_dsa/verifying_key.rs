@@ -1,10 +1,11 @@
 use alloc::vec;
 use core::{array, fmt};
 
+use ndnseal_simd::blake3::LANES;
+
 use super::address::{Address, CHAIN, HEIGHT, INDEX, Kind, STEP};
 use super::hash::{LaneHasher, Node, Nodes, hash_one};
 use super::params::{CHAIN_STEPS, MAX_CHAINS, MAX_N, ParameterSet, Position};
-use crate::lanes::LANES;
 use crate::message::{Message, absorb};
 use crate::{Backend, Error};
 

@@ -1,3 +1,5 @@
+//! The two hash functions of a tree: leaves, parents and whole layers.
+
 use alloc::vec::Vec;
 
 use blake3::hazmat::{self, HasherExt, Mode};
@@ -76,9 +78,7 @@ impl TreeHash {
         let position = if nodes.len() == 2 { top } else { Position::Inner };
         let mut above = Vec::with_capacity(nodes.len().div_ceil(2));
         match (self, position) {
-            (Self::Blake3, Position::Inner) => {
-                blake3_lanes::parents(pairs.as_flattened(), &mut above)
-            }
+            (Self::Blake3, Position::Inner) => blake3_lanes::parents(pairs, &mut above),
             (Self::Sha256, _) => {
                 sha256_lanes::hash_all(PARENT, pairs, |pair| pair.as_flattened(), &mut above)
             }
@@ -99,8 +99,11 @@ impl TreeHash {
     /// The root above the non-empty `peaks` of a checkpoint, which are joined from the right.
     pub(crate) fn fold_peaks(self, peaks: &[Hash]) -> Hash {
         let (last, rest) = peaks.split_last().expect("a checkpoint has a last leaf");
-        let join =
-            |right, (index, left)| self.parent(left, &right, Position::in_layer(index as u64 + 1));
-        rest.iter().enumerate().rev().fold(*last, join)
+        let mut node = *last;
+        for (index, left) in rest.iter().enumerate().rev() {
+            let position = if index == 0 { Position::Root } else { Position::Inner };
+            node = self.parent(left, &node, position);
+        }
+        node
     }
 }

@@ -3,21 +3,15 @@
 use alloc::vec::Vec;
 use core::array;
 
-use ndnseal_pq::tree_kernels::{sha256_compress_sixteen, sha256_compress_two};
+use ndnseal_simd::sha256::{IV, Kernel};
 use sha2::{Digest, Sha256};
 
 use super::Hash;
 
-/// FIPS 180-4, section 5.3.3.
-const IV: [u32; 8] = [
-    0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19,
-];
 const BLOCK_LEN: usize = 64;
 
 /// With fewer messages than this, sixteen lanes take longer than pairs.
 const WORTH_SIXTEEN: usize = 7;
-
-type Kernel<const N: usize> = fn(&mut [[u32; 8]; N], [&[[u8; BLOCK_LEN]]; N]) -> Option<()>;
 
 /// Appends the hash of `prefix` and then the message, for each of `items`.
 pub(super) fn hash_all<T>(
@@ -28,17 +22,20 @@ pub(super) fn hash_all<T>(
 ) {
     let same_length = items.chunk_by(|a, b| message(a).len() == message(b).len());
     for group in same_length.flat_map(|run| run.chunks(16)) {
-        if group.len() >= WORTH_SIXTEEN {
+        if group.len() >= WORTH_SIXTEEN
+            && let Some(kernel) = Kernel::sixteen()
+        {
             // Spare lanes repeat the last message.
             let lanes = array::from_fn(|lane| message(&group[lane.min(group.len() - 1)]));
-            if let Some(hashes) = hash_lanes(prefix, lanes, sha256_compress_sixteen) {
+            if let Some(hashes) = hash_lanes(prefix, lanes, kernel) {
                 out.extend(&hashes[..group.len()]);
                 continue;
             }
         }
         for pair in group.chunks(2) {
             if let [a, b] = pair
-                && let Some(hashes) = hash_lanes(prefix, [a, b].map(&message), sha256_compress_two)
+                && let Some(kernel) = Kernel::two()
+                && let Some(hashes) = hash_lanes(prefix, [a, b].map(&message), kernel)
             {
                 out.extend(hashes);
             } else {
@@ -52,13 +49,13 @@ pub(super) fn hash_one(prefix: u8, message: &[u8]) -> Hash {
     Sha256::new().chain_update([prefix]).chain_update(message).finalize().into()
 }
 
-/// Hashes messages of one length. `None` without the kernel, or unless they fill a block.
+/// Hashes messages of one length. `None` unless they fill a block.
 // Out of line, so that a verifier of single segments needs no stack for the lanes.
 #[inline(never)]
 fn hash_lanes<const N: usize>(
     prefix: u8,
     messages: [&[u8]; N],
-    compress: Kernel<N>,
+    kernel: Kernel<N>,
 ) -> Option<[Hash; N]> {
     let len = messages[0].len();
     let rest_len = len.checked_sub(BLOCK_LEN - 1)? % BLOCK_LEN;
@@ -68,8 +65,8 @@ fn hash_lanes<const N: usize>(
         head[1..].copy_from_slice(&message[..BLOCK_LEN - 1]);
         [head]
     });
-    compress(&mut states, heads.each_ref().map(|head| &head[..]))?;
-    compress(&mut states, messages.map(|message| message[BLOCK_LEN - 1..].as_chunks().0))?;
+    kernel.compress(&mut states, heads.each_ref().map(|head| &head[..]));
+    kernel.compress(&mut states, messages.map(|message| message[BLOCK_LEN - 1..].as_chunks().0));
 
     // The padding is a one bit, zeros, and the length in bits as eight bytes.
     let blocks = (rest_len + 9).div_ceil(BLOCK_LEN);
@@ -80,7 +77,7 @@ fn hash_lanes<const N: usize>(
         tail[blocks - 1][BLOCK_LEN - 8..].copy_from_slice(&(8 * (len as u64 + 1)).to_be_bytes());
         tail
     });
-    compress(&mut states, tails.each_ref().map(|tail| &tail[..blocks]))?;
+    kernel.compress(&mut states, tails.each_ref().map(|tail| &tail[..blocks]));
     Some(states.map(|state| {
         let mut hash = Hash::default();
         hash.copy_from_slice(state.map(u32::to_be_bytes).as_flattened());
@@ -104,15 +101,5 @@ mod tests {
             hash_all(*prefix, &messages, |message| message, &mut hashes);
             assert!(messages.iter().map(|message| hash_one(*prefix, message)).eq(hashes), "{len}");
         }
-    }
-
-    #[test]
-    #[cfg(target_arch = "x86_64")]
-    fn a_cpu_that_has_the_instructions_gets_the_kernels() {
-        use std::is_x86_feature_detected as has;
-        let message = &[0; 64][..];
-        assert_eq!(hash_lanes(0, [message; 2], sha256_compress_two).is_some(), has!("sha"));
-        let sixteen = hash_lanes(0, [message; 16], sha256_compress_sixteen);
-        assert_eq!(sixteen.is_some(), has!("avx512bw"));
     }
 }

@@ -1,8 +1,19 @@
+//! Whole trees in memory: of a finished publication, and of a stream that still grows.
+
 use alloc::vec::Vec;
 
 use super::{Hash, Position, TreeHash};
 
 /// Every node of the tree over a publication's segments: 64 bytes a segment.
+///
+/// ```
+/// use ndnseal_security::{Tree, TreeHash};
+///
+/// let tree = Tree::new(TreeHash::Blake3, vec![[1; 32], [2; 32], [3; 32]]);
+/// // The odd leaf moves up unchanged.
+/// assert_eq!(tree.layer(1)[1], [3; 32]);
+/// assert_eq!(tree.layer(2), [*tree.root()]);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tree {
     layers: Vec<Vec<Hash>>,
@@ -39,6 +50,18 @@ impl Tree {
 }
 
 /// The nodes of a live stream that no later byte can change: its perfect subtrees of full segments.
+///
+/// ```
+/// use ndnseal_security::{GrowingTree, TreeHash};
+///
+/// let mut tree = GrowingTree::new(TreeHash::Blake3);
+/// for byte in 0..7 {
+///     tree.push([byte; 32]);
+/// }
+/// // Subtrees of four, two and one.
+/// assert_eq!(tree.peaks(7).unwrap().len(), 3);
+/// assert_eq!(tree.peaks(8), None);
+/// ```
 #[derive(Clone, Debug)]
 pub struct GrowingTree {
     hash: TreeHash,
@@ -61,8 +84,11 @@ impl GrowingTree {
         let mut node = leaf;
         for layer in &mut self.layers {
             layer.push(node);
-            let ([.., [left, right]], []) = layer.as_chunks::<2>() else { return };
-            node = self.hash.parent(left, right, Position::Inner);
+            if layer.len() % 2 == 1 {
+                return;
+            }
+            let left = &layer[layer.len() - 2];
+            node = self.hash.parent(left, &node, Position::Inner);
         }
         self.layers.push(Vec::from([node]));
     }

@@ -24,9 +24,11 @@ mod tests;
 mod vector;
 mod zetas;
 
+use ndnseal_simd::dispatch;
+
 use super::params::{Eta, Gamma2};
 use super::poly::{N, Packing, Poly};
-use crate::backend::{Backend, dispatch};
+use crate::Backend;
 
 /// One bit for each coefficient, the least significant first.
 pub(super) type HintBits = [u8; N / 8];
@@ -75,5 +77,5 @@ pub(super) trait Kernels {
 }
 
 pub(super) fn of(backend: &Backend) -> &dyn Kernels {
-    dispatch!(backend, simd => simd, _ => &portable::Portable)
+    dispatch!(&backend.0, simd => simd, _ => &portable::Portable)
 }

@@ -1,9 +1,9 @@
 use blake3::Hasher;
 use blake3::hazmat::HasherExt;
+use ndnseal_simd::blake3::{self as lanes, Mode};
 
 use super::{Functions, Seed, Xof};
 use crate::Backend;
-use crate::lanes::{self, Mode};
 use crate::message::absorb;
 
 /// BLAKE3 in key-derivation mode, with the contexts `ML-DSA-B-G` and `ML-DSA-B-H`: ML-DSA-B.
@@ -30,8 +30,8 @@ impl Functions for Blake3 {
 
     fn expand(backend: Backend, seed: Seed<'_>, indices: &[u16], len: usize, out: &mut [u8]) {
         match seed {
-            Seed::Public(seed) => lanes::expand(backend, &G, seed, indices, 2, len, out),
-            Seed::Secret(seed) => lanes::expand(backend, &H, seed, indices, 2, len, out),
+            Seed::Public(seed) => lanes::expand(backend.0, &G, seed, indices, 2, len, out),
+            Seed::Secret(seed) => lanes::expand(backend.0, &H, seed, indices, 2, len, out),
         }
     }
 }

@@ -24,8 +24,10 @@ mod portable;
 mod tests;
 mod vector;
 
+use ndnseal_simd::dispatch;
+
 use super::poly::{Eta, Poly, Width};
-use crate::backend::{Backend, dispatch};
+use crate::Backend;
 
 /// How the polynomials of a matrix lie in a slice.
 #[derive(Clone, Copy)]
@@ -76,5 +78,5 @@ pub(super) trait Kernels {
 }
 
 pub(super) fn of(backend: &Backend) -> &dyn Kernels {
-    dispatch!(backend, simd => simd, _ => &portable::Portable)
+    dispatch!(&backend.0, simd => simd, _ => &portable::Portable)
 }

@@ -6,12 +6,14 @@ mod ntt;
 mod packing;
 mod rejection;
 
+use ndnseal_simd::vector::{Simd, Vector};
+use ndnseal_simd::vectorized;
+
 use super::portable::Portable;
 use super::zetas::Q_INVERSE;
 use super::{HintBits, Kernels};
 use crate::ml_dsa::params::{Eta, Gamma2};
 use crate::ml_dsa::poly::{D, N, Packing, Poly, Q};
-use crate::simd::{Simd, Vector, vectorized};
 
 /// The vectors in one polynomial.
 const VECTORS: usize = N / 8;

@@ -11,10 +11,11 @@
 //!
 //! The high halves hold coefficients 8 to 15 in the same way. Results are in the standard order.
 
+use ndnseal_simd::vector::{Simd, Vector};
+
 use super::{get, set};
 use crate::ml_dsa::kernels::zetas::{Factor, SCALE, SCALED_ZETA, ZETAS};
 use crate::ml_dsa::poly::{N, Poly, Q};
-use crate::simd::{Simd, Vector};
 
 #[inline(always)]
 pub(super) fn forward<S: Simd>(simd: S, p: &mut Poly) {

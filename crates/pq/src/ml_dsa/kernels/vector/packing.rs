@@ -3,9 +3,10 @@
 //! Coefficient i of a half starts at bit i·`BITS`: a byte shuffle moves it between its lane and its
 //! bytes, and a shift by lane makes up the rest.
 
+use ndnseal_simd::vector::{Simd, Vector};
+
 use super::{VECTORS, get, set};
 use crate::ml_dsa::poly::Poly;
-use crate::simd::{Simd, Vector};
 
 #[inline(always)]
 pub(super) fn pack<S: Simd, const BITS: usize>(

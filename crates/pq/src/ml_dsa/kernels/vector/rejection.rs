@@ -1,11 +1,12 @@
 //! Rejection sampling, eight candidates at a time. The portable code fills the last few places.
 
+use ndnseal_simd::vector::{Simd, Vector};
+
 use super::packing::gather;
 use crate::ml_dsa::kernels::portable::{fill_bounded, vartime_fill_uniform};
 use crate::ml_dsa::params::Eta;
 use crate::ml_dsa::poly::{Poly, Q};
 use crate::secret::declassified;
-use crate::simd::{Simd, Vector};
 
 #[inline(always)]
 pub(super) fn vartime_uniform<S: Simd>(simd: S, mut bytes: &[u8], p: &mut Poly) -> bool {

@@ -3,11 +3,12 @@
 mod ntt;
 mod packing;
 
+use ndnseal_simd::vector::{Narrow, Simd, Vector, load16, splat16, to_array16};
+use ndnseal_simd::vectorized;
+
 use super::field::{Q_INVERSE, R, centred_constant, gamma, table};
 use super::{Kernels, Order};
 use crate::ml_kem::poly::{Eta, Poly, Q, Width};
-use crate::simd::narrow::{Narrow, load16, splat16, to_array16};
-use crate::simd::{Simd, Vector, vectorized};
 
 impl<S: Simd> Kernels for S {
     fn ntt(&self, p: &mut Poly) {

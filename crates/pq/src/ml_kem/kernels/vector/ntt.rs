@@ -3,11 +3,11 @@
 //! Layer l has 2ˡ blocks. The outer pass does layers 0 to 2. The inner pass does layers 3 to 6 on
 //! pairs of vectors, which it shuffles so that each butterfly still joins one lane of both.
 
+use ndnseal_simd::vector::{Narrow, Simd, Vector};
+
 use super::{Factors, load, reduce, store};
 use crate::ml_kem::kernels::field::{SCALE, table, zeta};
 use crate::ml_kem::poly::Poly;
-use crate::simd::narrow::Narrow;
-use crate::simd::{Simd, Vector};
 
 struct Zetas {
     /// Block b of layer l is at 2ˡ + b.

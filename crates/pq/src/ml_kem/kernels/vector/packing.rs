@@ -1,12 +1,12 @@
 //! Between bytes and coefficients. Eight values of `D` bits fill `D` bytes, so each half of a
 //! vector is packed alone, by way of four 32-bit lanes that hold two values each.
 
+use ndnseal_simd::vector::{Narrow, Simd, Vector, splat16, to_array16};
+
 use super::{canonical, load, store};
 use crate::ml_kem::kernels::field::table;
 use crate::ml_kem::kernels::portable::vartime_fill_uniform;
 use crate::ml_kem::poly::{Poly, Q};
-use crate::simd::narrow::{Narrow, splat16, to_array16};
-use crate::simd::{Simd, Vector};
 
 #[inline(always)]
 pub(super) fn encode<S: Simd, const D: usize>(simd: S, p: &Poly, bytes: &mut [u8]) {

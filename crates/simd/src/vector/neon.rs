@@ -1,16 +1,22 @@
+//! The vectors in two NEON registers.
+
 use core::arch::aarch64::*;
 use core::mem::transmute;
 use core::ops::{Add, BitAnd, BitOr, BitXor, Sub};
 
+use super::sealed::Sealed;
 use super::{Simd, Vector};
 
 /// NEON, which every CPU of the target has.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Neon;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Neon;
 
 /// One register for each half.
 #[derive(Clone, Copy)]
-pub(crate) struct NeonVector([int32x4_t; 2]);
+pub struct NeonVector([int32x4_t; 2]);
+
+impl Sealed for Neon {}
+impl Sealed for NeonVector {}
 
 /// Runs intrinsics that touch no memory.
 macro_rules! neon {

@@ -18,14 +18,12 @@ pub(super) const K: [u32; 64] = [
     0x748f82ee, 0x78a5636f, 0x84c87814, 0x8cc70208, 0x90befffa, 0xa4506ceb, 0xbef9a3f7, 0xc67178f2,
 ];
 
-/// Compresses `blocks[i]` into `states[i]`; or gives `None`, on a CPU without the instructions.
-pub(crate) fn compress_two(states: &mut [[u32; 8]; 2], blocks: [&[[u8; 64]]; 2]) -> Option<()> {
-    // SAFETY: the features that the function enables have just been detected.
-    cpuid::get().then(|| unsafe { interleaved(states, blocks) })
+pub(super) fn is_detected() -> bool {
+    cpuid::get()
 }
 
 #[target_feature(enable = "sha,ssse3")]
-fn interleaved(states: &mut [[u32; 8]; 2], blocks: [&[[u8; 64]]; 2]) {
+pub(super) fn interleaved(states: &mut [[u32; 8]; 2], blocks: [&[[u8; 64]]; 2]) {
     // SAFETY: the sizes are equal, and every bit pattern is valid in both types.
     let k = const { &unsafe { transmute::<[u32; 64], [__m128i; 16]>(K) } };
     let (mut x, mut y) = (State::new(states[0]), State::new(states[1]));

@@ -1,23 +1,30 @@
+//! The vectors in one AVX2 register.
+
 use core::arch::x86_64::*;
 use core::mem::transmute;
 use core::ops::{Add, BitAnd, BitOr, BitXor, Sub};
 
+use super::sealed::Sealed;
 use super::{Simd, Vector};
 
 cpufeatures::new!(cpuid, "avx2", "popcnt");
 
 /// Proof that the CPU has AVX2 and POPCNT.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Avx2(());
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Avx2(());
 
 impl Avx2 {
+    #[inline]
     pub(crate) fn detect() -> Option<Self> {
         cpuid::get().then_some(Self(()))
     }
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Avx2Vector(__m256i);
+pub struct Avx2Vector(__m256i);
+
+impl Sealed for Avx2 {}
+impl Sealed for Avx2Vector {}
 
 /// Runs intrinsics that touch no memory, in a method of [`Avx2`] or [`Avx2Vector`].
 macro_rules! avx2 {
@@ -110,9 +117,23 @@ static ROTATE_8: __m256i = unsafe { transmute([rotation(1); 2]) };
 // SAFETY: as above.
 static ROTATE_16: __m256i = unsafe { transmute([rotation(2); 2]) };
 
+/// The table of the byte shuffle that rotates each lane right by `bits`, if there is one.
+///
+/// Read it as volatile. Given a table that it can see, LLVM moves the shuffle before the XOR that
+/// precedes it in BLAKE3, and so doubles the number of shuffles.
+#[inline(always)]
+pub(crate) fn byte_rotation(bits: i32) -> Option<*const __m256i> {
+    match bits {
+        8 => Some(&raw const ROTATE_8),
+        16 => Some(&raw const ROTATE_16),
+        _ => None,
+    }
+}
+
 /// The byte shuffle that rotates each lane right by whole bytes.
 const fn rotation(bytes: usize) -> [u8; 16] {
-    let (mut table, mut i) = ([0; 16], 0);
+    let mut table = [0; 16];
+    let mut i = 0;
     while i < 16 {
         table[i] = (i / 4 * 4 + (i + bytes) % 4) as u8;
         i += 1;
@@ -192,18 +213,12 @@ impl Vector for Avx2Vector {
 
     #[inline(always)]
     fn rotate_right(self, bits: i32) -> Self {
-        let table = match bits {
-            8 => &ROTATE_8,
-            16 => &ROTATE_16,
-            _ => {
-                let low = avx2!(_mm256_srl_epi32(self.0, _mm_cvtsi32_si128(bits)));
-                return low | self.shift_left(32 - bits);
-            }
+        let Some(table) = byte_rotation(bits) else {
+            let low = avx2!(_mm256_srl_epi32(self.0, _mm_cvtsi32_si128(bits)));
+            return low | self.shift_left(32 - bits);
         };
-        // Given a table that it can see, LLVM moves the shuffle before the XOR that precedes it in
-        // BLAKE3, and so doubles the number of shuffles.
-        // SAFETY: the pointer comes from a reference.
-        let table = unsafe { core::ptr::read_volatile(table) };
+        // SAFETY: the pointer is to a static.
+        let table = unsafe { table.read_volatile() };
         avx2!(_mm256_shuffle_epi8(self.0, table))
     }
 

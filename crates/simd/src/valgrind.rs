@@ -1,7 +1,17 @@
-//! Valgrind's client requests, for the `constant_time` example. Not part of the stable interface.
+//! Valgrind's client requests, with which a test can check that code takes constant time.
 //!
 //! Memcheck reports every branch and address that depends on undefined memory, so marking secrets
 //! undefined makes it report those that depend on secrets. Outside Valgrind the requests do nothing.
+//!
+//! ```
+//! use ndnseal_simd::valgrind;
+//!
+//! let before = valgrind::error_count();
+//! let mut key = [7u8; 32];
+//! valgrind::mark_secret(&mut key);
+//! std::hint::black_box(key.map(|byte| byte ^ 0x36));
+//! assert_eq!(valgrind::error_count(), before);
+//! ```
 
 // The request numbers of valgrind.h and memcheck.h.
 const RUNNING_ON_VALGRIND: usize = 0x1001;
@@ -31,7 +41,6 @@ pub fn mark_public<T: ?Sized>(value: &mut T) {
 }
 
 #[cfg(target_arch = "x86_64")]
-#[allow(unsafe_code)]
 #[inline(always)]
 fn request<T: ?Sized>(code: usize, value: &mut T) -> usize {
     let len = size_of_val(value);

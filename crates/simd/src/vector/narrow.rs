@@ -5,9 +5,11 @@ use core::mem::transmute;
 use super::{Simd, Vector};
 
 /// Lanes 2i and 2i + 1 are the low and the high half of 32-bit lane i. All are signed, and wrap.
-pub(crate) trait Narrow: Copy {
+pub trait Narrow: Copy + super::sealed::Sealed {
+    /// The sums.
     fn add16(self, other: Self) -> Self;
 
+    /// The differences.
     fn sub16(self, other: Self) -> Self;
 
     /// The low 16 bits of each product.
@@ -32,19 +34,22 @@ pub(crate) trait Narrow: Copy {
     fn transpose16(self, other: Self) -> (Self, Self);
 }
 
+/// `value` in every 16-bit lane.
 #[inline(always)]
-pub(crate) fn splat16<S: Simd>(simd: S, value: i16) -> S::Vector {
+pub fn splat16<S: Simd>(simd: S, value: i16) -> S::Vector {
     load16(simd, &[value; 16])
 }
 
+/// The 16-bit lane i from `lanes[i]`.
 #[inline(always)]
-pub(crate) fn load16<S: Simd>(simd: S, lanes: &[i16; 16]) -> S::Vector {
+pub fn load16<S: Simd>(simd: S, lanes: &[i16; 16]) -> S::Vector {
     // SAFETY: the sizes are equal, and every bit pattern is valid in both types.
     simd.load(&unsafe { transmute::<[i16; 16], [i32; 8]>(*lanes) })
 }
 
+/// The 16-bit lanes in order.
 #[inline(always)]
-pub(crate) fn to_array16(vector: impl Vector) -> [i16; 16] {
+pub fn to_array16(vector: impl Vector) -> [i16; 16] {
     // SAFETY: the sizes are equal, and every bit pattern is valid in both types.
     unsafe { transmute(vector.to_array()) }
 }

@@ -1,7 +1,9 @@
+//! Sixteen 16-bit lanes with AVX2.
+
 use core::arch::x86_64::*;
 
 use super::Avx2Vector;
-use crate::simd::narrow::Narrow;
+use crate::vector::Narrow;
 
 impl Narrow for Avx2Vector {
     #[inline(always)]

@@ -1,58 +1,76 @@
 //! Vectors of eight 32-bit lanes, over which the AVX2 and NEON kernels are written once.
 //!
 //! A [`Simd`] value proves that the CPU has the instructions, and only it can make a [`Vector`], so
-//! kernels need no `unsafe`. They are fast only when inlined whole into [`vectorized`]: mark each
+//! kernels need no `unsafe`. They are fast only when inlined whole into [`vectorized!`](crate::vectorized): mark each
 //! helper `#[inline(always)]`, and use `for` loops in place of closures.
-
-#![allow(unsafe_code)]
+//!
+//! ```
+//! use ndnseal_simd::vector::{Simd, Vector};
+//! use ndnseal_simd::{Backend, dispatch, vectorized};
+//!
+//! #[inline(always)]
+//! fn squares<S: Simd>(simd: S, values: &[i32; 8]) -> [i32; 8] {
+//!     let values = simd.load(values);
+//!     values.mul_low(values).to_array()
+//! }
+//!
+//! let values = [0, 1, 2, 3, 4, 5, 6, 7];
+//! let squared = dispatch!(Backend::best(),
+//!     simd => vectorized!(simd, squares(simd, &values)),
+//!     _ => values.map(|value| value * value),
+//! );
+//! assert_eq!(squared[7], 49);
+//! ```
 
 use core::ops::{Add, BitAnd, BitOr, BitXor, Sub};
 
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 mod avx2;
-#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-pub(crate) mod avx512;
-pub(crate) mod narrow;
+mod narrow;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]
 mod neon;
-#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-pub(crate) mod sha_avx512;
-#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-pub(crate) mod sha_ni;
 
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-pub(crate) use avx2::Avx2;
+pub use avx2::Avx2;
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+pub(crate) use avx2::byte_rotation;
+pub use narrow::{Narrow, load16, splat16, to_array16};
 #[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]
-pub(crate) use neon::Neon;
+pub use neon::Neon;
 
 /// Compiles `$body` with the instructions of `$simd` enabled, and runs it.
+#[macro_export]
 macro_rules! vectorized {
     ($simd:expr, $body:expr) => {
-        $crate::simd::Simd::enable(
+        $crate::vector::Simd::enable(
             $simd,
             #[inline(always)]
             || $body,
         )
     };
 }
-pub(crate) use vectorized;
 
 /// An instruction set that this CPU has.
-pub(crate) trait Simd: Copy {
-    type Vector: Vector + narrow::Narrow;
+pub trait Simd: Copy + sealed::Sealed {
+    /// Its vector.
+    type Vector: Vector + Narrow;
 
+    /// `avx2` or `neon`.
     fn name(self) -> &'static str;
 
-    /// The function behind [`vectorized`].
+    /// The function behind [`vectorized!`](crate::vectorized).
     fn enable<R>(self, kernel: impl FnOnce() -> R) -> R;
 
+    /// `value` in every lane.
     fn splat(self, value: i32) -> Self::Vector;
 
+    /// Lane i from `lanes[i]`.
     fn load(self, lanes: &[i32; 8]) -> Self::Vector;
 
     /// Lanes 0 to 3 from `low` and 4 to 7 from `high`, little-endian.
     fn load_halves(self, low: &[u8; 16], high: &[u8; 16]) -> Self::Vector;
 
+    /// [`Self::load`] for unsigned words.
     #[inline(always)]
     fn load_unsigned(self, lanes: &[u32; 8]) -> Self::Vector {
         // SAFETY: the two array types have the same layout, and every bit pattern is valid in both.
@@ -61,16 +79,19 @@ pub(crate) trait Simd: Copy {
 }
 
 /// Eight 32-bit lanes in two halves of four. Arithmetic wraps, and takes the same time for any values.
-pub(crate) trait Vector:
+pub trait Vector:
     Copy
+    + sealed::Sealed
     + Add<Output = Self>
     + Sub<Output = Self>
     + BitAnd<Output = Self>
     + BitOr<Output = Self>
     + BitXor<Output = Self>
 {
+    /// The lanes in order.
     fn to_array(self) -> [i32; 8];
 
+    /// [`Self::to_array`] for unsigned words.
     #[inline(always)]
     fn to_unsigned(self) -> [u32; 8] {
         // SAFETY: the sizes are equal, and every bit pattern is valid in both types.
@@ -97,6 +118,7 @@ pub(crate) trait Vector:
     /// `q_inverse` hold one value in every lane.
     fn montgomery_reduce(sums: [Self; 2], q: Self, q_inverse: Self) -> Self;
 
+    /// The absolute values.
     fn abs(self) -> Self;
 
     /// All ones where `self` > `other`, signed.
@@ -105,16 +127,19 @@ pub(crate) trait Vector:
     /// Bit i is the sign of lane i.
     fn sign_bits(self) -> u8;
 
+    /// Shifts by 0 to 31 bits, as do the other shifts.
     fn shift_left(self, bits: i32) -> Self;
 
     /// Shifts in copies of the sign.
     fn shift_right(self, bits: i32) -> Self;
 
+    /// Shifts each lane by its own amount.
     fn shift_left_each(self, bits: Self) -> Self;
 
     /// Shifts in copies of the sign.
     fn shift_right_each(self, bits: Self) -> Self;
 
+    /// Rotates each lane by 1 to 31 bits.
     fn rotate_right(self, bits: i32) -> Self;
 
     /// Byte i of each half becomes byte `table[i]` of that half, or zero where the table holds 0x80.
@@ -134,4 +159,9 @@ pub(crate) trait Vector:
 
     /// The two low halves, and the two high halves.
     fn zip128(self, other: Self) -> (Self, Self);
+}
+
+mod sealed {
+    /// Keeps other crates from adding back ends, so that the traits can grow.
+    pub trait Sealed {}
 }

@@ -1,7 +1,7 @@
 //! All lanes at once, with each word of the state in one vector.
 
-use super::{BLOCK_LEN, CHUNK_END, CHUNK_START, IV, LANES, Streams, Tweak, Word, rounds};
-use crate::simd::{Simd, Vector};
+use super::{BLOCK_LEN, IV, LANES, Streams, Tweak, Word, rounds};
+use crate::vector::{Simd, Vector};
 
 #[inline(always)]
 pub(super) fn compress<S: Simd>(
@@ -85,49 +85,6 @@ pub(super) fn expand<S: Simd, const INDEX_WORD: usize>(
     }
 }
 
-/// The chaining value of one whole chunk in each lane, given with its chunk number.
-#[inline(always)]
-pub(crate) fn chunks<S: Simd>(simd: S, chunks: &[(u64, &[u8; 1024]); LANES]) -> [[u8; 32]; LANES] {
-    let (mut low, mut high) = ([0; LANES], [0; LANES]);
-    let mut cv = [simd.splat(0); 8];
-    for i in 0..8 {
-        (low[i], high[i]) = (chunks[i].0 as u32, (chunks[i].0 >> 32) as u32);
-        cv[i] = simd.splat(IV[i] as i32);
-    }
-    for block in 0..16 {
-        let mut v = [simd.splat(0); 16];
-        let mut m = v;
-        for quarter in 0..4 {
-            // Loading lanes i and i + 4 into one vector does the transposition's last step.
-            let mut rows = [simd.splat(0); 4];
-            for i in 0..4 {
-                let (a, b) = (chunks[i].1.as_chunks().0, chunks[i + 4].1.as_chunks().0);
-                rows[i] = simd.load_halves(&a[4 * block + quarter], &b[4 * block + quarter]);
-            }
-            let ((a, b), (c, d)) = (rows[0].zip32(rows[1]), rows[2].zip32(rows[3]));
-            let i = 4 * quarter;
-            ((m[i], m[i + 1]), (m[i + 2], m[i + 3])) = (a.zip64(c), b.zip64(d));
-        }
-        v[..8].copy_from_slice(&cv);
-        for i in 0..4 {
-            v[8 + i] = simd.splat(IV[i] as i32);
-        }
-        (v[12], v[13]) = (simd.load_unsigned(&low), simd.load_unsigned(&high));
-        v[14] = simd.splat(BLOCK_LEN as i32);
-        let flags = u32::from(block == 0) * CHUNK_START + u32::from(block == 15) * CHUNK_END;
-        v[15] = simd.splat(flags as i32);
-        rounds!(g, &mut v, m);
-        for i in 0..8 {
-            cv[i] = v[i] ^ v[i + 8];
-        }
-    }
-    let mut out = [[0; 32]; LANES];
-    for (out, words) in out.iter_mut().zip(transpose(cv)) {
-        out.copy_from_slice(words.to_halves().as_flattened());
-    }
-    out
-}
-
 #[inline(always)]
 fn g<V: Vector>(v: &mut [V; 16], [a, b, c, d]: [usize; 4], x: V, y: V) {
     v[a] = v[a] + x + v[b];
@@ -141,7 +98,7 @@ fn g<V: Vector>(v: &mut [V; 16], [a, b, c, d]: [usize; 4], x: V, y: V) {
 }
 
 #[inline(always)]
-fn transpose<V: Vector>(mut v: [V; 8]) -> [V; 8] {
+pub(super) fn transpose<V: Vector>(mut v: [V; 8]) -> [V; 8] {
     for i in [0, 4] {
         let ((a, b), (c, d)) = (v[i].zip32(v[i + 1]), v[i + 2].zip32(v[i + 3]));
         ((v[i], v[i + 1]), (v[i + 2], v[i + 3])) = (a.zip64(c), b.zip64(d));

@@ -1,31 +1,33 @@
 //! The BLAKE3 compression function on [`LANES`] independent inputs at once.
 //!
 //! The `blake3` crate spreads one long input over lanes, but makes extended output a block at a
-//! time and has no call for many short inputs. Those two are what the schemes here spend time on:
+//! time and has no call for many short inputs. Post-quantum schemes spend their time on those two:
 //!
 //! - [`expand`] makes the starts of many output streams that share a seed.
 //! - [`compress`] is the bare function. It takes and gives transposed words, so that the output of
 //!   one hash is the input of the next with no shuffling.
+//! - [`TreeKernel`] hashes whole chunks and parents, from anywhere in a tree.
 //!
 //! Nothing here branches on, or indexes by, the bytes hashed.
 
 mod scalar;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod vector;
 
-pub(crate) use scalar::{Mode, hash_short};
-pub(crate) use vector::chunks;
+pub use scalar::{Mode, hash_short};
+pub use tree::{CHUNK_LEN, ChainingValue, Chunk, TreeKernel};
 
-use crate::backend::{Backend, dispatch};
-use crate::secret::wipe;
-use crate::simd::vectorized;
+use crate::{Backend, dispatch, vectorized, wipe};
 
-pub(crate) const LANES: usize = 8;
-pub(crate) const BLOCK_LEN: usize = 64;
+/// The inputs that [`compress`] takes at once.
+pub const LANES: usize = 8;
+/// The bytes in a block.
+pub const BLOCK_LEN: usize = 64;
 
 /// The key of the unkeyed mode. This and the flags are from the BLAKE3 specification, section 2.
-pub(crate) const IV: [u32; 8] = [
+pub const IV: [u32; 8] = [
     0x6a09_e667,
     0xbb67_ae85,
     0x3c6e_f372,
@@ -35,9 +37,14 @@ pub(crate) const IV: [u32; 8] = [
     0x1f83_d9ab,
     0x5be0_cd19,
 ];
-pub(crate) const CHUNK_START: u32 = 1;
-pub(crate) const CHUNK_END: u32 = 1 << 1;
-pub(crate) const ROOT: u32 = 1 << 3;
+/// The flag on the first block of a chunk.
+pub const CHUNK_START: u32 = 1;
+/// The flag on the last block of a chunk.
+pub const CHUNK_END: u32 = 1 << 1;
+/// The flag on a block of two chaining values.
+pub const PARENT: u32 = 1 << 2;
+/// The flag on the block that gives the output.
+pub const ROOT: u32 = 1 << 3;
 const DERIVE_KEY_CONTEXT: u32 = 1 << 5;
 const DERIVE_KEY_MATERIAL: u32 = 1 << 6;
 
@@ -45,29 +52,44 @@ const DERIVE_KEY_MATERIAL: u32 = 1 << 6;
 #[derive(Clone, Copy, Default)]
 #[cfg_attr(test, derive(Debug, PartialEq))]
 #[repr(align(32))]
-pub(crate) struct Word(pub(crate) [u32; LANES]);
+pub struct Word(pub [u32; LANES]);
 
 impl Word {
+    /// The same word in every lane.
     #[inline(always)]
-    pub(crate) const fn splat(word: u32) -> Self {
+    pub const fn splat(word: u32) -> Self {
         Self([word; LANES])
     }
 }
 
 /// What a compression takes besides the chaining value and the block.
 #[derive(Clone, Copy)]
-pub(crate) struct Tweak {
+pub struct Tweak {
     /// The chunk number, or with [`ROOT`] the output block number. Its high word is always zero here.
-    pub(crate) counter: Word,
+    pub counter: Word,
     /// How many bytes of the block are input. The rest must be zero.
-    pub(crate) block_len: Word,
-    pub(crate) flags: Word,
+    pub block_len: Word,
+    /// [`CHUNK_START`], [`CHUNK_END`], [`PARENT`] and [`ROOT`], as they apply.
+    pub flags: Word,
 }
 
 /// Compresses one block in each lane. `out` gets the next chaining values, which under [`ROOT`] are
 /// the first 32 bytes of the hashes.
-#[inline]
-pub(crate) fn compress(
+///
+/// ```
+/// use ndnseal_simd::Backend;
+/// use ndnseal_simd::blake3::{CHUNK_END, CHUNK_START, IV, ROOT, Tweak, Word, compress};
+///
+/// // Lane i hashes the one byte i.
+/// let mut block = [Word::splat(0); 16];
+/// block[0] = Word([0, 1, 2, 3, 4, 5, 6, 7]);
+/// let flags = Word::splat(CHUNK_START | CHUNK_END | ROOT);
+/// let tweak = Tweak { counter: Word::splat(0), block_len: Word::splat(1), flags };
+/// let mut out = [Word::splat(0); 8];
+/// compress(Backend::best(), &IV.map(Word::splat), &block, &tweak, &mut out);
+/// assert_eq!(out[0].0[5].to_le_bytes(), blake3::hash(&[5]).as_bytes()[..4]);
+/// ```
+pub fn compress(
     backend: Backend,
     cv: &[Word; 8],
     block: &[Word; 16],
@@ -75,7 +97,7 @@ pub(crate) fn compress(
     out: &mut [Word; 8],
 ) {
     dispatch!(backend,
-        simd => vectorized!(*simd, vector::compress(*simd, cv, block, tweak, out)),
+        simd => vectorized!(simd, vector::compress(simd, cv, block, tweak, out)),
         _ => scalar::compress_lanes(cv, block, tweak, out),
     );
 }
@@ -83,8 +105,21 @@ pub(crate) fn compress(
 /// Splits `out` into one piece of `len` bytes for each index, and fills it with the start of the
 /// output for the input seed ‖ the first `index_len` bytes of le16(index).
 ///
-/// The seed has 32 or 64 bytes, `len` is a multiple of 64, and each index fits its 1 or 2 bytes.
-pub(crate) fn expand(
+/// Each index must fit its 1 or 2 bytes.
+///
+/// ```
+/// use ndnseal_simd::Backend;
+/// use ndnseal_simd::blake3::{Mode, expand};
+///
+/// let mut out = [0; 128];
+/// expand(Backend::best(), &Mode::HASH, &[9; 32], &[8, 9], 1, 64, &mut out);
+/// assert_eq!(&out[64..96], blake3::hash(&[9; 33]).as_bytes());
+/// ```
+///
+/// # Panics
+///
+/// Unless the seed has 32 or 64 bytes, `len` is a multiple of 64, and the pieces fill `out`.
+pub fn expand(
     backend: Backend,
     mode: &Mode,
     seed: &[u8],
@@ -109,13 +144,13 @@ pub(crate) fn expand(
             streams.cv = scalar::chain(&mode.key, &streams.block, mode.flags | CHUNK_START);
             streams.block = [0; 16];
         }
-        _ => unreachable!("a seed has 32 or 64 bytes"),
+        _ => panic!("a seed has 32 or 64 bytes"),
     }
     let out = out.as_chunks_mut().0;
     dispatch!(backend,
         simd => match streams.index_word {
-            0 => vectorized!(*simd, vector::expand::<_, 0>(*simd, &streams, out)),
-            _ => vectorized!(*simd, vector::expand::<_, 8>(*simd, &streams, out)),
+            0 => vectorized!(simd, vector::expand::<_, 0>(simd, &streams, out)),
+            _ => vectorized!(simd, vector::expand::<_, 8>(simd, &streams, out)),
         },
         _ => scalar::expand(&streams, out),
     );
@@ -154,7 +189,7 @@ macro_rules! rounds {
         rounds!($g, $state, $block, 0 1 2 3 4 5 6)
     };
     ($g:ident, $state:expr, $block:expr, $($round:literal)*) => {$({
-        const S: [usize; 16] = $crate::lanes::SCHEDULE[$round];
+        const S: [usize; 16] = $crate::blake3::SCHEDULE[$round];
         $g($state, [0, 4, 8, 12], $block[S[0]], $block[S[1]]);
         $g($state, [1, 5, 9, 13], $block[S[2]], $block[S[3]]);
         $g($state, [2, 6, 10, 14], $block[S[4]], $block[S[5]]);

@@ -1,7 +1,9 @@
+//! Sixteen 16-bit lanes with NEON.
+
 use core::arch::aarch64::*;
 
 use super::{Neon, NeonVector};
-use crate::simd::narrow::{Narrow, load16};
+use crate::vector::{Narrow, load16};
 
 /// `each_half` with 16-bit lanes in and out.
 macro_rules! each_half16 {

@@ -4,26 +4,28 @@ use super::{
     BLOCK_LEN, CHUNK_END, CHUNK_START, DERIVE_KEY_CONTEXT, DERIVE_KEY_MATERIAL, IV, LANES, ROOT,
     Streams, Tweak, Word, rounds,
 };
-use crate::secret::wipe;
+use crate::wipe;
 
 /// One of BLAKE3's modes: the key that starts each chunk, and the flags on every block.
-pub(crate) struct Mode {
+pub struct Mode {
     pub(super) key: [u32; 8],
     pub(super) flags: u32,
 }
 
 impl Mode {
     /// Ordinary, unkeyed hashing.
-    pub(crate) const HASH: Self = Self { key: IV, flags: 0 };
+    pub const HASH: Self = Self { key: IV, flags: 0 };
 
     /// Key derivation under a context of at most 64 bytes.
-    pub(crate) const fn derive_key(context: &str) -> Self {
+    pub const fn derive_key(context: &str) -> Self {
         let flags = DERIVE_KEY_CONTEXT | CHUNK_START | CHUNK_END | ROOT;
         let out = compress(&IV, &words(context.as_bytes()), 0, context.len() as u32, flags);
         Self { key: *out.first_chunk().unwrap(), flags: DERIVE_KEY_MATERIAL }
     }
 
-    pub(crate) fn key_bytes(&self) -> [u8; 32] {
+    /// The key, as the `blake3` crate takes a context key.
+    #[inline]
+    pub fn key_bytes(&self) -> [u8; 32] {
         let mut bytes = [0; 32];
         put_words(&self.key, &mut bytes);
         bytes
@@ -32,7 +34,19 @@ impl Mode {
 
 /// Hashes the joined parts, at most 128 bytes, and wipes its copy of them, which costs far less
 /// than wiping a `blake3::Hasher`.
-pub(crate) fn hash_short(mode: &Mode, parts: &[&[u8]], out: &mut [u8]) {
+///
+/// ```
+/// use ndnseal_simd::blake3::{Mode, hash_short};
+///
+/// let mut out = [0; 32];
+/// hash_short(&Mode::HASH, &[b"ab", b"c"], &mut out);
+/// assert_eq!(&out, blake3::hash(b"abc").as_bytes());
+/// ```
+///
+/// # Panics
+///
+/// If the parts are longer.
+pub fn hash_short(mode: &Mode, parts: &[&[u8]], out: &mut [u8]) {
     let (mut input, mut len) = ([0; 2 * BLOCK_LEN], 0);
     for part in parts {
         input[len..][..part.len()].copy_from_slice(part);

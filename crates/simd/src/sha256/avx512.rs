@@ -14,14 +14,12 @@ const XOR: i32 = 0x96;
 const CHOOSE: i32 = 0xca;
 const MAJORITY: i32 = 0xe8;
 
-/// Compresses `blocks[i]` into `states[i]`; or gives `None`, on a CPU without the instructions.
-pub(crate) fn compress(states: &mut [[u32; 8]; 16], blocks: [&[[u8; 64]]; 16]) -> Option<()> {
-    // SAFETY: the features that the function enables have just been detected.
-    cpuid::get().then(|| unsafe { in_lanes(states, blocks) })
+pub(super) fn is_detected() -> bool {
+    cpuid::get()
 }
 
 #[target_feature(enable = "avx512f,avx512bw")]
-fn in_lanes(states: &mut [[u32; 8]; 16], blocks: [&[[u8; 64]]; 16]) {
+pub(super) fn in_lanes(states: &mut [[u32; 8]; 16], blocks: [&[[u8; 64]]; 16]) {
     let columns: [[u32; 16]; 8] = core::array::from_fn(|word| states.map(|state| state[word]));
     // SAFETY: the sizes are equal, and every bit pattern is valid in both types.
     let mut state = unsafe { transmute::<[[u32; 16]; 8], [__m512i; 8]>(columns) };

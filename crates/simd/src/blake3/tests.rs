@@ -5,7 +5,6 @@ use std::{array, vec, vec::Vec};
 use blake3::Hasher;
 
 use super::*;
-use crate::hazmat::backends;
 
 fn modes() -> [(Mode, Hasher); 2] {
     [(Mode::HASH, Hasher::new()), (Mode::derive_key("context"), Hasher::new_derive_key("context"))]
@@ -34,7 +33,7 @@ fn each_lane_has_its_own_key_block_counter_length_and_flags() {
             modes[lane % 2].0.flags | CHUNK_START | CHUNK_END | ROOT
         })),
     };
-    for backend in backends() {
+    for backend in Backend::all() {
         let mut out = [Word::splat(0); 8];
         compress(backend, &cv, &block, &tweak, &mut out);
         for lane in 0..LANES {
@@ -56,7 +55,7 @@ fn streams_are_right_however_they_fall_across_the_lanes() {
                 let inputs =
                     indices.iter().map(|i| [&seed, &i.to_le_bytes()[..index_len]].concat());
                 let expected: Vec<u8> = inputs.flat_map(|x| oracle(&hasher, &x, len)).collect();
-                for backend in backends() {
+                for backend in Backend::all() {
                     let mut out = vec![0; expected.len()];
                     expand(backend, &mode, &seed, &indices, index_len, len, &mut out);
                     assert_eq!(out, expected, "{count} streams of {blocks} blocks on {backend}");
