@@ -33,10 +33,12 @@ pub use download::{DownloadOptions, Join, Order, Report};
 pub use error::Error;
 pub use fetch::{FetchStats, Fetcher, Limit};
 pub use progress::Progress;
-pub use publish::{Control, LiveStream, Producer, Publication, PublishError, PublishOptions};
+pub use publish::{
+    Control, LiveStream, Producer, ProducerHandle, Publication, PublishError, PublishOptions,
+};
 pub use reader::Reader;
 pub use seal::{Damage, Seal};
-pub use storage::AtomicFile;
+pub use storage::{AtomicFile, ReadAt};
 
 /// The time at which certificates are judged, unless the caller gives another.
 fn now() -> ndnseal_security::Timestamp {

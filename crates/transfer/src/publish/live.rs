@@ -1,16 +1,18 @@
+//! Signing a file as it grows.
+
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Hash, Manifest, Signer, StreamSigner};
+use ndnseal_security::{Hash, Manifest, Signer, StreamSigner, Timestamp};
 
-use super::{Publication, PublishOptions};
+use super::{Publication, PublishError, PublishOptions};
 use crate::error::Context;
 use crate::seal::StreamSeal;
 use crate::storage::{FileContent, Source, blocks, len, lock};
-use crate::{Error, Seal};
+use crate::{Damage, Error, Progress, Seal};
 
 /// How often the file's length is looked at.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -21,11 +23,29 @@ const MAX_CHECKPOINT_BYTES: u64 = 1 << 30;
 ///
 /// Bytes are on disk before they are signed, and a checkpoint is on disk before it is served. So a
 /// stream that is opened again continues where it was, and never forks.
+///
+/// ```
+/// # use ndnseal_security::{Algorithm, PrivateKey, Signer};
+/// # use ndnseal_transfer::{Control, LiveStream};
+/// # let now = std::time::SystemTime::now().into();
+/// # let key = PrivateKey::generate(Algorithm::Ed25519)?;
+/// # let signer = Signer::self_signed(key, &"/lab".parse()?, now, std::time::Duration::from_secs(600))?;
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("log");
+/// std::fs::write(&path, "started\n")?;
+/// let stream = LiveStream::open(&path, &"/lab/log".parse()?, signer, &Default::default())?;
+/// // A producer that serves this sees each checkpoint as it is signed.
+/// let publication = stream.publication()?;
+/// stream.run(|| Control::End)?;
+/// assert!(publication.seal().manifest().checkpoint().is_some_and(|last| last.end));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct LiveStream {
     content: FileContent,
     log: File,
     seal: Arc<StreamSeal>,
     signer: StreamSigner,
+    expires: Option<Timestamp>,
     interval: Duration,
     amount: u64,
 }
@@ -44,102 +64,124 @@ pub enum Control {
 
 impl LiveStream {
     /// Continues the stream in the seal of `path`, or starts one under `name` if there is no seal.
+    ///
+    /// A seal is continued only if it was signed under one of the signer's certificates or of
+    /// [`history_anchors`](PublishOptions::history_anchors), and the file starts with all that it
+    /// covers. That takes one pass over the file.
     pub fn open(
         path: &Path,
         name: &Name,
         signer: Signer,
         options: &PublishOptions,
     ) -> Result<Self, Error> {
-        if !(1..=MAX_CHECKPOINT_BYTES).contains(&options.checkpoint_bytes) {
-            return Err(Error::Usage(
-                "a checkpoint adds from 1 byte to 1 GiB; choose an amount in that range".into(),
-            ));
+        let amount = options.checkpoint_bytes;
+        if !(1..=MAX_CHECKPOINT_BYTES).contains(&amount) {
+            return Err(PublishError::CheckpointAmount { bytes: amount }.into());
         }
-        // Refuse what can be refused before a seal is created.
-        StreamSigner::new(
-            options.versioned(name, None)?,
-            signer.clone(),
-            &options.sign,
-            crate::now(),
-        )?;
+        // What can be refused is refused before a seal is created.
+        let versioned = options.versioned(name, None)?;
+        let new = StreamSigner::new(versioned, signer, &options.sign, crate::now())?;
         let content = FileContent::open(path)?.growing();
-        let seal_path = options.seal.clone().map_or_else(|| Seal::path_for(path), Ok)?;
-        let log = lock(&seal_path, &seal_path)?;
-        let seal = Arc::new(StreamSeal::resume(&log, &seal_path, options.sign.scheme.tree_hash())?);
+        let seal_path = options.seal_path(path)?;
 
+        let log = lock(&seal_path, &seal_path)?;
+        let hash = options.sign.scheme.tree_hash();
+        let chain = new.signer().chain();
+        let seal = StreamSeal::resume(&log, &seal_path, hash, chain, &options.history_anchors)?;
         let last = seal.last();
-        let name = options.versioned(name, last.as_ref().map(|last| last.name().version()))?;
-        let mut sign = options.sign.clone();
-        if let Some(last) = &last {
-            let (scheme, size) = (last.segmentation().scheme(), last.segmentation().segment_size());
-            let same_name =
-                (last.name().prefix(), last.name().version()) == (name.prefix(), name.version());
-            if !same_name || sign.scheme != scheme || *sign.segment_size.get_or_insert(size) != size
-            {
-                let stream = last.name();
-                return Err(Error::Usage(format!(
-                    "{seal_path:?} holds the stream {stream} ({scheme}, segments of {size}); continue it as it is, or choose another path for the seal"
-                )));
-            }
-            Publication::open(path, seal.clone().into())?;
-        }
-        let signer = StreamSigner::new(name, signer, &sign, crate::now())?;
+        let signer = match &last {
+            Some(last) => signer_after(last, &seal_path, name, new.signer(), options)?,
+            None => new,
+        };
         let stream = Self {
             content,
             log,
-            seal,
+            seal: Arc::new(seal),
             signer,
+            expires: options.sign.expires,
             interval: options.checkpoint_interval,
-            amount: options.checkpoint_bytes,
+            amount,
         };
-        if last.is_none() {
-            stream.checkpoint(stream.content.len()?.min(stream.amount), false)?;
+        match &last {
+            Some(last) => stream.check_history(last, &options.progress)?,
+            None => stream.checkpoint(stream.content.len()?.min(amount), false)?,
         }
         Ok(stream)
     }
 
     /// The stream as a producer serves it. It sees each new checkpoint.
     pub fn publication(&self) -> Result<Publication, Error> {
-        Ok(Publication::new(
-            self.seal.clone().into(),
-            FileContent::open(self.content.path())?.growing(),
-        ))
+        let content = FileContent::open(self.content.path())?.into_watched()?;
+        Ok(Publication::new(self.seal.clone().into(), content))
     }
 
     /// Signs checkpoints until the stream has ended or `control`, asked often, says to stop. Blocks.
+    ///
+    /// It fails once the signer's certificate or the stream's expiry has passed.
     pub fn run(self, mut control: impl FnMut() -> Control) -> Result<(), Error> {
-        let mut signed_at = Instant::now();
+        let started = Instant::now();
+        let mut cadence = Cadence::new(self.interval);
         loop {
             let last = self.seal.last().expect("opening signs the first checkpoint");
             // Asked first, so that the length read next takes in all that came before the end.
             let control = control();
-            self.content.check_unchanged()?;
-            let (signed, length) = (last.segmentation().length(), self.content.len()?);
-            let pending = length
-                .checked_sub(signed)
-                .ok_or_else(|| Error::Changed(self.content.path().into()))?;
-            if last.checkpoint().is_some_and(|checkpoint| checkpoint.end) && pending > 0 {
-                return Err(Error::Usage(format!(
-                    "the stream {} has a signed end, and {:?} has grown past it; start a new stream with another seal",
-                    last.name(),
-                    self.content.path()
-                )));
-            } else if control == Control::Stop
-                || last.checkpoint().is_some_and(|checkpoint| checkpoint.end)
-            {
+            let pending = self.pending_after(&last)?;
+            if control == Control::Stop || is_end(&last) {
                 return Ok(());
-            } else if control == Control::End
-                || pending >= self.amount
-                || pending > 0 && signed_at.elapsed() >= self.interval
-            {
-                self.checkpoint(
-                    signed + pending.min(self.amount),
-                    control == Control::End && pending <= self.amount,
-                )?;
-                signed_at = Instant::now();
-            } else {
-                std::thread::sleep(POLL_INTERVAL);
             }
+            self.check_unexpired(crate::now())?;
+
+            let now = started.elapsed();
+            let is_due = pending > 0 && now >= cadence.due;
+            if control == Control::End || pending >= self.amount || is_due {
+                cadence.signed_at(now);
+                let length = last.segmentation().length() + pending.min(self.amount);
+                self.checkpoint(length, control == Control::End && pending <= self.amount)?;
+            } else {
+                std::thread::sleep(cadence.pause(now));
+            }
+        }
+    }
+
+    /// Refuses a file that does not start with the bytes that `last` covers.
+    fn check_history(&self, last: &Manifest, progress: &Progress) -> Result<(), Error> {
+        let seal = Seal::from(self.seal.clone());
+        let found = self.content.len()?;
+        let signed = last.segmentation().length();
+        let damage = Damage {
+            size: (found < signed).then_some((found, signed)),
+            ..seal.compare_segments(last, &self.content, found, progress)?
+        };
+        damage.into_result(self.content.path())
+    }
+
+    /// The bytes that the file has gained since `last`.
+    fn pending_after(&self, last: &Manifest) -> Result<u64, Error> {
+        self.content.check_unchanged()?;
+        let path = self.content.path();
+        let Some(pending) = self.content.len()?.checked_sub(last.segmentation().length()) else {
+            return Err(Error::Changed(path.into()));
+        };
+        if pending > 0 && is_end(last) {
+            let name = last.name().as_name().clone();
+            return Err(PublishError::GrownPastEnd { name, path: path.into() }.into());
+        }
+        Ok(pending)
+    }
+
+    fn check_unexpired(&self, now: Timestamp) -> Result<(), PublishError> {
+        let path = self.content.path();
+        let own = self.signer.signer().certificate();
+        if now > own.not_after() {
+            return Err(PublishError::SignerExpired {
+                path: path.into(),
+                certificate: own.name().clone(),
+                at: own.not_after(),
+            });
+        }
+        match self.expires {
+            Some(at) if now > at => Err(PublishError::StreamExpired { path: path.into(), at }),
+            _ => Ok(()),
         }
     }
 
@@ -148,7 +190,7 @@ impl LiveStream {
         let previous = self.seal.last();
         let mut leaves = self.new_leaves(previous.as_ref(), length)?;
         let last_leaf = leaves.pop().expect("the last segment is always hashed");
-        self.seal.append(&self.log, &leaves, self.signer.signer().chain(), |tree| {
+        self.seal.append(&self.log, &leaves, |tree| {
             Ok(self.signer.sign(previous.as_ref(), length, tree, last_leaf, end)?)
         })
     }
@@ -157,15 +199,12 @@ impl LiveStream {
     fn new_leaves(&self, previous: Option<&Manifest>, length: u64) -> Result<Vec<Hash>, Error> {
         let segmentation = self.signer.segmentation(length)?;
         let first = previous.map_or(0, |previous| previous.segmentation().segments() - 1);
-        let (mut buffer, mut leaves) = (Vec::new(), Vec::new());
+        let mut buffer = Vec::new();
+        let mut leaves = Vec::new();
         for block in blocks(&segmentation, first..segmentation.segments()) {
             self.content.read_exactly(segmentation.bytes_of(block.clone()), &mut buffer)?;
-            if let Some(previous) = previous.filter(|_| block.start == first) {
-                let (old, mut leaf) = (previous.segmentation(), Vec::new());
-                old.leaves(first, &buffer[..len(&old.bytes_of(first..first + 1))], &mut leaf);
-                if !previous.peaks().ends_with(&leaf) {
-                    return Err(Error::Changed(self.content.path().into()));
-                }
+            if block.start == first && previous.is_some_and(|it| !keeps_last_segment(it, &buffer)) {
+                return Err(Error::Changed(self.content.path().into()));
             }
             segmentation.leaves(block.start, &buffer, &mut leaves);
         }
@@ -176,5 +215,90 @@ impl LiveStream {
 impl std::fmt::Debug for LiveStream {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("LiveStream").field("content", &self.content.path()).finish_non_exhaustive()
+    }
+}
+
+/// When checkpoints are due, in time since the run began.
+struct Cadence {
+    interval: Duration,
+    due: Duration,
+}
+
+impl Cadence {
+    fn new(interval: Duration) -> Self {
+        Self { interval, due: interval }
+    }
+
+    /// A checkpoint that is on time keeps the beat, so that small delays do not add up.
+    fn signed_at(&mut self, now: Duration) {
+        let is_on_time = now.checked_sub(self.due).is_some_and(|late| late < POLL_INTERVAL);
+        let beat = if is_on_time { self.due } else { now };
+        self.due = beat.saturating_add(self.interval);
+    }
+
+    /// How long to sleep before the file is looked at again.
+    fn pause(&self, now: Duration) -> Duration {
+        if now < self.due { POLL_INTERVAL.min(self.due - now) } else { POLL_INTERVAL }
+    }
+}
+
+/// The signer of the checkpoints after `last`, whose name and layout `options` must agree with.
+fn signer_after(
+    last: &Manifest,
+    seal: &Path,
+    name: &Name,
+    signer: &Signer,
+    options: &PublishOptions,
+) -> Result<StreamSigner, Error> {
+    let name = options.versioned(name, Some(last.name().version()))?;
+    let scheme = last.segmentation().scheme();
+    let segment_size = last.segmentation().segment_size();
+    let is_same_stream = name.prefix() == last.name().prefix()
+        && name.version() == last.name().version()
+        && options.sign.scheme == scheme
+        && options.sign.segment_size.is_none_or(|size| size == segment_size);
+    if !is_same_stream {
+        let name = last.name().as_name().clone();
+        let other = PublishError::OtherStream { seal: seal.into(), name, scheme, segment_size };
+        return Err(other.into());
+    }
+    let mut sign = options.sign.clone();
+    sign.segment_size = Some(segment_size);
+    Ok(StreamSigner::new(name, signer.clone(), &sign, crate::now())?)
+}
+
+fn is_end(checkpoint: &Manifest) -> bool {
+    checkpoint.checkpoint().is_some_and(|checkpoint| checkpoint.end)
+}
+
+/// Whether `bytes` start with the last segment of `checkpoint`.
+fn keeps_last_segment(checkpoint: &Manifest, bytes: &[u8]) -> bool {
+    let segmentation = checkpoint.segmentation();
+    let last = segmentation.segments() - 1;
+    let mut leaf = Vec::new();
+    segmentation.leaves(last, &bytes[..len(&segmentation.bytes_of(last..last + 1))], &mut leaf);
+    checkpoint.peaks().ends_with(&leaf)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn checkpoints_keep_their_interval_however_long_signing_and_waking_take() {
+        let millis = Duration::from_millis;
+        let mut cadence = Cadence::new(millis(100));
+        let mut now = Duration::ZERO;
+        for count in 1..=100 {
+            while now < cadence.due {
+                now += cadence.pause(now) + millis(1);
+            }
+            assert!((millis(100 * count)..=millis(100 * count + 1)).contains(&now), "{now:?}");
+            cadence.signed_at(now);
+            now += millis(33);
+        }
+        // After a quiet spell there is no burst to catch up.
+        cadence.signed_at(millis(60_050));
+        assert_eq!(cadence.due, millis(60_150));
     }
 }

@@ -6,17 +6,17 @@ mod producer;
 mod publication;
 mod sign;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 pub use error::PublishError;
 pub use live::{Control, LiveStream};
 use ndnseal_packet::Name;
-use ndnseal_security::{PublicationName, SignOptions};
-pub use producer::Producer;
+use ndnseal_security::{Certificate, PublicationName, SignOptions};
+pub use producer::{Producer, ProducerHandle};
 pub use publication::Publication;
 
-use crate::{Error, Progress};
+use crate::{Error, Progress, Seal};
 
 /// How to publish. The default suits most files.
 #[derive(Clone, Debug)]
@@ -34,6 +34,9 @@ pub struct PublishOptions {
     pub checkpoint_interval: Duration,
     /// For a live stream, the most bytes that one checkpoint adds: 16 MiB by default, 1 GiB at most.
     pub checkpoint_bytes: u64,
+    /// For a live stream that is continued, further anchors for what was signed before. The
+    /// signer's own certificates always count.
+    pub history_anchors: Vec<Certificate>,
     /// Told of hashing and signing.
     pub progress: Progress,
 }
@@ -47,19 +50,25 @@ impl Default for PublishOptions {
             exclude: Vec::new(),
             checkpoint_interval: Duration::from_secs(1),
             checkpoint_bytes: 16 << 20,
+            history_anchors: Vec::new(),
             progress: Progress::default(),
         }
     }
 }
 
 impl PublishOptions {
+    /// Where the seal of `content` goes.
+    fn seal_path(&self, content: &Path) -> Result<PathBuf, Error> {
+        self.seal.clone().map_or_else(|| Seal::path_for(content), Ok)
+    }
+
     /// `name` with its version: its own, the options', `otherwise`, or the time.
     fn versioned(&self, name: &Name, otherwise: Option<u64>) -> Result<PublicationName, Error> {
         let clock = || SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64);
         match (PublicationName::parse(name), self.version) {
-            (Some(name), Some(version)) if name.version() != version => Err(Error::Usage(format!(
-                "{name} already ends in a version other than {version}; give only one"
-            ))),
+            (Some(name), Some(version)) if name.version() != version => {
+                Err(PublishError::TwoVersions { name: name.as_name().clone(), version }.into())
+            }
             (Some(name), _) => Ok(name),
             (None, version) => {
                 Ok(PublicationName::new(name.clone(), version.or(otherwise).unwrap_or_else(clock))?)

@@ -1,23 +1,40 @@
+//! Content paired with its seal, and the packets that the two make.
+
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::BytesMut;
 use ndnseal_packet::{Data, MAX_PACKET_LEN};
 use ndnseal_security::{Hash, Manifest};
 
 use crate::directory::DirectoryContent;
-use crate::storage::{FileContent, Source, len};
-use crate::{Damage, Error, Seal};
+use crate::storage::{Change, CustomContent, FileContent, Source, Wait, blocks, len};
+use crate::{Damage, Error, ReadAt, Seal};
 
+/// Segments made at once: the packets are still in the L2 cache when they are sent.
+pub(super) const BATCH: usize = 32;
 /// Segments compared with the seal when content is opened; the rest are as they are served.
 const SPOT_CHECKS: u64 = 64;
+/// Past every segment.
+const ALL_CHECKED: u64 = u64::MAX;
 
 /// Content with its seal: what a [`Producer`](crate::Producer) serves. It holds no key and no packets.
+///
+/// Cloning it is cheap. However many there are, they keep at most 128 files open between them.
 #[derive(Clone)]
-pub struct Publication {
+pub struct Publication(Arc<Inner>);
+
+struct Inner {
     seal: Seal,
-    content: Arc<dyn Source>,
+    content: Box<dyn Source>,
+    /// The first segment that has not been compared with the seal since the file was last written.
+    unchecked: AtomicU64,
 }
+
+/// Tells a publication and its clones from all others that exist at the same time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct PublicationId(usize);
 
 /// Buffers that encoding segments uses again and again.
 #[derive(Debug, Default)]
@@ -29,117 +46,230 @@ pub(super) struct Scratch {
 }
 
 impl Publication {
-    /// Opens the file or directory at `path`, which `seal` must describe.
+    /// Opens the file or directory at `path`, which `seal` must describe. It needs no key.
+    ///
+    /// ```
+    /// # use ndnseal_security::{Algorithm, PrivateKey, Signer};
+    /// # use ndnseal_transfer::{Publication, Seal};
+    /// # let now = std::time::SystemTime::now().into();
+    /// # let key = PrivateKey::generate(Algorithm::Ed25519)?;
+    /// # let signer = Signer::self_signed(key, &"/lab".parse()?, now, std::time::Duration::from_secs(600))?;
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("notes");
+    /// # std::fs::write(&path, "as signed")?;
+    /// # Publication::sign(&path, &"/lab/notes/v=1".parse()?, &signer, &Default::default())?;
+    /// let publication = Publication::open(&path, Seal::open(&Seal::path_for(&path)?)?)?;
+    /// assert_eq!(publication.seal().manifest().name().to_string(), "/lab/notes/v=1");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn open(path: &Path, seal: Seal) -> Result<Self, Error> {
+        if let Some(listing) = seal.listing()? {
+            return Self::new(seal, DirectoryContent::new(path, listing)).spot_checked();
+        }
+        let file = FileContent::open(path)?;
+        check_size(&seal.manifest(), file.len()?, path)?;
+        Self::new(seal, file.into_watched()?).spot_checked()
+    }
+
+    /// Pairs `content` with the `seal` that describes it. It needs no key.
+    ///
+    /// The content is the bytes as published: for a directory its files and then its listing, and
+    /// for an encrypted publication the ciphertext.
+    pub fn from_content(content: impl ReadAt, seal: Seal) -> Result<Self, Error> {
         let manifest = seal.manifest();
-        let publication = match seal.as_file().map(|seal| seal.listing()).transpose()?.flatten() {
-            Some(listing) => Self::new(seal, DirectoryContent::new(path, listing)),
-            None => {
-                let file = FileContent::open(path)?;
-                let (found, signed) = (file.len()?, manifest.segmentation().length());
-                let grows = manifest.checkpoint().is_some();
-                if found < signed || found > signed && !grows {
-                    Damage { size: Some((found, signed)), ..Damage::default() }
-                        .into_result(path)?;
-                }
-                Self::new(seal, if grows { file.growing() } else { file })
-            }
-        };
-        publication.spot_check(&manifest).map(|()| publication)
+        let content = CustomContent::new(content, manifest.name());
+        check_size(&manifest, content.len(), content.path())?;
+        Self::new(seal, content).spot_checked()
     }
 
     /// The seal.
     pub fn seal(&self) -> &Seal {
-        &self.seal
+        &self.0.seal
     }
 
-    /// Where the content is.
+    /// Where the content is. For content that is in no file, a label.
     pub fn path(&self) -> &Path {
-        self.content.path()
+        self.0.content.path()
     }
 
     pub(super) fn new(seal: Seal, content: impl Source + 'static) -> Self {
-        Self { seal, content: Arc::new(content) }
+        let unchecked = AtomicU64::new(ALL_CHECKED);
+        Self(Arc::new(Inner { seal, content: Box::new(content), unchecked }))
     }
 
-    pub(super) fn check_unchanged(&self) -> Result<(), Error> {
-        self.content.check_unchanged()?;
-        self.seal.as_file().map_or(Ok(()), |seal| seal.check_unchanged())
+    pub(super) fn id(&self) -> PublicationId {
+        PublicationId(Arc::as_ptr(&self.0).addr())
     }
 
-    /// Hands `take` the packets of `segments`. None is made unless all match the seal.
+    pub(super) fn device(&self) -> Option<u64> {
+        self.0.content.device()
+    }
+
+    /// Whether [`watch`](Self::watch) has any file to look at.
+    pub(super) fn is_watched(&self) -> bool {
+        self.0.content.watched().is_some() || self.seal().watched().is_some()
+    }
+
+    /// Refuses content that is no longer what was signed. Blocks.
+    ///
+    /// A file that was written is hashed again, over as many calls as it takes: each takes the
+    /// bytes that it reads from `budget`.
+    pub(super) fn watch(&self, budget: &mut u64, scratch: &mut Scratch) -> Result<(), Error> {
+        self.seal().watch()?;
+        let Some(file) = self.0.content.watched() else { return Ok(()) };
+        let manifest = self.seal().manifest();
+        let segmentation = manifest.segmentation();
+        let grows = manifest.checkpoint().is_some();
+        match file.look(segmentation.length(), grows) {
+            Change::None => {}
+            Change::Ongoing(len) if len <= segmentation.length() || grows => return Ok(()),
+            Change::Settled(len) if fits(&manifest, len) => self.0.unchecked.store(0, Relaxed),
+            _ => return Err(Error::Changed(self.path().into())),
+        }
+        for block in blocks(segmentation, self.0.unchecked.load(Relaxed)..segmentation.segments()) {
+            if *budget == 0 {
+                return Ok(());
+            }
+            *budget = budget.saturating_sub(len(&segmentation.bytes_of(block.clone())) as u64);
+            self.read_checked(&manifest, &Vec::from_iter(block.clone()), Wait::Allowed, scratch)?;
+            self.0.unchecked.store(block.end, Relaxed);
+        }
+        self.0.unchecked.store(ALL_CHECKED, Relaxed);
+        Ok(())
+    }
+
+    /// The packets of `segments`. None is made unless all match the seal.
     pub(super) fn encode(
         &self,
         manifest: &Manifest,
         segments: &[u64],
+        wait: Wait,
         scratch: &mut Scratch,
-        mut take: impl FnMut(Data),
-    ) -> Result<(), Error> {
-        if !self.read_matching(manifest, segments, scratch)? {
-            return Err(Error::Changed(self.path().into()));
-        }
+    ) -> Result<Vec<Data>, Error> {
+        self.read_checked(manifest, segments, wait, scratch)?;
         let segmentation = manifest.segmentation();
+        let mut packets = Vec::with_capacity(segments.len());
         let mut rest = &scratch.content[..];
         for &index in segments {
-            let content;
-            (content, rest) = rest.split_at(len(&segmentation.bytes_of(index..index + 1)));
-            self.seal.signature_value(manifest, index, &mut scratch.signature)?;
+            let (content, after) = rest.split_at(len(&segmentation.bytes_of(index..index + 1)));
+            rest = after;
+            self.seal().signature_value(manifest, index, wait, &mut scratch.signature)?;
             if scratch.packets.capacity() < MAX_PACKET_LEN {
                 // Gets the same memory back once the packets in it have been sent.
-                scratch.packets.reserve(super::producer::BATCH * MAX_PACKET_LEN);
+                scratch.packets.reserve(BATCH * MAX_PACKET_LEN);
             }
             manifest.put_segment(index, content, &scratch.signature, &mut scratch.packets);
-            take(Data::decode(scratch.packets.split().freeze()).expect("segments are well formed"));
+            let wire = scratch.packets.split().freeze();
+            packets.push(Data::decode(wire).expect("segments are well formed"));
         }
-        Ok(())
+        Ok(packets)
     }
 
-    fn read_matching(
+    /// Reads `segments` into the scratch, and refuses them unless they match the seal.
+    fn read_checked(
         &self,
         manifest: &Manifest,
         segments: &[u64],
+        wait: Wait,
         scratch: &mut Scratch,
-    ) -> Result<bool, Error> {
+    ) -> Result<(), Error> {
+        let Some(wrong) = self.read(manifest, segments, wait, scratch)? else { return Ok(()) };
+        if wait == Wait::Never {
+            return Err(Error::Changed(self.path().into()));
+        }
+        // The same bytes may be on their way back, so only a second failure at one place counts.
+        let bytes_of = |index: u64| manifest.segmentation().bytes_of(index..index + 1);
+        let mut tried = Vec::new();
+        let mut wrong = wrong;
+        while !tried.contains(&wrong) {
+            tried.push(wrong);
+            self.0.content.refresh(bytes_of(wrong));
+            match self.read(manifest, segments, wait, scratch)? {
+                Some(index) => wrong = index,
+                None => return Ok(()),
+            }
+        }
+        Err(Error::Changed(self.0.content.culprit(bytes_of(wrong))))
+    }
+
+    /// Reads `segments` into the scratch, and returns one that does not match the seal, if any.
+    fn read(
+        &self,
+        manifest: &Manifest,
+        segments: &[u64],
+        wait: Wait,
+        scratch: &mut Scratch,
+    ) -> Result<Option<u64>, Error> {
         let segmentation = manifest.segmentation();
         let most = segments.len() * segmentation.segment_size();
         if scratch.content.len() < most {
             scratch.content.resize(most, 0);
         }
-        let (mut rest, mut complete) = (&mut scratch.content[..], true);
+        let mut rest = &mut scratch.content[..];
         let mut contents = Vec::with_capacity(segments.len());
+        let mut cut_short = None;
         // Consecutive segments take one read.
         for run in segments.chunk_by(|a, b| a + 1 == *b) {
-            let (bytes, buffer) = (segmentation.bytes_of(run[0]..run[0] + run.len() as u64), rest);
-            let content;
-            (content, rest) = buffer.split_at_mut(len(&bytes));
-            complete &= self.content.read_at(bytes.start, content)?;
+            let last = run[run.len() - 1];
+            let bytes = segmentation.bytes_of(run[0]..last + 1);
+            let (content, after) = rest.split_at_mut(len(&bytes));
+            rest = after;
+            if !wait.read(&*self.0.content, bytes.start, content)? {
+                cut_short = Some(last);
+            }
             // An empty file is one empty segment.
             let parts = content.chunks(segmentation.segment_size()).chain([&[][..]]);
             contents.extend(run.iter().copied().zip(parts));
         }
         scratch.leaves.clear();
         segmentation.scattered_leaves(contents, &mut scratch.leaves);
-        let sealed = segments.iter().map(|&index| self.seal.leaf(manifest, index));
-        Ok(complete && sealed.eq(scratch.leaves.iter().copied()))
+        let mut found = segments.iter().zip(&scratch.leaves);
+        let wrong = found.find(|&(&index, leaf)| self.seal().leaf(manifest, index) != *leaf);
+        Ok(wrong.map(|(&index, _)| index).or(cut_short))
     }
 
-    fn spot_check(&self, manifest: &Manifest) -> Result<(), Error> {
-        let (segmentation, mut scratch, mut damage) =
-            (manifest.segmentation(), Scratch::default(), Damage::default());
+    fn spot_checked(self) -> Result<Self, Error> {
+        let manifest = self.seal().manifest();
+        let segmentation = manifest.segmentation();
         let last = segmentation.segments() - 1;
-        for index in
-            (0..last).step_by(segmentation.segments().div_ceil(SPOT_CHECKS) as usize).chain([last])
-        {
-            if !self.read_matching(manifest, &[index], &mut scratch)? {
-                damage.add_range(segmentation.bytes_of(index..index + 1));
+        let step = segmentation.segments().div_ceil(SPOT_CHECKS) as usize;
+        let mut scratch = Scratch::default();
+        let mut damage = Damage::default();
+        for index in (0..last).step_by(step).chain([last]) {
+            if self.read(&manifest, &[index], Wait::Allowed, &mut scratch)?.is_none() {
+                continue;
+            }
+            let bytes = segmentation.bytes_of(index..index + 1);
+            match self.0.content.culprit(bytes.clone()).strip_prefix(self.path()) {
+                Ok(file) if file != Path::new("") => {
+                    // Finding the file may have meant hashing it, and one is reason enough.
+                    damage.changed.push(file.into());
+                    break;
+                }
+                _ => damage.add_range(bytes),
             }
         }
-        damage.into_result(self.path())
+        damage.into_result(self.path())?;
+        Ok(self)
     }
 }
 
 impl std::fmt::Debug for Publication {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Publication").field("seal", &self.seal).field("path", &self.path()).finish()
+        f.debug_struct("Publication")
+            .field("seal", self.seal())
+            .field("path", &self.path())
+            .finish()
     }
+}
+
+/// Whether content of `len` bytes can be what `manifest` covers. A stream may have grown since.
+fn fits(manifest: &Manifest, len: u64) -> bool {
+    let signed = manifest.segmentation().length();
+    len == signed || len > signed && manifest.checkpoint().is_some()
+}
+
+fn check_size(manifest: &Manifest, found: u64, path: &Path) -> Result<(), Error> {
+    let size = (!fits(manifest, found)).then_some((found, manifest.segmentation().length()));
+    Damage { size, ..Damage::default() }.into_result(path)
 }

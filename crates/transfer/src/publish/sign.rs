@@ -39,7 +39,7 @@ impl Publication {
         if plan.content_key().is_none() {
             let seal_path = job.seal_path(path)?;
             let seal = job.seal(plan, &file)?;
-            return Ok(Self::new(job.store(seal, &file, &seal_path)?, file));
+            return Ok(Self::new(job.store(seal, &file, &seal_path)?, file.into_watched()?));
         }
         let encrypted_path = beside(path, ".enc")?;
         let seal_path = job.seal_path(&encrypted_path)?;
@@ -52,7 +52,7 @@ impl Publication {
         let (seal, ciphertext) = job.encrypt(plan, &file, encrypted.file(), &encrypted_path)?;
         let seal = job.store(seal, &ciphertext, &seal_path)?;
         encrypted.replace()?;
-        Ok(Self::new(seal, FileContent::open(&encrypted_path)?))
+        Ok(Self::new(seal, FileContent::open(&encrypted_path)?.into_watched()?))
     }
 
     /// Signs all that `reader` yields. It and its seal are kept in nameless files in `spool`.
@@ -191,7 +191,7 @@ impl<'a> Job<'a> {
         self.write(&seal, content, file.file(), path)?;
         content.check_unchanged()?;
         file.replace()?;
-        Ok(seal.stored_in(Box::new(FileContent::open(path)?)).into())
+        Ok(seal.stored_in(Box::new(FileContent::open(path)?.into_watched()?)).into())
     }
 
     fn write(

@@ -12,18 +12,19 @@ use super::{
     decode_packets, encode_packets, preamble,
 };
 use crate::error::Context;
-use crate::storage::{Source, len};
+use crate::storage::{Source, Wait, len};
 use crate::{Error, Listing};
 
 const HEADER_START: u64 = PREAMBLE_LEN + 4;
 const MAX_HEADER_LEN: u64 = ((1 + MAX_CHAIN_LEN) * MAX_PIECED_LEN) as u64;
 const HASH_LEN: u64 = size_of::<Hash>() as u64;
 
+/// A manifest, its certificates and its tree. The ciphertext of a directory is sealed as a file.
 pub(crate) struct FileSeal {
     pub(crate) manifest: Manifest,
     pub(crate) chain: Vec<Certificate>,
     pub(crate) tree: Tree,
-    /// For a directory, the content of the segments that hold its listing.
+    /// For a directory that is not encrypted, the content of the segments that hold its listing.
     trailer: Bytes,
     /// Under `per-segment`: they can be large, so they stay where they are.
     signatures: Option<(SignatureTable, Box<dyn Source>)>,
@@ -60,7 +61,9 @@ impl FileSeal {
             out.write_all(bytes).doing("write", path)
         };
         let header = encode_packets(&self.manifest, &self.chain);
-        put(&[preamble(FILE_MAGIC), (header.len() as u32).to_be_bytes().into(), header].concat())?;
+        put(&preamble(FILE_MAGIC))?;
+        put(&(header.len() as u32).to_be_bytes())?;
+        put(&header)?;
         put(self.tree.layer(0).as_flattened())?;
         put(&self.trailer)?;
         if self.manifest.segmentation().scheme() == Scheme::PerSegment {
@@ -122,34 +125,33 @@ impl FileSeal {
         }
     }
 
+    /// The listing, if the content is a directory that can be read without a key.
     pub(crate) fn listing(&self) -> Result<Option<Listing>, Error> {
-        self.manifest
-            .listing_len()
-            .map(|_| Listing::from_trailer(&self.manifest, &self.trailer))
-            .transpose()
+        if listing_segments(&self.manifest)?.is_none() {
+            return Ok(None);
+        }
+        Listing::from_trailer(&self.manifest, &self.trailer).map(Some)
     }
 
-    pub(super) fn put_signature_value(&self, index: u64, out: &mut Vec<u8>) -> Result<(), Error> {
+    pub(super) fn put_signature_value(
+        &self,
+        index: u64,
+        wait: Wait,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
         let Some((table, source)) = &self.signatures else {
             self.manifest.put_proof(&self.tree, index, out);
             return Ok(());
         };
-        let mut slot = Vec::new();
-        source.read_exactly(table.bytes_of(index..index + 1), &mut slot)?;
-        out.extend_from_slice(
-            table.values(&slot).next().flatten().ok_or_else(|| bad(&**source, DAMAGED))?,
-        );
+        let slot = wait.read_range(&**source, table.bytes_of(index..index + 1))?;
+        let value = table.values(&slot).next().flatten();
+        out.extend_from_slice(value.ok_or_else(|| bad(&**source, DAMAGED))?);
         Ok(())
     }
 
     /// Where the signatures are, under `per-segment`.
     pub(super) fn signature_source(&self) -> Option<&dyn Source> {
         self.signatures.as_ref().map(|(_, source)| &**source)
-    }
-
-    /// Signatures are read as they are served, so the seal must stay as it was.
-    pub(crate) fn check_unchanged(&self) -> Result<(), Error> {
-        self.signature_source().map_or(Ok(()), Source::check_unchanged)
     }
 
     fn table(&self) -> SignatureTable {
@@ -162,7 +164,7 @@ impl FileSeal {
     /// Whether the tree is the manifest's and the trailer the tree's.
     fn is_consistent(&self) -> bool {
         let mut leaves = Vec::new();
-        if let Ok(Some(segments)) = Listing::segments(&self.manifest)
+        if let Ok(Some(segments)) = listing_segments(&self.manifest)
             && !segments.is_empty()
         {
             self.manifest.segmentation().leaves(segments.start, &self.trailer, &mut leaves);
@@ -173,8 +175,13 @@ impl FileSeal {
     }
 }
 
+/// The segments that the seal holds a copy of.
+fn listing_segments(manifest: &Manifest) -> Result<Option<Range<u64>>, Error> {
+    if manifest.recipients().is_some() { Ok(None) } else { Listing::segments(manifest) }
+}
+
 fn trailer_bytes(manifest: &Manifest) -> Result<Range<u64>, Error> {
-    Ok(manifest.segmentation().bytes_of(Listing::segments(manifest)?.unwrap_or_default()))
+    Ok(manifest.segmentation().bytes_of(listing_segments(manifest)?.unwrap_or_default()))
 }
 
 /// Reads a seal from its start, and hashes what it reads.

@@ -1,6 +1,8 @@
 //! The seal: all that a server, a mirror or an offline verifier needs beside the content.
 
 mod file;
+mod history;
+mod record;
 mod signatures;
 mod stream;
 mod verify;
@@ -16,8 +18,8 @@ pub(crate) use signatures::SignatureTable;
 pub(crate) use stream::StreamSeal;
 pub use verify::Damage;
 
-use crate::Error;
-use crate::storage::{FileContent, Source, beside};
+use crate::storage::{Change, FileContent, Source, Wait, WatchedFile, beside};
+use crate::{Error, Listing, PublishError};
 
 const FILE_MAGIC: &[u8; 8] = b"NDNSEALF";
 const STREAM_MAGIC: &[u8; 8] = b"NDNSEALS";
@@ -29,6 +31,25 @@ const TRUNCATED: &str = "is cut short; copy it again, or sign again";
 const DAMAGED: &str = "is damaged; copy it again, or sign again";
 
 /// A signed manifest with its certificates and its tree. It is consistent, and not yet trusted.
+///
+/// ```
+/// # use ndnseal_security::{Algorithm, PrivateKey, Signer, Trust};
+/// # use ndnseal_transfer::{Progress, Publication, Seal};
+/// # let now = std::time::SystemTime::now().into();
+/// # let key = PrivateKey::generate(Algorithm::Ed25519)?;
+/// # let signer = Signer::self_signed(key, &"/lab".parse()?, now, std::time::Duration::from_secs(600))?;
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("notes");
+/// std::fs::write(&path, "as signed")?;
+/// Publication::sign(&path, &"/lab/notes".parse()?, &signer, &Default::default())?;
+///
+/// let seal = Seal::open(&Seal::path_for(&path)?)?;
+/// let trust = Trust::new([signer.certificate().clone()]);
+/// assert!(seal.verify(&path, &trust, now, &Progress::default()).is_ok());
+/// std::fs::write(&path, "as edited")?;
+/// assert!(seal.verify(&path, &trust, now, &Progress::default()).is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Seal(Kind);
 
@@ -53,7 +74,7 @@ impl Seal {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let file = FileContent::open(path)?;
         let len = file.len()?;
-        Self::read(Box::new(file), len)
+        Self::read(Box::new(file.into_watched()?), len)
     }
 
     /// As [`open`](Self::open), for a seal in memory.
@@ -74,7 +95,7 @@ impl Seal {
     pub fn chain(&self) -> Vec<Certificate> {
         match &self.0 {
             Kind::File(seal) => seal.chain.clone(),
-            Kind::Stream(seal) => seal.chains().pop().unwrap_or_default(),
+            Kind::Stream(seal) => seal.chain(),
         }
     }
 
@@ -86,19 +107,23 @@ impl Seal {
         })
     }
 
-    /// The certificates behind any of the seal's manifests.
+    /// The certificates behind any of the seal's manifests. They stay the same as a stream grows.
     pub(crate) fn certificates(&self) -> Vec<Certificate> {
         match &self.0 {
             Kind::File(seal) => seal.chain.clone(),
-            Kind::Stream(seal) => seal.chains().into_iter().rev().flatten().collect(),
+            Kind::Stream(seal) => seal.certificates(),
         }
     }
 
     /// The manifest of this name, if the seal has it.
-    pub(crate) fn find(&self, name: &PublicationName) -> Result<Option<Manifest>, Error> {
+    pub(crate) fn find(
+        &self,
+        name: &PublicationName,
+        wait: Wait,
+    ) -> Result<Option<Manifest>, Error> {
         match &self.0 {
             Kind::File(seal) => Ok((seal.manifest.name() == name).then(|| seal.manifest.clone())),
-            Kind::Stream(seal) => seal.checkpoint(name),
+            Kind::Stream(seal) => seal.checkpoint(name, wait),
         }
     }
 
@@ -119,36 +144,60 @@ impl Seal {
         &self,
         manifest: &Manifest,
         index: u64,
+        wait: Wait,
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
         out.clear();
         match &self.0 {
-            Kind::File(seal) => return seal.put_signature_value(index, out),
+            Kind::File(seal) => return seal.put_signature_value(index, wait, out),
             Kind::Stream(seal) => seal.put_proof(manifest, index, out),
         }
         Ok(())
     }
 
-    pub(crate) fn as_file(&self) -> Option<&FileSeal> {
+    /// The listing, if the content is a directory that can be read without a key.
+    pub(crate) fn listing(&self) -> Result<Option<Listing>, Error> {
+        self.as_file().map_or(Ok(None), FileSeal::listing)
+    }
+
+    pub(crate) fn as_stream(&self) -> Option<&StreamSeal> {
+        if let Kind::Stream(seal) = &self.0 { Some(seal) } else { None }
+    }
+
+    fn as_file(&self) -> Option<&FileSeal> {
         if let Kind::File(seal) = &self.0 { Some(seal) } else { None }
+    }
+
+    /// The seal's file, if signatures are read from it as they are served.
+    pub(crate) fn watched(&self) -> Option<&WatchedFile> {
+        self.as_file()?.signature_source()?.watched()
+    }
+
+    /// Refuses a [`watched`](Self::watched) file that is no longer this seal.
+    pub(crate) fn watch(&self) -> Result<(), Error> {
+        let Some(file) = self.watched() else { return Ok(()) };
+        if let Change::None | Change::Ongoing(_) = file.look(0, false) {
+            return Ok(());
+        }
+        match Self::open(file.path()) {
+            Ok(now) if now.manifest().packet() == self.manifest().packet() => Ok(()),
+            _ => Err(Error::Changed(file.path().into())),
+        }
     }
 
     /// Refuses to let a new file seal take the place of something that must not be lost.
     pub(crate) fn check_replaceable(path: &Path) -> Result<(), Error> {
         let Ok(existing) = FileContent::open(path) else { return Ok(()) };
-        let what = match read_preamble(&existing) {
-            Ok(magic) if magic == *STREAM_MAGIC => "the seal of a live stream",
-            Err(_)
-                if existing.len()? > 0
-                    && path.extension().is_none_or(|extension| extension != "seal") =>
-            {
-                "not a seal"
+        let is_named_as_seal = path.extension().is_some_and(|extension| extension == "seal");
+        match read_preamble(&existing) {
+            Ok(magic) if magic == *STREAM_MAGIC => {
+                Err(PublishError::SealOverStream { seal: path.into() }.into())
             }
-            _ => return Ok(()),
-        };
-        Err(Error::Usage(format!(
-            "{path:?} is {what}, and would be overwritten; choose another path for the seal"
-        )))
+            Err(_) if existing.len()? > 0 && !is_named_as_seal => {
+                Err(PublishError::SealOverOtherFile { seal: path.into() }.into())
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -179,13 +228,16 @@ fn read_preamble(source: &dyn Source) -> Result<[u8; 8], Error> {
     let mut bytes = [0; PREAMBLE_LEN as usize];
     let whole = source.read_at(0, &mut bytes)?;
     let [magic @ .., _, _, _, _] = bytes;
-    let problem = match (whole, Seal::has_magic(&magic)) {
-        (false, _) => TRUNCATED,
-        (_, false) => "is not a seal; give the .seal file",
-        _ if bytes[..] != preamble(&magic) => "is of a later format; upgrade ndnseal",
-        _ => return Ok(magic),
-    };
-    Err(bad(source, problem))
+    if !whole {
+        return Err(bad(source, TRUNCATED));
+    }
+    if !Seal::has_magic(&magic) {
+        return Err(bad(source, "is not a seal; give the .seal file"));
+    }
+    if bytes[..] != preamble(&magic) {
+        return Err(bad(source, "is of a later format; upgrade ndnseal"));
+    }
+    Ok(magic)
 }
 
 fn bad(source: &dyn Source, problem: &'static str) -> Error {
@@ -251,14 +303,15 @@ mod tests {
         let key = PrivateKey::from_seed(Algorithm::Ed25519, &[1; 32]).unwrap();
         let signer = Signer::self_signed(key, &prefix, now, Duration::from_secs(60)).unwrap();
         let mut options = SignOptions::default();
-        (options.segment_size, options.proof) = (Some(1024), Proof::Full);
+        options.segment_size = Some(1024);
+        options.proof = Proof::Full;
         let name = PublicationName::new(prefix, 1).unwrap();
         let plan = Plan::new(name, 4 << 40, &signer, &options, now).unwrap();
         let manifest = plan.sign(&Tree::new(options.scheme.tree_hash(), vec![[1; 32]])).unwrap();
         let header = encode_packets(&manifest, &[]);
 
         let file = [preamble(FILE_MAGIC), (header.len() as u32).to_be_bytes().into(), header];
-        let stream = [preamble(STREAM_MAGIC), stream::record_head(u32::MAX, u32::MAX).into()];
+        let stream = [preamble(STREAM_MAGIC), record::head(u32::MAX, u32::MAX).into()];
         for start in [file.concat(), stream.concat()] {
             assert!(matches!(open_sparse(&start), Err(Error::BadSeal(_, DAMAGED))));
         }

@@ -1,3 +1,5 @@
+//! Where the `per-segment` scheme keeps its signatures.
+
 use std::ops::Range;
 
 use ndnseal_security::Manifest;

@@ -1,69 +1,90 @@
 //! The seal of a live stream: a log with one record for each checkpoint.
 
+use std::collections::VecDeque;
 use std::fs::File;
+use std::io::{self, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use ndnseal_security::{Certificate, GrowingTree, Hash, Manifest, PublicationName, TreeHash};
+use tokio::sync::mpsc::UnboundedSender;
 
+use super::history::{self, Tenure};
+use super::record::Record;
 use super::{
-    DAMAGED, PREAMBLE_LEN, STREAM_MAGIC, TRUNCATED, bad, decode_leaves, decode_packets,
-    encode_packets, preamble, read_preamble,
+    DAMAGED, PREAMBLE_LEN, STREAM_MAGIC, TRUNCATED, bad, decode_packets, encode_packets, preamble,
+    read_preamble,
 };
-use crate::Error;
 use crate::error::Context;
-use crate::storage::{FileContent, Source, sync_folder};
+use crate::storage::{FileContent, Source, Wait, locked, sync_folder};
+use crate::{Error, PublishError};
 
-/// The sizes of the packets and of the leaves, and four bytes of the hash of those two.
-const RECORD_HEAD_LEN: u64 = 12;
-const CHECKSUM_LEN: u64 = 32;
-/// Above the leaves of the largest checkpoint, 1 GiB in segments of 256 bytes, with its packets.
-const MAX_RECORD_LEN: u64 = 129 << 20;
+/// Earlier checkpoints kept decoded, since each is asked for again with every segment under it.
+const MAX_RECENT: usize = 8;
 
 /// Shared between the thread that signs and the one that serves.
 pub(crate) struct StreamSeal {
     source: Box<dyn Source>,
+    /// The certificates of the key that signs from now on, if any does.
+    signer_chain: Vec<Certificate>,
     state: RwLock<State>,
+    recent: Mutex<VecDeque<Manifest>>,
 }
 
 struct State {
     tree: GrowingTree,
-    /// `None` only until a new stream's first checkpoint.
-    latest: Option<Manifest>,
     /// Where each checkpoint's packets are in the log.
     packets: Vec<Range<u64>>,
-    /// One for each time that the signing key or its certificates changed.
-    chains: Vec<Vec<Certificate>>,
+    /// Empty only until a new stream's first checkpoint.
+    tenures: Vec<Tenure>,
     /// The end of the last whole record.
     end: u64,
+    /// Who is to be told of the next checkpoint.
+    listeners: Vec<UnboundedSender<PublicationName>>,
 }
 
 impl StreamSeal {
     /// Reads the log of a stream that has at least one checkpoint.
     pub(super) fn read(source: Box<dyn Source>, total: u64) -> Result<Self, Error> {
         let state = State::replay(&*source, total, TreeHash::Blake3)?;
-        if state.latest.is_none() {
+        if state.tenures.is_empty() {
             return Err(bad(&*source, TRUNCATED));
         }
-        Ok(Self { source, state: RwLock::new(state) })
+        Ok(Self::new(source, state, &[]))
     }
 
     /// Reads or starts the log in `file`, which the caller has locked. A new one is to use `hash`.
-    pub(crate) fn resume(file: &File, path: &Path, hash: TreeHash) -> Result<Self, Error> {
+    ///
+    /// The key of `chain` is to sign on, so what is there must lead to that chain or to `anchors`.
+    pub(crate) fn resume(
+        file: &File,
+        path: &Path,
+        hash: TreeHash,
+        chain: &[Certificate],
+        anchors: &[Certificate],
+    ) -> Result<Self, Error> {
         let source = FileContent::own(file.try_clone().doing("read", path)?, path);
         if source.len()? == 0 {
-            file.write_all_at(&preamble(STREAM_MAGIC), 0).doing("write", path)?;
+            write_at(file, 0, &preamble(STREAM_MAGIC)).doing("write", path)?;
             sync_folder(path);
         } else if read_preamble(&source)? != *STREAM_MAGIC {
-            return Err(Error::Usage(format!(
-                "{path:?} is the seal of a finished file, not of a stream; remove it, or choose another path for the seal"
-            )));
+            return Err(PublishError::NotAStream { seal: path.into() }.into());
         }
         let state = State::replay(&source, source.len()?, hash)?;
+        history::check(&state.tenures, chain, anchors)
+            .map_err(|source| PublishError::ForeignHistory { seal: path.into(), source })?;
         file.set_len(state.end).doing("write", path)?;
-        Ok(Self { source: Box::new(source), state: RwLock::new(state) })
+        Ok(Self::new(Box::new(source), state, chain))
+    }
+
+    fn new(source: Box<dyn Source>, state: State, signer_chain: &[Certificate]) -> Self {
+        Self {
+            source,
+            signer_chain: signer_chain.into(),
+            state: RwLock::new(state),
+            recent: Mutex::default(),
+        }
     }
 
     /// Adds `leaves`, has `sign` make the next checkpoint, and serves it once it is durable in `file`.
@@ -71,63 +92,90 @@ impl StreamSeal {
         &self,
         file: &File,
         leaves: &[Hash],
-        chain: &[Certificate],
         sign: impl FnOnce(&GrowingTree) -> Result<Manifest, Error>,
     ) -> Result<(), Error> {
-        let mut state = self.write();
-        leaves.iter().for_each(|&leaf| state.tree.push(leaf));
-        drop(state);
+        self.state_mut().grow(leaves);
 
         let state = self.state();
         let checkpoint = sign(&state.tree)?;
-        let chain = if state.chains.last().is_some_and(|last| last == chain) { &[] } else { chain };
-        let (packets, start) = (encode_packets(&checkpoint, chain), state.end);
+        let is_same_signer = state.tenures.last().is_some_and(|it| it.chain == self.signer_chain);
+        let start = state.end;
         drop(state);
-        let mut record = [
-            &record_head(packets.len() as u32, size_of_val(leaves) as u32)[..],
-            &packets,
-            leaves.as_flattened(),
-        ]
-        .concat();
-        record.extend_from_slice(blake3::hash(&record).as_bytes());
-        file.write_all_at(&record, start)
-            .and_then(|()| file.sync_data())
-            .doing("write", self.source.path())?;
 
-        self.write().accept(checkpoint, chain.into(), packets.len() as u64, record.len() as u64);
+        let chain = if is_same_signer { &[] } else { &self.signer_chain[..] };
+        let record = Record { packets: &encode_packets(&checkpoint, chain), leaves };
+        let path = self.source.path();
+        write_at(file, start, &record.encode()).doing("write", path)?;
+        file.sync_data().doing("write", path)?;
+
+        self.state_mut().accept(checkpoint, chain.into(), &record);
         Ok(())
     }
 
+    /// Sends `listener` one checkpoint's name, as soon as there is one after number `seen`.
+    pub(crate) fn notify(&self, seen: u64, listener: &UnboundedSender<PublicationName>) {
+        let mut state = self.state_mut();
+        if let Some(latest) = state.latest().filter(|it| it.name().checkpoint() > Some(seen)) {
+            // A listener that is gone needs no news.
+            let _ = listener.send(latest.name().clone());
+            return;
+        }
+        state.listeners.retain(|other| !other.is_closed() && !other.same_channel(listener));
+        state.listeners.push(listener.clone());
+    }
+
     pub(crate) fn last(&self) -> Option<Manifest> {
-        self.state().latest.clone()
+        self.state().latest().cloned()
     }
 
     pub(super) fn latest(&self) -> Manifest {
         self.last().expect("a stream is sealed only after its first checkpoint")
     }
 
-    pub(super) fn chains(&self) -> Vec<Vec<Certificate>> {
-        self.state().chains.clone()
+    /// The chain of the latest checkpoint.
+    pub(super) fn chain(&self) -> Vec<Certificate> {
+        self.state().tenures.last().map(|tenure| tenure.chain.clone()).unwrap_or_default()
     }
 
-    pub(super) fn checkpoint(&self, name: &PublicationName) -> Result<Option<Manifest>, Error> {
+    /// The certificates behind all checkpoints, past and to come, each once.
+    pub(super) fn certificates(&self) -> Vec<Certificate> {
+        let mut all = self.signer_chain.clone();
+        for certificate in self.state().tenures.iter().rev().flat_map(|tenure| &tenure.chain) {
+            if !all.contains(certificate) {
+                all.push(certificate.clone());
+            }
+        }
+        all
+    }
+
+    pub(super) fn checkpoint(
+        &self,
+        name: &PublicationName,
+        wait: Wait,
+    ) -> Result<Option<Manifest>, Error> {
         let latest = self.latest();
         if latest.name() == name {
             return Ok(Some(latest));
         }
-        let sequence =
-            name.checkpoint().filter(|&sequence| latest.name().at_checkpoint(sequence) == *name);
-        let Some(bytes) = sequence.and_then(|sequence| {
-            self.state().packets.get(usize::try_from(sequence).ok()?).cloned()
-        }) else {
+        if let Some(recent) = locked(&self.recent).iter().find(|it| it.name() == name) {
+            return Ok(Some(recent.clone()));
+        }
+        let Some(sequence) = name.checkpoint() else { return Ok(None) };
+        if latest.name().at_checkpoint(sequence) != *name {
             return Ok(None);
-        };
-        let mut packets = Vec::new();
-        self.source.read_exactly(bytes, &mut packets)?;
-        let (checkpoint, _) = decode_packets(&*self.source, &packets)?;
-        let fits = checkpoint.name() == name
-            && checkpoint.segmentation().segments() <= self.state().tree.leaves().len() as u64 + 1;
-        if fits { Ok(Some(checkpoint)) } else { Err(bad(&*self.source, DAMAGED)) }
+        }
+        let Some(bytes) = self.state().packets_of(sequence) else { return Ok(None) };
+
+        let source = &*self.source;
+        let (checkpoint, _) = decode_packets(source, &wait.read_range(source, bytes)?)?;
+        let most_segments = self.state().tree.leaves().len() as u64 + 1;
+        if checkpoint.name() != name || checkpoint.segmentation().segments() > most_segments {
+            return Err(bad(source, DAMAGED));
+        }
+        let mut recent = locked(&self.recent);
+        recent.push_front(checkpoint.clone());
+        recent.truncate(MAX_RECENT);
+        Ok(Some(checkpoint))
     }
 
     /// The last segment may have grown since, so its leaf comes from the checkpoint.
@@ -146,105 +194,81 @@ impl StreamSeal {
         self.state.read().expect("nothing panics while it holds the lock")
     }
 
-    fn write(&self) -> RwLockWriteGuard<'_, State> {
+    fn state_mut(&self) -> RwLockWriteGuard<'_, State> {
         self.state.write().expect("nothing panics while it holds the lock")
     }
 }
 
 impl State {
-    /// A last record that a crash tore was never served, and is dropped. Damage before it is an
-    /// error, since signing on from there would fork the stream.
     fn replay(source: &dyn Source, total: u64, hash: TreeHash) -> Result<Self, Error> {
         let mut state = Self {
             tree: GrowingTree::new(hash),
-            latest: None,
             packets: Vec::new(),
-            chains: Vec::new(),
+            tenures: Vec::new(),
             end: PREAMBLE_LEN,
+            listeners: Vec::new(),
         };
-        let mut record = Vec::new();
-        let mut head = [0; RECORD_HEAD_LEN as usize];
-        while source.read_at(state.end, &mut head)? {
-            let [packets_len, leaves_len] =
-                [0, 1].map(|field| u32::from_be_bytes(head.as_chunks().0[field]));
-            if head != record_head(packets_len, leaves_len) {
-                return if is_zeros(source, state.end..total)? {
-                    Ok(state)
-                } else {
-                    Err(bad(source, DAMAGED))
-                };
-            }
-            let end = state.end
-                + RECORD_HEAD_LEN
-                + u64::from(packets_len)
-                + u64::from(leaves_len)
-                + CHECKSUM_LEN;
-            if end - state.end > MAX_RECORD_LEN {
-                return Err(bad(source, DAMAGED));
-            } else if end > total {
-                break;
-            }
-            source.read_exactly(state.end..end, &mut record)?;
-            let (body, checksum) = record.split_at(record.len() - CHECKSUM_LEN as usize);
-            if blake3::hash(body) != *checksum {
-                return if end == total { Ok(state) } else { Err(bad(source, DAMAGED)) };
-            }
-            let (packets, leaves) = body[head.len()..].split_at(packets_len as usize);
-            let (checkpoint, chain) = decode_packets(source, packets)?;
-            if state.latest.is_none() {
+        let mut buffer = Vec::new();
+        while let Some(record) = Record::read(source, state.end, total, &mut buffer)? {
+            let (checkpoint, chain) = decode_packets(source, record.packets)?;
+            if state.latest().is_none() {
                 state.tree = GrowingTree::new(checkpoint.segmentation().scheme().tree_hash());
             }
-            decode_leaves(source, leaves)?.iter().for_each(|&leaf| state.tree.push(leaf));
+            state.grow(record.leaves);
             if !state.continues_with(&checkpoint) {
                 return Err(bad(source, DAMAGED));
             }
-            state.accept(checkpoint, chain, packets_len.into(), record.len() as u64);
+            state.accept(checkpoint, chain, &record);
         }
         Ok(state)
     }
 
-    fn continues_with(&self, checkpoint: &Manifest) -> bool {
-        let count = checkpoint.segmentation().segments() - 1;
-        let same_stream = |latest: &Manifest| {
-            latest.name().at_checkpoint(self.packets.len() as u64) == *checkpoint.name()
-                && latest.segmentation().scheme() == checkpoint.segmentation().scheme()
-        };
-        checkpoint.name().checkpoint() == Some(self.packets.len() as u64)
-            && self.latest.as_ref().is_none_or(same_stream)
-            && self.tree.leaves().len() as u64 == count
-            && self.tree.peaks(count).as_deref()
-                == checkpoint.peaks().split_last().map(|(_, earlier)| earlier)
+    fn latest(&self) -> Option<&Manifest> {
+        self.tenures.last().map(|tenure| &tenure.last)
     }
 
-    fn accept(
-        &mut self,
-        checkpoint: Manifest,
-        chain: Vec<Certificate>,
-        packets_len: u64,
-        record_len: u64,
-    ) {
-        let start = self.end + RECORD_HEAD_LEN;
-        self.packets.push(start..start + packets_len);
-        self.chains.extend((!chain.is_empty()).then_some(chain));
-        self.latest = Some(checkpoint);
-        self.end += record_len;
+    fn packets_of(&self, sequence: u64) -> Option<Range<u64>> {
+        self.packets.get(usize::try_from(sequence).ok()?).cloned()
     }
-}
 
-pub(super) fn record_head(packets_len: u32, leaves_len: u32) -> [u8; RECORD_HEAD_LEN as usize] {
-    let mut head = [packets_len.to_be_bytes(), leaves_len.to_be_bytes(), [0; 4]];
-    blake3::Hasher::new().update(head[..2].as_flattened()).finalize_xof().fill(&mut head[2]);
-    head.as_flattened().try_into().expect("three fields of four bytes")
-}
-
-/// After a power cut, a file can have its new length and zeros for its new bytes.
-fn is_zeros(source: &dyn Source, bytes: Range<u64>) -> Result<bool, Error> {
-    let mut buffer = [0; 4096];
-    for offset in bytes.step_by(buffer.len()) {
-        source.read_at(offset, &mut buffer)?;
-        if buffer != [0; 4096] {
-            return Ok(false);
+    fn grow(&mut self, leaves: &[Hash]) {
+        for &leaf in leaves {
+            self.tree.push(leaf);
         }
     }
-    Ok(true)
+
+    /// Whether `next` comes next, and covers the tree as it is now.
+    fn continues_with(&self, next: &Manifest) -> bool {
+        let sequence = self.packets.len() as u64;
+        let count = next.segmentation().segments() - 1;
+        let earlier_peaks = next.peaks().split_last().map(|(_, earlier)| earlier);
+        let leads_to_next = |latest: &Manifest| {
+            let digest = latest.packet().implicit_digest();
+            latest.name().at_checkpoint(sequence) == *next.name()
+                && latest.segmentation().scheme() == next.segmentation().scheme()
+                && next.checkpoint().is_some_and(|next| next.previous == Some(digest))
+        };
+        next.name().checkpoint() == Some(sequence)
+            && self.latest().is_none_or(leads_to_next)
+            && self.tree.leaves().len() as u64 == count
+            && self.tree.peaks(count).as_deref() == earlier_peaks
+    }
+
+    /// `chain` is empty if it is that of the checkpoint before.
+    fn accept(&mut self, checkpoint: Manifest, chain: Vec<Certificate>, record: &Record) {
+        self.packets.push(record.packets_at(self.end));
+        self.end += record.encoded_len();
+        for listener in self.listeners.drain(..) {
+            let _ = listener.send(checkpoint.name().clone());
+        }
+        match self.tenures.last_mut() {
+            Some(tenure) if chain.is_empty() => tenure.last = checkpoint,
+            _ => self.tenures.push(Tenure { chain, last: checkpoint }),
+        }
+    }
+}
+
+fn write_at(mut file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    file.seek(SeekFrom::Start(offset))?;
+    file.write_all(bytes)
 }

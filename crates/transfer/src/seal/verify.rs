@@ -4,11 +4,11 @@ use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use ndnseal_security::{Timestamp, Trust, VerifiedManifest};
+use ndnseal_security::{Manifest, Timestamp, Trust, VerifiedManifest};
 
 use super::{DAMAGED, Seal, bad};
 use crate::directory::{self, DirectoryContent};
-use crate::storage::{FileContent, Source, for_each_leaf, par_blocks};
+use crate::storage::{FileContent, Source, Wait, for_each_leaf, par_blocks};
 use crate::{Error, Progress};
 
 /// How a copy differs from what was signed.
@@ -86,9 +86,7 @@ impl Seal {
         let pages: Vec<_> =
             (0..manifest.page_count()).filter_map(|index| self.page(index)).collect();
         let manifest = trust.verify(&manifest, &self.chain(), &pages, at)?;
-        let content: Box<dyn Source> = if let Some(listing) =
-            self.as_file().map(|seal| seal.listing()).transpose()?.flatten()
-        {
+        let content: Box<dyn Source> = if let Some(listing) = self.listing()? {
             directory::compare(path, &listing, progress)?.into_result(path)?;
             Box::new(DirectoryContent::new(path, listing))
         } else {
@@ -101,30 +99,46 @@ impl Seal {
         Ok(manifest)
     }
 
+    /// How `file` differs from what `manifest` covers.
     fn compare(
         &self,
-        manifest: &VerifiedManifest,
+        manifest: &Manifest,
         file: &FileContent,
         progress: &Progress,
     ) -> Result<Damage, Error> {
+        let found = file.len()?;
+        let signed = manifest.segmentation().length();
+        let mut damage = self.compare_segments(manifest, file, found, progress)?;
+        if found != signed {
+            damage.size = Some((found, signed));
+        }
+        if found > signed {
+            damage.add_range(signed..found);
+        }
+        Ok(damage)
+    }
+
+    /// The segments of `manifest` that are wrong or missing in `content`, which has `len` bytes.
+    pub(crate) fn compare_segments(
+        &self,
+        manifest: &Manifest,
+        content: &dyn Source,
+        len: u64,
+        progress: &Progress,
+    ) -> Result<Damage, Error> {
         let segmentation = manifest.segmentation();
-        let (found, signed) = (file.len()?, segmentation.length());
         let read = |block, buffer: &mut [u8]| {
-            file.read_at(segmentation.bytes_of(block).start, buffer).map(drop)
+            content.read_at(segmentation.bytes_of(block).start, buffer).map(drop)
         };
-        let mut damage =
-            Damage { size: (found != signed).then_some((found, signed)), ..Damage::default() };
+        let mut damage = Damage::default();
         let mut index = 0;
         for_each_leaf(segmentation, progress, read, |leaf| {
             let bytes = segmentation.bytes_of(index..index + 1);
-            if bytes.end > found || leaf != self.leaf(manifest, index) {
+            if bytes.end > len || leaf != self.leaf(manifest, index) {
                 damage.add_range(bytes);
             }
             index += 1;
         })?;
-        if found > signed {
-            damage.add_range(signed..found);
-        }
         Ok(damage)
     }
 
@@ -143,7 +157,7 @@ impl Seal {
             let (mut verifier, mut value) = (manifest.verifier(), Vec::new());
             block.into_iter().try_for_each(|index| {
                 content.read_exactly(segmentation.bytes_of(index..index + 1), buffer)?;
-                self.signature_value(manifest, index, &mut value)?;
+                self.signature_value(manifest, index, Wait::Allowed, &mut value)?;
                 verifier
                     .verify(manifest.segment(index, buffer, &value))
                     .map(drop)

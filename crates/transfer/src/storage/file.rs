@@ -1,17 +1,15 @@
 //! Content in one file.
 
-use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind};
+use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::{Source, overlap};
+use super::{Source, WatchedFile, overlap};
 use crate::Error;
 use crate::error::Context;
-use crate::unix::read::{Links, open_regular};
+use crate::unix::read::{Identity, Links, Stamp, open_regular, read_cached, read_fully};
 
-/// Content in one file.
+/// A file that stays open, and that is not to be replaced meanwhile.
 #[derive(Debug)]
 pub(crate) struct FileContent {
     pub(crate) file: File,
@@ -25,8 +23,8 @@ pub(crate) struct FileContent {
 enum Watch {
     Nothing,
     /// The path must go on naming this file, which may grow.
-    Identity(Metadata),
-    Everything(Metadata),
+    Identity(Identity),
+    Everything(Stamp),
 }
 
 impl FileContent {
@@ -37,19 +35,28 @@ impl FileContent {
             file,
             path: path.into(),
             window: 0..u64::MAX,
-            watch: Watch::Everything(metadata),
+            watch: Watch::Everything(Stamp::of(&metadata)),
         })
     }
 
     /// Lets the file be appended to.
     pub(crate) fn growing(self) -> Self {
-        let Watch::Everything(metadata) = self.watch else { return self };
-        Self { watch: Watch::Identity(metadata), ..self }
+        let Watch::Everything(stamp) = self.watch else { return self };
+        Self { watch: Watch::Identity(stamp.identity), ..self }
     }
 
     /// A file of our own, open already, that `path` describes and need not name.
     pub(crate) fn own(file: File, path: &Path) -> Self {
         Self { file, path: path.into(), window: 0..u64::MAX, watch: Watch::Nothing }
+    }
+
+    /// Hands the file over to be served, which does not keep it open.
+    pub(crate) fn into_watched(self) -> Result<WatchedFile, Error> {
+        let stamp = match self.watch {
+            Watch::Everything(stamp) => stamp,
+            _ => Stamp::of(&self.file.metadata().doing("read", &self.path)?),
+        };
+        Ok(WatchedFile::new(self.file, self.path, stamp))
     }
 
     pub(crate) fn file(&self) -> &File {
@@ -76,32 +83,15 @@ impl Source for FileContent {
     }
 
     fn check_unchanged(&self) -> Result<(), Error> {
-        let identity = |metadata: &Metadata| (metadata.dev(), metadata.ino());
-        let state =
-            |metadata: &Metadata| (identity(metadata), metadata.len(), metadata.modified().ok());
-        let unchanged = match &self.watch {
+        let unchanged = match self.watch {
             Watch::Nothing => true,
-            Watch::Identity(then) => {
-                fs::metadata(&self.path).is_ok_and(|now| identity(&now) == identity(then))
-            }
-            Watch::Everything(then) => {
-                fs::metadata(&self.path).is_ok_and(|now| state(&now) == state(then))
-            }
+            Watch::Identity(then) => Stamp::at(&self.path).is_some_and(|now| now.identity == then),
+            Watch::Everything(then) => Stamp::at(&self.path) == Some(then),
         };
         if unchanged { Ok(()) } else { Err(Error::Changed(self.path.clone())) }
     }
-}
 
-/// Reads until `buffer` is full or the file ends, and returns the count.
-pub(crate) fn read_fully(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-    let mut filled = 0;
-    while filled < buffer.len() {
-        match file.read_at(&mut buffer[filled..], offset + filled as u64) {
-            Ok(0) => break,
-            Ok(read) => filled += read,
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
+    fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
+        self.window == (0..u64::MAX) && read_cached(&self.file, offset, buffer)
     }
-    Ok(filled)
 }

@@ -1,23 +1,31 @@
 //! Content by offset, wherever it is kept.
 
 mod atomic;
+mod custom;
 mod file;
 mod hashing;
 mod lock;
+mod watched;
 
 use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
 
 pub use atomic::AtomicFile;
 pub(crate) use atomic::{exchange, folder_of, rename_new, sync_folder};
 use bytes::Bytes;
-pub(crate) use file::{FileContent, read_fully};
+pub(crate) use custom::CustomContent;
+pub use custom::ReadAt;
+pub(crate) use file::FileContent;
 pub(crate) use hashing::{blocks, for_each_leaf, leaves_of, par_blocks, tree_of};
 pub(crate) use lock::lock;
+pub(crate) use watched::{Change, WatchedFile};
 
 use crate::Error;
 use crate::error::Context;
+pub(crate) use crate::unix::read::read_fully;
 
 /// Content that is read with `pread`: a mapped file that shrinks would kill the process.
 pub(crate) trait Source: Send + Sync {
@@ -42,6 +50,67 @@ pub(crate) trait Source: Send + Sync {
         buffer.resize(len(&bytes), 0);
         self.read_all_at(bytes.start, buffer)
     }
+
+    /// Fills `buffer` from `offset` if that takes no waiting, and returns whether it did.
+    fn read_cached(&self, _offset: u64, _buffer: &mut [u8]) -> bool {
+        false
+    }
+
+    /// The disk that reads wait for, if it is known.
+    fn device(&self) -> Option<u64> {
+        None
+    }
+
+    /// The file to look at from time to time while the content is served.
+    fn watched(&self) -> Option<&WatchedFile> {
+        None
+    }
+
+    /// Prepares to read `bytes` once more, after they were found wrong. It may wait for a writer.
+    fn refresh(&self, _bytes: Range<u64>) {}
+
+    /// The file to blame for `bytes`, some of which are wrong.
+    fn culprit(&self, _bytes: Range<u64>) -> PathBuf {
+        self.path().into()
+    }
+}
+
+/// Whether a read may wait for a disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wait {
+    Allowed,
+    /// Reading fails instead. Any failure then means only that it is to be tried with waiting.
+    Never,
+}
+
+impl Wait {
+    /// As [`Source::read_at`].
+    pub(crate) fn read(
+        self,
+        source: &dyn Source,
+        offset: u64,
+        buffer: &mut [u8],
+    ) -> Result<bool, Error> {
+        match self {
+            Self::Allowed => source.read_at(offset, buffer),
+            Self::Never if source.read_cached(offset, buffer) => Ok(true),
+            Self::Never => Err(ErrorKind::WouldBlock).doing("read", source.path()),
+        }
+    }
+
+    /// Reads `bytes`, where `source` is known to reach that far.
+    pub(crate) fn read_range(
+        self,
+        source: &dyn Source,
+        bytes: Range<u64>,
+    ) -> Result<Vec<u8>, Error> {
+        let mut buffer = vec![0; len(&bytes)];
+        if self.read(source, bytes.start, &mut buffer)? {
+            Ok(buffer)
+        } else {
+            Err(Error::Changed(source.path().into()))
+        }
+    }
 }
 
 impl Source for Bytes {
@@ -57,6 +126,15 @@ impl Source for Bytes {
         missing.fill(0);
         Ok(missing.is_empty())
     }
+
+    fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
+        self.read_at(offset, buffer).unwrap_or(false)
+    }
+}
+
+/// Locks a mutex under which nothing panics.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics while it holds the lock")
 }
 
 /// The length of a range that is known to fit in memory.

@@ -2,10 +2,12 @@
 
 use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::SystemTime;
 
 use rustix::fs::OFlags;
+use rustix::io::Errno;
 
 /// What to do when a path names a symbolic link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,20 +18,101 @@ pub(crate) enum Links {
     Keep,
 }
 
-/// Opens a regular file for reading, and does not hang if the path is a FIFO.
-pub(crate) fn open_regular(path: &Path, links: Links) -> io::Result<(File, Metadata)> {
+/// What tells one file from another, whatever its path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Identity {
+    pub(crate) device: u64,
+    inode: u64,
+}
+
+impl Identity {
+    pub(crate) fn of(metadata: &Metadata) -> Self {
+        Self { device: metadata.dev(), inode: metadata.ino() }
+    }
+}
+
+/// What an ordinary edit or replacement of a file leaves different.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub(crate) identity: Identity,
+    pub(crate) len: u64,
+    modified: Option<SystemTime>,
+}
+
+impl Stamp {
+    pub(crate) fn of(metadata: &Metadata) -> Self {
+        Self {
+            identity: Identity::of(metadata),
+            len: metadata.len(),
+            modified: metadata.modified().ok(),
+        }
+    }
+
+    /// The stamp of what `path` leads to, if that can be found.
+    pub(crate) fn at(path: &Path) -> Option<Self> {
+        path.metadata().ok().as_ref().map(Self::of)
+    }
+}
+
+/// Opens a path for reading, and does not hang if it is a FIFO.
+pub(crate) fn open(path: &Path, links: Links) -> io::Result<File> {
     let flags = match links {
-        Links::Follow => OFlags::empty(),
-        Links::Keep => OFlags::NOFOLLOW,
+        Links::Follow => OFlags::NONBLOCK,
+        Links::Keep => OFlags::NONBLOCK | OFlags::NOFOLLOW,
     };
-    let file = OpenOptions::new()
-        .read(true)
-        .custom_flags((flags | OFlags::NONBLOCK).bits() as i32)
-        .open(path)?;
+    OpenOptions::new().read(true).custom_flags(flags.bits() as i32).open(path)
+}
+
+/// As [`open`], and refuses all but a regular file.
+pub(crate) fn open_regular(path: &Path, links: Links) -> io::Result<(File, Metadata)> {
+    let file = open(path, links)?;
     let metadata = file.metadata()?;
     if metadata.is_file() {
         Ok((file, metadata))
     } else {
         Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file"))
     }
+}
+
+/// Whether an error from opening or reading says that no regular file is there.
+pub(crate) fn is_absence(error: &io::Error) -> bool {
+    let absent =
+        [Errno::NOENT, Errno::NOTDIR, Errno::ISDIR, Errno::LOOP, Errno::SPIPE, Errno::NXIO];
+    Errno::from_io_error(error).is_some_and(|errno| absent.contains(&errno))
+}
+
+/// Reads until `buffer` is full or the file ends, and returns the count.
+pub(crate) fn read_fully(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < buffer.len() {
+        match file.read_at(&mut buffer[filled..], offset + filled as u64) {
+            Ok(0) => break,
+            Ok(read) => filled += read,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(filled)
+}
+
+/// Fills `buffer` if the kernel holds all of those bytes in memory, and returns whether it did.
+#[cfg(target_os = "linux")]
+pub(crate) fn read_cached(file: &File, offset: u64, buffer: &mut [u8]) -> bool {
+    use rustix::io::{ReadWriteFlags, preadv2};
+
+    let len = buffer.len();
+    match preadv2(file, &mut [io::IoSliceMut::new(buffer)], offset, ReadWriteFlags::NOWAIT) {
+        Ok(read) => read == len,
+        // tmpfs lacks the flag, and has no disk to wait for. It is told by its having seals,
+        // because `statfs` may itself wait for a server.
+        Err(Errno::OPNOTSUPP) if rustix::fs::fcntl_get_seals(file).is_ok() => {
+            read_fully(file, offset, buffer).is_ok_and(|read| read == len)
+        }
+        Err(_) => false,
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn read_cached(_: &File, _: u64, _: &mut [u8]) -> bool {
+    false
 }
