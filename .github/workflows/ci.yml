@@ -8,23 +8,56 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-24.04
-    timeout-minutes: 40
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile default --target aarch64-unknown-linux-gnu && rustup default 1.95
       - uses: Swatinem/rust-cache@v2
       - run: bash .ci/run test lint faults manual python-ndn package fuzz firmware
-      - run: bash .ci/pq stack constant_time
-      # Third-party vectors are not kept in this repository. The variable VECTORS_URL names a tar of
-      # the four JSON files; without it this step fails.
+      - run: bash .ci/pq rounds stack constant_time neon
+
+  released:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          # The release is built from the history.
+          fetch-depth: 0
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - uses: Swatinem/rust-cache@v2
+      - run: bash .ci/run released
+
+  # Third-party vectors are not kept in this repository. The repository variable VECTORS_URL names a
+  # gzipped tar of the JSON files; without it this job shows as skipped.
+  vectors:
+    if: vars.VECTORS_URL != ''
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal --target aarch64-unknown-linux-gnu && rustup default 1.95
+      - uses: Swatinem/rust-cache@v2
       - name: Vectors on every back end
+        shell: bash
         env:
           VECTORS_URL: ${{ vars.VECTORS_URL }}
           NDNSEAL_VECTORS: ${{ runner.temp }}/vectors
         run: |
           mkdir "$NDNSEAL_VECTORS"
-          curl --fail --location "${VECTORS_URL:?set the repository variable VECTORS_URL}" | tar -xz -C "$NDNSEAL_VECTORS"
-          bash .ci/pq vectors neon
+          curl --fail --location "$VECTORS_URL" | tar -xz -C "$NDNSEAL_VECTORS"
+          bash .ci/pq vectors neon_vectors
+
+  type-check:
+    runs-on: ubuntu-24.04
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [aarch64-unknown-linux-gnu, aarch64-apple-darwin, thumbv7em-none-eabihf]
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile default --target ${{ matrix.target }} && rustup default 1.95
+      - run: bash .ci/targets ${{ matrix.target }}
 
   minimum-rust:
     runs-on: ubuntu-24.04
