@@ -7,13 +7,18 @@
 //! argument `-- tables` matches no Criterion benchmark, and so gives the table alone.
 
 mod record;
+#[path = "../../binaries/src/commands/bench/timing.rs"]
+#[allow(dead_code, reason = "each benchmark uses a part")]
+mod timing;
 
+use std::convert::Infallible;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use criterion::Criterion;
 use ndnseal_forwarder::{Config, FaceId, Forwarder, Links, Scope};
 use ndnseal_packet::{Bytes, Data, Frame, Interest, Name, Packet};
+use timing::{Until, fastest_in_turns};
 
 /// One read from a socket holds about this many segments, and so the PIT at least as many.
 const BATCH: usize = 32;
@@ -58,14 +63,15 @@ fn main() {
 }
 
 fn print_table(cases: &mut [Contender]) {
-    let mut best = vec![f64::INFINITY; cases.len()];
-    for _ in 0..20 {
-        for ((_, run), best) in cases.iter_mut().zip(&mut best) {
-            let start = Instant::now();
-            (0..NAMES / BATCH).for_each(|_| run());
-            *best = best.min(start.elapsed().as_secs_f64() * 1e9 / NAMES as f64);
+    let Ok(times) = fastest_in_turns(cases.len(), Until::Rounds(20), |case| {
+        let (_, run) = &mut cases[case];
+        let start = Instant::now();
+        for _ in 0..NAMES / BATCH {
+            run();
         }
-    }
+        Ok::<_, Infallible>(start.elapsed())
+    });
+    let best: Vec<_> = times.iter().map(|time| time.as_secs_f64() * 1e9 / NAMES as f64).collect();
     println!("\n| Case | ns | Against BLAKE3 |\n|---|---|---|");
     for ((name, _), ns) in cases.iter().zip(&best) {
         println!("| {name} | {ns:.0} | {:.2} |", ns / best[0]);

@@ -14,7 +14,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use ed25519_dalek::{Signer, SigningKey, Verifier, verify_batch};
-use harness::{Table, timed, timing};
+use harness::{Table, timed};
 use ndnseal_packet::Data;
 use ndnseal_security::Algorithm::{self, Ed25519, MlDsaB44};
 use ndnseal_security::{Fault, Proof, Scheme, SignOptions};
@@ -33,7 +33,7 @@ const VARIANTS: [(Scheme, Proof); 5] = [
 const COLUMNS: [&str; 3] = ["Produce, ms", "Consume, ms", "End to end, ms"];
 
 fn main() {
-    timing::on_threads(1, || WORKLOADS.map(|(mib, kib)| compare(mib, kib))).unwrap();
+    workload::on_threads(1, || WORKLOADS.map(|(mib, kib)| compare(mib, kib))).unwrap();
 }
 
 fn compare(mib: usize, kib: usize) {

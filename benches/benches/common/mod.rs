@@ -1,9 +1,15 @@
-//! Timing contenders in turns, so that noise falls on all alike.
+//! Timing operations on numbered inputs, for the signature benchmarks.
 
+#[path = "../../../binaries/src/commands/bench/timing.rs"]
+#[allow(dead_code, reason = "each benchmark uses a part")]
+mod timing;
+
+use std::convert::Infallible;
 use std::hint::black_box;
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
+use timing::Until;
 
 /// Does an operation on the input with this number.
 pub(crate) type Job<'a> = Box<dyn Fn(usize) + 'a>;
@@ -25,18 +31,17 @@ pub(crate) fn in_turns(
     batch: usize,
 ) -> Vec<Vec<f64>> {
     let now = || Duration::try_from(clock_gettime(clock)).unwrap();
-    let mut times = vec![Vec::new(); jobs.len()];
-    for round in 0..rounds {
-        for (job, times) in jobs.iter().zip(&mut times) {
-            if batch > 1 {
-                // Brings back the code and the key that the other jobs pushed out of the cache.
-                job(0);
-            }
-            let start = now();
-            (round * batch..(round + 1) * batch).for_each(job);
-            times.push((now() - start).as_secs_f64() * 1e6 / batch as f64);
+    let Ok(times) = timing::in_turns(jobs.len(), Until::Rounds(rounds), |job, round| {
+        if batch > 1 {
+            // Brings back the code and the key that the other jobs pushed out of the cache.
+            jobs[job](0);
         }
-    }
+        let start = now();
+        for input in round * batch..(round + 1) * batch {
+            jobs[job](input);
+        }
+        Ok::<_, Infallible>((now() - start).as_secs_f64() * 1e6 / batch as f64)
+    });
     times
 }
 

@@ -2,7 +2,7 @@
 
 #[path = "../../../binaries/src/commands/bench/timing.rs"]
 #[allow(dead_code, reason = "each benchmark uses a part")]
-pub(crate) mod timing;
+mod timing;
 
 use std::convert::Infallible;
 use std::hint::black_box;
@@ -54,7 +54,8 @@ impl<'a> Table<'a> {
         }
 
         let job = |i: usize| Ok::<_, Infallible>((self.cells[i].job)());
-        let Ok(times) = timing::fastest_in_turns(self.cells.len(), budget, job);
+        let Ok(times) =
+            timing::fastest_in_turns(self.cells.len(), timing::Until::Spent(budget), job);
         let measured: Vec<_> = self.cells.iter().zip(times).collect();
         println!("\n{}", self.name);
         for cells in measured.chunk_by(|a, b| a.0.row == b.0.row) {

@@ -1,13 +1,15 @@
 //! `ndnseal bench`: the three schemes, side by side.
 
+use std::iter;
 use std::time::Duration;
 
 use ndnseal_security::{Algorithm, Fault, Scheme, SignOptions};
 use ndnseal_transfer::FetchStats;
 use serde_json::{Value, json};
 
+use super::timing::{Until, fastest_in_turns};
 use super::workload::{Packets, Workload, sample};
-use super::{machine, on_threads, table, time, timing};
+use super::{machine, time};
 use crate::commands::sign::ProofArg;
 use crate::failure::{Failure, Result};
 use crate::output::{self, Output};
@@ -39,22 +41,31 @@ pub(super) struct Args {
     time: Duration,
 }
 
+#[derive(Clone, Copy)]
+enum Stage {
+    Produce,
+    Consume,
+    EndToEnd,
+}
+
+const STAGES: [Stage; 3] = [Stage::Produce, Stage::Consume, Stage::EndToEnd];
+
 /// One scheme under one algorithm, measured.
 struct Row {
     scheme: Scheme,
     algorithm: Algorithm,
-    /// Produce, consume and end to end.
+    /// One for each of [`STAGES`].
     times: [Duration; 3],
     network: FetchStats,
 }
 
 pub(super) fn run(args: Args, output: &Output) -> Result {
     let workloads = prepare(&args, output)?;
-    let rows = on_threads(1, output, || measure(&workloads, args.time))?;
-    let (segments, wanted) =
-        (workloads[0].manifest().segmentation().segments(), workloads[0].wanted().len());
+    let rows = machine::on_threads(1, output, || measure(&workloads, args.time))?;
+    let segments = workloads[0].manifest().segmentation().segments();
+    let wanted = workloads[0].wanted().len();
 
-    let (machine, heading) = machine(1);
+    let (machine, heading) = machine::describe(1);
     let report = json!({
         "size": args.size,
         "segment_size": args.segment_size,
@@ -64,15 +75,15 @@ pub(super) fn run(args: Args, output: &Output) -> Result {
         "results": rows.iter().map(Row::json).collect::<Value>(),
     });
     let header = ["algorithm", "scheme", "produce", "", "consume", "", "end to end", "", "wire"];
-    let cells: Vec<_> = rows.iter().map(|row| row.cells(&rows)).collect();
+    let cells = rows.iter().map(|row| row.cells(&rows));
+    let table = output::table(2, iter::once(header.map(String::from)).chain(cells));
     output.result(
         &output::joined(machine, &report),
         format_args!(
-            "{heading}\n{} in {} of {}, of which {wanted} fetched in random order\n\n{}\n\n{LEGEND}",
+            "{heading}\n{} in {} of {}, of which {wanted} fetched in random order\n\n{table}\n\n{LEGEND}",
             output::size(args.size as u64),
             output::count(segments, "segment"),
             output::size(args.segment_size as u64),
-            table(header, 2, &cells),
         ),
     )
 }
@@ -86,11 +97,14 @@ Each time is the least of many; × is the speed-up over per-segment with the sam
 
 /// Leaves out, with a warning, what cannot be signed as asked, unless that is everything.
 fn prepare(args: &Args, output: &Output) -> Result<Vec<Workload>> {
-    let (content, mut workloads, mut refusals) = (sample(args.size), Vec::new(), Vec::new());
+    let content = sample(args.size);
+    let mut workloads = Vec::new();
+    let mut refusals = Vec::new();
     for &algorithm in &args.alg {
         for &scheme in &args.scheme {
             let mut options = SignOptions::default();
-            (options.scheme, options.proof) = (scheme, args.proof.into());
+            options.scheme = scheme;
+            options.proof = args.proof.into();
             options.segment_size = Some(args.segment_size);
             match Workload::new(content.clone(), algorithm, options, args.fraction) {
                 Ok(workload) => workloads.push(workload),
@@ -104,31 +118,34 @@ fn prepare(args: &Args, output: &Output) -> Result<Vec<Workload>> {
     if workloads.is_empty() {
         return Err(Failure::usage(&refusals[0]));
     }
-    refusals.iter().for_each(|refusal| output.warn(refusal));
+    for refusal in refusals {
+        output.warn(refusal);
+    }
     Ok(workloads)
 }
 
 fn measure(workloads: &[Workload], budget: Duration) -> Result<Vec<Row>> {
-    let (mut packets, mut network) =
-        (Packets::default(), vec![Default::default(); workloads.len()]);
-    let times = timing::fastest_in_turns(3 * workloads.len(), budget, |job| {
-        let (workload, network) = (&workloads[job / 3], &mut network[job / 3]);
-        match job % 3 {
-            0 => Ok(workload.produce(&mut packets)?),
-            1 => Ok(workload.consume()?),
-            _ => runtime::block_on(async {
-                let time;
-                (time, *network) = workload.end_to_end().await?;
+    let mut packets = Packets::default();
+    let mut network = vec![FetchStats::default(); workloads.len()];
+    let times = fastest_in_turns(workloads.len() * STAGES.len(), Until::Spent(budget), |job| {
+        let row = job / STAGES.len();
+        match STAGES[job % STAGES.len()] {
+            Stage::Produce => Ok(workloads[row].produce(&mut packets)?),
+            Stage::Consume => Ok(workloads[row].consume()?),
+            Stage::EndToEnd => runtime::block_on(async {
+                let (time, stats) = workloads[row].end_to_end().await?;
+                network[row] = stats;
                 Ok(time)
             }),
         }
     })?;
-    let row = |((workload, &times), network): ((&Workload, _), _)| {
+    let mut rows = Vec::new();
+    for ((workload, &times), network) in workloads.iter().zip(times.as_chunks().0).zip(network) {
         let manifest = workload.manifest();
-        let (scheme, algorithm) = (manifest.segmentation().scheme(), manifest.algorithm());
-        Row { scheme, algorithm, times, network }
-    };
-    Ok(workloads.iter().zip(times.as_chunks().0).zip(network).map(row).collect())
+        let scheme = manifest.segmentation().scheme();
+        rows.push(Row { scheme, algorithm: manifest.algorithm(), times, network });
+    }
+    Ok(rows)
 }
 
 impl Row {
@@ -148,11 +165,12 @@ impl Row {
     fn cells(&self, all: &[Self]) -> [String; 9] {
         let baseline = all
             .iter()
-            .find(|row| (row.scheme, row.algorithm) == (Scheme::PerSegment, self.algorithm))
-            .filter(|_| self.scheme != Scheme::PerSegment);
-        let gain = |i: usize| {
-            let gain = |baseline: &Self| baseline.times[i].div_duration_f64(self.times[i]);
-            baseline.map_or(String::new(), |baseline| format!("{:.1}×", gain(baseline)))
+            .find(|row| row.scheme == Scheme::PerSegment && row.algorithm == self.algorithm);
+        let gain = |stage: usize| match baseline {
+            Some(baseline) if self.scheme != Scheme::PerSegment => {
+                format!("{:.1}×", baseline.times[stage].div_duration_f64(self.times[stage]))
+            }
+            _ => String::new(),
         };
         [
             self.algorithm.to_string(),
@@ -169,9 +187,13 @@ impl Row {
 }
 
 fn fraction(text: &str) -> std::result::Result<f64, String> {
-    let (number, whole) = text.trim().strip_suffix('%').map_or((text, 1.0), |rest| (rest, 100.0));
-    let fraction = number.trim().parse().ok().map(|number: f64| number / whole);
-    fraction
-        .filter(|&fraction| 0.0 < fraction && fraction <= 1.0)
-        .ok_or_else(|| "write a share above 0 and at most 1, such as 0.1 or 10%".into())
+    let text = text.trim();
+    let fraction = match text.strip_suffix('%') {
+        Some(percent) => percent.trim().parse().map(|percent: f64| percent / 100.0),
+        None => text.parse(),
+    };
+    match fraction {
+        Ok(fraction) if 0.0 < fraction && fraction <= 1.0 => Ok(fraction),
+        _ => Err("write a share above 0 and at most 1, such as 0.1 or 10%".into()),
+    }
 }

@@ -1,13 +1,15 @@
 //! `ndnseal bench signatures`: each algorithm, as the library offers it.
 
 use std::hint::black_box;
+use std::iter;
 use std::time::{Duration, Instant};
 
 use ndnseal_security::{Algorithm, Fault, PrivateKey, PublicKey};
 use serde_json::{Value, json};
 
+use super::timing::{Until, in_turns};
 use super::workload::sample;
-use super::{machine, on_threads, table, time};
+use super::{machine, time};
 use crate::failure::{Failure, Result};
 use crate::output::{self, Output};
 
@@ -38,21 +40,27 @@ pub(super) fn run(mut args: Args, output: &Output) -> Result {
     if args.alg.is_empty() {
         args.alg.extend(Algorithm::ALL.iter().filter(|alg| alg.signature_type().is_some()));
     }
-    let (machine, heading) = machine(args.threads);
-    let say =
-        |text: String| if output.is_json() { Ok(()) } else { output.result(&Value::Null, text) };
+    let (machine, heading) = machine::describe(args.threads);
+    // People get each table as it is ready, and scripts get one object at the end.
+    let say = |text: String| {
+        if output.is_json() {
+            return Ok(());
+        }
+        output.result(&Value::Null, text)
+    };
     say(format!(
         "{heading}\nEach time is a mean; \"signed\" counts the messages behind \"sign\"."
     ))?;
 
-    let data = sample(args.size.iter().fold(64, |most, &size| size.max(most)) + MESSAGES);
+    let longest = args.size.iter().copied().max().unwrap_or(0);
+    let data = sample(longest + MESSAGES);
     let mut results = Vec::new();
     for &size in &args.size {
-        let rows = on_threads(args.threads, output, || measure(&args.alg, &data, size))?;
+        let rows = machine::on_threads(args.threads, output, || measure(&args.alg, &data, size))?;
         let header =
             ["algorithm", "new key", "sign", "verify", "decode and verify", "signed", "signature"];
-        let cells: Vec<_> = rows.iter().map(Row::cells).collect();
-        say(format!("\nMessages of {}\n{}", output::size(size as u64), table(header, 1, &cells)))?;
+        let cells = iter::once(header.map(String::from)).chain(rows.iter().map(Row::cells));
+        say(format!("\nMessages of {}\n{}", output::size(size as u64), output::table(1, cells)))?;
         results.extend(rows.iter().map(|row| row.json(size)));
     }
     if output.is_json() {
@@ -93,29 +101,33 @@ fn measure(algorithms: &[Algorithm], data: &[u8], size: usize) -> Result<Vec<Row
         }
         rows.push(row);
     }
-    for turn in 0..TURNS {
-        for row in &mut rows {
-            for operation in OPERATIONS {
-                let (calls, started) = (row.calls[operation as usize], Instant::now());
-                for i in turn * calls / TURNS..(turn + 1) * calls / TURNS {
-                    row.call(operation, data, size, i)?;
-                }
-                row.spent[operation as usize] += started.elapsed();
-            }
-        }
-    }
+    in_turns(rows.len(), Until::Rounds(TURNS), |row, turn| rows[row].take_turn(turn, data, size))?;
     Ok(rows)
 }
 
 impl Row {
+    /// Makes this turn's share of the calls of each operation.
+    fn take_turn(&mut self, turn: usize, data: &[u8], size: usize) -> Result {
+        for operation in OPERATIONS {
+            let calls = self.calls[operation as usize];
+            let started = Instant::now();
+            for i in turn * calls / TURNS..(turn + 1) * calls / TURNS {
+                self.call(operation, data, size, i)?;
+            }
+            self.spent[operation as usize] += started.elapsed();
+        }
+        Ok(())
+    }
+
     fn call(&self, operation: Operation, data: &[u8], size: usize, i: usize) -> Result {
-        let (algorithm, public) = (self.key.algorithm(), self.key.public_key());
-        let verify = |key: &PublicKey| match key.verify(black_box(&data[..size]), &self.signature) {
-            true => Ok(()),
-            false => Err(Failure::new(
-                Fault::Verification,
-                format_args!("{algorithm} refused its own signature; please report this"),
-            )),
+        let algorithm = self.key.algorithm();
+        let public = self.key.public_key();
+        let verify = |key: &PublicKey| {
+            if key.verify(black_box(&data[..size]), &self.signature) {
+                return Ok(());
+            }
+            let message = format!("{algorithm} refused its own signature; please report this");
+            Err(Failure::new(Fault::Verification, message))
         };
         match operation {
             Operation::NewKey => drop(black_box(PrivateKey::generate(algorithm)?)),
@@ -130,17 +142,20 @@ impl Row {
 
     /// How many calls there is time for, judged by the fastest of a few.
     fn affordable_calls(&self, operation: Operation, data: &[u8], size: usize) -> Result<usize> {
-        let (started, mut fastest) = (Instant::now(), Duration::MAX);
-        for i in (0..5).take_while(|&i| i == 0 || started.elapsed() < OTHER_TIME) {
+        let started = Instant::now();
+        let mut fastest = Duration::MAX;
+        for i in 0..5 {
             let call = Instant::now();
             self.call(operation, data, size, i)?;
             fastest = fastest.min(call.elapsed());
+            if started.elapsed() >= OTHER_TIME {
+                break;
+            }
         }
-        Ok(if operation == Operation::Sign && fastest * MESSAGES as u32 <= SIGNING_TIME {
-            MESSAGES
-        } else {
-            (OTHER_TIME.div_duration_f64(fastest) as usize).clamp(1, MESSAGES)
-        })
+        if operation == Operation::Sign && fastest * MESSAGES as u32 <= SIGNING_TIME {
+            return Ok(MESSAGES);
+        }
+        Ok((OTHER_TIME.div_duration_f64(fastest) as usize).clamp(1, MESSAGES))
     }
 
     fn means(&self) -> [Duration; 4] {
@@ -149,7 +164,8 @@ impl Row {
 
     fn cells(&self) -> [String; 7] {
         let [new_key, sign, verify, decode_and_verify] = self.means().map(time);
-        let (algorithm, signed) = (self.key.algorithm(), self.calls[Operation::Sign as usize]);
+        let algorithm = self.key.algorithm();
+        let signed = self.calls[Operation::Sign as usize];
         let len = format!("{} B", self.signature.len());
         [algorithm.to_string(), new_key, sign, verify, decode_and_verify, signed.to_string(), len]
     }

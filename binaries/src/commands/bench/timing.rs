@@ -1,44 +1,56 @@
 //! Timing contenders in turns, so that noise falls on all alike.
+//!
+//! Every benchmark in `benches/` compiles this file too, so it needs only the standard library.
 
 use std::time::{Duration, Instant};
 
-/// Runs `job` on each of `0..jobs` in turn until `budget` is spent, and gives each one's least time.
+/// When to stop taking turns. There is always at least one round, and every round is whole.
+#[derive(Clone, Copy)]
+pub(crate) enum Until {
+    Rounds(usize),
+    Spent(Duration),
+}
+
+/// Calls `turn` with each of `0..jobs` and the number of the round, round after round.
+/// Gives, for each job, what each of its turns gave.
+pub(crate) fn in_turns<T, E>(
+    jobs: usize,
+    until: Until,
+    mut turn: impl FnMut(usize, usize) -> Result<T, E>,
+) -> Result<Vec<Vec<T>>, E> {
+    let started = Instant::now();
+    let mut outcomes: Vec<Vec<T>> = (0..jobs).map(|_| Vec::new()).collect();
+    for round in 0.. {
+        for (job, outcomes) in outcomes.iter_mut().enumerate() {
+            outcomes.push(turn(job, round)?);
+        }
+        let is_done = match until {
+            Until::Rounds(rounds) => round + 1 >= rounds,
+            Until::Spent(budget) => started.elapsed() >= budget,
+        };
+        if is_done {
+            break;
+        }
+    }
+    Ok(outcomes)
+}
+
+/// The least time of each of `0..jobs`, which time themselves.
 ///
 /// A turn is several runs of a short job, because the first finds the CPU's caches cold.
 pub(crate) fn fastest_in_turns<E>(
     jobs: usize,
-    budget: Duration,
-    mut job: impl FnMut(usize) -> Result<Duration, E>,
+    until: Until,
+    mut run: impl FnMut(usize) -> Result<Duration, E>,
 ) -> Result<Vec<Duration>, E> {
     const TURN: Duration = Duration::from_millis(5);
-    let (started, mut fastest) = (Instant::now(), vec![Duration::MAX; jobs]);
-    loop {
-        for (number, fastest) in fastest.iter_mut().enumerate() {
-            let turn = Instant::now();
-            *fastest = job(number)?.min(*fastest);
-            while turn.elapsed() < TURN {
-                *fastest = job(number)?.min(*fastest);
-            }
+    let times = in_turns(jobs, until, |job, _| {
+        let started = Instant::now();
+        let mut fastest = run(job)?;
+        while started.elapsed() < TURN {
+            fastest = fastest.min(run(job)?);
         }
-        if started.elapsed() >= budget {
-            return Ok(fastest);
-        }
-    }
-}
-
-/// Runs `work` with `threads` threads for all that it would spread over rayon's.
-pub(crate) fn on_threads<T: Send>(
-    threads: usize,
-    work: impl FnOnce() -> T + Send,
-) -> Result<T, rayon::ThreadPoolBuildError> {
-    // The main thread's size, which the standard ML-DSA keys need in a debug build.
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(8 << 20).build()?;
-    Ok(pool.install(work))
-}
-
-/// The CPU's model where the system tells it, and else its architecture.
-pub(crate) fn cpu() -> String {
-    let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let model = info.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
-    model.map_or(std::env::consts::ARCH, |(_, model)| model.trim()).into()
+        Ok(fastest)
+    })?;
+    Ok(times.into_iter().map(|times| times.into_iter().min().expect("there was a round")).collect())
 }

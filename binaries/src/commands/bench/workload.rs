@@ -1,6 +1,6 @@
 //! The three workloads: produce, consume and end to end.
 //!
-//! `benches/` compiles this file and `timing.rs` too, so they import nothing from this package.
+//! `benches/` compiles this file too, so it imports nothing from this package.
 
 use std::hint::black_box;
 use std::ops::Range;
@@ -38,11 +38,13 @@ impl Workload {
         options: SignOptions,
         fraction: f64,
     ) -> Result<Self, Error> {
-        let (now, week) = (SystemTime::now().into(), Duration::from_secs(7 * 86400));
+        let now = SystemTime::now().into();
+        let week = Duration::from_secs(7 * 86400);
         let signer =
             Signer::self_signed(PrivateKey::generate(algorithm)?, &name("/bench"), now, week)?;
         let mut publish = PublishOptions::default();
-        (publish.sign, publish.version) = (options.clone(), Some(1));
+        publish.sign = options.clone();
+        publish.version = Some(1);
         let publication =
             Publication::sign_bytes(content.clone(), &name("/bench/file"), &signer, &publish)?;
 
@@ -51,9 +53,18 @@ impl Workload {
         fastrand::Rng::with_seed(1).shuffle(&mut wanted);
         wanted.truncate(((segments as f64 * fraction) as usize).max(1));
 
-        let (trust, packets, pages) = (Trust::new([signer.certificate().clone()]), vec![], vec![]);
-        let mut workload =
-            Self { content, signer, options, now, trust, publication, wanted, packets, pages };
+        let trust = Trust::new([signer.certificate().clone()]);
+        let mut workload = Self {
+            content,
+            signer,
+            options,
+            now,
+            trust,
+            publication,
+            wanted,
+            packets: Vec::new(),
+            pages: Vec::new(),
+        };
         let mut out = Packets::default();
         workload.produce(&mut out)?;
         let packet = |&index| Bytes::copy_from_slice(out.get(index));
@@ -80,10 +91,12 @@ impl Workload {
         let started = Instant::now();
         let length = self.content.len() as u64;
         let plan = Plan::new(name, length, &self.signer, &self.options, self.now)?;
-        let (segmentation, mut leaves) = (*plan.segmentation(), Vec::new());
+        let segmentation = *plan.segmentation();
+        let mut leaves = Vec::new();
         segmentation.leaves(0, &self.content, &mut leaves);
         let tree = Tree::new(segmentation.scheme().tree_hash(), leaves);
-        let (manifest, mut signature) = (plan.sign(&tree)?, Vec::new());
+        let manifest = plan.sign(&tree)?;
+        let mut signature = Vec::new();
         for index in 0..segmentation.segments() {
             let bytes = segmentation.bytes_of(index..index + 1);
             let content = &self.content[bytes.start as usize..bytes.end as usize];
@@ -120,13 +133,15 @@ impl Workload {
     /// runs from the first Interest to the last verification; the manifest is fetched before.
     pub(crate) async fn end_to_end(&self) -> Result<(Duration, FetchStats), Error> {
         let node = Node::spawn(NodeConfig::default());
-        let (mut producer, mut face) = (Producer::new([self.publication.clone()])?, node.face());
+        let mut producer = Producer::new([self.publication.clone()])?;
+        let mut face = node.face();
         producer.register(&mut face).await?;
         let fetch = async {
             let mut consumer =
                 Consumer::new([node.face()], self.trust.clone(), ConsumerOptions::default())?;
             let manifest = consumer.open(self.manifest().name().as_name()).await?;
-            let (wanted, mut taken) = (self.wanted.clone(), 0);
+            let wanted = self.wanted.clone();
+            let mut taken = 0;
 
             let started = Instant::now();
             let stats = consumer.fetch(&manifest, wanted, |_| taken += 1).await?;
@@ -155,6 +170,16 @@ impl Packets {
     pub(crate) fn get(&self, index: u64) -> &[u8] {
         &self.wire[self.ranges[index as usize].clone()]
     }
+}
+
+/// Runs `work` with `threads` threads for all that it would spread over rayon's.
+pub(crate) fn on_threads<T: Send>(
+    threads: usize,
+    work: impl FnOnce() -> T + Send,
+) -> Result<T, rayon::ThreadPoolBuildError> {
+    // The main thread's size, which the standard ML-DSA keys need in a debug build.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(8 << 20).build()?;
+    Ok(pool.install(work))
 }
 
 /// The same `len` random bytes at every call.

@@ -61,20 +61,24 @@ impl ParentMemo {
         leaf: Hash,
         proof: &[Hash],
     ) -> Hash {
-        sibling_levels(leaves, index, top).zip(proof).fold(leaf, |node, (level, &sibling)| {
+        let mut node = leaf;
+        for (level, &sibling) in sibling_levels(leaves, index, top).zip(proof) {
             let children = if index >> level & 1 == 0 { [node, sibling] } else { [sibling, node] };
             let parents = width(leaves, level + 1);
             let compute = || hash.parent(&children[0], &children[1], Position::in_layer(parents));
-            match self.slot(level as usize, parents, index >> (level + 1)) {
+            node = match self.slot(level as usize, parents, index >> (level + 1)) {
                 Some(Some(known)) if known.children == children => known.hash,
                 Some(slot) => slot.insert(Parent { children, hash: compute() }).hash,
                 None => compute(),
-            }
-        })
+            };
+        }
+        node
     }
 
     fn slot(&mut self, level: usize, parents: u64, position: u64) -> Option<&mut Option<Parent>> {
-        let count = 1 << parents.next_power_of_two().min(self.slots_per_level).checked_ilog2()?;
+        // A power of two, so that a mask finds the slot. With no room there is none.
+        let room = parents.next_power_of_two().min(self.slots_per_level);
+        let count = 1 << room.checked_ilog2()?;
         if self.levels.len() <= level {
             self.levels.resize_with(level + 1, Vec::new);
         }
