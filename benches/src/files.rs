@@ -8,6 +8,7 @@ use std::time::Instant;
 use crate::Result;
 use crate::lab::{GET, Lab, SIGN, installed, output, peaks, summary};
 use crate::results::Results;
+use crate::timing::{Until, in_turns};
 use crate::transfer::{LEAST, MEDIAN, serve};
 
 /// `sign` and `verify` of 1 GiB in the page cache, beside tools that hash or sign a file.
@@ -41,12 +42,7 @@ pub(crate) fn sign(ndnseal: &Path, results: &mut Results) -> Result {
         rows.push((format!("{program}{options}"), format!("{program}{options} {files}")));
     }
 
-    let mut times = vec![Vec::new(); rows.len()];
-    for _ in 0..ROUNDS {
-        for ((_, line), times) in rows.iter().zip(&mut times) {
-            times.push(lab.time(line)?);
-        }
-    }
+    let times = in_turns(rows.len(), Until::Rounds(ROUNDS), |row, _| lab.time(&rows[row].1))?;
     for ((name, _), times) in rows.iter().zip(times) {
         record(results, "sign", name, times);
     }
@@ -127,15 +123,8 @@ pub(crate) fn directory(ndnseal: &Path, results: &mut Results) -> Result {
     const ROUNDS: usize = 3;
     const ROWS: [&str; 4] =
         ["`cp -r`", "`ndnseal sign`", "`ndnseal put`, until ready", "`ndnseal get`"];
-    let (lab, mut rng) = (Lab::in_memory(ndnseal)?, fastrand::Rng::with_seed(1));
-    let noise: Vec<u8> = (0..1 << 20).map(|_| rng.u8(..)).collect();
-    for folder in (0..1000).map(|number| lab.path(&format!("tree/{number:03}"))) {
-        fs::create_dir_all(&folder)?;
-        for number in 0..100 {
-            let content = &noise[rng.usize(..noise.len() - 4096)..][..rng.usize(..=4096)];
-            fs::write(folder.join(format!("{number:02}.dat")), content)?;
-        }
-    }
+    let lab = Lab::in_memory(ndnseal)?;
+    write_small_files(&lab, 1000)?;
 
     let mut times = ROWS.map(|_| Vec::new());
     for _ in 0..ROUNDS {
@@ -152,6 +141,20 @@ pub(crate) fn directory(ndnseal: &Path, results: &mut Results) -> Result {
         lab.remove("copy")?;
     }
     ROWS.into_iter().zip(times).for_each(|(row, times)| record(results, "directory", row, times));
+    Ok(())
+}
+
+/// Makes `tree`, with 100 files of up to 4 KiB in each of its `folders`.
+pub(crate) fn write_small_files(lab: &Lab, folders: usize) -> Result {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let noise: Vec<u8> = (0..1 << 20).map(|_| rng.u8(..)).collect();
+    for folder in (0..folders).map(|number| lab.path(&format!("tree/{number:03}"))) {
+        fs::create_dir_all(&folder)?;
+        for number in 0..100 {
+            let content = &noise[rng.usize(..noise.len() - 4096)..][..rng.usize(..=4096)];
+            fs::write(folder.join(format!("{number:02}.dat")), content)?;
+        }
+    }
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
@@ -52,11 +52,11 @@ impl Lab {
     /// Splits `line` at spaces. `@name` stands for the URI of a socket in the folder.
     pub(crate) fn command(&self, line: &str) -> Command {
         let sockets = format!("unix://{}/", self.folder.path().display());
-        let mut words = line.split_whitespace().map(|word| word.replace('@', &sockets));
-        let mut command = match words.next().unwrap_or_default().as_str() {
-            "ndnseal" => Command::new(&self.ndnseal),
-            program => Command::new(program),
-        };
+        let mut words = line.split_whitespace().map(|word| match word {
+            "ndnseal" => self.ndnseal.clone().into_os_string(),
+            word => word.replace('@', &sockets).into(),
+        });
+        let mut command = Command::new(words.next().unwrap_or_default());
         command.args(words).current_dir(&self.folder).stdin(Stdio::null());
         // Other NDN programs must find neither the user's forwarder nor the user's keys.
         command.env("HOME", self.folder.path()).env("NDN_CLIENT_TRANSPORT", sockets + "socket");
@@ -88,10 +88,17 @@ impl Lab {
 
     /// Starts one of our servers, and waits until it is ready.
     pub(crate) fn serve(&self, line: &str) -> Result<Process> {
-        let (mut process, mut first) =
-            (self.spawn(self.command(line).stdout(Stdio::piped()))?, String::new());
-        BufReader::new(process.child.stdout.as_mut().ok_or("no pipe")?).read_line(&mut first)?;
-        if first.starts_with("ready") { Ok(process) } else { Err(process.failure().into()) }
+        Ok(self.start(line)?.0)
+    }
+
+    /// As [`serve`](Self::serve), and gives the line in which it says that it is ready.
+    pub(crate) fn start(&self, line: &str) -> Result<(Process, String)> {
+        let mut process = self.spawn(self.command(line).stdout(Stdio::piped()))?;
+        let first = process.first_line()?;
+        if !first.contains("ready") {
+            return Err(process.failure().into());
+        }
+        Ok((process, first))
     }
 
     /// Writes `mib` MiB of noise, and leaves it in the page cache with nothing to write back.
@@ -132,6 +139,28 @@ impl Process {
             sleep(Duration::from_millis(5) + started.elapsed() / 4);
         }
         Ok(())
+    }
+
+    /// Waits for a line on its output, which must be a pipe.
+    pub(crate) fn first_line(&mut self) -> Result<String> {
+        let mut line = String::new();
+        BufReader::new(self.child.stdout.as_mut().ok_or("no pipe")?).read_line(&mut line)?;
+        if line.is_empty() {
+            return Err(self.failure().into());
+        }
+        Ok(line)
+    }
+
+    pub(crate) fn take_stdout(&mut self) -> Result<ChildStdout> {
+        Ok(self.child.stdout.take().ok_or("no pipe")?)
+    }
+
+    /// Kills it, and fails if it had ended by itself.
+    pub(crate) fn interrupt(&mut self) -> Result {
+        if self.child.try_wait()?.is_some() {
+            return Err(self.failure().into());
+        }
+        Ok(self.child.kill()?)
     }
 
     pub(crate) fn id(&self) -> u32 {

@@ -4,11 +4,16 @@
 #![forbid(unsafe_code)]
 
 mod charts;
+mod compare;
 mod document;
 mod files;
 mod lab;
+mod loss;
 mod results;
 mod targets;
+#[path = "../../binaries/src/commands/bench/timing.rs"]
+#[allow(dead_code, reason = "each benchmark uses a part")]
+mod timing;
 mod transfer;
 
 use std::fs;
@@ -22,7 +27,8 @@ use crate::results::Results;
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const RESULTS: &str = "benches/results.tsv";
-const USAGE: &str = "usage: cargo run -p ndnseal-benches -- all | redraw | SECTION...";
+const USAGE: &str =
+    "usage: cargo run -p ndnseal-benches -- all | redraw | SECTION... | compare PROGRAM";
 
 /// How a section is measured.
 enum Source {
@@ -32,8 +38,9 @@ enum Source {
     Processes(fn(&Path, &mut Results) -> Result),
 }
 
-const SECTIONS: [(&str, Source); 9] = [
+const SECTIONS: [(&str, Source); 10] = [
     ("transfer", Source::Processes(transfer::stacks)),
+    ("loss", Source::Processes(loss::goodput)),
     ("sign", Source::Processes(files::sign)),
     ("directory", Source::Processes(files::directory)),
     ("schemes", Source::Bench("merkle")),
@@ -54,6 +61,12 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &[String]) -> Result {
+    if let [command, other] = arguments
+        && command == "compare"
+    {
+        let other = fs::canonicalize(other).map_err(|error| format!("{other}: {error}"))?;
+        return compare::run(&build_ndnseal()?, &other);
+    }
     let names = SECTIONS.map(|(name, _)| name);
     let known = |word: &str| ["all", "redraw"].contains(&word) || names.contains(&word);
     if arguments.is_empty() || !arguments.iter().all(|word| known(word)) {
@@ -122,12 +135,17 @@ fn build_ndnseal() -> Result<PathBuf> {
     if let Some(path) = std::env::var_os("NDNSEAL_BIN") {
         return Ok(fs::canonicalize(path)?);
     }
-    let build = "build --release -p ndnseal --bin ndnseal --message-format json-render-diagnostics";
-    let messages = lab::output(&mut cargo(build))?;
+    build("-p ndnseal --bin ndnseal")
+}
+
+/// Makes a release build of the one program that `selection` names.
+fn build(selection: &str) -> Result<PathBuf> {
+    let build = format!("build --release {selection} --message-format json-render-diagnostics");
+    let messages = lab::output(&mut cargo(&build))?;
     let executable = |line| {
         serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str().map(Into::into)
     };
-    Ok(messages.lines().find_map(executable).ok_or("cargo built no ndnseal")?)
+    Ok(messages.lines().find_map(executable).ok_or("cargo built no program")?)
 }
 
 fn bench(name: &str, feature: &str) -> Result<Results> {

@@ -8,6 +8,7 @@ use std::time::Instant;
 use crate::Result;
 use crate::lab::{GET, Lab, Process, SIGN, installed, peaks, summary};
 use crate::results::Results;
+use crate::timing::{Until, in_turns};
 
 pub(crate) const MIB: u64 = 256;
 pub(crate) const LEAST: &str = "Least, s";
@@ -78,15 +79,16 @@ pub(crate) fn stacks(ndnseal: &Path, results: &mut Results) -> Result {
         let best = row.iter().map(|setting| setting.trial).fold(f64::MAX, f64::min);
         row.retain(|setting| setting.trial <= best * HOPELESS);
     }
-    for round in 0..ROUNDS {
-        for contender in rows.iter_mut().flatten() {
-            if contender.trial < 1.5 || round % SLOW_EVERY == 0 {
-                // In a virtual machine, memory that has lain unused is slow to touch again.
-                contender.stack.run(&lab, false)?;
-                contender.times.push(contender.stack.run(&lab, false)?.0);
-            }
+    let mut contenders: Vec<_> = rows.iter_mut().flatten().collect();
+    in_turns(contenders.len(), Until::Rounds(ROUNDS), |number, round| -> Result {
+        let contender = &mut contenders[number];
+        if contender.trial < 1.5 || round % SLOW_EVERY == 0 {
+            // In a virtual machine, memory that has lain unused is slow to touch again.
+            contender.stack.run(&lab, false)?;
+            contender.times.push(contender.stack.run(&lab, false)?.0);
         }
-    }
+        Ok(())
+    })?;
     let median = |contender: &Contender| summary(contender.times.clone())[1];
     rows.iter().flatten().for_each(|it| eprintln!("{}: {:.3} s", it.name, median(it)));
     let fastest = |row: Vec<_>| row.into_iter().min_by(|a, b| median(a).total_cmp(&median(b)));

@@ -1,4 +1,6 @@
-//! The bar charts in `docs/charts`.
+//! The charts in `docs/charts`. All but one are of bars.
+
+mod loss;
 
 use crate::results::{Results, figure};
 use crate::transfer::{DEFAULT, ENCRYPTED, MEDIAN, MIB, NDND, NFD, RELAY, TRUSTING};
@@ -9,6 +11,7 @@ const MARGIN: usize = 16;
 const LEFT: usize = 330;
 const LONGEST: f64 = 340.0;
 const PITCH: usize = 26;
+const GREY: &str = r##" fill="#57606a""##;
 
 struct Chart {
     title: &'static str,
@@ -29,7 +32,11 @@ struct Bar {
 /// Each chart's name and SVG.
 pub(crate) fn all(results: &Results) -> Vec<(&'static str, String)> {
     let charts = [transfer(results), sign(results), schemes(results), signatures(results)];
-    charts.iter().map(|chart| (chart.section, chart.draw(results))).collect()
+    let mut all: Vec<_> = charts.iter().map(|chart| (chart.section, chart.draw(results))).collect();
+    if let Some(svg) = loss::draw(results) {
+        all.push(("loss", svg));
+    }
+    all
 }
 
 /// A bar for each `(row, label, ours)` that has a figure.
@@ -114,9 +121,8 @@ fn signatures(results: &Results) -> Chart {
 
 impl Chart {
     fn draw(&self, results: &Results) -> String {
-        const GREY: &str = r##" fill="#57606a""##;
         let mut y = 30;
-        let mut body = text(MARGIN, y, r#" font-size="17" font-weight="bold""#, self.title);
+        let mut body = String::new();
         for (heading, bars) in &self.panels {
             y += PITCH;
             body += &text(MARGIN, y, GREY, heading);
@@ -134,19 +140,24 @@ impl Chart {
             }
             y += 6;
         }
-        y += PITCH;
         let machine = results.note(self.section).unwrap_or("Not measured");
-        body += &text(MARGIN, y, &format!(r#"{GREY} font-size="11""#), machine);
-        let (height, title) = (y + MARGIN, self.title);
-        // The white ground keeps it readable on a dark page.
-        format!(
-            r##"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" role="img" font-family="Helvetica, Arial, sans-serif" font-size="14" fill="#1f2328">
+        document(self.title, &body, y + PITCH, machine)
+    }
+}
+
+/// A whole SVG: the title, `body`, and at the height `foot` the machine.
+fn document(title: &str, body: &str, foot: usize, machine: &str) -> String {
+    let heading = text(MARGIN, 30, r#" font-size="17" font-weight="bold""#, title);
+    let machine = text(MARGIN, foot, &format!(r#"{GREY} font-size="11""#), machine);
+    let height = foot + MARGIN;
+    // The white ground keeps it readable on a dark page.
+    format!(
+        r##"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" role="img" font-family="Helvetica, Arial, sans-serif" font-size="14" fill="#1f2328">
 <title>{title}</title>
 <rect width="{WIDTH}" height="{height}" rx="6" fill="#fff"/>
-{body}</svg>
+{heading}{body}{machine}</svg>
 "##
-        )
-    }
+    )
 }
 
 fn text(x: usize, y: usize, attributes: &str, text: &str) -> String {
