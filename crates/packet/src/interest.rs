@@ -1,3 +1,5 @@
+//! Interest packets: decoding, building and signing.
+
 use alloc::vec::Vec;
 use core::time::Duration;
 
@@ -49,7 +51,8 @@ impl Interest {
         }
     }
 
-    /// Decodes exactly one Interest element. A parameters digest is not checked.
+    /// Decodes exactly one Interest element. The parameters digest is left to
+    /// [`parameters`](Self::parameters).
     pub fn decode(wire: Bytes) -> Result<Self, DecodeError> {
         let mut reader = Reader::new(tlv::only(&wire, types::INTEREST)?);
         let name = Name::from_value(wire.slice_ref(reader.expect(types::NAME)?.value))?;
@@ -111,6 +114,37 @@ impl Interest {
         self.hop_limit
     }
 
+    /// The ApplicationParameters, or an error if they are not what the name's digest is of.
+    ///
+    /// ```
+    /// use ndnseal_packet::Interest;
+    ///
+    /// let interest = Interest::builder("/add".parse()?).build_with_parameters(b"2 3");
+    /// assert_eq!(interest.parameters(), Ok(Some(&b"2 3"[..])));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn parameters(&self) -> Result<Option<&[u8]>, DecodeError> {
+        let components = self.name.components();
+        let mut digests = components.filter(|part| part.typ() == types::PARAMETERS_DIGEST);
+        let digest = digests.next().map(|digest| digest.value());
+        let mut reader = Reader::new(tlv::only(&self.wire, types::INTEREST)?);
+        while !reader.is_empty() {
+            let rest = reader.rest();
+            let element = reader.element()?;
+            if element.typ != types::APPLICATION_PARAMETERS {
+                continue;
+            }
+            if digest != Some(&Sha256::digest(rest)[..]) || digests.next().is_some() {
+                return Err(DecodeError::Invalid(types::PARAMETERS_DIGEST));
+            }
+            return Ok(Some(element.value));
+        }
+        match digest {
+            Some(_) => Err(DecodeError::Missing(types::APPLICATION_PARAMETERS)),
+            None => Ok(None),
+        }
+    }
+
     /// Whether the name of `data` answers this Interest. Freshness is for caches to judge.
     pub fn matches(&self, data: &Data) -> bool {
         if let Some(mut rest) = data.name().after(&self.name) {
@@ -139,7 +173,8 @@ impl Interest {
     fn with_field(&self, typ: u32, value: &[u8]) -> Self {
         let rank = |typ| FIELDS.iter().position(|&known| known == typ);
         let old = tlv::only(&self.wire, types::INTEREST).expect("the Interest is well formed");
-        let (mut head, mut tail) = (old, &old[old.len()..]);
+        let mut head = old;
+        let mut tail = &old[old.len()..];
         let mut reader = Reader::new(old);
         while let (before, Ok(element)) = (reader.rest(), reader.element()) {
             if rank(element.typ) >= rank(typ) {
@@ -205,6 +240,13 @@ impl InterestBuilder {
         self.encode(&[])
     }
 
+    /// Encodes the Interest with ApplicationParameters, whose digest is added to the name.
+    pub fn build_with_parameters(self, parameters: &[u8]) -> Interest {
+        let mut tail = Vec::new();
+        tlv::put(&mut tail, types::APPLICATION_PARAMETERS, parameters);
+        self.encode_with_digest(&tail)
+    }
+
     /// Encodes a signed Interest, with the signature that `sign` makes of the signed portion.
     pub fn sign(
         self,
@@ -217,10 +259,14 @@ impl InterestBuilder {
         tlv::put(&mut tail, types::INTEREST_SIGNATURE_INFO, &info.value());
         let signature = sign(&[self.name.value(), &tail].concat());
         tlv::put(&mut tail, types::INTEREST_SIGNATURE_VALUE, &signature);
-        let digest = Sha256::digest(&tail);
+        self.encode_with_digest(&tail)
+    }
+
+    fn encode_with_digest(self, tail: &[u8]) -> Interest {
+        let digest = Sha256::digest(tail);
         let digest =
             Component::new(types::PARAMETERS_DIGEST, &digest).expect("SHA-256 gives 32 bytes");
-        Self { name: self.name.with(digest), ..self }.encode(&tail)
+        Self { name: self.name.with(digest), ..self }.encode(tail)
     }
 
     fn encode(self, tail: &[u8]) -> Interest {

@@ -65,6 +65,12 @@ impl Frame {
         self.pit_token.is_some() || self.congestion_mark || matches!(self.packet, Packet::Nack(..))
     }
 
+    /// The size of the encoded frame.
+    #[inline]
+    pub fn encoded_len(&self) -> usize {
+        if self.has_headers() { LpPacket::from(self).encoded_len() } else { self.payload().len() }
+    }
+
     /// Appends the whole frame, as a bare packet if it has no headers.
     pub fn encode(&self, out: &mut impl BufMut) {
         if self.has_headers() {
@@ -109,6 +115,14 @@ pub struct LpPacket {
     pub nack: Option<NackReason>,
     /// Set if the packet has a CongestionMark.
     pub congestion_mark: bool,
+    /// The TxSequences that this packet acknowledges.
+    pub acks: Vec<u64>,
+    /// The number of this transmission, for the receiver to acknowledge.
+    pub tx_sequence: Option<u64>,
+    /// The size of the padding that makes an idle packet a probe. Only ndnseal knows the field.
+    pub padding: Option<usize>,
+    /// Set if the sender is closing its face. Only ndnseal knows the field.
+    pub goodbye: bool,
     /// The network packet or a part of it; empty in an idle packet.
     pub fragment: Bytes,
 }
@@ -126,7 +140,8 @@ impl LpPacket {
 
     fn decode_headers(wire: &Bytes) -> Result<Self, DecodeError> {
         let mut packet = Self::default();
-        let (mut index, mut count) = (0, 1);
+        let mut index = 0;
+        let mut count = 1;
         let mut reader = Reader::new(tlv::only(wire, types::LP_PACKET)?);
         while !reader.is_empty() {
             let tlv::Element { typ, value, .. } = reader.element()?;
@@ -144,6 +159,11 @@ impl LpPacket {
                     packet.nack = Some(NackReason(reason.if_present(Field::integer)?.unwrap_or(0)));
                 }
                 types::LP_CONGESTION_MARK => packet.congestion_mark = integer()? != 0,
+                // These may be ignored, so a malformed one is.
+                types::LP_ACK => packet.acks.extend(tlv::integer(value)),
+                types::LP_TX_SEQUENCE => packet.tx_sequence = tlv::integer(value),
+                types::LP_PADDING => packet.padding = Some(value.len()),
+                types::LP_GOODBYE => packet.goodbye = value.is_empty(),
                 // NDNLPv2's own rule for the headers that a receiver may ignore.
                 800..=959 if typ % 4 == 0 => {}
                 _ => return Err(DecodeError::Unexpected(typ)),
@@ -173,33 +193,98 @@ impl LpPacket {
         Ok(Some(Frame { packet, pit_token: self.pit_token, congestion_mark: self.congestion_mark }))
     }
 
+    /// Appends the whole link packet, as a bare network packet if it has no fields.
+    pub fn encode(&self, out: &mut impl BufMut) {
+        if self.fragment.is_empty() || self.fields_len() > 0 {
+            self.put_headers(out);
+        }
+        out.put_slice(&self.fragment);
+    }
+
     /// Appends all of the encoding that comes before the bytes of [`fragment`](Self::fragment).
     pub fn put_headers(&self, out: &mut impl BufMut) {
-        let mut headers = Vec::with_capacity(64);
+        tlv::put_header(out, types::LP_PACKET, self.value_len());
         if let Some(sequence) = self.sequence {
-            tlv::put(&mut headers, types::LP_SEQUENCE, &sequence.to_be_bytes());
+            tlv::put(out, types::LP_SEQUENCE, &sequence.to_be_bytes());
         }
         if let Some((index, count)) = self.fragment_of {
-            tlv::put_integer(&mut headers, types::LP_FRAG_INDEX, index);
-            tlv::put_integer(&mut headers, types::LP_FRAG_COUNT, count);
+            tlv::put_integer(out, types::LP_FRAG_INDEX, index);
+            tlv::put_integer(out, types::LP_FRAG_COUNT, count);
         }
         if let Some(token) = &self.pit_token {
-            tlv::put(&mut headers, types::LP_PIT_TOKEN, token);
+            tlv::put(out, types::LP_PIT_TOKEN, token);
         }
         if let Some(NackReason(reason)) = self.nack {
-            tlv::put_nested(&mut headers, types::LP_NACK, |out| {
-                tlv::put_integer(out, types::LP_NACK_REASON, reason)
-            });
+            tlv::put_header(out, types::LP_NACK, integer_field_len(types::LP_NACK_REASON, reason));
+            tlv::put_integer(out, types::LP_NACK_REASON, reason);
         }
         if self.congestion_mark {
-            tlv::put_integer(&mut headers, types::LP_CONGESTION_MARK, 1);
+            tlv::put_integer(out, types::LP_CONGESTION_MARK, 1);
+        }
+        for ack in &self.acks {
+            tlv::put(out, types::LP_ACK, &ack.to_be_bytes());
+        }
+        if let Some(number) = self.tx_sequence {
+            tlv::put(out, types::LP_TX_SEQUENCE, &number.to_be_bytes());
+        }
+        if let Some(len) = self.padding {
+            tlv::put_header(out, types::LP_PADDING, len);
+            out.put_bytes(0, len);
+        }
+        if self.goodbye {
+            tlv::put_header(out, types::LP_GOODBYE, 0);
         }
         if !self.fragment.is_empty() {
-            tlv::put_header(&mut headers, types::LP_FRAGMENT, self.fragment.len());
+            tlv::put_header(out, types::LP_FRAGMENT, self.fragment.len());
         }
-        tlv::put_header(out, types::LP_PACKET, headers.len() + self.fragment.len());
-        out.put_slice(&headers);
     }
+
+    /// The encoded size of all fields but the Fragment.
+    pub fn fields_len(&self) -> usize {
+        let mut len = self.acks.len() * tlv::element_len(types::LP_ACK, 8);
+        if self.sequence.is_some() {
+            len += tlv::element_len(types::LP_SEQUENCE, 8);
+        }
+        if let Some((index, count)) = self.fragment_of {
+            len += integer_field_len(types::LP_FRAG_INDEX, index);
+            len += integer_field_len(types::LP_FRAG_COUNT, count);
+        }
+        if let Some(token) = &self.pit_token {
+            len += tlv::element_len(types::LP_PIT_TOKEN, token.len());
+        }
+        if let Some(NackReason(reason)) = self.nack {
+            let reason_len = integer_field_len(types::LP_NACK_REASON, reason);
+            len += tlv::element_len(types::LP_NACK, reason_len);
+        }
+        if self.congestion_mark {
+            len += integer_field_len(types::LP_CONGESTION_MARK, 1);
+        }
+        if self.tx_sequence.is_some() {
+            len += tlv::element_len(types::LP_TX_SEQUENCE, 8);
+        }
+        if let Some(padding) = self.padding {
+            len += tlv::element_len(types::LP_PADDING, padding);
+        }
+        if self.goodbye {
+            len += tlv::element_len(types::LP_GOODBYE, 0);
+        }
+        len
+    }
+
+    fn encoded_len(&self) -> usize {
+        tlv::element_len(types::LP_PACKET, self.value_len())
+    }
+
+    fn value_len(&self) -> usize {
+        if self.fragment.is_empty() {
+            return self.fields_len();
+        }
+        self.fields_len() + tlv::element_len(types::LP_FRAGMENT, self.fragment.len())
+    }
+}
+
+fn integer_field_len(typ: u32, value: u64) -> usize {
+    tlv::element_len(typ, tlv::integer_len(value))
 }
 
 impl From<&Frame> for LpPacket {

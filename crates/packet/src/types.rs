@@ -52,3 +52,9 @@ pub const LP_PACKET: u32 = 100;
 pub const LP_NACK: u32 = 800;
 pub const LP_NACK_REASON: u32 = 801;
 pub const LP_CONGESTION_MARK: u32 = 832;
+pub const LP_ACK: u32 = 836;
+pub const LP_TX_SEQUENCE: u32 = 840;
+/// Ours, in the range that NDNLPv2 lets a receiver ignore.
+pub const LP_PADDING: u32 = 952;
+/// Ours, likewise.
+pub const LP_GOODBYE: u32 = 956;
