@@ -1,3 +1,5 @@
+//! A forwarder's settings.
+
 use ndnseal_security::Trust;
 
 /// The anchors and the bounds of a [`Forwarder`](crate::Forwarder)'s tables. Sizes include bookkeeping.

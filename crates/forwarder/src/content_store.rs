@@ -1,9 +1,11 @@
+//! The content store.
+
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use hashbrown::HashTable;
-use ndnseal_packet::{Bytes, Data, Interest};
+use ndnseal_packet::{Bytes, Data, Interest, Name};
 
 use crate::TableStatus;
 use crate::key::{Key, Keys, name_range};
@@ -54,8 +56,25 @@ struct Entry {
 
 impl ContentStore {
     pub(crate) fn new(capacity: usize) -> Self {
-        let (free, by_name, by_prefix) = Default::default();
-        Self { capacity, size: 0, slots: vec![Entry::default()], free, by_name, by_prefix }
+        Self {
+            capacity,
+            size: 0,
+            slots: vec![Entry::default()],
+            free: Vec::new(),
+            by_name: HashTable::new(),
+            by_prefix: HashMap::default(),
+        }
+    }
+
+    /// Removes the packets whose names `is_unwanted` picks.
+    pub(crate) fn evict(&mut self, is_unwanted: impl Fn(&Name) -> bool) {
+        for slot in self.by_name.iter().copied().collect::<Vec<_>>() {
+            let entry = &self.slots[slot];
+            let name = Name::from_value(entry.buffer.slice(entry.name.clone()));
+            if is_unwanted(&name.expect("copied from a packet")) {
+                self.remove(slot);
+            }
+        }
     }
 
     pub(crate) fn status(&self) -> TableStatus {
@@ -164,6 +183,7 @@ impl ContentStore {
     fn link_as_newest(&mut self, slot: usize) {
         let newest = std::mem::replace(&mut self.slots[RING].older, slot);
         self.slots[newest].newer = slot;
-        (self.slots[slot].older, self.slots[slot].newer) = (newest, RING);
+        self.slots[slot].older = newest;
+        self.slots[slot].newer = RING;
     }
 }

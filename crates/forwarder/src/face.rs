@@ -1,9 +1,13 @@
+//! Faces as the forwarder sees them: numbers, scopes and send queues.
+
 use std::fmt;
 use std::time::{Duration, Instant};
 
 use ndnseal_packet::{Frame, Packet};
 
 use crate::Traffic;
+use crate::answer_time::AnswerTime;
+use crate::pit::OutRecord;
 
 /// Names one face of a forwarder. A number is never used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,6 +40,12 @@ pub trait Links {
 
     /// Whether the queue of `face` can take another Interest or Data packet.
     fn has_room(&self, face: FaceId) -> bool;
+
+    /// Whether the link of `face` repairs its own losses. If so, a consumer's retransmission is
+    /// passed on only once the first try is overdue.
+    fn is_reliable(&self, _face: FaceId) -> bool {
+        false
+    }
 }
 
 /// Collects what is sent, without bound.
@@ -64,17 +74,28 @@ pub(crate) struct Face {
     pub(crate) received: Traffic,
     pub(crate) sent: Traffic,
     pub(crate) has_routes: bool,
+    pub(crate) answer_time: AnswerTime,
     misses: u8,
     avoid_until: Option<Instant>,
 }
 
 impl Face {
     pub(crate) fn new(uri: String, scope: Scope) -> Self {
-        let (received, sent) = Default::default();
-        Self { uri, scope, received, sent, has_routes: false, misses: 0, avoid_until: None }
+        Self {
+            uri,
+            scope,
+            received: Traffic::default(),
+            sent: Traffic::default(),
+            answer_time: AnswerTime::default(),
+            has_routes: false,
+            misses: 0,
+            avoid_until: None,
+        }
     }
 
-    pub(crate) fn answered(&mut self) {
+    #[inline]
+    pub(crate) fn answered(&mut self, now: Instant, record: &OutRecord) {
+        self.answer_time.handle_answer(now, record);
         self.misses = 0;
     }
 

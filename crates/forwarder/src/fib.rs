@@ -1,3 +1,5 @@
+//! The routing table, with the strategy choices.
+
 use hashbrown::HashTable;
 use ndnseal_packet::{Bytes, Name};
 use smallvec::SmallVec;
@@ -56,8 +58,13 @@ pub(crate) struct NextHop {
 
 impl Fib {
     pub(crate) fn new(capacity: usize) -> Self {
-        let (entries, depths) = Default::default();
-        Self { capacity, size: 0, entries, depths, has_strategies: false }
+        Self {
+            capacity,
+            size: 0,
+            entries: HashTable::new(),
+            depths: Vec::new(),
+            has_strategies: false,
+        }
     }
 
     pub(crate) fn status(&self) -> TableStatus {
@@ -134,8 +141,12 @@ impl Fib {
                 if let Err(at) = self.depths.binary_search(&keys.depth()) {
                     self.depths.insert(at, keys.depth());
                 }
-                let (prefix, hash) = (key.bytes.into(), key.hash);
-                let entry = Entry { prefix, hash, next_hops: SmallVec::new(), strategy: None };
+                let entry = Entry {
+                    prefix: key.bytes.into(),
+                    hash: key.hash,
+                    next_hops: SmallVec::new(),
+                    strategy: None,
+                };
                 Ok(place.insert(entry).into_mut())
             }
         }

@@ -25,6 +25,7 @@
 
 #![forbid(unsafe_code)]
 
+mod answer_time;
 mod config;
 mod content_store;
 mod dead_nonces;

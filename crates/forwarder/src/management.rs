@@ -68,7 +68,9 @@ impl Response {
         tlv::put_nested(&mut wire, CONTROL_RESPONSE, |out| {
             tlv::put_integer(out, STATUS_CODE, self.code);
             tlv::put(out, STATUS_TEXT, self.text.as_bytes());
-            out.extend(body.map(Parameters::encode).unwrap_or_default());
+            if let Some(body) = body {
+                out.extend(body.encode());
+            }
         });
         wire
     }
@@ -120,7 +122,9 @@ impl Parameters {
                 (FLAGS, self.flags),
             ];
             for (typ, number) in numbers {
-                number.inspect(|&number| tlv::put_integer(out, typ, number));
+                if let Some(number) = number {
+                    tlv::put_integer(out, typ, number);
+                }
             }
             if let Some(name) = &self.strategy {
                 tlv::put_nested(out, STRATEGY, |out| tlv::put(out, types::NAME, name.value()));

@@ -1,3 +1,5 @@
+//! The Pending Interest Table.
+
 use std::ops::{Index, IndexMut, Range};
 use std::time::Instant;
 
@@ -69,13 +71,30 @@ pub(crate) struct OutRecord {
     pub(crate) sent: Instant,
     pub(crate) expiry: Instant,
     pub(crate) nack: Option<NackReason>,
+    /// Whether the face had been asked before.
+    pub(crate) is_repeat: bool,
+    /// Whether a retransmission waits for this try to be overdue.
+    pub(crate) holds_retry: bool,
+}
+
+impl OutRecord {
+    #[inline]
+    pub(crate) fn new(face: FaceId, nonce: u32, sent: Instant, expiry: Instant) -> Self {
+        Self { face, nonce, sent, expiry, nack: None, is_repeat: false, holds_retry: false }
+    }
 }
 
 impl Pit {
     pub(crate) fn new(capacity: usize) -> Self {
-        let (slots, free, by_name, digest_entries) = Default::default();
         let budget = Budget { capacity, used: 0, by_face: HashMap::default() };
-        Self { budget, slots, free, by_name, prefix_entries: 0, digest_entries }
+        Self {
+            budget,
+            slots: Vec::new(),
+            free: Vec::new(),
+            by_name: HashTable::new(),
+            prefix_entries: 0,
+            digest_entries: HashMap::default(),
+        }
     }
 
     pub(crate) fn status(&self) -> TableStatus {
@@ -160,10 +179,11 @@ impl Pit {
     pub(crate) fn retain_in_records(&mut self, slot: Slot, keep: impl Fn(&InRecord) -> bool) {
         let records = &mut self.slots[slot].in_records;
         records.retain(|record| {
-            keep(record) || {
+            let is_kept = keep(record);
+            if !is_kept {
                 self.budget.give_back(record.face, RECORD_COST);
-                false
             }
+            is_kept
         });
         records.shrink_to(1.max(2 * records.len()));
     }
@@ -297,6 +317,8 @@ impl Budget {
 fn decrease<K: std::hash::Hash + Eq>(counts: &mut HashMap<K, usize>, key: K, by: usize) {
     match counts.get_mut(&key) {
         Some(count) if *count > by => *count -= by,
-        _ => drop(counts.remove(&key)),
+        _ => {
+            counts.remove(&key);
+        }
     }
 }

@@ -1,3 +1,5 @@
+//! What a forwarder reports of itself.
+
 use serde::{Deserialize, Serialize};
 
 /// A forwarder's faces, routes and counters at one moment.
@@ -126,4 +128,8 @@ pub struct Counters {
     pub marked: u64,
     /// Connections and peers turned away for want of faces or file descriptors.
     pub faces_refused: u64,
+    /// Retransmissions held back because the first try went over a reliable link.
+    pub held_back: u64,
+    /// Datagrams that a link sent again.
+    pub resent: u64,
 }

@@ -1,3 +1,5 @@
+//! The forwarding strategies, and when an Interest needs no forwarding.
+
 use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, Instant};

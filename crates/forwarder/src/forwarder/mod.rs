@@ -1,3 +1,5 @@
+//! The forwarder: its tables, and what its driver may ask of it.
+
 mod commands;
 mod pipelines;
 mod verification;
@@ -14,7 +16,7 @@ use crate::dead_nonces::DeadNonces;
 use crate::face::Face;
 use crate::fib::{Fib, NextHop};
 use crate::key::{NameHasher, Scratch};
-use crate::pit::{Pit, Slot};
+use crate::pit::{OutRecord, Pit, Slot};
 use crate::{
     Config, Counters, FaceId, FaceStatus, Links, RouteError, RouteStatus, Scope, Status, Strategy,
 };
@@ -143,11 +145,14 @@ impl Forwarder {
         self.scratch = scratch;
     }
 
-    /// Frees what has expired, and repeats the verifying cache's own unanswered Interests.
+    /// Frees what has expired, sends the retransmissions that were held back, and repeats the
+    /// verifying cache's own unanswered Interests.
     pub fn handle_tick(&mut self, now: Instant, links: &mut impl Links) {
         self.dead_nonces.expire(now);
         for slot in self.pit.slots() {
-            self.expire(now, slot);
+            if !self.expire(now, slot) {
+                self.release_retries(now, slot, links);
+            }
         }
         self.pit.trim();
         self.time_lookups(now, links);
@@ -190,8 +195,14 @@ impl Forwarder {
         }
         routes.sort_by(|a, b| a.prefix.cmp(&b.prefix));
 
-        let (pit, fib, cache) = (self.pit.status(), self.fib.status(), self.content_store.status());
-        Status { faces, routes, pit, fib, cache, counters: self.counters }
+        Status {
+            faces,
+            routes,
+            pit: self.pit.status(),
+            fib: self.fib.status(),
+            cache: self.content_store.status(),
+            counters: self.counters,
+        }
     }
 }
 
@@ -213,6 +224,14 @@ impl Faces {
         if let Some(state) = face.and_then(|face| self.0.get_mut(&face)) {
             state.avoid(now);
         }
+    }
+
+    /// Whether an Interest that went over a reliable link should be sent again by now.
+    fn is_overdue(&self, record: &OutRecord, now: Instant) -> bool {
+        // Upstream must hear again before it forgets, and the next chance is a tick away.
+        let is_expiring = record.expiry <= now + 2 * Forwarder::TICK;
+        let is_late = |face: &Face| face.answer_time.overdue_at(record.sent) <= now;
+        record.nack.is_some() || is_expiring || self.0.get(&record.face).is_none_or(is_late)
     }
 
     #[inline]

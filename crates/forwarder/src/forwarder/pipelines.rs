@@ -49,7 +49,10 @@ impl Forwarder {
             }
         }
         match interest.hop_limit() {
-            Some(0) => return self.counters.hop_limit_exceeded += 1,
+            Some(0) => {
+                self.counters.hop_limit_exceeded += 1;
+                return;
+            }
             Some(hops) => interest = interest.with_hop_limit(hops - 1),
             None => {}
         }
@@ -148,7 +151,7 @@ impl Forwarder {
             return Ok(());
         }
         self.pit[slot].round = round;
-        let record = OutRecord { face, nonce, sent: now, expiry, nack: None };
+        let record = OutRecord::new(face, nonce, now, expiry);
         match self.outgoing_interest(slot, interest, keys, record, Upstreams::Any, links) {
             Err(reason) if self.pit[slot].awaited(now).next().is_none() => Err(reason),
             _ => Ok(()),
@@ -167,7 +170,8 @@ impl Forwarder {
         upstreams: Upstreams,
         links: &mut impl Links,
     ) -> Result<(), NackReason> {
-        let (downstream, now) = (record.face, record.sent);
+        let downstream = record.face;
+        let now = record.sent;
         let faces = &self.faces.0;
         let is_local = |face| faces.get(&face).is_none_or(|face| face.scope == Scope::Local);
         let must_stay_local = interest.hop_limit() == Some(0)
@@ -178,17 +182,18 @@ impl Forwarder {
         let mut routes = self.fib.matches(keys).map(|entry| &entry.next_hops);
         let hops = routes.find(|hops| hops.iter().any(|hop| may_use(hop.face)));
         drop(routes);
-        let entry = &mut self.pit[slot];
+        let entry = &self.pit[slot];
         let last_asked = |face| entry.out_record(face).map(|record| record.sent);
         let mut reason = NackReason::NO_ROUTE;
         let candidates = (hops.into_iter().flatten().map(|hop| hop.face))
             .filter(|&face| may_use(face))
             .filter(|&face| upstreams == Upstreams::Any || last_asked(face).is_none())
             .filter(|&face| {
-                links.has_room(face) || {
+                let has_room = links.has_room(face);
+                if !has_room {
                     reason = NackReason::CONGESTION;
-                    false
                 }
+                has_room
             });
         self.chosen.clear();
         match self.fib.strategy(keys) {
@@ -199,15 +204,55 @@ impl Forwarder {
             Strategy::Multicast => self.chosen.extend(candidates),
         }
 
-        for &face in &self.chosen {
-            let record = OutRecord { face, ..record };
-            match entry.out_records.iter_mut().find(|old| old.face == face) {
-                Some(old) => self.dead_nonces.insert(entry.hash, mem::replace(old, record).nonce),
-                None => entry.out_records.push(record),
-            }
-            self.faces.send(face, interest.clone().into(), links);
+        for index in 0..self.chosen.len() {
+            let face = self.chosen[index];
+            self.ask_upstream(slot, interest, OutRecord { face, ..record }, links);
         }
         if self.chosen.is_empty() { Err(reason) } else { Ok(()) }
+    }
+
+    /// Sends an Interest to the face of `record`, unless a reliable link is still carrying it.
+    #[inline]
+    fn ask_upstream(
+        &mut self,
+        slot: Slot,
+        interest: &Interest,
+        record: OutRecord,
+        links: &mut impl Links,
+    ) {
+        let OutRecord { face, sent: now, .. } = record;
+        let entry = &mut self.pit[slot];
+        match entry.out_records.iter_mut().find(|old| old.face == face) {
+            Some(old) if links.is_reliable(face) && !self.faces.is_overdue(old, now) => {
+                old.holds_retry = true;
+                self.counters.held_back += 1;
+                return;
+            }
+            Some(old) => {
+                self.dead_nonces.insert(entry.hash, old.nonce);
+                *old = OutRecord { is_repeat: true, ..record };
+            }
+            None => entry.out_records.push(record),
+        }
+        self.faces.send(face, interest.clone().into(), links);
+    }
+
+    /// Sends the retransmissions that were held back, where the first try is now overdue.
+    pub(super) fn release_retries(&mut self, now: Instant, slot: Slot, links: &mut impl Links) {
+        for index in 0..self.pit[slot].out_records.len() {
+            let entry = &self.pit[slot];
+            let old = entry.out_records[index];
+            let is_due = old.holds_retry && old.nack.is_none() && self.faces.is_overdue(&old, now);
+            if !is_due || !links.has_room(old.face) {
+                continue;
+            }
+            let downstreams = entry.in_records().iter().filter(|record| record.face != old.face);
+            if let Some(last) = downstreams.max_by_key(|record| record.expiry) {
+                let interest = entry.interest(last.nonce);
+                let record = OutRecord::new(old.face, last.nonce, now, last.expiry);
+                self.ask_upstream(slot, &interest, record, links);
+            }
+        }
     }
 
     #[inline]
@@ -219,7 +264,8 @@ impl Forwarder {
         links: &mut impl Links,
     ) {
         if from.scope != Scope::Local && is_localhost(data.name()) {
-            return self.counters.out_of_scope += 1;
+            self.counters.out_of_scope += 1;
+            return;
         }
         let keys = self.hasher.keys(data.name(), scratch);
         self.match_pit(from, &data, keys);
@@ -280,7 +326,7 @@ impl Forwarder {
         let asked = entry.out_record(from.face).map(|record| record.sent);
         for record in &entry.out_records {
             match self.faces.0.get_mut(&record.face) {
-                Some(face) if record.face == from.face => face.answered(),
+                Some(face) if record.face == from.face => face.answered(from.now, record),
                 Some(face) if record.nack.is_none() && Some(record.sent) < asked => {
                     face.missed(from.now);
                 }
@@ -329,7 +375,7 @@ impl Forwarder {
         let interest = self.pit[slot].interest(nonce);
         let mut scratch = Scratch::new();
         let keys = self.hasher.keys(interest.name(), &mut scratch);
-        let record = OutRecord { face, nonce, sent: now, expiry, nack: None };
+        let record = OutRecord::new(face, nonce, now, expiry);
         let retried =
             self.outgoing_interest(slot, &interest, keys, record, Upstreams::Untried, links);
 

@@ -55,8 +55,13 @@ struct Held {
 
 impl Verification {
     pub(super) fn new(trust: Trust) -> Self {
-        let (publications, lookups) = Default::default();
-        Self { trust, time: Timestamp::from_unix(0), publications, lookups, held_size: 0 }
+        Self {
+            trust,
+            time: Timestamp::from_unix(0),
+            publications: Publications::default(),
+            lookups: Vec::new(),
+            held_size: 0,
+        }
     }
 
     /// Keeps a packet until the manifest of `name` is known. False if there is no room.
@@ -95,6 +100,21 @@ impl Verification {
 }
 
 impl Forwarder {
+    /// Replaces the anchors of the verifying cache.
+    ///
+    /// What is cached under an old or a new anchor's identity is evicted, since the new trust has
+    /// not judged it. Packets that wait for a manifest are judged by the new trust.
+    pub fn set_trust(&mut self, now: Instant, trust: Trust, links: &mut impl Links) {
+        let fresh = Verification { time: self.verification.time, ..Verification::new(trust) };
+        let old = mem::replace(&mut self.verification, fresh);
+        let trust = &self.verification.trust;
+        self.content_store.evict(|name| old.trust.covers(name) || trust.covers(name));
+        let mut scratch = Scratch::new();
+        for Held { data, from } in old.lookups.into_iter().flat_map(|lookup| lookup.held) {
+            self.incoming_data(Arrival { now, ..from }, data, &mut scratch, links);
+        }
+    }
+
     /// Deals with Data under a trusted name, whose PIT entries are in `self.matches`.
     #[inline]
     pub(super) fn screen(
@@ -143,7 +163,8 @@ impl Forwarder {
             if now < lookup.ask_again {
                 continue;
             }
-            (lookup.ask_again, lookup.silences) = (now + ASK_AGAIN_AFTER, lookup.silences + 1);
+            lookup.ask_again = now + ASK_AGAIN_AFTER;
+            lookup.silences += 1;
             lookup.resolver.handle_timeout();
             // A forged manifest can name pieces or a certificate that never come.
             self.faces.avoid(lookup.source.take(), now);
@@ -172,7 +193,9 @@ impl Forwarder {
                 for interest in resolver.poll_interests() {
                     let nonce = self.random.u32(..);
                     let interest = interest.nonce(nonce).build();
-                    interests.extend(resolver.wants(interest.name()).then_some((interest, nonce)));
+                    if resolver.wants(interest.name()) {
+                        interests.push((interest, nonce));
+                    }
                 }
             }
             let from = Arrival {
@@ -202,7 +225,8 @@ impl Forwarder {
             if !lookup.resolver.wants(data.name()) {
                 continue;
             }
-            (lookup.source, lookup.ask_again) = (Some(source), now + ASK_AGAIN_AFTER);
+            lookup.source = Some(source);
+            lookup.ask_again = now + ASK_AGAIN_AFTER;
             let before = lookup.resolver.refusal();
             match lookup.resolver.handle_data(&data.detached()) {
                 Ok(Some(manifest)) => self.release(now, index, &manifest, links),
@@ -295,10 +319,11 @@ impl Forwarder {
     /// Takes the packet for a Nack from its face, so that another next hop is tried.
     fn fail_matches(&mut self, from: Arrival, reason: NackReason, links: &mut impl Links) {
         for slot in mem::take(&mut self.matches) {
-            let records = self.pit[slot].out_records.iter_mut();
-            records
-                .filter(|record| record.face == from.face)
-                .for_each(|record| record.nack = Some(reason));
+            for record in &mut self.pit[slot].out_records {
+                if record.face == from.face {
+                    record.nack = Some(reason);
+                }
+            }
             self.upstream_failed(from.now, slot, reason, links);
         }
     }
