@@ -82,7 +82,8 @@ fn a_file_crosses_two_forwarders_and_a_lossy_udp_link() {
     let _near =
         lab.serve(&format!("ndnseal forward --listen @near --route /lab=udp://{relay} --mtu 1420"));
 
-    assert!(lab.fetch("@near")["retransmissions"].as_u64() > Some(0));
+    lab.fetch("@near");
+    assert!(lab.status("@far")["counters"]["resent"].as_u64() > Some(10));
     assert!(tally.dropped.load(Relaxed) > 10);
     assert_eq!(tally.largest.load(Relaxed), 1420);
 }

@@ -1,19 +1,20 @@
-//! Reassembly, answers to management commands, status reports and face URIs.
+//! The link service, answers to management commands, status reports and face URIs.
 
-#[path = "../../crates/net/src/link/fragments.rs"]
-mod fragments;
-#[path = "../../crates/net/src/registration.rs"]
+#[path = "../../crates/net/src/face/registration.rs"]
 #[allow(dead_code, reason = "only what reads answers is fuzzed")]
 mod registration;
+#[path = "../../crates/net/src/link/service/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "what only the drivers call is not fuzzed")]
+mod service;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use fragments::{Reassembler, fragment};
 use ndnseal_forwarder::management::Response;
 use ndnseal_forwarder::{Config, Forwarder, Scope, Status};
 use ndnseal_net::FaceUri;
 use ndnseal_packet::{Bytes, Data, Frame, LpPacket, MAX_FRAME_LEN};
 use registration::{Registrations, Report, Verb};
+use service::{Budgets, LinkService, Received, Role};
 
 use crate::fixture::{name, pattern};
 use crate::script::{Script, chunk};
@@ -21,41 +22,60 @@ use crate::script::{Script, chunk};
 pub(crate) fn check(input: &[u8]) {
     let mut script = Script::new(input);
     match script.below(4) {
-        0 => reassembly(script),
+        0 => datagrams(script),
         1 => answers(script),
         2 => status(script.rest()),
         _ => face_uri(script.rest()),
     }
 }
 
-/// Whatever came before, a frame's fragments give the frame back in any order.
-fn reassembly(mut script: Script) {
+/// Whatever a peer sends, the link keeps to its MTU and asks for no wake-up in the past. A second
+/// peer's frame then gets through with its fragments in any order.
+fn datagrams(mut script: Script) {
     let mut frame = frame(script.number() % 8600);
     frame.congestion_mark = script.flag();
     frame.pit_token = Some(pattern(script.below(33)).into()).filter(|it: &Bytes| !it.is_empty());
-    let (mtu, seed) = (256 + script.number() % 1300, script.byte());
+    let mtu = 256 + script.number() % 1300;
+    fastrand::seed(script.byte().into());
 
-    let mut reassembler = Reassembler::default();
+    let mut now = Instant::now();
+    let mut link = LinkService::new(Role::Listener, Some(mtu), &Budgets::default());
+    let mut sent = Vec::new();
     while !script.is_empty() {
-        match LpPacket::decode(Bytes::copy_from_slice(script.chunk())) {
-            Ok(packet) if packet.fragment_of.is_some() => {
-                let Ok(Some(whole)) = reassembler.add(packet) else { continue };
-                assert!(whole.fragment.len() <= MAX_FRAME_LEN && whole.fragment_of.is_none());
-            }
-            _ => reassembler.sweep(),
+        let datagram = script.chunk();
+        if let Ok(Received::Frame(frame)) = link.handle_datagram(now, datagram) {
+            assert!(frame.payload().len() <= MAX_FRAME_LEN);
         }
+        match LpPacket::decode(Bytes::copy_from_slice(datagram)) {
+            Ok(packet) => reencode(&packet),
+            Err(_) => now += Duration::from_millis(10 * datagram.len() as u64),
+        }
+        // No input could guess a TxSequence, so its bytes choose among the true ones.
+        let mut acks = LpPacket::default();
+        acks.acks.extend(datagram.iter().take(8).filter_map(|&at| sent.iter().nth_back(at.into())));
+        link.handle_datagram(now, &encode(&acks)).unwrap();
+        link.push(now, &frame);
+        for datagram in transmit(&mut link, now) {
+            assert!(datagram.len() <= mtu);
+            sent.extend(LpPacket::decode(datagram.into()).unwrap().tx_sequence);
+        }
+        assert!(link.deadline(now).is_none_or(|deadline| deadline > now));
     }
-    (0..10).for_each(|_| reassembler.sweep());
 
-    let mut pieces = cut(&frame, mtu, u64::MAX - u64::from(seed));
-    fastrand::Rng::with_seed(seed.into()).shuffle(&mut pieces);
-    let arrive = |wire: Vec<u8>| {
-        assert!(wire.len() <= mtu);
-        let packet = LpPacket::decode(wire.into()).unwrap();
-        if packet.fragment_of.is_some() { reassembler.add(packet).unwrap() } else { Some(packet) }
-    };
-    let whole: Vec<_> = pieces.into_iter().filter_map(arrive).map(LpPacket::into_frame).collect();
-    assert_eq!(whole, [Ok(Some(frame))]);
+    now += Duration::from_secs(60);
+    link.sweep(now);
+    let mut pieces = cut(&frame, mtu);
+    fastrand::shuffle(&mut pieces);
+    let received = pieces.iter().map(|piece| link.handle_datagram(now, piece).unwrap());
+    let whole: Vec<_> = received.filter(|received| *received != Received::Nothing).collect();
+    assert_eq!(whole, [Received::Frame(frame)]);
+}
+
+/// What decodes encodes to the same. A Fragment with no fields around it is taken for a packet.
+fn reencode(packet: &LpPacket) {
+    if packet.fields_len() > 0 {
+        assert_eq!(LpPacket::decode(encode(packet).into()).as_ref(), Ok(packet));
+    }
 }
 
 /// A prefix counts as registered exactly when its command was answered with 200.
@@ -93,15 +113,34 @@ fn frame(len: usize) -> Frame {
     Data::builder(name("/a")).content(&pattern(len)).digest().into()
 }
 
-fn cut(frame: &Frame, mtu: usize, mut sequence: u64) -> Vec<Vec<u8>> {
-    let mut pieces = Vec::new();
-    fragment(frame, mtu, &mut sequence, |headers, rest| pieces.push([headers, rest].concat()));
-    pieces
+fn encode(packet: &LpPacket) -> Vec<u8> {
+    let mut wire = Vec::new();
+    packet.encode(&mut wire);
+    wire
+}
+
+fn transmit(link: &mut LinkService, now: Instant) -> Vec<Vec<u8>> {
+    link.handle_time(now);
+    let next = || {
+        let mut datagram = Vec::new();
+        link.poll_transmit(now, &mut datagram).then_some(datagram)
+    };
+    std::iter::from_fn(next).collect()
+}
+
+/// A caller's probe, and then the fragments of `frame`.
+fn cut(frame: &Frame, mtu: usize) -> Vec<Vec<u8>> {
+    let now = Instant::now();
+    let mut link = LinkService::new(Role::Caller, Some(mtu), &Budgets::default());
+    link.push(now, frame);
+    transmit(&mut link, now)
 }
 
 pub(crate) fn seeds() -> Vec<Vec<u8>> {
+    fastrand::seed(1);
     let fragments = |len, mtu| {
-        let pieces = cut(&frame(len), mtu, 1);
+        let mut pieces = cut(&frame(len), mtu);
+        pieces.extend([vec![0; 8], vec![100; 90], vec![1, 3, 5]]);
         [0, 9, 0, 1, 4, 0, 0, 1].into_iter().chain(pieces.iter().flat_map(|it| chunk(it))).collect()
     };
     let answer = |[high, low]: [u8; 2]| chunk(&[101, 8, 102, 2, high, low, 103, 2, b'n', b'o']);
@@ -109,7 +148,7 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let face = forwarder.add_face("face", Scope::Local);
     forwarder.add_route(&name("/a"), face, 1).unwrap();
     vec![
-        fragments(100, 64),
+        fragments(400, 256),
         fragments(8700, 3000),
         [vec![1], answer(403u16.to_be_bytes()), answer(200u16.to_be_bytes())].concat(),
         [vec![2], serde_json::to_vec(&forwarder.status()).unwrap()].concat(),

@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use crate::FaceUri;
-use crate::link::Link;
+use crate::{FaceUri, Transport};
 
 /// Reconnection starts quickly, for a forwarder that restarts, and slows to one try a second.
 const FIRST_BACKOFF: Duration = Duration::from_millis(20);
@@ -18,29 +17,27 @@ const MAX_BACKOFF: Duration = Duration::from_secs(1);
 /// Attempts to connect, with growing pauses between them.
 pub(crate) struct Dialer {
     uri: FaceUri,
-    mtu: usize,
     pause: Duration,
-    attempt: Option<Pin<Box<dyn Future<Output = io::Result<Link>> + Send + Sync>>>,
+    attempt: Option<Pin<Box<dyn Future<Output = io::Result<Transport>> + Send + Sync>>>,
 }
 
 impl Dialer {
     /// Makes its first attempt at once.
-    pub(crate) fn new(uri: FaceUri, mtu: usize) -> Self {
-        Self { uri, mtu, pause: Duration::ZERO, attempt: None }
+    pub(crate) fn new(uri: FaceUri) -> Self {
+        Self { uri, pause: Duration::ZERO, attempt: None }
     }
 
     /// For when a connection that `lasted` so long has broken.
-    pub(crate) fn after_break(uri: FaceUri, mtu: usize, lasted: Duration) -> Self {
+    pub(crate) fn after_break(uri: FaceUri, lasted: Duration) -> Self {
         // A peer that accepts and closes at once, as a full one does, must not be hammered.
         let pause = if lasted < FLAPPING_BACKOFF { FLAPPING_BACKOFF } else { FIRST_BACKOFF };
-        Self { uri, mtu, pause, attempt: None }
+        Self { uri, pause, attempt: None }
     }
 
     /// The outcome of one attempt. Polling again starts the next.
-    pub(crate) fn poll_attempt(&mut self, cx: &mut Context) -> Poll<io::Result<Link>> {
-        let attempt = self
-            .attempt
-            .get_or_insert_with(|| Box::pin(attempt(self.uri.clone(), self.mtu, self.pause)));
+    pub(crate) fn poll_attempt(&mut self, cx: &mut Context) -> Poll<io::Result<Transport>> {
+        let attempt =
+            self.attempt.get_or_insert_with(|| Box::pin(attempt(self.uri.clone(), self.pause)));
         let outcome = ready!(attempt.as_mut().poll(cx));
         self.attempt = None;
         self.pause = (self.pause * 2).clamp(FIRST_BACKOFF, MAX_BACKOFF);
@@ -48,9 +45,9 @@ impl Dialer {
     }
 }
 
-async fn attempt(uri: FaceUri, mtu: usize, pause: Duration) -> io::Result<Link> {
+async fn attempt(uri: FaceUri, pause: Duration) -> io::Result<Transport> {
     if !pause.is_zero() {
         sleep(pause).await;
     }
-    Link::connect(&uri, mtu).await
+    Transport::connect(&uri).await
 }

@@ -1,12 +1,15 @@
+//! What can go wrong with a face or a node.
+
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use ndnseal_forwarder::RouteError;
-use ndnseal_packet::Name;
+use ndnseal_packet::{NackReason, Name};
 
-use crate::FaceUri;
+use crate::{FaceUri, unix};
 
-/// Why a face or a forwarder could not be set up.
+/// Why a face or a forwarder could not be set up, or a packet got no answer.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message shows what the fields are")]
@@ -16,16 +19,32 @@ pub enum Error {
     Uri { text: String, problem: &'static str },
     /// The setting that names the local forwarder is wrong.
     #[error("{origin} names no usable forwarder: {cause}")]
-    Transport { origin: String, cause: Box<Error> },
+    Transport {
+        origin: String,
+        #[source]
+        cause: Box<Error>,
+    },
     /// `client.conf` exists but cannot be read.
     #[error("cannot read {path:?}: {cause}; fix it or set NDN_CLIENT_TRANSPORT")]
-    ClientConf { path: PathBuf, cause: io::Error },
+    ClientConf {
+        path: PathBuf,
+        #[source]
+        cause: io::Error,
+    },
     /// Nothing accepted the connection.
     #[error("cannot connect to {uri}: {cause}; {}", connect_advice(cause))]
-    Connect { uri: FaceUri, cause: io::Error },
+    Connect {
+        uri: FaceUri,
+        #[source]
+        cause: io::Error,
+    },
     /// The address cannot be listened on.
     #[error("cannot listen on {uri}: {cause}; {}", listen_advice(cause))]
-    Listen { uri: FaceUri, cause: io::Error },
+    Listen {
+        uri: FaceUri,
+        #[source]
+        cause: io::Error,
+    },
     /// The forwarder said no to a registration.
     #[error(
         "{face} refused to register {prefix} ({code} {text:?}); check what its configuration allows"
@@ -44,14 +63,44 @@ pub enum Error {
     NoStatus { face: String },
     /// A route or strategy choice does not fit.
     #[error("cannot configure {prefix}: {cause}")]
-    Route { prefix: Name, cause: RouteError },
+    Route {
+        prefix: Name,
+        #[source]
+        cause: RouteError,
+    },
+    /// A packet, with its link headers, is larger than forwarders accept.
+    #[error(
+        "the packet for {name} takes {len} bytes, over NDN's limit of 8,800; cut its content into segments"
+    )]
+    TooLarge { name: Name, len: usize },
+    /// The face has no connection to send on.
+    #[error("{face} is not connected; check that the forwarder is running")]
+    NotConnected { face: String },
+    /// An Interest came back unanswered.
+    #[error("the Interest for {name} came back: {}", nack_advice(*reason))]
+    Nacked { name: Name, reason: NackReason },
+    /// Nothing answered an Interest within its lifetime.
+    #[error("nothing answered {name} within {lifetime:?}; check that its producer is running")]
+    TimedOut { name: Name, lifetime: Duration },
     /// The node's task has ended, with its runtime.
     #[error("the forwarder has stopped")]
     Stopped,
 }
 
+const RAISE_DESCRIPTORS: &str = "raise the limit on open files with `ulimit -n`";
+
+fn nack_advice(reason: NackReason) -> &'static str {
+    match reason {
+        NackReason::NO_ROUTE => "there is no route; check that its producer is running",
+        NackReason::CONGESTION => "the path is congested; try again later",
+        NackReason::DUPLICATE => "its Nonce was seen before; use a new one, or look for a loop",
+        _ => "no known reason was given; try again",
+    }
+}
+
 fn connect_advice(cause: &io::Error) -> &'static str {
     match cause.kind() {
+        _ if unix::is_out_of_descriptors(cause) => RAISE_DESCRIPTORS,
         ErrorKind::PermissionDenied => "check the socket's permissions",
         _ => "check the address, and that a forwarder is running there",
     }
@@ -59,6 +108,7 @@ fn connect_advice(cause: &io::Error) -> &'static str {
 
 fn listen_advice(cause: &io::Error) -> &'static str {
     match cause.kind() {
+        _ if unix::is_out_of_descriptors(cause) => RAISE_DESCRIPTORS,
         ErrorKind::AddrInUse => "stop the program that uses it or choose another address",
         ErrorKind::NotFound => "create its folder first",
         _ => "choose another address",

@@ -1,7 +1,8 @@
 //! NDN faces on tokio, and a forwarder that runs on them. For Unix-like systems.
 //!
 //! A [`Face`] is an application's connection to a forwarder, found by its [`FaceUri`]: NFD, ndnd
-//! or ours. A [`Node`] is ours, running as a task of the current runtime.
+//! or ours. A [`Node`] is ours, running as a task of the current runtime. Both also run over a
+//! [`Transport`] of your own.
 //!
 //! ```
 //! use ndnseal_net::{Event, Node, NodeConfig};
@@ -32,12 +33,15 @@ mod error;
 mod face;
 mod link;
 mod node;
-mod registration;
-mod status;
+mod timer;
+mod transport;
+mod unix;
 mod uri;
 
 pub use error::Error;
 pub use face::{Event, Face};
-pub use ndnseal_forwarder::{Status, Strategy};
+pub use link::LinkStatus;
+pub use ndnseal_forwarder::{FaceId, Scope, Status, Strategy};
 pub use node::{Node, NodeConfig};
+pub use transport::{DatagramTransport, StreamTransport, Transport};
 pub use uri::FaceUri;

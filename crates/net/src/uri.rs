@@ -1,9 +1,11 @@
+//! Face URIs.
+
 use std::net::{Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::{fmt, io};
 
-use crate::{Error, client_conf};
+use crate::{Error, Scope, client_conf};
 
 /// The port that IANA assigned to NDN.
 const DEFAULT_PORT: u16 = 6363;
@@ -11,6 +13,12 @@ const DEFAULT_PORT: u16 = 6363;
 /// Where a forwarder listens: `unix:///path`, `tcp://host:port` or `udp://host:port`.
 ///
 /// The port defaults to 6363. `tcp4`, `tcp6`, `udp4` and `udp6` insist on one IP version.
+///
+/// ```
+/// let uri: ndnseal_net::FaceUri = "udp6://[::1]".parse()?;
+/// assert_eq!(uri.to_string(), "udp6://[::1]:6363");
+/// # Ok::<(), ndnseal_net::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FaceUri(pub(crate) Address);
 
@@ -34,6 +42,40 @@ impl FaceUri {
     /// `transport=` in `client.conf`, then at NFD's default socket.
     pub fn local_forwarder() -> Result<Self, Error> {
         client_conf::local_forwarder()
+    }
+
+    /// The most that a forwarder there might grant. None counts a UDP face as local.
+    pub(crate) fn scope(&self) -> Scope {
+        if let Address::Udp(_) = self.0 { Scope::NonLocal } else { Scope::Local }
+    }
+
+    /// Whether both have the same protocol and port.
+    pub(crate) fn has_port_of(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Address::Tcp(ours), Address::Tcp(theirs))
+            | (Address::Udp(ours), Address::Udp(theirs)) => ours.port == theirs.port,
+            _ => false,
+        }
+    }
+
+    pub(crate) fn insists_on_ipv6(&self) -> bool {
+        self.host().is_some_and(|host| host.version == "6")
+    }
+
+    pub(crate) fn is_ipv6(&self) -> bool {
+        self.insists_on_ipv6() || self.host().is_some_and(|host| host.name.contains(':'))
+    }
+
+    /// Whether the host is `[::]`.
+    pub(crate) fn is_any_ipv6(&self) -> bool {
+        self.host().is_some_and(|host| host.name.parse() == Ok(Ipv6Addr::UNSPECIFIED))
+    }
+
+    fn host(&self) -> Option<&Host> {
+        match &self.0 {
+            Address::Tcp(host) | Address::Udp(host) => Some(host),
+            Address::Unix(_) => None,
+        }
     }
 }
 

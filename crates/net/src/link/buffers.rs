@@ -1,3 +1,5 @@
+//! The buffers that streams are read into.
+
 use std::collections::VecDeque;
 use std::mem;
 

@@ -1,212 +1,78 @@
+//! Runs a link service over a datagram transport, on tokio's clock.
+
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind, IoSliceMut};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, ready};
-use std::{array, fmt, mem};
+use std::io::{self, ErrorKind};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Instant;
 
-use bytes::Bytes;
-use ndnseal_packet::{Frame, MAX_FRAME_LEN, types};
-use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
-use socket2::SockRef;
-use tokio::io::Interest;
-use tokio::net::UdpSocket;
+use ndnseal_packet::Frame;
 
-use super::fragments::{Reassembler, fragment};
-use super::stream::is_transient;
-use super::{Input, receive};
+use super::service::{LinkService, LinkStatus, Received};
+use super::{Input, now};
+use crate::DatagramTransport;
+use crate::timer::Timer;
 
-/// ndnd's default, which passes an Ethernet path with a tunnel or two on it.
-pub(crate) const DEFAULT_MTU: usize = 1420;
+/// Datagrams are made ahead until there are this many bytes: about one system call's worth.
+const BATCH_LEN: usize = 53_000;
 
-/// Keeps a full packet within the fragment count that receivers allow.
-const MIN_MTU: usize = 256;
-
-/// UDP has no flow control, so a window's worth of Data has to fit here.
-const SOCKET_BUFFER: usize = 8 << 20;
-
-/// The most that the kernel joins into one receive, and how many of those one call takes.
-const RECEIVE_LEN: usize = 64 << 10;
-const RECEIVES: usize = 16;
-
-/// One send is one UDP payload until the kernel cuts it up, and so under 64 KiB.
-const MAX_TRAIN_LEN: usize = 60_000;
-
-/// A UDP socket that sends and receives in batches.
-#[derive(Debug)]
-pub(crate) struct Port {
-    socket: UdpSocket,
-    state: UdpSocketState,
-}
-
-impl Port {
-    pub(crate) async fn bind(address: SocketAddr) -> io::Result<Self> {
-        let socket = UdpSocket::bind(address).await?;
-        let _ = SockRef::from(&socket).set_recv_buffer_size(SOCKET_BUFFER);
-        let _ = SockRef::from(&socket).set_send_buffer_size(SOCKET_BUFFER / 8);
-        Ok(Self { state: UdpSocketState::new((&socket).into())?, socket })
-    }
-
-    pub(crate) fn address(&self) -> io::Result<SocketAddr> {
-        self.socket.local_addr()
-    }
-
-    /// Receives one batch, and gives `deliver` each datagram with its origin.
-    pub(crate) fn poll_receive(
-        &self,
-        cx: &mut Context,
-        input: &mut Input,
-        mut deliver: impl FnMut(&RecvMeta, &[u8], &mut u64),
-    ) -> Poll<io::Result<()>> {
-        if input.datagrams.is_empty() {
-            input.datagrams = vec![0; RECEIVES * RECEIVE_LEN];
-        }
-        let mut chunks = input.datagrams.chunks_mut(RECEIVE_LEN).map(IoSliceMut::new);
-        let mut buffers: [_; RECEIVES] = array::from_fn(|_| chunks.next().expect("sized above"));
-        let mut metas = [RecvMeta::default(); RECEIVES];
-        let count = loop {
-            ready!(self.socket.poll_recv_ready(cx))?;
-            let receive = || self.state.recv((&self.socket).into(), &mut buffers, &mut metas);
-            match self.socket.try_io(Interest::READABLE, receive) {
-                Err(error) if is_transient(&error) => {}
-                outcome => break outcome?,
-            }
-        };
-        for (meta, buffer) in metas.iter().zip(&buffers).take(count) {
-            for datagram in buffer[..meta.len].chunks(meta.stride.max(1)) {
-                deliver(meta, datagram, &mut input.malformed);
-            }
-        }
-        Poll::Ready(Ok(()))
-    }
-}
-
-/// The link to one UDP peer, over a port of its own or a listener's.
+/// The link to one peer that is reached by datagrams.
 pub(crate) struct Datagram {
-    port: Arc<Port>,
-    /// If not, the port is a listener's, whose owner reads it and calls `receive`.
-    owns_port: bool,
-    peer: SocketAddr,
-    /// The address that the peer wrote to, which a host with several must answer from.
-    source: Option<IpAddr>,
-    mtu: usize,
-    sequence: u64,
-    trains: VecDeque<Train>,
-    backlog: usize,
-    /// A future, because a socket keeps only one polling waker and a listener's has many peers.
-    writable: Option<Pin<Box<dyn Future<Output = io::Result<()>> + Send + Sync>>>,
-    fragments: Reassembler,
-    has_warned: bool,
+    transport: Box<dyn DatagramTransport>,
+    service: LinkService,
+    batch: Batch,
+    timer: Timer,
 }
 
-/// Datagrams of `stride` bytes, of which the last may be shorter: one system call.
-struct Train {
+/// Datagrams that the transport has yet to take, end to end.
+#[derive(Default)]
+struct Batch {
     bytes: Vec<u8>,
+    taken: usize,
+    trains: VecDeque<Train>,
+}
+
+/// Datagrams of `stride` bytes, of which the last may be shorter.
+struct Train {
+    len: usize,
     stride: usize,
 }
 
 impl Datagram {
-    pub(super) async fn connect(peer: SocketAddr, mtu: usize) -> io::Result<Self> {
-        let any = if peer.is_ipv4() {
-            Ipv4Addr::UNSPECIFIED.into()
-        } else {
-            Ipv6Addr::UNSPECIFIED.into()
-        };
-        let port = Port::bind(SocketAddr::new(any, 0)).await?;
-        port.socket.connect(peer).await?;
-        // An idle packet. On this host, a closed port refuses it at once.
-        port.socket.send(&[types::LP_PACKET as u8, 0]).await?;
-        if let Some(error) = port.socket.take_error()? {
-            return Err(error);
-        }
-        Ok(Self { owns_port: true, ..Self::accept(Arc::new(port), peer, None, mtu) })
+    pub(super) fn new(transport: Box<dyn DatagramTransport>, service: LinkService) -> Self {
+        Self { transport, service, batch: Batch::default(), timer: Timer::default() }
     }
 
-    pub(crate) fn accept(
-        port: Arc<Port>,
-        peer: SocketAddr,
-        source: Option<IpAddr>,
-        mtu: usize,
-    ) -> Self {
-        let (trains, backlog, writable, fragments, has_warned) = Default::default();
-        let (mtu, sequence) = (mtu.clamp(MIN_MTU, MAX_FRAME_LEN), fastrand::u64(..));
-        Self {
-            port,
-            owns_port: false,
-            peer,
-            source,
-            mtu,
-            sequence,
-            trains,
-            backlog,
-            writable,
-            fragments,
-            has_warned,
-        }
+    pub(super) fn status(&self) -> LinkStatus {
+        self.service.status()
     }
 
     pub(super) fn backlog(&self) -> usize {
-        self.backlog
+        self.service.backlog() + self.batch.bytes.len() - self.batch.taken
     }
 
     pub(super) fn push(&mut self, frame: &Frame) {
-        let max_count = self.port.state.max_gso_segments();
-        let mut unsent = frame.payload().len();
-        fragment(frame, self.mtu, &mut self.sequence, |headers, payload| {
-            let len = headers.len() + payload.len();
-            let has_room = self.trains.back().is_some_and(|Train { bytes, stride }| {
-                len <= *stride
-                    && bytes.len().is_multiple_of(*stride)
-                    && bytes.len() + len <= MAX_TRAIN_LEN.min(max_count * stride)
-            });
-            if !has_room {
-                let room = len * unsent.div_ceil(payload.len()).min(max_count);
-                self.trains.push_back(Train { bytes: Vec::with_capacity(room), stride: len });
-            }
-            let train = self.trains.back_mut().expect("there is one by now");
-            train.bytes.extend_from_slice(headers);
-            train.bytes.extend_from_slice(payload);
-            unsent -= payload.len();
-            self.backlog += len;
-        });
+        self.service.push(now(), frame);
     }
 
+    /// Also sends Acks and repairs, and has `cx` woken when more of those are due.
     pub(super) fn poll_write(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {
-        while let Some(Train { bytes, stride }) = self.trains.front() {
-            if let Some(writable) = &mut self.writable {
-                let outcome = ready!(writable.as_mut().poll(cx));
-                self.writable = None;
-                outcome?;
-            }
-            let transmit = Transmit {
-                destination: self.peer,
-                ecn: None,
-                contents: bytes,
-                segment_size: Some(*stride),
-                src_ip: self.source,
-            };
-            let Port { socket, state } = &*self.port;
-            match socket.try_io(Interest::WRITABLE, || state.try_send(socket.into(), &transmit)) {
-                Err(error) if is_transient(&error) => {
-                    let port = Arc::clone(&self.port);
-                    self.writable = Some(Box::pin(async move { port.socket.writable().await }));
-                    continue;
-                }
-                Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
-                    return Poll::Ready(Err(error));
-                }
-                // Anything else is a loss, which consumers recover from.
-                Err(error) if !mem::replace(&mut self.has_warned, true) => {
-                    let (peer, mtu) = (self.peer, self.mtu);
-                    tracing::warn!(%peer, mtu, %error, "datagram not sent; check the route and MTU");
-                }
-                _ => {}
-            }
-            self.backlog -= bytes.len();
-            self.trains.pop_front();
+        if self.service.backlog() > 0 {
+            self.service.set_limit(self.transport.max_len());
         }
-        Poll::Ready(Ok(()))
+        loop {
+            ready!(self.batch.poll_send(cx, &mut *self.transport))?;
+            let now = now();
+            self.service.handle_time(now);
+            self.batch.fill(now, &mut self.service);
+            if !self.batch.trains.is_empty() {
+                continue;
+            }
+            let Some(deadline) = self.service.deadline(now) else { break };
+            if self.timer.poll_by(cx, deadline.into()).is_pending() {
+                break;
+            }
+        }
+        if self.service.backlog() == 0 { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
 
     pub(super) fn poll_read(
@@ -215,34 +81,97 @@ impl Datagram {
         input: &mut Input,
         frames: &mut Vec<Frame>,
     ) -> Poll<io::Result<()>> {
-        if !self.owns_port {
-            return Poll::Pending;
-        }
-        Arc::clone(&self.port).poll_receive(cx, input, |_, datagram, malformed| {
-            self.receive(datagram, malformed, frames);
-        })
+        let mut arrived = None;
+        let mut outcome = Ok(());
+        ready!(self.transport.poll_receive(cx, &mut |datagram| {
+            let now = *arrived.get_or_insert_with(now);
+            if let Err(error) = receive(&mut self.service, now, datagram, input, frames) {
+                outcome = Err(error);
+            }
+        }))?;
+        Poll::Ready(outcome)
     }
 
+    /// Takes a datagram that a listener has read. It fails if the peer has left.
     pub(crate) fn receive(
         &mut self,
+        now: Instant,
         datagram: &[u8],
-        malformed: &mut u64,
+        input: &mut Input,
         frames: &mut Vec<Frame>,
-    ) {
-        if datagram.len() > MAX_FRAME_LEN {
-            return *malformed += 1;
-        }
-        receive(Bytes::copy_from_slice(datagram), &mut self.fragments, malformed, frames);
+    ) -> io::Result<()> {
+        receive(&mut self.service, now, datagram, input, frames)
     }
 
-    pub(super) fn sweep(&mut self) {
-        self.trains.shrink_to(2 * self.trains.len());
-        self.fragments.sweep();
+    pub(super) fn sweep(&mut self, now: Instant) {
+        self.service.sweep(now);
+        if self.batch.trains.is_empty() {
+            self.batch = Batch::default();
+        }
     }
 }
 
-impl fmt::Debug for Datagram {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Datagram").field("peer", &self.peer).finish_non_exhaustive()
+impl Drop for Datagram {
+    fn drop(&mut self) {
+        if let Some(goodbye) = self.service.goodbye() {
+            // If this is lost, the peer forgets us when it needs the room.
+            let _ = self.transport.poll_send(&mut Context::from_waker(Waker::noop()), &goodbye);
+        }
+    }
+}
+
+fn receive(
+    service: &mut LinkService,
+    now: Instant,
+    datagram: &[u8],
+    input: &mut Input,
+    frames: &mut Vec<Frame>,
+) -> io::Result<()> {
+    match service.handle_datagram(now, datagram) {
+        Ok(Received::Frame(frame)) => frames.push(frame),
+        Ok(Received::Nothing) => {}
+        Ok(Received::Goodbye) => {
+            return Err(io::Error::new(ErrorKind::ConnectionAborted, "the peer has left"));
+        }
+        Err(error) => input.malformed.count(&error),
+    }
+    Ok(())
+}
+
+impl Batch {
+    fn fill(&mut self, now: Instant, service: &mut LinkService) {
+        let mut end = self.bytes.len();
+        while end < BATCH_LEN && service.poll_transmit(now, &mut self.bytes) {
+            let len = self.bytes.len() - end;
+            end += len;
+            match self.trains.back_mut() {
+                Some(train) if len <= train.stride && train.len.is_multiple_of(train.stride) => {
+                    train.len += len;
+                }
+                _ => self.trains.push_back(Train { len, stride: len }),
+            }
+        }
+    }
+
+    fn poll_send(
+        &mut self,
+        cx: &mut Context,
+        transport: &mut dyn DatagramTransport,
+    ) -> Poll<io::Result<()>> {
+        while let Some(train) = self.trains.front_mut() {
+            let bytes = &self.bytes[self.taken..][..train.len];
+            let taken = ready!(transport.poll_send_train(cx, bytes, train.stride))?;
+            if !(1..=train.len).contains(&taken) {
+                return Poll::Ready(Err(ErrorKind::WriteZero.into()));
+            }
+            self.taken += taken;
+            train.len -= taken;
+            if train.len == 0 {
+                self.trains.pop_front();
+            }
+        }
+        self.bytes.clear();
+        self.taken = 0;
+        Poll::Ready(Ok(()))
     }
 }

@@ -1,93 +1,69 @@
-//! The transports under a face, shared by applications and the forwarder.
+//! The link service over each kind of transport, shared by applications and the forwarder.
 
 mod buffers;
 mod datagram;
-mod fragments;
 mod outbox;
 mod pipe;
+mod service;
 mod stream;
 
 use std::io;
-use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::Instant;
 
-use bytes::Bytes;
-use ndnseal_packet::{Frame, LpPacket, MAX_FRAME_LEN};
-use tokio::net::{TcpStream, UnixStream};
-use tokio::time::{sleep, timeout};
+use ndnseal_packet::{DecodeError, Frame, MAX_FRAME_LEN};
 
 use self::buffers::Buffers;
-pub(crate) use self::datagram::{DEFAULT_MTU, Datagram, Port};
-use self::fragments::Reassembler;
+use self::datagram::Datagram;
 pub(crate) use self::pipe::Pipe;
-pub(crate) use self::stream::Stream;
-use crate::FaceUri;
-use crate::uri::Address;
-
-/// Long enough for three retransmissions of a SYN.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Reconnection starts quickly, for a forwarder that restarts, and slows to one try a second.
-const FIRST_BACKOFF: Duration = Duration::from_millis(20);
-const FLAPPING_BACKOFF: Duration = Duration::from_millis(250);
-const MAX_BACKOFF: Duration = Duration::from_secs(1);
-
-/// A [`Link::reconnect`] in progress.
-pub(crate) type Reconnection = Pin<Box<dyn Future<Output = Link> + Send + Sync>>;
+use self::service::LinkService;
+pub use self::service::LinkStatus;
+pub(crate) use self::service::{Budgets, Role};
+use self::stream::Stream;
+use crate::transport::Medium;
 
 /// One open connection and its send queue.
-#[derive(Debug)]
 pub(crate) enum Link {
     Stream(Stream),
-    Datagram(Datagram),
+    Datagram(Box<Datagram>),
     Pipe(Pipe),
 }
 
-impl Link {
-    pub(crate) async fn connect(uri: &FaceUri, mtu: usize) -> io::Result<Self> {
-        let connect = async {
-            Ok(match &uri.0 {
-                Address::Unix(path) => Self::Stream(Stream::unix(connect_unix(path).await?)),
-                Address::Tcp(host) => {
-                    Self::Stream(Stream::tcp(host.open(TcpStream::connect).await?))
-                }
-                Address::Udp(host) => {
-                    Self::Datagram(host.open(|peer| Datagram::connect(peer, mtu)).await?)
-                }
-            })
-        };
-        timeout(CONNECT_TIMEOUT, connect).await.unwrap_or(Err(io::ErrorKind::TimedOut.into()))
-    }
+/// What the links of one face or node have in common.
+#[derive(Debug, Default)]
+pub(crate) struct LinkSettings {
+    /// The size of datagrams, if it is not left to be found.
+    pub(crate) mtu: Option<usize>,
+    pub(crate) budgets: Budgets,
+}
 
-    /// Connects again, however long that takes, after a connection that `lasted` so long broke.
-    pub(crate) async fn reconnect(uri: FaceUri, mtu: usize, lasted: Duration) -> Self {
-        // A peer that accepts and closes at once, as a full one does, must not be hammered.
-        let mut backoff = if lasted < FLAPPING_BACKOFF { FLAPPING_BACKOFF } else { FIRST_BACKOFF };
-        loop {
-            sleep(backoff).await;
-            match Self::connect(&uri, mtu).await {
-                Ok(link) => return link,
-                Err(error) => tracing::trace!(%uri, %error, "cannot connect yet"),
+impl Link {
+    pub(crate) fn new(medium: Medium, role: Role, settings: &LinkSettings) -> Self {
+        match medium {
+            Medium::Stream(transport) => Self::Stream(Stream::new(transport, &settings.budgets)),
+            Medium::Datagram(transport) => {
+                let service = LinkService::new(role, settings.mtu, &settings.budgets);
+                Self::Datagram(Box::new(Datagram::new(transport, service)))
             }
-            backoff = MAX_BACKOFF.min(backoff * 2);
         }
     }
 
-    /// Queues a frame. False if it is too large for a peer, which would close the connection.
+    /// Queues a frame, unless it is too large for a peer, which would close the connection.
     #[inline]
-    pub(crate) fn push(&mut self, mut frame: Frame) -> bool {
+    pub(crate) fn push(&mut self, mut frame: Frame) -> Result<(), TooLarge> {
         // The mark is advice, so it gives way to a packet that would not fit with it.
-        frame.congestion_mark = frame.congestion_mark && encoded_len(&frame) <= MAX_FRAME_LEN;
-        if encoded_len(&frame) > MAX_FRAME_LEN {
-            return false;
+        if frame.congestion_mark && frame.encoded_len() > MAX_FRAME_LEN {
+            frame.congestion_mark = false;
+        }
+        if frame.encoded_len() > MAX_FRAME_LEN {
+            return Err(TooLarge { frame: Box::new(frame) });
         }
         match self {
             Self::Stream(stream) => stream.outbox.push(frame),
             Self::Datagram(datagram) => datagram.push(&frame),
             Self::Pipe(pipe) => pipe.push(frame),
         }
-        true
+        Ok(())
     }
 
     /// The bytes queued and not yet written.
@@ -100,7 +76,17 @@ impl Link {
         }
     }
 
-    /// Writes until the backlog is gone.
+    /// `None` unless the link is made of datagrams.
+    #[inline]
+    pub(crate) fn status(&self) -> Option<LinkStatus> {
+        match self {
+            Self::Datagram(datagram) => Some(datagram.status()),
+            Self::Stream(_) | Self::Pipe(_) => None,
+        }
+    }
+
+    /// Writes until the backlog is gone. A link needs this after each read and each wake-up, even
+    /// with no backlog.
     pub(crate) fn poll_write(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {
         match self {
             Self::Stream(stream) => stream.poll_write(cx),
@@ -124,55 +110,40 @@ impl Link {
     }
 
     /// Lets go of memory that a stalled or idle link has no use for. To be called on a timer.
-    pub(crate) fn sweep(&mut self) {
+    pub(crate) fn sweep(&mut self, now: Instant) {
         match self {
-            Self::Stream(stream) => stream.sweep(),
-            Self::Datagram(datagram) => datagram.sweep(),
+            Self::Stream(stream) => stream.sweep(now),
+            Self::Datagram(datagram) => datagram.sweep(now),
             Self::Pipe(pipe) => pipe.sweep(),
         }
     }
 }
 
-/// A full listen queue fails a non-blocking Unix connect, where TCP would wait.
-async fn connect_unix(path: &std::path::Path) -> io::Result<UnixStream> {
-    loop {
-        match UnixStream::connect(path).await {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => sleep(FIRST_BACKOFF).await,
-            outcome => return outcome,
-        }
-    }
-}
-
-#[inline]
-fn encoded_len(frame: &Frame) -> usize {
-    let mut headers = Vec::new();
-    if frame.has_headers() {
-        LpPacket::from(frame).put_headers(&mut headers);
-    }
-    headers.len() + frame.payload().len()
+/// A frame that is over the limit.
+#[derive(Debug)]
+pub(crate) struct TooLarge {
+    pub(crate) frame: Box<Frame>,
 }
 
 /// What all the links of one task share for receiving, so that an idle link holds no buffer.
 #[derive(Debug, Default)]
 pub(crate) struct Input {
     buffers: Buffers,
-    datagrams: Vec<u8>,
-    /// Link packets that did not decode.
-    pub(crate) malformed: u64,
+    pub(crate) malformed: Malformed,
 }
 
-/// Decodes one link packet, and appends the frame that it holds or completes.
-#[inline]
-fn receive(wire: Bytes, fragments: &mut Reassembler, malformed: &mut u64, frames: &mut Vec<Frame>) {
-    let frame = LpPacket::decode(wire).and_then(|packet| match packet.fragment_of {
-        None => packet.into_frame(),
-        Some(_) => fragments.add(packet)?.map_or(Ok(None), LpPacket::into_frame),
-    });
-    match frame {
-        Ok(frame) => frames.extend(frame),
-        Err(error) => {
-            tracing::debug!(%error, "malformed packet dropped");
-            *malformed += 1;
-        }
+/// Counts the link packets that did not decode.
+#[derive(Debug, Default)]
+pub(crate) struct Malformed(pub(crate) u64);
+
+impl Malformed {
+    fn count(&mut self, error: &DecodeError) {
+        tracing::debug!(%error, "malformed packet dropped");
+        self.0 += 1;
     }
+}
+
+/// tokio's clock, which tests can pause.
+pub(crate) fn now() -> Instant {
+    tokio::time::Instant::now().into_std()
 }

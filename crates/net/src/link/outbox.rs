@@ -1,5 +1,8 @@
+//! The send queue of a stream.
+
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
+use std::task::{Poll, ready};
 
 use bytes::{Buf, Bytes};
 use ndnseal_packet::{Frame, LpPacket};
@@ -53,39 +56,45 @@ impl Outbox {
     /// Offers the front of the queue to `write`, and drops as much as it took.
     pub(super) fn write_with(
         &mut self,
-        write: impl FnOnce(&[IoSlice]) -> io::Result<usize>,
-    ) -> io::Result<()> {
+        write: impl FnOnce(&[IoSlice]) -> Poll<io::Result<usize>>,
+    ) -> Poll<io::Result<()>> {
         let mut slices = [IoSlice::new(&[]); MAX_SLICES];
         let parts = self.chunks.iter().map(|chunk| &chunk[..]).chain([&self.tail[..]]);
-        let count =
-            slices.iter_mut().zip(parts).map(|(slice, part)| *slice = IoSlice::new(part)).count();
-        let mut written = write(&slices[..count])?;
+        let mut count = 0;
+        for part in parts.take(MAX_SLICES) {
+            slices[count] = IoSlice::new(part);
+            count += 1;
+        }
+        let mut written = ready!(write(&slices[..count]))?;
         if written == 0 {
-            return Err(io::ErrorKind::WriteZero.into());
+            return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
         }
         self.len -= written;
         while let Some(chunk) = self.chunks.front_mut() {
             if written < chunk.len() {
                 chunk.advance(written);
-                return Ok(());
+                return Poll::Ready(Ok(()));
             }
             written -= chunk.len();
             self.chunks.pop_front();
-            (self.seen, self.copied) = (self.seen.saturating_sub(1), self.copied.saturating_sub(1));
+            self.seen = self.seen.saturating_sub(1);
+            self.copied = self.copied.saturating_sub(1);
         }
         self.tail.drain(..written);
-        Ok(())
+        Poll::Ready(Ok(()))
     }
 
     /// Copies what has waited since the last sweep out of the buffers that it keeps alive.
     pub(super) fn sweep(&mut self) {
         if self.len == 0 {
-            return *self = Self::default();
+            *self = Self::default();
+            return;
         }
         for chunk in self.chunks.range_mut(self.copied..self.seen) {
             *chunk = Bytes::copy_from_slice(chunk);
         }
-        (self.copied, self.seen) = (self.seen, self.chunks.len());
+        self.copied = self.seen;
+        self.seen = self.chunks.len();
     }
 
     #[inline]
@@ -110,7 +119,9 @@ mod tests {
     #[test]
     fn bytes_come_out_in_order_however_writes_are_cut() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut outbox, mut expected, mut written) = (Outbox::default(), Vec::new(), Vec::new());
+        let mut outbox = Outbox::default();
+        let mut expected = Vec::<u8>::new();
+        let mut written = Vec::<u8>::new();
         for step in 0.. {
             if step < 2000 {
                 let mut frame = Frame::from(data(random.usize(..2 * COPY_BELOW)));
@@ -124,9 +135,11 @@ mod tests {
                 outbox.sweep();
                 let write = |slices: &[IoSlice]| {
                     let bytes = slices.iter().flat_map(|slice| slice.iter());
-                    Ok(bytes.take(random.usize(1..16_000)).map(|&byte| written.push(byte)).count())
+                    let before = written.len();
+                    written.extend(bytes.take(random.usize(1..16_000)));
+                    Poll::Ready(Ok(written.len() - before))
                 };
-                outbox.write_with(write).unwrap();
+                assert!(matches!(outbox.write_with(write), Poll::Ready(Ok(()))));
             }
             assert_eq!(outbox.len(), expected.len() - written.len());
         }

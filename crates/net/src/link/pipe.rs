@@ -1,3 +1,5 @@
+//! The link of an in-process face.
+
 use std::io::{self, ErrorKind};
 use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -33,7 +35,8 @@ struct Lane {
 
 impl Pipe {
     pub(crate) fn pair() -> (Self, Self) {
-        let (there, back) = (Arc::default(), Arc::default());
+        let there = Arc::default();
+        let back = Arc::default();
         let end = |outgoing, incoming| Self { batch: Batch::default(), outgoing, incoming };
         (end(Arc::clone(&there), Arc::clone(&back)), end(back, there))
     }
@@ -117,5 +120,7 @@ fn lock(lane: &Mutex<Lane>) -> MutexGuard<'_, Lane> {
 /// Unlocks first, or the task that wakes on another thread would block at once.
 fn wake(wakers: impl IntoIterator<Item = Waker>, lane: MutexGuard<Lane>) {
     drop(lane);
-    wakers.into_iter().for_each(Waker::wake);
+    for waker in wakers {
+        waker.wake();
+    }
 }

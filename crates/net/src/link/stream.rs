@@ -1,76 +1,52 @@
+//! Frames over a byte stream.
+
 use std::io::{self, ErrorKind};
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
+use std::time::Instant;
 
 use bytes::{Buf, Bytes};
-use ndnseal_packet::{Frame, MAX_FRAME_LEN, tlv, types};
-use socket2::SockRef;
-use tokio::net::{TcpStream, UnixStream};
+use ndnseal_packet::{DecodeError, Frame, LpPacket, MAX_FRAME_LEN, tlv, types};
+use tokio::io::AsyncReadExt;
 
 use super::outbox::Outbox;
-use super::{Input, Reassembler, receive};
+use super::service::{Budgets, Reassembler};
+use super::{Input, now};
+use crate::StreamTransport;
 
-/// A Unix socket has no autotuning, and its default of 208 KiB is less than one read.
-const UNIX_SEND_BUFFER: usize = 1 << 20;
-
-/// Unsent bytes that TCP may hold. The rest waits in our queue, where its delay can be seen.
-#[cfg(target_os = "linux")]
-const TCP_UNSENT: u32 = 512 << 10;
-
-/// A Unix or TCP connection.
-#[derive(Debug)]
+/// The link to one peer that is reached by a stream.
 pub(crate) struct Stream {
-    socket: Socket,
+    transport: Box<dyn StreamTransport>,
     pub(super) outbox: Outbox,
+    needs_flush: bool,
     /// The start of a frame whose end has not arrived.
     partial: Vec<u8>,
-    fragments: Reassembler,
+    reassembler: Reassembler,
 }
 
-#[derive(Debug)]
-enum Socket {
-    Unix(UnixStream),
-    Tcp(TcpStream),
-}
-
-/// tokio's two streams have the same readiness methods, but no trait for them.
-macro_rules! either {
-    ($socket:expr, $($call:tt)*) => {
-        match &$socket {
-            Socket::Unix(socket) => socket.$($call)*,
-            Socket::Tcp(socket) => socket.$($call)*,
-        }
-    };
-}
-
-// Socket options only tune, so a system that refuses one is no reason to fail.
 impl Stream {
-    pub(crate) fn unix(socket: UnixStream) -> Self {
-        let _ = SockRef::from(&socket).set_send_buffer_size(UNIX_SEND_BUFFER);
-        Self::new(Socket::Unix(socket))
-    }
-
-    pub(crate) fn tcp(socket: TcpStream) -> Self {
-        let _ = socket.set_nodelay(true);
-        let probes = socket2::TcpKeepalive::new().with_time(std::time::Duration::from_secs(60));
-        let _ = SockRef::from(&socket).set_tcp_keepalive(&probes);
-        #[cfg(target_os = "linux")]
-        let _ = SockRef::from(&socket).set_tcp_notsent_lowat(TCP_UNSENT);
-        Self::new(Socket::Tcp(socket))
-    }
-
-    fn new(socket: Socket) -> Self {
-        let (outbox, partial, fragments) = Default::default();
-        Self { socket, outbox, partial, fragments }
+    pub(super) fn new(transport: Box<dyn StreamTransport>, budgets: &Budgets) -> Self {
+        Self {
+            transport,
+            outbox: Outbox::default(),
+            needs_flush: false,
+            partial: Vec::new(),
+            reassembler: Reassembler::new(budgets),
+        }
     }
 
     pub(super) fn poll_write(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {
+        let mut transport = Pin::new(&mut *self.transport);
         while self.outbox.len() > 0 {
-            ready!(either!(self.socket, poll_write_ready(cx)))?;
-            match self.outbox.write_with(|slices| either!(self.socket, try_write_vectored(slices)))
-            {
-                Err(error) if !is_transient(&error) => return Poll::Ready(Err(error)),
-                _ => {}
-            }
+            self.needs_flush = true;
+            ready!(
+                self.outbox
+                    .write_with(|slices| { transport.as_mut().poll_write_vectored(cx, slices) })
+            )?;
+        }
+        if self.needs_flush {
+            ready!(transport.poll_flush(cx))?;
+            self.needs_flush = false;
         }
         Poll::Ready(Ok(()))
     }
@@ -81,37 +57,44 @@ impl Stream {
         input: &mut Input,
         frames: &mut Vec<Frame>,
     ) -> Poll<io::Result<()>> {
-        loop {
-            ready!(either!(self.socket, poll_read_ready(cx)))?;
-            let (buffer, may_lend) = input.buffers.next();
-            buffer.extend_from_slice(&self.partial);
-            match either!(self.socket, try_read_buf(buffer)) {
-                Ok(0) => return Poll::Ready(Err(ErrorKind::UnexpectedEof.into())),
-                Ok(_) => {}
-                Err(error) if is_transient(&error) => continue,
-                Err(error) => return Poll::Ready(Err(error)),
-            }
-            while let Some(len) = frame_len(buffer).inspect_err(|_| input.malformed += 1)? {
-                let wire = if may_lend {
-                    buffer.split_to(len).freeze()
-                } else {
-                    let copy = Bytes::copy_from_slice(&buffer[..len]);
-                    buffer.advance(len);
-                    copy
-                };
-                receive(wire, &mut self.fragments, &mut input.malformed, frames);
-            }
-            self.partial.clear();
-            self.partial.reserve_exact(buffer.len());
-            self.partial.extend_from_slice(buffer);
-            return Poll::Ready(Ok(()));
+        let (buffer, may_lend) = input.buffers.next();
+        buffer.extend_from_slice(&self.partial);
+        if ready!(pin!(self.transport.read_buf(buffer)).poll(cx))? == 0 {
+            return Poll::Ready(Err(ErrorKind::UnexpectedEof.into()));
         }
+        while let Some(len) = frame_len(buffer).inspect_err(|_| input.malformed.0 += 1)? {
+            let wire = if may_lend {
+                buffer.split_to(len).freeze()
+            } else {
+                let copy = Bytes::copy_from_slice(&buffer[..len]);
+                buffer.advance(len);
+                copy
+            };
+            match self.decode(wire) {
+                Ok(frame) => frames.extend(frame),
+                Err(error) => input.malformed.count(&error),
+            }
+        }
+        self.partial.clear();
+        self.partial.reserve_exact(buffer.len());
+        self.partial.extend_from_slice(buffer);
+        Poll::Ready(Ok(()))
     }
 
-    pub(super) fn sweep(&mut self) {
+    pub(super) fn sweep(&mut self, now: Instant) {
         self.outbox.sweep();
         self.partial.shrink_to_fit();
-        self.fragments.sweep();
+        self.reassembler.expire(now, Reassembler::PATIENCE);
+    }
+
+    /// The frame that one link packet holds or completes.
+    #[inline]
+    fn decode(&mut self, wire: Bytes) -> Result<Option<Frame>, DecodeError> {
+        let packet = LpPacket::decode(wire)?;
+        if packet.fragment_of.is_none() {
+            return packet.into_frame();
+        }
+        self.reassembler.add(now(), packet)?.map_or(Ok(None), LpPacket::into_frame)
     }
 }
 
@@ -128,8 +111,4 @@ fn frame_len(bytes: &[u8]) -> io::Result<Option<usize>> {
             Err(io::Error::new(ErrorKind::InvalidData, "not an NDN packet of at most 8,800 bytes"))
         }
     }
-}
-
-pub(super) fn is_transient(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
 }

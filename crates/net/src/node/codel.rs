@@ -1,4 +1,8 @@
+//! Congestion marks for a send queue.
+
 use std::time::{Duration, Instant};
+
+use ndnseal_packet::MAX_FRAME_LEN;
 
 /// RFC 8289 has 5 ms for a wire. A queue in front of a process also waits for the scheduler, and
 /// a window of 9 MB takes about 20 ms to cross a Unix socket, which is no congestion.
@@ -21,14 +25,18 @@ impl Codel {
     /// Hears that a write took `written` bytes and left `backlog`.
     pub(super) fn handle_write(&mut self, now: Instant, written: usize, backlog: usize) {
         if backlog == 0 {
-            return *self = Self::default();
+            *self = Self::default();
+            return;
         }
         let (ahead, joined) = self.probe.unwrap_or((written + backlog, now));
         let has_left = ahead <= written;
-        if now > joined + TARGET {
+        // On a slow link one packet takes longer than the target, and that is no queue.
+        let is_short = backlog <= MAX_FRAME_LEN;
+        if now > joined + TARGET && !is_short {
             self.next_mark.get_or_insert(now + INTERVAL);
-        } else if has_left {
-            (self.next_mark, self.marks) = (None, 0);
+        } else if has_left || is_short {
+            self.next_mark = None;
+            self.marks = 0;
         }
         self.probe = Some(if has_left { (backlog, now) } else { (ahead - written, joined) });
     }

@@ -1,58 +1,52 @@
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::{self, Path, PathBuf};
+//! The sockets at which a node accepts faces.
+
+use std::fs::File;
+use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use ndnseal_forwarder::Scope;
-use tokio::net::{TcpListener, TcpSocket, UnixListener, UnixStream};
+use tokio::net::TcpListener;
 
-use crate::FaceUri;
-use crate::link::{Port, Stream};
+use crate::transport::{Families, Port, listen_tcp, tune_tcp};
+use crate::unix::{self, SocketFile};
 use crate::uri::Address;
-
-/// Connections that may wait to be accepted. The system may allow fewer.
-const LISTEN_BACKLOG: u32 = 4096;
+use crate::{FaceUri, Transport};
 
 pub(super) enum Listener {
     Stream(Acceptor),
     Udp(Arc<Port>),
 }
 
-impl Listener {
-    /// Also gives the address that was bound, and the socket file if one was made.
-    pub(super) async fn bind(uri: &FaceUri) -> io::Result<(Self, FaceUri, Option<SocketFile>)> {
-        let (listener, address, file) = match &uri.0 {
-            Address::Unix(path) => {
-                remove_if_stale(path).await?;
-                let socket = Socket::Unix(UnixListener::bind(path)?);
-                (Self::stream(socket), uri.0.clone(), Some(SocketFile::new(path)?))
-            }
-            Address::Tcp(host) => {
-                let socket = host.open(bind_tcp).await?;
-                let address = Address::Tcp(socket.local_addr()?.into());
-                (Self::stream(Socket::Tcp(socket)), address, None)
-            }
-            Address::Udp(host) => {
-                let port = host.open(Port::bind).await?;
-                let address = Address::Udp(port.address()?.into());
-                (Self::Udp(Arc::new(port)), address, None)
-            }
-        };
-        Ok((listener, FaceUri(address), file))
-    }
-
-    fn stream(socket: Socket) -> Self {
-        Self::Stream(Acceptor { socket, spare: spare_descriptor() })
-    }
+/// A listener that has just been bound.
+pub(super) struct Bound {
+    pub(super) listener: Listener,
+    /// With port 0 resolved.
+    pub(super) uri: FaceUri,
+    pub(super) file: Option<SocketFile>,
 }
 
-async fn bind_tcp(address: std::net::SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(LISTEN_BACKLOG)
+impl Bound {
+    pub(super) async fn new(uri: &FaceUri, families: Families) -> io::Result<Self> {
+        match &uri.0 {
+            Address::Unix(path) => {
+                let (socket, file) = unix::Listener::bind(path).await?;
+                let listener = Listener::Stream(Acceptor::new(Socket::Unix(socket))?);
+                Ok(Self { listener, uri: uri.clone(), file: Some(file) })
+            }
+            Address::Tcp(host) => {
+                let socket = host.open(|address| listen_tcp(address, families)).await?;
+                let uri = FaceUri(Address::Tcp(socket.local_addr()?.into()));
+                let listener = Listener::Stream(Acceptor::new(Socket::Tcp(socket))?);
+                Ok(Self { listener, uri, file: None })
+            }
+            Address::Udp(host) => {
+                let port = host.open(|address| Port::bind(address, families)).await?;
+                let uri = FaceUri(Address::Udp(port.address()?.into()));
+                Ok(Self { listener: Listener::Udp(Arc::new(port)), uri, file: None })
+            }
+        }
+    }
 }
 
 /// Takes Unix or TCP connections.
@@ -64,91 +58,51 @@ pub(super) struct Acceptor {
 }
 
 enum Socket {
-    Unix(UnixListener),
+    Unix(unix::Listener),
     Tcp(TcpListener),
 }
 
-/// A connection, with the peer's address if it has one.
-pub(super) struct Accepted {
-    pub(super) stream: Stream,
-    pub(super) peer: Option<FaceUri>,
-    pub(super) scope: Scope,
-}
-
 impl Acceptor {
-    /// Gives `None` for a client that was turned away.
-    pub(super) fn poll_accept(&mut self, cx: &mut Context) -> Poll<io::Result<Option<Accepted>>> {
-        if let Ok(accepted) = ready!(self.socket.poll_accept(cx)) {
-            return Poll::Ready(Ok(Some(accepted)));
+    /// Fails if no descriptor would be left for even one client.
+    fn new(socket: Socket) -> io::Result<Self> {
+        let spare = unix::spare_descriptor().ok();
+        match unix::spare_descriptor() {
+            Err(error) if unix::is_out_of_descriptors(&error) => Err(error),
+            _ => Ok(Self { socket, spare }),
+        }
+    }
+
+    /// Gives `None` for a client that was turned away for want of a descriptor. A client with no
+    /// address is named after `uri`.
+    pub(super) fn poll_accept(
+        &mut self,
+        cx: &mut Context,
+        uri: &FaceUri,
+    ) -> Poll<io::Result<Option<Transport>>> {
+        match ready!(self.socket.poll_accept(cx, uri)) {
+            Err(error) if unix::is_out_of_descriptors(&error) => {}
+            outcome => return Poll::Ready(outcome.map(Some)),
         }
         self.spare = None;
-        let refused = self.socket.poll_accept(cx).map_ok(|_| None);
-        self.spare = spare_descriptor();
+        let refused = self.socket.poll_accept(cx, uri).map_ok(|_| None);
+        self.spare = unix::spare_descriptor().ok();
         refused
     }
 }
 
 impl Socket {
-    fn poll_accept(&self, cx: &mut Context) -> Poll<io::Result<Accepted>> {
-        match self {
-            Self::Unix(socket) => socket.poll_accept(cx).map_ok(|(socket, _)| Accepted {
-                stream: Stream::unix(socket),
-                peer: None,
-                scope: Scope::Local,
-            }),
-            Self::Tcp(socket) => socket.poll_accept(cx).map_ok(|(socket, peer)| Accepted {
-                stream: Stream::tcp(socket),
-                peer: Some(FaceUri(Address::Tcp(peer.into()))),
-                scope: if peer.ip().to_canonical().is_loopback() {
-                    Scope::Local
-                } else {
-                    Scope::NonLocal
-                },
-            }),
-        }
+    fn poll_accept(&self, cx: &mut Context, uri: &FaceUri) -> Poll<io::Result<Transport>> {
+        let transport = match self {
+            Self::Unix(socket) => {
+                Transport::stream(ready!(socket.poll_accept(cx))?, Scope::Local).named(uri)
+            }
+            Self::Tcp(socket) => {
+                let (socket, peer) = ready!(socket.poll_accept(cx))?;
+                let is_loopback = peer.ip().to_canonical().is_loopback();
+                let scope = if is_loopback { Scope::Local } else { Scope::NonLocal };
+                Transport::stream(tune_tcp(socket), scope).named(FaceUri(Address::Tcp(peer.into())))
+            }
+        };
+        Poll::Ready(Ok(transport))
     }
-}
-
-fn spare_descriptor() -> Option<File> {
-    File::open("/dev/null").ok()
-}
-
-async fn remove_if_stale(path: &Path) -> io::Result<()> {
-    let Ok(metadata) = fs::symlink_metadata(path) else { return Ok(()) };
-    if !metadata.file_type().is_socket() {
-        return Err(io::Error::new(
-            ErrorKind::AlreadyExists,
-            "a file that is not a socket is there",
-        ));
-    }
-    match UnixStream::connect(path).await {
-        Err(error) if error.kind() == ErrorKind::ConnectionRefused => fs::remove_file(path),
-        Err(error) if error.kind() != ErrorKind::WouldBlock => Err(error),
-        _ => Err(io::Error::new(ErrorKind::AddrInUse, "another program is listening there")),
-    }
-}
-
-/// Removes a socket file when dropped, unless another has taken its place.
-#[derive(Debug)]
-pub(super) struct SocketFile {
-    path: PathBuf,
-    identity: (u64, u64),
-}
-
-impl SocketFile {
-    fn new(path: &Path) -> io::Result<Self> {
-        Ok(Self { path: path::absolute(path)?, identity: identity(path)? })
-    }
-}
-
-impl Drop for SocketFile {
-    fn drop(&mut self) {
-        if identity(&self.path).is_ok_and(|identity| identity == self.identity) {
-            let _ = fs::remove_file(&self.path);
-        }
-    }
-}
-
-fn identity(path: &Path) -> io::Result<(u64, u64)> {
-    fs::symlink_metadata(path).map(|metadata| (metadata.dev(), metadata.ino()))
 }

@@ -1,28 +1,52 @@
+//! A forwarder that runs as a task, and the handle that steers it.
+
+mod addresses;
 mod codel;
 mod driver;
 mod listener;
 mod queues;
 mod ready;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
+use std::time::Duration;
 
 use ndnseal_forwarder::Config;
 use ndnseal_packet::Name;
+use ndnseal_security::Trust;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
 
+use self::addresses::Listened;
 use self::driver::Driver;
-use self::listener::{Listener, SocketFile};
-use crate::link::{DEFAULT_MTU, Link, Pipe};
-use crate::{Error, Face, FaceUri, Status, Strategy};
+use self::listener::Listener;
+use crate::link::Pipe;
+use crate::{Error, Face, FaceId, FaceUri, Status, Strategy, Transport};
+
+/// How long adding a route waits for its next hop.
+const FIRST_ATTEMPT: Duration = Duration::from_secs(1);
 
 /// A running forwarder. Dropping it stops it and removes its socket files.
+///
+/// ```
+/// use ndnseal_net::{Node, NodeConfig};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let far = Node::spawn(NodeConfig::default());
+/// let uri = far.listen(&"udp://127.0.0.1:0".parse()?).await?;
+///
+/// let near = Node::spawn(NodeConfig::default());
+/// near.add_route(&"/example".parse()?, &uri, 0).await?;
+/// assert_eq!(near.status().await?.routes[0].prefix, "/example");
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug)]
 pub struct Node {
     commands: mpsc::UnboundedSender<Command>,
     task: JoinHandle<()>,
-    socket_files: Mutex<Vec<SocketFile>>,
-    mtu: usize,
+    listened: Mutex<Vec<Listened>>,
 }
 
 /// The settings of a [`Node`].
@@ -31,12 +55,13 @@ pub struct Node {
 pub struct NodeConfig {
     /// The bounds of the content store, the PIT and the FIB, and the verifying cache's anchors.
     pub forwarder: Config,
-    /// Open faces, 4,096 by default. A sixteenth of them may be peers of UDP listeners.
+    /// Open faces, 4,096 by default. Half of them may be peers of UDP listeners.
     pub max_faces: usize,
     /// Bytes in all send queues together, 64 MiB by default. One face may take half of what the
     /// others leave free, up to 16 MiB.
     pub queue_size: usize,
-    /// The largest UDP payload sent, 1,420 bytes by default. It is kept within 256 to 8,800.
+    /// The largest datagram sent, kept within 256 to 8,800 bytes. By default it is
+    /// [`PATH_MTU`](Self::PATH_MTU).
     pub mtu: usize,
 }
 
@@ -46,16 +71,22 @@ impl Default for NodeConfig {
             forwarder: Config::default(),
             max_faces: 4096,
             queue_size: 64 << 20,
-            mtu: DEFAULT_MTU,
+            mtu: Self::PATH_MTU,
         }
     }
 }
 
 impl NodeConfig {
+    /// The [`mtu`](Self::mtu) with which each link starts at 1,300 bytes and finds what its path
+    /// carries.
+    pub const PATH_MTU: usize = usize::MAX;
+
     /// Smaller tables and no content store, for a node that stands in front of one producer.
     pub fn embedded() -> Self {
         let mut forwarder = Config::default();
-        (forwarder.cache_size, forwarder.pit_size, forwarder.fib_size) = (0, 16 << 20, 1 << 20);
+        forwarder.cache_size = 0;
+        forwarder.pit_size = 16 << 20;
+        forwarder.fib_size = 1 << 20;
         Self { forwarder, max_faces: 1024, queue_size: 32 << 20, ..Self::default() }
     }
 }
@@ -63,9 +94,13 @@ impl NodeConfig {
 /// Work for the driver, from a [`Node`]'s methods.
 enum Command {
     Pipe(Pipe),
+    Attach(Transport, Reply<FaceId>),
     Listen(Listener, FaceUri),
+    Unlisten(FaceUri, Reply<()>),
     /// With the outcome of a first attempt to connect.
-    Route(Route, FaceUri, Option<Link>, Reply<Result<(), Error>>),
+    Route(Route, FaceUri, Option<Transport>, Reply<Result<(), Error>>),
+    FaceRoute(Route, FaceId, Reply<Result<(), Error>>),
+    Trust(Trust, Reply<()>),
     Strategy(Name, Strategy, Reply<Result<(), Error>>),
     Status(Reply<Status>),
 }
@@ -87,21 +122,8 @@ impl Node {
     /// Outside a tokio runtime, or in one without timers.
     pub fn spawn(config: NodeConfig) -> Self {
         let (commands, inbox) = mpsc::unbounded_channel();
-        let mtu = config.mtu;
         let task = tokio::spawn(Driver::new(config).run(inbox));
-        Self { commands, task, socket_files: Mutex::default(), mtu }
-    }
-
-    /// Accepts faces at `uri`, and gives the address that was bound, with port 0 resolved.
-    ///
-    /// A socket file that nobody listens on is replaced; any other file is left alone.
-    pub async fn listen(&self, uri: &FaceUri) -> Result<FaceUri, Error> {
-        let bound = Listener::bind(uri).await;
-        let (listener, bound, file) =
-            bound.map_err(|cause| Error::Listen { uri: uri.clone(), cause })?;
-        self.commands.send(Command::Listen(listener, bound.clone())).map_err(|_| Error::Stopped)?;
-        self.socket_files.lock().unwrap_or_else(PoisonError::into_inner).extend(file);
-        Ok(bound)
+        Self { commands, task, listened: Mutex::default() }
     }
 
     /// A new in-process face.
@@ -112,22 +134,49 @@ impl Node {
         Face::in_process(theirs)
     }
 
+    /// Opens a face over a transport of the caller's own, for as long as that works.
+    ///
+    /// [`Transport`] has an example.
+    pub async fn attach(&self, transport: Transport) -> Result<FaceId, Error> {
+        self.ask(|reply| Command::Attach(transport, reply)).await
+    }
+
+    /// Routes `prefix` to a face that was [attached](Self::attach), until it closes.
+    pub async fn add_face_route(
+        &self,
+        prefix: &Name,
+        face: FaceId,
+        cost: u64,
+    ) -> Result<(), Error> {
+        let route = Route { prefix: prefix.detached(), cost };
+        self.ask(|reply| Command::FaceRoute(route, face, reply)).await?
+    }
+
     /// Routes `prefix` to the forwarder at `uri`; the lowest `cost` is tried first.
     ///
     /// The route is in effect whenever that forwarder can be reached, and the node keeps trying
     /// to reach it. This waits for the first attempt, for a second at most.
     pub async fn add_route(&self, prefix: &Name, uri: &FaceUri, cost: u64) -> Result<(), Error> {
-        let attempt =
-            tokio::time::timeout(std::time::Duration::from_secs(1), Link::connect(uri, self.mtu));
-        let link = attempt.await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-        let link = link.inspect_err(|error| tracing::warn!(%uri, %error, "next hop is down")).ok();
+        let attempt = timeout(FIRST_ATTEMPT, Transport::connect(uri)).await;
+        let transport = match attempt.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+            Ok(transport) => Some(transport),
+            Err(error) => {
+                tracing::warn!(%uri, %error, "next hop is down");
+                None
+            }
+        };
         let route = Route { prefix: prefix.detached(), cost };
-        self.ask(|reply| Command::Route(route, uri.clone(), link, reply)).await?
+        self.ask(|reply| Command::Route(route, uri.clone(), transport, reply)).await?
     }
 
     /// Chooses the strategy for names under `prefix`.
     pub async fn set_strategy(&self, prefix: &Name, strategy: Strategy) -> Result<(), Error> {
         self.ask(|reply| Command::Strategy(prefix.clone(), strategy, reply)).await?
+    }
+
+    /// Replaces the anchors of the verifying cache, and evicts what the new ones have not judged.
+    pub async fn set_trust(&self, trust: Trust) -> Result<(), Error> {
+        self.ask(|reply| Command::Trust(trust, reply)).await
     }
 
     /// The faces, routes and counters.

@@ -1,3 +1,5 @@
+//! The send queues of a node's faces.
+
 use std::io;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -9,7 +11,7 @@ use ndnseal_packet::{Frame, Packet};
 use super::codel::Codel;
 use crate::link::Link;
 
-/// Above the 9 MB that a consumer keeps in flight.
+/// Above the 15 MB that fill 400 Mbit/s over 300 ms.
 const MAX_QUEUE_LEN: usize = 16 << 20;
 
 /// A face may always queue this much, so that others cannot starve it.
@@ -32,19 +34,31 @@ pub(super) struct Queues {
     pub(super) now: Instant,
     pub(super) dropped: u64,
     pub(super) marked: u64,
+    pub(super) resent: u64,
 }
 
 pub(super) struct Queue {
     pub(super) link: Link,
     pub(super) waker: Waker,
     codel: Codel,
+    /// What the queue has added to `Queues::used` and `Queues::resent`.
+    len: usize,
+    resent: u64,
     is_dirty: bool,
 }
 
 impl Queues {
     pub(super) fn new(capacity: usize, now: Instant) -> Self {
-        let (faces, dirty) = Default::default();
-        Self { faces, capacity, used: 0, dirty, now, dropped: 0, marked: 0 }
+        Self {
+            faces: HashMap::default(),
+            capacity,
+            used: 0,
+            dirty: Vec::new(),
+            now,
+            dropped: 0,
+            marked: 0,
+            resent: 0,
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -52,15 +66,28 @@ impl Queues {
     }
 
     pub(super) fn insert(&mut self, face: FaceId, link: Link, waker: Waker) {
-        self.faces.insert(face, Queue { link, waker, codel: Codel::default(), is_dirty: false });
+        let queue =
+            Queue { link, waker, codel: Codel::default(), len: 0, resent: 0, is_dirty: false };
+        self.faces.insert(face, queue);
     }
 
-    pub(super) fn remove(&mut self, face: FaceId) -> Option<Queue> {
-        self.faces.remove(&face).inspect(|queue| self.used -= queue.link.backlog())
+    pub(super) fn remove(&mut self, face: FaceId) {
+        if let Some(queue) = self.faces.remove(&face) {
+            self.used -= queue.len;
+        }
     }
 
     pub(super) fn get_mut(&mut self, face: FaceId) -> Option<&mut Queue> {
         self.faces.get_mut(&face)
+    }
+
+    /// The link of `face`, which is written to at the next flush.
+    pub(super) fn touch(&mut self, face: FaceId) -> Option<&mut Link> {
+        let queue = self.faces.get_mut(&face)?;
+        if !std::mem::replace(&mut queue.is_dirty, true) {
+            self.dirty.push(face);
+        }
+        Some(&mut queue.link)
     }
 
     pub(super) fn pop_dirty(&mut self) -> Option<FaceId> {
@@ -71,16 +98,23 @@ impl Queues {
     pub(super) fn write(&mut self, face: FaceId) -> io::Result<()> {
         let Some(queue) = self.faces.get_mut(&face) else { return Ok(()) };
         queue.is_dirty = false;
-        let before = queue.link.backlog();
         let outcome = queue.link.poll_write(&mut Context::from_waker(&queue.waker));
         let backlog = queue.link.backlog();
-        self.used -= before - backlog;
-        queue.codel.handle_write(self.now, before - backlog, backlog);
+        // A datagram link's repairs can make its backlog grow.
+        queue.codel.handle_write(self.now, queue.len.saturating_sub(backlog), backlog);
+        self.used = self.used - queue.len + backlog;
+        queue.len = backlog;
+        if let Some(status) = queue.link.status() {
+            self.resent += status.resent - queue.resent;
+            queue.resent = status.resent;
+        }
         if let Poll::Ready(outcome) = outcome { outcome } else { Ok(()) }
     }
 
     pub(super) fn sweep(&mut self) {
-        self.faces.values_mut().for_each(|queue| queue.link.sweep());
+        for queue in self.faces.values_mut() {
+            queue.link.sweep(self.now);
+        }
     }
 
     /// The longest stalled queue, if less than an eighth of the room is left. A stalled face is
@@ -93,7 +127,7 @@ impl Queues {
             // An in-process face could not reconnect.
             !matches!(queue.link, Link::Pipe(_)) && queue.codel.delay(self.now) >= STALLED_AFTER
         });
-        stalled.max_by_key(|(_, queue)| queue.link.backlog()).map(|(&face, _)| face)
+        stalled.max_by_key(|(_, queue)| queue.len).map(|(&face, _)| face)
     }
 
     /// No queue may hold more than is left free, so stalled faces leave room for the rest.
@@ -108,20 +142,24 @@ impl Links for Queues {
     fn send(&mut self, face: FaceId, mut frame: Frame) {
         let limit = self.limit();
         let Some(queue) = self.faces.get_mut(&face) else { return };
-        let before = queue.link.backlog();
+        let before = queue.len;
         // The limit falls as other queues grow, so a Nack is judged by the fixed bounds.
         let may_overrun = matches!(frame.packet, Packet::Nack(..))
             && before < MAX_QUEUE_LEN + NACK_ROOM
             && self.used < self.capacity + ALL_NACK_ROOM;
         if before >= limit && !may_overrun {
-            return self.dropped += 1;
+            self.dropped += 1;
+            return;
         }
         if matches!(frame.packet, Packet::Data(_)) && queue.codel.should_mark(self.now) {
             frame.congestion_mark = true;
             self.marked += 1;
         }
-        self.dropped += u64::from(!queue.link.push(frame));
-        self.used += queue.link.backlog() - before;
+        if queue.link.push(frame).is_err() {
+            self.dropped += 1;
+        }
+        queue.len = queue.link.backlog();
+        self.used += queue.len - before;
         if !std::mem::replace(&mut queue.is_dirty, true) {
             self.dirty.push(face);
         }
@@ -129,6 +167,11 @@ impl Links for Queues {
 
     #[inline]
     fn has_room(&self, face: FaceId) -> bool {
-        self.faces.get(&face).is_none_or(|queue| queue.link.backlog() < self.limit())
+        self.faces.get(&face).is_none_or(|queue| queue.len < self.limit())
+    }
+
+    fn is_reliable(&self, face: FaceId) -> bool {
+        let Some(queue) = self.faces.get(&face) else { return false };
+        queue.link.status().is_none_or(|status| status.is_reliable)
     }
 }

@@ -1,3 +1,5 @@
+//! Which of a task's sources are ready.
+
 use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -58,7 +60,9 @@ impl<T> Wake for Source<T> {
             shared.ready.push(self);
             let task = mem::take(&mut shared.task);
             drop(shared);
-            task.into_iter().for_each(Waker::wake);
+            if let Some(task) = task {
+                task.wake();
+            }
         }
     }
 }

@@ -1,23 +1,24 @@
 //! An application's connection to a forwarder.
 
+mod exchange;
+mod prefixes;
+mod registration;
+mod status;
+
 use std::collections::VecDeque;
 use std::future::poll_fn;
-use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use std::{fmt, io, mem};
 
-use ndnseal_packet::{Data, Frame, Interest, Name, Packet};
-use tokio::time::{Instant, Sleep, sleep_until, timeout};
+use ndnseal_packet::{Frame, Name, Packet};
+use tokio::time::Instant;
 
+use self::registration::Registrations;
 use crate::dialer::Dialer;
-use crate::link::{DEFAULT_MTU, Input, Link, Pipe};
-use crate::registration::{Failure, Registrations, Report, Verb};
-use crate::uri::Address;
-use crate::{Error, FaceUri};
-
-/// Covers the tries that a registration makes, and a forwarder that goes away meanwhile.
-const REGISTER_WITHIN: Duration = Duration::from_secs(6);
+use crate::link::{Input, Link, LinkSettings, Pipe, Role, TooLarge};
+use crate::timer::Timer;
+use crate::{Error, FaceUri, LinkStatus, Scope, Transport};
 
 /// Frames kept while the application waits for something else; more than a PIT lets through.
 const MAX_HELD: usize = 65_536;
@@ -26,26 +27,36 @@ const MAX_HELD: usize = 65_536;
 ///
 /// A face has no task: it reads, writes and reconnects only while one of its methods is polled.
 /// The frames it returns share receive buffers of 256 KiB, so detach any that are kept for long.
+/// The [crate] documentation has an example.
 pub struct Face {
-    /// `None` for an in-process face.
-    uri: Option<FaceUri>,
+    origin: Origin,
+    scope: Scope,
     state: State,
     /// `None` before the first connection.
     connected_at: Option<Instant>,
     last_error: Option<io::Error>,
     input: Input,
     registrations: Registrations,
-    timer: Option<Pin<Box<Sleep>>>,
+    timer: Timer,
     /// What `poll_event` has yet to report.
     held: Vec<Frame>,
     changes: VecDeque<Event>,
     is_drained: bool,
 }
 
+/// Where a face's connection comes from.
+#[derive(Debug)]
+enum Origin {
+    Uri(FaceUri),
+    InProcess,
+    /// The user's transport, by its name.
+    Supplied(String),
+}
+
 enum State {
     Up(Link),
     Connecting(Dialer),
-    /// The node of an in-process face has stopped.
+    /// The connection is gone, and the face cannot make another.
     Closed,
 }
 
@@ -66,8 +77,10 @@ pub enum Event {
 impl Face {
     /// Connects to a forwarder. If the connection later breaks, the face makes a new one.
     pub async fn connect(uri: &FaceUri) -> Result<Self, Error> {
-        match Link::connect(uri, DEFAULT_MTU).await {
-            Ok(link) => Ok(Self::new(Some(uri.clone()), State::Up(link))),
+        match Transport::connect(uri).await {
+            Ok(transport) => {
+                Ok(Self::new(Origin::Uri(uri.clone()), uri.scope(), State::up(transport)))
+            }
             Err(cause) => Err(Error::Connect { uri: uri.clone(), cause }),
         }
     }
@@ -77,22 +90,31 @@ impl Face {
     /// It reports [`Event::Reconnected`] once it is up. If its first attempt fails, it reports
     /// [`Event::Disconnected`], has a [`connect_error`](Self::connect_error), and keeps trying.
     pub fn connect_later(uri: &FaceUri) -> Self {
-        Self::new(Some(uri.clone()), State::Connecting(Dialer::new(uri.clone(), DEFAULT_MTU)))
+        let state = State::Connecting(Dialer::new(uri.clone()));
+        Self::new(Origin::Uri(uri.clone()), uri.scope(), state)
+    }
+
+    /// A face over a transport of the caller's own. Once that breaks, the face stays disconnected.
+    ///
+    /// If the transport is not local, the face registers no prefix and takes no `/localhost` packet.
+    pub fn over(transport: Transport) -> Self {
+        Self::new(Origin::Supplied(transport.name.clone()), transport.scope, State::up(transport))
     }
 
     pub(crate) fn in_process(pipe: Pipe) -> Self {
-        Self::new(None, State::Up(Link::Pipe(pipe)))
+        Self::new(Origin::InProcess, Scope::Local, State::Up(Link::Pipe(pipe)))
     }
 
-    fn new(uri: Option<FaceUri>, state: State) -> Self {
+    fn new(origin: Origin, scope: Scope, state: State) -> Self {
         Self {
-            uri,
+            origin,
+            scope,
             connected_at: matches!(state, State::Up(_)).then(Instant::now),
             state,
             last_error: None,
             input: Input::default(),
             registrations: Registrations::default(),
-            timer: None,
+            timer: Timer::default(),
             held: Vec::new(),
             changes: VecDeque::new(),
             is_drained: false,
@@ -109,80 +131,46 @@ impl Face {
     /// `None` while it is connected, and until its first attempt has ended.
     pub fn connect_error(&self) -> Option<Error> {
         let error = self.last_error.as_ref()?;
-        let Some(uri) = self.uri.clone() else { return Some(Error::Stopped) };
-        Some(Error::Connect { uri, cause: io::Error::new(error.kind(), error.to_string()) })
+        let cause = match error.raw_os_error() {
+            Some(code) => io::Error::from_raw_os_error(code),
+            None => io::Error::new(error.kind(), error.to_string()),
+        };
+        Some(match &self.origin {
+            Origin::Uri(uri) => Error::Connect { uri: uri.clone(), cause },
+            Origin::InProcess => Error::Stopped,
+            Origin::Supplied(name) => Error::NotConnected { face: name.clone() },
+        })
+    }
+
+    /// What the face knows of its link, while that is made of datagrams and is up.
+    pub fn link_status(&self) -> Option<LinkStatus> {
+        if let State::Up(link) = &self.state { link.status() } else { None }
     }
 
     /// Whether this face came from [`Node::face`](crate::Node::face).
     pub fn is_in_process(&self) -> bool {
-        self.uri.is_none()
+        matches!(self.origin, Origin::InProcess)
     }
 
-    /// Has the forwarder send Interests under `prefix` here, now and after every reconnection.
-    ///
-    /// Frames that arrive meanwhile are kept for the next [`event`](Self::event).
-    pub async fn register(&mut self, prefix: &Name) -> Result<(), Error> {
-        self.command(prefix, Verb::Register).await.map_err(|failure| {
-            let face = self.to_string();
-            let prefix = prefix.clone();
-            match failure {
-                Failure::Refused(answer) => {
-                    Error::Refused { face, prefix, code: answer.code, text: answer.text }
-                }
-                Failure::Unanswered => Error::Unanswered { face, prefix },
-            }
-        })
-    }
-
-    /// Undoes [`register`](Self::register) or [`announce`](Self::announce).
-    ///
-    /// Even if this fails, the prefix is not registered again on a later connection.
-    pub async fn unregister(&mut self, prefix: &Name) -> Result<(), Error> {
-        if !self.is_connected() {
-            // The routes went with the connection.
-            self.registrations.forget(prefix);
-            return Ok(());
-        }
-        let outcome = self.command(prefix, Verb::Unregister).await;
-        outcome
-            .map_err(|_| Error::StillRegistered { face: self.to_string(), prefix: prefix.clone() })
-    }
-
-    /// Like [`register`](Self::register), but carried out while the face is next polled.
-    ///
-    /// A failure is logged as a warning, and the face keeps trying.
-    pub fn announce(&mut self, prefix: &Name) {
-        self.registrations.request(Instant::now(), prefix, Verb::Register, Report::ToLog);
-    }
-
-    /// Like [`unregister`](Self::unregister), but carried out while the face is next polled.
-    ///
-    /// A failure is logged as a warning.
-    pub fn withdraw(&mut self, prefix: &Name) {
-        self.registrations.request(Instant::now(), prefix, Verb::Unregister, Report::ToLog);
-    }
-
-    async fn command(&mut self, prefix: &Name, verb: Verb) -> Result<(), Failure> {
-        if let Some(FaceUri(Address::Udp(_))) = self.uri {
-            // No forwarder counts a UDP face as local.
-            return Err(Failure::Unanswered);
-        }
-        self.registrations.request(Instant::now(), prefix, verb, Report::ToCaller);
-        let outcome = self.until(|face| face.registrations.take_outcome(prefix));
-        timeout(REGISTER_WITHIN, outcome).await.unwrap_or_else(|_| {
-            self.registrations.forget(prefix);
-            Err(Failure::Unanswered)
-        })
-    }
-
-    /// Queues a frame. It is dropped if the face is disconnected, or if it is over 8,800 bytes.
+    /// Queues a frame. It is dropped if the face is disconnected, or if it is over 8,800 bytes;
+    /// [`try_send`](Self::try_send) says so instead.
     ///
     /// The queue has no bound of its own: watch the [`backlog`](Self::backlog).
     #[inline]
     pub fn send(&mut self, frame: impl Into<Frame>) {
-        if let State::Up(link) = &mut self.state {
-            link.push(frame.into());
+        if let State::Up(link) = &mut self.state
+            && let Err(TooLarge { frame }) = link.push(frame.into())
+        {
+            tracing::warn!("{}", too_large(&frame));
         }
+    }
+
+    /// Queues a frame, unless the face is disconnected or the frame is over 8,800 bytes.
+    pub fn try_send(&mut self, frame: impl Into<Frame>) -> Result<(), Error> {
+        let State::Up(link) = &mut self.state else {
+            return Err(Error::NotConnected { face: self.to_string() });
+        };
+        link.push(frame.into()).map_err(|TooLarge { frame }| too_large(&frame))
     }
 
     /// The bytes queued and not yet written.
@@ -218,20 +206,6 @@ impl Face {
         Poll::Ready(Event::Received)
     }
 
-    /// Sends one Interest and waits for its Data, or for a Nack.
-    pub(crate) async fn express(&mut self, interest: Interest) -> Option<Data> {
-        self.send(interest.clone());
-        let answer = self.until(|face| {
-            let at = face.held.iter().position(|frame| match &frame.packet {
-                Packet::Data(data) => interest.matches(data),
-                Packet::Nack(nacked, _) => nacked.name() == interest.name(),
-                Packet::Interest(_) => false,
-            })?;
-            Some(face.held.remove(at).packet)
-        });
-        if let Packet::Data(data) = answer.await { Some(data) } else { None }
-    }
-
     /// Runs the face, holding back what it receives, until `check` has a result.
     async fn until<T>(&mut self, mut check: impl FnMut(&mut Self) -> Option<T>) -> T {
         poll_fn(|cx| {
@@ -262,17 +236,15 @@ impl Face {
             State::Up(link) => {
                 let before = frames.len();
                 let outcome = ready!(link.poll_read(cx, &mut self.input, frames));
-                if self.registrations.deadline().is_some() {
-                    let now = Instant::now();
-                    let is_answer = |frame: &mut Frame| self.registrations.handle_frame(now, frame);
-                    frames.extract_if(before.., is_answer).for_each(drop);
+                self.screen(frames, before);
+                if let Err(error) = outcome {
+                    self.disconnect(error);
                 }
-                outcome.unwrap_or_else(|error| self.disconnect(error));
             }
             State::Connecting(dialer) => match ready!(dialer.poll_attempt(cx)) {
-                Ok(link) => {
+                Ok(transport) => {
                     tracing::info!(face = %self, "connected");
-                    self.state = State::Up(link);
+                    self.state = State::up(transport);
                     self.connected_at = Some(Instant::now());
                     self.last_error = None;
                     self.registrations.restart(Instant::now());
@@ -290,39 +262,36 @@ impl Face {
         Poll::Ready(())
     }
 
+    /// Takes out the frames from `start` on that are not for the application.
+    fn screen(&mut self, frames: &mut Vec<Frame>, start: usize) {
+        if self.scope == Scope::NonLocal {
+            frames.extract_if(start.., |frame| is_localhost(frame)).for_each(drop);
+        }
+        if self.registrations.deadline().is_some() {
+            let now = Instant::now();
+            let is_answer = |frame: &mut Frame| self.registrations.handle_frame(now, frame);
+            frames.extract_if(start.., is_answer).for_each(drop);
+        }
+    }
+
     fn poll_write(&mut self, cx: &mut Context) -> Poll<()> {
-        if let State::Up(link) = &mut self.state
-            && link.backlog() > 0
-        {
-            match ready!(link.poll_write(cx)) {
-                Ok(()) => self.is_drained = true,
-                Err(error) => self.disconnect(error),
+        if let State::Up(link) = &mut self.state {
+            let had_backlog = link.backlog() > 0;
+            let outcome = link.poll_write(cx);
+            self.is_drained |= had_backlog && link.backlog() == 0;
+            if let Err(error) = ready!(outcome) {
+                self.disconnect(error);
             }
         }
         Poll::Ready(())
     }
 
-    fn send_commands(&mut self, cx: &mut Context) {
-        while self.registrations.deadline().is_some() {
-            while let Some(command) = self.registrations.poll_command(Instant::now()) {
-                self.send(command);
-            }
-            let timer =
-                self.registrations.deadline().map(|deadline| Box::pin(sleep_until(deadline)));
-            self.timer = timer;
-            if self.timer.as_mut().is_some_and(|timer| timer.as_mut().poll(cx).is_pending()) {
-                return;
-            }
-        }
-        self.timer = None;
-    }
-
     fn disconnect(&mut self, error: io::Error) {
         tracing::info!(face = %self, %error, "disconnected");
         let lasted = self.connected_at.map_or(Duration::MAX, |then| then.elapsed());
-        self.state = match self.uri.clone() {
-            Some(uri) => State::Connecting(Dialer::after_break(uri, DEFAULT_MTU, lasted)),
-            None => State::Closed,
+        self.state = match &self.origin {
+            Origin::Uri(uri) => State::Connecting(Dialer::after_break(uri.clone(), lasted)),
+            Origin::InProcess | Origin::Supplied(_) => State::Closed,
         };
         self.last_error = Some(error);
         self.is_drained = false;
@@ -330,17 +299,39 @@ impl Face {
     }
 }
 
+impl State {
+    fn up(transport: Transport) -> Self {
+        Self::Up(Link::new(transport.medium, Role::Caller, &LinkSettings::default()))
+    }
+}
+
+fn name_of(frame: &Frame) -> &Name {
+    match &frame.packet {
+        Packet::Interest(interest) | Packet::Nack(interest, _) => interest.name(),
+        Packet::Data(data) => data.name(),
+    }
+}
+
+fn is_localhost(frame: &Frame) -> bool {
+    name_of(frame).value().starts_with(b"\x08\x09localhost")
+}
+
+fn too_large(frame: &Frame) -> Error {
+    Error::TooLarge { name: name_of(frame).detached(), len: frame.encoded_len() }
+}
+
 impl fmt::Display for Face {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.uri {
-            Some(uri) => uri.fmt(f),
-            None => f.write_str("the in-process forwarder"),
+        match &self.origin {
+            Origin::Uri(uri) => uri.fmt(f),
+            Origin::Supplied(name) => f.write_str(name),
+            Origin::InProcess => f.write_str("the in-process forwarder"),
         }
     }
 }
 
 impl fmt::Debug for Face {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Face").field("uri", &self.uri).finish_non_exhaustive()
+        f.debug_struct("Face").field("origin", &self.origin).finish_non_exhaustive()
     }
 }

@@ -1,8 +1,9 @@
+//! Fetching a forwarder's status report.
+
 use std::time::Duration;
 
 use ndnseal_forwarder::management::status_name;
-use ndnseal_packet::{Data, Interest};
-use tokio::time::timeout;
+use ndnseal_packet::Interest;
 
 use crate::{Error, Face, Status};
 
@@ -19,18 +20,15 @@ impl Face {
     }
 
     async fn fetch_status(&mut self) -> Option<Status> {
-        let interest = |name| Interest::builder(name).nonce(fastrand::u32(..));
-        let first =
-            self.ask(interest(status_name()).can_be_prefix().must_be_fresh().build()).await?;
+        let interest = |name| Interest::builder(name).lifetime(ANSWER_WITHIN);
+        let latest = interest(status_name()).can_be_prefix().must_be_fresh().build();
+        let first = self.express(latest).await.ok()?;
         let (version, _) = first.name().split_last()?;
         let mut json = first.content().to_vec();
         for segment in 1..=first.final_segment().filter(|&last| last < MAX_SEGMENTS)? {
-            json.extend(self.ask(interest(version.with_segment(segment)).build()).await?.content());
+            let next = interest(version.with_segment(segment)).build();
+            json.extend(self.express(next).await.ok()?.content());
         }
         serde_json::from_slice(&json).ok()
-    }
-
-    async fn ask(&mut self, interest: Interest) -> Option<Data> {
-        timeout(ANSWER_WITHIN, self.express(interest)).await.ok()?
     }
 }

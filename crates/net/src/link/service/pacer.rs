@@ -1,0 +1,104 @@
+//! Spreads datagrams out while a path loses many of them.
+//!
+//! The consumer controls congestion, but it cannot part the fragments of one packet, and does not
+//! see the resends. So under heavy loss a link sends little more than the path is delivering.
+
+use std::time::{Duration, Instant};
+
+/// The share of lost datagrams is averaged over about this many.
+const LOSS_WINDOW: f64 = 64.0;
+
+/// Well above the 5% of a poor radio link, so that chance alone does not reach it.
+const HEAVY_LOSS: f64 = 0.2;
+
+/// The pace over the delivery rate. It leaves room to grow, and keeps a full queue's losses to a
+/// third of what is sent.
+const GAIN: f64 = 1.5;
+
+/// Pacing outlasts the heavy loss by this long, or by this many round trips if that is longer.
+const HOLD: Duration = Duration::from_secs(2);
+const HOLD_ROUND_TRIPS: u32 = 8;
+
+/// However little is delivered, a datagram may leave this often.
+const MAX_GAP: Duration = Duration::from_secs(1);
+const MAX_GAP_ROUND_TRIPS: u32 = 4;
+
+/// What a late timer may catch up on.
+const BURST: Duration = Duration::from_millis(2);
+
+/// The delivery rate is measured over a round trip, and over no less than this.
+const MIN_INTERVAL: Duration = Duration::from_millis(20);
+
+#[derive(Debug, Default)]
+pub(super) struct Pacer {
+    loss: f64,
+    /// Since when the loss has been above the threshold, and whether that is a round trip ago.
+    high_since: Option<Instant>,
+    is_heavy: bool,
+    active_until: Option<Instant>,
+    next_send: Option<Instant>,
+    /// When the interval that is being measured began, and the bytes acknowledged since.
+    interval_start: Option<Instant>,
+    delivered: usize,
+    /// Bytes a second in the latest intervals.
+    rates: [f64; 4],
+}
+
+impl Pacer {
+    pub(super) fn handle_ack(&mut self, now: Instant, len: usize, rtt: Duration) {
+        let elapsed = now - *self.interval_start.get_or_insert(now);
+        if elapsed >= rtt.max(MIN_INTERVAL) {
+            self.rates.rotate_right(1);
+            self.rates[0] = self.delivered as f64 / elapsed.as_secs_f64();
+            self.interval_start = Some(now);
+            self.delivered = 0;
+        }
+        self.delivered += len;
+    }
+
+    /// Deliveries and losses must be told in the order of sending. Losses are found later than
+    /// Acks come, and would otherwise seem to come in runs.
+    pub(super) fn handle_delivery(&mut self) {
+        self.loss -= self.loss / LOSS_WINDOW;
+        if self.loss <= HEAVY_LOSS {
+            self.high_since = None;
+            self.is_heavy = false;
+        }
+    }
+
+    pub(super) fn handle_loss(&mut self, now: Instant, rtt: Duration) {
+        self.loss += (1.0 - self.loss) / LOSS_WINDOW;
+        if self.loss <= HEAVY_LOSS {
+            return;
+        }
+        // One lost datagram of Acks looks like a run of losses, but that is soon over.
+        if now >= *self.high_since.get_or_insert(now) + rtt {
+            self.is_heavy = true;
+            self.active_until = Some(now + HOLD.max(HOLD_ROUND_TRIPS * rtt));
+        }
+    }
+
+    pub(super) fn handle_send(&mut self, now: Instant, len: usize, rtt: Duration) {
+        if self.active_until.is_none_or(|until| until <= now) {
+            self.next_send = None;
+            return;
+        }
+        let interval = rtt.max(MIN_INTERVAL);
+        let elapsed = self.interval_start.map_or(interval, |start| now - start).max(interval);
+        let current = self.delivered as f64 / elapsed.as_secs_f64();
+        let rate = self.rates.into_iter().fold(current, f64::max).max(1.0) * GAIN;
+        let max_gap = MAX_GAP.min(MAX_GAP_ROUND_TRIPS * interval);
+        let gap = Duration::from_secs_f64(len as f64 / rate).min(max_gap);
+        let earliest = now.checked_sub(BURST).unwrap_or(now);
+        self.next_send = Some(self.next_send.map_or(now, |next| next.max(earliest)) + gap);
+    }
+
+    /// When the next datagram may leave, if it may not now.
+    pub(super) fn wait(&self, now: Instant) -> Option<Instant> {
+        self.next_send.filter(|&next| now < next)
+    }
+
+    pub(super) fn is_loss_heavy(&self) -> bool {
+        self.is_heavy
+    }
+}

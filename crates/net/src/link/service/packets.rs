@@ -1,0 +1,255 @@
+//! The packets that a link has yet to send, or to hear of again.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::hash::BuildHasher;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use foldhash::HashSet;
+use ndnseal_packet::{Frame, LpPacket, Packet};
+
+use super::budget::{Budgets, Share};
+use super::flight::FragmentId;
+use super::fragments::{Cut, Numbering};
+
+/// How long a packet may wait, and then how long it is repaired: four trips of 2.5 s.
+pub(super) const MAX_AGE: Duration = Duration::from_secs(10);
+
+/// Resends for each fragment of a packet, on average, before the packet is given up.
+const MAX_RESENDS: u16 = 8;
+
+/// A packet's node in the tree, and the allocator's headers.
+const PACKET_COST: usize = 400;
+
+/// A link may always repair this many packets, whatever the others hold.
+const MIN_UNACKED: usize = 2;
+
+#[derive(Debug)]
+pub(super) struct Packets {
+    queue: VecDeque<Queued>,
+    /// The bytes of network packets that have not been sent once.
+    backlog: usize,
+    /// The fragments of the packet that is going out for the first time.
+    fresh: VecDeque<Outgoing>,
+    /// By the Sequence of their first fragment, and so oldest first.
+    unacked: BTreeMap<u64, Unacked>,
+    lost: VecDeque<FragmentId>,
+    /// The fingerprints of the Data that is queued or unacknowledged.
+    data: HashSet<u64>,
+    share: Share,
+}
+
+/// A fragment that is ready to leave.
+#[derive(Debug)]
+pub(super) struct Outgoing {
+    pub(super) packet: LpPacket,
+    /// `None` if it asks for no Ack.
+    pub(super) id: Option<FragmentId>,
+}
+
+#[derive(Debug)]
+pub(super) struct Queued {
+    pub(super) whole: LpPacket,
+    /// Only Data has one.
+    fingerprint: Option<u64>,
+    lifetime: Duration,
+    expiry: Instant,
+}
+
+#[derive(Debug)]
+struct Unacked {
+    packet: Queued,
+    cut: Cut,
+    /// One bit for each fragment that has not been acknowledged.
+    missing: u64,
+    resends: u16,
+}
+
+impl Packets {
+    pub(super) fn new(budgets: &Budgets) -> Self {
+        Self {
+            queue: VecDeque::new(),
+            backlog: 0,
+            fresh: VecDeque::new(),
+            unacked: BTreeMap::new(),
+            lost: VecDeque::new(),
+            data: HashSet::default(),
+            share: budgets.unacked.share(),
+        }
+    }
+
+    pub(super) fn backlog(&self) -> usize {
+        self.backlog
+    }
+
+    pub(super) fn has_work(&self) -> bool {
+        self.backlog > 0 || !self.lost.is_empty()
+    }
+
+    /// Whether this very Data is on its way already.
+    pub(super) fn holds(&self, frame: &Frame) -> bool {
+        self.fingerprint(frame).is_some_and(|fingerprint| self.data.contains(&fingerprint))
+    }
+
+    pub(super) fn push(&mut self, now: Instant, frame: &Frame) {
+        let mut whole = LpPacket::from(frame);
+        // A slice would keep alive all of the buffer that the packet was received or made in.
+        whole.fragment = Bytes::copy_from_slice(&whole.fragment);
+        whole.pit_token = whole.pit_token.as_deref().map(Bytes::copy_from_slice);
+        let lifetime = match &frame.packet {
+            Packet::Interest(interest) => interest.lifetime().min(MAX_AGE),
+            _ => MAX_AGE,
+        };
+        let fingerprint = self.fingerprint(frame);
+        self.data.extend(fingerprint);
+        self.backlog += whole.fragment.len();
+        self.queue.push_back(Queued { whole, fingerprint, lifetime, expiry: now + MAX_AGE });
+    }
+
+    /// The next fragment of the packet that was last [begun](Self::begin).
+    pub(super) fn pop_fresh(&mut self) -> Option<Outgoing> {
+        let outgoing = self.fresh.pop_front()?;
+        self.backlog -= outgoing.packet.fragment.len();
+        Some(outgoing)
+    }
+
+    /// The next packet in the queue, which the caller must [begin](Self::begin).
+    pub(super) fn pop_queued(&mut self, now: Instant) -> Option<Queued> {
+        loop {
+            let packet = self.queue.pop_front()?;
+            if now < packet.expiry {
+                return Some(packet);
+            }
+            self.backlog -= packet.whole.fragment.len();
+            self.release(&packet);
+        }
+    }
+
+    /// Cuts a packet into fragments with Sequences from `first` on.
+    pub(super) fn begin(
+        &mut self,
+        now: Instant,
+        mut packet: Queued,
+        cut: Cut,
+        first: u64,
+        numbering: Numbering,
+    ) {
+        let is_numbered = numbering == Numbering::Numbered;
+        for index in 0..cut.count {
+            let mut fragment = cut.fragment(&packet.whole, index);
+            if is_numbered || cut.count > 1 {
+                fragment.sequence = Some(first.wrapping_add(index.into()));
+            }
+            let id = is_numbered.then_some(FragmentId { packet: first, index });
+            self.fresh.push_back(Outgoing { packet: fragment, id });
+        }
+        if !is_numbered {
+            return self.release(&packet);
+        }
+        self.share.take(packet.cost());
+        while self.unacked.len() >= MIN_UNACKED && self.share.is_exceeded() {
+            self.give_up_oldest();
+        }
+        packet.expiry = now + packet.lifetime;
+        let missing = (1 << cut.count) - 1;
+        self.unacked.insert(first, Unacked { packet, cut, missing, resends: 0 });
+    }
+
+    /// The next lost fragment. Its packet starts over instead if it was cut for a wider path.
+    pub(super) fn pop_lost(&mut self, now: Instant, mtu: usize) -> Option<Outgoing> {
+        loop {
+            let id = self.lost.pop_front()?;
+            let Some(unacked) = self.unacked.get_mut(&id.packet) else { continue };
+            if unacked.missing & (1 << id.index) == 0 {
+                continue;
+            }
+            unacked.resends += 1;
+            let is_hopeless = unacked.resends > MAX_RESENDS * u16::from(unacked.cut.count);
+            if is_hopeless || unacked.packet.expiry <= now {
+                self.forget(id.packet);
+            } else if unacked.cut.mtu > mtu {
+                let packet = self.remove(id.packet)?;
+                self.backlog += packet.whole.fragment.len();
+                self.queue.push_front(packet);
+            } else {
+                let mut packet = unacked.cut.fragment(&unacked.packet.whole, id.index);
+                packet.sequence = Some(id.packet + u64::from(id.index));
+                return Some(Outgoing { packet, id: Some(id) });
+            }
+        }
+    }
+
+    pub(super) fn handle_ack(&mut self, id: FragmentId) {
+        let Some(unacked) = self.unacked.get_mut(&id.packet) else { return };
+        unacked.missing &= !(1 << id.index);
+        if unacked.missing == 0 {
+            self.forget(id.packet);
+        }
+    }
+
+    pub(super) fn handle_loss(&mut self, id: FragmentId) {
+        if self.unacked.contains_key(&id.packet) {
+            self.lost.push_back(id);
+        }
+    }
+
+    /// Gives up the oldest packets while they are past repair, and lets go of spare room.
+    pub(super) fn expire(&mut self, now: Instant) {
+        while self.unacked.first_key_value().is_some_and(|(_, old)| old.packet.expiry <= now) {
+            self.give_up_oldest();
+        }
+        self.lost.retain(|id| self.unacked.contains_key(&id.packet));
+        self.lost.shrink_to(2 * self.lost.len());
+        self.queue.shrink_to(2 * self.queue.len());
+        self.data.shrink_to(2 * self.data.len());
+    }
+
+    /// For when the peer has stopped acknowledging.
+    pub(super) fn give_up_all(&mut self) {
+        while !self.unacked.is_empty() {
+            self.give_up_oldest();
+        }
+    }
+
+    fn give_up_oldest(&mut self) {
+        if let Some((&first, _)) = self.unacked.first_key_value() {
+            self.forget(first);
+        }
+    }
+
+    fn forget(&mut self, first: u64) {
+        if let Some(packet) = self.remove(first) {
+            self.release(&packet);
+        }
+    }
+
+    fn remove(&mut self, first: u64) -> Option<Queued> {
+        let packet = self.unacked.remove(&first)?.packet;
+        self.share.give_back(packet.cost());
+        Some(packet)
+    }
+
+    fn release(&mut self, packet: &Queued) {
+        if let Some(fingerprint) = packet.fingerprint {
+            self.data.remove(&fingerprint);
+        }
+    }
+
+    /// The end of a Data packet is its signature or proof, which stands for the content.
+    fn fingerprint(&self, frame: &Frame) -> Option<u64> {
+        let Packet::Data(data) = &frame.packet else { return None };
+        let wire = data.wire();
+        let end = &wire[wire.len().saturating_sub(64)..];
+        Some(self.data.hasher().hash_one((data.name(), wire.len(), end, &frame.pit_token)))
+    }
+}
+
+impl Queued {
+    pub(super) fn is_data(&self) -> bool {
+        self.fingerprint.is_some()
+    }
+
+    fn cost(&self) -> usize {
+        self.whole.fragment.len() + PACKET_COST
+    }
+}

@@ -1,0 +1,184 @@
+//! Turns connections and the datagrams of new peers into faces.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::{Duration, Instant};
+use std::{io, mem};
+
+use foldhash::HashMap;
+use ndnseal_forwarder::{FaceId, Scope};
+use quinn_udp::RecvMeta;
+
+use super::{Driver, Source};
+use crate::link::{Link, Role};
+use crate::node::listener::Listener;
+use crate::transport::{Port, UdpPeer};
+use crate::uri::Address;
+use crate::{FaceUri, Transport, unix};
+
+/// Anyone can make a UDP peer appear by sending from a new port, so they get only this share of
+/// the faces, and are forgotten when silent.
+const FACES_PER_UDP_PEER: usize = 2;
+const UDP_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The timeout once half of that share is taken: just over the default InterestLifetime.
+const CROWDED_UDP_IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Connections accepted before the other sockets get a turn.
+const ACCEPT_BATCH: usize = 32;
+
+const NO_DESCRIPTOR: &str = "no file descriptor is left; raise the limit with `ulimit -n`";
+
+pub(super) struct Listening {
+    listener: Listener,
+    uri: FaceUri,
+    waker: Waker,
+}
+
+/// The faces of the UDP listeners' peers.
+pub(super) struct UdpPeers {
+    capacity: usize,
+    /// By listener and address, with the time when each was last heard.
+    faces: HashMap<(usize, SocketAddr), (FaceId, Instant)>,
+    /// What the listeners receive into.
+    scratch: Vec<u8>,
+}
+
+impl UdpPeers {
+    pub(super) fn new(max_faces: usize) -> Self {
+        let capacity = max_faces.div_ceil(FACES_PER_UDP_PEER);
+        Self { capacity, faces: HashMap::default(), scratch: Vec::new() }
+    }
+
+    pub(super) fn remove(&mut self, face: FaceId) {
+        self.faces.retain(|_, (other, _)| *other != face);
+    }
+
+    fn silent(&self, now: Instant) -> Vec<FaceId> {
+        let is_crowded = self.faces.len() > self.capacity / 2;
+        let timeout = if is_crowded { CROWDED_UDP_IDLE_TIMEOUT } else { UDP_IDLE_TIMEOUT };
+        let silent = self.faces.values().filter(|(_, heard)| now > *heard + timeout);
+        silent.map(|&(face, _)| face).collect()
+    }
+}
+
+impl Driver {
+    pub(super) fn listen(&mut self, listener: Listener, uri: FaceUri) {
+        tracing::info!(%uri, "listening");
+        let waker = self.ready.waker(Source::Listener(self.listeners.len()));
+        self.listeners.push(Some(Listening { listener, uri, waker }));
+    }
+
+    /// Frees the address, for which a UDP listener's peers have to go too.
+    pub(super) fn unlisten(&mut self, uri: &FaceUri) {
+        let is_it = |place: &Option<Listening>| place.as_ref().is_some_and(|it| it.uri == *uri);
+        let Some(index) = self.listeners.iter().position(is_it) else { return };
+        self.listeners[index] = None;
+        let peers = self.udp_peers.faces.extract_if(|&(listener, _), _| listener == index);
+        for (_, (face, _)) in peers.collect::<Vec<_>>() {
+            self.close(face, &io::ErrorKind::ConnectionAborted.into());
+        }
+    }
+
+    pub(super) fn tick_listeners(&mut self) {
+        for face in self.udp_peers.silent(self.queues.now) {
+            self.close(face, &io::ErrorKind::TimedOut.into());
+        }
+        // A listener that failed has no other way to be woken.
+        for listening in self.listeners.iter().flatten() {
+            listening.waker.wake_by_ref();
+        }
+    }
+
+    pub(super) fn serve_listener(&mut self, index: usize) {
+        let Some(mut listening) = self.listeners[index].take() else { return };
+        let cx = &mut Context::from_waker(&listening.waker);
+        let turn = match &mut listening.listener {
+            Listener::Udp(port) => self.receive(cx, index, port),
+            Listener::Stream(acceptor) => self.accept(|| acceptor.poll_accept(cx, &listening.uri)),
+        };
+        match turn {
+            Poll::Ready(Ok(())) => listening.waker.wake_by_ref(),
+            Poll::Ready(Err(error)) if unix::is_out_of_descriptors(&error) => {
+                self.refuse(NO_DESCRIPTOR);
+            }
+            Poll::Ready(Err(error)) => {
+                tracing::debug!(uri = %listening.uri, %error, "listener failed");
+            }
+            Poll::Pending => {}
+        }
+        self.listeners[index] = Some(listening);
+    }
+
+    fn accept(
+        &mut self,
+        mut poll_accept: impl FnMut() -> Poll<io::Result<Option<Transport>>>,
+    ) -> Poll<io::Result<()>> {
+        for _ in 0..ACCEPT_BATCH {
+            match ready!(poll_accept())? {
+                Some(transport) if self.queues.len() < self.max_faces => {
+                    self.open(transport, Role::Listener);
+                }
+                Some(_) => self.refuse("the limit on faces is reached"),
+                None => self.refuse(NO_DESCRIPTOR),
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn receive(
+        &mut self,
+        cx: &mut Context,
+        index: usize,
+        port: &Arc<Port>,
+    ) -> Poll<io::Result<()>> {
+        let mut scratch = mem::take(&mut self.udp_peers.scratch);
+        let turn = port.poll_receive(cx, &mut scratch, |origin, datagram| {
+            if let Some(face) = self.udp_face(index, port, origin) {
+                self.handle_datagram(face, datagram);
+            }
+        });
+        self.udp_peers.scratch = scratch;
+        turn
+    }
+
+    /// The face of the peer at `origin`, made now if there is room.
+    fn udp_face(&mut self, index: usize, port: &Arc<Port>, origin: &RecvMeta) -> Option<FaceId> {
+        let now = self.queues.now;
+        if let Some((face, heard)) = self.udp_peers.faces.get_mut(&(index, origin.addr)) {
+            *heard = now;
+            return Some(*face);
+        }
+        if self.queues.len() >= self.max_faces
+            || self.udp_peers.faces.len() >= self.udp_peers.capacity
+        {
+            self.refuse("the limit on UDP peers is reached");
+            return None;
+        }
+        let peer = UdpPeer::accept(Arc::clone(port), origin);
+        let uri = FaceUri(Address::Udp(origin.addr.into()));
+        let face = self.open(Transport::datagram(peer, Scope::NonLocal).named(uri), Role::Listener);
+        self.udp_peers.faces.insert((index, origin.addr), (face, now));
+        Some(face)
+    }
+
+    fn handle_datagram(&mut self, face: FaceId, datagram: &[u8]) {
+        let now = self.queues.now;
+        // Its Acks need writing, even if the forwarder has nothing to send.
+        let Some(Link::Datagram(link)) = self.queues.touch(face) else { return };
+        match link.receive(now, datagram, &mut self.input, &mut self.frames) {
+            Ok(()) => self.forward_frames(face),
+            Err(error) => self.close(face, &error),
+        }
+    }
+
+    fn refuse(&mut self, reason: &str) {
+        let refused = &mut self.forwarder.counters_mut().faces_refused;
+        *refused += 1;
+        // A flood must not fill the log.
+        if refused.is_power_of_two() {
+            tracing::warn!(so_far = *refused, "face refused: {reason}");
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! The one task that owns a forwarder and all its sockets.
+
+mod listening;
+mod next_hops;
+
+use std::future::poll_fn;
+use std::task::{Context, Poll, ready};
+use std::time::SystemTime;
+use std::{io, mem};
+
+use ndnseal_forwarder::{FaceId, Forwarder, Scope};
+use ndnseal_packet::Frame;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::task::{coop, yield_now};
+use tokio::time::{MissedTickBehavior, interval_at};
+
+use self::listening::{Listening, UdpPeers};
+use self::next_hops::NextHop;
+use super::queues::Queues;
+use super::ready::ReadyList;
+use super::{Command, NodeConfig};
+use crate::link::{Input, Link, LinkSettings, Role, now};
+use crate::{Error, Transport};
+
+pub(super) struct Driver {
+    max_faces: usize,
+    settings: LinkSettings,
+    forwarder: Forwarder,
+    queues: Queues,
+    ready: ReadyList<Source>,
+    /// `None` for one that was closed.
+    listeners: Vec<Option<Listening>>,
+    next_hops: Vec<NextHop>,
+    udp_peers: UdpPeers,
+    input: Input,
+    frames: Vec<Frame>,
+}
+
+/// What can wake the driver.
+#[derive(Clone, Copy)]
+enum Source {
+    Face(FaceId),
+    Listener(usize),
+    NextHop(usize),
+}
+
+impl Driver {
+    pub(super) fn new(config: NodeConfig) -> Self {
+        let mtu = (config.mtu != NodeConfig::PATH_MTU).then_some(config.mtu);
+        Self {
+            max_faces: config.max_faces,
+            settings: LinkSettings { mtu, ..LinkSettings::default() },
+            forwarder: Forwarder::new(config.forwarder),
+            queues: Queues::new(config.queue_size, now()),
+            ready: ReadyList::new(),
+            listeners: Vec::new(),
+            next_hops: Vec::new(),
+            udp_peers: UdpPeers::new(config.max_faces),
+            input: Input::default(),
+            frames: Vec::new(),
+        }
+    }
+
+    pub(super) async fn run(mut self, mut commands: UnboundedReceiver<Command>) {
+        let mut ticks = interval_at((now() + Forwarder::TICK).into(), Forwarder::TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut sources = Vec::new();
+        loop {
+            let round = poll_fn(|cx| {
+                self.queues.now = now();
+                self.forwarder.set_time(SystemTime::now());
+                while let Poll::Ready(Some(command)) = commands.poll_recv(cx) {
+                    self.obey(command);
+                }
+                while ticks.poll_tick(cx).is_ready() {
+                    self.tick();
+                }
+                ready!(self.ready.poll_take(cx, &mut sources));
+                for source in sources.drain(..) {
+                    self.serve(source);
+                }
+                Poll::Ready(())
+            });
+            // A round gives each source one turn, which is all the fairness tokio's budget is for.
+            coop::unconstrained(round).await;
+            if !self.ready.is_empty() {
+                // Lets the runtime find out which other sockets have become ready.
+                yield_now().await;
+            }
+        }
+    }
+
+    /// A caller that has stopped waiting for its reply is no reason to fail.
+    fn obey(&mut self, command: Command) {
+        match command {
+            Command::Pipe(pipe) => {
+                self.add_face(Link::Pipe(pipe), "internal://", Scope::Local);
+            }
+            Command::Attach(transport, reply) => {
+                let _ = reply.send(self.open(transport, Role::Caller));
+            }
+            Command::Listen(listener, uri) => self.listen(listener, uri),
+            Command::Unlisten(uri, reply) => {
+                self.unlisten(&uri);
+                let _ = reply.send(());
+            }
+            Command::Route(route, uri, transport, reply) => {
+                let prefix = route.prefix.clone();
+                let outcome = self.add_route(route, uri, transport);
+                let _ = reply.send(outcome.map_err(|cause| Error::Route { prefix, cause }));
+            }
+            Command::FaceRoute(route, face, reply) => {
+                let outcome = self.forwarder.add_route(&route.prefix, face, route.cost);
+                let prefix = route.prefix;
+                let _ = reply.send(outcome.map_err(|cause| Error::Route { prefix, cause }));
+            }
+            Command::Strategy(prefix, strategy, reply) => {
+                let outcome = self.forwarder.set_strategy(&prefix, strategy);
+                let _ = reply.send(outcome.map_err(|cause| Error::Route { prefix, cause }));
+            }
+            Command::Trust(trust, reply) => {
+                self.forwarder.set_trust(self.queues.now, trust, &mut self.queues);
+                let _ = reply.send(());
+            }
+            Command::Status(reply) => {
+                let _ = reply.send(self.forwarder.status());
+            }
+        }
+        self.flush();
+    }
+
+    fn tick(&mut self) {
+        self.forwarder.handle_tick(self.queues.now, &mut self.queues);
+        self.queues.sweep();
+        while let Some(face) = self.queues.worst_hoarder() {
+            tracing::warn!(%face, "face closed: it does not read, and the send queues are full");
+            self.close(face, &io::ErrorKind::TimedOut.into());
+        }
+        self.tick_listeners();
+        self.flush();
+    }
+
+    fn serve(&mut self, source: Source) {
+        self.queues.now = now();
+        match source {
+            Source::Face(face) => self.serve_face(face),
+            Source::Listener(index) => self.serve_listener(index),
+            Source::NextHop(index) => self.serve_next_hop(index),
+        }
+        self.flush();
+    }
+
+    /// Reads whatever the state of the face's own queue: a peer that writes before it reads must
+    /// never find us waiting for it.
+    fn serve_face(&mut self, face: FaceId) {
+        let Some(queue) = self.queues.get_mut(face) else { return };
+        let cx = &mut Context::from_waker(&queue.waker);
+        let read = queue.link.poll_read(cx, &mut self.input, &mut self.frames);
+        if read.is_ready() {
+            queue.waker.wake_by_ref();
+        }
+        self.forward_frames(face);
+        let written = self.queues.write(face);
+        if let (Poll::Ready(Err(error)), _) | (_, Err(error)) = (read, written) {
+            self.close(face, &error);
+        }
+    }
+
+    #[inline]
+    fn forward_frames(&mut self, from: FaceId) {
+        for frame in self.frames.drain(..) {
+            self.forwarder.handle_frame(self.queues.now, from, frame, &mut self.queues);
+        }
+    }
+
+    /// Writes to the faces that were sent something, while it is still in the CPU's cache.
+    fn flush(&mut self) {
+        while let Some(face) = self.queues.pop_dirty() {
+            if let Err(error) = self.queues.write(face) {
+                self.close(face, &error);
+            }
+        }
+        let counters = self.forwarder.counters_mut();
+        counters.malformed += mem::take(&mut self.input.malformed.0);
+        counters.dropped += mem::take(&mut self.queues.dropped);
+        counters.marked += mem::take(&mut self.queues.marked);
+        counters.resent += mem::take(&mut self.queues.resent);
+    }
+
+    fn open(&mut self, transport: Transport, role: Role) -> FaceId {
+        let link = Link::new(transport.medium, role, &self.settings);
+        self.add_face(link, &transport.name, transport.scope)
+    }
+
+    fn add_face(&mut self, link: Link, uri: &str, scope: Scope) -> FaceId {
+        let face = self.forwarder.add_face(uri, scope);
+        tracing::debug!(%face, %uri, "face opened");
+        self.queues.insert(face, link, self.ready.waker(Source::Face(face)));
+        face
+    }
+
+    fn close(&mut self, face: FaceId, error: &io::Error) {
+        tracing::debug!(%face, %error, "face closed");
+        self.queues.remove(face);
+        self.udp_peers.remove(face);
+        self.forwarder.remove_face(self.queues.now, face, &mut self.queues);
+        self.handle_closed_next_hop(face, error);
+    }
+}
