@@ -7,8 +7,7 @@
 //!   chunks and parents of a tree.
 //! - [`sha256`] compresses two or sixteen messages at once.
 //!
-//! Only detecting an instruction set makes the value that runs its kernels. The kernels are slow
-//! without optimisation, so give this crate `opt-level = 3` in debug builds too.
+//! Only detecting an instruction set makes the value that runs its kernels.
 
 #![no_std]
 // Without a vector back end, the kernels written for one go unused.

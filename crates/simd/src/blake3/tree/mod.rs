@@ -66,7 +66,13 @@ enum Kind {
 
 impl TreeKernel {
     /// The fastest kernel that this CPU can run. Only x86-64 and little-endian AArch64 have any.
+    ///
+    /// There is also none when this crate is built without optimisation. The `blake3` crate, whose
+    /// kernels are in assembly or C, is then over a hundred times as fast.
     pub fn best() -> Option<Self> {
+        if cfg!(unoptimised) {
+            return None;
+        }
         Self::all().next()
     }
 
