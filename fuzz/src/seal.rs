@@ -84,6 +84,9 @@ fn listing(wire: &[u8]) {
 /// A seal that passes covers this very content, and then serves only genuine segments.
 fn seal(all: &[Sealed], sealed: &Sealed, bytes: Vec<u8>) {
     let is_intact = bytes == sealed.seal;
+    if bytes.starts_with(b"NDNSEALS") {
+        continue_stream(all, &bytes);
+    }
     let Ok(seal) = Seal::from_bytes(bytes.into()) else { return assert!(!is_intact) };
     let verdict = seal.verify(&sealed.path, &trust(), now(), &Progress::default());
     assert!(verdict.is_ok() || !is_intact);
@@ -94,6 +97,23 @@ fn seal(all: &[Sealed], sealed: &Sealed, bytes: Vec<u8>) {
     }
     if let Ok(publication) = Publication::open(&sealed.path, seal) {
         serve(publication, verdict.ok());
+    }
+}
+
+/// A signer continues only from a checkpoint that it signed itself.
+fn continue_stream(all: &[Sealed], bytes: &[u8]) {
+    let Ok(found) = Seal::from_bytes(Bytes::copy_from_slice(bytes)) else { return };
+    let log = all.last().unwrap();
+    let path = log.path.with_extension("found");
+    fs::write(&path, bytes).unwrap();
+    let mut publish = PublishOptions::default();
+    publish.seal = Some(path);
+    let opened = LiveStream::open(&log.path, &name("/a/file"), ANCHOR.clone(), &publish);
+    assert!(opened.is_ok() || bytes != log.seal);
+    if opened.is_ok() {
+        let latest = found.manifest();
+        let packet = latest.packet().wire();
+        assert!(log.seal.windows(packet.len()).any(|signed| signed == packet));
     }
 }
 
@@ -147,7 +167,8 @@ fn sign_all(folder: &Path) -> Vec<Sealed> {
     fs::write(&log, pattern(5000)).unwrap();
 
     let mut publish = PublishOptions::default();
-    (publish.version, publish.checkpoint_bytes) = (Some(1), 2000);
+    publish.version = Some(1);
+    publish.checkpoint_bytes = 2000;
     let (name, seal_path) = (name("/a/file"), |index: usize| folder.join(format!("{index}.seal")));
     let files = Scheme::ALL.iter().map(|&scheme| (&file, scheme));
     let all = files.chain([&directory, &log].map(|path| (path, Scheme::Blake3Merkle)));

@@ -1,3 +1,5 @@
+//! `demo`: one file signed, served through a cache that lies, and fetched, all in one process.
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -44,7 +46,8 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
 
     let mut options = PublishOptions::default();
     options.seal = Some(folder.path().join("seal"));
-    let (started, bar) = (Instant::now(), output.bar("signing", &options.progress));
+    let started = Instant::now();
+    let bar = output.bar("signing", &options.progress);
     let publication = Publication::sign(&original, &name, &signer, &options)?;
     drop(bar);
     let signed = publication.seal().manifest();
@@ -58,10 +61,12 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     output
         .say("3. Serving it, without the key, through a forwarder whose cache gets one bit of")?;
     output.say(format_args!("   {victim} wrong."))?;
-    let (copy, started) = (folder.path().join("copy"), Instant::now());
+    let copy = folder.path().join("copy");
+    let started = Instant::now();
     let report = runtime::block_on(async {
         let node = Node::spawn(NodeConfig::default());
-        let (producer, mut face) = (Producer::new([publication])?, node.face());
+        let producer = Producer::new([publication])?;
+        let mut face = node.face();
         producer.register(&mut face).await?;
         tokio::spawn(serve_with_forgery(producer, face, victim));
 
@@ -76,7 +81,8 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
         let _bar = output.bar("fetching", &options.progress);
         Ok(consumer.download(&manifest, &copy, &options).await?)
     })?;
-    let (network, elapsed) = (report.network, started.elapsed());
+    let elapsed = started.elapsed();
+    let network = report.network;
     output.say(format_args!(
         "4. Fetched {} in random order in {elapsed:.0?}, verifying each on arrival.",
         output::count(network.segments_fetched, "segment")

@@ -1,3 +1,5 @@
+//! `sign`, and the signing options that it shares with `put`.
+
 use std::path::PathBuf;
 
 use ndnseal_packet::Name;
@@ -56,6 +58,9 @@ pub(super) struct Signing {
     /// Leave out of a directory what matches this glob, such as .git or '*.tmp'; repeatable
     #[arg(long, value_name = "GLOB", requires = "key")]
     exclude: Vec<String>,
+    /// In a directory, sign what links point to, wherever that is, in place of the links
+    #[arg(long)]
+    dereference: bool,
     #[command(flatten)]
     passphrase: Passphrase,
 }
@@ -91,12 +96,15 @@ impl Signing {
         options.sign.proof = self.proof.map(Proof::from).unwrap_or_default();
         options.sign.expires = self.expires;
         options.sign.recipients = keys::certificates(&self.to)?;
-        (options.version, options.seal, options.exclude) = (self.version, seal, self.exclude);
-        Ok(Some((
-            name,
-            keys::signer(key, self.cert.as_deref(), &self.passphrase, output)?,
-            options,
-        )))
+        options.version = self.version;
+        options.seal = seal;
+        options.exclude = self.exclude;
+        options.dereference = self.dereference;
+        // The key may be given by its stem.
+        options.key_file =
+            Some(if key.is_file() { key.clone() } else { keys::sibling(key, "key") });
+        let signer = keys::signer(key, self.cert.as_deref(), &self.passphrase, output)?;
+        Ok(Some((name, signer, options)))
     }
 }
 

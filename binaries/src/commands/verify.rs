@@ -1,9 +1,11 @@
+//! `verify`: checking copies against their seals, offline.
+
 use std::path::{Path, PathBuf};
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Fault, Timestamp, Trust};
+use ndnseal_security::{Fault, Manifest, PublicationName, Timestamp, Trust};
 use ndnseal_transfer::{Damage, Error, Progress, Seal};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::failure::{Failure, Result};
 use crate::keys;
@@ -23,9 +25,12 @@ pub(crate) struct Args {
     /// The seal [default: PATH.seal]
     #[arg(long, value_name = "FILE")]
     seal: Option<PathBuf>,
-    /// Judge certificates as of this time, such as 2026-12-25 or 2026-12-25T09:30:00Z [default: now]
+    /// Judge certificates, and also the publication's own expiry (Expires), as of this time, such as 2026-12-25 or 2026-12-25T09:30:00Z [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<Timestamp>,
+    /// Refuse a live stream whose end was not signed, and which may therefore be cut short
+    #[arg(long)]
+    require_end: bool,
 }
 
 /// Every path is checked, and the exit status is that of the last failure.
@@ -33,49 +38,52 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     if args.seal.is_some() && args.paths.len() > 1 {
         return Err(Failure::usage("--seal names the seal of one path; verify one at a time"));
     }
-    let (trust, at) = (keys::trust(&args.trust)?, args.at.unwrap_or_else(keys::now));
-    let mut outcome = Ok(());
+    let trust = keys::trust(&args.trust)?;
+    let at = args.at.unwrap_or_else(keys::now);
+    let mut last_failure = None;
     for path in &args.paths {
-        if let Err(failure) = verify(path, &args, &trust, at, output)
-            && let Err(earlier) = std::mem::replace(&mut outcome, Err(failure))
-        {
+        let Err(failure) = verify(path, &args, &trust, at, output) else { continue };
+        if let Some(earlier) = last_failure.replace(failure) {
             output.failure(&earlier);
         }
     }
-    outcome
+    last_failure.map_or(Ok(()), Err)
 }
 
 fn verify(path: &Path, args: &Args, trust: &Trust, at: Timestamp, output: &Output) -> Result {
     let seal = Seal::open(&args.seal.clone().map_or_else(|| Seal::path_for(path), Ok)?)?;
-    let claimed = seal.manifest().name().clone();
-    if let Some(name) =
-        args.name.as_ref().filter(|&name| name != claimed.prefix() && name != claimed.as_name())
-    {
-        return Err(Failure::new(
-            Fault::Verification,
-            format_args!(
-                "the seal of {path:?} is for {claimed}, not {name}; check that it is the right file"
-            ),
-        ));
+    let claimed = seal.manifest();
+    if let Some(name) = &args.name {
+        check_name(path, claimed.name(), name)?;
     }
+    let shown = output::path(path);
+    let unverified = |mut failure: Failure| {
+        let details = output::joined(json!({"path": shown, "verified": false}), &failure.details);
+        failure.details = output::describe(&claimed, &details);
+        failure
+    };
+
     let progress = Progress::default();
     let bar = output.bar("verifying", &progress);
     let verdict = seal.verify(path, trust, at, &progress);
     drop(bar);
-    let shown = output::path(path);
-    let manifest = verdict.map_err(|error| {
-        if let Error::Damaged(_, damage) = &error {
-            let _ = output.say(itemise(damage));
-        }
-        let mut failure = Failure::from(error);
-        failure.details = output::describe(
-            &seal.manifest(),
-            &output::joined(json!({"path": shown, "verified": false}), &failure.details),
-        );
-        failure
-    })?;
+    let manifest = verdict.map_err(|error| unverified(explain(error, output)))?;
+    if args.require_end {
+        check_ended(path, &manifest).map_err(unverified)?;
+    }
+
+    let excluded = seal.excluded_paths(path)?;
+    if !excluded.is_empty() {
+        output.say(labelled("excluded", &excluded).collect::<Vec<_>>().join("\n"))?;
+        output.warn(format_args!(
+            "the seal's exclusions hide {} in {path:?}, starting with {:?}; nothing vouches for what is hidden",
+            output::count(excluded.len() as u64, "path"),
+            excluded[0]
+        ));
+    }
+    let fields = json!({"path": shown, "verified": true, "excluded": as_json(&excluded)});
     output.summary(
-        &output::describe(&manifest, &json!({"path": shown, "verified": true})),
+        &output::describe(&manifest, &fields),
         format_args!(
             "{shown} is {}, signed by {}",
             output::outline(&manifest),
@@ -84,16 +92,63 @@ fn verify(path: &Path, args: &Args, trust: &Trust, at: Timestamp, output: &Outpu
     )
 }
 
-/// All of the damage, where the error's one sentence has room for only some.
+/// `wanted` may stop at the prefix, at the version or, for a stream, at the checkpoint.
+fn check_name(path: &Path, claimed: &PublicationName, wanted: &Name) -> Result {
+    let versioned = claimed.prefix().with_version(claimed.version());
+    if [claimed.prefix(), &versioned, claimed.as_name()].contains(&wanted) {
+        return Ok(());
+    }
+    Err(Failure::new(
+        Fault::Verification,
+        format_args!(
+            "the seal of {path:?} is for {claimed}, not {wanted}; check that it is the right file"
+        ),
+    ))
+}
+
+/// Anything but a stream is whole by its nature.
+fn check_ended(path: &Path, manifest: &Manifest) -> Result {
+    if manifest.checkpoint().is_none_or(|checkpoint| checkpoint.end) {
+        return Ok(());
+    }
+    Err(Failure::new(
+        Fault::Verification,
+        format_args!(
+            "{path:?} is the stream up to {}, which is not a signed end, so it may be cut short; get a copy with its end",
+            manifest.name()
+        ),
+    ))
+}
+
+/// Prints all of any damage, where the error's one sentence has room for only some.
+fn explain(error: Error, output: &Output) -> Failure {
+    let Error::Damaged(_, damage) = &error else { return error.into() };
+    // The failure matters more than a closed pipe.
+    let _ = output.say(itemise(damage));
+    let more = json!({"executable": as_json(&damage.executable)});
+    let mut failure = Failure::from(error);
+    failure.details = output::joined(failure.details, &more);
+    failure
+}
+
 fn itemise(damage: &Damage) -> String {
-    let ranges = damage
-        .ranges
-        .iter()
-        .map(|range| format!("damaged {}-{}", range.start, range.end.saturating_sub(1)));
-    let kinds =
-        [("changed", &damage.changed), ("missing", &damage.missing), ("extra", &damage.extra)];
-    let paths = kinds.into_iter().flat_map(|(kind, paths)| {
-        paths.iter().map(move |path| format!("{kind} {}", output::path(path)))
-    });
-    ranges.chain(paths).collect::<Vec<_>>().join("\n")
+    // A copy on a file system without modes, such as exFAT, has nothing else wrong with it.
+    let is_modes_alone =
+        damage.changed == damage.executable && damage.missing.is_empty() && damage.extra.is_empty();
+    let changed = if is_modes_alone { "executable-bit" } else { "changed" };
+    let ranges = damage.ranges.iter();
+    let lines = ranges
+        .map(|range| format!("damaged {}-{}", range.start, range.end.saturating_sub(1)))
+        .chain(labelled(changed, &damage.changed))
+        .chain(labelled("missing", &damage.missing))
+        .chain(labelled("extra", &damage.extra));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+fn labelled(label: &str, paths: &[PathBuf]) -> impl Iterator<Item = String> {
+    paths.iter().map(move |path| format!("{label} {}", output::path(path)))
+}
+
+fn as_json(paths: &[PathBuf]) -> Value {
+    paths.iter().map(|path| output::path(path)).collect()
 }

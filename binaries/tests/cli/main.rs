@@ -9,6 +9,7 @@ mod hostile;
 mod keys;
 #[path = "../lab/mod.rs"]
 mod lab;
+mod publishing;
 mod refusals;
 mod scale;
 mod streams;

@@ -116,3 +116,74 @@ fn a_log_that_is_truncated_stops_its_producer() {
     lab.write("log", "");
     assert_eq!(put.status(), Some(1));
 }
+
+#[test]
+fn a_stream_is_continued_only_from_its_own_history() {
+    let lab = Lab::with_key();
+    lab.run("ndnseal key new /lab --out stranger");
+    let mut content = noise(2 << 20);
+    lab.append(&content);
+    drop(lab.serve(&PUT.replace("lab.key", "stranger.key")));
+    let planted = lab.read("log.seal");
+    lab.refuses(PUT, 3, "do not lead to this key's anchor");
+    assert!(lab.read("log.seal") == planted);
+
+    // One segment of 512 differs, which no sample would find.
+    let adopt = format!("{PUT} --trust stranger.cert");
+    content[5000] ^= 1;
+    lab.write("log", &content);
+    lab.refuses(&adopt, 3, "damaged bytes 4096-8191");
+    content[5000] ^= 1;
+    lab.write("log", &content);
+    lab.serve(&adopt);
+}
+
+#[test]
+fn a_stream_is_continued_under_a_renewed_or_another_key_of_the_same_anchor() {
+    let lab = Lab::with_key();
+    for key in ["first", "second"] {
+        lab.run(&format!("ndnseal key new /lab/log --out {key} --issuer lab.key"));
+    }
+    let continue_with = |key: &str| {
+        lab.append(key);
+        let _put = lab.serve(&PUT.replace("lab.key", key));
+        eventually("the new bytes are served", || {
+            let fetched = lab.run(&format!("ndnseal get /lab/log {FROM} -o -"));
+            (fetched == lab.read("log")).then_some(())
+        });
+    };
+    for key in ["first.key", "second.key", "lab.key", "first.key"] {
+        continue_with(key);
+    }
+    lab.run("ndnseal cert issue first.cert --issuer lab.key --valid-for 900d --out renewed.cert");
+    continue_with("first.key --cert renewed.cert");
+    lab.run("ndnseal verify log --trust lab.cert");
+}
+
+#[test]
+fn a_stream_is_not_signed_past_its_expiry_or_its_certificate() {
+    let lab = Lab::with_key();
+    lab.append("first\n");
+    let message = lab.fails(&mut lab.command(&format!("{PUT} --expires 2s")), 3);
+    assert!(message.contains("the stream expired at"), "{message}");
+    lab.run("ndnseal key new /lab/log --out brief --issuer lab.key --valid-for 2s");
+    let message = lab.fails(&mut lab.command(&PUT.replace("lab.key", "brief.key")), 3);
+    assert!(message.contains("/lab/log/KEY/") && message.contains("expired at"), "{message}");
+    // What an expired key signed in its time is still the stream's history.
+    lab.serve(PUT);
+}
+
+#[test]
+fn verify_says_whether_the_end_was_signed_and_can_require_it() {
+    let lab = Lab::with_key();
+    lab.append("first\n");
+    drop(lab.serve(&format!("{PUT} --version 1")));
+    let verify = "ndnseal verify log --trust lab.cert --name /lab/log/v=1";
+    assert_eq!(lab.json(verify)["ended"], false);
+    lab.refuses(&format!("{verify} --require-end"), 3, "not a signed end");
+    lab.refuses(&verify.replace("v=1", "v=2"), 3, "not /lab/log/v=2");
+
+    let _put = lab.serve(&format!("{PUT} --end"));
+    assert_eq!(lab.follower("-o seen").status(), Some(0));
+    assert_eq!(lab.json(&format!("{verify} --require-end"))["ended"], true);
+}

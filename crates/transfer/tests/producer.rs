@@ -119,7 +119,7 @@ fn versions_come_and_go_with_their_prefixes_on_a_paused_clock_and_one_thread() {
         let signer = issued(&anchor(), "/a/b", 2);
         let version = |number| PublicationName::new(name("/a/b/f"), number).unwrap();
         for _ in 0..2 {
-            sleep(DAY).await;
+            sleep(Duration::from_secs(30)).await;
             assert_eq!(network.fetch("/a/b/f").await, None);
             handle.add(signed("/a/b/f/v=1", "one", &signer)).await.unwrap();
             handle.add(signed("/a/b/f/v=2", "two", &signer)).await.unwrap();

@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use ndnseal_packet::Name;
 use ndnseal_security::Signer;
-use ndnseal_transfer::{Control, LiveStream, PublishOptions};
+use ndnseal_transfer::{Control, Error, LiveStream, PublishError, PublishOptions, Seal};
 use tempfile::TempDir;
 
 use super::{is_stdin, spool_folder};
 use crate::failure::{Failure, Result};
-use crate::values;
+use crate::output::Output;
+use crate::{keys, values};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Live streams")]
@@ -33,6 +34,9 @@ pub(super) struct Live {
     /// Sign the file as it stands as the stream's end; a pipe's end is signed when it closes
     #[arg(long, requires = "follow")]
     end: bool,
+    /// Also continue a stream that was signed under this anchor, and not under the key's own; repeatable
+    #[arg(long, value_name = "STEM.cert", requires = "follow")]
+    trust: Vec<PathBuf>,
 }
 
 pub(super) struct Feed {
@@ -51,13 +55,19 @@ impl Feed {
         signer: Signer,
         mut options: PublishOptions,
         live: Live,
+        output: &Output,
     ) -> Result<Self> {
         options.checkpoint_interval =
             live.checkpoint_interval.unwrap_or(options.checkpoint_interval);
         options.checkpoint_bytes = live.checkpoint_bytes.unwrap_or(options.checkpoint_bytes);
+        options.history_anchors = keys::certificates(&live.trust)?;
+        let open = |path: &Path| {
+            let _bar = output.bar("checking", &options.progress);
+            LiveStream::open(path, name, signer, &options).map_err(with_advice)
+        };
         let (path, temporary) = match (is_stdin(path), live.spool) {
             (false, None) => {
-                let stream = LiveStream::open(path, name, signer, &options)?;
+                let stream = open(path)?;
                 return Ok(Self { stream, spool: None, end: live.end, temporary: None });
             }
             (false, Some(_)) => {
@@ -74,7 +84,14 @@ impl Feed {
         };
         let file = File::options().append(true).create(true).open(&path);
         let file = file.map_err(|error| Failure::io("write", &path, error))?;
-        let stream = LiveStream::open(&path, name, signer, &options)?;
+        let seal = options.seal.clone().map_or_else(|| Seal::path_for(&path), Ok)?;
+        let is_unsigned = !seal.exists() && file.metadata().is_ok_and(|spool| spool.len() > 0);
+        let stream = open(&path)?;
+        if is_unsigned {
+            output.warn(format_args!(
+                "{path:?} is not empty and had no seal, so the stream starts with what it holds"
+            ));
+        }
         let latest = stream.publication()?.seal().manifest();
         if latest.checkpoint().is_some_and(|checkpoint| checkpoint.end) {
             return Err(Failure::usage(format_args!(
@@ -98,7 +115,8 @@ impl Feed {
             });
         }
         let running = Arc::new(());
-        let (still_running, outcome) = (Arc::downgrade(&running), copied.clone());
+        let still_running = Arc::downgrade(&running);
+        let outcome = copied.clone();
         let control = move || match outcome.get() {
             _ if still_running.strong_count() == 0 => Control::Stop,
             Some(Err(_)) => Control::Stop,
@@ -110,4 +128,15 @@ impl Feed {
         copied.get().cloned().transpose()?;
         std::future::pending().await
     }
+}
+
+/// Adds what to do about a history that is refused, which takes an option of this command.
+fn with_advice(error: Error) -> Failure {
+    let is_foreign = matches!(error, Error::Publish(PublishError::ForeignHistory { .. }));
+    let mut failure = Failure::from(error);
+    if is_foreign {
+        failure.message +=
+            "; name its anchor with --trust, or start a new stream with another --seal";
+    }
+    failure
 }

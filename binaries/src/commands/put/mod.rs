@@ -1,7 +1,9 @@
+//! `put`: serving files, directories and streams, signed now or earlier.
+
 mod feed;
 
+use std::collections::HashMap;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ndnseal_net::{FaceUri, Node, NodeConfig};
@@ -46,10 +48,10 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     let mut feed = None;
     let publications = match args.signing.load(args.seal.clone(), output)? {
         Some((name, signer, options)) if args.live.follow => {
-            let opened = Feed::open(&args.paths[0], &name, signer, options, args.live)?;
+            let opened = Feed::open(&args.paths[0], &name, signer, options, args.live, output)?;
             vec![feed.insert(opened).stream.publication()?]
         }
-        Some((name, signer, options)) => sign(&args.paths, &name, &signer, &options, output)?,
+        Some((name, signer, options)) => sign(&args.paths, &name, &signer, options, output)?,
         None => {
             let open = |path: &PathBuf| open(path, args.seal.as_deref(), output);
             args.paths.iter().map(open).collect::<Result<_>>()?
@@ -67,30 +69,43 @@ fn sign(
     paths: &[PathBuf],
     name: &Name,
     signer: &Signer,
-    options: &PublishOptions,
+    mut options: PublishOptions,
     output: &Output,
 ) -> Result<Vec<Publication>> {
+    let names = names_for(paths, name)?;
+    let spool = spool_folder();
+    options.fallback_spool = Some(spool.clone());
     let _bar = output.bar("signing", &options.progress);
-    let sign = |path: &PathBuf| match path.file_name().filter(|_| paths.len() > 1) {
-        _ if is_stdin(path) && options.seal.is_some() => Err(Failure::usage(
-            "standard input leaves no file for a seal to describe; leave --seal out",
-        )),
-        _ if is_stdin(path) => Ok(Publication::sign_reader(
-            io::stdin().lock(),
-            &spool_folder(),
-            name,
-            signer,
-            options,
-        )?),
-        Some(file) => Ok(Publication::sign(
-            path,
-            &name.with(Component::generic(file.as_bytes())),
-            signer,
-            options,
-        )?),
-        None => Ok(Publication::sign(path, name, signer, options)?),
+    let sign = |(path, name): (&PathBuf, &Name)| {
+        if !is_stdin(path) {
+            return Ok(Publication::sign(path, name, signer, &options)?);
+        }
+        if options.seal.is_some() {
+            let problem = "standard input leaves no file for a seal to describe; leave --seal out";
+            return Err(Failure::usage(problem));
+        }
+        Ok(Publication::sign_reader(io::stdin().lock(), &spool, name, signer, &options)?)
     };
-    paths.iter().map(sign).collect()
+    paths.iter().zip(&names).map(sign).collect()
+}
+
+/// `name` for one path, and NAME/FILENAME for each of several, no two of which may be the same.
+fn names_for(paths: &[PathBuf], name: &Name) -> Result<Vec<Name>> {
+    let mut names = Vec::new();
+    let mut owners = HashMap::new();
+    for path in paths {
+        let name = match path.file_name() {
+            Some(file) if paths.len() > 1 => name.with(Component::generic(file.as_encoded_bytes())),
+            _ => name.clone(),
+        };
+        if let Some(other) = owners.insert(name.clone(), path) {
+            return Err(Failure::usage(format_args!(
+                "{other:?} and {path:?} would both be named {name}; rename one, or publish a folder that holds both"
+            )));
+        }
+        names.push(name);
+    }
+    Ok(names)
 }
 
 fn open(path: &Path, seal: Option<&Path>, output: &Output) -> Result<Publication> {
@@ -108,10 +123,8 @@ fn open(path: &Path, seal: Option<&Path>, output: &Output) -> Result<Publication
     path.metadata().map_err(|error| Failure::io("read", path, error))?;
     let seal = Seal::open(&seal)?;
     // Still served: the consumer may hold a renewed certificate, or fetch an archive with `--at`.
-    let own = seal.chain().first().map(Certificate::not_after);
-    if let Some(end) =
-        own.into_iter().chain(seal.manifest().expires()).find(|&end| end < keys::now())
-    {
+    let ends = [seal.chain().first().map(Certificate::not_after), seal.manifest().expires()];
+    if let Some(end) = ends.into_iter().flatten().find(|&end| end < keys::now()) {
         output.warn(format_args!("the seal of {path:?} expired at {end}; renew it and sign again"));
     }
     Ok(Publication::open(path, seal)?)

@@ -1,64 +1,72 @@
 //! The files of a directory, read as one run of bytes.
 
-use std::fs::{File, OpenOptions};
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use rayon::prelude::*;
-use rustix::fs::OFlags;
-use rustix::io::Errno;
-
-use super::Listing;
+use super::survey::links_of;
+use super::{Entry, EntryKind, Listing};
 use crate::Error;
 use crate::error::Context;
-use crate::storage::{Source, overlap, read_fully};
+use crate::storage::{Source, await_length, overlap};
+use crate::unix::read::{Links, Stamp, is_absence, open, open_regular, read_fully};
 
 /// The files under a folder, laid out as a listing says, whatever they hold now.
 #[derive(Debug)]
 pub(crate) struct DirectoryContent {
     root: PathBuf,
     listing: Listing,
+    links: Links,
+    device: Option<u64>,
 }
 
 impl DirectoryContent {
+    /// A link in a file's place counts as no file.
     pub(crate) fn new(root: &Path, listing: Listing) -> Self {
-        Self { root: root.into(), listing }
+        let device = Stamp::at(root).map(|stamp| stamp.identity.device);
+        Self { root: root.into(), listing, links: Links::Keep, device }
     }
 
-    /// Refuses a directory in which a listed file was written after `since`.
-    pub(crate) fn check_untouched(&self, since: SystemTime) -> Result<(), Error> {
-        let until = SystemTime::now();
-        self.listing.entries().par_iter().filter(|entry| entry.size() > 0).try_for_each(|entry| {
-            let path = self.root.join(&entry.path);
-            let metadata = path.symlink_metadata().doing("read", &path)?;
-            let touched = metadata.modified().is_ok_and(|at| since < at && at <= until);
-            if touched || metadata.len() != entry.size() {
-                Err(Error::Changed(path))
-            } else {
-                Ok(())
-            }
-        })
+    /// A link in a file's place is followed, if the listing says that its signer followed links.
+    pub(crate) fn as_signed(root: &Path, listing: Listing) -> Self {
+        Self { links: links_of(&listing), ..Self::new(root, listing) }
     }
 
-    /// The files under a buffer of `len` bytes at `offset`: for each, its path, the
-    /// offset in it, and the part of the buffer.
-    fn files_under(
-        &self,
-        offset: u64,
-        len: usize,
-    ) -> impl Iterator<Item = (PathBuf, u64, Range<usize>)> {
+    pub(crate) fn listing(&self) -> &Listing {
+        &self.listing
+    }
+
+    /// The bytes of the files and the listing together.
+    pub(crate) fn len(&self) -> u64 {
+        self.listing.files_len() + self.listing.wire().len() as u64
+    }
+
+    /// The files that hold some of `bytes`, each with its position in the listing.
+    pub(crate) fn files_in(&self, bytes: Range<u64>) -> impl Iterator<Item = (usize, &Entry)> {
         let entries = self.listing.entries();
-        let first = entries.partition_point(|entry| entry.bytes.end <= offset);
-        let under = entries[first..]
-            .iter()
-            .take_while(move |entry| entry.bytes.start < offset + len as u64);
-        under.filter(|entry| entry.size() > 0).map(move |entry| {
-            let (at, part) = overlap(&entry.bytes, offset, len);
-            (self.root.join(&entry.path), at, part)
-        })
+        let first = entries.partition_point(|entry| entry.bytes.end <= bytes.start);
+        (first..)
+            .zip(&entries[first..])
+            .take_while(move |(_, entry)| entry.bytes.start < bytes.end)
+            .filter(|(_, entry)| entry.size() > 0)
+    }
+
+    pub(crate) fn path_of(&self, entry: &Entry) -> PathBuf {
+        self.root.join(&entry.path)
+    }
+
+    /// The first file with some of `bytes` that is missing, or shorter than it is listed.
+    fn short_file_in(&self, bytes: Range<u64>) -> Option<&Entry> {
+        let mut files = self.files_in(bytes).map(|(_, entry)| entry);
+        files.find(|entry| Stamp::at(&self.path_of(entry)).is_none_or(|it| it.len < entry.size()))
+    }
+
+    fn has_its_hash(&self, entry: &Entry) -> io::Result<bool> {
+        let (EntryKind::File(hash) | EntryKind::Executable(hash)) = entry.kind else {
+            return Ok(true);
+        };
+        let (file, _) = open_regular(&self.path_of(entry), self.links)?;
+        Ok(blake3::Hasher::new().update_reader(file.take(entry.size()))?.finalize() == hash)
     }
 }
 
@@ -69,11 +77,11 @@ impl Source for DirectoryContent {
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, Error> {
         let mut complete = true;
-        for (path, at, part) in self.files_under(offset, buffer.len()) {
+        for (_, entry) in self.files_in(offset..offset + buffer.len() as u64) {
+            let (at, part) = overlap(&entry.bytes, offset, buffer.len());
             let part = &mut buffer[part];
-            let read = match open(&path, OpenOptions::new().read(true))
-                .and_then(|file| read_fully(&file, at, part))
-            {
+            let path = self.path_of(entry);
+            let read = match open(&path, self.links).and_then(|file| read_fully(&file, at, part)) {
                 Err(error) if is_absence(&error) => 0,
                 other => other.doing("read", &path)?,
             };
@@ -83,16 +91,26 @@ impl Source for DirectoryContent {
         let (at, part) = overlap(&(self.listing.files_len()..u64::MAX), offset, buffer.len());
         Ok(self.listing.wire().read_at(at, &mut buffer[part])? && complete)
     }
-}
 
-/// Neither follows a link nor waits on a FIFO that has taken a file's place.
-fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
-    options.custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32).open(path)
-}
+    fn device(&self) -> Option<u64> {
+        self.device
+    }
 
-/// Whether the error says that no regular file is there.
-fn is_absence(error: &io::Error) -> bool {
-    let absent =
-        [Errno::NOENT, Errno::NOTDIR, Errno::ISDIR, Errno::LOOP, Errno::SPIPE, Errno::NXIO];
-    Errno::from_io_error(error).is_some_and(|errno| absent.contains(&errno))
+    fn refresh(&self, bytes: Range<u64>) {
+        if let Some(entry) = self.short_file_in(bytes) {
+            await_length(&self.path_of(entry), entry.size());
+        }
+    }
+
+    fn culprit(&self, bytes: Range<u64>) -> PathBuf {
+        let by_hash = || {
+            let mut files: Vec<_> = self.files_in(bytes.clone()).map(|(_, entry)| entry).collect();
+            files.sort_by_key(|entry| entry.size());
+            // If the others are intact it is the largest, which then need not be hashed.
+            let largest = files.pop();
+            files.into_iter().find(|entry| !self.has_its_hash(entry).unwrap_or(false)).or(largest)
+        };
+        let culprit = self.short_file_in(bytes.clone()).or_else(by_hash);
+        culprit.map_or_else(|| self.root.clone(), |entry| self.path_of(entry))
+    }
 }

@@ -1,9 +1,15 @@
 //! A directory as content: its files end to end, followed by the listing that describes them.
 
+mod compare;
 mod content;
+mod hashing;
 mod listing;
 pub(crate) mod scan;
+mod survey;
 
+pub(crate) use compare::compare;
 pub(crate) use content::DirectoryContent;
+pub(crate) use hashing::{Block, LOOKAHEAD, hash_files};
 pub use listing::{Entry, EntryKind, Listing};
-pub(crate) use scan::{Found, compare, describe, walk};
+pub(crate) use scan::{Found, walk};
+pub(crate) use survey::Survey;

@@ -72,6 +72,12 @@ pub enum PublishError {
         /// The path at which the folder is met again.
         path: PathBuf,
     },
+    /// A directory holds something that a listing may not.
+    #[error("the directory cannot be published: {problem}; move or exclude it")]
+    Unlistable {
+        /// The path, and what is wrong with it.
+        problem: String,
+    },
     /// A directory has more paths than a listing has room for.
     #[error("{path:?} has more paths than fit a listing of 256 MiB; publish it in parts")]
     TooManyPaths {
@@ -160,7 +166,7 @@ pub enum PublishError {
     },
     /// The checkpoints in a seal were not signed under the anchor of the key that is to sign on.
     #[error(
-        "the stream in {seal:?} was not signed under this key's anchor, so it is not continued: {source}"
+        "the stream in {seal:?} is not continued, because its signatures do not lead to this key's anchor"
     )]
     ForeignHistory {
         /// The seal's path.

@@ -1,13 +1,15 @@
 //! Signing a file as it grows.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ndnseal_packet::Name;
 use ndnseal_security::{Hash, Manifest, Signer, StreamSigner, Timestamp};
 
+use super::outputs::check_apart;
+use super::secrets::{KeyGuard, MAX_KEY_LEN, warn_of_keys};
 use super::{Publication, PublishError, PublishOptions};
 use crate::error::Context;
 use crate::seal::StreamSeal;
@@ -46,6 +48,9 @@ pub struct LiveStream {
     seal: Arc<StreamSeal>,
     signer: StreamSigner,
     expires: Option<Timestamp>,
+    key_file: Option<PathBuf>,
+    /// A stream with keys in it gets one warning.
+    has_warned: bool,
     interval: Duration,
     amount: u64,
 }
@@ -83,6 +88,10 @@ impl LiveStream {
         let new = StreamSigner::new(versioned, signer, &options.sign, crate::now())?;
         let content = FileContent::open(path)?.growing();
         let seal_path = options.seal_path(path)?;
+        check_apart(&seal_path, path)?;
+        let guard =
+            KeyGuard::new(new.signer().certificate().public_key(), options.key_file.as_deref());
+        let has_warned = guard.check_file(&content, content.len()?)?;
 
         let log = lock(&seal_path, &seal_path)?;
         let hash = options.sign.scheme.tree_hash();
@@ -93,12 +102,14 @@ impl LiveStream {
             Some(last) => signer_after(last, &seal_path, name, new.signer(), options)?,
             None => new,
         };
-        let stream = Self {
+        let mut stream = Self {
             content,
             log,
             seal: Arc::new(seal),
             signer,
             expires: options.sign.expires,
+            key_file: options.key_file.clone(),
+            has_warned,
             interval: options.checkpoint_interval,
             amount,
         };
@@ -117,8 +128,9 @@ impl LiveStream {
 
     /// Signs checkpoints until the stream has ended or `control`, asked often, says to stop. Blocks.
     ///
-    /// It fails once the signer's certificate or the stream's expiry has passed.
-    pub fn run(self, mut control: impl FnMut() -> Control) -> Result<(), Error> {
+    /// It fails once the signer's certificate or the stream's expiry has passed, and rather than
+    /// sign the signer's own private key.
+    pub fn run(mut self, mut control: impl FnMut() -> Control) -> Result<(), Error> {
         let started = Instant::now();
         let mut cadence = Cadence::new(self.interval);
         loop {
@@ -185,9 +197,26 @@ impl LiveStream {
         }
     }
 
-    fn checkpoint(&self, length: u64, end: bool) -> Result<(), Error> {
+    /// Looks for keys in the bytes from `signed` to `length`, and for one that started before them.
+    fn check_keys(&mut self, signed: u64, length: u64) -> Result<(), Error> {
+        let guard = KeyGuard::new(
+            self.signer.signer().certificate().public_key(),
+            self.key_file.as_deref(),
+        );
+        let path = self.content.path();
+        let has_key =
+            guard.check(&self.content, signed.saturating_sub(MAX_KEY_LEN)..length, path)?;
+        if has_key && !self.has_warned {
+            warn_of_keys(&[path.into()]);
+            self.has_warned = true;
+        }
+        Ok(())
+    }
+
+    fn checkpoint(&mut self, length: u64, end: bool) -> Result<(), Error> {
         self.content.file().sync_data().doing("flush", self.content.path())?;
         let previous = self.seal.last();
+        self.check_keys(previous.as_ref().map_or(0, |it| it.segmentation().length()), length)?;
         let mut leaves = self.new_leaves(previous.as_ref(), length)?;
         let last_leaf = leaves.pop().expect("the last segment is always hashed");
         self.seal.append(&self.log, &leaves, |tree| {

@@ -1,9 +1,12 @@
 //! Signing content, and serving it.
 
 mod error;
+mod job;
 mod live;
+mod outputs;
 mod producer;
 mod publication;
+mod secrets;
 mod sign;
 
 use std::path::{Path, PathBuf};
@@ -28,6 +31,14 @@ pub struct PublishOptions {
     pub version: Option<u64>,
     /// Where the seal goes, if not beside the content.
     pub seal: Option<PathBuf>,
+    /// For content that is only to be served. If nothing can be written beside it, the seal is then
+    /// kept in memory, with any ciphertext and segment signatures in nameless files in this folder.
+    pub fallback_spool: Option<PathBuf>,
+    /// The file that the signing key came from. Without it, a copy of that file that is under a
+    /// passphrase cannot be told from other keys, and gets a warning in place of a refusal.
+    pub key_file: Option<PathBuf>,
+    /// For a directory, whether to sign what links point to, wherever that is, in place of the links.
+    pub dereference: bool,
     /// For a directory, globs to leave out. One with no `/` matches a name at any depth.
     pub exclude: Vec<String>,
     /// For a live stream, the longest that appended bytes wait for a checkpoint: 1 s by default.
@@ -47,6 +58,9 @@ impl Default for PublishOptions {
             sign: SignOptions::default(),
             version: None,
             seal: None,
+            fallback_spool: None,
+            key_file: None,
+            dereference: false,
             exclude: Vec::new(),
             checkpoint_interval: Duration::from_secs(1),
             checkpoint_bytes: 16 << 20,

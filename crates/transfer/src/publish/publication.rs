@@ -8,6 +8,7 @@ use bytes::BytesMut;
 use ndnseal_packet::{Data, MAX_PACKET_LEN};
 use ndnseal_security::{Hash, Manifest};
 
+use super::secrets::KeyGuard;
 use crate::directory::DirectoryContent;
 use crate::storage::{Change, CustomContent, FileContent, Source, Wait, blocks, len};
 use crate::{Damage, Error, ReadAt, Seal};
@@ -63,18 +64,34 @@ impl Publication {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn open(path: &Path, seal: Seal) -> Result<Self, Error> {
-        if let Some(listing) = seal.listing()? {
-            return Self::new(seal, DirectoryContent::new(path, listing)).spot_checked();
-        }
-        let file = FileContent::open(path)?;
-        check_size(&seal.manifest(), file.len()?, path)?;
-        Self::new(seal, file.into_watched()?).spot_checked()
+        let signer = seal.chain().first().map(|own| own.public_key().clone());
+        let guard = signer.as_ref().map(|signer| KeyGuard::new(signer, None));
+        let publication = match seal.listing()? {
+            Some(listing) => {
+                let content = DirectoryContent::as_signed(path, listing);
+                if let Some(guard) = guard {
+                    guard.check_named(&content)?;
+                }
+                Self::new(seal, content)
+            }
+            None => {
+                let file = FileContent::open(path)?;
+                let len = file.len()?;
+                check_size(&seal.manifest(), len, path)?;
+                if let Some(guard) = guard {
+                    guard.check_file(&file, len)?;
+                }
+                Self::new(seal, file.into_watched()?)
+            }
+        };
+        publication.spot_checked()
     }
 
     /// Pairs `content` with the `seal` that describes it. It needs no key.
     ///
     /// The content is the bytes as published: for a directory its files and then its listing, and
-    /// for an encrypted publication the ciphertext.
+    /// for an encrypted publication the ciphertext. [`sign_content`](Self::sign_content) has an
+    /// example.
     pub fn from_content(content: impl ReadAt, seal: Seal) -> Result<Self, Error> {
         let manifest = seal.manifest();
         let content = CustomContent::new(content, manifest.name());
@@ -250,6 +267,15 @@ impl Publication {
             }
         }
         damage.into_result(self.path())?;
+        // Still served: whom to believe is for consumers to judge.
+        if let Some(own) = self.seal().chain().first()
+            && own.public_key().verify_packet(manifest.packet()).is_err()
+        {
+            tracing::warn!(
+                "the seal of {:?} is not signed by the key that it names, so consumers will refuse it; copy it again, or sign again",
+                self.path()
+            );
+        }
         Ok(self)
     }
 }

@@ -1,27 +1,49 @@
-//! From content to a publication: hash every leaf once, sign, and write the seal.
+//! From a file, a directory, a reader or bytes to a publication.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
-use std::time::SystemTime;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use ndnseal_packet::Name;
-use ndnseal_security::{ContentKey, Plan, Signer, Tree};
+use ndnseal_security::{Hash, Plan, Signer};
+use rayon::prelude::*;
 
+use super::job::{Job, nameless_in};
+use super::outputs::Outputs;
+use super::secrets::warn_of_keys;
 use super::{Publication, PublishError, PublishOptions};
-use crate::directory::{self, DirectoryContent};
+use crate::directory::{Block, DirectoryContent, Survey, hash_files};
 use crate::error::Context;
-use crate::seal::FileSeal;
-use crate::storage::{AtomicFile, FileContent, Source, beside, leaves_of, par_blocks};
-use crate::{Error, Seal};
+use crate::storage::{CustomContent, FileContent, Source};
+use crate::unix::read::Links;
+use crate::{EntryKind, Error, ReadAt};
 
 impl Publication {
     /// Signs the file or directory at `path` under `name`, and writes its seal.
     ///
     /// With recipients, it also writes the ciphertext to `PATH.enc`, and that is what is published.
+    ///
+    /// Every way of signing refuses content in which it finds the signer's private key, and logs a
+    /// warning for any other. It searches all of a directory or a reader, and the first 256 KiB of
+    /// other content.
+    ///
+    /// ```
+    /// # use ndnseal_security::{Algorithm, PrivateKey, Signer};
+    /// # use ndnseal_transfer::{Publication, PublishOptions};
+    /// # let now = std::time::SystemTime::now().into();
+    /// # let key = PrivateKey::generate(Algorithm::Ed25519)?;
+    /// # let signer = Signer::self_signed(key, &"/lab".parse()?, now, std::time::Duration::from_secs(600))?;
+    /// # let folder = tempfile::tempdir()?;
+    /// let site = folder.path().join("site");
+    /// std::fs::create_dir(&site)?;
+    /// std::fs::write(site.join("index"), "welcome")?;
+    ///
+    /// let mut options = PublishOptions::default();
+    /// options.exclude.push("*.tmp".into());
+    /// Publication::sign(&site, &"/lab/site".parse()?, &signer, &options)?;
+    /// assert!(folder.path().join("site.seal").exists());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn sign(
         path: &Path,
         name: &Name,
@@ -30,32 +52,21 @@ impl Publication {
     ) -> Result<Self, Error> {
         let job = Job { name, signer, options };
         if path.is_dir() {
-            return job.sign_directory(path);
-        } else if !options.exclude.is_empty() {
+            return sign_directory(&job, path);
+        }
+        if !options.exclude.is_empty() {
             return Err(PublishError::NothingToExclude { path: path.into() }.into());
         }
         let file = FileContent::open(path)?;
-        let plan = job.plan(file.len()?)?;
-        if plan.content_key().is_none() {
-            let seal_path = job.seal_path(path)?;
-            let seal = job.seal(plan, &file)?;
-            return Ok(Self::new(job.store(seal, &file, &seal_path)?, file.into_watched()?));
-        }
-        let encrypted_path = beside(path, ".enc")?;
-        let seal_path = job.seal_path(&encrypted_path)?;
-        if encrypted_path.exists() && !seal_path.exists() {
-            return Err(Error::Usage(format!(
-                "{encrypted_path:?} has no seal, so it is not ours to overwrite; move it away"
-            )));
-        }
-        let encrypted = AtomicFile::create(&encrypted_path, 0o666)?;
-        let (seal, ciphertext) = job.encrypt(plan, &file, encrypted.file(), &encrypted_path)?;
-        let seal = job.store(seal, &ciphertext, &seal_path)?;
-        encrypted.replace()?;
-        Ok(Self::new(seal, FileContent::open(&encrypted_path)?.into_watched()?))
+        let len = file.len()?;
+        let plan = job.plan(len)?;
+        check_stated_size(&file)?;
+        job.guard().check_file(&file, len)?;
+        let outputs = Outputs::beside(path, None, options)?;
+        job.publish(plan, file, outputs, FileContent::into_watched)
     }
 
-    /// Signs all that `reader` yields. It and its seal are kept in nameless files in `spool`.
+    /// Signs all that `reader` yields. It is kept in a nameless file in `spool`, and no seal is saved.
     pub fn sign_reader(
         mut reader: impl Read,
         spool: &Path,
@@ -66,19 +77,13 @@ impl Publication {
         let job = Job { name, signer, options };
         // What can be refused at once is refused before the input is used up.
         job.plan(0)?;
-        let temporary = || tempfile::tempfile_in(spool).doing("write in", spool);
-        let mut content = FileContent::own(temporary()?, spool);
-        let plan = job
-            .plan(io::copy(&mut reader, &mut content.file()).doing("copy the input to", spool)?)?;
-        let seal;
-        if plan.content_key().is_some() {
-            (seal, content) = job.encrypt(plan, &content, &temporary()?, spool)?;
-        } else {
-            seal = job.seal(plan, &content)?;
+        let content = FileContent::own(nameless_in(spool)?, spool);
+        let len = io::copy(&mut reader, &mut content.file()).doing("copy the input to", spool)?;
+        let input = PathBuf::from("the input");
+        if job.guard().check(&content, 0..len, &input)? {
+            warn_of_keys(&[input]);
         }
-        let stored = FileContent::own(temporary()?, spool);
-        job.write(&seal, &content, stored.file(), spool)?;
-        Ok(Self::new(seal.stored_in(Box::new(stored)).into(), content))
+        job.publish(job.plan(len)?, content, Outputs::in_spool(spool), Ok)
     }
 
     /// Signs bytes in memory, and touches no file.
@@ -89,129 +94,134 @@ impl Publication {
         options: &PublishOptions,
     ) -> Result<Self, Error> {
         let job = Job { name, signer, options };
-        let plan = job.plan(content.len() as u64)?;
-        if plan.content_key().is_some() {
-            return Err(Error::Usage(
-                "bytes in memory are not encrypted; sign a file or a reader".into(),
-            ));
-        }
-        let (seal, mut stored) = (job.seal(plan, &content)?, Vec::new());
-        job.write(&seal, &content, &mut stored, content.path())?;
-        Ok(Self::new(seal.stored_in(Box::new(Bytes::from(stored))).into(), content))
+        let len = content.len() as u64;
+        let plan = job.plan(len)?;
+        job.guard().check_file(&content, len)?;
+        job.publish(plan, content, Outputs::in_memory(None)?, Ok)
+    }
+
+    /// Signs `content`, wherever it is kept. The seal is written only if the options give it a path.
+    ///
+    /// With recipients, the ciphertext is held in memory, and that is what is published.
+    ///
+    /// ```
+    /// # use ndnseal_security::{Algorithm, PrivateKey, Signer};
+    /// # use ndnseal_transfer::{Publication, PublishOptions, Seal};
+    /// # let now = std::time::SystemTime::now().into();
+    /// # let key = PrivateKey::generate(Algorithm::Ed25519)?;
+    /// # let signer = Signer::self_signed(key, &"/lab".parse()?, now, std::time::Duration::from_secs(600))?;
+    /// # let folder = tempfile::tempdir()?;
+    /// let content = bytes::Bytes::from("anything that implements ReadAt");
+    /// let seal = folder.path().join("object.seal");
+    /// let mut options = PublishOptions::default();
+    /// options.seal = Some(seal.clone());
+    /// Publication::sign_content(content.clone(), &"/lab/object".parse()?, &signer, &options)?;
+    ///
+    /// // Later, on a server that has no key:
+    /// let publication = Publication::from_content(content, Seal::open(&seal)?)?;
+    /// assert_eq!(publication.seal().manifest().segmentation().length(), 31);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn sign_content(
+        content: impl ReadAt,
+        name: &Name,
+        signer: &Signer,
+        options: &PublishOptions,
+    ) -> Result<Self, Error> {
+        let job = Job { name, signer, options };
+        let content = CustomContent::new(content, name);
+        let plan = job.plan(content.len())?;
+        job.guard().check_file(&content, content.len())?;
+        job.publish(plan, content, Outputs::in_memory(options.seal.as_deref())?, Ok)
     }
 }
 
-struct Job<'a> {
-    name: &'a Name,
-    signer: &'a Signer,
-    options: &'a PublishOptions,
+/// The size of the listing is known before any hash is, so one pass gives the hashes and the tree.
+fn sign_directory(job: &Job, root: &Path) -> Result<Publication, Error> {
+    // What can be refused at once is refused before the directory is walked.
+    job.plan(0)?;
+    let links = if job.options.dereference { Links::Follow } else { Links::Keep };
+    let survey = Survey::new(root, &job.options.exclude, links)?;
+    let draft = survey.content(&[])?;
+    let plan = job.plan(draft.len())?.with_listing(draft.listing().wire().len() as u64)?;
+    let outputs = Outputs::beside(root, Some(&survey), job.options)?;
+    if survey.is_emptied() {
+        tracing::warn!("the exclusions leave no file in {root:?}; check their patterns");
+    }
+
+    let (hashes, mut leaves) = hash_directory(job, &plan, &draft)?;
+    drop(draft);
+    let content = survey.content(&hashes)?;
+    if plan.content_key().is_some() {
+        return job.publish_encrypted(plan, &survey.watching(&content), outputs);
+    }
+
+    // The segments that hold the listing were hashed with zeros in place of its hashes.
+    let segmentation = plan.segmentation();
+    let stale = segmentation.segments_of(content.listing().files_len()..content.len());
+    if !stale.is_empty() {
+        let mut bytes = Vec::new();
+        content.read_exactly(segmentation.bytes_of(stale.clone()), &mut bytes)?;
+        leaves.truncate(stale.start as usize);
+        segmentation.leaves(stale.start, &bytes, &mut leaves);
+    }
+    let seal = job.seal(plan, leaves, &survey.watching(&content), outputs.seal)?;
+    Ok(Publication::new(seal, content))
 }
 
-impl<'a> Job<'a> {
-    fn plan(&self, length: u64) -> Result<Plan<'a>, Error> {
-        Ok(Plan::new(
-            self.options.versioned(self.name, None)?,
-            length,
-            self.signer,
-            &self.options.sign,
-            crate::now(),
-        )?)
-    }
+/// The hash of each entry and, unless it is to be encrypted, the leaves of `content`.
+fn hash_directory(
+    job: &Job,
+    plan: &Plan,
+    content: &DirectoryContent,
+) -> Result<(Vec<Hash>, Vec<Hash>), Error> {
+    let check_size = |entry| check_stated_size(&FileContent::open(&content.path_of(entry))?);
+    content.listing().entries().par_iter().try_for_each(|entry| match entry.kind {
+        EntryKind::File(_) | EntryKind::Executable(_) if entry.size() == 0 => check_size(entry),
+        _ => Ok(()),
+    })?;
 
-    fn seal_path(&self, content: &Path) -> Result<std::path::PathBuf, Error> {
-        let path = self.options.seal.clone().map_or_else(|| Seal::path_for(content), Ok)?;
-        if path
-            .canonicalize()
-            .is_ok_and(|seal| content.canonicalize().is_ok_and(|content| seal.starts_with(content)))
-        {
-            return Err(Error::Usage(format!(
-                "the seal {path:?} would overwrite what it seals; choose another path for it"
-            )));
-        }
-        Seal::check_replaceable(&path).map(|()| path)
-    }
-
-    fn sign_directory(&self, root: &Path) -> Result<Publication, Error> {
-        self.plan(0)?.with_listing(0)?;
-        let (seal_path, started) = (self.seal_path(root)?, SystemTime::now());
-        let listing = directory::describe(root, &self.options.exclude, &self.options.progress)?;
-        let listing_len = listing.wire().len() as u64;
-        let plan = self.plan(listing.files_len() + listing_len)?.with_listing(listing_len)?;
-        let content = DirectoryContent::new(root, listing);
-        let seal = self.seal(plan, &content)?;
-        content.check_untouched(started)?;
-        Ok(Publication::new(self.store(seal, &content, &seal_path)?, content))
-    }
-
-    fn seal(&self, plan: Plan<'_>, content: &dyn Source) -> Result<FileSeal, Error> {
-        let segmentation = *plan.segmentation();
-        let read = |block, buffer: &mut [u8]| {
-            content.read_all_at(segmentation.bytes_of(block).start, buffer)
-        };
-        let tree = Tree::new(
-            segmentation.scheme().tree_hash(),
-            leaves_of(&segmentation, &self.options.progress, read)?,
-        );
-        FileSeal::new(plan.sign(&tree)?, self.signer.chain(), tree, content)
-    }
-
-    /// Each segment is read and encrypted exactly once, so a changing source cannot reuse a key.
-    fn encrypt(
-        &self,
-        plan: Plan<'_>,
-        plaintext: &dyn Source,
-        out: &File,
-        path: &Path,
-    ) -> Result<(FileSeal, FileContent), Error> {
-        let (segmentation, key) =
-            (*plan.segmentation(), plan.content_key().expect("the plan has recipients"));
-        let size = segmentation.segment_size();
-        let encrypt = |block: Range<u64>, buffer: &mut [u8]| {
-            for (index, segment) in block.clone().zip(buffer.chunks_mut(size)) {
-                let len = segment.len() - ContentKey::TAG_LEN;
-                plaintext.read_all_at(
-                    index * (size - ContentKey::TAG_LEN) as u64,
-                    &mut segment[..len],
-                )?;
-                key.encrypt(index, segment);
+    let guard = job.guard();
+    let segmentation = plan.segmentation();
+    let is_public = plan.content_key().is_none();
+    let inspect = |block: &Block| {
+        if !block.is_complete {
+            let read = block.bytes.start..block.bytes.start + block.buffer.len() as u64;
+            for (_, entry) in content.files_in(read.clone()) {
+                check_size(entry)?;
             }
-            out.write_all_at(buffer, segmentation.bytes_of(block).start).doing("write", path)
-        };
-        let tree = Tree::new(
-            segmentation.scheme().tree_hash(),
-            leaves_of(&segmentation, &self.options.progress, encrypt)?,
+            return Err(Error::Changed(content.culprit(read)));
+        }
+        let leaves = if is_public { block.leaves(segmentation) } else { Vec::new() };
+        Ok((leaves, guard.check_block(content, block)?))
+    };
+    let mut leaves = Vec::new();
+    let mut keys = Vec::new();
+    let hashes = hash_files(content, segmentation, &job.options.progress, inspect, |found| {
+        leaves.extend(found.0);
+        keys.extend(found.1);
+    })?;
+    warn_of_keys(&keys);
+    Ok((hashes, leaves))
+}
+
+/// Files under `/proc` and `/sys` state a size that has nothing to do with what they hold.
+fn check_stated_size(file: &FileContent) -> Result<(), Error> {
+    let stated = file.len()?;
+    let has_byte = |offset| file.read_at(offset, &mut [0]);
+    let is_short = stated > 0 && !has_byte(stated - 1)?;
+    let is_long = has_byte(stated).unwrap_or(false);
+    if is_short || is_long {
+        file.check_unchanged()?;
+    }
+    let path = file.path();
+    if is_short {
+        return Err(PublishError::FalseSize { path: path.into(), stated }.into());
+    }
+    if is_long {
+        tracing::warn!(
+            "{path:?} states a size of {stated} bytes and holds more, which are not signed; copy it to a file, or pipe it in"
         );
-        plaintext.check_unchanged()?;
-        let ciphertext = FileContent::own(out.try_clone().doing("write", path)?, path);
-        Ok((FileSeal::new(plan.sign(&tree)?, self.signer.chain(), tree, &ciphertext)?, ciphertext))
     }
-
-    fn store(&self, seal: FileSeal, content: &dyn Source, path: &Path) -> Result<Seal, Error> {
-        let file = AtomicFile::create(path, 0o666)?;
-        self.write(&seal, content, file.file(), path)?;
-        content.check_unchanged()?;
-        file.replace()?;
-        Ok(seal.stored_in(Box::new(FileContent::open(path)?.into_watched()?)).into())
-    }
-
-    fn write(
-        &self,
-        seal: &FileSeal,
-        content: &dyn Source,
-        out: impl Write,
-        path: &Path,
-    ) -> Result<(), Error> {
-        let segmentation = seal.manifest.segmentation();
-        seal.write(out, path, |table, put| {
-            let sign = |block: Range<u64>, buffer: &mut Vec<u8>| {
-                let mut slots = Vec::new();
-                for index in block {
-                    content.read_exactly(segmentation.bytes_of(index..index + 1), buffer)?;
-                    table.put(&seal.manifest.sign_segment(self.signer, index, buffer)?, &mut slots);
-                }
-                Ok(slots)
-            };
-            par_blocks(segmentation, &self.options.progress, sign, |slots| put(&slots))
-        })
-    }
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! The seal: all that a server, a mirror or an offline verifier needs beside the content.
 
+mod damage;
 mod file;
 mod history;
 mod record;
@@ -10,13 +11,13 @@ mod verify;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use damage::Damage;
 pub(crate) use file::FileSeal;
 use ndnseal_packet::tlv::Reader;
 use ndnseal_packet::{Bytes, Data};
 use ndnseal_security::{Certificate, Hash, MAX_CHAIN_LEN, Manifest, PublicationName};
 pub(crate) use signatures::SignatureTable;
 pub(crate) use stream::StreamSeal;
-pub use verify::Damage;
 
 use crate::storage::{Change, FileContent, Source, Wait, WatchedFile, beside};
 use crate::{Error, Listing, PublishError};

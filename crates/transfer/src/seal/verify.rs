@@ -1,75 +1,14 @@
 //! Checking a copy on disk against its seal.
 
-use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use ndnseal_security::{Manifest, Timestamp, Trust, VerifiedManifest};
 
-use super::{DAMAGED, Seal, bad};
+use super::{DAMAGED, Damage, Seal, bad};
 use crate::directory::{self, DirectoryContent};
 use crate::storage::{FileContent, Source, Wait, for_each_leaf, par_blocks};
-use crate::{Error, Progress};
-
-/// How a copy differs from what was signed.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Damage {
-    /// A file's size and the signed size, if they differ.
-    pub size: Option<(u64, u64)>,
-    /// The bytes of a file that are wrong, missing or extra, rounded out to segments.
-    pub ranges: Vec<Range<u64>>,
-    /// Paths of a directory whose content, kind or executable bit differs.
-    pub changed: Vec<PathBuf>,
-    /// Paths that are listed and not there.
-    pub missing: Vec<PathBuf>,
-    /// Paths that are there and neither listed nor excluded.
-    pub extra: Vec<PathBuf>,
-}
-
-impl Damage {
-    pub(crate) fn add_range(&mut self, bytes: Range<u64>) {
-        match self.ranges.last_mut() {
-            Some(last) if last.end >= bytes.start => last.end = last.end.max(bytes.end),
-            _ => self.ranges.push(bytes),
-        }
-    }
-
-    pub(crate) fn into_result(self, path: &Path) -> Result<(), Error> {
-        if self == Self::default() {
-            Ok(())
-        } else {
-            Err(Error::Damaged(path.into(), Box::new(self)))
-        }
-    }
-}
-
-impl fmt::Display for Damage {
-    /// One line, with the first few of each kind.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fn some<T>(label: &str, items: &[T], show: impl Fn(&T) -> String) -> Option<String> {
-            const SHOWN: usize = 5;
-            let more = if items.len() > SHOWN {
-                format!(" and {} more", items.len() - SHOWN)
-            } else {
-                String::new()
-            };
-            let shown: Vec<_> = items.iter().take(SHOWN).map(show).collect();
-            (!items.is_empty()).then(|| format!("{label} {}{more}", shown.join(", ")))
-        }
-        let path = |path: &PathBuf| format!("{path:?}");
-        let parts = [
-            self.size.map(|(found, signed)| format!("it has {found} bytes, not {signed}")),
-            some("damaged bytes", &self.ranges, |range| {
-                format!("{}-{}", range.start, range.end.saturating_sub(1))
-            }),
-            some("changed", &self.changed, path),
-            some("missing", &self.missing, path),
-            some("extra", &self.extra, path),
-        ];
-        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join("; "))
-    }
-}
+use crate::{EntryKind, Error, Progress, PublishError};
 
 impl Seal {
     /// Checks that the seal is trusted as of time `at`, and that `path` is exactly what it covers.
@@ -86,17 +25,52 @@ impl Seal {
         let pages: Vec<_> =
             (0..manifest.page_count()).filter_map(|index| self.page(index)).collect();
         let manifest = trust.verify(&manifest, &self.chain(), &pages, at)?;
-        let content: Box<dyn Source> = if let Some(listing) = self.listing()? {
-            directory::compare(path, &listing, progress)?.into_result(path)?;
-            Box::new(DirectoryContent::new(path, listing))
+        if let Some(listing) = self.listing()? {
+            let content = DirectoryContent::as_signed(path, listing);
+            self.check_directory(&manifest, &content, progress)?;
+            self.verify_signatures(&manifest, &content, progress)?;
         } else {
             let file = FileContent::open(path)?;
             self.compare(&manifest, &file, progress)?.into_result(path)?;
-            Box::new(file)
-        };
-        self.verify_signatures(&manifest, &*content, progress)?;
-        content.check_unchanged()?;
+            self.verify_signatures(&manifest, &file, progress)?;
+            file.check_unchanged()?;
+        }
         Ok(manifest)
+    }
+
+    /// What the signed exclusions hide in the directory at `path`, and [`verify`](Self::verify)
+    /// therefore says nothing about: files, links and empty folders, in the order of a listing.
+    ///
+    /// Past 100,000 of them, a hidden folder is named in place of what it holds.
+    pub fn excluded_paths(&self, path: &Path) -> Result<Vec<PathBuf>, Error> {
+        let Some(listing) = self.listing()?.filter(|listing| !listing.excludes().is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let is_listed_folder = |path: &Path| {
+            listing.position(path).is_some_and(|at| listing.entries()[at].kind == EntryKind::Folder)
+        };
+        directory::scan::hidden(path, listing.excludes(), is_listed_folder)
+    }
+
+    /// Consumers go by the tree and people by the listing, so a directory must match both.
+    fn check_directory(
+        &self,
+        manifest: &Manifest,
+        content: &DirectoryContent,
+        progress: &Progress,
+    ) -> Result<(), Error> {
+        let mut index = 0;
+        let mut matches_tree = true;
+        let damage = directory::compare(content, manifest.segmentation(), progress, |leaf| {
+            matches_tree &= leaf == self.leaf(manifest, index);
+            index += 1;
+        })?;
+        // Differences that leave every byte of the content as it is cannot explain a wrong leaf.
+        let has_listed_bytes = damage.missing.is_empty() && damage.changed == damage.executable;
+        if has_listed_bytes && !matches_tree {
+            return Err(PublishError::ListingContradictsTree { path: content.path().into() }.into());
+        }
+        damage.into_result(content.path())
     }
 
     /// How `file` differs from what `manifest` covers.
@@ -154,15 +128,15 @@ impl Seal {
         };
         let segmentation = manifest.segmentation();
         let verify = |block: Range<u64>, buffer: &mut Vec<u8>| {
-            let (mut verifier, mut value) = (manifest.verifier(), Vec::new());
-            block.into_iter().try_for_each(|index| {
+            let mut verifier = manifest.verifier();
+            let mut value = Vec::new();
+            for index in block {
                 content.read_exactly(segmentation.bytes_of(index..index + 1), buffer)?;
                 self.signature_value(manifest, index, Wait::Allowed, &mut value)?;
-                verifier
-                    .verify(manifest.segment(index, buffer, &value))
-                    .map(drop)
-                    .map_err(|_| bad(signatures, DAMAGED))
-            })
+                let segment = manifest.segment(index, buffer, &value);
+                verifier.verify(segment).map_err(|_| bad(signatures, DAMAGED))?;
+            }
+            Ok(())
         };
         par_blocks(segmentation, progress, verify, Ok)
     }

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::{Source, WatchedFile, overlap};
+use super::{Source, WatchedFile, overlap, read_fully};
 use crate::Error;
 use crate::error::Context;
-use crate::unix::read::{Identity, Links, Stamp, open_regular, read_cached, read_fully};
+use crate::unix::read::{Identity, Links, Stamp, open_regular, read_cached};
 
 /// A file that stays open, and that is not to be replaced meanwhile.
 #[derive(Debug)]

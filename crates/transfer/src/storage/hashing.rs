@@ -19,7 +19,8 @@ pub(crate) fn blocks(
     segmentation: &Segmentation,
     segments: Range<u64>,
 ) -> impl Iterator<Item = Range<u64>> + use<> {
-    let (step, end) = (BLOCK_BYTES / segmentation.segment_size() as u64, segments.end);
+    let step = BLOCK_BYTES / segmentation.segment_size() as u64;
+    let end = segments.end;
     segments.step_by(step as usize).map(move |first| first..end.min(first + step))
 }
 
@@ -48,12 +49,9 @@ pub(crate) fn par_blocks<T: Send>(
     let mut blocks = blocks(segmentation, 0..segmentation.segments()).peekable();
     while blocks.peek().is_some() {
         let round: Vec<_> = blocks.by_ref().take(round).collect();
-        round
-            .par_iter()
-            .map(map)
-            .collect::<Result<Vec<_>, _>>()?
-            .into_iter()
-            .try_for_each(&mut take)?;
+        for result in round.par_iter().map(map).collect::<Result<Vec<_>, _>>()? {
+            take(result)?;
+        }
     }
     Ok(())
 }
@@ -73,7 +71,9 @@ pub(crate) fn for_each_leaf(
         Ok(leaves)
     };
     par_blocks(segmentation, progress, hash, |leaves| {
-        leaves.into_iter().for_each(&mut take);
+        for leaf in leaves {
+            take(leaf);
+        }
         Ok(())
     })
 }

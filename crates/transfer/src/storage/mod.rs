@@ -21,7 +21,7 @@ pub use custom::ReadAt;
 pub(crate) use file::FileContent;
 pub(crate) use hashing::{blocks, for_each_leaf, leaves_of, par_blocks, tree_of};
 pub(crate) use lock::lock;
-pub(crate) use watched::{Change, WatchedFile};
+pub(crate) use watched::{Change, WatchedFile, await_length};
 
 use crate::Error;
 use crate::error::Context;

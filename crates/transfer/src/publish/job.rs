@@ -1,0 +1,192 @@
+//! The steps of signing: hash every leaf once, perhaps encrypting, sign, and store the seal.
+
+use std::fs::File;
+use std::io::Write;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Mutex;
+
+use bytes::Bytes;
+use ndnseal_packet::Name;
+use ndnseal_security::{ContentKey, Hash, Plan, Scheme, Signer, Tree};
+
+use super::outputs::{Outputs, Place};
+use super::secrets::KeyGuard;
+use super::{Publication, PublishOptions};
+use crate::error::Context;
+use crate::seal::FileSeal;
+use crate::storage::{FileContent, Source, leaves_of, locked, par_blocks};
+use crate::unix::read::write_all_at;
+use crate::{Error, Seal};
+
+/// What is to be signed under, by whom, and how.
+pub(super) struct Job<'a> {
+    pub(super) name: &'a Name,
+    pub(super) signer: &'a Signer,
+    pub(super) options: &'a PublishOptions,
+}
+
+impl<'a> Job<'a> {
+    pub(super) fn plan(&self, length: u64) -> Result<Plan<'a>, Error> {
+        let name = self.options.versioned(self.name, None)?;
+        Ok(Plan::new(name, length, self.signer, &self.options.sign, crate::now())?)
+    }
+
+    pub(super) fn guard(&self) -> KeyGuard<'a> {
+        KeyGuard::new(self.signer.certificate().public_key(), self.options.key_file.as_deref())
+    }
+
+    /// Publishes `content` or its ciphertext. `served` makes of the content what a producer reads.
+    pub(super) fn publish<C: Source, S: Source + 'static>(
+        &self,
+        plan: Plan<'_>,
+        content: C,
+        outputs: Outputs,
+        served: impl FnOnce(C) -> Result<S, Error>,
+    ) -> Result<Publication, Error> {
+        if plan.content_key().is_some() {
+            return self.publish_encrypted(plan, &content, outputs);
+        }
+        let segmentation = *plan.segmentation();
+        let read = |block, buffer: &mut [u8]| {
+            content.read_all_at(segmentation.bytes_of(block).start, buffer)
+        };
+        let leaves = leaves_of(&segmentation, &self.options.progress, read)?;
+        let seal = self.seal(plan, leaves, &content, outputs.seal)?;
+        Ok(Publication::new(seal, served(content)?))
+    }
+
+    /// Encrypts `plaintext`, and publishes the ciphertext.
+    pub(super) fn publish_encrypted(
+        &self,
+        plan: Plan<'_>,
+        plaintext: &dyn Source,
+        outputs: Outputs,
+    ) -> Result<Publication, Error> {
+        match outputs.ciphertext {
+            Place::File(out, path) => {
+                let file = out.file().try_clone().doing("write", &path)?;
+                let (leaves, ciphertext) = self.encrypt_to_file(&plan, plaintext, file, &path)?;
+                let seal = self.seal(plan, leaves, &ciphertext, outputs.seal)?;
+                out.replace()?;
+                Ok(Publication::new(seal, FileContent::open(&path)?.into_watched()?))
+            }
+            Place::Spool(folder) => {
+                let file = nameless_in(&folder)?;
+                let (leaves, ciphertext) = self.encrypt_to_file(&plan, plaintext, file, &folder)?;
+                let seal = self.seal(plan, leaves, &ciphertext, outputs.seal)?;
+                Ok(Publication::new(seal, ciphertext))
+            }
+            Place::Memory => {
+                let memory = Mutex::new(vec![0; plan.segmentation().length() as usize]);
+                let leaves = self.encrypt(&plan, plaintext, |at, bytes| {
+                    locked(&memory)[at as usize..][..bytes.len()].copy_from_slice(bytes);
+                    Ok(())
+                })?;
+                let ciphertext = Bytes::from(std::mem::take(&mut *locked(&memory)));
+                let seal = self.seal(plan, leaves, &ciphertext, outputs.seal)?;
+                Ok(Publication::new(seal, ciphertext))
+            }
+        }
+    }
+
+    /// Signs the tree over `leaves`, which are those of `content`, and stores the seal at `place`.
+    pub(super) fn seal(
+        &self,
+        plan: Plan<'_>,
+        leaves: Vec<Hash>,
+        content: &dyn Source,
+        place: Place,
+    ) -> Result<Seal, Error> {
+        let scheme = plan.segmentation().scheme();
+        let tree = Tree::new(scheme.tree_hash(), leaves);
+        let seal = FileSeal::new(plan.sign(&tree)?, self.signer.chain(), tree, content)?;
+        let stored: Box<dyn Source> = match place {
+            Place::File(out, path) => {
+                self.write(&seal, content, out.file(), &path)?;
+                out.replace()?;
+                Box::new(FileContent::open(&path)?.into_watched()?)
+            }
+            // Only the signatures of segments are ever read back.
+            _ if scheme != Scheme::PerSegment => {
+                content.check_unchanged()?;
+                return Ok(seal.into());
+            }
+            Place::Spool(folder) => {
+                let file = nameless_in(&folder)?;
+                self.write(&seal, content, &file, &folder)?;
+                Box::new(FileContent::own(file, &folder))
+            }
+            Place::Memory => {
+                let mut bytes = Vec::new();
+                self.write(&seal, content, &mut bytes, content.path())?;
+                Box::new(Bytes::from(bytes))
+            }
+        };
+        Ok(seal.stored_in(stored).into())
+    }
+
+    fn encrypt_to_file(
+        &self,
+        plan: &Plan<'_>,
+        plaintext: &dyn Source,
+        file: File,
+        path: &Path,
+    ) -> Result<(Vec<Hash>, FileContent), Error> {
+        let write = |at, bytes: &[u8]| write_all_at(&file, at, bytes).doing("write", path);
+        Ok((self.encrypt(plan, plaintext, write)?, FileContent::own(file, path)))
+    }
+
+    /// Hands `write` the ciphertext by offset, and returns its leaves.
+    ///
+    /// Each segment is read and encrypted exactly once, so a changing source cannot reuse a key.
+    fn encrypt(
+        &self,
+        plan: &Plan<'_>,
+        plaintext: &dyn Source,
+        write: impl Fn(u64, &[u8]) -> Result<(), Error> + Sync,
+    ) -> Result<Vec<Hash>, Error> {
+        let segmentation = plan.segmentation();
+        let key = plan.content_key().expect("the plan has recipients");
+        let size = segmentation.segment_size();
+        let plain_size = (size - ContentKey::TAG_LEN) as u64;
+        let encrypt = |block: Range<u64>, buffer: &mut [u8]| {
+            for (index, segment) in block.clone().zip(buffer.chunks_mut(size)) {
+                let len = segment.len() - ContentKey::TAG_LEN;
+                plaintext.read_all_at(index * plain_size, &mut segment[..len])?;
+                key.encrypt(index, segment);
+            }
+            write(segmentation.bytes_of(block).start, buffer)
+        };
+        let leaves = leaves_of(segmentation, &self.options.progress, encrypt)?;
+        plaintext.check_unchanged()?;
+        Ok(leaves)
+    }
+
+    /// Writes `seal`, signing each segment if the scheme asks for that, unless `content` has changed.
+    fn write(
+        &self,
+        seal: &FileSeal,
+        content: &dyn Source,
+        out: impl Write,
+        path: &Path,
+    ) -> Result<(), Error> {
+        let segmentation = seal.manifest.segmentation();
+        seal.write(out, path, |table, put| {
+            let sign = |block: Range<u64>, buffer: &mut Vec<u8>| {
+                let mut slots = Vec::new();
+                for index in block {
+                    content.read_exactly(segmentation.bytes_of(index..index + 1), buffer)?;
+                    table.put(&seal.manifest.sign_segment(self.signer, index, buffer)?, &mut slots);
+                }
+                Ok(slots)
+            };
+            par_blocks(segmentation, &self.options.progress, sign, |slots| put(&slots))
+        })?;
+        content.check_unchanged()
+    }
+}
+
+pub(super) fn nameless_in(folder: &Path) -> Result<File, Error> {
+    tempfile::tempfile_in(folder).doing("write in", folder)
+}
