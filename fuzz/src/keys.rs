@@ -4,9 +4,11 @@ use std::sync::LazyLock;
 
 use base64ct::{Base64, Encoding};
 use ndnseal_packet::{Bytes, Data};
-use ndnseal_security::{Algorithm, Certificate, PrivateKey, PublicKey, Scheme, Timestamp};
+use ndnseal_security::{
+    Algorithm, Certificate, PrivateKey, PublicKey, RequestOrigin, Scheme, Timestamp,
+};
 
-use crate::fixture::{ANCHOR, PUBLISHER, VALID_FOR, key, name, now};
+use crate::fixture::{ANCHOR, PUBLISHER, VALID_FOR, key, name, now, trust};
 use crate::script::Script;
 
 const MESSAGE: &[u8] = b"message";
@@ -53,6 +55,9 @@ fn certificate(wire: &[u8]) {
     assert!(certificate.key_name().starts_with(certificate.identity()));
     let is_signed = ANCHOR.key().public_key().verify_packet(&packet).is_ok();
     assert_eq!(is_signed, PUBLISHER.chain().contains(&certificate));
+    let is_renewal = ANCHOR.check_request(&certificate, &[], None) == Ok(RequestOrigin::ThisChain);
+    assert!(is_signed || !is_renewal);
+    assert!(is_signed || trust().verify_data(packet, &[], now()).is_err());
 }
 
 /// The costs come from single bytes, since a real file may ask for seconds of work.
@@ -127,6 +132,14 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
         [&[3, 0, 1, 2, 1, 1, 32][..], &[0; 16]].concat(),
     ];
     let texts = ["2024-02-29T07:00:00.25-05:30", "20240229 1230Z", "@1", "ML_DSA_44", "persegment"];
+    for foreign in [
+        &include_bytes!("../../crates/security/tests/foreign/des3.pem")[..],
+        include_bytes!("../../crates/security/tests/foreign/p384-sec1.pem"),
+        include_bytes!("../../crates/security/tests/foreign/ed25519.der"),
+        include_bytes!("../../crates/security/tests/foreign/x509.der"),
+    ] {
+        seeds.push([&[0], foreign].concat());
+    }
     seeds.extend(texts.map(|text| [&[4], text.as_bytes()].concat()));
     for (index, (key, _)) in (0..).zip(KEYS.iter()) {
         let text = key.to_pem(None).unwrap();

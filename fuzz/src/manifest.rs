@@ -44,11 +44,15 @@ fn fields(form: usize, mut script: Script) {
     let segmentation = manifest.segmentation();
     let last = segmentation.segments() - 1;
     assert_eq!(segmentation.bytes_of(0..last + 1), 0..segmentation.length());
-    assert!(manifest.listing_len().is_none_or(|len| len <= segmentation.length()));
+    assert!(manifest.listing_len().is_none_or(|len| len <= manifest.plaintext_len()));
+    assert!(manifest.plaintext_len() <= segmentation.length());
     let Ok(verified) = trust().verify(&manifest, &[], &[], now()) else {
         return assert!(manifest.page_count() > 0 || manifest.expires().is_some());
     };
-    let _ = ContentKey::unwrap(&verified, &RECIPIENT);
+    if let Ok(key) = ContentKey::unwrap(&verified, &RECIPIENT) {
+        // The only wrapped keys that open are those of the seeds, which are all marked.
+        assert!(key.is_bound());
+    }
     for index in [0, last / 2, last] {
         let bytes = segmentation.bytes_of(index..index + 1);
         let content = vec![0xee; (bytes.end - bytes.start) as usize];

@@ -6,7 +6,6 @@
 //! ciphertext off as one of those, a new key ends in a *mark*, which only its recipients see and
 //! which tells them to require the binding.
 
-use alloc::format;
 use alloc::vec::Vec;
 use core::fmt;
 
@@ -18,7 +17,8 @@ use zeroize::Zeroizing;
 use crate::keys::random;
 use crate::manifest::{Encryption, TAG_LEN, WrappedKey};
 use crate::{
-    Certificate, Error, Hash, PrivateKey, PublicKey, Timestamp, VerifiedManifest, VerifiedSegment,
+    ArgumentError, Certificate, Error, Hash, PrivateKey, PublicKey, Timestamp, VerifiedManifest,
+    VerifiedSegment,
 };
 
 const COMMITMENT: &str = "ndnseal 1 content key commitment";
@@ -37,6 +37,30 @@ const MAX_RECIPIENTS: usize = 32;
 type Key = Zeroizing<[u8; 32]>;
 
 /// The key of one version of one publication. It is never printed, and is wiped on drop.
+///
+/// ```
+/// use ndnseal_security::{Algorithm, ContentKey, Plan, PrivateKey, PublicationName, SignOptions, Tree};
+#[doc = example_signer!()]
+///
+/// let ann = PrivateKey::generate(Algorithm::MlKem768)?;
+/// let chain = signer.certify(&"/lab/ann".parse()?, ann.public_key(), now, DAY)?;
+/// let mut options = SignOptions::default();
+/// options.recipients.push(chain[0].clone());
+///
+/// let plan = Plan::new(PublicationName::new("/lab/note".parse()?, 1)?, 5, &signer, &options, now)?;
+/// let mut ciphertext = [&b"hello"[..], &[0; ContentKey::TAG_LEN]].concat();
+/// plan.content_key().expect("there is a recipient").encrypt(0, &mut ciphertext);
+/// let mut leaves = Vec::new();
+/// plan.segmentation().leaves(0, &ciphertext, &mut leaves);
+/// let manifest = plan.sign(&Tree::new(options.scheme.tree_hash(), leaves))?;
+///
+/// let verified = trust.verify(&manifest, &[], &[], now)?;
+/// let segment = verified.verifier().verify(manifest.segment(0, &ciphertext, &[]))?;
+/// let mut plaintext = Vec::new();
+/// ContentKey::unwrap(&verified, &ann)?.decrypt(&segment, &mut plaintext)?;
+/// assert_eq!(plaintext, b"hello");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct ContentKey {
     segment_keys: Key,
@@ -54,23 +78,17 @@ impl ContentKey {
         now: Timestamp,
     ) -> Result<(Self, Encryption), Error> {
         if recipients.len() > MAX_RECIPIENTS {
-            return Err(Error::Unsupported(format!(
-                "a publication has at most {MAX_RECIPIENTS} recipients; publish it in groups"
-            )));
+            return Err(ArgumentError::TooManyRecipients { limit: MAX_RECIPIENTS }.into());
         }
         let mut key: Key = random()?;
         let mark = mark(&key);
         key[RANDOM_LEN..].copy_from_slice(&mark[..32 - RANDOM_LEN]);
-        let wrap = |recipient: &Certificate| -> Result<WrappedKey, Error> {
-            recipient.check_validity(now)?;
-            let (ciphertext, secret) = recipient.public_key().encapsulate()?;
-            let mut wrapped = [&key[..], &[0; TAG_LEN]].concat();
-            seal(&derive(KEY_WRAP, &*secret), &mut wrapped);
-            Ok([ciphertext, wrapped].concat())
-        };
         let encryption = Encryption {
             commitment: *derive(COMMITMENT, &*key),
-            keys: recipients.iter().map(wrap).collect::<Result<_, _>>()?,
+            keys: recipients
+                .iter()
+                .map(|recipient| wrap(&key, recipient, now))
+                .collect::<Result<_, _>>()?,
             binding: Some(binding(&key, prefix, signer)),
         };
         Ok((Self { segment_keys: derive(SEGMENT_KEYS, &*key), bound: true }, encryption))
@@ -81,19 +99,17 @@ impl ContentKey {
     /// A key that was made for another name or signer is refused: [`Error::CopiedCiphertext`].
     pub fn unwrap(manifest: &VerifiedManifest, recipient: &PrivateKey) -> Result<Self, Error> {
         let name = manifest.name().as_name();
-        let public =
-            || Error::Unsupported(format!("{name} is not encrypted; fetch it without a key"));
-        let encryption = manifest.fields().encryption.as_ref().ok_or_else(public)?;
-        // Wrapped keys name no recipient, so each is tried.
-        let unwrap = |wrapped: &WrappedKey| {
-            let (ciphertext, wrapped) = wrapped.split_last_chunk::<{ 32 + TAG_LEN }>()?;
-            let mut key = Key::default();
-            open(&derive(KEY_WRAP, &*recipient.decapsulate(ciphertext)?), wrapped, &mut *key)?;
-            // The commitment keeps a publisher from giving recipients different keys.
-            bool::from(derive(COMMITMENT, &*key).ct_eq(&encryption.commitment)).then_some(key)
+        let Some(encryption) = &manifest.fields().encryption else {
+            return Err(ArgumentError::NotEncrypted { name: name.clone() }.into());
         };
-        let key = encryption.keys.iter().find_map(unwrap);
-        let key = key.ok_or_else(|| Error::NotARecipient(name.clone()))?;
+        // Wrapped keys name no recipient, so each is tried. The commitment keeps a publisher from
+        // giving recipients different keys.
+        let key = encryption
+            .keys
+            .iter()
+            .filter_map(|wrapped| unwrap(wrapped, recipient))
+            .find(|key| derive(COMMITMENT, &**key).ct_eq(&encryption.commitment).into())
+            .ok_or_else(|| Error::NotARecipient(name.clone()))?;
 
         let expected = binding(&key, manifest.name().prefix(), manifest.chain()[0].public_key());
         let bound = match &encryption.binding {
@@ -127,12 +143,12 @@ impl ContentKey {
     pub fn decrypt(&self, segment: &VerifiedSegment, out: &mut Vec<u8>) -> Result<(), Error> {
         let start = out.len();
         out.resize(start + segment.content().len().saturating_sub(TAG_LEN), 0);
-        open(&self.segment_key(segment.index()), segment.content(), &mut out[start..]).ok_or_else(
-            || {
-                out.truncate(start);
-                Error::Forged(segment.packet().name().clone())
-            },
-        )
+        let key = self.segment_key(segment.index());
+        if open(&key, segment.content(), &mut out[start..]).is_none() {
+            out.truncate(start);
+            return Err(Error::Forged(segment.packet().name().clone()));
+        }
+        Ok(())
     }
 
     fn segment_key(&self, index: u64) -> Key {
@@ -144,6 +160,22 @@ impl fmt::Debug for ContentKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ContentKey").finish_non_exhaustive()
     }
+}
+
+fn wrap(key: &Key, recipient: &Certificate, now: Timestamp) -> Result<WrappedKey, Error> {
+    recipient.check_validity(now)?;
+    let (ciphertext, secret) = recipient.public_key().encapsulate()?;
+    let mut wrapped = [&key[..], &[0; TAG_LEN]].concat();
+    seal(&derive(KEY_WRAP, &*secret), &mut wrapped);
+    Ok([ciphertext, wrapped].concat())
+}
+
+fn unwrap(wrapped: &WrappedKey, recipient: &PrivateKey) -> Option<Key> {
+    let (ciphertext, sealed) = wrapped.split_last_chunk::<{ 32 + TAG_LEN }>()?;
+    let secret = recipient.decapsulate(ciphertext)?;
+    let mut key = Key::default();
+    open(&derive(KEY_WRAP, &*secret), sealed, &mut *key)?;
+    Some(key)
 }
 
 fn derive(context: &str, material: &[u8]) -> Key {

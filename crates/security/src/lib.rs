@@ -7,8 +7,42 @@
 //! **To sign**, pair a [`PrivateKey`] with its [`Certificate`] in a [`Signer`], make a [`Plan`],
 //! hash the segments into a [`Tree`], and sign it to get the [`Manifest`], which encodes segments.
 //!
+//! **A single packet** is signed by [`Signer::sign_data`], and [`Trust::verify_data`] turns it into
+//! [`VerifiedData`]. A key in a token or a service signs through [`ExternalKey`].
+//!
 //! Without the default `std` feature only the verifying half is built, on `alloc` alone.
 //! `ndnseal-transfer` does all of this for files and networks, and is where most programs start.
+//!
+//! ```
+//! use std::time::{Duration, SystemTime};
+//!
+//! use ndnseal_security::{Algorithm, Plan, PrivateKey, PublicationName, SignOptions, Signer, Tree, Trust};
+//!
+//! let now = SystemTime::now().into();
+//! let key = PrivateKey::generate(Algorithm::default())?;
+//! let signer = Signer::self_signed(key, &"/lab".parse()?, now, Duration::from_secs(3600))?;
+//!
+//! // The publisher hashes the content, and signs once.
+//! let content = vec![7; 20_000];
+//! let options = SignOptions::default();
+//! let name = PublicationName::new("/lab/data".parse()?, 1)?;
+//! let plan = Plan::new(name, content.len() as u64, &signer, &options, now)?;
+//! let mut leaves = Vec::new();
+//! plan.segmentation().leaves(0, &content, &mut leaves);
+//! let tree = Tree::new(options.scheme.tree_hash(), leaves);
+//! let manifest = plan.sign(&tree)?;
+//!
+//! // Whoever has the tree can make a segment's packet, with no key.
+//! let mut proof = Vec::new();
+//! manifest.put_proof(&tree, 1, &mut proof);
+//! let packet = manifest.segment(1, &content[8192..16_384], &proof);
+//!
+//! // The consumer checks the manifest, and then each segment by itself.
+//! let trust = Trust::new([signer.certificate().clone()]);
+//! let verified = trust.verify(&manifest, &[], &[], now)?;
+//! assert_eq!(verified.verifier().verify(packet)?.index(), 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -16,6 +50,9 @@
 extern crate alloc;
 #[cfg(any(test, feature = "std"))]
 extern crate std;
+
+#[macro_use]
+mod examples;
 
 #[cfg(feature = "std")]
 mod encryption;
@@ -31,10 +68,10 @@ mod verifier;
 
 #[cfg(feature = "std")]
 pub use encryption::ContentKey;
-pub use error::{Error, Fault};
+pub use error::{ArgumentError, Error, Fault, FileError};
 pub use keys::{Algorithm, Certificate, Digest, PublicKey, SharedKey};
 #[cfg(feature = "std")]
-pub use keys::{PrivateKey, Signer};
+pub use keys::{ExternalKey, PrivateKey, RequestOrigin, Signer};
 pub use manifest::{Checkpoint, MAX_SEGMENTS, Manifest, Scheme, Segmentation};
 #[cfg(feature = "std")]
 pub use manifest::{Plan, Proof, SignOptions, StreamSigner};
@@ -42,5 +79,5 @@ pub use merkle::{GrowingTree, Hash, Tree, TreeHash};
 pub use names::{PublicationName, Role};
 pub use retrieval::{Lookup, MAX_PIECED_LEN, Resolver, answer};
 pub use time::Timestamp;
-pub use trust::{MAX_CHAIN_LEN, Trust, VerifiedManifest};
+pub use trust::{MAX_CHAIN_LEN, Trust, VerifiedData, VerifiedManifest};
 pub use verifier::{VerifiedSegment, Verifier};

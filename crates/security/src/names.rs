@@ -7,6 +7,9 @@ use ndnseal_packet::{Bytes, Component, Name, types};
 use crate::Error;
 
 pub(crate) const KEY: Component = Component::generic(b"KEY");
+/// The issuer id of a self-signed certificate.
+#[cfg(feature = "std")]
+pub(crate) const SELF: Component = Component::generic(b"self");
 pub(crate) const PIECE: Component = Component::keyword(b"piece");
 const METADATA: Component = Component::keyword(b"metadata");
 const RETRY: Component = Component::keyword(b"retry");
@@ -16,6 +19,15 @@ const ROOT: Component = Component::keyword(b"root");
 const MAX_PREFIX_LEN: usize = 1024;
 
 /// One version of a publication, `/prefix/v=V`, or one checkpoint of a stream, `/prefix/v=V/seq=K`.
+///
+/// ```
+/// use ndnseal_security::PublicationName;
+///
+/// let name = PublicationName::new("/lab/data".parse()?, 3)?;
+/// assert_eq!(name.segment(5).to_string(), "/lab/data/v=3/seg=5");
+/// assert_eq!(name.manifest().to_string(), "/lab/data/32=root/v=3/seg=0");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PublicationName {
     prefix: Name,
@@ -115,10 +127,11 @@ impl PublicationName {
     }
 
     fn under_root(&self, segment: u64) -> Name {
-        let name = self.prefix.with(ROOT).with_version(self.version);
-        self.checkpoint
-            .map_or(name.clone(), |sequence| name.with_sequence(sequence))
-            .with_segment(segment)
+        let mut name = self.prefix.with(ROOT).with_version(self.version);
+        if let Some(sequence) = self.checkpoint {
+            name = name.with_sequence(sequence);
+        }
+        name.with_segment(segment)
     }
 
     /// The name under which the latest version of `prefix` is asked for.
@@ -139,6 +152,14 @@ impl fmt::Display for PublicationName {
 }
 
 /// What a packet must be, judged by its name alone.
+///
+/// ```
+/// use ndnseal_security::Role;
+///
+/// assert!(matches!(Role::of(&"/lab/data/v=3/seg=5".parse()?), Role::Segment(_, 5)));
+/// assert_eq!(Role::of(&"/lab/data".parse()?), Role::Other);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Role {

@@ -1,3 +1,5 @@
+//! Checking segments against a verified manifest.
+
 use alloc::vec::Vec;
 
 use ndnseal_packet::Data;
@@ -9,6 +11,14 @@ use crate::{Error, Scheme, VerifiedManifest};
 const MEMO_SLOTS_PER_LEVEL: usize = 4096;
 
 /// Checks the segments of one publication, in any order, against its manifest alone.
+///
+/// ```
+#[doc = example_manifest!()]
+/// let mut verifier = trust.verify(&manifest, &[], &[], now)?.verifier();
+/// assert_eq!(verifier.verify(manifest.segment(0, b"hello", &[]))?.content(), b"hello");
+/// assert!(verifier.verify(manifest.segment(0, b"jello", &[])).is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Verifier {
     manifest: VerifiedManifest,
@@ -58,52 +68,57 @@ impl Verifier {
 
     /// Accepts `packet` only if it is, bit for bit, a segment of the publication.
     pub fn verify(&mut self, packet: Data) -> Result<VerifiedSegment, Error> {
-        let index = self.framed_index(&packet).filter(|&index| {
-            match self.manifest.segmentation().scheme() {
-                Scheme::PerSegment => is_signed(&self.manifest, &packet),
-                _ => self.is_proven(
-                    index,
-                    self.manifest.segmentation().leaf(index, packet.content()),
-                    &packet,
-                ),
-            }
-        });
-        verdict(index, packet)
+        let Some(index) = self.framed_index(&packet) else { return Err(forged(&packet)) };
+        let passed = if self.manifest.segmentation().scheme() == Scheme::PerSegment {
+            is_signed(&self.manifest, &packet)
+        } else {
+            let leaf = self.manifest.segmentation().leaf(index, packet.content());
+            self.is_proven(index, leaf, &packet)
+        };
+        if passed { Ok(VerifiedSegment { index, packet }) } else { Err(forged(&packet)) }
     }
 
     /// As [`verify`](Self::verify) on each packet, but across SIMD lanes and, where it pays, threads.
     pub fn verify_all(&mut self, packets: Vec<Data>) -> Vec<Result<VerifiedSegment, Error>> {
-        let mut indices: Vec<_> = packets.iter().map(|packet| self.framed_index(packet)).collect();
+        let indices: Vec<_> = packets.iter().map(|packet| self.framed_index(packet)).collect();
         let framed: Vec<_> = indices
             .iter()
             .zip(&packets)
             .filter_map(|(index, packet)| Some(((*index)?, packet)))
             .collect();
-        let segmentation = *self.manifest.segmentation();
-        let passed = if segmentation.scheme() == Scheme::PerSegment {
-            in_groups(&framed, SIGNATURES_PER_TASK, |group| {
-                group.iter().map(|(_, packet)| is_signed(&self.manifest, packet)).collect()
-            })
-        } else {
-            let leaves =
-                in_groups(&framed, BYTES_PER_TASK / segmentation.segment_size(), |group| {
-                    let mut leaves = Vec::with_capacity(group.len());
-                    segmentation.scattered_leaves(
-                        group.iter().map(|(index, packet)| (*index, packet.content())).collect(),
-                        &mut leaves,
-                    );
-                    leaves
-                });
-            framed
-                .iter()
-                .zip(leaves)
-                .map(|(&(index, packet), leaf)| self.is_proven(index, leaf, packet))
-                .collect()
+        let passed = match self.manifest.segmentation().scheme() {
+            Scheme::PerSegment => self.which_are_signed(&framed),
+            _ => self.which_are_proven(&framed),
         };
-        for (index, passed) in indices.iter_mut().filter(|index| index.is_some()).zip(passed) {
-            *index = index.filter(|_| passed);
+
+        // Only the framed packets have an entry in `passed`.
+        let mut passed = passed.into_iter();
+        let mut verdicts = Vec::with_capacity(packets.len());
+        for (index, packet) in indices.into_iter().zip(packets) {
+            verdicts.push(match index {
+                Some(index) if passed.next() == Some(true) => Ok(VerifiedSegment { index, packet }),
+                _ => Err(forged(&packet)),
+            });
         }
-        indices.into_iter().zip(packets).map(|(index, packet)| verdict(index, packet)).collect()
+        verdicts
+    }
+
+    fn which_are_signed(&self, framed: &[(u64, &Data)]) -> Vec<bool> {
+        in_groups(framed, SIGNATURES_PER_TASK, |group| {
+            group.iter().map(|(_, packet)| is_signed(&self.manifest, packet)).collect()
+        })
+    }
+
+    fn which_are_proven(&mut self, framed: &[(u64, &Data)]) -> Vec<bool> {
+        let segmentation = *self.manifest.segmentation();
+        let leaves = in_groups(framed, BYTES_PER_TASK / segmentation.segment_size(), |group| {
+            let segments = group.iter().map(|(index, packet)| (*index, packet.content())).collect();
+            let mut leaves = Vec::with_capacity(group.len());
+            segmentation.scattered_leaves(segments, &mut leaves);
+            leaves
+        });
+        let hashed = framed.iter().zip(leaves);
+        hashed.map(|(&(index, packet), leaf)| self.is_proven(index, leaf, packet)).collect()
     }
 
     /// The segment number, if all but the Content and SignatureValue is right, and their sizes too.
@@ -132,27 +147,20 @@ impl Verifier {
         let segmentation = self.manifest.segmentation();
         let (node, top) = self.manifest.cap_above(index);
         let (proof, _) = packet.signature_value().as_chunks();
-        self.memo.climb(
-            segmentation.scheme().tree_hash(),
-            segmentation.segments(),
-            index,
-            top,
-            leaf,
-            proof,
-        ) == self.manifest.cap()[node]
+        let hash = segmentation.scheme().tree_hash();
+        let reached = self.memo.climb(hash, segmentation.segments(), index, top, leaf, proof);
+        reached == self.manifest.cap()[node]
     }
 }
 
 fn is_signed(manifest: &VerifiedManifest, packet: &Data) -> bool {
-    let (key, signature) = (manifest.chain()[0].public_key(), packet.signature_value());
+    let key = manifest.chain()[0].public_key();
+    let signature = packet.signature_value();
     key.is_canonical(signature) && key.verify(packet.signed_portion(), signature)
 }
 
-fn verdict(index: Option<u64>, packet: Data) -> Result<VerifiedSegment, Error> {
-    match index {
-        Some(index) => Ok(VerifiedSegment { index, packet }),
-        None => Err(Error::Forged(packet.name().clone())),
-    }
+fn forged(packet: &Data) -> Error {
+    Error::Forged(packet.name().clone())
 }
 
 // Each is 100 µs of work or more, several times the cost of waking a thread.

@@ -1,5 +1,6 @@
-use alloc::format;
-use alloc::string::String;
+//! The public-key algorithms: their names, numbers and sizes.
+
+use alloc::string::ToString;
 use alloc::vec::Vec;
 use core::fmt;
 use core::str::FromStr;
@@ -7,10 +8,19 @@ use core::str::FromStr;
 use der::Tag;
 use ndnseal_pq::ml_dsa::ParameterSet::{self, MlDsa44, MlDsa65, MlDsa87};
 
-use super::asn1;
-use crate::Error;
+use super::{asn1, foreign};
+use crate::{ArgumentError, Error, FileError};
 
 /// A public-key algorithm: one that signs, or one that receives encrypted publications.
+///
+/// ```
+/// use ndnseal_security::Algorithm;
+///
+/// let algorithm: Algorithm = "ML-DSA-65".parse()?;
+/// assert_eq!(algorithm, Algorithm::MlDsa65);
+/// assert_eq!(algorithm.to_string(), "ml-dsa-65");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Algorithm {
@@ -131,27 +141,29 @@ impl Algorithm {
         let oid = |arcs: &[u8]| asn1::encode(Tag::ObjectIdentifier, &[arcs]);
         match self.facts().oid {
             Oid::Ed25519 => oid(&[0x2b, 0x65, 0x70]),
-            Oid::P256 => {
-                [oid(b"\x2a\x86\x48\xce\x3d\x02\x01"), oid(b"\x2a\x86\x48\xce\x3d\x03\x01\x07")]
-                    .concat()
-            }
+            Oid::P256 => [asn1::EC_PUBLIC_KEY, &oid(b"\x2a\x86\x48\xce\x3d\x03\x01\x07")].concat(),
             Oid::Nist(family, member) => {
                 oid(&[0x60, 0x86, 0x48, 0x01, 0x65, 0x03, 0x04, family, member])
             }
             // Written out because `const-oid` holds no arc over 32 bits.
             Oid::Ours(member) => {
-                let base128 = (0..19).rev().map(|digit| {
-                    (PROJECT_UUID >> (7 * digit)) as u8 & 0x7f | u8::from(digit > 0) << 7
-                });
-                oid(&[2 * 40 + 25].into_iter().chain(base128).chain([member]).collect::<Vec<u8>>())
+                let mut arcs = Vec::from([2 * 40 + 25]);
+                for digit in (0..u128::BITS.div_ceil(7)).rev() {
+                    let more_follow = if digit > 0 { 0x80 } else { 0 };
+                    arcs.push(more_follow | (PROJECT_UUID >> (7 * digit)) as u8 & 0x7f);
+                }
+                arcs.push(member);
+                oid(&arcs)
             }
         }
     }
 
-    pub(crate) fn from_identifier(identifier: &[u8]) -> Result<Self, Error> {
+    pub(crate) fn from_identifier(identifier: &[u8]) -> Result<Self, FileError> {
         let known =
             Self::ALL.iter().copied().find(|algorithm| algorithm.identifier() == identifier);
-        known.ok_or(Error::BadFile("its key is of an algorithm that ndnseal lacks, such as RSA; use Ed25519, P-256 or ML-DSA"))
+        known.ok_or_else(|| FileError::UnsupportedAlgorithm {
+            algorithm: foreign::name_of(identifier),
+        })
     }
 }
 
@@ -165,23 +177,14 @@ impl FromStr for Algorithm {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        choose("algorithm", Self::ALL, text)
+        choose(Self::ALL, text)
+            .ok_or_else(|| ArgumentError::UnknownAlgorithm { text: text.into() }.into())
     }
 }
 
 /// Finds the choice that `text` spells, in any case and with any punctuation.
-pub(crate) fn choose<T: Copy + fmt::Display>(
-    what: &str,
-    choices: &[T],
-    text: &str,
-) -> Result<T, Error> {
+pub(crate) fn choose<T: Copy + fmt::Display>(choices: &[T], text: &str) -> Option<T> {
     let bare = |text: &str| text.to_lowercase().replace(['-', '_', ' '], "");
-    let names: Vec<String> = choices.iter().map(|choice| format!("{choice}")).collect();
-    match names.iter().position(|name| bare(name) == bare(text.trim())) {
-        Some(found) => Ok(choices[found]),
-        None => Err(Error::Unsupported(format!(
-            "there is no {what} {text:?}; choose from {}",
-            names.join(", ")
-        ))),
-    }
+    let wanted = bare(text.trim());
+    choices.iter().copied().find(|choice| bare(&choice.to_string()) == wanted)
 }

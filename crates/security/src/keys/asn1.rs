@@ -6,6 +6,9 @@ use der::asn1::AnyRef;
 use der::{Decode, Encode, Reader, SliceReader, Tag, Tagged};
 use zeroize::Zeroizing;
 
+/// The OID element that starts the identifier of every elliptic-curve key (RFC 5480).
+pub(super) const EC_PUBLIC_KEY: &[u8] = b"\x06\x07\x2a\x86\x48\xce\x3d\x02\x01";
+
 /// The element whose contents are `parts`, joined.
 pub(super) fn encode(tag: Tag, parts: &[&[u8]]) -> Vec<u8> {
     let contents = Zeroizing::new(parts.concat());
@@ -16,7 +19,12 @@ pub(super) fn encode(tag: Tag, parts: &[&[u8]]) -> Vec<u8> {
 
 /// The contents of the first elements of the SEQUENCE `der`, which must have these tags.
 pub(super) fn sequence<const N: usize>(der: &[u8], tags: [Tag; N]) -> Option<[&[u8]; N]> {
-    let mut reader = SliceReader::new(contents(der, Tag::Sequence)?).ok()?;
+    elements(contents(der, Tag::Sequence)?, tags)
+}
+
+/// As [`sequence`], for elements that nothing encloses.
+pub(super) fn elements<const N: usize>(der: &[u8], tags: [Tag; N]) -> Option<[&[u8]; N]> {
+    let mut reader = SliceReader::new(der).ok()?;
     let mut found = [&[][..]; N];
     for (slot, tag) in found.iter_mut().zip(tags) {
         *slot = contents(reader.tlv_bytes().ok()?, tag)?;

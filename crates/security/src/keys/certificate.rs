@@ -1,3 +1,5 @@
+//! NDN certificates, and the files that hold them.
+
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -5,8 +7,9 @@ use alloc::vec::Vec;
 use ndnseal_packet::{Bytes, ContentType, Data, DecodeError, Name, types};
 
 use super::armor::{self, Text};
+use super::foreign::Format;
 use crate::names::KEY;
-use crate::{Error, MAX_PIECED_LEN, PublicKey, Timestamp};
+use crate::{Error, FileError, MAX_PIECED_LEN, PublicKey, Timestamp};
 
 /// ndnd's label.
 const SUBJECT: &str = "NDN CERT";
@@ -15,6 +18,17 @@ const ISSUER: &str = "NDN ISSUER CERT";
 
 /// An NDN certificate (version 2), named `/identity/KEY/key-id/issuer-id/version`. It is well
 /// formed; only a [`Trust`](crate::Trust) says whether to believe it.
+///
+/// ```
+/// use ndnseal_security::Certificate;
+#[doc = example_signer!()]
+///
+/// let file = Certificate::write_chain(signer.chain());
+/// let chain = Certificate::read_chain(file.as_bytes())?;
+/// assert_eq!(chain[0].identity().to_string(), "/lab");
+/// chain[0].check_validity(now)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Certificate {
     packet: Data,
@@ -38,9 +52,8 @@ impl Certificate {
             name.len().checked_sub(4).filter(|&depth| name.components().nth(depth) == Some(KEY));
         let depth = depth.ok_or(malformed(DecodeError::Invalid(types::NAME)))?;
         let info = packet.signature_info().map_err(malformed)?;
-        let Some([Some(from), Some(to)]) =
-            info.validity.map(|ends| ends.map(|end| Timestamp::from_compact(&end)))
-        else {
+        let validity = info.validity.map(|ends| ends.map(|end| Timestamp::from_compact(&end)));
+        let Some([Some(from), Some(to)]) = validity else {
             return Err(malformed(DecodeError::Invalid(types::VALIDITY_PERIOD)));
         };
         Ok(Self {
@@ -58,41 +71,35 @@ impl Certificate {
     /// The file may be PEM, bare base64 or binary, in any line wrapping and with text around it.
     pub fn read_all(file: &[u8]) -> Result<Vec<Self>, Error> {
         if let Ok(packet) = Data::decode(Bytes::copy_from_slice(file)) {
-            return Self::from_file_packet(packet.wire()).map(|certificate| [certificate].into());
+            return Ok([Self::from_file_packet(packet.wire())?].into());
         }
         let text = Text::new(file);
         let mut packets = text.blocks(SUBJECT)?;
-        if packets.is_empty() && !text.has_label(ISSUER) {
+        if packets.is_empty() && !text.labels().any(|label| label == ISSUER) {
             packets = text.bare_packets()?;
         }
-        if !packets.is_empty() {
-            return packets.iter().map(|wire| Self::from_file_packet(wire)).collect();
+        if packets.is_empty() {
+            // Of an X.509 certificate and its key, the certificate is what was meant.
+            let found = Format::all_in(file, &text).max_by_key(|&format| format == Format::X509);
+            return Err(found
+                .map_or(FileError::NoCertificate, Format::instead_of_certificate)
+                .into());
         }
-        Err(Error::BadFile(if text.has_label(" KEY") {
-            "it holds a key where a certificate belongs; give the .cert file"
-        } else if text.has_label("CERTIFICATE") {
-            "it holds an X.509 certificate, not an NDN one; give a .cert file"
-        } else {
-            "it holds no NDN certificate; give a .cert file"
-        }))
+        packets.iter().map(|wire| Self::from_file_packet(wire)).collect()
     }
 
     /// A file's first certificate, followed by the issuers that the file carries.
     pub fn read_chain(file: &[u8]) -> Result<Vec<Self>, Error> {
-        let mut rest = Self::read_all(file)?;
-        for wire in Text::new(file).blocks(ISSUER)? {
-            rest.push(Self::from_file_packet(&wire)?);
-        }
-        let mut chain = Vec::from([rest.remove(0)]);
-        while let Some(last) = chain.last().filter(|last| !last.is_self_signed()) {
-            let wanted = last.issuer().and_then(key_name_of);
-            let Some(found) = rest.iter().position(|next| Some(next.key_name()) == wanted.as_ref())
-            else {
-                break;
-            };
-            chain.push(rest.remove(found));
-        }
-        Ok(chain)
+        let mut rest = Self::read_with_issuers(file)?;
+        Ok(rest.remove(0).with_issuers_among(rest))
+    }
+
+    /// As [`read_chain`](Self::read_chain), from the file's first certificate of `key`.
+    pub fn read_chain_of(file: &[u8], key: &PublicKey) -> Result<Vec<Self>, Error> {
+        let mut rest = Self::read_with_issuers(file)?;
+        let own = rest.iter().position(|certificate| certificate.public_key() == key);
+        let own = own.ok_or(FileError::OtherKeysCertificate)?;
+        Ok(rest.remove(own).with_issuers_among(rest))
     }
 
     /// The contents of a certificate file for `chain`: a subject, then its issuers.
@@ -104,12 +111,33 @@ impl Certificate {
         chain.iter().zip(labels).map(block).collect()
     }
 
+    fn read_with_issuers(file: &[u8]) -> Result<Vec<Self>, Error> {
+        let mut certificates = Self::read_all(file)?;
+        for wire in Text::new(file).blocks(ISSUER)? {
+            certificates.push(Self::from_file_packet(&wire)?);
+        }
+        Ok(certificates)
+    }
+
+    fn with_issuers_among(self, mut others: Vec<Self>) -> Vec<Self> {
+        let mut chain = Vec::from([self]);
+        while let Some(last) = chain.last().filter(|last| !last.is_self_signed()) {
+            let wanted = last.issuer().and_then(key_name_of);
+            match others.iter().position(|other| Some(other.key_name()) == wanted.as_ref()) {
+                Some(found) => chain.push(others.remove(found)),
+                None => break,
+            }
+        }
+        chain
+    }
+
     fn from_file_packet(wire: &[u8]) -> Result<Self, Error> {
-        const DAMAGED: Error =
-            Error::BadFile("what it holds is not a whole NDN certificate; copy the file again");
-        let packet = Data::decode(Bytes::copy_from_slice(wire)).map_err(|_| DAMAGED)?;
-        Self::from_packet(&packet)
-            .map_err(|error| if let Error::Malformed(..) = error { DAMAGED } else { error })
+        let damaged = |source| Error::File(FileError::DamagedCertificate { source });
+        let packet = Data::decode(Bytes::copy_from_slice(wire)).map_err(damaged)?;
+        match Self::from_packet(&packet) {
+            Err(Error::Malformed(_, source)) => Err(damaged(source)),
+            outcome => outcome,
+        }
     }
 
     /// The Data packet.

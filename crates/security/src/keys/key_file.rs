@@ -3,125 +3,123 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use der::{Decode, Encode, Tag, TagNumber};
-use pkcs5::{EncryptionScheme, pbes2, scrypt};
+use der::{Tag, TagNumber};
 use zeroize::Zeroizing;
 
-use super::armor::{self, Text};
-use super::{asn1, random};
-use crate::{Algorithm, Certificate, Error, PrivateKey};
+use super::armor::{self, Block, Text};
+use super::foreign::Format;
+use super::{asn1, protection};
+use crate::{Algorithm, ArgumentError, Certificate, Error, FileError, PrivateKey};
 
 const PLAIN: &str = "PRIVATE KEY";
 const ENCRYPTED: &str = "ENCRYPTED PRIVATE KEY";
-const MALFORMED: Error =
-    Error::BadFile("its key is not valid PKCS#8 with a seed; restore it from a backup");
+const SEC1: &str = "EC PRIVATE KEY";
 
 /// The `seed` choice that RFC 9881 defines for ML-DSA, used for every post-quantum key.
 const SEED: Tag = Tag::ContextSpecific { constructed: false, number: TagNumber(0) };
+/// The `parameters` of RFC 5915.
+const CURVE: Tag = Tag::ContextSpecific { constructed: true, number: TagNumber(0) };
 
-/// log2 N, r and p: OWASP's 16 MiB setting, since OpenSSL opens no file that needs over 32 MiB.
-const SCRYPT: (u8, u32, u32) = (14, 8, 5);
-
-/// Limits on what a file may ask for: 1 GiB of memory, and some seconds of work.
-const MAX_SCRYPT_WORK: u128 = 1 << 23;
-const MAX_PBKDF2_ITERATIONS: u32 = 20_000_000;
+/// The size of ML-KEM-768's expanded key, which is the smallest.
+const MIN_EXPANDED_LEN: usize = 2400;
 
 impl PrivateKey {
     /// Reads a key file. An encrypted one needs its passphrase.
+    ///
+    /// The key is PKCS#8, or SEC 1 for P-256, in PEM, bare base64 or DER. PEM may have certificates
+    /// and other text around it.
     pub fn from_pem(file: &[u8], passphrase: Option<&[u8]>) -> Result<Self, Error> {
-        let text = Text::new(file);
-        if let Some(der) = text.blocks(PLAIN)?.first() {
-            return Self::from_pkcs8(der);
+        let der = find_key(file)?;
+        match Format::of_binary(&der) {
+            Some(Format::Pkcs8) => Ok(from_pkcs8(&der)?),
+            Some(Format::EncryptedPkcs8) => {
+                Ok(from_pkcs8(&protection::decrypt(&der, passphrase)?)?)
+            }
+            Some(Format::Sec1) => Ok(from_sec1(&der)?),
+            Some(other) => Err(other.instead_of_key().into()),
+            None => Err(FileError::DamagedKey.into()),
         }
-        if let Some(der) = text.blocks(ENCRYPTED)?.first() {
-            let plain = decrypt(der, passphrase.ok_or(Error::PassphraseNeeded)?)?;
-            // CBC has no tag: one wrong passphrase in 256 shows only here.
-            asn1::contents(&plain, Tag::Sequence).ok_or(Error::WrongPassphrase)?;
-            return Self::from_pkcs8(&plain);
-        }
-        Err(Error::BadFile(if text.has_label(" KEY") {
-            "it holds a key that is not a PKCS#8 private key; convert it with `openssl pkey`"
-        } else if Certificate::read_all(file).is_ok() {
-            "it holds a certificate where a private key belongs; give the .key file"
-        } else {
-            "it holds no private key; give a .key file"
-        }))
     }
 
     /// The contents of a key file, encrypted with scrypt and AES-256-CBC if there is a passphrase.
     pub fn to_pem(&self, passphrase: Option<&[u8]>) -> Result<Zeroizing<String>, Error> {
-        let der = self.to_pkcs8();
+        let seed = self.seed().ok_or(ArgumentError::ExternalKey)?;
+        let der = to_pkcs8(self.algorithm(), seed);
         Ok(match passphrase {
             None => armor::encode(PLAIN, &der),
-            Some(passphrase) => armor::encode(ENCRYPTED, &encrypt(&der, passphrase)?),
+            Some(passphrase) => armor::encode(ENCRYPTED, &protection::encrypt(&der, passphrase)?),
         })
     }
+}
 
-    fn from_pkcs8(der: &[u8]) -> Result<Self, Error> {
-        let [_version, identifier, key] =
-            asn1::sequence(der, [Tag::Integer, Tag::Sequence, Tag::OctetString])
-                .ok_or(MALFORMED)?;
-        let algorithm = Algorithm::from_identifier(identifier)?;
-        let seed = match algorithm {
-            Algorithm::Ed25519 => asn1::contents(key, Tag::OctetString),
-            Algorithm::EcdsaP256 => {
-                asn1::sequence(key, [Tag::Integer, Tag::OctetString]).map(|[_, scalar]| scalar)
-            }
-            // OpenSSL writes the seed and the expanded key side by side.
-            _ => asn1::contents(key, SEED)
-                .or_else(|| asn1::sequence(key, [Tag::OctetString]).map(|[seed]| seed)),
-        };
-        Self::from_seed(algorithm, seed.ok_or(MALFORMED)?).map_err(|_| MALFORMED)
+/// The DER in `file` that may be a private key, or what the file holds instead.
+fn find_key(file: &[u8]) -> Result<Block, FileError> {
+    let text = Text::new(file);
+    for label in [PLAIN, ENCRYPTED, SEC1] {
+        let Some(der) = text.blocks(label)?.into_iter().next() else { continue };
+        if label == SEC1 && text.has_legacy_encryption() {
+            let protection = "OpenSSL's legacy PEM encryption".into();
+            return Err(FileError::UnsupportedProtection { protection });
+        }
+        return Ok(der);
     }
-
-    fn to_pkcs8(&self) -> Zeroizing<Vec<u8>> {
-        let element = |tag, parts: &[&[u8]]| Zeroizing::new(asn1::encode(tag, parts));
-        let octets = element(Tag::OctetString, &[self.seed()]);
-        let key = match self.algorithm() {
-            Algorithm::Ed25519 => octets,
-            Algorithm::EcdsaP256 => {
-                element(Tag::Sequence, &[&element(Tag::Integer, &[&[1]]), &octets])
+    if Format::of_binary(file).is_some() {
+        return Ok(Block::new(file.into()));
+    }
+    if let Some(der) = text.bare_bytes().filter(|der| Format::of_binary(der).is_some()) {
+        return Ok(der);
+    }
+    // Of an X.509 certificate and its key, the key is what was meant.
+    match Format::all_in(file, &text).min_by_key(|&format| format == Format::X509) {
+        Some(format) => Err(format.instead_of_key()),
+        None => match Certificate::read_all(file) {
+            Ok(_) | Err(Error::File(FileError::UnsupportedAlgorithm { .. })) => {
+                Err(FileError::CertificateForKey)
             }
-            _ => element(SEED, &[self.seed()]),
-        };
-        let identifier = element(Tag::Sequence, &[&self.algorithm().identifier()]);
-        element(
-            Tag::Sequence,
-            &[&element(Tag::Integer, &[&[0]]), &identifier, &element(Tag::OctetString, &[&key])],
-        )
+            Err(_) => Err(FileError::NoKey),
+        },
     }
 }
 
-fn encrypt(der: &[u8], passphrase: &[u8]) -> Result<Vec<u8>, Error> {
-    let cost =
-        scrypt::Params::new(SCRYPT.0, SCRYPT.1, SCRYPT.2).expect("the cost is a valid constant");
-    let parameters =
-        pbes2::Parameters::generate_scrypt_aes256cbc(cost, &*random::<16>()?, *random()?);
-    let scheme = EncryptionScheme::from(parameters.expect("the salt is within PBES2's limit"));
-    let ciphertext = scheme.encrypt(passphrase, der).expect("PBES2 takes any passphrase");
-    let scheme = scheme.to_der().expect("the parameters are short");
-    Ok(asn1::encode(Tag::Sequence, &[&scheme, &asn1::encode(Tag::OctetString, &[&ciphertext])]))
+fn from_pkcs8(der: &[u8]) -> Result<PrivateKey, FileError> {
+    let [_version, identifier, key] =
+        asn1::sequence(der, [Tag::Integer, Tag::Sequence, Tag::OctetString])
+            .ok_or(FileError::DamagedKey)?;
+    let algorithm = Algorithm::from_identifier(identifier)?;
+    let seed = match algorithm {
+        Algorithm::Ed25519 => asn1::contents(key, Tag::OctetString),
+        Algorithm::EcdsaP256 => {
+            asn1::sequence(key, [Tag::Integer, Tag::OctetString]).map(|[_, scalar]| scalar)
+        }
+        // Some write the seed bare, from before RFC 9881.
+        _ if key.len() == algorithm.seed_len() => Some(key),
+        // OpenSSL writes the seed and the expanded key side by side.
+        _ => asn1::contents(key, SEED)
+            .or_else(|| asn1::sequence(key, [Tag::OctetString]).map(|[seed]| seed)),
+    };
+    match seed {
+        Some(seed) => PrivateKey::from_seed(algorithm, seed).map_err(|_| FileError::DamagedKey),
+        None if key.len() >= MIN_EXPANDED_LEN => Err(FileError::ExpandedKeyOnly { algorithm }),
+        None => Err(FileError::DamagedKey),
+    }
 }
 
-fn decrypt(der: &[u8], passphrase: &[u8]) -> Result<Zeroizing<Vec<u8>>, Error> {
-    let [scheme, ciphertext] =
-        asn1::sequence(der, [Tag::Sequence, Tag::OctetString]).ok_or(MALFORMED)?;
-    let scheme = EncryptionScheme::from_der(&asn1::encode(Tag::Sequence, &[scheme])).ok();
-    let parameters = scheme
-        .as_ref()
-        .and_then(EncryptionScheme::pbes2)
-        .filter(|parameters| is_affordable(&parameters.kdf));
-    let unsupported = "its encryption is unknown or too costly; encrypt it again with `openssl pkcs8 -topk8 -scrypt`";
-    let plain = parameters.ok_or(Error::BadFile(unsupported))?.decrypt(passphrase, ciphertext);
-    plain.map(Zeroizing::new).map_err(|_| Error::WrongPassphrase)
+fn from_sec1(der: &[u8]) -> Result<PrivateKey, FileError> {
+    let [_version, scalar, curve] = asn1::sequence(der, [Tag::Integer, Tag::OctetString, CURVE])
+        .ok_or(FileError::DamagedKey)?;
+    let algorithm = Algorithm::from_identifier(&[asn1::EC_PUBLIC_KEY, curve].concat())?;
+    PrivateKey::from_seed(algorithm, scalar).map_err(|_| FileError::DamagedKey)
 }
 
-fn is_affordable(kdf: &pbes2::Kdf) -> bool {
-    let scrypt = kdf.scrypt().is_some_and(|cost| {
-        let work = u128::from(cost.cost_parameter)
-            * u128::from(cost.block_size)
-            * u128::from(cost.parallelization);
-        cost.cost_parameter > 1 && (1..=MAX_SCRYPT_WORK).contains(&work)
-    });
-    scrypt || kdf.pbkdf2().is_some_and(|cost| cost.iteration_count <= MAX_PBKDF2_ITERATIONS)
+fn to_pkcs8(algorithm: Algorithm, seed: &[u8]) -> Zeroizing<Vec<u8>> {
+    let element = |tag, parts: &[&[u8]]| Zeroizing::new(asn1::encode(tag, parts));
+    let octets = element(Tag::OctetString, &[seed]);
+    let key = match algorithm {
+        Algorithm::Ed25519 => octets,
+        Algorithm::EcdsaP256 => element(Tag::Sequence, &[&element(Tag::Integer, &[&[1]]), &octets]),
+        _ => element(SEED, &[seed]),
+    };
+    let version = element(Tag::Integer, &[&[0]]);
+    let identifier = element(Tag::Sequence, &[&algorithm.identifier()]);
+    element(Tag::Sequence, &[&version, &identifier, &element(Tag::OctetString, &[&key])])
 }

@@ -1,10 +1,13 @@
+//! Private keys of every algorithm, behind one type.
+
 use alloc::boxed::Box;
-use alloc::format;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::fmt;
+use std::sync::OnceLock;
 
-use ml_dsa::{MlDsa44, MlDsa65, MlDsa87, MlDsaParams};
+use getrandom::SysRng;
+use ml_dsa::{ExpandedSigningKey, MlDsa44, MlDsa65, MlDsa87, MlDsaParams};
 use ml_kem::{Decapsulate, KeyExport};
 use ndnseal_pq::Randomness;
 use ndnseal_pq::ml_dsa::{self as ml_dsa_b, ParameterSet};
@@ -15,16 +18,32 @@ use ndnseal_pq::slh_dsa::{
 };
 use zeroize::Zeroizing;
 
-use crate::{Algorithm, Error, PublicKey};
+use super::external;
+use crate::{Algorithm, ArgumentError, Error, ExternalKey, PublicKey};
 
 /// A private key. It is stored as its seed, never printed, and wiped when the last clone is dropped.
+///
+/// ```
+/// use ndnseal_security::{Algorithm, PrivateKey};
+///
+/// let key = PrivateKey::generate(Algorithm::MlDsa44)?;
+/// let file = key.to_pem(None)?;
+///
+/// let restored = PrivateKey::from_pem(file.as_bytes(), None)?;
+/// assert!(key.public_key().verify(b"message", &restored.sign(b"message")?));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct PrivateKey(Arc<Inner>);
 
 struct Inner {
-    seed: Zeroizing<Vec<u8>>,
     public: PublicKey,
-    key: Box<dyn Private>,
+    secret: Secret,
+}
+
+enum Secret {
+    Held { seed: Zeroizing<Vec<u8>>, key: Box<dyn Private> },
+    External(Box<dyn ExternalKey>),
 }
 
 /// What an expanded key can do. Each algorithm supplies `sign` or `decapsulate`.
@@ -53,17 +72,19 @@ impl PrivateKey {
 
     /// The key that `seed`, of [`Algorithm::seed_len`] bytes, stands for.
     pub fn from_seed(algorithm: Algorithm, seed: &[u8]) -> Result<Self, Error> {
-        let (needed, given) = (algorithm.seed_len(), seed.len());
-        if needed != given {
-            return Err(Error::Unsupported(format!(
-                "{algorithm} takes a seed of {needed} bytes, not {given}"
-            )));
+        if seed.len() != algorithm.seed_len() {
+            return Err(ArgumentError::SeedLength { algorithm, given: seed.len() }.into());
         }
-        let key = expand(algorithm, seed).ok_or_else(|| {
-            Error::Unsupported(format!("the seed is out of range for {algorithm}"))
-        })?;
+        let key = expand(algorithm, seed).ok_or(ArgumentError::SeedOutOfRange { algorithm })?;
         let public = PublicKey::from_bytes(algorithm, &key.public())?;
-        Ok(Self(Arc::new(Inner { seed: Zeroizing::new(seed.into()), public, key })))
+        let secret = Secret::Held { seed: Zeroizing::new(seed.into()), key };
+        Ok(Self(Arc::new(Inner { public, secret })))
+    }
+
+    /// A key that a token or a service holds. It signs, but neither decrypts nor has a key file.
+    pub fn external(key: impl ExternalKey + 'static) -> Self {
+        let public = key.public_key();
+        Self(Arc::new(Inner { public, secret: Secret::External(Box::new(key)) }))
     }
 
     /// The algorithm.
@@ -78,7 +99,12 @@ impl PrivateKey {
 
     /// Signs `message`: hedged for the post-quantum algorithms, and low-s for ECDSA.
     pub fn sign(&self, message: &[u8]) -> Result<Vec<u8>, Error> {
-        self.0.key.sign(message)?.ok_or_else(|| self.cannot_sign())
+        match &self.0.secret {
+            Secret::Held { key, .. } => key.sign(message)?.ok_or_else(|| self.cannot_sign()),
+            Secret::External(key) => {
+                external::checked_signature(&**key, self.public_key(), message)
+            }
+        }
     }
 
     pub(super) fn cannot_sign(&self) -> Error {
@@ -89,11 +115,17 @@ impl PrivateKey {
     }
 
     pub(crate) fn decapsulate(&self, ciphertext: &[u8]) -> Option<Zeroizing<[u8; 32]>> {
-        self.0.key.decapsulate(ciphertext)
+        match &self.0.secret {
+            Secret::Held { key, .. } => key.decapsulate(ciphertext),
+            Secret::External(_) => None,
+        }
     }
 
-    pub(super) fn seed(&self) -> &[u8] {
-        &self.0.seed
+    pub(super) fn seed(&self) -> Option<&[u8]> {
+        match &self.0.secret {
+            Secret::Held { seed, .. } => Some(seed),
+            Secret::External(_) => None,
+        }
     }
 }
 
@@ -112,9 +144,12 @@ pub(crate) fn random<const N: usize>() -> Result<Zeroizing<[u8; N]>, Error> {
 fn expand(algorithm: Algorithm, seed: &[u8]) -> Option<Box<dyn Private>> {
     fn standard<P: MlDsaParams + 'static>(seed: &[u8]) -> Option<Box<dyn Private>>
     where
-        ml_dsa::SigningKey<P>: Send + Sync,
+        StandardKey<P>: Send + Sync,
     {
-        Some(Box::new(ml_dsa::SigningKey::<P>::from_seed(seed.try_into().ok()?)))
+        Some(Box::new(StandardKey::<P> {
+            seed: Zeroizing::new(seed.try_into().ok()?),
+            expanded: OnceLock::new(),
+        }))
     }
     let variant =
         |set| Some(Box::new(<ml_dsa_b::SigningKey>::from_seed(set, seed.try_into().ok()?)));
@@ -172,18 +207,28 @@ impl Private for ml_dsa_b::SigningKey {
     }
 }
 
-impl<P: MlDsaParams> Private for ml_dsa::SigningKey<P>
+/// Standard ML-DSA. Only the crate's expanded key signs hedged, and only its plain one gives the
+/// public key without computing it twice, so the first is made when it is first needed.
+struct StandardKey<P: MlDsaParams> {
+    seed: Zeroizing<[u8; 32]>,
+    expanded: OnceLock<Box<ExpandedSigningKey<P>>>,
+}
+
+impl<P: MlDsaParams> Private for StandardKey<P>
 where
     Self: Send + Sync,
 {
     fn public(&self) -> Vec<u8> {
-        ml_dsa::Keypair::verifying_key(self).encode().to_vec()
+        let key = ml_dsa::SigningKey::<P>::from_seed((&*self.seed).into());
+        ml_dsa::Keypair::verifying_key(&key).encode().to_vec()
     }
 
     fn sign(&self, message: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        // FIPS 204's M' for an empty context.
+        let key = self
+            .expanded
+            .get_or_init(|| Box::new(ExpandedSigningKey::from_seed((&*self.seed).into())));
         let signature =
-            self.expanded_key().sign_internal(&[&[0, 0], message], (&*random::<32>()?).into());
+            key.sign_randomized(message, &[], &mut SysRng).map_err(|_| Error::Randomness)?;
         Ok(Some(signature.encode().to_vec()))
     }
 }

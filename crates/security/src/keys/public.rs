@@ -1,3 +1,5 @@
+//! Public keys of every algorithm, behind one type.
+
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -14,9 +16,21 @@ use ndnseal_pq::slh_dsa::{
 };
 
 use super::asn1;
-use crate::{Algorithm, Error};
+use crate::{Algorithm, Error, FileError};
 
 /// A public key, decoded once and kept expanded. Cloning it is cheap.
+///
+/// ```
+/// use ndnseal_security::{Algorithm, PrivateKey, PublicKey};
+///
+/// let private = PrivateKey::generate(Algorithm::Ed25519)?;
+/// let signature = private.sign(b"message")?;
+///
+/// let public = PublicKey::from_bytes(Algorithm::Ed25519, private.public_key().as_bytes())?;
+/// assert!(public.verify(b"message", &signature));
+/// assert!(!public.verify(b"another", &signature));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct PublicKey(Arc<Inner>);
 
@@ -33,8 +47,8 @@ trait Public: Send + Sync {
     }
 
     #[cfg(feature = "std")]
-    fn encapsulate(&self, _randomness: &[u8; 32]) -> Option<Encapsulation> {
-        None
+    fn encapsulate(&self) -> Result<Option<Encapsulation>, Error> {
+        Ok(None)
     }
 }
 
@@ -45,8 +59,7 @@ type Encapsulation = (Vec<u8>, zeroize::Zeroizing<[u8; 32]>);
 impl PublicKey {
     /// Decodes the raw form of a key.
     pub fn from_bytes(algorithm: Algorithm, bytes: &[u8]) -> Result<Self, Error> {
-        let key = decode(algorithm, bytes)
-            .ok_or(Error::BadFile("its public key is not a valid key of its algorithm"))?;
+        let key = decode(algorithm, bytes).ok_or(FileError::InvalidPublicKey { algorithm })?;
         Ok(Self(Arc::new(Inner { algorithm, bytes: bytes.into(), key })))
     }
 
@@ -83,13 +96,24 @@ impl PublicKey {
                 .is_ok_and(|signature| signature.normalize_s() == signature)
     }
 
+    /// `signature` in the form that [`is_canonical`](Self::is_canonical) asks for.
+    #[cfg(feature = "std")]
+    pub(super) fn canonical(&self, signature: Vec<u8>) -> Vec<u8> {
+        if self.algorithm() == Algorithm::EcdsaP256
+            && let Ok(decoded) = p256::ecdsa::Signature::from_der(&signature)
+        {
+            return decoded.normalize_s().to_der().as_bytes().into();
+        }
+        signature
+    }
+
     #[cfg(feature = "std")]
     pub(crate) fn encapsulate(&self) -> Result<Encapsulation, Error> {
         let refusal = Error::WrongUse(
             self.algorithm(),
             "receive an encrypted publication; a recipient needs an ml-kem-768 key",
         );
-        self.0.key.encapsulate(&*super::random()?).ok_or(refusal)
+        self.0.key.encapsulate()?.ok_or(refusal)
     }
 
     pub(super) fn from_spki(der: &[u8]) -> Result<Self, Error> {
@@ -97,23 +121,21 @@ impl PublicKey {
             Some([identifier, [0, key @ ..]]) => {
                 Self::from_bytes(Algorithm::from_identifier(identifier)?, key)
             }
-            _ => Err(Error::BadFile("its public key is not a DER SubjectPublicKeyInfo")),
+            _ => Err(FileError::NoPublicKey.into()),
         }
     }
 
     #[cfg(feature = "std")]
     pub(crate) fn to_spki(&self) -> Vec<u8> {
         let identifier = asn1::encode(Tag::Sequence, &[&self.algorithm().identifier()]);
-        asn1::encode(
-            Tag::Sequence,
-            &[&identifier, &asn1::encode(Tag::BitString, &[&[0], self.as_bytes()])],
-        )
+        let key = asn1::encode(Tag::BitString, &[&[0], self.as_bytes()]);
+        asn1::encode(Tag::Sequence, &[&identifier, &key])
     }
 }
 
 impl PartialEq for PublicKey {
     fn eq(&self, other: &Self) -> bool {
-        (self.algorithm(), self.as_bytes()) == (other.algorithm(), other.as_bytes())
+        self.algorithm() == other.algorithm() && self.as_bytes() == other.as_bytes()
     }
 }
 
@@ -201,16 +223,18 @@ where
 
 impl Public for ml_kem::EncapsulationKey768 {
     #[cfg(feature = "std")]
-    fn encapsulate(&self, randomness: &[u8; 32]) -> Option<Encapsulation> {
-        let (ciphertext, secret) = self.encapsulate_deterministic(randomness.into());
-        Some((ciphertext.to_vec(), zeroize::Zeroizing::new(secret.into())))
+    fn encapsulate(&self) -> Result<Option<Encapsulation>, Error> {
+        // The crate takes only a generator that cannot fail. This one has just made the content key.
+        let mut generator = getrandom::rand_core::UnwrapErr(getrandom::SysRng);
+        let (ciphertext, secret) = ml_kem::Encapsulate::encapsulate_with_rng(self, &mut generator);
+        Ok(Some((ciphertext.to_vec(), zeroize::Zeroizing::new(secret.into()))))
     }
 }
 
 impl Public for ml_kem_b::EncapsulationKey {
     #[cfg(feature = "std")]
-    fn encapsulate(&self, randomness: &[u8; 32]) -> Option<Encapsulation> {
-        Some(self.encapsulate(randomness))
+    fn encapsulate(&self) -> Result<Option<Encapsulation>, Error> {
+        Ok(Some(self.encapsulate(&*super::random()?)))
     }
 }
 

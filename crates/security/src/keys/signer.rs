@@ -1,11 +1,15 @@
+//! A key with its name: signing packets, and issuing certificates.
+
 use alloc::vec::Vec;
 use core::time::Duration;
 
 use ndnseal_packet::{Component, ContentType, Data, DataBuilder, Name, SignatureInfo};
 use sha2::{Digest, Sha256};
 
-use crate::names::KEY;
-use crate::{Certificate, Error, MAX_CHAIN_LEN, PrivateKey, PublicKey, PublicationName, Timestamp};
+use crate::names::{KEY, SELF};
+use crate::{
+    Certificate, Error, FileError, MAX_CHAIN_LEN, PrivateKey, PublicKey, PublicationName, Timestamp,
+};
 
 /// A certificate starts this long before it is issued, so that a slow clock still accepts it.
 const CLOCK_SKEW_SECONDS: u64 = 3600;
@@ -13,6 +17,21 @@ const CLOCK_SKEW_SECONDS: u64 = 3600;
 const FRESHNESS: Duration = Duration::from_secs(3600);
 
 /// A private key with the certificates that name it: what signs publications and certificates.
+///
+/// ```
+/// use std::time::{Duration, SystemTime};
+/// use ndnseal_security::{Algorithm, PrivateKey, Signer};
+///
+/// let now = SystemTime::now().into();
+/// let year = Duration::from_secs(365 * 86_400);
+/// let lab = Signer::self_signed(PrivateKey::generate(Algorithm::default())?, &"/lab".parse()?, now, year)?;
+///
+/// let key = PrivateKey::generate(Algorithm::Ed25519)?;
+/// let chain = lab.certify(&"/lab/alice".parse()?, key.public_key(), now, year)?;
+/// let alice = Signer::new(key, chain)?;
+/// assert_eq!(alice.chain().len(), 2);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Signer {
     key: PrivateKey,
@@ -23,13 +42,12 @@ pub struct Signer {
 impl Signer {
     /// Pairs `key` with its certificate, which comes first in `chain`, and that one's issuers.
     pub fn new(key: PrivateKey, chain: Vec<Certificate>) -> Result<Self, Error> {
-        let info = match chain.first() {
-            _ if chain.len() > MAX_CHAIN_LEN => return Err(Error::ChainTooLong),
-            Some(own) if own.public_key() == key.public_key() => {
-                signature_info(&key, own.key_name())?
-            }
-            _ => return Err(Error::BadFile("it is the certificate of another key")),
-        };
+        if chain.len() > MAX_CHAIN_LEN {
+            return Err(Error::ChainTooLong);
+        }
+        let own = chain.first().filter(|own| own.public_key() == key.public_key());
+        let own = own.ok_or(FileError::OtherKeysCertificate)?;
+        let info = signature_info(&key, own.key_name())?;
         Ok(Self { key, chain, info })
     }
 
@@ -60,12 +78,16 @@ impl Signer {
     }
 
     /// As [`certify`](Self::certify), for the key and name in `subject`. This is also renewal.
+    ///
+    /// `subject` is refused if its signature can be checked, and fails. To check its identity too,
+    /// or to learn who signed it, first call [`check_request`](Self::check_request).
     pub fn reissue(
         &self,
         subject: &Certificate,
         now: Timestamp,
         valid_for: Duration,
     ) -> Result<Vec<Certificate>, Error> {
+        self.check_request(subject, &[], Some(subject.identity()))?;
         self.issue(subject.identity(), subject.key_name(), subject.public_key(), now, valid_for)
     }
 
@@ -84,7 +106,15 @@ impl Signer {
         &self.key
     }
 
-    /// Signs one packet, with a KeyLocator that names the key.
+    /// Signs one packet for [`Trust::verify_data`](crate::Trust::verify_data), and refuses one that
+    /// is outside the key's identity, or a certificate that is not valid at time `now`.
+    pub fn sign_data(&self, packet: DataBuilder<'_>, now: Timestamp) -> Result<Data, Error> {
+        let packet = self.sign_packet(packet)?;
+        self.check_may_sign(packet.name(), now)?;
+        Ok(packet)
+    }
+
+    /// Signs one packet of any name, with a KeyLocator that names the key.
     pub fn sign_packet(&self, packet: DataBuilder<'_>) -> Result<Data, Error> {
         packet.sign(&self.info, |signed| self.key.sign(signed))
     }
@@ -122,7 +152,9 @@ impl Signer {
         if self.chain.len() == MAX_CHAIN_LEN {
             return Err(Error::ChainTooLong);
         }
-        Ok([&[self.sign_certificate(key_name, subject, now, valid_for)?], &self.chain[..]].concat())
+        let mut chain = Vec::from([self.sign_certificate(key_name, subject, now, valid_for)?]);
+        chain.extend_from_slice(&self.chain);
+        Ok(chain)
     }
 
     fn sign_certificate(
@@ -133,9 +165,7 @@ impl Signer {
         valid_for: Duration,
     ) -> Result<Certificate, Error> {
         let issuer = self.info.key_locator.as_ref().filter(|&issuer| issuer != key_name);
-        let issuer_id = issuer
-            .and_then(|issuer| issuer.components().last())
-            .unwrap_or(Component::generic(b"self"));
+        let issuer_id = issuer.and_then(|issuer| issuer.components().last()).unwrap_or(SELF);
         let name = key_name.with(issuer_id).with_version(now.unix() * 1000);
         let mut info = self.info.clone();
         let from = Timestamp::from_unix(now.unix().saturating_sub(CLOCK_SKEW_SECONDS));

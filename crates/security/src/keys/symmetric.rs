@@ -12,7 +12,21 @@ use zeroize::Zeroizing;
 
 use crate::Error;
 
+// SignatureTypes.
+const HMAC_SHA256: u64 = 4;
+const DIGEST_BLAKE3: u64 = 6;
+const KEYED_BLAKE3: u64 = 7;
+
 /// A plain digest in place of a signature. It detects damage, and anyone can make one.
+///
+/// ```
+/// use ndnseal_packet::Data;
+/// use ndnseal_security::Digest;
+///
+/// let packet = Digest::Blake3.sign(Data::builder("/lab/door".parse()?).content(b"open"));
+/// Digest::Blake3.check(&packet)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Digest {
@@ -34,10 +48,11 @@ impl Digest {
     }
 
     fn info(self) -> SignatureInfo {
-        SignatureInfo::new(
-            if self == Self::Sha256 { SignatureInfo::DIGEST_SHA256 } else { 6 },
-            None,
-        )
+        let signature_type = match self {
+            Self::Sha256 => SignatureInfo::DIGEST_SHA256,
+            Self::Blake3 => DIGEST_BLAKE3,
+        };
+        SignatureInfo::new(signature_type, None)
     }
 
     fn hash(self, bytes: &[u8]) -> [u8; 32] {
@@ -49,6 +64,16 @@ impl Digest {
 }
 
 /// A named secret that both ends hold. It is never printed, and is wiped on drop.
+///
+/// ```
+/// use ndnseal_packet::Data;
+/// use ndnseal_security::SharedKey;
+///
+/// let key = SharedKey::hmac_sha256("/lab/door-key".parse()?, b"a secret that both ends hold");
+/// let packet = key.sign(Data::builder("/lab/door".parse()?).content(b"open"));
+/// key.verify(&packet)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct SharedKey {
     info: SignatureInfo,
     secret: Secret,
@@ -63,14 +88,17 @@ impl SharedKey {
     /// A key for HMAC-SHA-256, SignatureType 4.
     pub fn hmac_sha256(name: Name, secret: &[u8]) -> Self {
         Self {
-            info: SignatureInfo::new(4, Some(name)),
+            info: SignatureInfo::new(HMAC_SHA256, Some(name)),
             secret: Secret::HmacSha256(secret.to_vec().into()),
         }
     }
 
     /// A key for keyed BLAKE3, SignatureType 7.
     pub fn keyed_blake3(name: Name, secret: &[u8; 32]) -> Self {
-        Self { info: SignatureInfo::new(7, Some(name)), secret: Secret::Blake3((*secret).into()) }
+        Self {
+            info: SignatureInfo::new(KEYED_BLAKE3, Some(name)),
+            secret: Secret::Blake3((*secret).into()),
+        }
     }
 
     /// Finishes `packet` with this key's tag.
@@ -112,7 +140,7 @@ fn sign(
 
 fn check(packet: &Data, expected: &SignatureInfo, tag: [u8; 32]) -> Result<(), Error> {
     let labelled = packet.signature_info().is_ok_and(|info| {
-        (info.signature_type, &info.key_locator) == (expected.signature_type, &expected.key_locator)
+        info.signature_type == expected.signature_type && info.key_locator == expected.key_locator
     });
     let intact =
         labelled && packet.is_wholly_signed() && bool::from(tag.ct_eq(packet.signature_value()));

@@ -150,13 +150,8 @@ impl Fields {
             if link.is_some() != (sequence > 0) || scheme == Scheme::PerSegment {
                 return Err(previous.invalid());
             }
-            (
-                Cap::Peaks(Checkpoint {
-                    previous: link,
-                    end: end.if_present(Field::array::<0>)?.is_some(),
-                }),
-                peaks,
-            )
+            let end = end.if_present(Field::array::<0>)?.is_some();
+            (Cap::Peaks(Checkpoint { previous: link, end }), peaks)
         } else if pages.optional().is_some() {
             absent([cap, peaks, previous, end])?;
             (Cap::Paged(level()?), pages)
@@ -190,7 +185,8 @@ impl Fields {
     }
 
     fn nodes_lead_to_root(&self) -> bool {
-        let (hash, leaves) = (self.segmentation.scheme().tree_hash(), self.segmentation.segments());
+        let hash = self.segmentation.scheme().tree_hash();
+        let leaves = self.segmentation.segments();
         let is_layer = |level| {
             self.nodes.len() as u64 == merkle::width(leaves, level)
                 && hash.reduce(&self.nodes, Position::Root) == self.root
@@ -254,10 +250,10 @@ impl Fields {
 }
 
 fn absent<const N: usize>(fields: [Field<'_>; N]) -> Result<(), DecodeError> {
-    fields
-        .iter()
-        .find(|field| field.optional().is_some())
-        .map_or(Ok(()), |field| Err(field.invalid()))
+    match fields.iter().find(|field| field.optional().is_some()) {
+        Some(present) => Err(present.invalid()),
+        None => Ok(()),
+    }
 }
 
 fn decode_encryption(
@@ -266,7 +262,8 @@ fn decode_encryption(
     binding: Field<'_>,
 ) -> Result<Option<Encryption>, DecodeError> {
     let Some(commitment) = commitment.if_present(Field::array)? else {
-        return absent([recipients]).map(|()| None);
+        absent([recipients])?;
+        return Ok(None);
     };
     let mut reader = Reader::new(recipients.required()?);
     let mut keys = Vec::new();

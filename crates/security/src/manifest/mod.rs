@@ -2,6 +2,8 @@
 
 mod fields;
 #[cfg(feature = "std")]
+mod layout;
+#[cfg(feature = "std")]
 mod plan;
 mod segment;
 mod segmentation;
@@ -34,6 +36,16 @@ pub(crate) const TAG_LEN: usize = 16;
 /// [`Trust`](crate::Trust) has made a [`VerifiedManifest`](crate::VerifiedManifest) of it.
 ///
 /// Cloning it is cheap.
+///
+/// ```
+/// use ndnseal_security::Manifest;
+#[doc = example_manifest!()]
+///
+/// let received = Manifest::from_packet(manifest.packet())?;
+/// assert_eq!(received.name().to_string(), "/lab/note/v=1");
+/// assert_eq!(received.segmentation().length(), 5);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Manifest(Arc<Inner>);
 
@@ -148,8 +160,7 @@ impl Manifest {
 
     /// The number of hashes in the proof of segment `index`.
     pub fn proof_len(&self, index: u64) -> usize {
-        merkle::sibling_levels(self.segmentation().segments(), index, self.cap_above(index).1)
-            .count()
+        self.sibling_levels(index).count()
     }
 
     /// Appends the proof of segment `index`, from the publication's tree.
@@ -183,11 +194,8 @@ impl Manifest {
 
     /// As [`put_segment`](Self::put_segment), into a packet of its own.
     pub fn segment(&self, index: u64, content: &[u8], signature_value: &[u8]) -> Data {
-        let mut wire = Vec::with_capacity(self.0.format.packet_len(
-            index,
-            content.len(),
-            signature_value.len(),
-        ));
+        let len = self.0.format.packet_len(index, content.len(), signature_value.len());
+        let mut wire = Vec::with_capacity(len);
         self.put_segment(index, content, signature_value, &mut wire);
         Data::decode(wire.into()).expect("segments are well formed")
     }
@@ -228,10 +236,13 @@ impl Manifest {
         }
     }
 
+    fn sibling_levels(&self, index: u64) -> impl Iterator<Item = u32> {
+        let (_, top) = self.cap_above(index);
+        merkle::sibling_levels(self.segmentation().segments(), index, top)
+    }
+
     fn put_siblings(&self, layers: &[Vec<Hash>], index: u64, out: &mut Vec<u8>) {
-        for level in
-            merkle::sibling_levels(self.segmentation().segments(), index, self.cap_above(index).1)
-        {
+        for level in self.sibling_levels(index) {
             out.extend_from_slice(&layers[level as usize][(index >> level) as usize ^ 1]);
         }
     }

@@ -1,28 +1,16 @@
-//! Choosing a segment size and a cap so that every packet fits, and signing the result.
+//! Settling a publication before its content is read, and signing it after.
 
-use alloc::format;
-use alloc::string::String;
 use alloc::vec::Vec;
 
 use ndnseal_packet::{ContentType, Data, MAX_PACKET_LEN};
 
-use super::{Cap, Encryption, Fields, PAGE_HEIGHT, SegmentFormat, TAG_LEN};
-use crate::merkle::{self, Hash, Tree};
+use super::layout::{Fit, Layout};
+use super::{Cap, Fields, PAGE_HEIGHT};
+use crate::merkle::{Hash, Tree};
 use crate::{
-    Algorithm, Certificate, ContentKey, Error, MAX_PIECED_LEN, Manifest, PublicationName, Scheme,
+    Algorithm, ArgumentError, Certificate, ContentKey, Error, Manifest, PublicationName, Scheme,
     Segmentation, Signer, Timestamp,
 };
-
-/// The sizes tried when none is chosen. 8 KiB is the largest power of two that fits a packet.
-pub(super) const SEGMENT_SIZES: [usize; 4] = [8192, 4096, 2048, 1024];
-/// With room for fewer hashes than this, a smaller segment is the better default.
-const MIN_PROOF_ROOM: u32 = 8;
-/// About what fits beside an ML-DSA-44 signature. A larger cap saves one hash a proof for each doubling.
-const MAX_INLINE_CAP: u64 = 192;
-/// The cap of a manifest whose signature or recipients take more than one packet in any case.
-const MIN_INLINE_CAP: u64 = 64;
-/// A generous bound on a manifest's type and length bytes and small fields.
-const MANIFEST_FRAMING: usize = 192;
 
 /// How to sign. The default suits most files.
 #[derive(Clone, Debug, Default)]
@@ -52,6 +40,22 @@ pub enum Proof {
 }
 
 /// All that is settled about a publication before its content is read.
+///
+/// ```
+/// use ndnseal_security::{Plan, PublicationName, SignOptions, Tree};
+#[doc = example_signer!()]
+///
+/// let content = b"hello";
+/// let options = SignOptions::default();
+/// let name = PublicationName::new("/lab/note".parse()?, 1)?;
+/// let plan = Plan::new(name, content.len() as u64, &signer, &options, now)?;
+///
+/// let mut leaves = Vec::new();
+/// plan.segmentation().leaves(0, content, &mut leaves);
+/// let manifest = plan.sign(&Tree::new(options.scheme.tree_hash(), leaves))?;
+/// assert_eq!(manifest.root(), blake3::hash(content).as_bytes());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Plan<'a> {
     name: PublicationName,
@@ -85,13 +89,7 @@ impl<'a> Plan<'a> {
         }
         .unzip();
         let fit = Fit { name: &name, length, signer, options, encryption: encryption.as_ref() };
-        let automatic = || SEGMENT_SIZES.iter().find_map(|&size| fit.layout(size, MIN_PROOF_ROOM));
-        let (segmentation, cap) = match options.segment_size {
-            Some(size) => fit
-                .layout(size, 0)
-                .ok_or_else(|| does_not_fit(size, automatic().map(|found| found.0.segment_size()))),
-            None => automatic().ok_or_else(|| does_not_fit(SEGMENT_SIZES[3], None)),
-        }?;
+        let Layout { segmentation, cap } = fit.choose()?;
         let fields = Fields {
             segmentation,
             root: Hash::default(),
@@ -139,9 +137,9 @@ pub(super) fn sign_fields(
     signer: &Signer,
 ) -> Result<Manifest, Error> {
     let content = fields.encode();
-    Manifest::from_packet(&signer.sign_packet(
-        Data::builder(name.manifest()).content_type(ContentType::MANIFEST).content(&content),
-    )?)
+    let packet =
+        Data::builder(name.manifest()).content_type(ContentType::MANIFEST).content(&content);
+    Manifest::from_packet(&signer.sign_packet(packet)?)
 }
 
 pub(super) fn check_options(
@@ -151,7 +149,8 @@ pub(super) fn check_options(
     now: Timestamp,
 ) -> Result<(), Error> {
     signer.check_may_sign(name.prefix(), now)?;
-    let (scheme, algorithm) = (options.scheme, signer.key().algorithm());
+    let scheme = options.scheme;
+    let algorithm = signer.key().algorithm();
     if scheme == Scheme::PerSegment
         && matches!(algorithm, Algorithm::SlhDsaB128s | Algorithm::SlhDsaB128f)
     {
@@ -161,110 +160,14 @@ pub(super) fn check_options(
         ));
     }
     if let Some(expires) = options.expires.filter(|&expires| expires < now) {
-        return Err(Error::Unsupported(format!(
-            "the expiry, {expires}, is in the past; choose a later one"
-        )));
+        return Err(ArgumentError::ExpiryInPast { expires }.into());
     }
-    match options.segment_size {
-        Some(size) if size < MAX_PACKET_LEN && !scheme.allows(size) => {
-            let rule = if scheme == Scheme::Sha256Merkle {
-                "at least 256"
-            } else {
-                "1024, 2048, 4096 or 8192"
-            };
-            Err(Error::Unsupported(format!(
-                "{scheme} has no segments of {size} bytes; choose {rule}"
-            )))
-        }
-        _ => Ok(()),
+    // A size that no packet could hold is refused later, with one that fits.
+    if let Some(size) = options.segment_size
+        && size < MAX_PACKET_LEN
+        && !scheme.allows(size)
+    {
+        return Err(ArgumentError::SegmentSize { scheme, size }.into());
     }
-}
-
-pub(super) fn does_not_fit(size: usize, would_fit: Option<usize>) -> Error {
-    let advice = would_fit.map_or(
-        String::from("choose a shorter name, a smaller file or a smaller signature"),
-        |size| format!("choose {size}"),
-    );
-    Error::Unsupported(format!(
-        "segments of {size} bytes do not fit a packet of {MAX_PACKET_LEN} bytes with their name and proof or signature; {advice}"
-    ))
-}
-
-/// The bytes that the largest segment's packet has left for its SignatureValue.
-pub(super) fn signature_room(
-    name: &PublicationName,
-    segmentation: &Segmentation,
-    signer: &Signer,
-) -> Option<usize> {
-    let format = SegmentFormat::new(name, segmentation, signer.info(), &Hash::default());
-    let fits = |len| {
-        format.packet_len(segmentation.segments() - 1, segmentation.segment_size(), len)
-            <= MAX_PACKET_LEN
-    };
-    let most = MAX_PACKET_LEN.checked_sub(format.packet_len(
-        segmentation.segments() - 1,
-        segmentation.segment_size(),
-        0,
-    ))?;
-    // A longer value may need longer length fields.
-    (0..=most).rev().find(|&len| fits(len))
-}
-
-struct Fit<'a> {
-    name: &'a PublicationName,
-    length: u64,
-    signer: &'a Signer,
-    options: &'a SignOptions,
-    encryption: Option<&'a Encryption>,
-}
-
-impl Fit<'_> {
-    /// The layout with segments of `size` bytes, if they leave room for `min_hashes` and all else.
-    fn layout(&self, size: usize, min_hashes: u32) -> Option<(Segmentation, Cap)> {
-        let tags = match self.encryption {
-            Some(_) => self
-                .length
-                .div_ceil(size.checked_sub(TAG_LEN)?.max(1) as u64)
-                .max(1)
-                .checked_mul(TAG_LEN as u64)?,
-            None => 0,
-        };
-        let segmentation =
-            Segmentation::new(self.options.scheme, self.length.checked_add(tags)?, size)?;
-        let room = signature_room(self.name, &segmentation, self.signer)?;
-        let (leaves, hashes) = (segmentation.segments(), (room / size_of::<Hash>()) as u32);
-        let root_level = merkle::height(leaves);
-
-        let cap = if self.options.scheme == Scheme::PerSegment {
-            (room >= self.signer.key().algorithm().max_signature_len())
-                .then_some(Cap::Inline(root_level))?
-        } else if self.options.proof == Proof::Full {
-            (hashes >= root_level).then_some(Cap::Inline(root_level))?
-        } else {
-            let inline = self.nodes_within(MAX_PACKET_LEN).clamp(MIN_INLINE_CAP, MAX_INLINE_CAP);
-            match (0..=hashes.min(root_level)).find(|&level| merkle::width(leaves, level) <= inline)
-            {
-                _ if hashes < min_hashes => return None,
-                Some(level) => Cap::Inline(level),
-                None if merkle::width(leaves, hashes + PAGE_HEIGHT)
-                    <= self.nodes_within(MAX_PIECED_LEN) =>
-                {
-                    Cap::Paged(hashes)
-                }
-                None => return None,
-            }
-        };
-        Some((segmentation, cap))
-    }
-
-    /// How many hashes a manifest of at most `limit` bytes can list.
-    fn nodes_within(&self, limit: usize) -> u64 {
-        let keys: usize = self
-            .encryption
-            .map_or(0, |encryption| encryption.keys.iter().map(|key| key.len() + 4).sum());
-        let signature =
-            self.signer.info().value().len() + self.signer.key().algorithm().max_signature_len();
-        let used = MANIFEST_FRAMING + self.name.manifest().value().len() + keys + signature;
-        (limit.saturating_sub(used) / size_of::<Hash>()) as u64
-    }
+    Ok(())
 }

@@ -1,3 +1,5 @@
+//! The three schemes, and how content is cut into segments.
+
 use alloc::vec::Vec;
 use core::fmt;
 use core::ops::Range;
@@ -6,7 +8,7 @@ use core::str::FromStr;
 use ndnseal_packet::MAX_PACKET_LEN;
 
 use crate::merkle::{Hash, Position, TreeHash};
-use crate::{Error, keys};
+use crate::{ArgumentError, Error, keys};
 
 /// The most segments in a publication: 32 TiB at the default size.
 pub const MAX_SEGMENTS: u64 = 1 << 32;
@@ -15,6 +17,13 @@ pub const MAX_SEGMENTS: u64 = 1 << 32;
 const MIN_SEGMENT_SIZE: usize = 256;
 
 /// What ties a segment to the publisher's key.
+///
+/// ```
+/// use ndnseal_security::Scheme;
+///
+/// assert_eq!("blake3-merkle".parse::<Scheme>()?, Scheme::default());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Scheme {
@@ -66,11 +75,23 @@ impl FromStr for Scheme {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        keys::choose("scheme", Self::ALL, text)
+        keys::choose(Self::ALL, text)
+            .ok_or_else(|| ArgumentError::UnknownScheme { text: text.into() }.into())
     }
 }
 
 /// How content is cut into segments and hashed into leaves.
+///
+/// ```
+/// use ndnseal_security::{Plan, PublicationName};
+#[doc = example_signer!()]
+///
+/// let name = PublicationName::new("/lab/data".parse()?, 1)?;
+/// let plan = Plan::new(name, 20_000, &signer, &Default::default(), now)?;
+/// assert_eq!(plan.segmentation().segments_of(8000..9000), 0..2);
+/// assert_eq!(plan.segmentation().bytes_of(2..3), 16_384..20_000);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Segmentation {
     scheme: Scheme,
@@ -82,8 +103,10 @@ pub struct Segmentation {
 impl Segmentation {
     /// `None` if the scheme has no segments of that size, or there would be too many.
     pub(crate) fn new(scheme: Scheme, length: u64, segment_size: usize) -> Option<Self> {
-        let segments =
-            scheme.allows(segment_size).then(|| length.div_ceil(segment_size as u64).max(1))?;
+        if !scheme.allows(segment_size) {
+            return None;
+        }
+        let segments = length.div_ceil(segment_size as u64).max(1);
         (segments <= MAX_SEGMENTS).then_some(Self { scheme, length, segment_size, segments })
     }
 
@@ -116,23 +139,28 @@ impl Segmentation {
 
     /// The segments that hold `bytes` of the content.
     pub fn segments_of(&self, bytes: Range<u64>) -> Range<u64> {
-        let (size, end) = (self.segment_size as u64, bytes.end.min(self.length));
+        let size = self.segment_size as u64;
+        let end = bytes.end.min(self.length);
         if bytes.start < end { bytes.start / size..end.div_ceil(size) } else { 0..0 }
     }
 
     /// Appends the leaves of the consecutive segments, from index `first`, that `content` holds.
     pub fn leaves(&self, first: u64, content: &[u8], out: &mut Vec<Hash>) {
-        let mut segments: Vec<_> = (first..).zip(content.chunks(self.segment_size)).collect();
-        if self.length == 0 {
-            segments = Vec::from([(0, content)]);
-        }
+        let segments = if self.length == 0 {
+            Vec::from([(0, content)])
+        } else {
+            (first..).zip(content.chunks(self.segment_size)).collect()
+        };
         self.scattered_leaves(segments, out);
     }
 
     /// Appends the leaves of `segments`, each an index and its content.
     #[doc(hidden)]
     pub fn scattered_leaves(&self, mut segments: Vec<(u64, &[u8])>, out: &mut Vec<Hash>) {
-        segments.iter_mut().for_each(|(at, _)| *at *= self.segment_size as u64);
+        // The hashes take each segment's offset in place of its index.
+        for (position, _) in &mut segments {
+            *position *= self.segment_size as u64;
+        }
         self.scheme.tree_hash().leaves(&segments, Position::in_layer(self.segments), out);
     }
 

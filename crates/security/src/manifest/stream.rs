@@ -1,14 +1,36 @@
-use alloc::format;
+//! Signing the checkpoints of a live stream.
 
-use super::plan::{SEGMENT_SIZES, check_options, does_not_fit, sign_fields, signature_room};
+use super::layout::{SEGMENT_SIZES, SMALLEST_SIZE, signature_room};
+use super::plan::{check_options, sign_fields};
 use super::{Cap, Checkpoint, Fields};
 use crate::merkle::{self, GrowingTree, Hash};
 use crate::{
-    Error, MAX_SEGMENTS, Manifest, Proof, PublicationName, Scheme, Segmentation, SignOptions,
-    Signer, Timestamp,
+    ArgumentError, Error, MAX_SEGMENTS, Manifest, Proof, PublicationName, Scheme, Segmentation,
+    SignOptions, Signer, Timestamp,
 };
 
 /// Signs the checkpoints of a live stream.
+///
+/// ```
+/// use ndnseal_security::{GrowingTree, PublicationName, SignOptions, StreamSigner};
+#[doc = example_signer!()]
+///
+/// let options = SignOptions::default();
+/// let name = PublicationName::new("/lab/log".parse()?, 1)?;
+/// let stream = StreamSigner::new(name, signer, &options, now)?;
+/// // The log stays within its first segment, so no leaf is final yet.
+/// let tree = GrowingTree::new(options.scheme.tree_hash());
+///
+/// let mut latest = None;
+/// for (log, end) in [("up\n", false), ("up\ndown\n", true)] {
+///     let length = log.len() as u64;
+///     let mut leaves = Vec::new();
+///     stream.segmentation(length)?.leaves(0, log.as_bytes(), &mut leaves);
+///     latest = Some(stream.sign(latest.as_ref(), length, &tree, leaves[0], end)?);
+/// }
+/// assert_eq!(latest.unwrap().name().to_string(), "/lab/log/v=1/seq=1");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct StreamSigner {
     name: PublicationName,
@@ -27,17 +49,14 @@ impl StreamSigner {
         now: Timestamp,
     ) -> Result<Self, Error> {
         check_options(&name, &signer, options, now)?;
-        let refuse = |what| {
-            Err(Error::Unsupported(format!("a live stream cannot {what}; leave that option out")))
-        };
         if options.scheme == Scheme::PerSegment {
-            return refuse(
-                "use the per-segment scheme, which has no proofs to show that history is unchanged",
-            );
-        } else if !options.recipients.is_empty() {
-            return refuse("be encrypted");
-        } else if options.proof == Proof::Full {
-            return refuse("have full proofs, since its proofs end at the peaks");
+            return Err(ArgumentError::StreamPerSegment.into());
+        }
+        if !options.recipients.is_empty() {
+            return Err(ArgumentError::StreamEncrypted.into());
+        }
+        if options.proof == Proof::Full {
+            return Err(ArgumentError::StreamFullProofs.into());
         }
         let fits = |&size: &usize| {
             let longest =
@@ -48,9 +67,9 @@ impl StreamSigner {
             room >= Some(merkle::height(MAX_SEGMENTS) as usize * size_of::<Hash>())
         };
         let automatic = SEGMENT_SIZES.into_iter().find(fits);
-        let size = options.segment_size.or(automatic).unwrap_or(SEGMENT_SIZES[3]);
+        let size = options.segment_size.or(automatic).unwrap_or(SMALLEST_SIZE);
         if !fits(&size) {
-            return Err(does_not_fit(size, automatic));
+            return Err(ArgumentError::SegmentsDoNotFit { size, would_fit: automatic }.into());
         }
         Ok(Self {
             name,
@@ -68,12 +87,8 @@ impl StreamSigner {
 
     /// How the stream is cut when it is `length` bytes long.
     pub fn segmentation(&self, length: u64) -> Result<Segmentation, Error> {
-        let too_long = || {
-            Error::Unsupported(format!(
-                "the stream has outgrown {MAX_SEGMENTS} segments; start a new one"
-            ))
-        };
-        Segmentation::new(self.scheme, length, self.segment_size).ok_or_else(too_long)
+        Segmentation::new(self.scheme, length, self.segment_size)
+            .ok_or(ArgumentError::StreamTooLong.into())
     }
 
     /// Signs the checkpoint after `previous`, at `length` bytes, as the last one if `end` is set.
@@ -88,8 +103,8 @@ impl StreamSigner {
         end: bool,
     ) -> Result<Manifest, Error> {
         let segmentation = self.segmentation(length)?;
-        let short = || Error::Unsupported(format!("the tree lacks leaves for {length} bytes"));
-        let mut nodes = tree.peaks(segmentation.segments() - 1).ok_or_else(short)?;
+        let peaks = tree.peaks(segmentation.segments() - 1);
+        let mut nodes = peaks.ok_or(ArgumentError::MissingLeaves { length })?;
         nodes.push(last_leaf);
         let sequence = previous
             .and_then(|previous| previous.name().checkpoint())

@@ -80,6 +80,36 @@ fn files_read_the_same_however_they_were_saved() {
 }
 
 #[test]
+fn a_key_file_carries_its_certificate_before_or_after_the_key() {
+    let root = anchor("/a", Algorithm::Ed25519, 1);
+    let signer = issued(&root, "/a/b", Algorithm::Ed25519, 2);
+    let public = signer.key().public_key();
+    let key = signer.key().to_pem(None).unwrap();
+    let pem = Certificate::write_chain(root.chain()) + &Certificate::write_chain(signer.chain());
+    let bare = Base64::encode_string(signer.certificate().packet().wire()) + "\n";
+    for (certificates, chain_len) in [(&pem, 2), (&bare, 1)] {
+        for file in [format!("{}{certificates}", *key), format!("{certificates}{}", *key)] {
+            assert_eq!(PrivateKey::from_pem(file.as_bytes(), None).unwrap().public_key(), public);
+            let chain = Certificate::read_chain_of(file.as_bytes(), public).unwrap();
+            assert_eq!(chain, signer.chain()[..chain_len]);
+        }
+    }
+}
+
+#[test]
+fn a_certificate_may_start_before_1970() {
+    let signer = anchor("/a", Algorithm::Ed25519, 1);
+    let template = signer.certificate().packet();
+    let mut info = template.signature_info().unwrap();
+    info.validity = Some([*b"19690101T000000", *b"20300101T000000"]);
+    let unsigned = Data::builder(template.name().clone()).content_type(template.content_type());
+    let packet = unsigned.content(template.content()).sign(&info, |it| signer.key().sign(it));
+    let certificate = Certificate::from_packet(&packet.unwrap()).unwrap();
+    assert_eq!(certificate.not_before().to_string(), "1969-01-01T00:00:00Z");
+    assert_eq!(certificate.check_validity(now()), Ok(()));
+}
+
+#[test]
 fn the_wrong_kind_of_file_is_named() {
     let signer = anchor("/a", Algorithm::Ed25519, 1);
     let (key, certificate) =

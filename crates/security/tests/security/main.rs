@@ -1,9 +1,12 @@
 //! The crate's promises, tried through its public API.
 
 mod fixture;
+mod foreign;
 mod forgery;
 mod keys;
 mod layout;
+mod packets;
+mod requests;
 mod resolver;
 mod secrecy;
 mod streams;

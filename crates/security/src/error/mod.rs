@@ -1,5 +1,12 @@
+//! Why something was refused, and who is at fault.
+
+mod argument;
+mod file;
+
 use alloc::string::String;
 
+pub use argument::ArgumentError;
+pub use file::FileError;
 use ndnseal_packet::{DecodeError, Name};
 
 use crate::{Algorithm, MAX_CHAIN_LEN, Timestamp};
@@ -65,16 +72,78 @@ pub enum Error {
         /// The name under which the copy was signed.
         name: Name,
     },
+    /// A packet carries a digest, a shared key's tag or a proof, which no certificate vouches for.
+    #[error(
+        "{name} is not signed by a named public key (its SignatureType is {signature_type}), so no certificate can vouch for it; have its producer sign it"
+    )]
+    NotSigned {
+        /// The packet.
+        name: Name,
+        /// What it carries.
+        signature_type: u64,
+    },
+    /// The signature of a certificate that was to be issued again does not verify.
+    #[error(
+        "the signature of the request {name} does not verify, so it is forged or damaged; ask for it again"
+    )]
+    ForgedRequest {
+        /// The certificate.
+        name: Name,
+    },
+    /// A certificate that was to be issued again names an issuer whose key is not at hand.
+    #[error(
+        "the signature of the request {name} cannot be checked without its issuer's certificate; ask for a self-signed one, or state the identity that you expect"
+    )]
+    UncheckedRequest {
+        /// The certificate.
+        name: Name,
+    },
+    /// A request is for another identity than its issuer expects.
+    #[error("the request is for {found}, not {expected}; check who sent it")]
+    UnexpectedIdentity {
+        /// The identity that it asks for.
+        found: Name,
+        /// The one that the issuer stated.
+        expected: Name,
+    },
+    /// A request gives its key the name of the issuer's key, or of one above it.
+    #[error(
+        "the request gives another key the name {key_name}, which is that of its issuer; check who sent it"
+    )]
+    KeyNameTaken {
+        /// The name of both keys.
+        key_name: Name,
+    },
+    /// An [`ExternalKey`](crate::ExternalKey) gave no signature.
+    #[error("the token or service that holds the key did not sign: {reason}")]
+    SigningFailed {
+        /// The text of its error. The error itself could be neither cloned nor compared.
+        reason: String,
+    },
+    /// An [`ExternalKey`](crate::ExternalKey) gave a signature that its public key refuses.
+    #[error(
+        "the token or service that holds the {algorithm} key gave a signature that does not verify; check that it uses the right key"
+    )]
+    FaultySignature {
+        /// The algorithm of the key.
+        algorithm: Algorithm,
+    },
+    /// An argument or option cannot be met.
+    #[error(transparent)]
+    Argument(#[from] ArgumentError),
+    /// A key or certificate file does not hold what it should.
+    #[error(transparent)]
+    File(#[from] FileError),
     /// This name cannot be that of a publication or identity, for this reason.
     #[error("the name {0} {1}; choose another")]
     UnusableName(Name, &'static str),
-    /// The options cannot be met; the text says why and what would work.
+    /// No longer returned: see [`Argument`](Self::Argument).
     #[error("{0}")]
     Unsupported(String),
     /// The key is of an algorithm that cannot do what was asked.
     #[error("a key of algorithm {0} cannot {1}")]
     WrongUse(Algorithm, &'static str),
-    /// A key or certificate file does not hold what it should; the text says what it holds.
+    /// No longer returned: see [`File`](Self::File).
     #[error("{0}")]
     BadFile(&'static str),
     /// The key file is encrypted and no passphrase was given.
@@ -106,8 +175,12 @@ impl Error {
     /// Who is at fault.
     pub fn fault(&self) -> Fault {
         match self {
-            Self::Randomness => Fault::Local,
-            Self::UnusableName(..)
+            Self::Randomness | Self::SigningFailed { .. } | Self::FaultySignature { .. } => {
+                Fault::Local
+            }
+            Self::Argument(_)
+            | Self::File(_)
+            | Self::UnusableName(..)
             | Self::Unsupported(_)
             | Self::WrongUse(..)
             | Self::BadFile(_)

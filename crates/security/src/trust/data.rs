@@ -1,0 +1,75 @@
+//! Single Data packets, each with a signature of its own.
+
+use alloc::sync::Arc;
+use core::ops::Deref;
+
+use ndnseal_packet::Data;
+
+use super::Link;
+use crate::{Algorithm, Certificate, Error, Timestamp, Trust};
+
+/// A Data packet signed by a key that is trusted for its name. Cloning it is cheap.
+#[derive(Clone, Debug)]
+pub struct VerifiedData {
+    packet: Data,
+    chain: Arc<[Certificate]>,
+}
+
+impl Trust {
+    /// Verifies one signed packet as of time `at`, by the rules for a manifest.
+    ///
+    /// `certificates` holds, in any order, those between the signer and an anchor. If one is
+    /// missing, [`Error::MissingCertificate`] gives the name to fetch before trying again.
+    ///
+    /// ```
+    /// use ndnseal_packet::Data;
+    #[doc = example_signer!()]
+    ///
+    /// let reading = Data::builder("/lab/temperature".parse()?).content(b"21.5");
+    /// let packet = signer.sign_data(reading, now)?;
+    ///
+    /// let verified = trust.verify_data(packet, &[], now)?;
+    /// assert_eq!(verified.content(), b"21.5");
+    /// assert_eq!(verified.chain()[0].identity().to_string(), "/lab");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn verify_data(
+        &self,
+        packet: Data,
+        certificates: &[Certificate],
+        at: Timestamp,
+    ) -> Result<VerifiedData, Error> {
+        let name = packet.name();
+        let info = packet.signature_info().map_err(|error| Error::Malformed("packet", error))?;
+        let has_public_key = Algorithm::from_signature_type(info.signature_type).is_some();
+        let Some(locator) = info.key_locator.as_ref().filter(|_| has_public_key) else {
+            return Err(Error::NotSigned {
+                name: name.clone(),
+                signature_type: info.signature_type,
+            });
+        };
+        let link = Link { packet: &packet, locator, name, certifies: false };
+        let chain = self.path(link, certificates, at)?.into();
+        Ok(VerifiedData { packet, chain })
+    }
+}
+
+impl VerifiedData {
+    /// The certificates from the signer to the anchor.
+    pub fn chain(&self) -> &[Certificate] {
+        &self.chain
+    }
+
+    /// The packet.
+    pub fn into_packet(self) -> Data {
+        self.packet
+    }
+}
+
+impl Deref for VerifiedData {
+    type Target = Data;
+
+    fn deref(&self) -> &Data {
+        &self.packet
+    }
+}

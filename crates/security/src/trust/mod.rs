@@ -1,0 +1,136 @@
+//! From anchors, along a chain of certificates, to a manifest or packet that can be believed.
+
+mod data;
+mod manifest;
+
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+pub use data::VerifiedData;
+pub(crate) use manifest::SignedManifest;
+pub use manifest::VerifiedManifest;
+use ndnseal_packet::{Data, Name};
+
+use crate::keys::key_name_of;
+use crate::{Certificate, Error, Timestamp};
+
+/// The most certificates from a publisher to its anchor, both included.
+pub const MAX_CHAIN_LEN: usize = 8;
+
+/// The anchors: certificates that are believed as they stand. Cloning it is cheap.
+///
+/// A key may sign names under its identity, and may certify strictly longer identities. An anchor
+/// may also certify other keys of its own identity.
+///
+/// ```
+/// use ndnseal_security::Trust;
+#[doc = example_manifest!()]
+///
+/// let trust = Trust::new([signer.certificate().clone()]);
+/// let verified = trust.verify(&manifest, signer.chain(), &[], now)?;
+/// assert_eq!(verified.chain()[0].identity().to_string(), "/lab");
+/// assert!(!trust.covers(&"/elsewhere".parse()?));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Trust {
+    anchors: Arc<[Certificate]>,
+}
+
+impl Trust {
+    /// Trusts `anchors`, each for the names under its identity.
+    pub fn new(anchors: impl IntoIterator<Item = Certificate>) -> Self {
+        Self { anchors: anchors.into_iter().collect() }
+    }
+
+    /// Whether `name` is under the identity of an anchor.
+    pub fn covers(&self, name: &Name) -> bool {
+        self.anchors.iter().any(|anchor| name.starts_with(anchor.identity()))
+    }
+
+    /// The certificates from the signer of `link` to an anchor, each link checked.
+    ///
+    /// Identities get shorter at each step short of the anchor, so a chain cannot loop.
+    fn path<'a>(
+        &'a self,
+        mut link: Link<'a>,
+        certificates: &'a [Certificate],
+        at: Timestamp,
+    ) -> Result<Vec<Certificate>, Error> {
+        if !self.covers(link.name) {
+            return Err(Error::NoAnchor(link.name.clone()));
+        }
+        let mut path = Vec::new();
+        while path.len() < MAX_CHAIN_LEN {
+            let key_name = key_name_of(link.locator)
+                .ok_or_else(|| Error::UntrustedKey(link.locator.clone()))?;
+            let is_named = |certificate: &&Certificate| *certificate.key_name() == key_name;
+            if let Some(anchor) = link.signer_among(self.anchors.iter().filter(is_named), at)? {
+                path.push(anchor.clone());
+                return Ok(path);
+            }
+
+            let identity = key_name.prefix(key_name.len() - 2);
+            if !link.name.starts_with(&identity) || link.certifies && *link.name == identity {
+                return Err(Error::OutsideNamespace(identity, link.packet.name().clone()));
+            }
+            if !self.covers(&identity) {
+                return Err(Error::UntrustedKey(key_name));
+            }
+            let named = certificates.iter().filter(is_named);
+            if named.clone().next().is_none() {
+                return Err(Error::MissingCertificate(link.locator.clone()));
+            }
+            let issued = named.filter(|certificate| !certificate.is_self_signed());
+            let Some(signer) = link.signer_among(issued, at)? else {
+                return Err(Error::UntrustedKey(key_name));
+            };
+            path.push(signer.clone());
+            link = Link {
+                packet: signer.packet(),
+                locator: signer.issuer().expect("what is not self-signed names its issuer"),
+                name: signer.identity(),
+                certifies: true,
+            };
+        }
+        Err(Error::ChainTooLong)
+    }
+}
+
+/// A signed packet, and the name that its signer needs authority over.
+struct Link<'a> {
+    packet: &'a Data,
+    locator: &'a Name,
+    name: &'a Name,
+    certifies: bool,
+}
+
+impl Link<'_> {
+    /// The first of `candidates` that passes, since a renewed certificate may stand beside its
+    /// expired predecessor. If there are some and none passes, the last one's error.
+    fn signer_among<'a>(
+        &self,
+        candidates: impl Iterator<Item = &'a Certificate>,
+        at: Timestamp,
+    ) -> Result<Option<&'a Certificate>, Error> {
+        let mut outcome = Ok(None);
+        for candidate in candidates {
+            match self.check(candidate, at) {
+                Ok(()) => return Ok(Some(candidate)),
+                Err(error) => outcome = Err(error),
+            }
+        }
+        outcome
+    }
+
+    fn check(&self, signer: &Certificate, at: Timestamp) -> Result<(), Error> {
+        if !self.name.starts_with(signer.identity()) {
+            return Err(Error::OutsideNamespace(
+                signer.identity().clone(),
+                self.packet.name().clone(),
+            ));
+        }
+        signer.public_key().verify_packet(self.packet)?;
+        signer.check_validity(at)
+    }
+}

@@ -1,0 +1,99 @@
+//! Files that other tools wrote: each is read, or refused for its true cause.
+
+use base64ct::{Base64, Encoding};
+use ndnseal_packet::tlv;
+use ndnseal_security::*;
+
+use crate::fixture::*;
+
+fn file(name: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/tests/foreign/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+/// A PEM or binary file as it is, in bare base64, and in binary.
+fn encodings(file: Vec<u8>) -> [Vec<u8>; 3] {
+    let binary = match str::from_utf8(&file) {
+        Ok(pem) => {
+            let body: String = pem.lines().filter(|line| !line.contains(['-', ':'])).collect();
+            Base64::decode_vec(&body).unwrap()
+        }
+        Err(_) => file.clone(),
+    };
+    [file, Base64::encode_string(&binary).into(), binary]
+}
+
+fn as_key(file: &[u8]) -> Result<Algorithm, Error> {
+    PrivateKey::from_pem(file, Some(b"sesame")).map(|key| key.algorithm())
+}
+
+fn lacking(algorithm: &str) -> FileError {
+    FileError::UnsupportedAlgorithm { algorithm: algorithm.into() }
+}
+
+fn protected_with(protection: &str) -> FileError {
+    FileError::UnsupportedProtection { protection: protection.into() }
+}
+
+#[test]
+fn a_key_of_one_of_our_algorithms_reads_in_any_encoding() {
+    for (name, algorithm) in [
+        ("ed25519.der", Algorithm::Ed25519),
+        ("pbkdf2-sha256.pem", Algorithm::Ed25519),
+        ("ml-dsa-bare-seed.pem", Algorithm::MlDsa44),
+    ] {
+        for file in encodings(file(name)) {
+            assert_eq!(as_key(&file), Ok(algorithm), "{name}");
+        }
+    }
+    assert_eq!(as_key(&file("p256-sec1.pem")), Ok(Algorithm::EcdsaP256));
+}
+
+#[test]
+fn a_key_that_cannot_be_used_is_refused_for_its_cause_in_any_encoding() {
+    for (name, cause) in [
+        ("rsa.pem", lacking("RSA")),
+        ("rsa-pkcs1.der", lacking("RSA")),
+        ("ed448.pem", lacking("Ed448")),
+        ("p384-sec1.pem", lacking("ECDSA on P-384")),
+        ("ml-dsa-expanded.pem", FileError::ExpandedKeyOnly { algorithm: Algorithm::MlDsa44 }),
+        ("pbkdf2-sha1.pem", protected_with("PBKDF2-SHA1")),
+        ("des3.pem", protected_with("triple DES")),
+        ("pkcs12-pbe.pem", protected_with("a PKCS#12 cipher")),
+        ("x509.pem", FileError::X509),
+        ("public.pem", FileError::BarePublicKey),
+        ("bundle.p12", FileError::Pkcs12),
+        ("ndnd-rsa.cert", FileError::CertificateForKey),
+    ] {
+        for file in encodings(file(name)) {
+            assert_eq!(as_key(&file), Err(cause.clone().into()), "{name}");
+        }
+    }
+    let legacy = protected_with("OpenSSL's legacy PEM encryption");
+    assert_eq!(as_key(&file("legacy.pem")), Err(legacy.into()));
+    assert_eq!(as_key(&file("openssh")), Err(FileError::SshKey.into()));
+    assert_eq!(as_key(&file("openssh.pub")), Err(FileError::SshKey.into()));
+}
+
+#[test]
+fn no_passphrase_is_asked_for_when_none_could_help() {
+    let refusal = PrivateKey::from_pem(&file("pbkdf2-sha1.pem"), None).unwrap_err();
+    assert_eq!(refusal, protected_with("PBKDF2-SHA1").into());
+}
+
+#[test]
+fn what_is_no_usable_certificate_is_named_in_any_encoding() {
+    let mut safe_bag = Vec::new();
+    tlv::put(&mut safe_bag, 128, anchor("/a", Algorithm::Ed25519, 1).certificate().packet().wire());
+    for (contents, cause) in [
+        (file("ndnd-rsa.cert"), lacking("RSA")),
+        (file("x509.pem"), FileError::X509),
+        (file("x509.der"), FileError::X509),
+        (file("public.pem"), FileError::BarePublicKey),
+        (file("rsa.pem"), FileError::KeyForCertificate),
+        (safe_bag, FileError::SafeBag),
+    ] {
+        for file in encodings(contents) {
+            assert_eq!(Certificate::read_all(&file), Err(cause.clone().into()));
+        }
+    }
+}
