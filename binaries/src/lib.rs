@@ -4,9 +4,11 @@
 
 mod commands;
 mod failure;
+mod input;
 mod keys;
 mod logger;
 mod output;
+mod passphrase;
 mod runtime;
 mod unix;
 mod values;
@@ -20,7 +22,7 @@ use crate::output::Output;
 
 /// Publish large files over Named Data Networking under one signature, and fetch them verified.
 #[derive(Debug, Parser)]
-#[command(name = "ndnseal", after_help = EXIT_STATUS)]
+#[command(name = "ndnseal", after_help = AFTER_HELP)]
 struct Cli {
     /// Print the result, or the error, as one JSON object
     #[arg(long, global = true, help_heading = "Output")]
@@ -32,7 +34,7 @@ struct Cli {
     command: Command,
 }
 
-const EXIT_STATUS: &str = "Exit status: 0 done; 1 a local failure; 2 usage; 3 verification or trust failed; 4 the network did not deliver.";
+const AFTER_HELP: &str = "A key, certificate or passphrase file may be a pipe, or - for standard input.\n\nExit status: 0 done; 1 a local failure; 2 usage; 3 verification or trust failed; 4 the network did not deliver.";
 
 /// Runs the program, or only the command `only`.
 #[doc(hidden)]
@@ -43,14 +45,15 @@ pub fn main(only: Option<&str>) -> ExitCode {
     if let Some(command) = only.filter(|_| !asks_version) {
         arguments.splice(..arguments.len().min(1), ["ndnseal".into(), command.into()]);
     }
-    let cli = Cli::from_arg_matches(&command().get_matches_from(arguments))
-        .unwrap_or_else(|error| error.exit());
+    let arguments = command().get_matches_from(arguments);
+    let cli = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit());
     let mut output = Output::new(cli.json, cli.quiet);
     unix::raise_descriptor_limit();
     // The forwarder keeps a log of its own, with times and levels.
     if !matches!(cli.command, Command::Forward(_)) {
         logger::print_warnings();
     }
+    input::reserve_stdin_for_content(&arguments);
     match cli.command.run(&mut output) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {

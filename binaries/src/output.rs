@@ -61,10 +61,8 @@ impl Output {
 
     pub(crate) fn failure(&self, failure: &Failure) {
         if self.json {
-            let _ = self.line(joined(
-                json!({"error": failure.message, "status": failure.status()}),
-                &failure.details,
-            ));
+            let fields = json!({"error": failure.message, "status": failure.status()});
+            let _ = self.line(joined(fields, &failure.details));
         }
         let _ = writeln!(io::stderr(), "error: {}", failure.message);
     }
@@ -74,7 +72,8 @@ impl Output {
         if self.quiet || !io::stderr().is_terminal() {
             return Bar(None);
         }
-        let (progress, (stop, stopped)) = (progress.clone(), mpsc::channel::<()>());
+        let progress = progress.clone();
+        let (stop, stopped) = mpsc::channel::<()>();
         let draw = move || {
             let style = ProgressStyle::with_template(
                 "{msg} {wide_bar} {binary_bytes}/{binary_total_bytes} {binary_bytes_per_sec} {eta}",

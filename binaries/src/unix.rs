@@ -1,10 +1,12 @@
 //! All that the programs ask of Unix in particular.
 
 use std::ffi::OsString;
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::path::Path;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -25,6 +27,19 @@ pub(crate) fn raise_descriptor_limit() {
 /// Whether a file's group, or everyone, may read it.
 pub(crate) fn others_can_read(metadata: &Metadata) -> bool {
     metadata.permissions().mode() & 0o044 != 0
+}
+
+/// Standard input without the buffer of `io::stdin`, which would keep a copy of a secret.
+pub(crate) fn unbuffered_stdin() -> io::Result<File> {
+    Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+}
+
+/// Whether standard input is a pipe or socket of which `path`, such as `/dev/stdin`, is a name.
+pub(crate) fn is_stdin_pipe(path: &Path) -> bool {
+    let Ok(named) = path.metadata() else { return false };
+    let is_pipe = named.file_type().is_fifo() || named.file_type().is_socket();
+    let is_same = |stdin: Metadata| stdin.dev() == named.dev() && stdin.ino() == named.ino();
+    is_pipe && unbuffered_stdin().and_then(|stdin| stdin.metadata()).is_ok_and(is_same)
 }
 
 /// The bytes of an environment variable or argument, which need not be UTF-8.

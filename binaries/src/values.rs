@@ -3,36 +3,33 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use parse_size::{Config, UnitSystem};
+
 /// `8192`, `8K`, `8KiB` or `1.5 GiB`. As in coreutils, `KB` alone counts in thousands.
 pub(crate) fn size(text: &str) -> Result<u64, String> {
-    let lower = text.trim().replace('_', "").to_lowercase();
-    let (number, unit) = lower
-        .split_at(lower.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(lower.len()));
-    let unit = unit.trim_start();
-    let power = unit
-        .chars()
-        .next()
-        .and_then(|prefix| "kmgtp".find(prefix))
-        .map_or(0, |position| position as u32 + 1);
-    let factor = match (power, unit.get(power.min(1) as usize..)) {
-        (0, Some("" | "b")) => Some(1),
-        (1.., Some("" | "i" | "ib")) => Some(1024u128.pow(power)),
-        (1.., Some("b")) => Some(1000u128.pow(power)),
-        _ => None,
-    };
-    let bytes = || {
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let (digits, scale) = (
-            [whole, fraction].concat().parse::<u64>().ok()?,
-            10u128.checked_pow(fraction.len() as u32)?,
-        );
-        u64::try_from(
-            u128::from(digits) * factor.filter(|&factor| factor > 1 || fraction.is_empty())?
-                / scale,
-        )
-        .ok()
-    };
-    bytes().ok_or_else(|| "write a number of bytes, such as 8192, 8K or 1.5GiB".into())
+    bytes(&text.trim().replace('_', ""))
+        .ok_or_else(|| "write a number of bytes, such as 8192, 8K or 1.5GiB".into())
+}
+
+/// The library reads the unit only: it would round a fraction of a byte up, and so move a range.
+fn bytes(text: &str) -> Option<u64> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = &text[number.len()..];
+    // The library would take these for an exponent, or for a binary unit with no prefix.
+    if unit.starts_with(['e', 'E', 'i', 'I']) {
+        return None;
+    }
+    let system = if unit.ends_with(['b', 'B']) { UnitSystem::Decimal } else { UnitSystem::Binary };
+    let factor = Config::new().with_unit_system(system).parse_size(format!("1{unit}")).ok()?;
+
+    let number = number.trim_end();
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    if factor == 1 && !fraction.is_empty() {
+        return None;
+    }
+    let digits: u64 = [whole, fraction].concat().parse().ok()?;
+    let scale = 10u128.checked_pow(fraction.len() as u32)?;
+    (u128::from(digits) * u128::from(factor) / scale).try_into().ok()
 }
 
 /// A [`size`] that is to be held in memory.
@@ -58,7 +55,8 @@ pub(crate) fn range(text: &str) -> Result<Range<u64>, String> {
         .split_once('-')
         .filter(|(start, _)| !start.is_empty());
     let (start, end) = ends.ok_or("write START-END, or START- for all that follows")?;
-    let (start, last) = (size(start)?, if end.trim().is_empty() { u64::MAX } else { size(end)? });
+    let start = size(start)?;
+    let last = if end.trim().is_empty() { u64::MAX } else { size(end)? };
     if start <= last {
         Ok(start..last.saturating_add(1))
     } else {
@@ -76,8 +74,25 @@ mod tests {
             assert_eq!(size(text), Ok(8192), "{text}");
         }
         assert_eq!((size("8KB"), size("1.5GiB")), (Ok(8000), Ok(3 << 29)));
-        for text in ["", "K", "-1", "1.5", "8,192", "8X", "8Kx", "1e3", "99999P", "1.2.3K", "8é"] {
+        for text in [
+            "", "K", "-1", "1.5", "8,192", "8X", "8eK", "8i", "8Kx", "1e3", "99999P", "1.2.3K",
+            "8é",
+        ] {
             assert!(size(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn every_unit_has_its_factor_and_a_fraction_of_a_byte_is_dropped() {
+        for (power, prefix) in (1..).zip(["k", "M", "g", "T", "p"]) {
+            for (suffix, base) in [("", 1024u64), ("i", 1024), ("IB", 1024), ("b", 1000)] {
+                for (number, tenths) in
+                    [("3", 30), ("3.", 30), (".5", 5), ("1.2 ", 12), ("4.1\t", 41)]
+                {
+                    let text = format!("{number}{prefix}{suffix}");
+                    assert_eq!(size(&text), Ok(base.pow(power) * tenths / 10), "{text}");
+                }
+            }
         }
     }
 

@@ -1,21 +1,20 @@
 //! `inspect`: what a seal, certificate, key or packet says.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use ndnseal_packet::{Bytes, Data, Frame, Packet};
-use ndnseal_security::{Certificate, Error, Manifest, PrivateKey};
+use ndnseal_packet::{Bytes, Data, Frame, Interest, Packet};
+use ndnseal_security::{Certificate, Error, FileError, Manifest, PrivateKey};
 use ndnseal_transfer::Seal;
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, Result};
+use crate::input::{self, Input};
 use crate::keys;
 use crate::output::{self, Output, joined};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// The seal, certificate, key or packet. What it says is shown, not verified
+    /// The seal, certificate, key or packet, or - for standard input. What it says is shown, not verified
     file: PathBuf,
 }
 
@@ -27,68 +26,96 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
 }
 
 fn describe(path: &Path) -> Result<Value> {
-    let tagged = |kind, fields| Ok(joined(json!({"type": kind}), &fields));
-    let mut magic = Vec::new();
-    if path.is_file()
-        && File::open(path).and_then(|file| file.take(8).read_to_end(&mut magic)).is_ok()
-        && Seal::has_magic(&magic)
-    {
-        let seal = Seal::open(path)?;
-        let chain: Value = seal.chain().iter().map(describe_certificate).collect();
-        return tagged(
-            "seal",
-            joined(describe_manifest(&seal.manifest()), &json!({"certificates": chain})),
-        );
+    let input = Input::open(path, "the file")?;
+    let mut file = input.read_start()?;
+    if Seal::has_magic(&file) {
+        let seal = if input.is_named_file() {
+            Seal::open(path)?
+        } else {
+            input.read_rest(&mut file)?;
+            Seal::from_bytes(std::mem::take(&mut *file).into())?
+        };
+        return Ok(tagged("seal", with_chain(describe_manifest(&seal.manifest()), &seal.chain())));
     }
-    let file = keys::read_small(path)?;
-    let not_a_key = match PrivateKey::from_pem(&file, None) {
-        Ok(key) => {
-            let fields = json!({
-                "encrypted": false,
-                "algorithm": key.algorithm().to_string(),
-                "public_key": hex::encode(key.public_key().as_bytes()),
-            });
-            return tagged("key", fields);
-        }
-        Err(Error::PassphraseNeeded) => return tagged("key", json!({"encrypted": true})),
+    input.check_whole(&file)?;
+
+    let chain = Certificate::read_chain(&file);
+    let not_a_key = match describe_key(&file) {
+        Ok(key) => return Ok(tagged("key", with_chain(key, &chain.unwrap_or_default()))),
         Err(error) => error,
     };
-    let not_a_certificate = match Certificate::read_chain(&file) {
+    let not_a_certificate = match chain {
         Ok(chain) => {
             let issuers: Value = chain[1..].iter().map(describe_certificate).collect();
-            return tagged(
-                "certificate",
-                joined(describe_certificate(&chain[0]), &json!({"issuers": issuers})),
-            );
+            let fields = joined(describe_certificate(&chain[0]), &json!({"issuers": issuers}));
+            return Ok(tagged("certificate", fields));
         }
         Err(error) => error,
     };
-    let mentions = |label: &str| file.windows(label.len()).any(|window| window == label.as_bytes());
-    match Frame::decode(Bytes::copy_from_slice(&file)).ok().flatten().map(|frame| frame.packet) {
-        Some(Packet::Data(data)) => match Manifest::from_packet(&data) {
+    if let Ok(Some(frame)) = Frame::decode(Bytes::copy_from_slice(&file)) {
+        return Ok(describe_packet(&frame.packet));
+    }
+    Err(explain(path, not_a_key, not_a_certificate))
+}
+
+/// The refusal of whichever reader recognised something.
+fn explain(path: &Path, not_a_key: Error, not_a_certificate: Error) -> Failure {
+    use FileError::{CertificateForKey, NoCertificate, NoKey};
+    match (not_a_key, not_a_certificate) {
+        (Error::File(NoKey), Error::File(NoCertificate)) => Failure::usage(format_args!(
+            "{} is not a seal, certificate, key or whole NDN packet; check the path",
+            input::label(path)
+        )),
+        (Error::File(NoKey | CertificateForKey), error) | (error, _) => keys::unusable(path)(error),
+    }
+}
+
+fn tagged(kind: &str, fields: Value) -> Value {
+    joined(json!({"type": kind}), &fields)
+}
+
+fn with_chain(fields: Value, chain: &[Certificate]) -> Value {
+    let certificates: Value = chain.iter().map(describe_certificate).collect();
+    joined(fields, &json!({"certificates": certificates}))
+}
+
+fn describe_key(file: &[u8]) -> std::result::Result<Value, Error> {
+    match PrivateKey::from_pem(file, None) {
+        Ok(key) => Ok(json!({
+            "encrypted": false,
+            "algorithm": key.algorithm().to_string(),
+            "public_key": hex::encode(key.public_key().as_bytes()),
+        })),
+        Err(Error::PassphraseNeeded) => Ok(json!({"encrypted": true})),
+        Err(Error::File(
+            cause @ (FileError::UnsupportedProtection { .. } | FileError::CostlyProtection),
+        )) => Ok(json!({"encrypted": true, "unusable": cause.to_string()})),
+        Err(error) => Err(error),
+    }
+}
+
+fn describe_packet(packet: &Packet) -> Value {
+    match packet {
+        Packet::Data(data) => match Manifest::from_packet(data) {
             Ok(manifest) => tagged("manifest", describe_manifest(&manifest)),
-            Err(_) => tagged("data", describe_data(&data)),
+            Err(_) => tagged("data", describe_data(data)),
         },
-        Some(Packet::Nack(interest, reason)) => {
+        Packet::Nack(interest, reason) => {
             tagged("nack", json!({"name": interest.name().to_string(), "reason": reason.0}))
         }
-        Some(Packet::Interest(interest)) => tagged(
-            "interest",
-            json!({
-                "name": interest.name().to_string(),
-                "can_be_prefix": interest.can_be_prefix(),
-                "must_be_fresh": interest.must_be_fresh(),
-                "nonce": interest.nonce(),
-                "lifetime_ms": interest.lifetime().as_millis() as u64,
-                "hop_limit": interest.hop_limit(),
-            }),
-        ),
-        None if mentions(" KEY-----") => Err(keys::unusable(path)(not_a_key)),
-        None if mentions("-----BEGIN ") => Err(keys::unusable(path)(not_a_certificate)),
-        None => Err(Failure::usage(format_args!(
-            "{path:?} is not a seal, certificate, key or whole NDN packet; check the path"
-        ))),
+        Packet::Interest(interest) => tagged("interest", describe_interest(interest)),
     }
+}
+
+fn describe_interest(interest: &Interest) -> Value {
+    json!({
+        "name": interest.name().to_string(),
+        "can_be_prefix": interest.can_be_prefix(),
+        "must_be_fresh": interest.must_be_fresh(),
+        "nonce": interest.nonce(),
+        "lifetime_ms": interest.lifetime().as_millis() as u64,
+        "hop_limit": interest.hop_limit(),
+    })
 }
 
 pub(super) fn describe_certificate(certificate: &Certificate) -> Value {
@@ -141,7 +168,9 @@ fn add_rows(object: &Value, indent: &str, rows: &mut Vec<[String; 2]>) {
                 }
                 continue;
             }
-            Value::String(text) if text.len() > 64 && !text.starts_with('/') => {
+            Value::String(text)
+                if text.len() > 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit()) =>
+            {
                 format!("{}... ({} bytes)", &text[..48], text.len() / 2)
             }
             Value::String(text) => text.clone(),

@@ -1,16 +1,20 @@
 //! `key new` and `cert issue`.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Algorithm, Certificate, Fault, PrivateKey, Signer};
+use ndnseal_security::{
+    Algorithm, Certificate, Error, Fault, FileError, PrivateKey, RequestOrigin, Signer,
+};
 use ndnseal_transfer::AtomicFile;
 use serde_json::json;
 use zeroize::Zeroizing;
 
 use super::inspect::describe_certificate;
 use crate::failure::{Failure, Result};
+use crate::input::{self, Input};
 use crate::keys::{self, Passphrase};
 use crate::output::{self, Output};
 use crate::values;
@@ -48,6 +52,9 @@ pub(crate) struct NewArgs {
     /// Have this key sign the certificate [default: self-signed]
     #[arg(long, value_name = "STEM.key")]
     issuer: Option<PathBuf>,
+    /// The issuer's certificate [default: STEM.cert beside its key, or the one in its key file]
+    #[arg(long, value_name = "FILE", requires = "issuer")]
+    issuer_cert: Option<PathBuf>,
     /// Read the issuer's passphrase from this file
     #[arg(long, value_name = "FILE", requires = "issuer")]
     issuer_passphrase_file: Option<PathBuf>,
@@ -63,13 +70,19 @@ pub(crate) struct NewArgs {
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct IssueArgs {
-    /// Any certificate of the key to certify, even an expired one
+    /// Any certificate of the key to certify, even an expired one; its signature is checked
     #[arg(value_name = "SUBJECT.cert")]
     subject: PathBuf,
     /// The key that signs; the subject's own key renews an anchor
     #[arg(long, value_name = "STEM.key")]
     issuer: PathBuf,
-    /// Where to write the certificate, with its issuers; replaces only a certificate of the same key
+    /// The issuer's certificate [default: STEM.cert beside its key, or the one in its key file]
+    #[arg(long, value_name = "FILE")]
+    issuer_cert: Option<PathBuf>,
+    /// Refuse a request for any other identity than this
+    #[arg(long, value_name = "IDENTITY")]
+    identity: Option<Name>,
+    /// Where to write the certificate, with its issuers, or - for standard output; replaces only a certificate of the same key
     #[arg(long, short, value_name = "FILE")]
     out: PathBuf,
     /// How long the certificate is valid [default: 10 years if self-signed, else 1 year]
@@ -79,65 +92,33 @@ pub(crate) struct IssueArgs {
     passphrase: Passphrase,
 }
 
-pub(crate) fn new(args: NewArgs, output: &Output) -> Result {
-    let [key_path, cert_path] =
-        ["key", "cert"].map(|extension| keys::sibling(&args.out, extension));
-    if let Some(taken) =
-        [&key_path, &cert_path].into_iter().find(|path| path.symlink_metadata().is_ok())
-    {
-        return Err(Failure::new(
-            Fault::Local,
-            format_args!(
-                "{taken:?} already exists, and keys are never overwritten; choose another --out"
-            ),
-        ));
-    }
-    let key = match args.seed.map(Zeroizing::new) {
-        Some(text) => {
-            let seed = hex::decode(text.trim().trim_start_matches("0x")).map_err(|_| {
-                Failure::usage("the seed is not hexadecimal; give two digits for each byte")
-            })?;
-            PrivateKey::from_seed(args.alg, &Zeroizing::new(seed))?
+pub(crate) fn new(mut args: NewArgs, output: &Output) -> Result {
+    let key_path = keys::sibling(&args.out, "key");
+    let cert_path = keys::sibling(&args.out, "cert");
+    for path in [&key_path, &cert_path] {
+        if path.symlink_metadata().is_ok() {
+            return Err(Failure::new(
+                Fault::Local,
+                format_args!(
+                    "{path:?} already exists, and keys are never overwritten; choose another --out"
+                ),
+            ));
         }
+    }
+    let key = match args.seed.take() {
+        Some(seed) => restore(args.alg, &Zeroizing::new(seed))?,
         None => PrivateKey::generate(args.alg)?,
     };
-    let chain = match &args.issuer {
-        Some(issuer) => {
-            let issuer = keys::signer(
-                issuer,
-                None,
-                &Passphrase { passphrase_file: args.issuer_passphrase_file },
-                output,
-            )?;
-            issuer.certify(
-                &args.identity,
-                key.public_key(),
-                keys::now(),
-                args.valid_for.unwrap_or(ISSUED_VALIDITY),
-            )?
-        }
-        None if args.alg.signature_type().is_none() => {
-            return Err(Failure::usage(format_args!(
-                "a key of algorithm {} cannot sign its own certificate; give --issuer",
-                args.alg
-            )));
-        }
-        None => Signer::self_signed(
-            key.clone(),
-            &args.identity,
-            keys::now(),
-            args.valid_for.unwrap_or(ANCHOR_VALIDITY),
-        )?
-        .chain()
-        .into(),
+    let chain = first_chain(&key, &args, output)?;
+    let pem = if args.encrypt || args.passphrase.passphrase_file.is_some() {
+        key.to_pem(Some(&args.passphrase.choose(&key_path)?))?
+    } else {
+        key.to_pem(None)?
     };
-    let encrypt = args.encrypt || args.passphrase.passphrase_file.is_some();
-    let passphrase = encrypt.then(|| args.passphrase.choose(&key_path)).transpose()?;
 
     // Both are written before either is named, so that a full disk leaves neither.
     let mut key_file = AtomicFile::create(&key_path, 0o600)?;
-    key_file
-        .write(key.to_pem(passphrase.as_ref().map(|passphrase| &passphrase[..]))?.as_bytes())?;
+    key_file.write(pem.as_bytes())?;
     let cert_file = certificate_file(&cert_path, &chain)?;
     key_file.keep_new()?;
     cert_file.keep_new()?;
@@ -147,55 +128,113 @@ pub(crate) fn new(args: NewArgs, output: &Output) -> Result {
             "ml-kem-b-768 is experimental and has had no analysis; ml-kem-768 is the standard",
         );
     }
-    let (key_path, cert_path, certificate) =
-        (output::path(&key_path), output::path(&cert_path), &chain[0]);
+    let key_path = output::path(&key_path);
+    let cert_path = output::path(&cert_path);
+    let paths = json!({"key": key_path, "certificate": cert_path});
     output.summary(
-        &output::joined(
-            describe_certificate(certificate),
-            &json!({"key": key_path, "certificate": cert_path}),
-        ),
+        &output::joined(describe_certificate(&chain[0]), &paths),
         format_args!(
             "wrote {key_path} (keep it secret) and {cert_path}: {} key of {}, valid until {}",
             args.alg,
             args.identity,
-            certificate.not_after()
+            chain[0].not_after()
         ),
     )
 }
 
-pub(crate) fn issue(args: IssueArgs, output: &Output) -> Result {
-    let subject = keys::certificates(&[args.subject])?.remove(0);
-    let issuer = keys::signer(&args.issuer, None, &args.passphrase, output)?;
-    let default = if subject.key_name() == issuer.certificate().key_name() {
-        ANCHOR_VALIDITY
-    } else {
-        ISSUED_VALIDITY
-    };
-    let chain = issuer.reissue(&subject, keys::now(), args.valid_for.unwrap_or(default))?;
+fn restore(algorithm: Algorithm, seed: &str) -> Result<PrivateKey> {
+    let seed = hex::decode(seed.trim().trim_start_matches("0x")).map_err(|_| {
+        Failure::usage("the seed is not hexadecimal; give two digits for each byte")
+    })?;
+    Ok(PrivateKey::from_seed(algorithm, &Zeroizing::new(seed))?)
+}
 
-    let file = certificate_file(&args.out, &chain)?;
-    if args.out.exists() {
-        let existing = keys::certificates(std::slice::from_ref(&args.out));
-        if !existing.is_ok_and(|all| {
-            all.iter().all(|certificate| certificate.public_key() == subject.public_key())
-        }) {
-            return Err(Failure::new(
-                Fault::Local,
-                format_args!(
-                    "{:?} exists and is not a certificate of the same key; choose another --out",
-                    args.out
-                ),
-            ));
-        }
-        file.replace()?;
+/// The certificate of a new key, and its issuers.
+fn first_chain(key: &PrivateKey, args: &NewArgs, output: &Output) -> Result<Vec<Certificate>> {
+    if let Some(path) = &args.issuer {
+        let passphrase = Passphrase { passphrase_file: args.issuer_passphrase_file.clone() };
+        let issuer = keys::issuer(path, args.issuer_cert.as_deref(), &passphrase, output)?;
+        let valid_for = args.valid_for.unwrap_or(ISSUED_VALIDITY);
+        return Ok(issuer.certify(&args.identity, key.public_key(), keys::now(), valid_for)?);
+    }
+    if args.alg.signature_type().is_none() {
+        return Err(Failure::usage(format_args!(
+            "a key of algorithm {} cannot sign its own certificate; give --issuer",
+            args.alg
+        )));
+    }
+    let valid_for = args.valid_for.unwrap_or(ANCHOR_VALIDITY);
+    Ok(Signer::self_signed(key.clone(), &args.identity, keys::now(), valid_for)?.chain().into())
+}
+
+pub(crate) fn issue(args: IssueArgs, output: &mut Output) -> Result {
+    let to_stdout = input::is_dash(&args.out);
+    if to_stdout {
+        output.give_stdout_to_content();
+    }
+    let mut carried = keys::chain(&args.subject)?;
+    let subject = carried.remove(0);
+    let issuer = keys::issuer(&args.issuer, args.issuer_cert.as_deref(), &args.passphrase, output)?;
+    let origin = issuer.check_request(&subject, &carried, args.identity.as_ref())?;
+
+    let renews_anchor = subject.key_name() == issuer.certificate().key_name();
+    let usual = if renews_anchor { ANCHOR_VALIDITY } else { ISSUED_VALIDITY };
+    let chain = issuer.reissue(&subject, keys::now(), args.valid_for.unwrap_or(usual))?;
+    if to_stdout {
+        let text = Certificate::write_chain(&chain);
+        std::io::stdout().write_all(text.as_bytes()).map_err(output::closed)?;
+    } else if args.out.exists() {
+        check_replaceable(&args.out, &subject)?;
+        certificate_file(&args.out, &chain)?.replace()?;
     } else {
-        file.keep_new()?;
+        certificate_file(&args.out, &chain)?.keep_new()?;
+    }
+
+    if args.identity.is_none() && origin != RequestOrigin::ThisChain && !renews_anchor {
+        warn_of_surprises(&subject, origin, &issuer, output);
     }
     let path = output::path(&args.out);
     output.summary(
         &output::joined(describe_certificate(&chain[0]), &json!({"certificate": path})),
         format_args!("wrote {path}: {}, valid until {}", chain[0].name(), chain[0].not_after()),
     )
+}
+
+/// Says what an issuer who stated no identity may not have meant to certify.
+fn warn_of_surprises(
+    subject: &Certificate,
+    origin: RequestOrigin,
+    issuer: &Signer,
+    output: &Output,
+) {
+    let identity = subject.identity();
+    if identity == issuer.certificate().identity() {
+        output.warn(format_args!(
+            "the request is for {identity}, the issuer's own identity, so its key can now sign all that the issuer's can; confirm that with --identity, or delete the certificate"
+        ));
+    }
+    if origin == RequestOrigin::OtherIssuer {
+        output.warn(format_args!(
+            "the request was signed by another issuer and not by its own key, so nothing shows that the key belongs to {identity}; confirm that with --identity, or delete the certificate"
+        ));
+    }
+}
+
+fn check_replaceable(path: &Path, subject: &Certificate) -> Result {
+    let refuse = |problem| {
+        Err(Failure::new(Fault::Local, format_args!("{path:?} {problem}; choose another --out")))
+    };
+    // What cannot be read, or would wait to be, is no certificate.
+    let read = || Input::open(path, "a certificate")?.read_small();
+    let existing = if path.is_file() { read().unwrap_or_default() } else { Default::default() };
+    let is_subjects = |certificate: &Certificate| certificate.public_key() == subject.public_key();
+    if !Certificate::read_all(&existing).is_ok_and(|all| all.iter().all(is_subjects)) {
+        return refuse("exists and is not a certificate of the same key");
+    }
+    match PrivateKey::from_pem(&existing, None) {
+        Err(Error::File(FileError::CertificateForKey)) => Ok(()),
+        _ => refuse("holds a key as well as its certificate, and keys are never overwritten"),
+    }
 }
 
 fn certificate_file(path: &Path, chain: &[Certificate]) -> Result<AtomicFile> {

@@ -1,10 +1,11 @@
 //! Keys, passphrases, chains and renewal.
 
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 use std::time::SystemTime;
 
-use ndnseal_security::Timestamp;
+use ndnseal_security::{Certificate, Timestamp};
 
 use super::*;
 
@@ -44,6 +45,141 @@ fn a_passphrase_comes_from_a_file_or_the_environment() {
     let sign = "ndnseal sign file --name /lab/f --key lab.key";
     lab.run_command(lab.command(sign).env("NDNSEAL_PASSPHRASE", "open sesame"));
     lab.refuses(&format!("{sign} --passphrase-file file"), 2, "passphrase is wrong");
+    lab.write("pass", "open sesame \n");
+    lab.refuses(&format!("{sign} --passphrase-file pass"), 2, "has spaces around it");
+}
+
+/// The command `line`, with the files `names` on a pipe to its standard input.
+fn piping(lab: &Lab, names: &[&str], line: &str) -> Command {
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let bytes: Vec<u8> = names.iter().flat_map(|name| lab.read(name)).collect();
+    std::thread::spawn(move || writer.write_all(&bytes));
+    let mut command = lab.command(line);
+    command.stdin(reader);
+    command
+}
+
+#[test]
+fn keys_certificates_and_passphrases_come_from_standard_input() {
+    let lab = Lab::with_key();
+    lab.write("file", "x");
+    lab.write("pass", "open sesame\n");
+    let sign = "ndnseal sign file --name /lab/a/f";
+    for stdin in ["-", "/dev/stdin"] {
+        let run = |names: &[&str], line: &str| {
+            lab.run_command(&mut piping(&lab, names, &line.replace("IN", stdin)))
+        };
+        run(&["pass"], "ndnseal key new /lab/a --out a --passphrase-file IN");
+        run(&["lab.cert", "lab.key"], "ndnseal cert issue a.cert --issuer IN --out a.cert");
+        let renewed = run(&["a.cert"], "ndnseal cert issue IN --issuer lab.key --out -");
+        assert!(renewed.starts_with(b"/lab/a/KEY/") && renewed.ends_with(b"CERT-----\n"));
+        run(
+            &["lab.key"],
+            "ndnseal key new /lab/r --out r --alg ml-kem-768 --issuer IN --issuer-cert lab.cert",
+        );
+
+        run(&["pass"], &format!("{sign} --key a.key --passphrase-file IN"));
+        run(&["a.key"], &format!("{sign} --key IN --cert a.cert --passphrase-file pass"));
+        run(&["a.key", "a.cert"], &format!("{sign} --key IN --passphrase-file pass"));
+        run(&["lab.cert"], &format!("{sign} --key lab.key --cert IN"));
+        run(&["lab.cert"], "ndnseal verify file --trust IN");
+        run(&["r.cert"], &format!("{sign} --key lab.key --to IN"));
+        let _put = lab.serve("ndnseal put file.enc --listen @s");
+        assert_eq!(
+            run(&["r.key"], &format!("ndnseal get /lab/a/f {FROM} --decrypt IN -o -")),
+            b"x"
+        );
+
+        for name in ["file.seal", "a.cert", "r.key"] {
+            assert_eq!(
+                run(&[name], "ndnseal inspect IN"),
+                lab.run(&format!("ndnseal inspect {name}"))
+            );
+        }
+        for name in ["a.key", "a.cert", "r.key", "r.cert"] {
+            fs::remove_file(lab.path(name)).unwrap();
+        }
+    }
+}
+
+#[test]
+fn standard_input_serves_one_purpose() {
+    let lab = Lab::with_key();
+    lab.write("file", "x");
+    for (line, purposes) in [
+        ("sign file --key - --cert -", "for the key and for a certificate"),
+        ("sign file --key /dev/stdin --cert -", "for the key and for a certificate"),
+        ("put - --key - --listen @s", "for the content and for the key"),
+        (
+            "put - --follow --key lab.key --cert - --listen @s",
+            "for the content and for a certificate",
+        ),
+    ] {
+        let line = format!("ndnseal {line} --name /lab/f");
+        let message = lab.fails(&mut piping(&lab, &["lab.key", "lab.cert"], &line), 2);
+        assert!(
+            message.contains(&format!("standard input is wanted twice, {purposes}")),
+            "{message}"
+        );
+    }
+    let alone = "ndnseal sign file --name /lab/f --key -";
+    assert!(lab.fails(&mut piping(&lab, &["lab.key"], alone), 1).contains("give --cert"));
+    lab.refuses(alone, 2, "standard input is empty");
+}
+
+#[test]
+fn a_key_file_that_carries_its_certificate_signs_and_is_never_replaced_by_a_renewal() {
+    let lab = Lab::with_key();
+    lab.write("file", "x");
+    let both = [lab.read("lab.cert"), lab.read("lab.key")].concat();
+    lab.write("both.pem", &both);
+    fs::set_permissions(lab.path("both.pem"), fs::Permissions::from_mode(0o600)).unwrap();
+    lab.run("ndnseal sign file --name /lab/f --key both.pem");
+    assert_eq!(lab.json("ndnseal inspect both.pem")["certificates"][0]["identity"], "/lab");
+    lab.refuses("ndnseal cert issue both.pem --issuer both.pem --out both.pem", 1, "holds a key");
+    assert_eq!(lab.read("both.pem"), both);
+}
+
+#[test]
+fn a_request_is_certified_only_with_a_good_signature_and_the_expected_identity() {
+    let lab = Lab::with_key();
+    let issue = |rest: &str| format!("ndnseal cert issue {rest} --issuer lab.key --out new.cert");
+    lab.run("ndnseal key new /lab/a --out a");
+    lab.run("ndnseal key new /lab --out twin");
+    for stem in ["a", "twin"] {
+        let request = Certificate::read_all(&lab.read(&format!("{stem}.cert"))).unwrap().remove(0);
+        let mut broken = request.packet().wire().to_vec();
+        let middle = broken.len() - 1000;
+        broken[middle] ^= 1;
+        lab.write("broken", broken);
+        lab.refuses(&issue("broken"), 3, "does not verify");
+    }
+    lab.refuses(&issue("twin.cert --identity /lab/a"), 3, "is for /lab, not /lab/a");
+
+    lab.run("ndnseal key new /lab/b --out b --issuer twin.key");
+    for (rest, warning) in [
+        ("a.cert", None),
+        ("twin.cert", Some("the issuer's own identity")),
+        ("twin.cert --identity /lab", None),
+        ("b.cert", Some("signed by another issuer")),
+    ] {
+        let said = lab.fails(&mut lab.command(&issue(rest)), 0);
+        assert!(
+            warning.map_or(said.is_empty(), |warning| said.contains(warning)),
+            "{rest}: {said}"
+        );
+        fs::remove_file(lab.path("new.cert")).unwrap();
+    }
+}
+
+#[test]
+fn inspect_names_what_it_cannot_read() {
+    let lab = Lab::new();
+    let pem = include_str!("../../../crates/security/tests/foreign/ndnd-rsa.cert");
+    lab.write("rsa", pem.lines().filter(|line| !line.contains([':', '-'])).collect::<String>());
+    lab.refuses("ndnseal inspect rsa", 2, "algorithm is RSA");
+    lab.write("notes", "nothing of ours");
+    lab.refuses("ndnseal inspect notes", 2, "is not a seal, certificate, key");
 }
 
 #[test]
