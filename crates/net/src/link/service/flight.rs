@@ -34,7 +34,7 @@ pub(super) struct Sent {
 }
 
 /// Names a fragment by the first Sequence of its packet.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct FragmentId {
     pub(super) packet: u64,
     pub(super) index: u8,

@@ -8,6 +8,9 @@ use std::time::{Duration, Instant};
 /// The share of lost datagrams is averaged over about this many.
 const LOSS_WINDOW: f64 = 64.0;
 
+/// A new link starts with this many, so that a crowded path is noticed within two packets.
+const FIRST_LOSS_WINDOW: f64 = 24.0;
+
 /// Well above the 5% of a poor radio link, so that chance alone does not reach it.
 const HEAVY_LOSS: f64 = 0.2;
 
@@ -26,12 +29,15 @@ const MAX_GAP_ROUND_TRIPS: u32 = 4;
 /// What a late timer may catch up on.
 const BURST: Duration = Duration::from_millis(2);
 
-/// The delivery rate is measured over a round trip, and over no less than this.
+/// The delivery rate is measured over a round trip, and over no less than this time and these
+/// bytes. A slow link delivers too few datagrams in a round trip to tell a rate.
 const MIN_INTERVAL: Duration = Duration::from_millis(20);
+const MIN_DELIVERED: usize = 8 << 10;
 
 #[derive(Debug, Default)]
 pub(super) struct Pacer {
     loss: f64,
+    verdicts: f64,
     /// Since when the loss has been above the threshold, and whether that is a round trip ago.
     high_since: Option<Instant>,
     is_heavy: bool,
@@ -41,13 +47,13 @@ pub(super) struct Pacer {
     interval_start: Option<Instant>,
     delivered: usize,
     /// Bytes a second in the latest intervals.
-    rates: [f64; 4],
+    rates: [f64; 3],
 }
 
 impl Pacer {
     pub(super) fn handle_ack(&mut self, now: Instant, len: usize, rtt: Duration) {
         let elapsed = now - *self.interval_start.get_or_insert(now);
-        if elapsed >= rtt.max(MIN_INTERVAL) {
+        if elapsed >= rtt.max(MIN_INTERVAL) && self.delivered >= MIN_DELIVERED {
             self.rates.rotate_right(1);
             self.rates[0] = self.delivered as f64 / elapsed.as_secs_f64();
             self.interval_start = Some(now);
@@ -59,7 +65,7 @@ impl Pacer {
     /// Deliveries and losses must be told in the order of sending. Losses are found later than
     /// Acks come, and would otherwise seem to come in runs.
     pub(super) fn handle_delivery(&mut self) {
-        self.loss -= self.loss / LOSS_WINDOW;
+        self.average(0.0);
         if self.loss <= HEAVY_LOSS {
             self.high_since = None;
             self.is_heavy = false;
@@ -67,7 +73,7 @@ impl Pacer {
     }
 
     pub(super) fn handle_loss(&mut self, now: Instant, rtt: Duration) {
-        self.loss += (1.0 - self.loss) / LOSS_WINDOW;
+        self.average(1.0);
         if self.loss <= HEAVY_LOSS {
             return;
         }
@@ -100,5 +106,10 @@ impl Pacer {
 
     pub(super) fn is_loss_heavy(&self) -> bool {
         self.is_heavy
+    }
+
+    fn average(&mut self, sample: f64) {
+        self.loss += (sample - self.loss) / LOSS_WINDOW.min(FIRST_LOSS_WINDOW + self.verdicts);
+        self.verdicts += 1.0;
     }
 }

@@ -1,6 +1,6 @@
 //! The packets that a link has yet to send, or to hear of again.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::hash::BuildHasher;
 use std::time::{Duration, Instant};
 
@@ -12,8 +12,9 @@ use super::budget::{Budgets, Share};
 use super::flight::FragmentId;
 use super::fragments::{Cut, Numbering};
 
-/// How long a packet may wait, and then how long it is repaired: four trips of 2.5 s.
-pub(super) const MAX_AGE: Duration = Duration::from_secs(10);
+/// How long a packet may wait, and then how long it is repaired. Giving one up wastes the
+/// fragments that arrived, so this covers a first window of ten segments at 32 kbit/s.
+pub(super) const MAX_AGE: Duration = Duration::from_secs(30);
 
 /// Resends for each fragment of a packet, on average, before the packet is given up.
 const MAX_RESENDS: u16 = 8;
@@ -33,7 +34,8 @@ pub(super) struct Packets {
     fresh: VecDeque<Outgoing>,
     /// By the Sequence of their first fragment, and so oldest first.
     unacked: BTreeMap<u64, Unacked>,
-    lost: VecDeque<FragmentId>,
+    /// The oldest packet is repaired first, so that packets are finished one by one.
+    lost: BTreeSet<FragmentId>,
     /// The fingerprints of the Data that is queued or unacknowledged.
     data: HashSet<u64>,
     share: Share,
@@ -72,7 +74,7 @@ impl Packets {
             backlog: 0,
             fresh: VecDeque::new(),
             unacked: BTreeMap::new(),
-            lost: VecDeque::new(),
+            lost: BTreeSet::new(),
             data: HashSet::default(),
             share: budgets.unacked.share(),
         }
@@ -158,7 +160,7 @@ impl Packets {
     /// The next lost fragment. Its packet starts over instead if it was cut for a wider path.
     pub(super) fn pop_lost(&mut self, now: Instant, mtu: usize) -> Option<Outgoing> {
         loop {
-            let id = self.lost.pop_front()?;
+            let id = self.lost.pop_first()?;
             let Some(unacked) = self.unacked.get_mut(&id.packet) else { continue };
             if unacked.missing & (1 << id.index) == 0 {
                 continue;
@@ -189,7 +191,7 @@ impl Packets {
 
     pub(super) fn handle_loss(&mut self, id: FragmentId) {
         if self.unacked.contains_key(&id.packet) {
-            self.lost.push_back(id);
+            self.lost.insert(id);
         }
     }
 
@@ -199,7 +201,6 @@ impl Packets {
             self.give_up_oldest();
         }
         self.lost.retain(|id| self.unacked.contains_key(&id.packet));
-        self.lost.shrink_to(2 * self.lost.len());
         self.queue.shrink_to(2 * self.queue.len());
         self.data.shrink_to(2 * self.data.len());
     }

@@ -15,7 +15,7 @@ const GREET_EVERY: Duration = Duration::from_secs(10);
 /// Probes in a row that go unanswered: to a peer that has never acknowledged, and to one that
 /// has. The second number covers the time for which a packet is repaired.
 const MAX_PROBES_TO_STRANGER: u32 = 4;
-const MAX_PROBES: u32 = 24;
+const MAX_PROBES: u32 = 64;
 
 /// Probes to a silent peer slow down to this, so that the end of an outage is soon noticed.
 const MAX_PROBE_GAP: Duration = Duration::from_millis(500);

@@ -144,7 +144,7 @@ impl Trial {
                 progress = self.now;
             }
             arrived += fresh;
-            assert!(self.now < progress + MAX_AGE, "stalled at {arrived}");
+            assert!(self.now < progress + Duration::from_secs(10), "stalled at {arrived}");
         }
         assert_eq!(arrived, count, "each segment arrives once");
         (count * 8192 * 8) as f64 / (self.now - start).as_secs_f64() / 1e6
@@ -227,6 +227,13 @@ fn a_slow_or_long_path_gets_nothing_twice() {
         assert_eq!(trial.resent_share(), 0.0);
         assert_eq!(trial.consumer.service.status().resent, 0);
     }
+}
+
+#[test]
+fn a_window_that_overflows_a_slow_path_is_repaired_oldest_first() {
+    let mut trial = Trial::new(Path { bits_per_second: 64e3, queue_len: 16_000, ..CLEAN });
+    let goodput = trial.fetch(20, 10);
+    assert!(goodput > 0.05, "{goodput}");
 }
 
 #[test]
