@@ -285,6 +285,33 @@ async fn a_disk_that_hangs_takes_8_threads_and_stalls_nothing_else() {
     assert!(answers.iter().all(|packet| matches!(packet, Packet::Data(_))));
 }
 
+#[tokio::test]
+async fn many_disks_share_64_threads_and_each_gets_its_turn() {
+    let mut network = Network::new();
+    let signer = anchor();
+    let disks: Vec<_> = (0..80).map(|_| Arc::new(Disk::default())).collect();
+    for (version, disk) in disks.iter().enumerate() {
+        let content = OnDisk(disk.clone(), "x".into());
+        let uri = name(&format!("/a/f/v={version}"));
+        let publication = Publication::sign_content(content, &uri, &signer, &Default::default());
+        network.handle.add(publication.unwrap()).await.unwrap();
+        network.await_routes(1).await;
+        disk.set_stuck(true);
+        network.consumer.send(interest(uri.with_segment(0)));
+    }
+    assert!(network.fetch("/a/f/32=metadata").await.is_some());
+    let readers = || disks.iter().map(|disk| disk.readers.load(SeqCst)).sum::<usize>();
+    while readers() < 64 {
+        sleep(Duration::from_millis(5)).await;
+    }
+    assert_eq!(readers(), 64);
+
+    for disk in &disks {
+        disk.set_stuck(false);
+    }
+    assert!(network.receive(80).await.iter().all(|packet| matches!(packet, Packet::Data(_))));
+}
+
 #[test]
 fn content_is_paired_only_with_its_own_seal() {
     let seal = signed("/a/f", "right", &anchor()).seal().clone();

@@ -179,7 +179,9 @@ async fn serve(
 
 fn announce(uris: &[String], manifests: &[Manifest], output: &Output) -> Result {
     let names: Vec<_> = manifests.iter().map(|manifest| manifest.name().to_string()).collect();
-    let described: Value = manifests.iter().map(|it| output::describe(it, &json!({}))).collect();
+    // With thousands of publications, their descriptions would outweigh the publications.
+    let described = manifests.iter().filter(|_| output.is_json());
+    let described: Value = described.map(|it| output::describe(it, &json!({}))).collect();
     output.result(
         &json!({"ready": true, "uris": uris, "publications": described}),
         format_args!("ready {} serving {}", uris.join(" "), names.join(" ")),

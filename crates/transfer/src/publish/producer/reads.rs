@@ -28,6 +28,8 @@ pub(super) struct Reads {
     /// The requests of each publication that has a turn, running or to come.
     queues: HashMap<PublicationId, VecDeque<Request>>,
     disks: HashMap<DiskId, Disk>,
+    /// The disks that could use another thread, in the order in which they will get one.
+    line: VecDeque<DiskId>,
     waiting_bytes: usize,
     running: JoinSet<(Turn, Scratch)>,
     spare: Vec<Scratch>,
@@ -44,6 +46,7 @@ enum DiskId {
 struct Disk {
     /// The publications that wait for a thread.
     next: VecDeque<Publication>,
+    is_in_line: bool,
     threads: usize,
     waiting_bytes: usize,
 }
@@ -78,6 +81,7 @@ impl Reads {
             VecDeque::new()
         });
         queue.push_back(request);
+        self.review(id);
     }
 
     /// Starts the turns that there are threads for, and waits for one to end.
@@ -110,51 +114,47 @@ impl Reads {
         } else {
             disk.next.push_back(turn.publication.clone());
         }
-        if disk.is_idle() {
-            self.disks.remove(&turn.disk);
-        }
+        self.review(turn.disk);
         // The next turn reads while this one's answers are sent.
         self.start_turns(&|next| served(next) && (turn.outcome.is_ok() || next.id() != id));
         Poll::Ready(turn)
     }
 
     fn start_turns(&mut self, served: &dyn Fn(&Publication) -> bool) {
-        let mut idle = Vec::new();
-        for (&id, disk) in &mut self.disks {
-            if self.running.len() == MAX_THREADS {
-                break;
+        while self.running.len() < MAX_THREADS
+            && let Some(id) = self.line.pop_front()
+        {
+            let disk = self.disks.get_mut(&id).expect("a disk in line is kept");
+            disk.is_in_line = false;
+            let publication = disk.next.pop_front().expect("a disk in line has work");
+            let queue = self.queues.get_mut(&publication.id()).expect("it has requests");
+            let is_served = served(&publication);
+            let requests = take_requests(queue, if is_served { TURN } else { usize::MAX });
+            let size: usize = requests.iter().map(Request::size).sum();
+            disk.waiting_bytes -= size;
+            self.waiting_bytes -= size;
+            if is_served {
+                disk.threads += 1;
+                let scratch = self.spare.pop().unwrap_or_default();
+                self.running.spawn_blocking(move || run(publication, id, &requests, scratch));
+            } else {
+                self.queues.remove(&publication.id());
             }
-            while self.running.len() < MAX_THREADS
-                && disk.threads < MAX_THREADS_PER_DISK
-                && let Some(publication) = disk.next.pop_front()
-            {
-                let queue = self.queues.get_mut(&publication.id()).expect("it has requests");
-                let is_served = served(&publication);
-                let requests = take_requests(queue, if is_served { TURN } else { usize::MAX });
-                let size: usize = requests.iter().map(Request::size).sum();
-                disk.waiting_bytes -= size;
-                self.waiting_bytes -= size;
-                if is_served {
-                    disk.threads += 1;
-                    let scratch = self.spare.pop().unwrap_or_default();
-                    self.running.spawn_blocking(move || run(publication, id, &requests, scratch));
-                } else {
-                    self.queues.remove(&publication.id());
-                }
-            }
-            if disk.is_idle() {
-                idle.push(id);
-            }
-        }
-        for id in idle {
-            self.disks.remove(&id);
+            self.review(id);
         }
     }
-}
 
-impl Disk {
-    fn is_idle(&self) -> bool {
-        self.threads == 0 && self.next.is_empty()
+    /// Puts a disk in line if it can use a thread, and forgets one that has nothing to do.
+    fn review(&mut self, id: DiskId) {
+        let Some(disk) = self.disks.get_mut(&id) else { return };
+        if disk.next.is_empty() {
+            if disk.threads == 0 {
+                self.disks.remove(&id);
+            }
+        } else if disk.threads < MAX_THREADS_PER_DISK && !disk.is_in_line {
+            disk.is_in_line = true;
+            self.line.push_back(id);
+        }
     }
 }
 
