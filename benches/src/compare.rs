@@ -23,7 +23,7 @@ type Times = Vec<(String, f64)>;
 const CASES: [fn(&Lab) -> Result<Times>; 7] =
     [sign_and_verify, through_forwarder, over_tcp, over_udp, directory, schemes, signatures];
 
-/// Prints the table, and fails if today's program is slower at anything.
+/// Prints the table, and fails if today's program is slower at anything, or nothing can be said.
 pub(crate) fn run(today: &Path, other: &Path) -> Result {
     let labs = [Lab::in_memory(other)?, Lab::in_memory(today)?];
     labs[0].noise("file", MIB)?;
@@ -47,6 +47,7 @@ pub(crate) fn run(today: &Path, other: &Path) -> Result {
     println!("Medians of {} rounds; the other program is {}.\n", cases[0].len(), other.display());
     println!("| | Other, ms | Today, ms | Ratio | 98% interval | |\n|---|--:|--:|--:|--:|---|");
     let mut slower = Vec::new();
+    let mut is_undecided = false;
     for rounds in &cases {
         for (name, _) in &rounds[0][0] {
             let column = |side: usize| -> Result<Vec<f64>> {
@@ -56,10 +57,15 @@ pub(crate) fn run(today: &Path, other: &Path) -> Result {
                 let times: Option<_> = rounds.iter().map(find).collect();
                 Ok(times.ok_or_else(|| format!("one program does not measure {name}"))?)
             };
-            if print_row(name, column(0)?, column(1)?) == Verdict::Slower {
-                slower.push(name.as_str());
+            match print_row(name, column(0)?, column(1)?) {
+                Verdict::Slower => slower.push(name.as_str()),
+                Verdict::TooFewRounds => is_undecided = true,
+                Verdict::Faster | Verdict::WithinNoise => {}
             }
         }
+    }
+    if is_undecided {
+        return Err("too few rounds fit the time; use release builds on an idle machine".into());
     }
     if !slower.is_empty() {
         return Err(format!("today's program is slower at: {}", slower.join("; ")).into());
