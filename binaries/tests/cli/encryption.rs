@@ -1,5 +1,11 @@
 //! Encrypted publications.
 
+use std::path::{Path, PathBuf};
+
+use ndnseal_packet::{ContentType, Data};
+use ndnseal_security::{Certificate, ContentKey, PrivateKey, PublicationName, Signer, Trust};
+use ndnseal_transfer::Seal;
+
 use super::*;
 
 #[test]
@@ -72,4 +78,59 @@ fn sizes_at_the_edges_of_an_encrypted_segment_round_trip() {
         lab.run(&format!("ndnseal get /lab/f {FROM} --decrypt ann.key -o out --force"));
         assert!(lab.read("out") == noise(len));
     }
+}
+
+#[test]
+fn a_ciphertext_that_a_copier_signed_again_is_not_decrypted() {
+    let lab = Lab::with_key();
+    lab.write("bid", "one million");
+    lab.run("ndnseal key new /lab/ann --out ann --alg ml-kem-768 --issuer lab.key");
+    lab.run("ndnseal key new /lab/eve --out eve --issuer lab.key");
+    lab.run("ndnseal sign bid --name /lab/bid --key lab.key --to ann.cert");
+    assert_eq!(lab.json("ndnseal inspect bid.enc.seal")["bound"], true);
+
+    let key = PrivateKey::from_pem(&lab.read("eve.key"), None).unwrap();
+    let eve = Signer::new(key, Certificate::read_chain(&lab.read("eve.cert")).unwrap()).unwrap();
+    let original = Seal::open(&lab.path("bid.enc.seal")).unwrap().manifest();
+    let name = PublicationName::new("/lab/eve/bid".parse().unwrap(), 1).unwrap();
+    let copy = Data::builder(name.manifest()).content_type(ContentType::MANIFEST);
+    let copy = eve.sign_packet(copy.content(original.packet().content())).unwrap();
+
+    // With one segment, the only leaf is the root.
+    let packets = [&copy.wire()[..], eve.certificate().packet().wire()].concat();
+    let packets_len = (packets.len() as u32).to_be_bytes();
+    let seal = [&b"NDNSEALF\0\0\0\x01"[..], &packets_len, &packets, original.root()].concat();
+    lab.write("copy.seal", [&seal[..], blake3::hash(&seal).as_bytes()].concat());
+
+    let _put = lab.serve("ndnseal put bid.enc --seal copy.seal --listen @s");
+    let get = format!("ndnseal get /lab/eve/bid {FROM} --decrypt ann.key -o out");
+    lab.refuses(&get, 3, "made for another name or signer");
+}
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+/// The plaintext of a stored publication of one segment, and whether it is bound.
+fn decrypt_fixture(name: &str) -> (Vec<u8>, bool) {
+    let read = |name| fs::read(fixture(name)).unwrap();
+    let trust = Trust::new(Certificate::read_all(&read("1/anchor.cert")).unwrap());
+    let recipient = PrivateKey::from_pem(&read("1/ml-kem-768.key"), None).unwrap();
+    let seal = Seal::open(&fixture(&format!("{name}.seal"))).unwrap();
+    let then = "2026-12-26".parse().unwrap();
+    let manifest = trust.verify(&seal.manifest(), &seal.chain(), &[], then).unwrap();
+
+    let segment = manifest.verifier().verify(manifest.segment(0, &read(name), &[])).unwrap();
+    let key = ContentKey::unwrap(&manifest, &recipient).unwrap();
+    let mut plaintext = Vec::new();
+    key.decrypt(&segment, &mut plaintext).unwrap();
+    plaintext.truncate(plaintext.len() - manifest.listing_len().unwrap_or(0) as usize);
+    (plaintext, key.is_bound())
+}
+
+#[test]
+fn stored_ciphertexts_of_each_format_open_and_only_the_first_is_unbound() {
+    assert_eq!(decrypt_fixture("1/secret.enc"), (noise(100), false));
+    assert_eq!(decrypt_fixture("2/bound.enc"), (b"bound to its name\n".into(), true));
+    assert_eq!(decrypt_fixture("2/tree.enc"), (b"first\nsecond\n".into(), true));
 }

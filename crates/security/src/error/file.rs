@@ -37,6 +37,11 @@ pub enum FileError {
     /// The private key's DER is not well formed.
     #[error("its key is not valid PKCS#8; restore it from a backup")]
     DamagedKey,
+    /// The private key would do, if it were in PEM.
+    #[error(
+        "its key is in DER or bare base64, not PEM; convert it with `openssl pkey`, after `base64 -d` if it is text"
+    )]
+    NotPem,
     /// A certificate's content is not a public key.
     #[error("its public key is not a DER SubjectPublicKeyInfo")]
     NoPublicKey,

@@ -26,18 +26,12 @@ const MIN_EXPANDED_LEN: usize = 2400;
 impl PrivateKey {
     /// Reads a key file. An encrypted one needs its passphrase.
     ///
-    /// The key is PKCS#8, or SEC 1 for P-256, in PEM, bare base64 or DER. PEM may have certificates
-    /// and other text around it.
+    /// The key is PKCS#8, or SEC 1 for P-256. It may have certificates and other text around it.
     pub fn from_pem(file: &[u8], passphrase: Option<&[u8]>) -> Result<Self, Error> {
-        let der = find_key(file)?;
-        match Format::of_binary(&der) {
-            Some(Format::Pkcs8) => Ok(from_pkcs8(&der)?),
-            Some(Format::EncryptedPkcs8) => {
-                Ok(from_pkcs8(&protection::decrypt(&der, passphrase)?)?)
-            }
-            Some(Format::Sec1) => Ok(from_sec1(&der)?),
-            Some(other) => Err(other.instead_of_key().into()),
-            None => Err(FileError::DamagedKey.into()),
+        let text = Text::new(file);
+        match pem_key(&text)? {
+            Some(der) => from_der(&der, passphrase),
+            None => Err(why_no_key(file, &text)),
         }
     }
 
@@ -52,32 +46,47 @@ impl PrivateKey {
     }
 }
 
-/// The DER in `file` that may be a private key, or what the file holds instead.
-fn find_key(file: &[u8]) -> Result<Block, FileError> {
-    let text = Text::new(file);
+fn pem_key(text: &Text) -> Result<Option<Block>, FileError> {
     for label in [PLAIN, ENCRYPTED, SEC1] {
         let Some(der) = text.blocks(label)?.into_iter().next() else { continue };
         if label == SEC1 && text.has_legacy_encryption() {
             let protection = "OpenSSL's legacy PEM encryption".into();
             return Err(FileError::UnsupportedProtection { protection });
         }
-        return Ok(der);
+        return Ok(Some(der));
     }
-    if Format::of_binary(file).is_some() {
-        return Ok(Block::new(file.into()));
-    }
-    if let Some(der) = text.bare_bytes().filter(|der| Format::of_binary(der).is_some()) {
-        return Ok(der);
+    Ok(None)
+}
+
+/// A key outside PEM is read only to say whether converting it would help. It is never used, since
+/// a publisher finds its signing key among its content by the PEM markers.
+fn why_no_key(file: &[u8], text: &Text) -> Error {
+    let decoded = text.bare_bytes().unwrap_or_default();
+    if let Some(der) = [file, &decoded].into_iter().find(|der| Format::of_binary(der).is_some()) {
+        return match from_der(der, None) {
+            Ok(_) | Err(Error::PassphraseNeeded) => FileError::NotPem.into(),
+            Err(error) => error,
+        };
     }
     // Of an X.509 certificate and its key, the key is what was meant.
-    match Format::all_in(file, &text).min_by_key(|&format| format == Format::X509) {
-        Some(format) => Err(format.instead_of_key()),
-        None => match Certificate::read_all(file) {
-            Ok(_) | Err(Error::File(FileError::UnsupportedAlgorithm { .. })) => {
-                Err(FileError::CertificateForKey)
-            }
-            Err(_) => Err(FileError::NoKey),
-        },
+    if let Some(format) = Format::all_in(file, text).min_by_key(|&format| format == Format::X509) {
+        return format.instead_of_key().into();
+    }
+    match Certificate::read_all(file) {
+        Ok(_) | Err(Error::File(FileError::UnsupportedAlgorithm { .. })) => {
+            FileError::CertificateForKey.into()
+        }
+        Err(_) => FileError::NoKey.into(),
+    }
+}
+
+fn from_der(der: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey, Error> {
+    match Format::of_binary(der) {
+        Some(Format::Pkcs8) => Ok(from_pkcs8(der)?),
+        Some(Format::EncryptedPkcs8) => Ok(from_pkcs8(&protection::decrypt(der, passphrase)?)?),
+        Some(Format::Sec1) => Ok(from_sec1(der)?),
+        Some(other) => Err(other.instead_of_key().into()),
+        None => Err(FileError::DamagedKey.into()),
     }
 }
 

@@ -35,17 +35,17 @@ fn protected_with(protection: &str) -> FileError {
 }
 
 #[test]
-fn a_key_of_one_of_our_algorithms_reads_in_any_encoding() {
-    for (name, algorithm) in [
-        ("ed25519.der", Algorithm::Ed25519),
-        ("pbkdf2-sha256.pem", Algorithm::Ed25519),
-        ("ml-dsa-bare-seed.pem", Algorithm::MlDsa44),
-    ] {
-        for file in encodings(file(name)) {
-            assert_eq!(as_key(&file), Ok(algorithm), "{name}");
-        }
+fn a_key_of_one_of_our_algorithms_reads_in_pem_and_is_to_be_converted_otherwise() {
+    for (name, algorithm) in
+        [("pbkdf2-sha256.pem", Algorithm::Ed25519), ("ml-dsa-bare-seed.pem", Algorithm::MlDsa44)]
+    {
+        let [pem, base64, der] = encodings(file(name));
+        assert_eq!(as_key(&pem), Ok(algorithm), "{name}");
+        assert_eq!(as_key(&base64), Err(FileError::NotPem.into()), "{name}");
+        assert_eq!(as_key(&der), Err(FileError::NotPem.into()), "{name}");
     }
     assert_eq!(as_key(&file("p256-sec1.pem")), Ok(Algorithm::EcdsaP256));
+    assert_eq!(as_key(&file("ed25519.der")), Err(FileError::NotPem.into()));
 }
 
 #[test]
