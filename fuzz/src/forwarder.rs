@@ -44,6 +44,7 @@ struct Network {
 struct Queues {
     sent: Vec<(FaceId, Frame)>,
     full: Option<FaceId>,
+    reliable: Option<FaceId>,
 }
 
 impl Links for Queues {
@@ -53,6 +54,10 @@ impl Links for Queues {
 
     fn has_room(&self, face: FaceId) -> bool {
         self.full != Some(face)
+    }
+
+    fn is_reliable(&self, face: FaceId) -> bool {
+        self.reliable == Some(face)
     }
 }
 
@@ -104,7 +109,11 @@ impl Network {
             }
             10 => drop(self.forwarder.add_route(script.pick(&NAMES), face, script.byte().into())),
             11 => drop(self.forwarder.set_strategy(script.pick(&NAMES), Strategy::Multicast)),
-            12 => self.queues.full = script.flag().then_some(face),
+            12 => {
+                let choice = script.below(4);
+                self.queues.full = (choice & 1 != 0).then_some(face);
+                self.queues.reliable = (choice & 2 != 0).then_some(face);
+            }
             13 => self.command(self.faces[number & 2], script),
             14 => {
                 let Ok(Some(frame)) = Frame::decode(script.chunk().to_vec().into()) else { return };
@@ -130,7 +139,9 @@ impl Network {
             }
             _ => honest,
         };
-        data.into_iter().for_each(|data| self.receive(face, data));
+        if let Some(data) = data {
+            self.receive(face, data);
+        }
     }
 
     /// Each command gets one answer, which decodes.
