@@ -8,10 +8,11 @@
 mod lab;
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::thread;
+use std::time::Duration;
 
-use lab::{Lab, NAME, Process, eventually};
+use lab::{Lab, NAME, Process, eventually, isolated};
 
 const NFD_CONF: &str = "
 log {
@@ -97,19 +98,6 @@ impl Peer {
             Self::Ndnd => lab.run(&format!("ndnd fw route-add prefix=/lab face={uri}")),
         };
     }
-}
-
-/// A lab inside a new network namespace, and the process that keeps the namespace alive.
-fn isolated() -> (Lab, Process) {
-    let mut lab = Lab::new();
-    let mut unshare = lab.command("unshare --map-root-user --net sh -c");
-    let mut holder = lab
-        .spawn(unshare.arg("ip link set lo up && echo && exec sleep 900").stdout(Stdio::piped()));
-    let is_up = BufReader::new(holder.0.stdout.as_mut().unwrap()).lines().next().is_some();
-    assert!(is_up, "no network namespace could be made");
-    let enter = format!("nsenter --target {} --user --net --preserve-credentials", holder.0.id());
-    lab.wrapper = enter.split(' ').map(Into::into).collect();
-    (lab, holder)
 }
 
 fn stock_consumers_fetch(lab: &Lab, name: &str, content: &[u8]) {
@@ -202,6 +190,78 @@ fn each_peer_fetches_from_our_forwarder_over_tcp_and_udp_and_lives_with_its_nack
         );
         assert_eq!(no_route() - before, 1, "{peer:?} {scheme}: the Nack must not come back");
         lab.run(&format!("ndnpeek --prefix --fresh {NAME}/32=metadata"));
+    }
+}
+
+/// The bytes that NFD has sent to `uri`, link headers and resends included.
+fn nfd_bytes_out(lab: &Lab, uri: &str) -> u64 {
+    let face = String::from_utf8(lab.run(&format!("nfdc face list remote {uri}"))).unwrap();
+    let (counters, _) = face.split_once("B}}").unwrap();
+    counters.rsplit(' ').next().unwrap().parse().unwrap()
+}
+
+/// Has the namespace's loopback drop what overflows a queue of 20 Mbit/s, with Ethernet's MTU.
+fn congest(lab: &Lab) {
+    lab.run("ip link set lo mtu 1500");
+    lab.run("tc qdisc add dev lo root tbf rate 20mbit burst 20kb limit 40kb");
+}
+
+#[test]
+#[ignore = "needs NFD and tc"]
+fn nfd_with_reliability_on_gets_our_repairs() {
+    let (lab, _namespace) = isolated();
+    lab.publish(FILE_LEN);
+    congest(&lab);
+    let uri = "udp4://127.0.0.1:6364";
+    let _ours = lab.serve(&format!("ndnseal put file --listen @ours --listen {uri}"));
+    let _peer = Peer::Nfd.start(&lab);
+    lab.run(&format!("nfdc face create {uri} reliability on"));
+    lab.run(&format!("nfdc route add /lab {uri}"));
+    lab.fetch("@local");
+
+    let status = lab.status("@ours");
+    assert!(status["counters"]["resent"].as_u64() > Some(0));
+    assert_eq!(status["counters"]["malformed"], 0);
+}
+
+#[test]
+#[ignore = "needs NFD"]
+fn nfd_with_reliability_on_takes_our_acks_and_sends_nothing_twice() {
+    const LEN: usize = 400_000;
+    let (lab, _namespace) = isolated();
+    lab.publish(LEN);
+    let _peer = Peer::Nfd.start(&lab);
+    let _producer = lab.serve("ndnseal put file");
+    let _ours = lab.serve("ndnseal forward --listen @ours --route /lab=udp://127.0.0.1");
+    let (id, uri) = eventually("NFD has a face for us", || {
+        let faces = String::from_utf8(lab.run("nfdc face list scheme udp4")).unwrap();
+        let mut values = faces.split(' ').filter_map(|field| field.split_once('='));
+        Some((values.next()?.1.to_owned(), values.next()?.1.to_owned()))
+    });
+    lab.run(&format!("nfdc face create {uri} reliability on mtu 1400"));
+    lab.fetch("@ours");
+
+    // Without Acks, NFD would by now have sent three more copies.
+    thread::sleep(Duration::from_secs(4));
+    let sent = nfd_bytes_out(&lab, &uri);
+    assert!((LEN as u64..2 * LEN as u64).contains(&sent), "{sent}");
+    let face = String::from_utf8(lab.run(&format!("nfdc face show {id}"))).unwrap();
+    assert!(face.contains("lp-reliability"), "{face}");
+}
+
+#[test]
+#[ignore = "needs NFD, ndnd and tc"]
+fn peers_that_never_acknowledge_get_no_second_copy_even_when_much_is_lost() {
+    for peer in [Peer::Nfd, Peer::Ndnd] {
+        let (lab, _namespace) = isolated();
+        lab.publish(1 << 20);
+        congest(&lab);
+        let uri = "udp4://127.0.0.1:6364";
+        let _ours = lab.serve(&format!("ndnseal put file --listen @ours --listen {uri}"));
+        let _peer = peer.start(&lab);
+        peer.add_route(&lab, uri);
+        lab.fetch("@local");
+        assert_eq!(lab.status("@ours")["counters"]["resent"], 0, "{peer:?}");
     }
 }
 

@@ -52,6 +52,22 @@ impl Trial {
         socket
     }
 
+    /// Starts a producer of endless full packets, and gives its prefix.
+    fn serve_bulk(&self) -> Name {
+        let prefix: Name = "/bulk".parse().unwrap();
+        let mut producer = self.register(&prefix);
+        let mut interests = BufReader::new(producer.try_clone().unwrap());
+        thread::spawn(move || {
+            while let Ok(Packet::Interest(interest)) =
+                read_frame(&mut interests).map(|frame| frame.packet)
+            {
+                let data = Data::builder(interest.name().clone()).content(&[0; 8600]).digest();
+                let _ = producer.write_all(data.wire());
+            }
+        });
+        prefix
+    }
+
     fn counter(&self, name: &str) -> u64 {
         self.lab.status("@local")["counters"][name].as_u64().unwrap()
     }
@@ -110,19 +126,24 @@ fn an_interest_flood_is_nacked() {
 #[test]
 #[ignore = "floods a real process"]
 fn endless_fragments_from_endless_peers_are_forgotten() {
+    allow_many_descriptors();
     let trial = Trial::new(1024);
-    let peers: Vec<_> = (0..400).map(|_| UdpSocket::bind("127.0.0.1:0").unwrap()).collect();
+    let peers: Vec<_> = (0..2500).map(|_| UdpSocket::bind("127.0.0.1:0").unwrap()).collect();
     let mut fragment = LpPacket::default();
     (fragment.fragment_of, fragment.fragment) = (Some((0, 128)), vec![6; 8700].into());
-    for sequence in 0..500 {
+    for sequence in 0..80 {
         let mut wire = Vec::new();
         fragment.sequence = Some(sequence << 8);
+        // A peer that asks for Acks is waited for the longest.
+        fragment.tx_sequence = Some(sequence);
         fragment.put_headers(&mut wire);
         wire.extend_from_slice(&fragment.fragment);
-        peers.iter().for_each(|peer| _ = peer.send_to(&wire, &trial.udp).unwrap());
+        for peer in &peers {
+            peer.send_to(&wire, &trial.udp).unwrap();
+        }
     }
     assert!(trial.counter("faces_refused") > 0);
-    trial.finish("200,000 first fragments from 400 UDP peers");
+    trial.finish("200,000 first fragments from 2,500 UDP peers");
 }
 
 #[test]
@@ -162,17 +183,7 @@ fn with_no_descriptor_left_new_clients_are_closed_and_old_ones_served() {
 #[ignore = "floods a real process"]
 fn peers_that_never_read_are_closed_when_they_fill_the_queues() {
     let trial = Trial::new(1024);
-    let prefix: Name = "/bulk".parse().unwrap();
-    let mut producer = trial.register(&prefix);
-    let mut interests = BufReader::new(producer.try_clone().unwrap());
-    thread::spawn(move || {
-        while let Ok(Packet::Interest(interest)) =
-            read_frame(&mut interests).map(|frame| frame.packet)
-        {
-            let data = Data::builder(interest.name().clone()).content(&[0; 8600]).digest();
-            let _ = producer.write_all(data.wire());
-        }
-    });
+    let prefix = trial.serve_bulk();
     let stalled: Vec<_> = (0..20).map(|_| trial.connect()).collect();
     for (version, socket) in (0..).zip(&stalled) {
         send_all(
@@ -190,4 +201,29 @@ fn peers_that_never_read_are_closed_when_they_fill_the_queues() {
             .then_some(())
     });
     trial.finish("20 peers that ask for 26 MB each and never read");
+}
+
+#[test]
+#[ignore = "floods a real process"]
+fn data_that_udp_peers_never_acknowledge_is_given_up() {
+    let trial = Trial::new(1024);
+    let prefix = trial.serve_bulk();
+    let peers: Vec<_> = (0..200).map(|_| UdpSocket::bind("127.0.0.1:0").unwrap()).collect();
+    for (version, peer) in (0..).zip(&peers) {
+        for segment in 0..200 {
+            let mut packet = LpPacket::default();
+            packet.tx_sequence = Some(segment);
+            packet.fragment =
+                interest(prefix.with_version(version).with_segment(segment)).wire().clone();
+            let mut wire = Vec::new();
+            packet.encode(&mut wire);
+            peer.send_to(&wire, &trial.udp).unwrap();
+        }
+        eventually("all is answered", || {
+            (trial.lab.status("@local")["pit"]["entries"] == 0).then_some(())
+        });
+    }
+    assert!(trial.counter("satisfied") * 8600 > MEMORY_CAP as u64);
+    assert_eq!(trial.counter("resent"), 0);
+    trial.finish("200 UDP peers that ask for 1.7 MB each and never acknowledge");
 }

@@ -163,3 +163,43 @@ fn a_hundred_consumers_cost_the_producer_about_one_copy() {
     // On a busy machine a stall makes the leading consumer ask for a whole window again.
     assert!((1.0..2.0).contains(&copies), "{copies}");
 }
+
+#[test]
+fn a_producer_with_no_descriptor_for_a_client_says_so_instead_of_ready() {
+    let lab = Lab::new();
+    lab.publish(1000);
+    let program = env!("CARGO_BIN_EXE_ndnseal");
+    // Whatever the limit, a producer that says `ready` serves.
+    let mut refusals = 0;
+    for limit in 8.. {
+        let script = format!("ulimit -n {limit}; exec \"$0\" put file --listen unix://$PWD/s");
+        let mut put = lab.command("sh -c");
+        put.args([&script, program]).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut producer = lab.spawn(&mut put);
+        if producer.0.stdout.as_mut().unwrap().read_exact(&mut [0; 5]).is_ok() {
+            lab.fetch("@s");
+            break;
+        }
+        let message = io::read_to_string(producer.0.stderr.take().unwrap()).unwrap();
+        refusals += usize::from(message.contains("ulimit -n"));
+        assert!(limit < 200, "{message}");
+    }
+    assert!(refusals > 0);
+}
+
+/// These make network namespaces, with `unshare`, `nsenter` and `ip`.
+mod faults {
+    #[test]
+    #[ignore = "needs a network namespace"]
+    fn udp_crosses_narrow_links_in_both_ip_versions() {
+        for (mtu, host) in
+            [(1420, "[::1]"), (1280, "[::1]"), (1420, "127.0.0.1"), (576, "127.0.0.1")]
+        {
+            let (lab, _namespace) = crate::lab::isolated();
+            lab.run(&format!("ip link set lo mtu {mtu}"));
+            lab.publish(300_000);
+            let _producer = lab.serve(&format!("ndnseal put file --listen udp://{host}"));
+            lab.fetch(&format!("udp://{host}"));
+        }
+    }
+}

@@ -1,8 +1,9 @@
+//! `ndnseal forward`: runs a forwarder until it is told to stop.
+
 use std::path::PathBuf;
 
 use ndnseal_net::{FaceUri, Node, NodeConfig, Strategy};
 use ndnseal_packet::Name;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use tracing_subscriber::filter::LevelFilter;
 
@@ -10,9 +11,6 @@ use crate::failure::Failure;
 use crate::output::Output;
 use crate::runtime::{self, Stop};
 use crate::{keys, values};
-
-/// Descriptors beyond the faces': listeners, the runtime's own, and name look-ups.
-const OTHER_DESCRIPTORS: u64 = 64;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -40,7 +38,7 @@ pub(crate) struct Args {
     /// Connections and UDP peers at once [default: 4096]
     #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Limits")]
     max_faces: Option<u32>,
-    /// The largest UDP payload to send, from 256 to 8800 [default: 1420]
+    /// The largest UDP payload to send, from 256 to 8800 [default: what each path carries]
     #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u16).range(256..=8800), help_heading = "Limits")]
     mtu: Option<u16>,
     /// What to log on stderr: off, error, warn, info, debug or trace [default: info; warn with --quiet]
@@ -72,7 +70,6 @@ pub(crate) fn run(args: Args, output: &Output) -> Result<(), Failure> {
         // Or a closed stderr would end the forwarder.
         .log_internal_errors(false)
         .init();
-    allow_descriptors(config.max_faces as u64 + OTHER_DESCRIPTORS);
 
     runtime::block_on(async {
         let mut stop = Stop::catch()?;
@@ -100,16 +97,6 @@ async fn serve(node: &Node, args: &Args, output: &Output) -> Result<(), Failure>
     output
         .result(&json!({"ready": true, "uris": uris}), format_args!("ready {}", uris.join(" ")))?;
     Err(node.stopped().await.into())
-}
-
-/// Raises the soft limit, usually 1,024, as far as the hard one allows. Short of that, the
-/// forwarder turns clients away and says why.
-fn allow_descriptors(wanted: u64) {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    if current.is_some_and(|current| current < wanted) {
-        let current = Some(wanted.min(maximum.unwrap_or(wanted)));
-        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
-    }
 }
 
 /// A prefix may hold `=` itself, as in `/a/v=1`, so the one that counts is the last before `://`.

@@ -1,3 +1,5 @@
+//! `ndnseal status`: shows a running forwarder's faces, routes and counters.
+
 use ndnseal_net::{Face, FaceUri, Status};
 use serde_json::json;
 
@@ -43,42 +45,20 @@ fn text(status: &Status) -> String {
         });
     let counters = json!(status.counters);
     let counters = counters.as_object().into_iter().flatten();
+    let counters = counters.map(|(name, value)| [name.clone(), value.to_string()]);
     [
-        table(["FACE", "URI", "SCOPE", "IN: INTERESTS/DATA/NACKS", "OUT"], faces),
-        table(["PREFIX", "FACE", "COST", "STRATEGY"], routes),
-        table(["TABLE", "ENTRIES", "USED", "BOUND"], tables),
-        table(
-            ["COUNTER", "VALUE"],
-            counters.map(|(name, value)| [name.clone(), value.to_string()]),
-        ),
+        table(3, ["FACE", "URI", "SCOPE", "IN: INTERESTS/DATA/NACKS", "OUT"], faces),
+        table(1, ["PREFIX", "FACE", "COST", "STRATEGY"], routes),
+        table(1, ["TABLE", "ENTRIES", "USED", "BOUND"], tables),
+        table(1, ["COUNTER", "VALUE"], counters),
     ]
     .join("\n\n")
 }
 
-/// Aligns the columns. The cells came over a socket, so control characters are escaped.
-fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    // One long name must not widen every row.
-    const MAX_WIDTH: usize = 60;
-    let rows = rows.into_iter().map(|row| row.map(|cell| cell.escape_debug().to_string()));
-    let rows: Vec<_> = [header.map(String::from)].into_iter().chain(rows).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(MAX_WIDTH)
-    });
-    let line = |row: &[String; N]| {
-        let cells: Vec<_> =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        cells.join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn columns_line_up_and_cannot_steer_a_terminal() {
-        let rows = [["\x1b[2J".into(), "1".into()]];
-        assert_eq!(table(["A", "B"], rows), "A          B\n\\u{1b}[2J  1");
-    }
+fn table<const N: usize>(
+    labels: usize,
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    output::table(labels, [header.map(String::from)].into_iter().chain(rows))
 }

@@ -117,6 +117,19 @@ impl Lab {
     }
 }
 
+/// A lab inside a new network namespace, and the process that keeps the namespace alive.
+pub fn isolated() -> (Lab, Process) {
+    let mut lab = Lab::new();
+    let mut unshare = lab.command("unshare --map-root-user --net sh -c");
+    let mut holder = lab
+        .spawn(unshare.arg("ip link set lo up && echo && exec sleep 900").stdout(Stdio::piped()));
+    let is_up = BufReader::new(holder.0.stdout.as_mut().unwrap()).lines().next().is_some();
+    assert!(is_up, "no network namespace could be made");
+    let enter = format!("nsenter --target {} --user --net --preserve-credentials", holder.0.id());
+    lab.wrapper = enter.split(' ').map(Into::into).collect();
+    (lab, holder)
+}
+
 pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + PATIENCE;
     loop {

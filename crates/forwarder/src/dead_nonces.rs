@@ -1,3 +1,5 @@
+//! The Dead Nonce List, which finds loops that outlast a PIT entry.
+
 use std::mem;
 use std::time::{Duration, Instant};
 

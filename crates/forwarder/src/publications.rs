@@ -62,7 +62,8 @@ impl Publications {
         {
             self.known.remove(&oldest);
         }
-        let (verifier, valid_until) = (manifest.verifier(), manifest.valid_until());
+        let verifier = manifest.verifier();
+        let valid_until = manifest.valid_until();
         let publication = Publication { verifier, valid_until, cost, last_use: self.uses };
         self.known.insert(hash(manifest.name(), hasher), publication);
     }

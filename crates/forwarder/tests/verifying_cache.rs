@@ -103,6 +103,13 @@ impl Network {
         }
     }
 
+    fn trust(&mut self, anchors: &[&Signer]) -> Option<Packet> {
+        let trust = Trust::new(anchors.iter().map(|anchor| anchor.certificate().clone()));
+        let mut sent = Sent::new();
+        self.bench.forwarder.set_trust(self.bench.now, trust, &mut sent);
+        self.settle(sent)
+    }
+
     fn counters(&self) -> Counters {
         self.bench.forwarder.status().counters
     }
@@ -260,4 +267,37 @@ fn lookups_and_held_packets_are_bounded_and_end() {
         assert!(!is_refused(&mut network, 3000));
         assert_eq!(network.bench.forwarder.status().cache.entries, 0);
     }
+}
+
+#[test]
+fn nothing_that_was_cached_under_other_trust_is_served() {
+    let old = anchor(Algorithm::Ed25519, 1);
+    let new = anchor(Algorithm::Ed25519, 2);
+    let by_old = publish(&old, Scheme::Blake3Merkle, 1);
+    let by_new = publish(&new, Scheme::Blake3Merkle, 2);
+    let segment = by_old[0].name();
+    for was_verified in [true, false] {
+        let mut network = Network::new(&old, &by_old, &[]);
+        if !was_verified {
+            network.trust(&[]);
+        }
+        assert_eq!(network.get(segment).as_ref(), Some(&by_old[0]));
+
+        network.trust(&[&new]);
+        network.upstreams = [by_new.clone(), by_new.clone()];
+        assert_eq!(network.get(segment).as_ref(), Some(&by_new[0]));
+    }
+}
+
+#[test]
+fn a_packet_that_waits_for_its_manifest_is_judged_by_the_new_trust() {
+    let old = anchor(Algorithm::Ed25519, 1);
+    let new = anchor(Algorithm::Ed25519, 2);
+    let by_new = publish(&new, Scheme::Blake3Merkle, 2);
+    let mut network = Network::new(&old, &by_new[..4], &[]);
+    assert_eq!(network.get(by_new[0].name()), None);
+
+    network.upstreams = [by_new.clone(), by_new.clone()];
+    network.bench.now += Duration::from_millis(10);
+    assert_eq!(network.trust(&[&new]), Some(Packet::Data(by_new[0].clone())));
 }

@@ -301,3 +301,24 @@ impl InterestBuilder {
         Interest::decode(wire.into()).expect("an Interest's name has at least one component")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parameters_are_given_only_if_the_name_has_their_digest() {
+        let builder = || Interest::builder("/a".parse().unwrap());
+        assert_eq!(builder().build().parameters(), Ok(None));
+
+        let info = SignatureInfo::new(SignatureInfo::DIGEST_SHA256, None);
+        let signed = builder().sign(b"abc", &info, |_| [1; 32].into());
+        for interest in [builder().build_with_parameters(b"abc"), signed] {
+            assert_eq!(interest.with_nonce(7).parameters(), Ok(Some(&b"abc"[..])));
+            let mut altered = interest.wire().to_vec();
+            *altered.last_mut().unwrap() ^= 1;
+            assert!(Interest::decode(altered.into()).unwrap().parameters().is_err());
+            assert!(Interest::builder(interest.name().clone()).build().parameters().is_err());
+        }
+    }
+}

@@ -14,17 +14,27 @@ pub struct Bench {
     pub now: Instant,
     /// Faces whose queues are full.
     pub full: Vec<FaceId>,
+    /// Faces whose links repair their own losses.
+    pub reliable: Vec<FaceId>,
 }
 
-struct Queues<'a>(Sent, &'a [FaceId]);
+struct Queues<'a> {
+    sent: Sent,
+    full: &'a [FaceId],
+    reliable: &'a [FaceId],
+}
 
 impl Links for Queues<'_> {
     fn send(&mut self, face: FaceId, frame: Frame) {
-        self.0.push((face, frame));
+        self.sent.push((face, frame));
     }
 
     fn has_room(&self, face: FaceId) -> bool {
-        !self.1.contains(&face)
+        !self.full.contains(&face)
+    }
+
+    fn is_reliable(&self, face: FaceId) -> bool {
+        self.reliable.contains(&face)
     }
 }
 
@@ -38,13 +48,13 @@ impl Bench {
         let faces = scopes.map(|scope| forwarder.add_face("test", scope));
         forwarder.add_route(&name("/p"), faces[3], 20).unwrap();
         forwarder.add_route(&name("/p"), faces[2], 10).unwrap();
-        (Self { forwarder, now: Instant::now(), full: Vec::new() }, faces)
+        (Self { forwarder, now: Instant::now(), full: Vec::new(), reliable: Vec::new() }, faces)
     }
 
     pub fn send(&mut self, face: FaceId, frame: impl Into<Frame>) -> Sent {
-        let mut queues = Queues(Vec::new(), &self.full);
+        let mut queues = Queues { sent: Vec::new(), full: &self.full, reliable: &self.reliable };
         self.forwarder.handle_frame(self.now, face, frame.into(), &mut queues);
-        queues.0
+        queues.sent
     }
 
     /// The faces that something was sent to in response.
