@@ -59,6 +59,7 @@ mod encryption;
 mod error;
 mod keys;
 mod manifest;
+mod matcher;
 mod merkle;
 mod names;
 mod retrieval;
@@ -75,6 +76,7 @@ pub use keys::{ExternalKey, PrivateKey, RequestOrigin, Signer};
 pub use manifest::{Checkpoint, MAX_SEGMENTS, Manifest, Scheme, Segmentation};
 #[cfg(feature = "std")]
 pub use manifest::{Plan, Proof, SignOptions, StreamSigner};
+pub use matcher::Matcher;
 pub use merkle::{GrowingTree, Hash, Tree, TreeHash};
 pub use names::{PublicationName, Role};
 pub use retrieval::{Lookup, MAX_PIECED_LEN, Resolver, answer};

@@ -100,20 +100,39 @@ impl VerifiedManifest {
         ends.min().expect("a chain ends in an anchor")
     }
 
-    /// Checks that this checkpoint is the next after `previous`, and keeps all of its bytes.
-    ///
-    /// `overlap` is the last segment of `previous` as fetched under this checkpoint. The left
-    /// siblings in its proof are the earlier peaks, so it alone vouches for all history.
+    /// Checks that this checkpoint is the next after `previous`, and [continues](Self::check_continues) it.
     pub fn check_extends(&self, previous: &Self, overlap: &VerifiedSegment) -> Result<(), Error> {
-        let old = previous.segmentation();
+        let follows = self.checkpoint().and_then(|this| this.previous);
+        if follows != Some(previous.packet().implicit_digest()) {
+            return Err(Error::Fork(self.name().as_name().clone()));
+        }
+        self.check_keeps(previous, overlap)
+    }
+
+    /// Checks that this is a later checkpoint of the stream of `earlier`, and keeps all of its bytes.
+    ///
+    /// `overlap` is the last segment of `earlier` as fetched under this checkpoint. The left siblings
+    /// in its proof are the earlier peaks, so it alone vouches for all history, and the checkpoints
+    /// in between are not needed.
+    pub fn check_continues(&self, earlier: &Self, overlap: &VerifiedSegment) -> Result<(), Error> {
+        let is_same_stream = self.name().at_checkpoint(0) == earlier.name().at_checkpoint(0);
+        match (earlier.name().checkpoint(), self.name().checkpoint()) {
+            (Some(then), Some(now)) if is_same_stream && then < now => match now - then {
+                1 => self.check_extends(earlier, overlap),
+                _ => self.check_keeps(earlier, overlap),
+            },
+            _ => Err(Error::Fork(self.name().as_name().clone())),
+        }
+    }
+
+    fn check_keeps(&self, earlier: &Self, overlap: &VerifiedSegment) -> Result<(), Error> {
+        let old = earlier.segmentation();
         let new = self.segmentation();
-        let linked = self.checkpoint().and_then(|this| this.previous)
-            == Some(previous.packet().implicit_digest())
-            && previous.checkpoint().is_some_and(|previous| !previous.end)
+        let may_grow = earlier.checkpoint().is_some_and(|earlier| !earlier.end)
             && old.scheme() == new.scheme()
             && old.segment_size() == new.segment_size()
             && old.length() <= new.length();
-        if linked && self.earlier_peaks(old, overlap).as_deref() == Some(previous.peaks()) {
+        if may_grow && self.earlier_peaks(old, overlap).as_deref() == Some(earlier.peaks()) {
             Ok(())
         } else {
             Err(Error::Fork(self.name().as_name().clone()))
