@@ -1,9 +1,14 @@
-use ndnseal_packet::Name;
-use ndnseal_transfer::{Entry, EntryKind};
+//! `ls`: the listing of a published directory.
+
+use std::path::PathBuf;
+
+use ndnseal_transfer::{Client, DownloadOptions, Entry, EntryKind, Name};
 use serde_json::{Value, json};
 
+use super::get::with_flags;
 use super::sources::Sources;
 use crate::failure::Result;
+use crate::keys::{self, Passphrase};
 use crate::output::{self, Output};
 use crate::runtime;
 
@@ -13,28 +18,39 @@ pub(crate) struct Args {
     name: Name,
     #[command(flatten)]
     sources: Sources,
+    /// Decrypt with this recipient's key
+    #[arg(long, value_name = "STEM.key")]
+    decrypt: Option<PathBuf>,
+    #[command(flatten)]
+    passphrase: Passphrase,
 }
 
 pub(crate) fn run(args: Args, output: &Output) -> Result {
+    let mut options = DownloadOptions::default();
+    if let Some(key) = &args.decrypt {
+        options.decrypt = Some(keys::private_key(key, &args.passphrase, output)?);
+    }
     let (manifest, listing) = runtime::block_on(async {
-        let mut consumer = args.sources.connect(output).await?;
-        let manifest = consumer.open(&args.name).await?;
-        let listing = consumer.listing(&manifest).await?;
+        let client = Client::from(args.sources.connect(output).await?);
+        let manifest = client.open(&args.name).await?;
+        let listing = client.listing(&manifest, options).await.map_err(with_flags)?;
         Ok((manifest, listing))
     })?;
     if output.is_json() {
         let entries: Value = listing.entries().iter().map(describe).collect();
         return output.result(&output::describe(&manifest, &json!({"entries": entries})), "");
     }
-    listing.entries().chunks(1024).try_for_each(|entries| {
-        output.result(&Value::Null, entries.iter().map(line).collect::<Vec<_>>().join("\n"))
-    })
+    for entries in listing.entries().chunks(1024) {
+        let lines: Vec<_> = entries.iter().map(line).collect();
+        output.result(&Value::Null, lines.join("\n"))?;
+    }
+    Ok(())
 }
 
 fn describe(entry: &Entry) -> Value {
     let file = |hash, executable| {
-        let (size, blake3) = (entry.size(), hex::encode(hash));
-        json!({"kind": "file", "size": size, "executable": executable, "blake3": blake3})
+        let blake3 = hex::encode(hash);
+        json!({"kind": "file", "size": entry.size(), "executable": executable, "blake3": blake3})
     };
     let details = match &entry.kind {
         EntryKind::File(hash) => file(hash, false),
@@ -46,7 +62,8 @@ fn describe(entry: &Entry) -> Value {
 }
 
 fn line(entry: &Entry) -> String {
-    let (path, size) = (output::path(&entry.path), entry.size());
+    let path = output::path(&entry.path);
+    let size = entry.size();
     match &entry.kind {
         EntryKind::File(_) => format!("- {size:>13} {path}"),
         EntryKind::Executable(_) => format!("x {size:>13} {path}"),

@@ -1,14 +1,19 @@
 //! The command line, tried from outside with real processes.
 
+mod combinations;
 mod directories;
 mod encryption;
 mod faults;
 mod files;
 mod fixtures;
+mod following;
 mod hostile;
 mod keys;
 #[path = "../lab/mod.rs"]
 mod lab;
+mod leftovers;
+mod output_faults;
+mod outputs;
 mod publishing;
 mod refusals;
 mod scale;

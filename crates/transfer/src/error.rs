@@ -5,7 +5,7 @@ use std::time::Duration;
 use ndnseal_packet::Name;
 use ndnseal_security::Fault;
 
-use crate::{Damage, PublishError};
+use crate::{Damage, DownloadError, PublishError};
 
 /// Why publishing, fetching or verifying failed. Paths are shown quoted and escaped.
 #[derive(Debug, thiserror::Error)]
@@ -23,6 +23,9 @@ pub enum Error {
     /// Content cannot be signed or served.
     #[error(transparent)]
     Publish(#[from] PublishError),
+    /// A download cannot be done as it was asked for.
+    #[error(transparent)]
+    Download(#[from] DownloadError),
     /// What was asked cannot be done; the text says why and what would work.
     #[error("{0}")]
     Usage(String),
@@ -85,6 +88,7 @@ impl Error {
         match self {
             Self::Security(error) => error.fault(),
             Self::Publish(error) => error.fault(),
+            Self::Download(error) => error.fault(),
             Self::Net(Net::Listen { .. } | Net::ClientConf { .. }) => Fault::Local,
             Self::Net(Net::Uri { .. } | Net::Transport { .. } | Net::Route { .. }) => Fault::Usage,
             Self::Io(..) | Self::Changed(_) | Self::Exists(_) | Self::Busy(_) => Fault::Local,

@@ -15,10 +15,12 @@
 
 mod client;
 mod consumer;
+mod content;
 mod directory;
 mod download;
 mod error;
 mod fetch;
+mod output;
 mod progress;
 mod publish;
 mod reader;
@@ -27,11 +29,20 @@ mod storage;
 mod unix;
 
 pub use client::{Client, ConsumerOptions};
+#[allow(deprecated)]
 pub use consumer::Consumer;
 pub use directory::{Entry, EntryKind, Listing};
-pub use download::{DownloadOptions, Join, Order, Report};
+pub use download::{
+    DownloadError, DownloadOptions, FollowOptions, Join, Order, Report, Saved, Subject,
+};
 pub use error::Error;
 pub use fetch::{FetchStats, Fetcher, Limit};
+pub use ndnseal_net::{Face, FaceUri, Node, NodeConfig};
+pub use ndnseal_packet::{Bytes, Data, Interest, Name};
+pub use ndnseal_security::{
+    Algorithm, Certificate, Fault, Manifest, PrivateKey, Signer, Trust, VerifiedManifest,
+    VerifiedSegment,
+};
 pub use progress::Progress;
 pub use publish::{
     Control, LiveStream, Producer, ProducerHandle, Publication, PublishError, PublishOptions,

@@ -1,104 +1,138 @@
+//! A publication as a seekable file.
+
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, SeekFrom};
 use std::ops::Range;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use ndnseal_security::{PrivateKey, VerifiedManifest, VerifiedSegment};
+use bytes::Bytes;
+use ndnseal_security::{Fault, VerifiedSegment};
 use tokio::io::{AsyncRead, AsyncSeek, ReadBuf};
 
 use crate::client::Fetch;
-use crate::download::Plaintext;
-use crate::{Consumer, Error, FetchStats};
+use crate::content::Plaintext;
+use crate::{Client, DownloadOptions, Error, FetchStats, Subject};
 
-/// The most segments asked for ahead of the position: 4 MiB at the default size.
-const MAX_READ_AHEAD: u64 = 512;
-
-/// A publication as a file: [`AsyncRead`] and [`AsyncSeek`] over verified bytes.
+/// A file, or a range of one, as [`AsyncRead`] and [`AsyncSeek`] over verified bytes.
 ///
 /// It fetches what a read needs, and further ahead the longer the reads stay sequential. Errors
 /// come as [`io::Error`]s that wrap an [`Error`].
 #[derive(Debug)]
 pub struct Reader {
-    handle: Fetch,
+    fetch: Fetch,
     plaintext: Plaintext,
+    /// What it reads of the plaintext.
+    bytes: Range<u64>,
+    /// Counted from the first of `bytes`.
     position: u64,
     /// The segments asked for and not yet opened, and those of them that have come.
     ahead: Range<u64>,
     arrived: BTreeMap<u64, VerifiedSegment>,
+    /// Half of the window, which leaves the rest for other fetches.
+    max_ahead: u64,
     /// Segments opened since the last jump.
     streak: u64,
-    /// The segment opened last, and where it is in the content.
-    current: Vec<u8>,
+    /// The segment opened last, and where it is in the plaintext.
+    current: Bytes,
     current_bytes: Range<u64>,
 }
 
-impl Consumer {
-    /// Turns the consumer into a [`Reader`] of `manifest`, run by a task of the current runtime.
+impl Client {
+    /// A [`Reader`] of a file, a range of it, or one file of a directory.
     ///
-    /// An encrypted publication needs a `recipient`'s key. A directory reads as its files end to
-    /// end, at the offsets that its [`Listing`](crate::Listing) gives.
-    pub fn into_reader(
-        self,
-        manifest: &VerifiedManifest,
-        recipient: Option<&PrivateKey>,
+    /// A directory of which no file is chosen reads as its files end to end, at the offsets that its
+    /// [`Listing`](crate::Listing) gives.
+    ///
+    /// ```
+    #[doc = include_str!("doc_setup.txt")]
+    /// use tokio::io::{AsyncReadExt, AsyncSeekExt};
+    ///
+    /// let mut reader = client.reader(&site, "docs/index").await?;
+    /// reader.seek(std::io::SeekFrom::End(-4)).await?;
+    /// let mut rest = String::new();
+    /// reader.read_to_string(&mut rest).await?;
+    /// assert_eq!(rest, "come");
+    /// # Ok(()) }
+    /// ```
+    pub async fn reader<'a>(
+        &self,
+        subject: impl Into<Subject<'a>>,
+        options: impl Into<DownloadOptions>,
     ) -> Result<Reader, Error> {
-        let plaintext = Plaintext::new(manifest, recipient, false)?;
-        Ok(Reader {
-            handle: self.client.segments(manifest),
-            plaintext,
-            position: 0,
-            ahead: 0..0,
-            arrived: BTreeMap::new(),
-            streak: 0,
-            current: Vec::new(),
-            current_bytes: 0..0,
-        })
+        let options = options.into();
+        let plan = self.plan(subject.into(), &options).await?;
+        let bytes = if options.only.is_empty() && options.range.is_none() {
+            plan.plaintext.file_bytes()
+        } else {
+            plan.bare_span(&options)?.bytes
+        };
+        Ok(Reader::new(self, plan.plaintext, bytes))
     }
 }
 
 impl Reader {
+    pub(crate) fn new(client: &Client, plaintext: Plaintext, bytes: Range<u64>) -> Self {
+        Self {
+            fetch: client.segments(plaintext.manifest()),
+            plaintext,
+            bytes,
+            position: 0,
+            ahead: 0..0,
+            arrived: BTreeMap::new(),
+            max_ahead: client.options().window.div_ceil(2).max(1) as u64,
+            streak: 0,
+            current: Bytes::new(),
+            current_bytes: 0..0,
+        }
+    }
+
+    /// The number of bytes that it reads.
+    pub fn size(&self) -> u64 {
+        self.bytes.end - self.bytes.start
+    }
+
     /// Stops fetching, and returns what the reads have cost.
     pub async fn close(self) -> Result<FetchStats, Error> {
-        Ok(self.handle.stats())
+        Ok(self.fetch.stats())
     }
 
     /// Asks for `needed` and what should follow it.
     fn request(&mut self, needed: Range<u64>) {
         if !(self.ahead.start..=self.ahead.end).contains(&needed.start) {
-            self.handle.cancel();
-            (self.ahead, self.streak) = (needed.start..needed.start, 0);
+            self.fetch.cancel();
+            self.ahead = needed.start..needed.start;
+            self.streak = 0;
             self.arrived.clear();
         }
         self.ahead.start = needed.start;
         self.arrived = self.arrived.split_off(&needed.start);
-        let limit = (needed.start + MAX_READ_AHEAD)
-            .min(self.plaintext.manifest().segmentation().segments());
-        let end = needed.end.max(needed.start + self.streak * self.streak).min(limit);
+        let last = self.plaintext.segments_of(self.bytes.clone()).end;
+        let limit = last.min(needed.start + self.max_ahead);
+        let end = needed
+            .end
+            .max(needed.start + self.streak.saturating_pow(2).min(self.max_ahead))
+            .min(limit);
         // Topped up in large steps, so that requests and answers travel in batches.
         if end > self.ahead.end && (self.ahead.end - needed.start) * 4 <= (end - needed.start) * 3 {
-            self.handle.want(self.ahead.end..end);
+            self.fetch.want(self.ahead.end..end);
             self.ahead.end = end;
         }
     }
 
-    fn poll_segment(
-        &mut self,
-        cx: &mut Context<'_>,
-        index: u64,
-    ) -> Poll<io::Result<VerifiedSegment>> {
-        loop {
-            if let Some(segment) = self.arrived.remove(&index) {
-                return Poll::Ready(Ok(segment));
-            }
-            let batch = ready!(self.handle.poll_batch(cx)).map_err(|error| match error {
-                Error::Timeout(..) => io::Error::new(ErrorKind::TimedOut, error),
-                _ => io::Error::new(ErrorKind::InvalidData, error),
-            })?;
-            self.handle.release(batch.len());
+    /// Makes segment `index` the current one.
+    fn poll_open(&mut self, cx: &mut Context<'_>, index: u64) -> Poll<Result<(), Error>> {
+        while !self.arrived.contains_key(&index) {
+            let batch = ready!(self.fetch.poll_batch(cx))?;
+            self.fetch.release(batch.len());
             let wanted = batch.into_iter().filter(|segment| self.ahead.contains(&segment.index()));
             self.arrived.extend(wanted.map(|segment| (segment.index(), segment)));
         }
+        self.current = self.plaintext.open_segment(&self.arrived[&index])?;
+        self.current_bytes = self.plaintext.bytes_of(index..index + 1);
+        self.ahead.start = index + 1;
+        self.streak = self.max_ahead.min(self.streak + 1);
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -108,27 +142,20 @@ impl AsyncRead for Reader {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let this = &mut *self;
-        let end = this.plaintext.len().min(this.position.saturating_add(buffer.remaining() as u64));
-        if this.position >= end {
+        let start = self.bytes.start.saturating_add(self.position);
+        let end = self.bytes.end.min(start.saturating_add(buffer.remaining() as u64));
+        if start >= end {
             return Poll::Ready(Ok(()));
         }
-        if !this.current_bytes.contains(&this.position) {
-            let needed = this.plaintext.segments_of(this.position..end);
-            this.request(needed.clone());
-            let segment = ready!(this.poll_segment(cx, needed.start))?;
-            (this.ahead.start, this.streak, this.current_bytes) =
-                (needed.start + 1, MAX_READ_AHEAD.min(this.streak + 1), 0..0);
-            this.current.clear();
-            this.plaintext
-                .append(&segment, &mut this.current)
-                .map_err(|error| io::Error::new(ErrorKind::InvalidData, error))?;
-            this.current_bytes = this.plaintext.bytes_of(needed.start..needed.start + 1);
+        if !self.current_bytes.contains(&start) {
+            let needed = self.plaintext.segments_of(start..end);
+            self.request(needed.clone());
+            ready!(self.poll_open(cx, needed.start)).map_err(into_io_error)?;
         }
-        let rest = &this.current[(this.position - this.current_bytes.start) as usize..];
-        let count = rest.len().min(buffer.remaining());
-        buffer.put_slice(&rest[..count]);
-        this.position += count as u64;
+        let count = end.min(self.current_bytes.end) - start;
+        let within = (start - self.current_bytes.start) as usize;
+        buffer.put_slice(&self.current[within..within + count as usize]);
+        self.position += count;
         Poll::Ready(Ok(()))
     }
 }
@@ -137,7 +164,7 @@ impl AsyncSeek for Reader {
     fn start_seek(mut self: Pin<&mut Self>, to: SeekFrom) -> io::Result<()> {
         let position = match to {
             SeekFrom::Start(position) => Some(position),
-            SeekFrom::End(offset) => self.plaintext.len().checked_add_signed(offset),
+            SeekFrom::End(offset) => self.size().checked_add_signed(offset),
             SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
         };
         self.position = position.ok_or_else(|| {
@@ -149,4 +176,12 @@ impl AsyncSeek for Reader {
     fn poll_complete(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<u64>> {
         Poll::Ready(Ok(self.position))
     }
+}
+
+fn into_io_error(error: Error) -> io::Error {
+    let kind = match error.fault() {
+        Fault::Network => ErrorKind::TimedOut,
+        _ => ErrorKind::InvalidData,
+    };
+    io::Error::new(kind, error)
 }

@@ -11,5 +11,4 @@ pub(crate) use compare::compare;
 pub(crate) use content::DirectoryContent;
 pub(crate) use hashing::{Block, LOOKAHEAD, hash_files};
 pub use listing::{Entry, EntryKind, Listing};
-pub(crate) use scan::{Found, walk};
 pub(crate) use survey::Survey;

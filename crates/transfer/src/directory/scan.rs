@@ -15,20 +15,6 @@ const MAX_HIDDEN: usize = 100_000;
 /// A path under a directory, and its type. A link has the type of a link.
 pub(crate) type Found = (PathBuf, FileType);
 
-/// All that is under `root` and not excluded, in the order of a listing. No link is followed.
-pub(crate) fn walk(root: &Path, excludes: &[String]) -> Result<Vec<Found>, Error> {
-    let excludes = compile(excludes)?;
-    let mut found = Vec::new();
-    visit(root, |path, kind| {
-        if excludes.is_match(path) {
-            return Ok(false);
-        }
-        found.push((path.into(), kind));
-        Ok(kind.is_dir())
-    })?;
-    Ok(found)
-}
-
 /// Shows `enters` the paths under `root` in the order of a listing, and goes into those it accepts.
 pub(super) fn visit(
     root: &Path,

@@ -7,13 +7,14 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 
-use ndnseal_security::{Manifest, VerifiedSegment};
+use ndnseal_packet::Data;
+use ndnseal_security::VerifiedSegment;
 
-use super::sink::Sink;
 use crate::Error;
-use crate::error::Context;
+use crate::content::Plaintext;
+use crate::output::Window;
 use crate::seal::SignatureTable;
-use crate::storage::{FileContent, Source, len};
+use crate::storage::{Source, len};
 
 const MAGIC: &[u8; 8] = b"NDNSEALR";
 const FORMAT_VERSION: u32 = 1;
@@ -21,56 +22,40 @@ const HEADER_LEN: usize = 8 + 4 + 32;
 
 #[derive(Debug)]
 pub(super) struct Journal {
-    file: FileContent,
+    file: Window,
+    plaintext: Plaintext,
     table: SignatureTable,
-    header: Vec<u8>,
     slots: Vec<u8>,
 }
 
 impl Journal {
-    /// The journal in `file` for fetching `manifest`, decrypted or not.
-    pub(super) fn new(file: File, path: &Path, manifest: &Manifest, decrypted: bool) -> Self {
-        let segmentation = manifest.segmentation();
-        let mut subject = blake3::Hasher::new();
-        subject
-            .update(manifest.root())
-            .update(&segmentation.length().to_be_bytes())
-            .update(&(segmentation.segment_size() as u64).to_be_bytes());
-        subject
-            .update(&(manifest.max_signature_len() as u64).to_be_bytes())
-            .update(&[decrypted.into()])
-            .update(manifest.name().as_name().value());
-        let header =
-            [&MAGIC[..], &FORMAT_VERSION.to_be_bytes(), subject.finalize().as_bytes()].concat();
+    /// The journal in `file`, for fetching `plaintext` to `output`.
+    pub(super) fn new(file: File, output: &Path, plaintext: &Plaintext) -> Self {
         Self {
-            file: FileContent::own(file, path),
-            table: SignatureTable::new(manifest, HEADER_LEN as u64),
-            header,
+            file: Window::new(file, output, 0..u64::MAX),
+            plaintext: plaintext.clone(),
+            table: SignatureTable::new(plaintext.manifest(), HEADER_LEN as u64),
             slots: Vec::new(),
         }
     }
 
-    /// Whether the file was left by a download of the same thing.
-    pub(super) fn is_ours(&self) -> Result<bool, Error> {
+    /// Whether the file claims to be from a download of the same thing.
+    pub(super) fn is_for_this_version(&self) -> Result<bool, Error> {
         let mut header = [0; HEADER_LEN];
-        Ok(self.file.read_at(0, &mut header)? && header[..] == self.header)
-    }
-
-    pub(super) fn is_blank(&self) -> bool {
-        self.file.len().is_ok_and(|len| len <= HEADER_LEN as u64)
+        Ok(self.file.read_at(0, &mut header)? && header[..] == self.header())
     }
 
     pub(super) fn start_afresh(&self) -> Result<(), Error> {
-        self.file.file().set_len(0).doing("write", self.file.path())?;
-        self.file.write_at(0, &self.header)
+        self.file.set_len(0)?;
+        self.file.write_at(0, &self.header())
     }
 
     /// Notes consecutive `segments`.
     pub(super) fn record(&mut self, segments: &[VerifiedSegment]) -> Result<(), Error> {
         self.slots.clear();
-        segments.iter().for_each(|segment| {
-            self.table.put(segment.packet().signature_value(), &mut self.slots)
-        });
+        for segment in segments {
+            self.table.put(segment.packet().signature_value(), &mut self.slots);
+        }
         let first = segments[0].index();
         self.file.write_at(self.table.bytes_of(first..first).start, &self.slots)
     }
@@ -84,7 +69,36 @@ impl Journal {
         Ok(reaches.then_some(&self.slots))
     }
 
-    pub(super) fn table(&self) -> SignatureTable {
-        self.table
+    /// The packets that `part` and the slots make for `block`, or `None` if the file ends before it.
+    pub(super) fn packets(
+        &mut self,
+        block: Range<u64>,
+        part: &dyn Source,
+        buffer: &mut Vec<u8>,
+    ) -> Result<Option<Vec<Data>>, Error> {
+        if self.slots(block.clone())?.is_none() {
+            return Ok(None);
+        }
+        self.plaintext.read(part, block.clone(), buffer)?;
+        self.plaintext.restore(block.clone(), buffer);
+        let manifest = self.plaintext.manifest();
+        let contents = buffer.chunks(manifest.segmentation().segment_size());
+        let recorded = block.zip(contents).zip(self.table.values(&self.slots));
+        let packets = recorded
+            .filter_map(|((index, content), value)| Some(manifest.segment(index, content, value?)));
+        Ok(Some(packets.collect()))
+    }
+
+    fn header(&self) -> Vec<u8> {
+        let manifest = self.plaintext.manifest();
+        let segmentation = manifest.segmentation();
+        let mut subject = blake3::Hasher::new();
+        subject.update(manifest.root());
+        subject.update(&segmentation.length().to_be_bytes());
+        subject.update(&(segmentation.segment_size() as u64).to_be_bytes());
+        subject.update(&(manifest.max_signature_len() as u64).to_be_bytes());
+        subject.update(&[self.plaintext.is_decrypted().into()]);
+        subject.update(manifest.name().as_name().value());
+        [&MAGIC[..], &FORMAT_VERSION.to_be_bytes(), subject.finalize().as_bytes()].concat()
     }
 }

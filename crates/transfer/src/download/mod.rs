@@ -1,214 +1,200 @@
-//! Fetching to a path or a pipe.
+//! Fetching to a path, a writer or memory.
 //!
-//! Every task here is one mechanism: a manifest and a set of wanted segments. A partial file and
-//! an older copy are merely two more untrusted sources, whose segments meet the same verifier.
+//! A [`Plan`] turns a request into wanted segments, and a supply finds each in a partial download,
+//! an older copy or the network. All meet the same verifier, so any of them combine.
 
+mod claims;
+mod error;
 mod follow;
+mod in_order;
 mod journal;
-mod ordered;
-mod partial;
-mod plaintext;
-mod reuse;
-mod segments;
-mod sink;
+mod older;
+mod options;
+mod order;
+mod pipe;
+mod plan;
 mod store;
+mod supply;
 
 use std::io::Write;
-use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-pub use follow::Join;
-use ndnseal_security::{PrivateKey, Scheme, VerifiedManifest, VerifiedSegment};
-pub(crate) use plaintext::Plaintext;
-pub use segments::Order;
+use bytes::Bytes;
+pub use error::DownloadError;
+pub use follow::{FollowOptions, Join};
+use ndnseal_security::{VerifiedManifest, VerifiedSegment};
+pub use options::{DownloadOptions, Report, Saved, Subject};
+pub use order::Order;
+pub(crate) use plan::Plan;
+use tokio::io::AsyncWrite;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 
-use crate::client::Fetch;
-use crate::{Consumer, Error, FetchStats, Listing, Progress};
+use self::pipe::Blocking;
+use crate::content::SegmentSet;
+use crate::{Client, Error, FetchStats, Listing};
 
-/// What to fetch of a publication, and how. The default is all of it.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct DownloadOptions {
-    /// Only these bytes. A range that ends past the end is cut, and one that starts past it refused.
-    pub range: Option<Range<u64>>,
-    /// Of a directory, only these paths and what is under them.
-    pub only: Vec<PathBuf>,
-    /// The order in which segments are asked for.
-    pub order: Order,
-    /// Whether an existing file, or for a directory an existing directory, is replaced whole.
-    pub replace: bool,
-    /// Whether to write `PATH.seal` too, so that the copy can be served as a mirror.
-    pub save_seal: bool,
-    /// An older copy. What it has right, at the same offset or in a directory at the same path, is not fetched.
-    pub reuse: Option<PathBuf>,
-    /// A recipient's key, for an encrypted publication.
-    pub decrypt: Option<PrivateKey>,
-    /// Told of each segment that is in place.
-    pub progress: Progress,
-}
+impl Client {
+    /// Reads a file, a range of it, or one file of a directory into memory.
+    ///
+    /// ```
+    #[doc = include_str!("../doc_setup.txt")]
+    /// assert_eq!(client.read(&notes, ..).await?, "hello, world");
+    /// assert_eq!(client.read(&notes, 7..).await?, "world");
+    /// assert_eq!(client.read(&site, "docs/index").await?, "welcome");
+    /// # Ok(()) }
+    /// ```
+    pub async fn read<'a>(
+        &self,
+        subject: impl Into<Subject<'a>>,
+        options: impl Into<DownloadOptions>,
+    ) -> Result<Bytes, Error> {
+        let mut bytes = Vec::new();
+        self.copy_to(subject, &mut bytes, options).await?;
+        Ok(bytes.into())
+    }
 
-/// How a download went.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Report {
-    /// The bytes that the output holds.
-    pub bytes: u64,
-    /// What the network was asked for.
-    pub network: FetchStats,
-    /// Segments that an interrupted download had left, and that verified.
-    pub segments_resumed: u64,
-    /// Segments taken from an older copy.
-    pub segments_reused: u64,
-}
+    /// As [`read`](Self::read), into `writer`: in order, and with a bounded buffer.
+    ///
+    /// After an error, `writer` has had a verified beginning of the content and nothing else. An
+    /// older copy is read on the calling task.
+    ///
+    /// ```
+    #[doc = include_str!("../doc_setup.txt")]
+    /// let mut writer = Vec::new();
+    /// let report = client.copy_to(&notes, &mut writer, 0..5).await?;
+    /// assert_eq!((report.bytes, &writer[..]), (5, &b"hello"[..]));
+    /// # Ok(()) }
+    /// ```
+    pub async fn copy_to<'a>(
+        &self,
+        subject: impl Into<Subject<'a>>,
+        mut writer: impl AsyncWrite + Unpin,
+        options: impl Into<DownloadOptions>,
+    ) -> Result<Report, Error> {
+        let options = options.into();
+        let plan = self.plan(subject.into(), &options).await?;
+        pipe::run(self, &plan, &options, &mut writer).await
+    }
 
-impl Consumer {
+    /// As [`copy_to`](Self::copy_to), for a writer that blocks. It gets a thread of its own.
+    pub async fn write_to<'a>(
+        &self,
+        subject: impl Into<Subject<'a>>,
+        writer: impl Write + Send + 'static,
+        options: impl Into<DownloadOptions>,
+    ) -> Result<Report, Error> {
+        let options = options.into();
+        let plan = self.plan(subject.into(), &options).await?;
+        let client = self.clone();
+        let mut writer = Blocking(Box::new(writer));
+        on_own_thread(async move { pipe::run(&client, &plan, &options, &mut writer).await }).await
+    }
+
     /// Fetches a file or directory to `path`, which appears only when it is complete.
     ///
     /// Until then the work is in `PATH.ndnseal-part` and `PATH.ndnseal-resume`. If they are left by
     /// any interruption, the same call continues from whatever in them still verifies.
-    pub async fn download(
-        &mut self,
-        manifest: &VerifiedManifest,
-        path: &Path,
-        options: &DownloadOptions,
-    ) -> Result<Report, Error> {
-        options.check(manifest)?;
-        let plaintext = Plaintext::new(manifest, options.decrypt.as_ref(), options.save_seal)?;
-        let partial = partial::Partial::claim(path, manifest, options)?;
-        let (listing, network) = match manifest.listing_len() {
-            Some(_) => self
-                .fetch_listing(manifest)
-                .await
-                .map(|(listing, segments, stats)| (Some((listing, segments)), stats))?,
-            None => (None, FetchStats::default()),
-        };
-        let (options, seed) = (options.clone(), fastrand::u64(..));
-        let mut report = self
-            .run(manifest, move |handle| {
-                store::run(handle, partial, plaintext, listing, &options, seed)
-            })
-            .await?;
-        report.network += network;
-        Ok(report)
-    }
-
-    /// Fetches a file, or a range of it, into `writer`: in order, and with a bounded buffer.
     ///
-    /// After an error, `writer` has had a verified beginning of the content and nothing else.
-    pub async fn write_to(
-        &mut self,
+    /// ```
+    #[doc = include_str!("../doc_setup.txt")]
+    /// let copy = folder.path().join("copy");
+    /// client.download(&site, &copy, "docs").await?;
+    /// assert_eq!(std::fs::read(copy.join("docs/index"))?, b"welcome");
+    /// # Ok(()) }
+    /// ```
+    pub async fn download<'a>(
+        &self,
+        subject: impl Into<Subject<'a>>,
+        path: impl AsRef<Path>,
+        options: impl Into<DownloadOptions>,
+    ) -> Result<Saved, Error> {
+        let options = options.into();
+        let path = path.as_ref().to_owned();
+        let plan = self.plan(subject.into(), &options).await?;
+        let client = self.clone();
+        on_own_thread(async move { store::run(&client, plan, &path, &options).await }).await
+    }
+
+    /// Fetches the listing of a directory. Of `options`, only the recipient's key matters.
+    ///
+    /// ```
+    #[doc = include_str!("../doc_setup.txt")]
+    /// let listing = client.listing(&site, ..).await?;
+    /// assert_eq!(listing.entries()[1].path.to_str(), Some("docs/index"));
+    /// # Ok(()) }
+    /// ```
+    pub async fn listing<'a>(
+        &self,
+        subject: impl Into<Subject<'a>>,
+        options: impl Into<DownloadOptions>,
+    ) -> Result<Listing, Error> {
+        let options = DownloadOptions { decrypt: options.into().decrypt, ..Default::default() };
+        Ok(self.plan(subject.into(), &options).await?.into_listing()?)
+    }
+
+    /// Fetches `segments`, each once, and hands them to `take` as they are verified.
+    ///
+    /// Numbers past the end are skipped.
+    pub async fn fetch(
+        &self,
         manifest: &VerifiedManifest,
-        mut writer: impl Write + Send + 'static,
-        options: &DownloadOptions,
-    ) -> Result<Report, Error> {
-        options.check(manifest)?;
-        let unfit = [
-            (manifest.listing_len().is_some(), "a directory"),
-            (options.save_seal, "a download that saves its seal"),
-            (options.reuse.is_some(), "a download that reuses an older copy"),
-        ];
-        if let Some((_, what)) = unfit.iter().find(|(applies, _)| *applies) {
-            return Err(Error::Usage(format!("{what} cannot go to a pipe; give a path")));
+        segments: impl IntoIterator<Item = u64>,
+        mut take: impl FnMut(VerifiedSegment),
+    ) -> Result<FetchStats, Error> {
+        let count = manifest.segmentation().segments();
+        let mut seen = SegmentSet::default();
+        let segments: Vec<_> =
+            segments.into_iter().filter(|&index| index < count && seen.insert(index)).collect();
+        let mut remaining = segments.len();
+        let mut fetch = self.segments(manifest);
+        fetch.want(segments.into_iter());
+        while remaining > 0 {
+            let batch = fetch.batch().await?;
+            remaining -= batch.len();
+            fetch.release(batch.len());
+            for segment in batch {
+                take(segment);
+            }
         }
-        let plaintext = Plaintext::new(manifest, options.decrypt.as_ref(), false)?;
-        let (bytes, order, progress, seed, window) = (
-            plaintext.cut(options.range.clone())?,
-            options.order,
-            options.progress.clone(),
-            fastrand::u64(..),
-            self.client.options().window.min(1024),
-        );
-        self.run(manifest, move |handle| {
-            let segments = plaintext.segments_of(bytes.clone());
-            handle.want(order.within_batches(segments.clone(), window.div_ceil(2) as u64, seed));
-            ordered::write(handle, &plaintext, bytes, segments, &mut writer, &progress, |_| Ok(()))
-        })
-        .await
+        Ok(fetch.stats())
     }
 
-    /// Fetches the listing of a directory.
-    pub async fn listing(&mut self, manifest: &VerifiedManifest) -> Result<Listing, Error> {
-        Ok(self.fetch_listing(manifest).await?.0)
-    }
-
-    async fn fetch_listing(
-        &mut self,
-        manifest: &VerifiedManifest,
-    ) -> Result<(Listing, Vec<VerifiedSegment>, FetchStats), Error> {
-        let not_one = || {
-            Error::Usage(format!(
-                "{} is a file, not a directory; fetch it instead",
-                manifest.name()
-            ))
-        };
-        let mut segments = Vec::new();
-        let stats = self
-            .fetch(
-                manifest,
-                Listing::segments(manifest)?.ok_or_else(not_one)?.collect(),
-                |segment| segments.push(segment),
-            )
-            .await?;
-        segments.sort_unstable_by_key(VerifiedSegment::index);
-        let trailer = segments.iter().map(VerifiedSegment::content).collect::<Vec<_>>().concat();
-        Ok((Listing::from_trailer(manifest, &trailer.into())?, segments, stats))
-    }
-
-    /// Runs `job`, which may block, on a thread of its own, and fetches what it asks for.
-    async fn run(
-        &mut self,
-        manifest: &VerifiedManifest,
-        job: impl FnOnce(&mut Fetch) -> Result<Report, Error> + Send + 'static,
-    ) -> Result<Report, Error> {
-        let mut fetch = self.client.segments(manifest);
-        let _guard = fetch.stop_guard();
-        let job = move || job(&mut fetch).map(|report| Report { network: fetch.stats(), ..report });
-        let job = tokio::task::spawn_blocking(job);
-        job.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    pub(crate) async fn plan(
+        &self,
+        subject: Subject<'_>,
+        options: &DownloadOptions,
+    ) -> Result<Plan, Error> {
+        match subject {
+            Subject::Name(name) => Plan::new(self, &self.open(name).await?, options).await,
+            Subject::Manifest(manifest) => Plan::new(self, manifest, options).await,
+        }
     }
 }
 
-impl DownloadOptions {
-    fn check(&self, manifest: &VerifiedManifest) -> Result<(), Error> {
-        let (is_directory, is_stream) =
-            (manifest.listing_len().is_some(), manifest.checkpoint().is_some());
-        let is_part = self.range.is_some() || !self.only.is_empty();
-        let conflicts = [
-            (
-                is_directory && self.range.is_some(),
-                "a directory has no byte ranges; choose paths in it",
-            ),
-            (
-                !is_directory && !self.only.is_empty(),
-                "it is a file, so there are no paths to choose from",
-            ),
-            (
-                self.save_seal && is_part,
-                "a seal covers the whole, so it cannot be saved with a part",
-            ),
-            (
-                self.save_seal && self.decrypt.is_some(),
-                "its seal covers the ciphertext, so it cannot be saved with the plaintext",
-            ),
-            (
-                self.save_seal && is_stream,
-                "a live stream cannot be mirrored; copy its file and seal instead",
-            ),
-            (
-                self.reuse.is_some() && (is_part || is_stream),
-                "an older copy helps only a whole file or directory",
-            ),
-            (
-                self.reuse.is_some() && manifest.recipients().is_some(),
-                "each encrypted version has its own key, so an older copy cannot help",
-            ),
-            (
-                self.reuse.is_some() && manifest.segmentation().scheme() == Scheme::PerSegment,
-                "the per-segment scheme has no proofs to compare an older copy with",
-            ),
-        ];
-        conflicts.iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, why)| {
-            Err(Error::Usage(format!("cannot fetch {} that way: {why}", manifest.name())))
-        })
+/// Runs `job`, which may block, on a thread of its own. Dropping this drops the job at its next await.
+async fn on_own_thread<T: Send + 'static>(job: impl Future<Output = T> + Send + 'static) -> T {
+    let (mut sender, receiver) = oneshot::channel();
+    let thread = tokio::task::spawn_blocking(move || {
+        let outcome = Handle::current().block_on(async {
+            tokio::select! {
+                biased;
+                () = sender.closed() => None,
+                outcome = job => Some(outcome),
+            }
+        });
+        if let Some(outcome) = outcome {
+            let _ = sender.send(outcome);
+        }
+    });
+    if let Err(error) = thread.await
+        && let Ok(panic) = error.try_into_panic()
+    {
+        std::panic::resume_unwind(panic);
+    }
+    match receiver.await {
+        Ok(outcome) => outcome,
+        // The runtime is shutting down, and is about to drop this task.
+        Err(_) => std::future::pending().await,
     }
 }

@@ -16,7 +16,7 @@ use super::{Publication, PublishOptions};
 use crate::error::Context;
 use crate::seal::FileSeal;
 use crate::storage::{FileContent, Source, leaves_of, locked, par_blocks};
-use crate::unix::read::write_all_at;
+use crate::unix::write::write_all_at;
 use crate::{Error, Seal};
 
 /// What is to be signed under, by whom, and how.

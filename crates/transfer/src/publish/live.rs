@@ -1,6 +1,5 @@
 //! Signing a file as it grows.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,7 +12,7 @@ use super::secrets::{KeyGuard, MAX_KEY_LEN, warn_of_keys};
 use super::{Publication, PublishError, PublishOptions};
 use crate::error::Context;
 use crate::seal::StreamSeal;
-use crate::storage::{FileContent, Source, blocks, len, lock};
+use crate::storage::{FileContent, Lock, Source, blocks, len, lock};
 use crate::{Damage, Error, Progress, Seal};
 
 /// How often the file's length is looked at.
@@ -44,7 +43,7 @@ const MAX_CHECKPOINT_BYTES: u64 = 1 << 30;
 /// ```
 pub struct LiveStream {
     content: FileContent,
-    log: File,
+    log: Lock,
     seal: Arc<StreamSeal>,
     signer: StreamSigner,
     expires: Option<Timestamp>,
@@ -96,7 +95,8 @@ impl LiveStream {
         let log = lock(&seal_path, &seal_path)?;
         let hash = options.sign.scheme.tree_hash();
         let chain = new.signer().chain();
-        let seal = StreamSeal::resume(&log, &seal_path, hash, chain, &options.history_anchors)?;
+        let seal =
+            StreamSeal::resume(log.file(), &seal_path, hash, chain, &options.history_anchors)?;
         let last = seal.last();
         let signer = match &last {
             Some(last) => signer_after(last, &seal_path, name, new.signer(), options)?,
@@ -219,7 +219,7 @@ impl LiveStream {
         self.check_keys(previous.as_ref().map_or(0, |it| it.segmentation().length()), length)?;
         let mut leaves = self.new_leaves(previous.as_ref(), length)?;
         let last_leaf = leaves.pop().expect("the last segment is always hashed");
-        self.seal.append(&self.log, &leaves, |tree| {
+        self.seal.append(self.log.file(), &leaves, |tree| {
             Ok(self.signer.sign(previous.as_ref(), length, tree, last_leaf, end)?)
         })
     }

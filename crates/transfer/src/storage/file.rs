@@ -1,10 +1,9 @@
 //! Content in one file.
 
 use std::fs::File;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::{Source, WatchedFile, overlap, read_fully};
+use super::{Source, WatchedFile, read_fully};
 use crate::Error;
 use crate::error::Context;
 use crate::unix::read::{Identity, Links, Stamp, open_regular, read_cached};
@@ -12,10 +11,8 @@ use crate::unix::read::{Identity, Links, Stamp, open_regular, read_cached};
 /// A file that stays open, and that is not to be replaced meanwhile.
 #[derive(Debug)]
 pub(crate) struct FileContent {
-    pub(crate) file: File,
-    pub(crate) path: PathBuf,
-    /// The bytes of the content that the file holds, from its own offset 0.
-    pub(crate) window: Range<u64>,
+    file: File,
+    path: PathBuf,
     watch: Watch,
 }
 
@@ -31,12 +28,7 @@ impl FileContent {
     /// Opens a file that should not change from now on.
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
         let (file, metadata) = open_regular(path, Links::Follow).doing("read", path)?;
-        Ok(Self {
-            file,
-            path: path.into(),
-            window: 0..u64::MAX,
-            watch: Watch::Everything(Stamp::of(&metadata)),
-        })
+        Ok(Self { file, path: path.into(), watch: Watch::Everything(Stamp::of(&metadata)) })
     }
 
     /// Lets the file be appended to.
@@ -47,7 +39,7 @@ impl FileContent {
 
     /// A file of our own, open already, that `path` describes and need not name.
     pub(crate) fn own(file: File, path: &Path) -> Self {
-        Self { file, path: path.into(), window: 0..u64::MAX, watch: Watch::Nothing }
+        Self { file, path: path.into(), watch: Watch::Nothing }
     }
 
     /// Hands the file over to be served, which does not keep it open.
@@ -74,11 +66,8 @@ impl Source for FileContent {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, Error> {
-        let (at, part) = overlap(&self.window, offset, buffer.len());
-        let read =
-            read_fully(&self.file, at, &mut buffer[part.clone()]).doing("read", &self.path)?;
-        buffer[..part.start].fill(0);
-        buffer[part.start + read..].fill(0);
+        let read = read_fully(&self.file, offset, buffer).doing("read", &self.path)?;
+        buffer[read..].fill(0);
         Ok(read == buffer.len())
     }
 
@@ -92,6 +81,6 @@ impl Source for FileContent {
     }
 
     fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
-        self.window == (0..u64::MAX) && read_cached(&self.file, offset, buffer)
+        read_cached(&self.file, offset, buffer)
     }
 }

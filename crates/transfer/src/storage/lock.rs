@@ -1,28 +1,106 @@
 //! Keeping a second process from writing the same path.
 
-use std::fs::{File, OpenOptions, TryLockError};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::fs::{self, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
-use rustix::fs::OFlags;
-
+use super::side_file;
 use crate::Error;
 use crate::error::Context;
+use crate::unix::access::has_no_name;
+use crate::unix::write::{create_file, host_name, is_running, is_unsupported, open_to_update};
 
-/// Opens or creates `path` for this process alone. `guarded` is what a second process is told is busy.
-pub(crate) fn lock(path: &Path, guarded: &Path) -> Result<File, Error> {
+/// A file that no other ndnseal writes for as long as this lives.
+#[derive(Debug)]
+pub(crate) struct Lock {
+    file: File,
+    /// Stands for the lock where the file system has none.
+    marker: Option<PathBuf>,
+}
+
+impl Lock {
+    pub(crate) fn file(&self) -> &File {
+        &self.file
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        if let Some(marker) = &self.marker {
+            let _ = fs::remove_file(marker);
+        }
+    }
+}
+
+/// Opens or creates `path` for this process alone. Errors name `guarded`, the user's path.
+pub(crate) fn lock(path: &Path, guarded: &Path) -> Result<Lock, Error> {
     loop {
-        let mut options = OpenOptions::new();
-        options.read(true).write(true).create(true).custom_flags(OFlags::NOFOLLOW.bits() as i32);
-        let file = options.open(path).doing("write", path)?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => return Err(Error::Busy(guarded.into())),
-            Err(TryLockError::Error(error)) => return Err(error).doing("lock", path),
+        let opened = match open_to_update(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => create_file(path, 0o666),
+            other => other,
+        };
+        if opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists) {
+            continue;
         }
+        let lock = lock_file(opened.doing("write", guarded)?, path, guarded)?;
         // Its last holder may have removed the file between our opening and locking it.
-        if file.metadata().doing("lock", path)?.nlink() > 0 {
-            return Ok(file);
+        if !has_no_name(&lock.file.metadata().doing("lock", guarded)?) {
+            return Ok(lock);
         }
+    }
+}
+
+/// As [`lock`], for the file at `path` once it is open.
+pub(crate) fn lock_file(file: File, path: &Path, guarded: &Path) -> Result<Lock, Error> {
+    let marker = match file.try_lock() {
+        Ok(()) => None,
+        Err(TryLockError::WouldBlock) => return Err(Error::Busy(guarded.into())),
+        Err(TryLockError::Error(error)) if is_unsupported(&error) => mark(path, guarded)?,
+        Err(TryLockError::Error(error)) => return Err(error).doing("lock", guarded),
+    };
+    Ok(Lock { file, marker })
+}
+
+/// Creates a file that names this process, in place of one that names a process that has ended.
+fn mark(path: &Path, guarded: &Path) -> Result<Option<PathBuf>, Error> {
+    // In a container each run can have the same process number, so that alone does not say who we are.
+    static RUN: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..));
+    let marker = side_file(path, ".lock")?;
+    let host = host_name();
+    let us = format!("{host} {} {}\n", std::process::id(), *RUN);
+
+    if let Ok(holder) = fs::read_to_string(&marker) {
+        let mut words = holder.split(' ');
+        let is_here = words.next() == Some(&host);
+        let process = words.next().and_then(|process| process.parse().ok()).filter(|_| is_here);
+        let Some(process) = process else {
+            let advice = format!(
+                "this file system has no locks, and {marker:?} says that another machine is writing it; if none is, delete that file"
+            );
+            return Err(std::io::Error::other(advice)).doing("lock", guarded);
+        };
+        if holder == us || process != std::process::id() as i32 && is_running(process) {
+            return Err(Error::Busy(guarded.into()));
+        }
+        fs::remove_file(&marker).doing("lock", guarded)?;
+    }
+    match create_file(&marker, 0o666) {
+        Ok(mut file) => {
+            tracing::warn!(
+                "the file system of {guarded:?} has no flock, so a file stands in for the lock"
+            );
+            if let Err(error) = file.write_all(us.as_bytes()) {
+                let _ = fs::remove_file(&marker);
+                return Err(error).doing("lock", guarded);
+            }
+            Ok(Some(marker))
+        }
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(Error::Busy(guarded.into())),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            tracing::warn!("{guarded:?} cannot be locked here; run no second writer to it");
+            Ok(None)
+        }
+        Err(error) => Err(error).doing("lock", guarded),
     }
 }

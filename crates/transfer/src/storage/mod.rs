@@ -5,6 +5,7 @@ mod custom;
 mod file;
 mod hashing;
 mod lock;
+mod place;
 mod watched;
 
 use std::ffi::OsString;
@@ -14,13 +15,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 pub use atomic::AtomicFile;
-pub(crate) use atomic::{exchange, folder_of, rename_new, sync_folder};
 use bytes::Bytes;
 pub(crate) use custom::CustomContent;
 pub use custom::ReadAt;
 pub(crate) use file::FileContent;
 pub(crate) use hashing::{blocks, for_each_leaf, leaves_of, par_blocks, tree_of};
-pub(crate) use lock::lock;
+pub(crate) use lock::{Lock, lock, lock_file};
+pub(crate) use place::{
+    Route, blame, folder_of, is_movable, move_new, replace_file, side_file, sync_folder,
+    through_links,
+};
 pub(crate) use watched::{Change, WatchedFile, await_length};
 
 use crate::Error;

@@ -59,10 +59,6 @@ pub(crate) fn is_executable(metadata: &Metadata) -> bool {
     metadata.mode() & 0o100 != 0
 }
 
-pub(crate) fn write_all_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
-    file.write_all_at(bytes, offset)
-}
-
 /// Opens a path for reading, and does not hang if it is a FIFO.
 pub(crate) fn open(path: &Path, links: Links) -> io::Result<File> {
     let flags = match links {

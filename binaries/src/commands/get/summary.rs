@@ -1,0 +1,59 @@
+//! What `get` says when it is done.
+
+use std::time::Duration;
+
+use ndnseal_transfer::Limit;
+use serde_json::{Value, json};
+
+use super::Outcome;
+use crate::failure::Result;
+use crate::output::{self, Output};
+
+/// Nobody wonders what limited a fetch that took less.
+const SLOW: Duration = Duration::from_secs(2);
+
+pub(super) fn print(outcome: &Outcome, elapsed: Duration, output: &Output) -> Result {
+    let Outcome { manifest, saved, path } = outcome;
+    let report = &saved.report;
+    let network = &report.network;
+    let path = output::path(path);
+    let seconds = elapsed.as_secs_f64();
+    let links_omitted: Value = saved.links_omitted.iter().map(|link| output::path(link)).collect();
+    let fields = json!({
+        "path": path,
+        "bytes_written": report.bytes,
+        "segments_fetched": network.segments_fetched,
+        "segments_rejected": network.segments_rejected,
+        "segments_resumed": report.segments_resumed,
+        "segments_reused": report.segments_reused,
+        "retransmissions": network.retransmissions,
+        "bytes_sent": network.bytes_sent,
+        "bytes_received": network.bytes_received,
+        "seconds": seconds,
+        "limited_by": network.limit.name(),
+        "bound": manifest.claims_binding(),
+        "moved_aside": saved.moved_aside.as_deref().map(output::path),
+        "links_omitted": links_omitted,
+    });
+
+    let mut wrote = format!("wrote {} to {path} in {seconds:.2} s", output::size(report.bytes));
+    let counts = [
+        (report.segments_resumed, "resumed"),
+        (report.segments_reused, "reused"),
+        (network.segments_rejected, "refused as forged"),
+    ];
+    for (number, what) in counts {
+        if number > 0 {
+            wrote += &format!(", {} {what}", output::count(number, "segment"));
+        }
+    }
+    if elapsed >= SLOW && network.limit != Limit::Nothing {
+        wrote += &format!(", limited by {}", network.limit);
+    }
+    let outline = output::outline(manifest);
+    let signer = manifest.chain()[0].identity();
+    output.summary(
+        &output::describe(manifest, &fields),
+        format_args!("verified {outline}, signed by {signer}\n{wrote}"),
+    )
+}

@@ -1,0 +1,190 @@
+//! What a published directory holds.
+
+mod names;
+mod wire;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ndnseal_security::{Hash, Manifest};
+
+use crate::{Error, PublishError};
+
+/// About three million entries. A listing is held in memory.
+const MAX_LISTING_LEN: u64 = 256 << 20;
+
+/// What a published directory holds. Every path in it is relative, distinct, and inside the directory.
+///
+/// Cloning it is cheap.
+#[derive(Clone, Debug)]
+pub struct Listing(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    entries: Vec<Entry>,
+    excludes: Vec<String>,
+    wire: Bytes,
+}
+
+/// One path of a [`Listing`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The path within the directory. It comes from the network: escape it before printing it.
+    pub path: PathBuf,
+    /// What is there.
+    pub kind: EntryKind,
+    /// Where its bytes are in the publication's content; empty for all but files.
+    pub bytes: Range<u64>,
+}
+
+/// What an [`Entry`] is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EntryKind {
+    /// A folder.
+    Folder,
+    /// A file with this BLAKE3 hash.
+    File(Hash),
+    /// An executable file with this BLAKE3 hash.
+    Executable(Hash),
+    /// A symbolic link with this target, which cannot lead out of the directory.
+    Link(PathBuf),
+}
+
+impl Entry {
+    /// The size of a file in bytes.
+    pub fn size(&self) -> u64 {
+        self.bytes.end - self.bytes.start
+    }
+
+    /// The BLAKE3 hash of a file.
+    pub fn hash(&self) -> Option<&Hash> {
+        match &self.kind {
+            EntryKind::File(hash) | EntryKind::Executable(hash) => Some(hash),
+            EntryKind::Folder | EntryKind::Link(_) => None,
+        }
+    }
+}
+
+impl Listing {
+    /// Reads a listing, and refuses any that could write outside its folder or to one path twice.
+    pub fn decode(wire: Bytes) -> Result<Self, Error> {
+        Self::from_wire(wire).map_err(Error::BadListing)
+    }
+
+    /// The entries, each folder before what it holds.
+    pub fn entries(&self) -> &[Entry] {
+        &self.0.entries
+    }
+
+    /// Encodes `entries`, each with its size, and checks the result as a consumer would.
+    pub(crate) fn encode(
+        entries: &[(PathBuf, EntryKind, u64)],
+        excludes: &[String],
+    ) -> Result<Self, Error> {
+        let wire = wire::encode(entries, excludes);
+        let listing = check_len(wire.len() as u64).and_then(|()| Self::from_wire(wire.into()));
+        listing.map_err(|problem| PublishError::Unlistable { problem }.into())
+    }
+
+    /// Refuses a listing of `len` bytes that would be too large to hold.
+    pub(crate) fn check_len(len: u64) -> Result<(), Error> {
+        check_len(len).map_err(Error::BadListing)
+    }
+
+    /// Reads the listing that follows `files_len` bytes of files.
+    pub(crate) fn after_files(files_len: u64, wire: Bytes) -> Result<Self, Error> {
+        let listing = Self::decode(wire)?;
+        if listing.files_len() != files_len {
+            return Err(Error::BadListing("its sizes do not add up to the signed length".into()));
+        }
+        Ok(listing)
+    }
+
+    /// The segments of a public `manifest` that hold its listing, or `None` if it is not a directory's.
+    pub(crate) fn segments(manifest: &Manifest) -> Result<Option<Range<u64>>, Error> {
+        let Some(len) = manifest.listing_len() else { return Ok(None) };
+        Self::check_len(len)?;
+        let segmentation = manifest.segmentation();
+        Ok(Some(segmentation.segments_of(segmentation.length() - len..segmentation.length())))
+    }
+
+    /// Reads the listing that ends `trailer`, the content of those [`segments`](Self::segments).
+    pub(crate) fn from_trailer(manifest: &Manifest, trailer: &Bytes) -> Result<Self, Error> {
+        let len = manifest.listing_len().unwrap_or(0);
+        let wire = trailer.slice(trailer.len() - len as usize..);
+        Self::after_files(manifest.segmentation().length() - len, wire)
+    }
+
+    pub(crate) fn wire(&self) -> &Bytes {
+        &self.0.wire
+    }
+
+    pub(crate) fn excludes(&self) -> &[String] {
+        &self.0.excludes
+    }
+
+    /// The size of all files together, which is where the listing starts in the plaintext.
+    pub(crate) fn files_len(&self) -> u64 {
+        self.entries().last().map_or(0, |entry| entry.bytes.end)
+    }
+
+    pub(crate) fn position(&self, path: &Path) -> Option<usize> {
+        self.entries().binary_search_by(|entry| entry.path.as_path().cmp(path)).ok()
+    }
+
+    fn from_wire(wire: Bytes) -> Result<Self, String> {
+        let (entries, excludes) = wire::decode(&wire)?;
+        Ok(Self(Arc::new(Inner { entries, excludes, wire })))
+    }
+}
+
+fn check_len(len: u64) -> Result<(), String> {
+    if len <= MAX_LISTING_LEN { Ok(()) } else { Err("its listing is larger than 256 MiB".into()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn listing(entries: &[(&str, EntryKind)]) -> Result<Listing, Error> {
+        Listing::encode(
+            &entries.iter().map(|(path, kind)| (path.into(), kind.clone(), 1)).collect::<Vec<_>>(),
+            &[],
+        )
+    }
+
+    #[test]
+    fn no_listing_reaches_outside_its_folder_or_names_a_path_twice() {
+        let (file, folder) = (|| EntryKind::File([0; 32]), || EntryKind::Folder);
+        let link = |target: &str| EntryKind::Link(target.into());
+        assert_eq!(
+            listing(&[("a", folder()), ("a/b", link("../a.c")), ("a.c", file())])
+                .unwrap()
+                .files_len(),
+            1
+        );
+        for path in ["/etc/x", "../x", "..", ".", "", "a/", "./a", "a\0b", "a/b", &"x".repeat(256)]
+        {
+            assert!(listing(&[(path, file())]).is_err(), "{path}");
+        }
+        for hostile in [
+            [("a", folder()), ("a/../../x", file())],
+            [("a", folder()), ("a//x", file())],
+            [("a", file()), ("a", file())],
+            [("a", folder()), ("a", link("b"))],
+            [("b", file()), ("a", file())],
+            [("a", file()), ("a/b", file())],
+            [("a", link(".")), ("a/b", file())],
+            [("a", folder()), ("a/b", link("../.."))],
+            [("a", link(".")), ("b", link("a/.."))],
+            [("a", folder()), ("b", link("/etc"))],
+            [("a", folder()), ("b", link(""))],
+        ] {
+            assert!(listing(&hostile).is_err(), "{hostile:?}");
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Why a download cannot be done as it was asked for.
+
+use std::path::PathBuf;
+
+use ndnseal_packet::Name;
+use ndnseal_security::Fault;
+
+/// A request that has no meaning, an output that cannot be written safely, or a publisher's false claim.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields are")]
+pub enum DownloadError {
+    #[error("{name} is not a directory: it is a file, with no paths to list or choose from")]
+    NotADirectory { name: Name },
+    #[error(
+        "{name} is a directory, which cannot go to a pipe and has no byte ranges; choose exactly one file in it"
+    )]
+    NotOneFile { name: Name },
+    #[error("the directory has no {path:?}; list it to see what it has")]
+    NotListed { path: PathBuf },
+    #[error("{glob:?} is neither a listed path nor a valid glob; check its brackets and braces")]
+    BadGlob { glob: PathBuf },
+    #[error("the range starts at byte {start}, past the end of the file's {size} bytes")]
+    RangePastEnd { start: u64, size: u64 },
+    #[error("{name} is not a live stream; fetch it without following")]
+    NotAStream { name: Name },
+
+    #[error("the seal of {name} covers the whole, so it cannot be saved with a part")]
+    SealOfPart { name: Name },
+    #[error("the seal of {name} covers the ciphertext, so it cannot be saved with the plaintext")]
+    SealOfPlaintext { name: Name },
+    #[error(
+        "{name} is a live stream, whose seal holds every checkpoint and not only this one; copy its file and seal instead"
+    )]
+    SealOfStream { name: Name },
+    #[error("a download that saves its seal cannot go to a pipe; give a path")]
+    SealWithoutPath,
+    #[error(
+        "each version of {name} has its own key, which hides what changed, and fetching only that would show it; fetch it without an older copy"
+    )]
+    ReuseOfSecret { name: Name },
+    #[error(
+        "{name} has a signature on each segment, and no proofs to compare an older copy with; fetch it without one"
+    )]
+    ReuseWithoutProofs { name: Name },
+
+    #[error("{path:?} is not a {kind}, so a {kind} does not replace it; choose another path")]
+    OtherKind { path: PathBuf, kind: &'static str },
+    #[error(
+        "{path:?} is or holds the working directory, and would be replaced whole; name a new folder, or add to this one"
+    )]
+    WorkingDirectory { path: PathBuf },
+    #[error(
+        "{path:?} would be replaced whole, and another file system is mounted at {mount:?}; unmount it, or add to the folder"
+    )]
+    HoldsMount { path: PathBuf, mount: PathBuf },
+    #[error(
+        "the directory has {listed:?}, a name that we need for work inside {path:?}; fetch into a new folder within it"
+    )]
+    ReservedName { path: PathBuf, listed: PathBuf },
+    #[error(
+        "{path:?} belongs to another user and can only be overwritten, so decrypted content in it would not be private; choose another path"
+    )]
+    NotPrivate { path: PathBuf },
+
+    #[error("{name} is not a signed end, so the stream may be unfinished or cut short")]
+    NotEnded { name: Name },
+    #[error(
+        "the signed segments of {name} do not hash to its root, so its publisher contradicts itself; do not use it"
+    )]
+    FalseRoot { name: Name },
+    #[error(
+        "the signed bytes of {path:?} do not have the hash in the signed listing, so the publisher contradicts itself; do not use it"
+    )]
+    FalseHash { path: PathBuf },
+}
+
+impl DownloadError {
+    /// Who is at fault.
+    pub fn fault(&self) -> Fault {
+        match self {
+            Self::NotEnded { .. } | Self::FalseRoot { .. } | Self::FalseHash { .. } => {
+                Fault::Verification
+            }
+            Self::HoldsMount { .. } | Self::ReservedName { .. } | Self::NotPrivate { .. } => {
+                Fault::Local
+            }
+            _ => Fault::Usage,
+        }
+    }
+}

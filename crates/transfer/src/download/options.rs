@@ -1,0 +1,149 @@
+//! What a download is asked for, and what it reports.
+
+use std::ops::{Range, RangeFrom, RangeFull};
+use std::path::{Path, PathBuf};
+
+use ndnseal_packet::Name;
+use ndnseal_security::{Manifest, PrivateKey, VerifiedManifest};
+
+use super::Order;
+use crate::{FetchStats, Progress};
+
+/// A publication: a [`Name`] to open, or a [`VerifiedManifest`], which pins its version.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Subject<'a> {
+    /// The version that the name ends in, or else the newest on offer.
+    Name(&'a Name),
+    /// One that is open already.
+    Manifest(&'a VerifiedManifest),
+}
+
+impl<'a> From<&'a Name> for Subject<'a> {
+    fn from(name: &'a Name) -> Self {
+        Self::Name(name)
+    }
+}
+
+impl<'a> From<&'a VerifiedManifest> for Subject<'a> {
+    fn from(manifest: &'a VerifiedManifest) -> Self {
+        Self::Manifest(manifest)
+    }
+}
+
+/// What to fetch of a publication, and how. The default is all of it.
+///
+/// Wherever these are taken, `..`, a range of bytes or a path within a directory will also do.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DownloadOptions {
+    /// Only these bytes of the file, which in a directory is the one that `only` names. A range that
+    /// ends past the end is cut, and one that starts past it refused.
+    pub range: Option<Range<u64>>,
+    /// Of a directory, only these paths or globs, and what is under them.
+    pub only: Vec<PathBuf>,
+    /// The order in which segments are asked for.
+    pub order: Order,
+    /// Whether an existing file, or for a directory an existing directory, is replaced whole.
+    pub replace: bool,
+    /// Whether a directory's paths join those of an existing folder. Files that it has already are
+    /// not fetched, and `replace` then applies to each file that differs.
+    pub add: bool,
+    /// Whether to write `PATH.seal` too, so that the copy can be served as a mirror.
+    pub save_seal: bool,
+    /// An older copy. What it has right, at the same offset or in a directory at the same path, is not fetched.
+    pub reuse: Option<PathBuf>,
+    /// A recipient's key, for an encrypted publication.
+    pub decrypt: Option<PrivateKey>,
+    /// Whether to refuse a live stream whose end has not been signed.
+    pub require_end: bool,
+    /// Told of each segment that is in place.
+    pub progress: Progress,
+}
+
+impl DownloadOptions {
+    /// Whether downloading `manifest` like this makes a folder, and not a file.
+    ///
+    /// A range of a directory is one of a file in it, and a mirror's ciphertext is a file too.
+    pub fn makes_folder(&self, manifest: &Manifest) -> bool {
+        let is_readable = manifest.recipients().is_none() || self.decrypt.is_some();
+        manifest.listing_len().is_some() && is_readable && self.range.is_none()
+    }
+}
+
+impl From<&DownloadOptions> for DownloadOptions {
+    fn from(options: &DownloadOptions) -> Self {
+        options.clone()
+    }
+}
+
+impl From<RangeFull> for DownloadOptions {
+    fn from(_: RangeFull) -> Self {
+        Self::default()
+    }
+}
+
+impl From<Range<u64>> for DownloadOptions {
+    fn from(range: Range<u64>) -> Self {
+        Self { range: Some(range), ..Self::default() }
+    }
+}
+
+impl From<RangeFrom<u64>> for DownloadOptions {
+    fn from(range: RangeFrom<u64>) -> Self {
+        (range.start..u64::MAX).into()
+    }
+}
+
+impl From<&Path> for DownloadOptions {
+    fn from(path: &Path) -> Self {
+        Self { only: vec![path.into()], ..Self::default() }
+    }
+}
+
+impl From<&str> for DownloadOptions {
+    fn from(path: &str) -> Self {
+        Path::new(path).into()
+    }
+}
+
+/// How a download went.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// The bytes that the output holds.
+    pub bytes: u64,
+    /// What the network was asked for.
+    pub network: FetchStats,
+    /// Segments that an interrupted download had left, and that verified.
+    pub segments_resumed: u64,
+    /// Segments taken from an older copy.
+    pub segments_reused: u64,
+}
+
+impl Report {
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.bytes += other.bytes;
+        self.network += other.network;
+        self.segments_resumed += other.segments_resumed;
+        self.segments_reused += other.segments_reused;
+    }
+}
+
+/// How a download to a path went.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Saved {
+    /// What was fetched.
+    pub report: Report,
+    /// Where a replaced folder was kept, because it was no older copy or could not be removed.
+    pub moved_aside: Option<PathBuf>,
+    /// The symbolic links that were left out, because the file system has none.
+    pub links_omitted: Vec<PathBuf>,
+}
+
+impl From<Report> for Saved {
+    fn from(report: Report) -> Self {
+        Self { report, ..Self::default() }
+    }
+}

@@ -1,0 +1,290 @@
+//! The part of a download that is a folder.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, IoSlice};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ndnseal_security::Hash;
+use rayon::prelude::*;
+
+use super::window::cut;
+use super::workspace::Workspace;
+use super::{Leftover, Part, Policy};
+use crate::content::{Choice, Runs};
+use crate::directory::DirectoryContent;
+use crate::error::Context;
+use crate::storage::Source;
+use crate::unix::access::Privacy;
+use crate::unix::access::{is_as_made, is_ours_alone};
+use crate::unix::write::{
+    allocated, create_file, create_folder, open_to_update, symlink, sync_tree, write_slices_at,
+};
+use crate::{DownloadError, Entry, EntryKind, Error, Listing};
+
+/// The chosen entries of a listing, under a folder of our own.
+pub(super) struct PartFolder {
+    root: PathBuf,
+    shown: PathBuf,
+    choice: Choice,
+    privacy: Privacy,
+    source: Arc<DirectoryContent>,
+    /// For each entry, whether it was written at once and had the listed hash.
+    is_checked: Vec<bool>,
+    links_omitted: Vec<PathBuf>,
+}
+
+/// What this file system makes of each kind of entry.
+struct Samples {
+    folder: Metadata,
+    file: Metadata,
+    executable: Metadata,
+    link: io::Result<()>,
+}
+
+impl PartFolder {
+    /// Makes the folder hold the chosen entries and nothing else, keeping the files that fit.
+    ///
+    /// Links that this file system cannot have are taken from `choice`.
+    pub(super) fn open(
+        workspace: &Workspace,
+        choice: &mut Choice,
+        policy: Policy,
+    ) -> Result<(Self, Leftover), Error> {
+        let (root, shown) = (workspace.part(), workspace.shown());
+        let samples = Samples::take(workspace.trial(), policy.privacy).doing("write", shown)?;
+        workspace.remove(workspace.trial())?;
+        let links_omitted = match &samples.link {
+            Ok(()) => Vec::new(),
+            Err(cause) => omit_links(choice, shown, cause),
+        };
+        let listing = choice.listing();
+        let folder = Self {
+            root: root.into(),
+            shown: shown.into(),
+            choice: choice.clone(),
+            privacy: policy.privacy,
+            source: Arc::new(DirectoryContent::new(root, listing.clone())),
+            is_checked: vec![false; listing.entries().len()],
+            links_omitted,
+        };
+        let kept = folder.prune(workspace, &samples)?;
+        folder.create_all_but(&kept)?;
+
+        let files = listing.entries().iter().zip(&kept);
+        let files = files.filter_map(|(entry, kept)| Some((entry, kept.as_ref()?)));
+        let leftover = Leftover {
+            bytes: files.clone().map(|(entry, kept)| present(entry, kept.len)).collect(),
+            allocated: files.map(|(_, kept)| kept.allocated).sum(),
+        };
+        Ok((folder, leftover))
+    }
+
+    pub(super) fn choice(&self) -> &Choice {
+        &self.choice
+    }
+
+    pub(super) fn into_links_omitted(self) -> Vec<PathBuf> {
+        self.links_omitted
+    }
+
+    /// Removes all that is not chosen, or is not just what we would create: anyone may have put it
+    /// there. Returns what is left of each entry.
+    fn prune(&self, workspace: &Workspace, samples: &Samples) -> Result<Vec<Option<Kept>>, Error> {
+        let listing = self.choice.listing();
+        let mut kept = vec![None; listing.entries().len()];
+        let root = self.root.symlink_metadata();
+        if !root.is_ok_and(|root| is_ours_alone(&root, &samples.folder)) {
+            workspace.remove(&self.root)?;
+            create_folder(&self.root, self.privacy.executable_mode())
+                .doing("write", &self.shown)?;
+            return Ok(kept);
+        }
+        // Where a mode cannot be set, all folders have the same.
+        let _ = fs::set_permissions(&self.root, samples.folder.permissions());
+        let mut folders = vec![PathBuf::new()];
+        while let Some(folder) = folders.pop() {
+            let names = fs::read_dir(self.root.join(&folder)).and_then(Iterator::collect);
+            let names: Vec<fs::DirEntry> = names.doing("read", &self.shown.join(&folder))?;
+            for name in names {
+                let path = folder.join(name.file_name());
+                let found = name.metadata().doing("read", &self.shown.join(&path))?;
+                let fits = |&at: &usize| {
+                    self.choice.contains(at) && samples.fits(&found, &listing.entries()[at])
+                };
+                let Some(position) = listing.position(&path).filter(fits) else {
+                    workspace.remove(&name.path())?;
+                    continue;
+                };
+                if found.is_dir() {
+                    kept[position] = Some(Kept::default());
+                    folders.push(path);
+                } else {
+                    kept[position] = Some(Kept { len: found.len(), allocated: allocated(&found) });
+                }
+            }
+        }
+        Ok(kept)
+    }
+
+    /// Each path is created exclusively, so two that this file system takes for one are an error.
+    /// Links come last, so nothing is created through one.
+    fn create_all_but(&self, kept: &[Option<Kept>]) -> Result<(), Error> {
+        let missing = self.choice.entries().filter(|&(position, _)| kept[position].is_none());
+        let mut files = Vec::new();
+        let mut links = Vec::new();
+        for (_, entry) in missing {
+            match entry.kind {
+                EntryKind::Folder => self.create(entry)?,
+                EntryKind::Link(_) => links.push(entry),
+                _ => files.push(entry),
+            }
+        }
+        files.into_par_iter().try_for_each(|entry| self.create(entry))?;
+        links.into_iter().try_for_each(|entry| self.create(entry))
+    }
+
+    fn create(&self, entry: &Entry) -> Result<(), Error> {
+        let path = self.root.join(&entry.path);
+        let created = match &entry.kind {
+            EntryKind::Folder => create_folder(&path, self.privacy.executable_mode()),
+            EntryKind::File(_) => create_file(&path, self.privacy.file_mode()).map(drop),
+            EntryKind::Executable(_) => {
+                create_file(&path, self.privacy.executable_mode()).map(drop)
+            }
+            EntryKind::Link(target) => symlink(target, &path),
+        };
+        match created {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(Error::BadListing(
+                format!("{:?} collides with another path on this file system", entry.path),
+            )),
+            other => other.doing("create", &self.shown.join(&entry.path)),
+        }
+    }
+
+    /// Gives a file its whole length, and compares it with the listing's hash.
+    fn check(&self, entry: &Entry, listed: &Hash) -> Result<(), Error> {
+        let hash = || {
+            if entry.size() == 0 {
+                return Ok(blake3::hash(&[]).into());
+            }
+            let file = open_to_update(&self.root.join(&entry.path))?;
+            if file.metadata()?.len() != entry.size() {
+                file.set_len(entry.size())?;
+            }
+            hash_of(file)
+        };
+        if hash().doing("read", &self.shown.join(&entry.path))? == *listed {
+            Ok(())
+        } else {
+            Err(DownloadError::FalseHash { path: entry.path.clone() }.into())
+        }
+    }
+}
+
+impl Part for PartFolder {
+    fn write(&mut self, offset: u64, slices: &[IoSlice<'_>]) -> Result<(), Error> {
+        let end = offset + slices.iter().map(|slice| slice.len() as u64).sum::<u64>();
+        let entries = self.choice.listing().entries();
+        let first = entries.partition_point(|entry| entry.bytes.end <= offset);
+        let under = (first..).zip(&entries[first..]).take_while(|(_, it)| it.bytes.start < end);
+        for (position, entry) in under {
+            if entry.size() == 0 || !self.choice.contains(position) {
+                continue;
+            }
+            let (at, within) = cut(&entry.bytes, offset, slices);
+            open_to_update(&self.root.join(&entry.path))
+                .and_then(|file| write_slices_at(&file, at, &within))
+                .doing("write", &self.shown.join(&entry.path))?;
+            // A small file is hashed now, which saves opening it again.
+            if offset <= entry.bytes.start && entry.bytes.end <= end {
+                let mut hasher = blake3::Hasher::new();
+                for slice in &within {
+                    hasher.update(slice);
+                }
+                self.is_checked[position] = entry.hash() == Some(hasher.finalize().as_bytes());
+            }
+        }
+        Ok(())
+    }
+
+    fn source(&self) -> Arc<dyn Source> {
+        self.source.clone()
+    }
+
+    fn finish(&self) -> Result<(), Error> {
+        let unchecked = self.choice.entries().filter(|&(position, _)| !self.is_checked[position]);
+        let files: Vec<_> = unchecked.filter_map(|(_, it)| Some((it, it.hash()?))).collect();
+        files.into_par_iter().try_for_each(|(entry, hash)| self.check(entry, hash))?;
+        sync_tree(&self.root).doing("write", &self.shown)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+struct Kept {
+    len: u64,
+    allocated: u64,
+}
+
+impl Samples {
+    fn take(trial: &Path, privacy: Privacy) -> io::Result<Self> {
+        create_folder(trial, privacy.executable_mode())?;
+        let file = |name, mode| create_file(&trial.join(name), mode)?.metadata();
+        Ok(Self {
+            folder: trial.metadata()?,
+            file: file("file", privacy.file_mode())?,
+            executable: file("executable", privacy.executable_mode())?,
+            link: match symlink("file", trial.join("link")) {
+                Err(error) if error.kind() == ErrorKind::StorageFull => return Err(error),
+                outcome => outcome,
+            },
+        })
+    }
+
+    fn fits(&self, found: &Metadata, entry: &Entry) -> bool {
+        let file_fits = |made| is_as_made(found, made) && found.len() <= entry.size();
+        match entry.kind {
+            EntryKind::Folder => is_as_made(found, &self.folder),
+            EntryKind::File(_) => file_fits(&self.file),
+            EntryKind::Executable(_) => file_fits(&self.executable),
+            EntryKind::Link(_) => false,
+        }
+    }
+}
+
+fn omit_links(choice: &mut Choice, shown: &Path, cause: &io::Error) -> Vec<PathBuf> {
+    let links = choice.entries().filter(|(_, entry)| matches!(entry.kind, EntryKind::Link(_)));
+    let (positions, paths): (Vec<_>, Vec<_>) =
+        links.map(|(position, entry)| (position, entry.path.clone())).unzip();
+    for position in positions {
+        choice.remove(position);
+    }
+    if let Some(first) = paths.first() {
+        tracing::warn!(
+            "the file system of {shown:?} takes no symbolic links ({cause}), so they are left out: {} in all, from {first:?} on",
+            paths.len()
+        );
+    }
+    paths
+}
+
+/// The bytes of the plaintext that the files under `root` have something for.
+pub(crate) fn bytes_in_folder(root: &Path, listing: &Listing) -> Runs {
+    let found = |entry: &Entry| {
+        let metadata = root.join(&entry.path).symlink_metadata().ok().filter(Metadata::is_file)?;
+        Some(present(entry, metadata.len()))
+    };
+    let files = listing.entries().par_iter().filter(|entry| entry.size() > 0);
+    let mut bytes: Vec<_> = files.filter_map(found).collect();
+    bytes.push(listing.files_len()..u64::MAX);
+    bytes.into_iter().collect()
+}
+
+/// The bytes of `entry` that a file of `len` bytes has something for.
+fn present(entry: &Entry, len: u64) -> std::ops::Range<u64> {
+    entry.bytes.start..entry.bytes.start + len.min(entry.size())
+}
+
+pub(super) fn hash_of(file: File) -> io::Result<Hash> {
+    Ok(blake3::Hasher::new().update_reader(file)?.finalize().into())
+}

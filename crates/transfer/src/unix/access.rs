@@ -1,0 +1,162 @@
+//! Owners and permissions.
+
+use std::fs::{self, Metadata, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
+use std::path::Path;
+
+use rustix::process::geteuid;
+
+const ALL_BITS: u32 = 0o7777;
+const GROUP_BITS: u32 = 0o070;
+const GROUP_AND_OTHER_BITS: u32 = 0o077;
+const READ_BITS: u32 = 0o444;
+const EXECUTE_BITS: u32 = 0o111;
+const SET_ID_BITS: u32 = 0o6000;
+const STICKY_BIT: u32 = 0o1000;
+
+/// Who may get at what we write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Privacy {
+    /// Whom the umask allows, or whom the replaced file did.
+    Usual,
+    /// Only we.
+    Private,
+}
+
+impl Privacy {
+    pub(crate) fn of_mode(mode: u32) -> Self {
+        if mode & GROUP_AND_OTHER_BITS == 0 { Self::Private } else { Self::Usual }
+    }
+
+    pub(crate) fn file_mode(self) -> u32 {
+        self.restrict(0o666)
+    }
+
+    /// For a folder or an executable file.
+    pub(crate) fn executable_mode(self) -> u32 {
+        self.restrict(0o777)
+    }
+
+    fn restrict(self, mode: u32) -> u32 {
+        match self {
+            Self::Usual => mode,
+            Self::Private => mode & !GROUP_AND_OTHER_BITS,
+        }
+    }
+}
+
+/// Where the executable bits of a replacement come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Executable {
+    /// A single file has no signed bit.
+    AsReplaced,
+    AsCreated,
+}
+
+/// Whether `found` is as we would have made it ourselves, `made` being one that we just did.
+///
+/// The two are compared because exFAT and NFS, among others, impose an owner or a mode.
+pub(crate) fn is_as_made(found: &Metadata, made: &Metadata) -> bool {
+    is_ours_alone(found, made) && found.mode() == made.mode()
+}
+
+/// Whether `found` is of the kind and owner of `made`, and writing to it changes no other path.
+pub(crate) fn is_ours_alone(found: &Metadata, made: &Metadata) -> bool {
+    found.file_type() == made.file_type() && found.uid() == made.uid() && !has_other_names(found)
+}
+
+pub(crate) fn has_other_names(metadata: &Metadata) -> bool {
+    !metadata.is_dir() && metadata.nlink() > 1
+}
+
+pub(crate) fn has_no_name(metadata: &Metadata) -> bool {
+    metadata.nlink() == 0
+}
+
+pub(crate) fn user() -> u32 {
+    geteuid().as_raw()
+}
+
+pub(crate) fn is_owned_by_us(metadata: &Metadata) -> bool {
+    metadata.uid() == user()
+}
+
+pub(crate) fn is_private(metadata: &Metadata) -> bool {
+    is_owned_by_us(metadata) && Privacy::of_mode(metadata.mode()) == Privacy::Private
+}
+
+pub(crate) fn may_change_permissions(metadata: &Metadata) -> bool {
+    is_owned_by_us(metadata) || geteuid().is_root()
+}
+
+/// In a sticky folder such as `/tmp`, only an owner may rename or remove.
+pub(crate) fn is_held_by_sticky_bit(entry: &Metadata, folder: &Metadata) -> bool {
+    folder.mode() & STICKY_BIT != 0 && !may_change_permissions(entry) && !is_owned_by_us(folder)
+}
+
+pub(crate) fn make_private(path: &Path) -> io::Result<()> {
+    let mode = path.metadata()?.mode() & ALL_BITS;
+    set_mode(path, Privacy::Private.restrict(mode))
+}
+
+/// Lets us empty the folder at `path`.
+pub(crate) fn unprotect(path: &Path) -> io::Result<()> {
+    set_mode(path, path.metadata()?.mode() & ALL_BITS | 0o700)
+}
+
+/// Gives `new` the owner and permissions of `old`, which it is about to replace.
+///
+/// What the file system or our rights do not allow is left out, and never so that others gain access.
+pub(crate) fn inherit(old: &Path, new: &Path, privacy: Privacy, executable: Executable) {
+    let (Ok(was), Ok(is)) = (old.symlink_metadata(), new.symlink_metadata()) else { return };
+    if was.file_type() != is.file_type() || is.is_symlink() {
+        return;
+    }
+    let mut mode = privacy.restrict(was.mode() & ALL_BITS);
+    if is.is_file() {
+        // As when a file is written in place: new code does not get the old code's rights.
+        mode &= !SET_ID_BITS;
+        if executable == Executable::AsCreated && (was.mode() ^ is.mode()) & 0o100 != 0 {
+            let if_executable = (mode & READ_BITS) >> 2;
+            mode = mode & !EXECUTE_BITS | if is.mode() & 0o100 == 0 { 0 } else { if_executable };
+        }
+    }
+    if privacy == Privacy::Usual {
+        let keeps_group = was.gid() == is.gid() || lchown(new, None, Some(was.gid())).is_ok();
+        if !keeps_group || copy_access_lists(old, new, &was).is_err() {
+            mode &= !GROUP_BITS | (mode & 0o007) << 3;
+        }
+    }
+    let _ = set_mode(new, mode);
+    if privacy == Privacy::Usual && was.uid() != is.uid() {
+        let _ = lchown(new, Some(was.uid()), None);
+    }
+}
+
+fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(mode))
+}
+
+/// With a POSIX ACL, the group's bits are a mask for all that it names, so the two go together.
+#[cfg(target_os = "linux")]
+fn copy_access_lists(old: &Path, new: &Path, was: &Metadata) -> io::Result<()> {
+    use rustix::fs::{XattrFlags, lgetxattr, lremovexattr, lsetxattr};
+    let lists = ["system.posix_acl_access", "system.posix_acl_default"];
+    for name in &lists[..if was.is_dir() { 2 } else { 1 }] {
+        let Ok(len) = lgetxattr(old, *name, &mut [0u8; 0]) else {
+            // The new one may have got a list from its folder.
+            let _ = lremovexattr(new, *name);
+            continue;
+        };
+        let mut list = vec![0; len];
+        let len = lgetxattr(old, *name, &mut list)?;
+        lsetxattr(new, *name, &list[..len], XattrFlags::empty())?;
+    }
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn copy_access_lists(_: &Path, _: &Path, _: &Metadata) -> io::Result<()> {
+    Ok(())
+}
