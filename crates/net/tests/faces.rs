@@ -1,20 +1,19 @@
 //! Faces and nodes over real sockets, all in one process.
 
+mod common;
+
 use std::path::Path;
 use std::time::Duration;
 
+use common::{answer, name, produce};
 use ndnseal_net::{Error, Event, Face, FaceUri, Node, NodeConfig, Status};
-use ndnseal_packet::{Data, Frame, Interest, NackReason, Name, Packet};
+use ndnseal_packet::{Data, Frame, Interest, NackReason, Packet};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::{sleep, timeout};
 
 /// Only turns a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(30);
-
-fn name(uri: &str) -> Name {
-    uri.parse().unwrap()
-}
 
 fn unix(folder: &Path) -> FaceUri {
     format!("unix://{}/s", folder.display()).parse().unwrap()
@@ -24,30 +23,10 @@ fn interest(segment: u64) -> Interest {
     Interest::builder(name("/p").with_segment(segment)).nonce(fastrand::u32(..)).build()
 }
 
-fn answer(name: &Name) -> Data {
-    let content = name.value().repeat(8000 / name.value().len());
-    Data::builder(name.clone()).content(&content).digest()
-}
-
 async fn listening(config: NodeConfig, uri: &FaceUri) -> (Node, FaceUri) {
     let node = Node::spawn(config);
     let bound = node.listen(uri).await.unwrap();
     (node, bound)
-}
-
-async fn produce(mut face: Face) {
-    face.register(&name("/p")).await.unwrap();
-    tokio::spawn(async move {
-        let mut frames = Vec::new();
-        loop {
-            face.event(&mut frames).await;
-            for frame in frames.drain(..) {
-                let Packet::Interest(interest) = frame.packet else { panic!("{frame:?}") };
-                face.send(answer(interest.name()));
-            }
-            face.flush().await;
-        }
-    });
 }
 
 async fn receive(face: &mut Face, count: usize) -> Vec<Frame> {

@@ -1,11 +1,14 @@
 //! Faces over supplied transports, UDP peers, and ports that IPv4 and IPv6 share.
 
+mod common;
+
 use std::io;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use common::{answer, name, produce};
 use ndnseal_net::{DatagramTransport, Error, Face, FaceUri, Node, NodeConfig, Scope, Transport};
-use ndnseal_packet::{Data, Frame, Interest, LpPacket, Name, Packet};
+use ndnseal_packet::{Frame, Interest, LpPacket};
 use tokio::io::{BufWriter, duplex};
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -45,10 +48,6 @@ fn lossy_pair() -> [Transport; 2] {
         .map(|end| Transport::datagram(end, Scope::NonLocal))
 }
 
-fn name(uri: &str) -> Name {
-    uri.parse().unwrap()
-}
-
 fn uri(text: &str) -> FaceUri {
     text.parse().unwrap()
 }
@@ -57,25 +56,10 @@ fn interest(segment: u64) -> Interest {
     Interest::builder(name("/p").with_segment(segment)).lifetime(PATIENCE).build()
 }
 
-fn answer(name: &Name) -> Data {
-    Data::builder(name.clone()).content(&[7; 8000]).digest()
-}
-
 /// A node with a producer of `/p`.
 async fn producing(config: NodeConfig) -> Node {
     let node = Node::spawn(config);
-    let mut face = node.face();
-    face.register(&name("/p")).await.unwrap();
-    tokio::spawn(async move {
-        let mut frames = Vec::new();
-        loop {
-            face.event(&mut frames).await;
-            for frame in frames.drain(..) {
-                let Packet::Interest(interest) = frame.packet else { panic!("{frame:?}") };
-                face.send(answer(interest.name()));
-            }
-        }
-    });
+    produce(node.face()).await;
     node
 }
 
@@ -188,6 +172,20 @@ async fn a_plain_udp_peer_gets_only_fragments_that_a_tunnel_passes() {
         whole.extend(packet.fragment);
     }
     assert!(Frame::decode(whole.into()) == Ok(Some(answer(interest(0).name()).into())));
+}
+
+#[tokio::test]
+async fn nodes_and_faces_may_be_used_from_spawned_tasks() {
+    let task = tokio::spawn(async {
+        let node = producing(NodeConfig::default()).await;
+        let uri = node.listen(&uri("tcp://127.0.0.1:0")).await.unwrap();
+        node.add_route(&name("/q"), &uri, 0).await.unwrap();
+        let mut face = Face::connect(&uri).await.unwrap();
+        fetch(&mut face, 0).await;
+        // Sharing the face needs it to be `Sync`.
+        std::sync::Arc::new(face)
+    });
+    assert!(task.await.unwrap().is_connected());
 }
 
 /// These need IPv6, which some containers lack.
