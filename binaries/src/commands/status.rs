@@ -48,7 +48,7 @@ fn text(status: &Status) -> String {
     let counters = counters.map(|(name, value)| [name.clone(), value.to_string()]);
     [
         table(3, ["FACE", "URI", "SCOPE", "IN: INTERESTS/DATA/NACKS", "OUT"], faces),
-        table(1, ["PREFIX", "FACE", "COST", "STRATEGY"], routes),
+        table(4, ["PREFIX", "FACE", "COST", "STRATEGY"], routes),
         table(1, ["TABLE", "ENTRIES", "USED", "BOUND"], tables),
         table(1, ["COUNTER", "VALUE"], counters),
     ]
