@@ -62,6 +62,8 @@ pub(super) struct Flight {
     judged: u64,
     /// One more than the highest TxSequence that was acknowledged.
     acked_end: u64,
+    /// The bytes of the transmissions that are neither acknowledged nor lost.
+    bytes: usize,
     rtt: Option<Rtt>,
     /// How late an overtaken datagram has lately been, and when.
     reordering: Option<(Duration, Instant)>,
@@ -83,6 +85,7 @@ impl Flight {
             first,
             judged: first,
             acked_end: first,
+            bytes: 0,
             rtt: None,
             reordering: None,
         }
@@ -97,6 +100,7 @@ impl Flight {
         if self.records.len() == MAX_RECORDS {
             self.pop();
         }
+        self.bytes += usize::from(sent.len);
         self.records.push_back(Record { sent, is_acked: false });
     }
 
@@ -106,6 +110,9 @@ impl Flight {
         let record = self.records.get_mut(index).filter(|record| !record.is_acked)?;
         record.is_acked = true;
         let sent = record.sent;
+        if number >= self.judged {
+            self.bytes -= usize::from(sent.len);
+        }
         let took = now - sent.at;
         if number >= self.acked_end {
             self.acked_end = number + 1;
@@ -152,9 +159,12 @@ impl Flight {
 
     /// Declares the oldest transmission lost.
     pub(super) fn give_up_oldest(&mut self) -> Option<Sent> {
-        let oldest = self.oldest()?;
+        let &Record { sent, is_acked } = self.oldest_record()?;
+        if !is_acked {
+            self.bytes -= usize::from(sent.len);
+        }
         self.judged += 1;
-        Some(oldest)
+        Some(sent)
     }
 
     /// Forgets the transmissions from before `time`.
@@ -163,6 +173,10 @@ impl Flight {
             self.pop();
         }
         self.records.shrink_to(2 * self.records.len());
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
     }
 
     pub(super) fn measured_rtt(&self) -> Option<Duration> {
@@ -184,9 +198,11 @@ impl Flight {
     }
 
     fn pop(&mut self) {
+        if self.judged == self.first {
+            self.give_up_oldest();
+        }
         self.records.pop_front();
         self.first += 1;
-        self.judged = self.judged.max(self.first);
     }
 
     /// RFC 6298's gains.

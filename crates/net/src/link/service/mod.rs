@@ -13,6 +13,7 @@ mod peer;
 mod receipts;
 #[cfg(test)]
 mod tests;
+mod window;
 
 use std::time::{Duration, Instant};
 
@@ -29,6 +30,7 @@ use self::packets::{MAX_AGE, Outgoing, Packets};
 use self::peer::Peer;
 pub(crate) use self::peer::Role;
 use self::receipts::{Acks, Arrival, Seen};
+use self::window::Window;
 
 /// How often what has grown old is let go of.
 const SWEEP_EVERY: Duration = Duration::from_millis(250);
@@ -76,6 +78,9 @@ pub(crate) struct LinkService {
     packets: Packets,
     flight: Flight,
     pacer: Pacer,
+    window: Window,
+    /// Whether the next Data should tell its consumer of a loss in a full queue.
+    owes_mark: bool,
     mtu: PathMtu,
     /// The next Sequence for a peer that does not acknowledge.
     plain_sequence: u64,
@@ -94,6 +99,8 @@ impl LinkService {
             packets: Packets::new(budgets),
             flight: Flight::new(),
             pacer: Pacer::default(),
+            window: Window::default(),
+            owes_mark: false,
             mtu: PathMtu::new(mtu),
             plain_sequence: fastrand::u64(..),
             acks: Acks::default(),
@@ -239,6 +246,11 @@ impl LinkService {
         match sent.fragment {
             Some(id) => {
                 self.packets.handle_ack(id);
+                self.window.handle_ack(
+                    sent.len.into(),
+                    self.flight.bytes(),
+                    self.flight.smoothed_rtt(),
+                );
                 self.pacer.handle_ack(now, sent.len.into(), self.flight.smoothed_rtt());
             }
             None => self.peer.handle_probe_ack(),
@@ -287,6 +299,8 @@ impl LinkService {
         match lost.fragment {
             Some(id) => {
                 self.packets.handle_loss(id);
+                self.window.handle_loss(lost.len.into());
+                self.owes_mark |= self.window.is_queueing();
                 self.pacer.handle_loss(now, self.flight.smoothed_rtt());
             }
             None => self.peer.handle_probe_loss(),
@@ -306,7 +320,8 @@ impl LinkService {
 
     /// The packet that has been begun goes first, then what was lost, then the queue.
     fn next_fragment(&mut self, now: Instant) -> Option<Outgoing> {
-        if self.pacer.wait(now).is_some() {
+        let is_full = self.peer.is_acknowledging() && self.window.is_full(self.flight.bytes());
+        if is_full || self.pacer.wait(now).is_some() {
             return None;
         }
         if let Some(fresh) = self.packets.pop_fresh() {
@@ -323,7 +338,10 @@ impl LinkService {
     fn begin_packet(&mut self, now: Instant) {
         let Some(mut packet) = self.packets.pop_queued(now) else { return };
         // Repairs hide losses from the consumer, which has to know of these.
-        packet.whole.congestion_mark |= packet.is_data() && self.pacer.is_loss_heavy();
+        if packet.is_data() {
+            packet.whole.congestion_mark |= self.owes_mark || self.pacer.is_loss_heavy();
+            self.owes_mark = false;
+        }
         let numbering = self.peer.numbering();
         let cut = Cut::new(&packet.whole, self.mtu.size(), numbering);
         if self.peer.probing() == Probing::Answered

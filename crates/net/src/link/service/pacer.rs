@@ -15,8 +15,12 @@ const FIRST_LOSS_WINDOW: f64 = 24.0;
 const HEAVY_LOSS: f64 = 0.2;
 
 /// The pace over the delivery rate. It leaves room to grow, and keeps a full queue's losses to a
-/// third of what is sent.
-const GAIN: f64 = 1.5;
+/// fifth of what is sent.
+const GAIN: f64 = 1.25;
+
+/// Added to the pace, in bytes a second. It is the same for all, so links that share a path tend to
+/// equal shares, and none is left with too little to finish a packet.
+const FAIR_STEP: f64 = 2500.0;
 
 /// Pacing outlasts the heavy loss by this long, or by this many round trips if that is longer.
 const HOLD: Duration = Duration::from_secs(2);
@@ -92,7 +96,7 @@ impl Pacer {
         let interval = rtt.max(MIN_INTERVAL);
         let elapsed = self.interval_start.map_or(interval, |start| now - start).max(interval);
         let current = self.delivered as f64 / elapsed.as_secs_f64();
-        let rate = self.rates.into_iter().fold(current, f64::max).max(1.0) * GAIN;
+        let rate = self.rates.into_iter().fold(current, f64::max) * GAIN + FAIR_STEP;
         let max_gap = MAX_GAP.min(MAX_GAP_ROUND_TRIPS * interval);
         let gap = Duration::from_secs_f64(len as f64 / rate).min(max_gap);
         let earliest = now.checked_sub(BURST).unwrap_or(now);

@@ -78,6 +78,11 @@ impl Peer {
         self.last_ack.is_some()
     }
 
+    /// Whether Acks have come, and the silence since is short enough to expect more.
+    pub(super) fn is_acknowledging(&self) -> bool {
+        self.has_acked() && self.timeouts < MAX_PROBES_TO_STRANGER
+    }
+
     pub(super) fn probing(&self) -> Probing {
         if self.answers_probes { Probing::Answered } else { Probing::Ignored }
     }
