@@ -1,11 +1,15 @@
-//! The options that `get` and `ls` share: whom to trust, and where to ask.
+//! The options that `get` and `ls` share: whom to trust, where to ask, and how fast.
 
+use std::fs::File;
+use std::io::Write;
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use ndnseal_net::FaceUri;
 use ndnseal_security::Timestamp;
-use ndnseal_transfer::{Consumer, ConsumerOptions};
+use ndnseal_transfer::{Client, Congestion, Consumer, ConsumerOptions, Error, Sample, Trace};
+use serde_json::{Value, json};
 
 use crate::failure::Result;
 use crate::output::Output;
@@ -28,35 +32,73 @@ pub(super) struct Sources {
     /// Judge certificates as of this time [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<Timestamp>,
-    /// The most segments requested and not yet written
+    /// The most segments requested and not yet written; only as many are used as the path needs
     #[arg(long, value_name = "SEGMENTS", default_value_t = 8192, value_parser = clap::value_parser!(u32).range(1..=65536))]
     window: u32,
+    /// Fetch no more than this in a second, such as 500k or 2MiB
+    #[arg(long, value_name = "BYTES", value_parser = rate)]
+    limit_rate: Option<NonZeroU64>,
+    /// The congestion controller: model, which measures the path, or cubic, which yields at every loss
+    #[arg(long, value_name = "NAME", default_value_t)]
+    congestion: Congestion,
+    /// Write each source's rate, window, round trips and losses to this file, as ten JSON lines a second
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
 }
 
 impl Sources {
     /// Connects to all sources at once. Any one is enough.
-    pub(super) async fn connect(mut self, output: &Output) -> Result<Consumer> {
+    pub(super) async fn connect(mut self, _output: &Output) -> Result<Consumer> {
         let trust = keys::trust(&self.trust)?;
         if self.connect.is_empty() {
             self.connect.push(runtime::forwarder(None)?);
         }
-        let attempts: Vec<_> =
-            self.connect.into_iter().map(|uri| tokio::spawn(runtime::connect(uri))).collect();
-        let (mut faces, mut errors) = (Vec::new(), Vec::new());
-        for attempt in attempts {
-            match attempt.await.expect("connecting does not panic") {
-                Ok(face) => faces.push(face),
-                Err(error) => errors.push(error),
-            }
-        }
-        let fatal = errors.pop_if(|_| faces.is_empty());
-        errors.iter().for_each(|error| output.warn(error));
-        fatal.map_or(Ok(()), Err)?;
-
         let mut options = ConsumerOptions::default();
-        (options.timeout, options.window, options.at) =
-            (self.timeout, self.window as usize, self.at);
+        options.timeout = self.timeout;
+        options.window = self.window as usize;
+        options.at = self.at;
         options.min_version = self.min_version.unwrap_or(0);
-        Ok(Consumer::new(faces, trust, options)?)
+        options.rate_limit = self.limit_rate;
+        options.congestion = self.congestion;
+        options.trace = self.trace.map(|path| trace_to(path, self.connect.clone())).transpose()?;
+        Ok(Client::connect_any(&self.connect, trust, options).await?.into())
     }
+}
+
+fn rate(text: &str) -> std::result::Result<NonZeroU64, String> {
+    NonZeroU64::new(values::size(text)?).ok_or_else(|| "the rate must be above zero".into())
+}
+
+/// A trace that goes to `path`. If it cannot be written later on, the fetch goes on without it.
+fn trace_to(path: PathBuf, sources: Vec<FaceUri>) -> Result<Trace> {
+    let file = File::create(&path).map_err(|error| Error::Io("create", path.clone(), error))?;
+    let mut writer = Some(file);
+    Ok(Trace::new(move |sample| {
+        let line = format!("{}\n", describe(sample, &sources[sample.source]));
+        if let Some(file) = &mut writer
+            && let Err(error) = file.write_all(line.as_bytes())
+        {
+            tracing::warn!("the trace stops here: {}", Error::Io("write", path.clone(), error));
+            writer = None;
+        }
+    }))
+}
+
+fn describe(sample: &Sample, source: &FaceUri) -> Value {
+    let millis = |duration: Duration| duration.as_micros() as f64 / 1e3;
+    json!({
+        "seconds": sample.time.as_millis() as f64 / 1e3,
+        "source": source.to_string(),
+        "phase": sample.phase,
+        "rate": (sample.bytes as f64 / sample.interval.as_secs_f64()) as u64,
+        "pacing_rate": sample.pacing_rate,
+        "window": sample.window,
+        "in_flight": sample.in_flight,
+        "rtt_ms": millis(sample.rtt),
+        "slowest_rtt_ms": millis(sample.slowest_rtt),
+        "near_answers": sample.near_answers,
+        "losses": sample.losses,
+        "timeouts": sample.timeouts,
+        "marks": sample.marks,
+    })
 }

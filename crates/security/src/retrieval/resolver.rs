@@ -5,12 +5,17 @@ use ndnseal_packet::{Data, InterestBuilder, Name};
 
 use super::Lookup;
 use crate::trust::SignedManifest;
-use crate::{Certificate, Error, Manifest, PublicationName, Timestamp, Trust, VerifiedManifest};
+use crate::{
+    Certificate, Error, MAX_CHAIN_LEN, Manifest, PublicationName, Timestamp, Trust,
+    VerifiedManifest,
+};
 
 /// Refusals after which the producer itself, and not a cache, must be what is wrong.
 const MAX_FAILURES: u32 = 4;
 /// Certificates on offer that are kept: eight chains of the greatest length.
 const MAX_KNOWN: usize = 64;
+/// A longer name of a certificate would not fit in a retry name.
+const MAX_HINT_LEN: usize = 1200;
 /// Cap pages asked for at once: half a megabyte.
 const PAGE_WINDOW: usize = 64;
 
@@ -24,6 +29,8 @@ const PAGE_WINDOW: usize = 64;
 pub struct Resolver {
     context: Context,
     attempts: Vec<Attempt>,
+    /// Names that `anticipate` has followed.
+    hints: Vec<Name>,
     failures: u32,
     refusal: Option<Error>,
 }
@@ -35,6 +42,8 @@ struct Context {
     at: Timestamp,
     /// Certificates that need not be fetched. They are judged like any other.
     known: Vec<Certificate>,
+    /// Requests for certificates that the chain is said to need, each with its KeyLocator.
+    anticipated: Vec<(Name, Lookup)>,
     nonce: u64,
     outbox: Vec<InterestBuilder>,
 }
@@ -42,11 +51,19 @@ struct Context {
 impl Resolver {
     /// Resolves `name` as of time `at`. `seed` should be random: retry names are made from it.
     pub fn new(name: PublicationName, trust: Trust, at: Timestamp, seed: u64) -> Self {
-        let mut context =
-            Context { name, trust, at, known: Vec::new(), nonce: seed, outbox: Vec::new() };
+        let mut context = Context {
+            name,
+            trust,
+            at,
+            known: Vec::new(),
+            anticipated: Vec::new(),
+            nonce: seed,
+            outbox: Vec::new(),
+        };
         Self {
             attempts: Vec::from([Attempt::new(Via::Caches, &mut context)]),
             context,
+            hints: Vec::new(),
             failures: 0,
             refusal: None,
         }
@@ -64,6 +81,25 @@ impl Resolver {
         known.truncate(MAX_KNOWN);
     }
 
+    /// Asks now for certificates that the chain is said to need, by their KeyLocator names, which
+    /// saves a round trip for each. These are hints: a false one costs only its Interests.
+    pub fn anticipate(&mut self, locators: &[Name]) {
+        let context = &mut self.context;
+        for locator in locators {
+            let is_plausible =
+                locator.value().len() <= MAX_HINT_LEN && context.trust.covers(locator);
+            let is_new = !self.hints.contains(locator) && context.find_known(locator).is_none();
+            if !is_plausible || !is_new || self.hints.len() >= MAX_CHAIN_LEN {
+                continue;
+            }
+            self.hints.push(locator.clone());
+            for via in [Via::Caches, Via::Producer] {
+                let lookup = context.ask(locator.clone(), via);
+                context.anticipated.push((locator.clone(), lookup));
+            }
+        }
+    }
+
     /// The publication.
     pub fn name(&self) -> &PublicationName {
         &self.context.name
@@ -79,14 +115,14 @@ impl Resolver {
 
     /// Whether a packet of this name answers one of the resolver's Interests.
     pub fn wants(&self, name: &Name) -> bool {
-        self.attempts
-            .iter()
-            .flat_map(|attempt| &attempt.lookups)
-            .any(|(_, lookup)| lookup.wants(name))
+        self.lookups().any(|lookup| lookup.wants(name))
     }
 
     /// Takes in a packet. The manifest, or an error, ends the resolver's work.
     pub fn handle_data(&mut self, data: &Data) -> Result<Option<VerifiedManifest>, Error> {
+        if let Some(certificate) = self.context.handle_anticipated(data) {
+            self.offer(&[certificate]);
+        }
         for position in (0..self.attempts.len()).rev() {
             match self.attempts[position].handle(data, &mut self.context) {
                 Ok(None) => {}
@@ -107,8 +143,7 @@ impl Resolver {
 
     /// Asks again for all that is outstanding.
     pub fn handle_timeout(&mut self) {
-        let lookups = self.attempts.iter().flat_map(|attempt| &attempt.lookups);
-        self.context.outbox = lookups.flat_map(|(_, lookup)| lookup.interests()).collect();
+        self.context.outbox = self.lookups().flat_map(Lookup::interests).collect();
         // A forged first answer can name pieces or a certificate that never come.
         if self.attempts.iter().any(|attempt| attempt.answered) {
             self.ask_producer();
@@ -121,10 +156,58 @@ impl Resolver {
         self.refusal.clone().or(awaited.map(Error::MissingCertificate))
     }
 
+    fn lookups(&self) -> impl Iterator<Item = &Lookup> {
+        let attempts = self.attempts.iter().flat_map(|attempt| &attempt.lookups);
+        let anticipated = self.context.anticipated.iter().map(|(_, lookup)| lookup);
+        attempts.map(|(_, lookup)| lookup).chain(anticipated)
+    }
+
     fn ask_producer(&mut self) {
         if self.attempts.iter().all(|attempt| attempt.via == Via::Caches) {
             self.attempts.push(Attempt::new(Via::Producer, &mut self.context));
         }
+    }
+}
+
+impl Context {
+    /// Begins a lookup of `target`.
+    fn ask(&mut self, target: Name, via: Via) -> Lookup {
+        self.nonce = self.nonce.wrapping_add(1);
+        let lookup = match via {
+            Via::Caches => Lookup::direct(target),
+            Via::Producer => Lookup::retry(self.name.prefix(), target, self.nonce),
+        };
+        self.outbox.extend(lookup.interests());
+        lookup
+    }
+
+    /// Gives `data` to a `lookup` that wants it, and returns the packet once it is whole.
+    fn feed(
+        outbox: &mut Vec<InterestBuilder>,
+        lookup: &mut Lookup,
+        data: &Data,
+    ) -> Result<Option<Data>, Error> {
+        let had_started = lookup.has_started();
+        let packet = lookup.handle(data)?;
+        if packet.is_none() && !had_started {
+            outbox.extend(lookup.interests());
+        }
+        Ok(packet)
+    }
+
+    fn find_known(&self, locator: &Name) -> Option<&Certificate> {
+        self.known.iter().find(|certificate| certificate.name().starts_with(locator))
+    }
+
+    /// The anticipated certificate that `data` is, or completes.
+    fn handle_anticipated(&mut self, data: &Data) -> Option<Certificate> {
+        let position = self.anticipated.iter().position(|(_, lookup)| lookup.wants(data.name()))?;
+        let packet =
+            Self::feed(&mut self.outbox, &mut self.anticipated[position].1, data).transpose()?;
+        let (locator, _) = self.anticipated.remove(position);
+        let certificate = Certificate::from_packet(&packet.ok()?).ok()?;
+        self.anticipated.retain(|(other, _)| *other != locator);
+        Some(certificate)
     }
 }
 
@@ -172,13 +255,7 @@ impl Attempt {
     }
 
     fn ask(&mut self, want: Want, target: Name, via: Via, context: &mut Context) {
-        context.nonce = context.nonce.wrapping_add(1);
-        let lookup = match via {
-            Via::Caches => Lookup::direct(target),
-            Via::Producer => Lookup::retry(context.name.prefix(), target, context.nonce),
-        };
-        context.outbox.extend(lookup.interests());
-        self.lookups.push((want, lookup));
+        self.lookups.push((want, context.ask(target, via)));
     }
 
     fn handle(
@@ -186,19 +263,7 @@ impl Attempt {
         data: &Data,
         context: &mut Context,
     ) -> Result<Option<VerifiedManifest>, Error> {
-        let Some((want, lookup)) =
-            self.lookups.iter_mut().find(|(_, lookup)| lookup.wants(data.name()))
-        else {
-            return Ok(None);
-        };
-        let (want, had_started) = (*want, lookup.has_started());
-        self.answered = true;
-        let Some(packet) = lookup.handle(data)? else {
-            if !had_started {
-                context.outbox.extend(lookup.interests());
-            }
-            return Ok(None);
-        };
+        let Some((want, packet)) = self.next_packet(data, context)? else { return Ok(None) };
         self.lookups.retain(|(other, _)| *other != want);
         match want {
             Want::Manifest => {
@@ -227,6 +292,26 @@ impl Attempt {
             .and_then(SignedManifest::complete))
     }
 
+    /// The wanted packet that `data` is, or completes, or has just made known.
+    fn next_packet(
+        &mut self,
+        data: &Data,
+        context: &mut Context,
+    ) -> Result<Option<(Want, Data)>, Error> {
+        if let Some(known) = self.awaited_certificate.as_ref().and_then(|it| context.find_known(it))
+            && self.via == Via::Caches
+        {
+            return Ok(Some((Want::Certificate, known.packet().clone())));
+        }
+        let mut lookups = self.lookups.iter_mut();
+        let Some((want, lookup)) = lookups.find(|(_, lookup)| lookup.wants(data.name())) else {
+            return Ok(None);
+        };
+        self.answered = true;
+        let packet = Context::feed(&mut context.outbox, lookup, data)?;
+        Ok(packet.map(|packet| (*want, packet)))
+    }
+
     fn check_signature(&mut self, context: &mut Context) -> Result<(), Error> {
         let manifest = self.manifest.clone().expect("the manifest is asked for first");
         let asked_for = self.awaited_certificate.take();
@@ -235,21 +320,27 @@ impl Attempt {
                 (self.signed, self.unasked_pages) = (Some(signed), 0..manifest.page_count())
             }
             Err(Error::MissingCertificate(locator)) if asked_for.as_ref() != Some(&locator) => {
-                let known = context.known.iter().find(|it| it.name().starts_with(&locator));
-                if let Some(known) = known.filter(|_| self.via == Via::Caches) {
-                    self.chain.push(known.clone());
-                    self.awaited_certificate = Some(locator);
-                    return self.check_signature(context);
-                }
-                // A certificate's name may have no route, where the publication's has one.
-                if self.via == Via::Caches {
-                    self.ask(Want::Certificate, locator.clone(), Via::Caches, context);
-                }
-                self.ask(Want::Certificate, locator.clone(), Via::Producer, context);
-                self.awaited_certificate = Some(locator);
+                self.awaited_certificate = Some(locator.clone());
+                return self.find_certificate(locator, context);
             }
             Err(error) => return Err(error),
         }
+        Ok(())
+    }
+
+    fn find_certificate(&mut self, locator: Name, context: &mut Context) -> Result<(), Error> {
+        if self.via == Via::Caches {
+            if let Some(known) = context.find_known(&locator) {
+                self.chain.push(known.clone());
+                return self.check_signature(context);
+            }
+            if context.anticipated.iter().any(|(anticipated, _)| *anticipated == locator) {
+                return Ok(());
+            }
+            self.ask(Want::Certificate, locator.clone(), Via::Caches, context);
+        }
+        // A certificate's name may have no route, where the publication's has one.
+        self.ask(Want::Certificate, locator, Via::Producer, context);
         Ok(())
     }
 }

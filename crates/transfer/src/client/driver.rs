@@ -3,10 +3,10 @@
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ndnseal_net::{Event, Face};
-use ndnseal_packet::{Frame, Name};
+use ndnseal_packet::{Data, Frame, InterestBuilder, Name};
 use ndnseal_security::{Certificate, Trust, VerifiedManifest};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Sleep, sleep_until};
@@ -14,8 +14,9 @@ use tokio::time::{Sleep, sleep_until};
 use super::ConsumerOptions;
 use super::clock::Clock;
 use super::fetch::{Exchange, Mailbox};
+use super::tracer::Tracer;
 use crate::Error;
-use crate::fetch::{Engine, FetchId, Opening, Patience, Query};
+use crate::fetch::{Audience, Connection, Engine, FetchId, Inquiry, Opening, Patience, Query};
 
 /// Lets the tasks that share the driver's thread run.
 const STEPS_BETWEEN_YIELDS: usize = 16;
@@ -23,23 +24,39 @@ const STEPS_BETWEEN_YIELDS: usize = 16;
 const MAX_CERTIFICATES: usize = 64;
 
 pub(super) enum Command {
-    Open { name: Name, patience: Patience, reply: Reply },
-    Fetch { manifest: VerifiedManifest, mailbox: Mailbox },
+    Open {
+        name: Name,
+        patience: Patience,
+        reply: Reply<VerifiedManifest>,
+    },
+    Ask {
+        interest: InterestBuilder,
+        audience: Audience,
+        patience: Duration,
+        reply: Reply<Vec<Data>>,
+    },
+    Fetch {
+        manifest: VerifiedManifest,
+        mailbox: Mailbox,
+    },
 }
 
-type Reply = oneshot::Sender<Result<VerifiedManifest, Error>>;
+type Reply<T> = oneshot::Sender<Result<T, Error>>;
 
 pub(super) struct Driver {
     commands: mpsc::UnboundedReceiver<Command>,
     faces: Vec<Face>,
+    connections: Vec<Connection>,
     frames: Vec<Frame>,
     engine: Engine,
     fetches: Vec<(FetchId, Mailbox)>,
-    openings: Vec<(Opening, Reply)>,
+    openings: Vec<(Opening, Reply<VerifiedManifest>)>,
+    inquiries: Vec<(Inquiry, Reply<Vec<Data>>)>,
     /// From chains that have verified, newest first.
     certificates: Vec<Certificate>,
     trust: Trust,
     options: ConsumerOptions,
+    tracer: Option<Tracer>,
     clock: Clock,
     rng: fastrand::Rng,
 }
@@ -60,12 +77,15 @@ impl Driver {
         Self {
             commands,
             engine,
+            connections: faces.iter().map(connection_of).collect(),
             faces,
             frames: Vec::new(),
             fetches: Vec::new(),
             openings: Vec::new(),
+            inquiries: Vec::new(),
             certificates: Vec::new(),
             trust,
+            tracer: options.trace.clone().map(Tracer::new),
             options,
             clock: Clock::default(),
             rng,
@@ -91,6 +111,7 @@ impl Driver {
     /// Fails all that is under way or waiting to begin.
     pub(super) fn stop_all(&mut self) {
         self.openings.clear();
+        self.inquiries.clear();
         for (id, mailbox) in self.fetches.drain(..) {
             self.engine.finish(id);
             mailbox.stop();
@@ -107,6 +128,11 @@ impl Driver {
         while let Some(command) = ready!(self.commands.poll_recv(cx)) {
             match command {
                 Command::Open { name, patience, reply } => self.open(name, patience, reply),
+                Command::Ask { interest, audience, patience, reply } => {
+                    let now = self.clock.now();
+                    let inquiry = Inquiry::new(now, interest, audience, self.faces.len(), patience);
+                    self.inquiries.push((inquiry, reply));
+                }
                 Command::Fetch { manifest, mailbox } => {
                     self.fetches.push((self.engine.start(&manifest), mailbox));
                 }
@@ -115,7 +141,7 @@ impl Driver {
         Poll::Ready(())
     }
 
-    fn open(&mut self, name: Name, patience: Patience, reply: Reply) {
+    fn open(&mut self, name: Name, patience: Patience, reply: Reply<VerifiedManifest>) {
         let query = Query {
             name,
             min_version: self.options.min_version,
@@ -124,7 +150,7 @@ impl Driver {
             patience,
             certificates: self.certificates.clone(),
         };
-        match Opening::new(self.clock.now(), &query, self.faces.len(), &mut self.rng) {
+        match Opening::new(self.clock.now(), &query, &self.engine, &mut self.rng) {
             Ok(opening) => self.openings.push((opening, reply)),
             Err(error) => drop(reply.send(Err(error))),
         }
@@ -132,10 +158,14 @@ impl Driver {
 
     /// Sends what may go, and handles one event. Pending if there is nothing to do until woken.
     fn poll_step(&mut self, cx: &mut Context<'_>, mut timer: Pin<&mut Sleep>) -> Poll<()> {
-        let now = self.clock.now();
-        self.transmit(now);
+        let began = self.clock.now();
+        self.transmit(began);
+        if let Some(tracer) = &mut self.tracer {
+            tracer.update(began, &mut self.engine);
+        }
         let has_news = self.exchange(cx);
-        self.settle_openings(cx, now);
+        self.settle_openings(cx, began);
+        self.settle_inquiries(cx, began);
 
         // What has arrived is read before any timer is believed.
         let event = self.poll_faces(cx);
@@ -144,7 +174,10 @@ impl Driver {
             self.handle_event(now, source, event);
         }
         let openings = self.openings.iter().filter_map(|(opening, _)| opening.poll_timeout());
-        let deadline = openings.chain(self.engine.poll_timeout(now)).min();
+        let sampling = self.tracer.as_ref().and_then(Tracer::deadline);
+        let inquiries = self.inquiries.iter().filter_map(|(inquiry, _)| inquiry.poll_timeout());
+        let engine = self.engine.poll_timeout(began);
+        let deadline = openings.chain(inquiries).chain(sampling).chain(engine).min();
         let wake_at = self.clock.expect(now, deadline);
         if deadline.is_some_and(|deadline| deadline <= now) {
             self.engine.handle_timeout(now);
@@ -162,7 +195,10 @@ impl Driver {
     fn transmit(&mut self, now: Instant) {
         let mut send = |source: usize, interest| self.faces[source].send(interest);
         for (opening, _) in &mut self.openings {
-            opening.poll_transmit(&mut send);
+            opening.poll_transmit(now, &mut self.engine, &mut send);
+        }
+        for (inquiry, _) in &mut self.inquiries {
+            inquiry.poll_transmit(now, &self.engine, &mut self.rng, &mut send);
         }
         self.engine.poll_transmit(now, &mut send);
     }
@@ -185,7 +221,7 @@ impl Driver {
     fn settle_openings(&mut self, cx: &mut Context<'_>, now: Instant) {
         for position in (0..self.openings.len()).rev() {
             let (opening, reply) = &mut self.openings[position];
-            if let Some(outcome) = opening.poll_outcome(now) {
+            if let Some(outcome) = opening.poll_outcome(now, &self.connections) {
                 let (_, reply) = self.openings.remove(position);
                 if let Ok(manifest) = &outcome {
                     self.remember(manifest.chain());
@@ -193,6 +229,18 @@ impl Driver {
                 let _ = reply.send(outcome);
             } else if reply.poll_closed(cx).is_ready() {
                 self.openings.remove(position);
+            }
+        }
+    }
+
+    fn settle_inquiries(&mut self, cx: &mut Context<'_>, now: Instant) {
+        for position in (0..self.inquiries.len()).rev() {
+            let (inquiry, reply) = &mut self.inquiries[position];
+            if let Some(outcome) = inquiry.poll_outcome(now, &self.connections) {
+                let (_, reply) = self.inquiries.remove(position);
+                let _ = reply.send(outcome);
+            } else if reply.poll_closed(cx).is_ready() {
+                self.inquiries.remove(position);
             }
         }
     }
@@ -221,14 +269,47 @@ impl Driver {
 
     fn handle_event(&mut self, now: Instant, source: usize, event: Event) {
         match event {
-            Event::Disconnected => self.engine.handle_connection(source, false),
-            Event::Reconnected => self.engine.handle_connection(source, true),
+            Event::Disconnected => self.handle_disconnection(source),
+            Event::Reconnected => self.handle_reconnection(now, source),
             _ => {}
+        }
+        for (inquiry, _) in &mut self.inquiries {
+            for frame in &self.frames {
+                inquiry.handle_frame(now, source, frame);
+            }
         }
         for frame in self.engine.handle_frames(now, source, self.frames.drain(..)) {
             for (opening, _) in &mut self.openings {
                 opening.handle_frame(now, source, &frame);
             }
         }
+    }
+
+    fn handle_disconnection(&mut self, source: usize) {
+        if self.connections[source] == Connection::Pending
+            && let Some(error) = self.faces[source].connect_error()
+        {
+            tracing::warn!("{error}");
+        }
+        self.connections[source] = Connection::Down;
+        self.engine.handle_connection(source, false);
+    }
+
+    fn handle_reconnection(&mut self, now: Instant, source: usize) {
+        self.connections[source] = Connection::Up;
+        self.engine.handle_connection(source, true);
+        for (opening, _) in &mut self.openings {
+            opening.handle_reconnection(now, source);
+        }
+    }
+}
+
+fn connection_of(face: &Face) -> Connection {
+    if face.is_connected() {
+        Connection::Up
+    } else if face.connect_error().is_some() {
+        Connection::Down
+    } else {
+        Connection::Pending
     }
 }

@@ -149,6 +149,7 @@ impl Mailbox {
     /// Passes the reader's orders to the engine, and the engine's segments to the reader.
     pub(super) fn exchange(&self, cx: &Context<'_>, engine: &mut Engine, id: FetchId) -> Exchange {
         let is_short_of_memory = engine.is_short_of_memory();
+        let stats = engine.stats(id);
         let demand = engine.demand_mut(id);
         let mut contents = self.lock();
         if contents.failure.is_some() {
@@ -156,7 +157,7 @@ impl Mailbox {
         }
         contents.driver.get_or_insert_with(|| cx.waker().clone());
         contents.is_driver_short_of_memory = is_short_of_memory;
-        contents.stats = demand.stats();
+        contents.stats = stats;
         contents.segments.append(&mut demand.take_verified());
         contents.failure = demand.take_failure();
         let has_failed = contents.failure.is_some();

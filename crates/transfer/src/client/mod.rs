@@ -1,9 +1,12 @@
 //! The client: a handle on one driver task, which runs all opens and fetches.
 
+mod ask;
 mod clock;
+mod connect;
 mod driver;
 mod fetch;
 mod options;
+mod tracer;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use ndnseal_security::Timestamp;
 
+use crate::{Congestion, Trace};
+
 /// How a [`Client`](crate::Client) fetches.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -23,6 +25,13 @@ pub struct ConsumerOptions {
     pub at: Option<Timestamp>,
     /// The most bytes of segments to ask for in a second, by all fetches together.
     pub rate_limit: Option<NonZeroU64>,
+    /// The congestion controller that each source gets.
+    pub congestion: Congestion,
+    /// How many of a file's first segments are asked for together with its manifest, up to 10. The
+    /// default of 1 brings the first byte a round trip sooner. Choose 0 to read only elsewhere.
+    pub first_segments: u64,
+    /// Is told how each source is doing.
+    pub trace: Option<Trace>,
 }
 
 impl Default for ConsumerOptions {
@@ -33,6 +42,9 @@ impl Default for ConsumerOptions {
             min_version: 0,
             at: None,
             rate_limit: None,
+            congestion: Congestion::default(),
+            first_segments: 1,
+            trace: None,
         }
     }
 }

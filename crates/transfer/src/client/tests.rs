@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use ndnseal_net::{Node, NodeConfig};
-use ndnseal_packet::{Bytes, Packet};
+use ndnseal_packet::{Bytes, Interest, Packet};
 use ndnseal_security::{Algorithm, PrivateKey, Role, Signer};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -89,7 +89,7 @@ async fn a_fetch_that_gets_no_answers_harms_no_other() {
     for _ in 0..10 {
         let began = Instant::now();
         read(client.clone(), "/a/f", 0..SEGMENTS).await.unwrap();
-        assert!(began.elapsed() < Duration::from_millis(600));
+        assert!(began.elapsed() < Duration::from_millis(600), "{:?}", began.elapsed());
         sleep(Duration::from_millis(700)).await;
     }
     assert!(matches!(dead.await.unwrap(), Err(Error::Timeout(..))));
@@ -120,4 +120,24 @@ fn a_waiting_thread_returns_when_the_runtime_ends() {
     let reader = std::thread::spawn(move || fetch.blocking_batch());
     drop(runtime);
     assert!(matches!(reader.join().unwrap(), Err(Error::Stopped)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hint_comes_from_whichever_sources_have_it() {
+    let (first, _) = network(100).await;
+    let (second, _) = network(100).await;
+    let empty = Node::spawn(NodeConfig::embedded());
+    let faces = [empty.face(), first.face(), second.face()];
+    let client = Client::new(faces, Trust::new([]), ConsumerOptions::default()).unwrap();
+    let interest = |uri: &str| Interest::builder(uri.parse().unwrap());
+    let patience = Duration::from_secs(5);
+
+    let began = Instant::now();
+    let answer = client.ask(interest("/a/f/v=1/seg=3"), patience).await.unwrap();
+    assert_eq!(answer.content()[0], 3);
+    assert_eq!(client.ask_each(interest("/a/f/v=1/seg=4"), patience).await.unwrap().len(), 2);
+    assert!(matches!(client.ask(interest("/b"), patience).await, Err(Error::NotServed(_))));
+    assert!(began.elapsed() < Duration::from_millis(100));
+    let silence = client.ask(interest("/a/dead/v=2/seg=0"), patience).await;
+    assert!(matches!(silence, Err(Error::Timeout(..))));
 }

@@ -5,26 +5,34 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::time::{Duration, Instant};
 
 use ndnseal_packet::{Frame, Interest};
-use ndnseal_security::VerifiedManifest;
+use ndnseal_security::{PublicationName, VerifiedManifest};
 
 use super::arrivals::{Arrival, subject};
 use super::congestion::SEGMENT;
 use super::demand::{Budget, Demand};
+use super::early::EarlySegments;
 use super::flow::Flow;
 use super::pacer::Pacer;
 use super::schedule::Turn;
 use super::source::Source;
-use super::stats::Limit;
+use super::stats::{FetchStats, Limit};
+use super::trace::Sample;
 use super::transfer::Transfer;
 use crate::ConsumerOptions;
 
 /// Segments fetched ahead of a busy reader on any path: 10 ms at the speed of a Unix socket.
 const MIN_READ_AHEAD: usize = 1024;
+/// No more is asked for blindly than a source's first window.
+const MAX_FIRST_SEGMENTS: u64 = 10;
+/// An early Interest is not waited for once its lifetime is over.
+const EARLY_LIFETIME: Duration = Duration::from_secs(15);
 
 pub(crate) struct Engine {
     sources: Vec<Source>,
     /// By the serial number of the fetch that began each.
     transfers: BTreeMap<u64, Transfer>,
+    early: EarlySegments,
+    first_segments: u64,
     serials: u64,
     turns: u64,
     window: usize,
@@ -48,8 +56,10 @@ pub(crate) struct FetchId {
 impl Engine {
     pub(crate) fn new(sources: usize, options: &ConsumerOptions, seed: u64) -> Self {
         Self {
-            sources: (0..sources).map(|_| Source::new()).collect(),
+            sources: (0..sources).map(|_| Source::new(options.congestion)).collect(),
             transfers: BTreeMap::new(),
+            early: EarlySegments::default(),
+            first_segments: options.first_segments.min(MAX_FIRST_SEGMENTS),
             serials: 0,
             turns: 0,
             window: options.window.max(1),
@@ -75,8 +85,11 @@ impl Engine {
         id
     }
 
-    pub(crate) fn demand(&self, id: FetchId) -> &Demand {
-        &self.transfers[&id.transfer].demands[&id.serial]
+    pub(crate) fn stats(&self, id: FetchId) -> FetchStats {
+        let transfer = &self.transfers[&id.transfer];
+        let mut stats = transfer.demands[&id.serial].stats();
+        self.early.add_cost(transfer.manifest().name(), &mut stats);
+        stats
     }
 
     pub(crate) fn demand_mut(&mut self, id: FetchId) -> &mut Demand {
@@ -97,6 +110,7 @@ impl Engine {
         let Some(transfer) = self.transfers.get_mut(&id.transfer) else { return };
         transfer.demands.remove(&id.serial);
         if transfer.demands.is_empty() {
+            self.early.forget(transfer.manifest().name());
             self.transfers.remove(&id.transfer);
         }
     }
@@ -104,6 +118,70 @@ impl Engine {
     /// Whether some fetch would ask for more if segments were released.
     pub(crate) fn is_short_of_memory(&self) -> bool {
         self.is_short_of_memory
+    }
+
+    /// Whether any fetch is waiting for the network.
+    pub(crate) fn is_active(&self) -> bool {
+        let mut demands = self.transfers.values().flat_map(|transfer| transfer.demands.values());
+        demands.any(Demand::is_active)
+    }
+
+    /// The state of each source, and its counts since the last call.
+    pub(crate) fn take_samples(&mut self) -> impl Iterator<Item = Sample> {
+        let samples = self.sources.iter_mut().map(Source::take_sample);
+        samples.enumerate().map(|(source, sample)| Sample { source, ..sample })
+    }
+
+    /// How long each source may take to answer. Zero if that is not known.
+    pub(super) fn round_trips(&self) -> impl Iterator<Item = Duration> {
+        self.sources.iter().map(|source| source.rtt.slowest())
+    }
+
+    /// The sources that are connected, the most promising first.
+    pub(super) fn sources_by_merit(&self) -> Vec<usize> {
+        let numbers = (0..self.sources.len()).filter(|&number| self.sources[number].is_connected);
+        let mut numbers: Vec<_> = numbers.collect();
+        numbers.sort_by_key(|&number| {
+            let source = &self.sources[number];
+            (
+                source.timeouts,
+                source.is_forging(),
+                source.rtt.slowest().is_zero(),
+                source.rtt.slowest(),
+            )
+        });
+        numbers
+    }
+
+    /// How long to wait for `source`, which has been silent so many `times` in a row.
+    pub(super) fn timeout_of(&self, now: Instant, source: usize, times: u32) -> Duration {
+        self.sources[source].rtt.timeout(now, times)
+    }
+
+    /// Notes the round trip of a small packet to a producer behind `source`.
+    pub(super) fn handle_round_trip(&mut self, source: usize, rtt: Duration) {
+        self.sources[source].rtt.hint(rtt);
+    }
+
+    /// Asks `source` for the first segments of a publication whose manifest has yet to come.
+    pub(super) fn ask_early(
+        &mut self,
+        now: Instant,
+        source: usize,
+        name: &PublicationName,
+        send: &mut dyn FnMut(usize, Interest),
+    ) {
+        let is_under_way = self.transfers.values().any(|it| it.manifest().name() == name);
+        if is_under_way || !self.sources[source].is_connected || self.rate_limit.is_some() {
+            return;
+        }
+        for index in 0..self.first_segments.min(self.window as u64) {
+            let interest = Interest::builder(name.segment(index)).nonce(self.rng.u32(..));
+            let interest = super::outliving(interest, self.sources[source].rtt.slowest()).build();
+            if self.early.ask(now, source, &interest) {
+                send(source, interest);
+            }
+        }
     }
 
     /// Notes whether the connection to a source is up. Each starts up.
@@ -130,6 +208,10 @@ impl Engine {
         let mut sorted: BTreeMap<u64, Vec<(u64, Frame)>> = BTreeMap::new();
         let mut others = Vec::new();
         for frame in frames {
+            if self.early.handle_frame(now, source, &frame) {
+                others.push(frame);
+                continue;
+            }
             let Some(name) = subject(&frame) else { continue };
             // A publisher can sign two manifests under one name, so there may be several takers.
             let mut takers = self.transfers.iter().filter_map(|(&key, transfer)| {
@@ -164,16 +246,21 @@ impl Engine {
     pub(crate) fn poll_timeout(&self, now: Instant) -> Option<Instant> {
         let transfers = self.transfers.values();
         let timers = transfers.filter_map(|transfer| transfer.deadline(now, self.timeout));
-        timers.chain(self.limiter.blocked_until(now)).min()
+        let pacers = self.sources.iter().filter_map(|source| source.paced_until(now));
+        timers.chain(pacers).chain(self.limiter.blocked_until(now)).min()
     }
 
     /// Hands `send` each Interest that may go now, with the number of its source.
     pub(crate) fn poll_transmit(&mut self, now: Instant, send: &mut dyn FnMut(usize, Interest)) {
+        if let Some(time) = now.checked_sub(EARLY_LIFETIME) {
+            self.early.expire(time);
+        }
         let mut turn = Turn {
             now,
             budget: self.budget(),
             number: &mut self.turns,
             sources: &mut self.sources,
+            early: &mut self.early,
             rng: &mut self.rng,
             send,
         };
@@ -193,6 +280,9 @@ impl Engine {
             queue.push(Reverse((transfer.rank(), key)));
         }
         let budget = turn.budget;
+        for source in &mut self.sources {
+            source.on_rest(now);
+        }
         self.note_limits(now, &budget);
     }
 

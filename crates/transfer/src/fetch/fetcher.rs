@@ -54,7 +54,7 @@ impl Fetcher {
 
     /// The totals so far.
     pub fn stats(&self) -> FetchStats {
-        let mut stats = self.engine.demand(self.id).stats();
+        let mut stats = self.engine.stats(self.id);
         stats.bytes_received += self.stray_bytes;
         stats
     }

@@ -130,7 +130,7 @@ impl Flow {
 
     /// Notes that something came, whether or not it was wanted.
     pub(super) fn hear(&mut self, now: Instant, source: &mut Source) {
-        self.silent_since = Some(now);
+        self.silent_since = self.silent_since.max(Some(now));
         source.timeouts = 0;
         if self.is_silent() {
             self.timeouts = 0;
@@ -219,6 +219,7 @@ impl Flow {
         self.paused_until.take_if(|until| *until <= now);
         if self.timeout_time(now).is_some_and(|at| at <= now) {
             source.timeouts = source.timeouts.saturating_add(1);
+            source.sample.timeouts += 1;
             if self.charged == source.in_flight {
                 self.first_probe.get_or_insert(self.next_ticket + 1);
             }

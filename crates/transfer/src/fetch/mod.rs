@@ -7,10 +7,14 @@
 
 mod arrivals;
 mod congestion;
+mod delivery;
 mod demand;
+mod discovery;
+mod early;
 mod engine;
 mod fetcher;
 mod flow;
+mod inquiry;
 mod opener;
 mod opening;
 mod pacer;
@@ -18,11 +22,25 @@ mod rtt;
 mod schedule;
 mod source;
 mod stats;
+mod trace;
 mod transfer;
 
+use std::time::Duration;
+
+pub use congestion::{Congestion, UnknownCongestion};
 pub(crate) use demand::{Failure, Segments};
 pub(crate) use engine::{Engine, FetchId};
 pub use fetcher::Fetcher;
+pub(crate) use inquiry::{Audience, Inquiry};
+use ndnseal_packet::InterestBuilder;
 pub(crate) use opener::{Patience, Query};
-pub(crate) use opening::Opening;
+pub(crate) use opening::{Connection, Opening};
 pub use stats::{FetchStats, Limit};
+pub use trace::{Sample, Trace};
+
+/// Gives `interest` a lifetime well above `rtt`, since a forwarder drops an answer that comes later.
+fn outliving(interest: InterestBuilder, rtt: Duration) -> InterestBuilder {
+    /// Covers the queue that a crowd builds on a slow link before anyone has measured it.
+    const MIN_LIFETIME: Duration = Duration::from_secs(15);
+    interest.lifetime(MIN_LIFETIME.max(rtt * 4))
+}

@@ -1,25 +1,26 @@
-//! From a name to a verified manifest, through one source: version discovery, then a resolver.
+//! From a name to a verified manifest, through one source: discovery, then a resolver.
 
 use std::time::{Duration, Instant};
 
 use ndnseal_packet::{
-    Bytes, Data, Frame, Interest, InterestBuilder, NackReason, Name, Packet, tlv, types,
+    Data, Frame, Interest, InterestBuilder, NackReason, Name, Packet, tlv, types,
 };
 use ndnseal_security::{
-    Certificate, Lookup, PublicationName, Resolver, Role, Timestamp, Trust, VerifiedManifest,
+    Certificate, PublicationName, Resolver, Role, Timestamp, Trust, VerifiedManifest,
 };
 
+use super::discovery::{Discovery, Hint, Origin};
 use crate::Error;
 
-/// Unanswered Interests are sent again after this long, doubling up to the maximum.
+/// Unanswered Interests are sent again after this long, doubling up to the maximum, or after two
+/// round trips if that is longer. A producer holds an Interest for a future checkpoint, and this
+/// keeps it alive in the forwarders.
 const FIRST_TICK: Duration = Duration::from_millis(250);
 const MAX_TICK: Duration = Duration::from_secs(1);
-/// A cache's discovery answer is used once the producer has had this many ticks to give its own.
-const CACHED_HINT_TICKS: u32 = 2;
+/// Second-best ways are tried once the producer has had this many ticks to give its own answer.
+const FALLBACK_TICKS: u32 = 2;
 /// How long "no route", or a refusal that nothing better follows, is given to turn out wrong.
 const GRACE: Duration = Duration::from_secs(2);
-/// Discovery requests whose answers are still welcome.
-const MAX_LIVE_LOOKUPS: usize = 4;
 /// Hints followed in all, so that endless false ones cannot keep us busy.
 const MAX_RESOLVERS: usize = 8;
 
@@ -43,104 +44,106 @@ pub(crate) struct Query {
     pub(crate) certificates: Vec<Certificate>,
 }
 
+/// What an opener has for the engine.
 #[derive(Debug)]
-pub(crate) struct Opener {
-    certificates: Vec<Certificate>,
-    requested: Name,
-    /// `None` if the version was given.
-    discovery: Option<Discovery>,
+pub(super) enum Output {
+    Interest(Interest),
+    /// The manifest of this file or directory is being asked for, so its segments may be too.
+    Candidate(PublicationName),
+    /// A round trip to the producer.
+    Rtt(Duration),
+}
+
+#[derive(Debug)]
+pub(super) struct Opener {
+    query: Query,
+    /// The requested name, if it has a version.
+    given: Option<PublicationName>,
+    discoveries: Vec<Discovery>,
+    cached_hint: Option<Hint>,
+    /// The publication that the producer named.
+    live_hint: Option<PublicationName>,
     resolvers: Vec<Resolver>,
     resolvers_started: usize,
-    trust: Trust,
-    at: Timestamp,
-    patience: Patience,
-    outbox: Vec<InterestBuilder>,
+    outbox: Vec<Output>,
     rng: fastrand::Rng,
+    /// Zero if it is not known.
+    rtt: Duration,
     ticks: u32,
-    next_tick: Instant,
+    last_tick: Instant,
     /// When a resolver last got an answer, or else when we started.
     last_progress: Instant,
+    has_answer: bool,
     no_route: bool,
+    /// Whether a segment has come that no manifest could vouch for.
+    is_foreign: bool,
     refusal: Option<Error>,
 }
 
-#[derive(Debug)]
-struct Discovery {
-    min_version: u64,
-    /// The stock request, which a cache can answer with anything, old versions included.
-    direct: Lookup,
-    cached_hint: Option<PublicationName>,
-    /// Requests that only the producer can answer.
-    live: Vec<Lookup>,
-    /// The version that the producer named.
-    live_hint: Option<PublicationName>,
-}
-
 impl Opener {
-    pub(crate) fn new(now: Instant, query: Query, seed: u64) -> Result<Self, Error> {
-        let Query { name: ref requested, min_version, trust, at, patience, certificates } = query;
-        let versioned = PublicationName::parse(requested);
-        let prefix = versioned.as_ref().map_or(requested, PublicationName::prefix);
+    pub(super) fn new(now: Instant, query: Query, rtt: Duration, seed: u64) -> Result<Self, Error> {
+        let given = PublicationName::parse(&query.name);
+        let prefix = given.as_ref().map_or(&query.name, PublicationName::prefix);
         PublicationName::check_prefix(prefix)?;
-        if !trust.covers(prefix) {
-            return Err(ndnseal_security::Error::NoAnchor(requested.clone()).into());
+        if !query.trust.covers(prefix) {
+            return Err(ndnseal_security::Error::NoAnchor(query.name).into());
+        }
+        if given.as_ref().is_some_and(|given| given.version() < query.min_version) {
+            return Err(Error::Rollback(query.name, query.min_version));
+        }
+        // A version may be a stream's, whose latest checkpoint only the producer knows.
+        let mut discoveries = Vec::new();
+        if given.as_ref().is_none_or(|given| given.checkpoint().is_none()) {
+            discoveries.push(Discovery::new(prefix, &query.name));
         }
         let mut opener = Self {
-            requested: requested.clone(),
-            certificates,
-            discovery: None,
+            query,
+            given: given.clone(),
+            discoveries,
+            cached_hint: None,
+            live_hint: None,
             resolvers: Vec::new(),
             resolvers_started: 0,
-            trust,
-            at,
-            patience,
             outbox: Vec::new(),
             rng: fastrand::Rng::with_seed(seed),
+            rtt,
             ticks: 0,
-            next_tick: now + FIRST_TICK,
+            last_tick: now,
             last_progress: now,
+            has_answer: false,
             no_route: false,
+            is_foreign: false,
             refusal: None,
         };
-        match versioned {
-            Some(name) if name.version() < min_version => {
-                return Err(Error::Rollback(requested.clone(), min_version));
-            }
-            Some(name) => opener.pursue(name),
-            None => {
-                let direct = Lookup::direct(PublicationName::discovery(requested));
-                opener.discovery = Some(Discovery {
-                    min_version,
-                    direct,
-                    cached_hint: None,
-                    live: Vec::new(),
-                    live_hint: None,
-                });
-                opener.discover();
-            }
+        opener.discover(now);
+        if let Some(given) = given {
+            opener.pursue(given, &[]);
         }
         Ok(opener)
     }
 
-    pub(crate) fn poll_transmit(&mut self) -> Vec<Interest> {
-        self.outbox.extend(self.resolvers.iter_mut().flat_map(Resolver::poll_interests));
-        self.outbox.drain(..).map(|interest| interest.nonce(self.rng.u32(..)).build()).collect()
+    pub(super) fn poll_output(&mut self) -> Vec<Output> {
+        let mut output = std::mem::take(&mut self.outbox);
+        output.append(&mut self.poll_resolvers());
+        output
     }
 
-    pub(crate) fn offer(&mut self, certificates: &[Certificate]) {
+    /// Supplies certificates that need not be fetched.
+    pub(super) fn offer(&mut self, certificates: &[Certificate]) {
         for resolver in &mut self.resolvers {
             resolver.offer(certificates);
         }
     }
 
-    pub(crate) fn poll_timeout(&self) -> Instant {
-        self.last_progress
-            .checked_add(self.patience.timeout)
-            .map_or(self.next_tick, |end| end.min(self.next_tick))
+    pub(super) fn poll_timeout(&self) -> Instant {
+        let tick = MAX_TICK.min(FIRST_TICK * (1 << self.ticks.min(2))).max(self.rtt * 2);
+        let next_tick = self.last_tick + tick;
+        let end = self.last_progress.checked_add(self.query.patience.timeout);
+        end.map_or(next_tick, |end| end.min(next_tick))
     }
 
     /// A manifest, or an error, ends the opener's work.
-    pub(crate) fn handle_frame(
+    pub(super) fn handle_frame(
         &mut self,
         now: Instant,
         frame: &Frame,
@@ -148,50 +151,110 @@ impl Opener {
         match &frame.packet {
             Packet::Data(data) => return self.handle_data(now, data),
             Packet::Nack(interest, NackReason::NO_ROUTE) => {
-                self.no_route |= match Role::of(interest.name()) {
-                    Role::Discovery(prefix) => prefix == self.requested,
-                    Role::Manifest(name) => self.resolvers.iter().any(|it| *it.name() == name),
-                    _ => false,
-                };
+                self.no_route |= self.depends_on(interest.name());
             }
             _ => {}
         }
         Ok(None)
     }
 
-    pub(crate) fn handle_timeout(&mut self, now: Instant) -> Result<(), Error> {
+    pub(super) fn handle_timeout(&mut self, now: Instant) -> Result<(), Error> {
         if now < self.poll_timeout() {
             return Ok(());
         }
-        let waited = now.saturating_duration_since(self.last_progress);
-        let refusal = self.resolvers.iter().find_map(Resolver::refusal);
-        let is_refused = self.refusal.is_some()
-            || refusal.as_ref().is_some_and(|refusal| {
-                !matches!(refusal, ndnseal_security::Error::MissingCertificate(_))
-            });
-        let is_unserved = self.no_route && !self.patience.through_no_route;
-        if waited >= self.patience.timeout || waited >= GRACE && (is_refused || is_unserved) {
-            let name = self.requested.clone();
-            let silence = if self.no_route {
-                Error::NotServed(name)
-            } else {
-                Error::Timeout(name, self.patience.timeout)
-            };
-            return Err(refusal.map(Error::from).or(self.refusal.take()).unwrap_or(silence));
+        if self.is_hopeless(now) {
+            return Err(self.failure());
         }
         self.ticks += 1;
-        self.next_tick = now + MAX_TICK.min(FIRST_TICK * (1 << self.ticks.min(2)));
         self.no_route = false;
-        self.resolvers.iter_mut().for_each(Resolver::handle_timeout);
-        self.discover();
-        let cached = self
-            .discovery
-            .as_mut()
-            .filter(|discovery| discovery.live_hint.is_none() && self.ticks >= CACHED_HINT_TICKS);
-        if let Some(hint) = cached.and_then(|discovery| discovery.cached_hint.take()) {
-            self.pursue(hint);
+        if self.live_hint.is_none() {
+            self.fall_back();
         }
+        self.ask_again(now);
         Ok(())
+    }
+
+    /// Sends again all that is unanswered.
+    pub(super) fn ask_again(&mut self, now: Instant) {
+        self.last_tick = now;
+        for resolver in &mut self.resolvers {
+            resolver.handle_timeout();
+        }
+        self.discover(now);
+    }
+
+    /// Whether having no route for `name` means that the publication is not served.
+    fn depends_on(&self, name: &Name) -> bool {
+        match Role::of(name) {
+            Role::Discovery(prefix) => self.given.is_none() && prefix == self.query.name,
+            Role::Manifest(name) => {
+                self.live_hint.as_ref().is_none_or(|live| *live == name) && self.is_pursuing(&name)
+            }
+            _ => false,
+        }
+    }
+
+    fn is_pursuing(&self, name: &PublicationName) -> bool {
+        self.resolvers.iter().any(|resolver| resolver.name() == name)
+    }
+
+    fn is_hopeless(&self, now: Instant) -> bool {
+        let is_final = |refusal| !matches!(refusal, ndnseal_security::Error::MissingCertificate(_));
+        let is_refused = self.refusal.is_some()
+            || self.resolvers.iter().find_map(Resolver::refusal).is_some_and(is_final);
+        let is_unserved = self.no_route || self.is_unsigned();
+        let is_doomed = is_refused || is_unserved && !self.query.patience.through_no_route;
+        let waited = now.saturating_duration_since(self.last_progress);
+        waited >= self.query.patience.timeout || is_doomed && waited >= GRACE.max(self.rtt * 4)
+    }
+
+    fn is_unsigned(&self) -> bool {
+        self.is_foreign && !self.has_answer && self.live_hint.is_none()
+    }
+
+    fn failure(&mut self) -> Error {
+        let name = self.query.name.clone();
+        if let Some(refusal) = self.resolvers.iter().find_map(Resolver::refusal) {
+            refusal.into()
+        } else if let Some(refusal) = self.refusal.take() {
+            refusal
+        } else if self.is_unsigned() {
+            Error::Unsigned(name)
+        } else if self.no_route {
+            Error::NotServed(name)
+        } else {
+            Error::Timeout(name, self.query.patience.timeout)
+        }
+    }
+
+    /// Tries what may work where no producer answers as a current one does.
+    fn fall_back(&mut self) {
+        let version = self.given.clone().filter(|given| given.checkpoint().is_none());
+        if let Some(version) = &version
+            && self.discoveries.len() == 1
+            && !self.has_answer
+        {
+            // Producers of version 0.1.0 answer only for a prefix.
+            self.discoveries.push(Discovery::new(version.prefix(), version.prefix()));
+        }
+        if self.ticks < FALLBACK_TICKS {
+            return;
+        }
+        if let Some(hint) = self.cached_hint.take() {
+            self.pursue(hint.name, &hint.certificates);
+        } else if let Some(version) =
+            version.filter(|_| self.resolvers_started == 1 && !self.has_answer)
+        {
+            self.pursue(version.at_checkpoint(0), &[]);
+        }
+        if !self.has_answer && !self.is_foreign {
+            // A segment shows whether this is served by a program that makes no manifests.
+            let mut files = self.resolvers.iter().map(Resolver::name);
+            let first = files.rfind(|name| name.checkpoint().is_none());
+            if let Some(segment) = first.map(|name| name.segment(0)) {
+                self.send(Interest::builder(segment));
+            }
+        }
     }
 
     fn handle_data(
@@ -199,80 +262,124 @@ impl Opener {
         now: Instant,
         data: &Data,
     ) -> Result<Option<VerifiedManifest>, Error> {
-        let Some(position) = self.resolvers.iter().position(|resolver| resolver.wants(data.name()))
-        else {
-            return self.handle_hint(data).map(|()| None);
-        };
-        self.last_progress = now;
-        self.resolvers[position].handle_data(data).or_else(|error| {
-            let failed = self.resolvers.remove(position);
-            let from_a_cache = self
-                .discovery
-                .as_ref()
-                .is_some_and(|discovery| discovery.live_hint.as_ref() != Some(failed.name()));
-            self.refusal = Some(from_a_cache.then(|| error.clone().into()).ok_or(error)?);
-            Ok(None)
-        })
+        if let Some(position) = self.resolvers.iter().position(|it| it.wants(data.name())) {
+            self.last_progress = now;
+            self.last_tick = now;
+            self.has_answer = true;
+            return self.resolve(position, data);
+        }
+        if self.resolvers.iter().any(|it| it.name().segment_index(data.name()).is_some()) {
+            self.is_foreign |= !may_have_manifest(data);
+        }
+        if let Some(hint) = self.discoveries.iter_mut().find_map(|it| it.handle_data(now, data)) {
+            self.handle_hint(now, hint)?;
+        }
+        Ok(None)
     }
 
-    fn handle_hint(&mut self, data: &Data) -> Result<(), Error> {
-        let Some(discovery) = &mut self.discovery else { return Ok(()) };
-        let live = discovery.live.iter().position(|lookup| lookup.wants(data.name()));
-        let answer = match live {
-            Some(position) => discovery.live.remove(position).handle(data).ok().flatten(),
-            None => discovery.direct.wants(data.name()).then(|| data.clone()),
+    fn resolve(&mut self, position: usize, data: &Data) -> Result<Option<VerifiedManifest>, Error> {
+        let error = match self.resolvers[position].handle_data(data) {
+            Ok(manifest) => return Ok(manifest),
+            Err(error) => error.into(),
         };
-        // Only a hint: the manifest has to bind the requested name and this version.
-        let Some(hint) =
-            answer.as_ref().and_then(hinted_name).filter(|hint| *hint.prefix() == self.requested)
-        else {
+        let failed = self.resolvers.remove(position);
+        let failed = Some(failed.name());
+        if failed == self.live_hint.as_ref() || failed == self.given.as_ref() {
+            return Err(error);
+        }
+        // A cache suggested it, and the producer may yet name another.
+        self.refusal = Some(error);
+        Ok(None)
+    }
+
+    fn handle_hint(&mut self, now: Instant, hint: Hint) -> Result<(), Error> {
+        if self.given.as_ref().is_some_and(|given| given.version() != hint.name.version()) {
             return Ok(());
-        };
-        if hint.version() < discovery.min_version {
-            let rollback = Error::Rollback(hint.as_name().clone(), discovery.min_version);
-            if live.is_some() {
-                return Err(rollback);
+        }
+        let min_version = self.query.min_version;
+        let is_rollback = hint.name.version() < min_version;
+        let rollback = || Error::Rollback(hint.name.as_name().clone(), min_version);
+        match hint.origin {
+            Origin::Producer { .. } if is_rollback => return Err(rollback()),
+            Origin::Unknown if is_rollback => self.refusal = Some(rollback()),
+            Origin::Unknown if self.is_pursuing(&hint.name) => {
+                self.pursue(hint.name, &hint.certificates);
             }
-            self.refusal = Some(rollback);
-        } else if live.is_some() {
-            // What a cache suggested may verify, and still be an older version.
-            if discovery.live_hint.replace(hint.clone()).is_none() {
-                (self.resolvers, self.refusal) = (Vec::new(), None);
+            Origin::Unknown => self.cached_hint = Some(hint),
+            Origin::Producer { rtt } => {
+                self.rtt = rtt;
+                self.outbox.push(Output::Rtt(rtt));
+                if self.live_hint.replace(hint.name.clone()).is_none() {
+                    // What a cache suggested may verify, and still be an older version.
+                    let kept = [Some(&hint.name), self.given.as_ref()];
+                    self.resolvers.retain(|resolver| kept.contains(&Some(resolver.name())));
+                    self.refusal = None;
+                    self.last_tick = now;
+                }
+                self.pursue(hint.name, &hint.certificates);
             }
-            self.pursue(hint);
-        } else {
-            discovery.cached_hint = Some(hint);
         }
         Ok(())
     }
 
-    fn discover(&mut self) {
-        let Some(discovery) = &mut self.discovery else { return };
-        let live = Lookup::retry(
-            &self.requested,
-            PublicationName::discovery(&self.requested),
-            self.rng.u64(..),
-        );
-        self.outbox.extend(live.interests());
-        self.outbox
-            .extend(discovery.direct.interests().into_iter().map(InterestBuilder::must_be_fresh));
-        discovery.live.insert(0, live);
-        discovery.live.truncate(MAX_LIVE_LOOKUPS);
+    fn discover(&mut self, now: Instant) {
+        let mut interests = Vec::new();
+        for discovery in &mut self.discoveries {
+            interests.extend(discovery.ask(now, self.rng.u64(..)));
+        }
+        for interest in interests {
+            self.send(interest);
+        }
     }
 
-    fn pursue(&mut self, name: PublicationName) {
-        if self.resolvers.iter().all(|resolver| *resolver.name() != name)
-            && self.resolvers_started < MAX_RESOLVERS
-        {
+    /// Asks for the manifest of `name` and for the `certificates` that it is said to need.
+    fn pursue(&mut self, name: PublicationName, certificates: &[Name]) {
+        let is_new = !self.is_pursuing(&name) && self.resolvers_started < MAX_RESOLVERS;
+        if is_new {
             self.resolvers_started += 1;
-            let mut resolver = Resolver::new(name, self.trust.clone(), self.at, self.rng.u64(..));
-            resolver.offer(&self.certificates);
+            let trust = self.query.trust.clone();
+            let mut resolver = Resolver::new(name.clone(), trust, self.query.at, self.rng.u64(..));
+            resolver.offer(&self.query.certificates);
             self.resolvers.push(resolver);
         }
+        if let Some(resolver) = self.resolvers.iter_mut().find(|it| *it.name() == name) {
+            resolver.anticipate(certificates);
+        }
+        // The manifest goes first, since on a slow link a segment would keep it waiting.
+        let mut interests = self.poll_resolvers();
+        self.outbox.append(&mut interests);
+        if is_new && name.checkpoint().is_none() {
+            self.outbox.push(Output::Candidate(name));
+        }
+    }
+
+    fn poll_resolvers(&mut self) -> Vec<Output> {
+        let interests = self.resolvers.iter_mut().flat_map(Resolver::poll_interests);
+        interests.map(|interest| finish(interest, self.rtt, &mut self.rng)).collect()
+    }
+
+    fn send(&mut self, interest: InterestBuilder) {
+        self.outbox.push(finish(interest, self.rtt, &mut self.rng));
     }
 }
 
-fn hinted_name(answer: &Data) -> Option<PublicationName> {
-    let name = tlv::Reader::new(answer.content()).expect(types::NAME).ok()?;
-    PublicationName::parse(&Name::from_value(Bytes::copy_from_slice(name.value)).ok()?)
+/// Whether `segment` is signed in one of the ways that a manifest vouches for.
+fn may_have_manifest(segment: &Data) -> bool {
+    /// The SignatureInfo field in which the per-segment scheme names the file's root.
+    const FILE_ROOT: u32 = 130;
+    let locator = segment.signature_info().ok().and_then(|info| info.key_locator);
+    let names_manifest = locator.is_some_and(|name| matches!(Role::of(&name), Role::Manifest(_)));
+    let info = find(segment.signed_portion(), types::SIGNATURE_INFO);
+    names_manifest || info.and_then(|info| find(info, FILE_ROOT)).is_some()
+}
+
+/// The value of the first of `elements` that has this type.
+fn find(elements: &[u8], typ: u32) -> Option<&[u8]> {
+    let mut reader = tlv::Reader::new(elements);
+    let mut elements = std::iter::from_fn(|| reader.element().ok());
+    elements.find(|element| element.typ == typ).map(|element| element.value)
+}
+
+fn finish(interest: InterestBuilder, rtt: Duration, rng: &mut fastrand::Rng) -> Output {
+    Output::Interest(super::outliving(interest, rtt).nonce(rng.u32(..)).build())
 }

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use ndnseal_packet::{Frame, Interest, Name};
 use ndnseal_security::{Certificate, Fault, VerifiedManifest};
 
-use super::opener::{Opener, Query};
+use super::engine::Engine;
+use super::opener::{Opener, Output, Query};
 use crate::Error;
 
 /// Once one source has a manifest, the others get this long to offer a newer version.
@@ -20,25 +21,44 @@ pub(crate) struct Opening {
     settle_by: Option<Instant>,
 }
 
+/// How the connection to a source stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Connection {
+    /// The first attempt has not ended.
+    Pending,
+    Up,
+    Down,
+}
+
 impl Opening {
     pub(crate) fn new(
         now: Instant,
         query: &Query,
-        sources: usize,
+        engine: &Engine,
         rng: &mut fastrand::Rng,
     ) -> Result<Self, Error> {
         let mut openers = Vec::new();
-        for _ in 0..sources {
-            openers.push(Some(Opener::new(now, query.clone(), rng.u64(..))?));
+        for rtt in engine.round_trips() {
+            openers.push(Some(Opener::new(now, query.clone(), rtt, rng.u64(..))?));
         }
         Ok(Self { requested: query.name.clone(), openers, best: None, settle_by: None })
     }
 
-    pub(crate) fn poll_transmit(&mut self, send: &mut impl FnMut(usize, Interest)) {
+    /// Hands `send` the Interests for each source, and tells `engine` what it can use.
+    pub(crate) fn poll_transmit(
+        &mut self,
+        now: Instant,
+        engine: &mut Engine,
+        send: &mut dyn FnMut(usize, Interest),
+    ) {
         for (source, opener) in self.openers.iter_mut().enumerate() {
             let Some(opener) = opener else { continue };
-            for interest in opener.poll_transmit() {
-                send(source, interest);
+            for output in opener.poll_output() {
+                match output {
+                    Output::Interest(interest) => send(source, interest),
+                    Output::Candidate(name) => engine.ask_early(now, source, &name, send),
+                    Output::Rtt(rtt) => engine.handle_round_trip(source, rtt),
+                }
             }
         }
     }
@@ -48,10 +68,34 @@ impl Opening {
     }
 
     /// The newest manifest, or else the most telling error, once there is no more to wait for.
-    pub(crate) fn poll_outcome(&mut self, now: Instant) -> Option<Result<VerifiedManifest, Error>> {
+    pub(crate) fn poll_outcome(
+        &mut self,
+        now: Instant,
+        connections: &[Connection],
+    ) -> Option<Result<VerifiedManifest, Error>> {
+        let is_awaited = |(opener, connection): (&Option<Opener>, &Connection)| match connection {
+            Connection::Up => opener.is_some(),
+            // One that drops SYNs is pending for long, so it gets only the grace.
+            Connection::Pending => self.settle_by.is_some(),
+            Connection::Down => false,
+        };
         let is_settled = self.settle_by.is_some_and(|at| at <= now);
-        let is_over = is_settled || self.openers.iter().all(Option::is_none);
+        let is_over = is_settled || !self.openers.iter().zip(connections).any(is_awaited);
         self.best.take_if(|_| is_over)
+    }
+
+    /// Supplies certificates that need not be fetched.
+    pub(crate) fn offer(&mut self, certificates: &[Certificate]) {
+        for opener in self.openers.iter_mut().flatten() {
+            opener.offer(certificates);
+        }
+    }
+
+    /// Notes that `source` has a new connection, and knows nothing of what it was asked before.
+    pub(crate) fn handle_reconnection(&mut self, now: Instant, source: usize) {
+        if let Some(opener) = &mut self.openers[source] {
+            opener.ask_again(now);
+        }
     }
 
     pub(crate) fn handle_frame(&mut self, now: Instant, source: usize, frame: &Frame) {
@@ -59,13 +103,6 @@ impl Opening {
             && let Some(outcome) = opener.handle_frame(now, frame).transpose()
         {
             self.conclude(now, source, outcome);
-        }
-    }
-
-    /// Supplies certificates that need not be fetched.
-    pub(crate) fn offer(&mut self, certificates: &[Certificate]) {
-        for opener in self.openers.iter_mut().flatten() {
-            opener.offer(certificates);
         }
     }
 

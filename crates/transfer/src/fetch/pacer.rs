@@ -22,4 +22,9 @@ impl Pacer {
         let start = self.next.map_or(earliest, |next| next.max(earliest));
         self.next = Some(start + cost);
     }
+
+    /// Gives back the `cost` of an answer that turned out not to use the path.
+    pub(super) fn refund(&mut self, cost: Duration) {
+        self.next = self.next.and_then(|next| next.checked_sub(cost));
+    }
 }

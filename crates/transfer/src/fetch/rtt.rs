@@ -51,7 +51,7 @@ impl Rtt {
     /// It may answer an earlier Interest, so the round trip is at least that. If it is on time,
     /// the first Interest was really lost.
     pub(super) fn sample_retransmission(&mut self, now: Instant, elapsed: Duration) {
-        if elapsed <= self.quick_delay() && !self.is_lossy(now) {
+        if (self.slowest() / 4..=self.quick_delay()).contains(&elapsed) && !self.is_lossy(now) {
             self.lossy_until = Some(now + self.period() * LOSSY_PERIODS);
         }
         self.hint(elapsed);
@@ -83,6 +83,11 @@ impl Rtt {
             MIN_TIMEOUT.max(self.slowest() * 5 / 2)
         };
         backed_off(first, timeouts)
+    }
+
+    /// Whether a retransmission has ever been answered as if the first Interest was really lost.
+    pub(super) fn has_seen_loss(&self) -> bool {
+        self.lossy_until.is_some()
     }
 
     pub(super) fn quick_delay(&self) -> Duration {

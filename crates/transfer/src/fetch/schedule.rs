@@ -1,12 +1,14 @@
 //! Which Interest a [`Transfer`] sends next, and to which source.
 
 use std::collections::btree_map::Entry;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ndnseal_packet::{Interest, InterestBuilder};
 use ndnseal_security::Lookup;
 
+use super::arrivals::Arrival;
 use super::demand::Budget;
+use super::early::{Early, EarlySegments};
 use super::flow::Standing;
 use super::source::Source;
 use super::stats::Limit;
@@ -14,8 +16,6 @@ use super::transfer::{Request, Transfer};
 
 /// Forgeries of a segment after which stalled sources are tried for it too.
 const DESPERATE_AFTER: u32 = 3;
-/// The InterestLifetime that an Interest has when it states none.
-const DEFAULT_LIFETIME: Duration = Duration::from_secs(4);
 
 /// What the transfers share while they take turns to send.
 pub(super) struct Turn<'a> {
@@ -24,6 +24,7 @@ pub(super) struct Turn<'a> {
     pub(super) number: &'a mut u64,
     pub(super) sources: &'a mut [Source],
     pub(super) budget: Budget,
+    pub(super) early: &'a mut EarlySegments,
     pub(super) rng: &'a mut fastrand::Rng,
     pub(super) send: &'a mut dyn FnMut(usize, Interest),
 }
@@ -81,7 +82,22 @@ impl Transfer {
                 (source, self.next_segment(turn, source)?)
             }
         };
-        Some(self.transmit(turn, source, index))
+        let is_first = self.requests[&index].times_asked == 0;
+        if is_first && let Some(early) = turn.early.take(self.manifest().name(), index, source) {
+            self.adopt(turn, index, early);
+        } else {
+            self.transmit(turn, source, index);
+        }
+        Some(self.size_of(index))
+    }
+
+    /// Takes an Interest that was sent with the manifest's for this transfer's own.
+    fn adopt(&mut self, turn: &mut Turn, index: u64, early: Early) {
+        let Early { interest, source, sent, answer } = early;
+        self.record(sent, &mut turn.sources[source], source, index, &interest);
+        if let Some((now, data)) = answer {
+            self.handle_frames(Arrival { now, source }, vec![(index, data.into())], turn.sources);
+        }
     }
 
     /// Each answer makes room at the source that gave it, so load follows speed.
@@ -149,29 +165,34 @@ impl Transfer {
         flows.find_map(|(flow, source)| flow.abandon_overdue(turn.now, source, age))
     }
 
-    fn transmit(&mut self, turn: &mut Turn, source: usize, index: u64) -> usize {
+    fn transmit(&mut self, turn: &mut Turn, source: usize, index: u64) {
+        let interest = self.interest_for(turn, source, index).nonce(turn.rng.u32(..));
+        let interest = super::outliving(interest, self.flows[source].rtt.slowest()).build();
+        self.record(turn.now, &mut turn.sources[source], source, index, &interest);
+        (turn.send)(source, interest);
+    }
+
+    /// Notes that `interest` went to `source`, which has this `number`, at the time `sent`.
+    fn record(
+        &mut self,
+        sent: Instant,
+        source: &mut Source,
+        number: usize,
+        index: u64,
+        interest: &Interest,
+    ) {
         let bytes = self.size_of(index);
-        let mut interest = self.interest_for(turn, source, index);
-        let flow = &mut self.flows[source];
-        // A forwarder drops an answer that comes after the Interest's lifetime.
-        let lifetime = flow.rtt.timeout(turn.now, 0) * 4;
-        if lifetime > DEFAULT_LIFETIME {
-            interest = interest.lifetime(lifetime);
-        }
         let request = self.requests.get_mut(&index).expect("a request is made before it is sent");
         let repeats = request.times_asked;
-        request.ticket =
-            Some(flow.send(turn.now, &mut turn.sources[source], index, bytes, repeats));
+        request.ticket = Some(self.flows[number].send(sent, source, index, bytes, repeats));
         request.times_asked = repeats.saturating_add(1);
-        request.last_source = source;
-        request.last_sent = Some(turn.now);
-        request.nonce = turn.rng.u32(..);
-        let interest = interest.nonce(request.nonce).build();
-        if repeats > 0 {
-            self.count(index, |stats| stats.retransmissions += 1);
-        }
-        self.emit(turn, source, index, interest);
-        bytes
+        request.last_source = number;
+        request.last_sent = Some(sent);
+        request.nonce = interest.nonce().unwrap_or_default();
+        self.count(index, |stats| {
+            stats.retransmissions += u64::from(repeats > 0);
+            stats.bytes_sent += interest.wire().len() as u64;
+        });
     }
 
     fn interest_for(&mut self, turn: &mut Turn, source: usize, index: u64) -> InterestBuilder {
@@ -188,7 +209,8 @@ impl Transfer {
         }
         // ndnd drops a retransmission for 400 ms. With CanBePrefix it is another PIT entry's first
         // Interest. Plain ones take turns with it, since they make a forwarder try another hop.
-        if request.times_asked >= 2 && request.times_asked.is_multiple_of(2) {
+        let is_its_turn = request.times_asked >= 2 && request.times_asked.is_multiple_of(2);
+        if is_its_turn && self.flows[source].rtt.has_seen_loss() {
             Interest::builder(name).can_be_prefix()
         } else {
             Interest::builder(name)

@@ -2,16 +2,23 @@
 
 use std::time::{Duration, Instant};
 
-use super::congestion::{Answer, Controller, Cubic, SEGMENT};
+use super::congestion::{Answer, Congestion, Controller, SEGMENT};
+use super::delivery::{Delivery, Snapshot, TypicalRtt};
+use super::pacer::Pacer;
 use super::rtt::Rtt;
 use super::stats::Limit;
+use super::trace::Sample;
 
 /// Forgeries after which a source is used only if there is no better one.
 const MAX_FORGERIES: u32 = 3;
 
 #[derive(Debug)]
 pub(super) struct Source {
+    congestion: Congestion,
     controller: Box<dyn Controller>,
+    pacer: Pacer,
+    delivery: Delivery,
+    typical_rtt: TypicalRtt,
     /// Bytes of awaited answers, less those of silent flows, which must not hold up the others.
     pub(super) in_flight: usize,
     /// The flows that have a part in `in_flight`.
@@ -22,6 +29,8 @@ pub(super) struct Source {
     pub(super) timeouts: u32,
     pub(super) is_connected: bool,
     forgeries: u32,
+    /// The counts since the last sample was taken.
+    pub(super) sample: Sample,
 }
 
 /// The state of a source when an Interest went to it.
@@ -29,31 +38,43 @@ pub(super) struct Source {
 pub(super) struct Stamp {
     pub(super) at: Instant,
     pub(super) bytes: usize,
+    delivery: Snapshot,
 }
 
 impl Source {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(congestion: Congestion) -> Self {
         Self {
-            controller: Box::<Cubic>::default(),
+            congestion,
+            controller: congestion.controller(),
+            pacer: Pacer::default(),
+            delivery: Delivery::default(),
+            typical_rtt: TypicalRtt::default(),
             in_flight: 0,
             busy_flows: 0,
             rtt: Rtt::default(),
             timeouts: 0,
             is_connected: true,
             forgeries: 0,
+            sample: Sample::default(),
         }
     }
 
     /// A source that comes back starts afresh, but for its forgeries.
     pub(super) fn set_connected(&mut self, is_connected: bool) {
-        *self = Self { is_connected, forgeries: self.forgeries, ..Self::new() };
+        *self = Self { is_connected, forgeries: self.forgeries, ..Self::new(self.congestion) };
     }
 
     /// Whether a flow that has `charged` bytes in flight may send. It always has its share of the
     /// window, even if a flow that gets no answers has taken the rest.
-    pub(super) fn has_room(&self, _now: Instant, charged: usize) -> bool {
-        let share = self.window() / (self.busy_flows + usize::from(charged == 0));
-        self.is_connected && (self.in_flight < self.window() || charged + SEGMENT <= share)
+    pub(super) fn has_room(&self, now: Instant, charged: usize) -> bool {
+        let window = self.window();
+        let share = window / (self.busy_flows + usize::from(charged == 0));
+        let fits = self.in_flight < window || charged + SEGMENT <= share;
+        self.is_connected && fits && self.paced_until(now).is_none()
+    }
+
+    pub(super) fn paced_until(&self, now: Instant) -> Option<Instant> {
+        self.pacer.blocked_until(now)
     }
 
     pub(super) fn window(&self) -> usize {
@@ -67,12 +88,20 @@ impl Source {
 
     /// What holds this source back when it has no room.
     pub(super) fn limit(&self) -> Limit {
-        Limit::Bandwidth
+        self.controller.limit()
     }
 
     /// Notes an Interest for so many `bytes`.
     pub(super) fn on_send(&mut self, now: Instant, bytes: usize) -> Stamp {
-        Stamp { at: now, bytes }
+        self.pacer.spend(now, self.time_for(bytes));
+        Stamp { at: now, bytes, delivery: self.delivery.on_send(now, self.in_flight) }
+    }
+
+    /// Notes that all has been sent that anybody wanted to.
+    pub(super) fn on_rest(&mut self, now: Instant) {
+        if self.in_flight < self.window() && self.paced_until(now).is_none() {
+            self.delivery.on_underuse(self.in_flight);
+        }
     }
 
     pub(super) fn on_answer(
@@ -82,13 +111,33 @@ impl Source {
         rtt: Option<Duration>,
         is_marked: bool,
     ) {
-        let in_flight = self.in_flight + stamp.bytes;
-        let answer = Answer { sent: stamp.at, bytes: stamp.bytes, rtt, in_flight, is_marked };
+        self.sample.bytes += stamp.bytes as u64;
+        self.sample.marks += u64::from(is_marked);
+        if let Some(rtt) = rtt {
+            self.typical_rtt.sample(now, rtt);
+            if self.typical_rtt.is_from_nearer(rtt) && !is_marked {
+                // It took nothing from the path that is being filled, and says nothing about it.
+                self.pacer.refund(self.time_for(stamp.bytes));
+                self.sample.near_answers += 1;
+                return;
+            }
+        }
+        let rate = self.delivery.on_answer(now, stamp.at, &stamp.delivery, stamp.bytes);
+        let answer = Answer {
+            sent: stamp.at,
+            bytes: stamp.bytes,
+            rtt,
+            rate,
+            is_underused: stamp.delivery.is_underused,
+            in_flight: self.in_flight + stamp.bytes,
+            is_marked,
+        };
         self.controller.on_answer(now, &answer);
     }
 
     pub(super) fn on_loss(&mut self, now: Instant, stamp: &Stamp) {
-        self.controller.on_loss(now, stamp.at);
+        self.sample.losses += 1;
+        self.controller.on_loss(now, stamp.at, stamp.bytes);
     }
 
     pub(super) fn on_blackout(&mut self, now: Instant) {
@@ -101,5 +150,28 @@ impl Source {
 
     pub(super) fn is_forging(&self) -> bool {
         self.forgeries >= MAX_FORGERIES
+    }
+
+    /// The present state, and the counts since the last call.
+    pub(super) fn take_sample(&mut self) -> Sample {
+        Sample {
+            phase: if self.is_connected { self.controller.phase() } else { "disconnected" },
+            pacing_rate: self.pacing_rate().map(|rate| rate as u64),
+            window: self.window() as u64,
+            in_flight: self.in_flight as u64,
+            rtt: self.typical_rtt.get(),
+            slowest_rtt: self.rtt.slowest(),
+            ..std::mem::take(&mut self.sample)
+        }
+    }
+
+    fn pacing_rate(&self) -> Option<f64> {
+        self.controller.pacing_rate(self.rtt.slowest())
+    }
+
+    /// How long the path takes to carry so many `bytes`.
+    fn time_for(&self, bytes: usize) -> Duration {
+        self.pacing_rate()
+            .map_or(Duration::ZERO, |rate| Duration::from_secs_f64(bytes as f64 / rate))
     }
 }

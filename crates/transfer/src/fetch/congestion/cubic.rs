@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{Answer, Controller, INITIAL_WINDOW, SEGMENT};
+use crate::fetch::stats::Limit;
 
 /// RFC 9438's constants, for a window counted in segments.
 const C: f64 = 0.4;
@@ -15,7 +16,7 @@ const LOSS_WINDOW: f64 = 1.0;
 const QUEUEING_NOISE: Duration = Duration::from_millis(4);
 
 #[derive(Debug)]
-pub(in crate::fetch) struct Cubic {
+pub(super) struct Cubic {
     window: f64,
     slow_start_threshold: f64,
     /// W_max: where the curve levels off.
@@ -137,7 +138,7 @@ impl Controller for Cubic {
         }
     }
 
-    fn on_loss(&mut self, now: Instant, sent: Instant) {
+    fn on_loss(&mut self, now: Instant, sent: Instant, _bytes: usize) {
         if !self.is_recovering(sent) {
             self.reduce(now);
         }
@@ -156,6 +157,25 @@ impl Controller for Cubic {
     fn window(&self) -> usize {
         self.window as usize * SEGMENT
     }
+
+    fn pacing_rate(&self, _rtt: Duration) -> Option<f64> {
+        None
+    }
+
+    fn limit(&self) -> Limit {
+        // With a queue, the path is full whatever the losses.
+        if self.smoothed_rtt.saturating_sub(self.least_rtt) > self.least_rtt / 8 {
+            Limit::Bandwidth
+        } else if self.recovery_start.is_some() {
+            Limit::Loss
+        } else {
+            Limit::RoundTrips
+        }
+    }
+
+    fn phase(&self) -> &'static str {
+        if self.window < self.slow_start_threshold { "slow-start" } else { "avoidance" }
+    }
 }
 
 #[cfg(test)]
@@ -171,6 +191,8 @@ mod tests {
                 sent: *now,
                 bytes: SEGMENT,
                 rtt: Some(RTT),
+                rate: None,
+                is_underused: false,
                 in_flight: usize::MAX / 2,
                 is_marked: false,
             };
@@ -187,7 +209,7 @@ mod tests {
         let mut now = Instant::now();
         run(&mut cubic, &mut now, 4);
         for _ in 0..5 {
-            cubic.on_loss(now, now - RTT);
+            cubic.on_loss(now, now - RTT, SEGMENT);
         }
         assert_eq!(cubic.window(), 112 * SEGMENT);
         (cubic, now)

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use ndnseal_packet::{Bytes, Data, Frame, NackReason, Name, Packet};
 use ndnseal_security::{Algorithm, PrivateKey, Role, Signer, Trust, VerifiedManifest};
-use ndnseal_transfer::{ConsumerOptions, Error, FetchStats, Fetcher, Producer, Publication};
+use ndnseal_transfer::{
+    Congestion, ConsumerOptions, Error, FetchStats, Fetcher, Producer, Publication,
+};
 
 const MS: Duration = Duration::from_millis(1);
 
@@ -47,6 +49,7 @@ struct World {
     producer: Producer,
     /// The time that the consumer takes to write one segment.
     disk: Duration,
+    congestion: Congestion,
 }
 
 #[derive(Debug)]
@@ -79,6 +82,7 @@ impl World {
             manifest,
             producer: Producer::new([publication]).unwrap(),
             disk: Duration::ZERO,
+            congestion: Congestion::default(),
         }
     }
 
@@ -88,6 +92,7 @@ impl World {
         let segmentation = *self.manifest.segmentation();
         let mut options = ConsumerOptions::default();
         options.window = 1024;
+        options.congestion = self.congestion;
         let mut fetcher = Fetcher::new(&self.manifest, links.len(), &options, seed);
         fetcher.want(0..segmentation.segments());
         // By time, then by order of creation. `None` is the disk finishing a segment.
@@ -221,6 +226,7 @@ fn a_lone_loss_is_repaired_before_any_timeout() {
 #[test]
 fn congestion_marks_take_the_place_of_losses() {
     let mut world = World::new(32 << 20);
+    world.congestion = Congestion::Cubic;
     let [unmarked, marked] = [Duration::MAX, 5 * MS].map(|mark_after| {
         world
             .fetch(&[Link { queue: 40 * MS, mark_after, ..Link::default() }], 1)

@@ -1,0 +1,42 @@
+//! Decides when the sources are sampled for a [`Trace`].
+
+use std::time::{Duration, Instant};
+
+use crate::Trace;
+use crate::fetch::Engine;
+
+const INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Debug)]
+pub(super) struct Tracer {
+    trace: Trace,
+    origin: Option<Instant>,
+    /// When the present interval began. There is none while nothing is being fetched.
+    since: Option<Instant>,
+}
+
+impl Tracer {
+    pub(super) fn new(trace: Trace) -> Self {
+        Self { trace, origin: None, since: None }
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        Some(self.since? + INTERVAL)
+    }
+
+    /// Takes samples if an interval is over, or the fetching is.
+    pub(super) fn update(&mut self, now: Instant, engine: &mut Engine) {
+        let is_active = engine.is_active();
+        if let Some(since) = self.since.take_if(|since| now >= *since + INTERVAL || !is_active) {
+            let origin = *self.origin.get_or_insert(since);
+            for mut sample in engine.take_samples() {
+                sample.time = now - origin;
+                sample.interval = now - since;
+                self.trace.record(&sample);
+            }
+        }
+        if is_active {
+            self.since.get_or_insert(now);
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! One Interest for a packet that nothing vouches for, such as a page of a catalogue.
+
+use std::time::{Duration, Instant};
+
+use ndnseal_packet::{Data, Frame, Interest, InterestBuilder, NackReason, Packet};
+
+use super::engine::Engine;
+use super::opening::Connection;
+use crate::Error;
+
+/// Once one source has answered, the others get this long, since not all forwarders send Nacks.
+const OTHERS_GRACE: Duration = Duration::from_secs(1);
+
+/// Whose answers an inquiry wants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Audience {
+    /// The best source's, or after a Nack or a silence the next one's.
+    Any,
+    Each,
+}
+
+#[derive(Debug)]
+pub(crate) struct Inquiry {
+    builder: InterestBuilder,
+    /// What the answers are matched with.
+    interest: Interest,
+    audience: Audience,
+    sources: Vec<Status>,
+    answers: Vec<Data>,
+    /// When to ask again. `None` is at once.
+    next_try: Option<Instant>,
+    patience: Duration,
+    deadline: Option<Instant>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Status {
+    Open { times_asked: u32 },
+    Done,
+}
+
+impl Inquiry {
+    pub(crate) fn new(
+        now: Instant,
+        builder: InterestBuilder,
+        audience: Audience,
+        sources: usize,
+        patience: Duration,
+    ) -> Self {
+        Self {
+            interest: builder.clone().build(),
+            builder,
+            audience,
+            sources: vec![Status::Open { times_asked: 0 }; sources],
+            answers: Vec::new(),
+            next_try: None,
+            patience,
+            deadline: now.checked_add(patience),
+        }
+    }
+
+    pub(crate) fn poll_transmit(
+        &mut self,
+        now: Instant,
+        engine: &Engine,
+        rng: &mut fastrand::Rng,
+        send: &mut dyn FnMut(usize, Interest),
+    ) {
+        if self.next_try.is_some_and(|at| now < at) {
+            return;
+        }
+        let mut open: Vec<(usize, u32)> = Vec::new();
+        for source in engine.sources_by_merit() {
+            if let Status::Open { times_asked } = self.sources[source] {
+                open.push((source, times_asked));
+            }
+        }
+        if self.audience == Audience::Any {
+            open.sort_by_key(|&(_, times_asked)| times_asked);
+            open.truncate(1);
+        }
+        let mut wait = None;
+        for (source, times_asked) in open {
+            self.sources[source] = Status::Open { times_asked: times_asked + 1 };
+            send(source, self.builder.clone().nonce(rng.u32(..)).build());
+            wait = wait.max(Some(engine.timeout_of(now, source, times_asked)));
+        }
+        self.next_try = wait.map(|wait| now + wait);
+    }
+
+    pub(crate) fn poll_timeout(&self) -> Option<Instant> {
+        self.next_try.into_iter().chain(self.deadline).min()
+    }
+
+    /// At least one answer, or else the reason, once there is no more to wait for.
+    pub(crate) fn poll_outcome(
+        &mut self,
+        now: Instant,
+        connections: &[Connection],
+    ) -> Option<Result<Vec<Data>, Error>> {
+        let mut sources = self.sources.iter().zip(connections);
+        let is_awaited = sources.any(|(&it, &link)| it != Status::Done && link == Connection::Up);
+        let all_have_spoken = !is_awaited && self.sources.contains(&Status::Done);
+        let is_enough = self.audience == Audience::Any && !self.answers.is_empty();
+        if !is_enough && !all_have_spoken && self.deadline.is_none_or(|at| now < at) {
+            return None;
+        }
+        let name = self.interest.name().clone();
+        Some(if !self.answers.is_empty() {
+            Ok(std::mem::take(&mut self.answers))
+        } else if all_have_spoken {
+            Err(Error::NotServed(name))
+        } else {
+            Err(Error::Timeout(name, self.patience))
+        })
+    }
+
+    pub(crate) fn handle_frame(&mut self, now: Instant, source: usize, frame: &Frame) {
+        if self.sources[source] == Status::Done {
+            return;
+        }
+        match &frame.packet {
+            Packet::Data(data) if self.interest.matches(data) => {
+                self.sources[source] = Status::Done;
+                self.answers.push(data.detached());
+                self.deadline = self.deadline.into_iter().chain([now + OTHERS_GRACE]).min();
+            }
+            Packet::Nack(nacked, NackReason::NO_ROUTE) if nacked.name() == self.interest.name() => {
+                self.sources[source] = Status::Done;
+                self.next_try.take_if(|_| self.audience == Audience::Any);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Sources that go dark and come back, and a client that is itself suspended.
+
+use std::time::Duration;
+
+use tokio::time::{advance, sleep};
+
+use crate::lab::{Server, client, fetch};
+use crate::wire::{MS, Peer, Shape, Wire};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// The Mbit/s of a fast and a slow source, from 2 to 3 s after the fast one's darkness.
+async fn rate_after_darkness(peer: Peer, from: Duration, to: Duration) -> f64 {
+    let server = Server::of_file(24 << 20).await;
+    let fast = Wire::new(Shape { peer, ..Shape::new(40.0, 50) });
+    let slow = Wire::new(Shape { peer, queue: 100 * MS, ..Shape::new(2.0, 50) });
+    let client = client([server.face(&fast).await, server.face(&slow).await]);
+    let fetch = tokio::spawn(fetch(client, "/lab/f"));
+    if !from.is_zero() {
+        sleep(from).await;
+    }
+    fast.set_dark(true);
+    sleep(to - from).await;
+    fast.set_dark(false);
+    let outcome = fetch.await.unwrap().unwrap();
+    println!("dark from {from:?} to {to:?} with {peer:?}: {outcome}");
+    assert!(outcome.goodput_between(to - SECOND, to) > 1.2, "the slow source was held up");
+    outcome.goodput_between(to + 2 * SECOND, to + 3 * SECOND)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_was_dark_is_soon_back_at_its_speed() {
+    for peer in [Peer::Ndnseal, Peer::Nfd] {
+        assert!(rate_after_darkness(peer, SECOND, 3 * SECOND).await > 0.8 * 40.0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_was_dead_at_the_start_is_used_once_it_answers() {
+    assert!(rate_after_darkness(Peer::Ndnseal, Duration::ZERO, 20 * SECOND).await > 0.8 * 40.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn time_spent_suspended_is_no_timeout() {
+    let server = Server::of_file(4 << 20).await;
+    let wire = Wire::new(Shape::new(10.0, 50));
+    let fetch = tokio::spawn(fetch(client([server.face(&wire).await]), "/lab/f"));
+    sleep(SECOND).await;
+    // Nothing is on its way, so no answer excuses the time.
+    wire.set_dark(true);
+    sleep(SECOND).await;
+    advance(3600 * SECOND).await;
+    sleep(SECOND).await;
+    wire.set_dark(false);
+    fetch.await.unwrap().unwrap();
+}
