@@ -14,9 +14,9 @@ const FIRST_LOSS_WINDOW: f64 = 24.0;
 /// Well above the 5% of a poor radio link, so that chance alone does not reach it.
 const HEAVY_LOSS: f64 = 0.2;
 
-/// The pace over the delivery rate. It leaves room to grow, and keeps a full queue's losses to a
-/// fifth of what is sent.
-const GAIN: f64 = 1.25;
+/// The pace over the delivery rate. It leaves room to grow, and keeps a full queue's losses under
+/// a third of what is sent.
+const GAIN: f64 = 1.4;
 
 /// Added to the pace, in bytes a second. It is the same for all, so links that share a path tend to
 /// equal shares, and none is left with too little to finish a packet.
@@ -92,6 +92,10 @@ impl Pacer {
         if self.active_until.is_none_or(|until| until <= now) {
             self.next_send = None;
             return;
+        }
+        // While the pace holds datagrams back, to end it would let them all go at once.
+        if self.next_send.is_some_and(|next| now <= next + BURST) {
+            self.active_until = self.active_until.max(Some(now + MAX_GAP + rtt));
         }
         let interval = rtt.max(MIN_INTERVAL);
         let elapsed = self.interval_start.map_or(interval, |start| now - start).max(interval);

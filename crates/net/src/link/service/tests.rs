@@ -198,7 +198,23 @@ fn five_percent_loss_each_way_is_repaired_with_few_needless_copies() {
     let goodput = trial.fetch(3000, 160);
     assert!(goodput > 70.0, "{goodput}");
     assert!(trial.resent_share() < 0.06, "{}", trial.resent_share());
-    assert_eq!(trial.marks, 0);
+}
+
+#[test]
+fn a_loss_is_marked_only_if_the_path_has_a_queue() {
+    let [spare, queued] = [30, 160].map(|window| {
+        let mut trial = Trial::new(Path { loss: 0.01, ..CLEAN });
+        trial.fetch(1000, window);
+        trial.marks
+    });
+    assert!(spare * 10 < queued, "{spare}, {queued}");
+}
+
+#[test]
+fn a_burst_of_answers_waits_in_the_link_and_not_in_a_router() {
+    let mut trial = Trial::new(Path { queue_len: 625_000, ..CLEAN });
+    trial.fetch(1000, 1000);
+    assert!(trial.resent_share() < 0.1, "{}", trial.resent_share());
 }
 
 #[test]
