@@ -53,6 +53,7 @@ async fn run_until(faces: &mut [Face], is_done: impl Fn(&[Face]) -> bool) {
     .await;
 }
 
+#[allow(deprecated)]
 impl From<Client> for crate::Consumer {
     fn from(client: Client) -> Self {
         Self { client }

@@ -23,6 +23,7 @@ pub(super) struct Flow {
     in_flight: BTreeMap<u64, Sent>,
     /// The part of the source's `in_flight` that is this flow's.
     charged: usize,
+    is_answered: bool,
     next_ticket: u64,
     newest_answered: u64,
     /// When the present silence began. As in TCP, any answer restarts the timeout, so a consumer
@@ -60,6 +61,7 @@ impl Flow {
             rtt: source.rtt.clone(),
             in_flight: BTreeMap::new(),
             charged: 0,
+            is_answered: false,
             next_ticket: 0,
             newest_answered: 0,
             silent_since: None,
@@ -101,8 +103,14 @@ impl Flow {
     pub(super) fn has_room(&self, now: Instant, source: &Source) -> bool {
         if self.is_silent() {
             source.is_connected && self.wants_probe()
+        } else if self.paused_until.is_some() {
+            false
+        } else if self.is_answered {
+            source.has_room(now)
         } else {
-            self.paused_until.is_none() && source.has_room(now, self.charged)
+            // A new flow gets one Interest even if others that get no answers have the whole window.
+            let is_first = self.charged == 0 && source.untried < 2 * source.window();
+            source.is_ready(now) && (source.in_flight < source.window() || is_first)
         }
     }
 
@@ -132,6 +140,9 @@ impl Flow {
     pub(super) fn hear(&mut self, now: Instant, source: &mut Source) {
         self.silent_since = self.silent_since.max(Some(now));
         source.timeouts = 0;
+        if !std::mem::replace(&mut self.is_answered, true) {
+            source.untried -= self.charged;
+        }
         if self.is_silent() {
             self.timeouts = 0;
             self.next_revival = None;
@@ -278,8 +289,9 @@ impl Flow {
 
     fn charge(&mut self, source: &mut Source, bytes: usize) {
         source.in_flight = source.in_flight - self.charged + bytes;
-        source.busy_flows -= usize::from(self.charged > 0);
-        source.busy_flows += usize::from(bytes > 0);
+        if !self.is_answered {
+            source.untried = source.untried - self.charged + bytes;
+        }
         self.charged = bytes;
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::congestion::{Answer, Congestion, Controller, SEGMENT};
+use super::congestion::{Answer, Congestion, Controller};
 use super::delivery::{Delivery, Snapshot, TypicalRtt};
 use super::pacer::Pacer;
 use super::rtt::Rtt;
@@ -21,8 +21,8 @@ pub(super) struct Source {
     typical_rtt: TypicalRtt,
     /// Bytes of awaited answers, less those of silent flows, which must not hold up the others.
     pub(super) in_flight: usize,
-    /// The flows that have a part in `in_flight`.
-    pub(super) busy_flows: usize,
+    /// The part of `in_flight` that belongs to flows which have had no answer yet.
+    pub(super) untried: usize,
     /// What a new flow starts with.
     pub(super) rtt: Rtt,
     /// Timeouts of any flow since anything last came.
@@ -50,7 +50,7 @@ impl Source {
             delivery: Delivery::default(),
             typical_rtt: TypicalRtt::default(),
             in_flight: 0,
-            busy_flows: 0,
+            untried: 0,
             rtt: Rtt::default(),
             timeouts: 0,
             is_connected: true,
@@ -64,13 +64,15 @@ impl Source {
         *self = Self { is_connected, forgeries: self.forgeries, ..Self::new(self.congestion) };
     }
 
-    /// Whether a flow that has `charged` bytes in flight may send. It always has its share of the
-    /// window, even if a flow that gets no answers has taken the rest.
-    pub(super) fn has_room(&self, now: Instant, charged: usize) -> bool {
-        let window = self.window();
-        let share = window / (self.busy_flows + usize::from(charged == 0));
-        let fits = self.in_flight < window || charged + SEGMENT <= share;
-        self.is_connected && fits && self.paced_until(now).is_none()
+    /// Whether a flow that has been answered may send. One that never has, and whose producer may be
+    /// dead, takes no room from it.
+    pub(super) fn has_room(&self, now: Instant) -> bool {
+        self.in_flight - self.untried < self.window() && self.is_ready(now)
+    }
+
+    /// Whether the source is connected, and the pace allows an Interest.
+    pub(super) fn is_ready(&self, now: Instant) -> bool {
+        self.is_connected && self.paced_until(now).is_none()
     }
 
     pub(super) fn paced_until(&self, now: Instant) -> Option<Instant> {
@@ -129,7 +131,7 @@ impl Source {
             rtt,
             rate,
             is_underused: stamp.delivery.is_underused,
-            in_flight: self.in_flight + stamp.bytes,
+            in_flight: self.in_flight - self.untried + stamp.bytes,
             is_marked,
         };
         self.controller.on_answer(now, &answer);

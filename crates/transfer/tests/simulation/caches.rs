@@ -63,9 +63,7 @@ async fn one_hit_or_many_behind_a_stock_forwarder_only_help() {
 
 #[tokio::test(start_paused = true)]
 async fn a_cache_that_runs_out_only_helps() {
-    for peer in [Peer::Ndnseal] {
-        costs_only_what_is_missing(peer, (0..SEGMENTS / 2).collect()).await;
-    }
+    costs_only_what_is_missing(Peer::Ndnseal, (0..SEGMENTS / 2).collect()).await;
 }
 
 #[tokio::test(start_paused = true)]
