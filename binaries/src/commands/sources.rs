@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use ndnseal_net::FaceUri;
 use ndnseal_security::Timestamp;
-use ndnseal_transfer::{Client, Congestion, Consumer, ConsumerOptions, Error, Sample, Trace};
+use ndnseal_transfer::{Client, Congestion, ConsumerOptions, Error, Sample, Trace};
 use serde_json::{Value, json};
 
 use crate::failure::Result;
@@ -48,7 +48,7 @@ pub(super) struct Sources {
 
 impl Sources {
     /// Connects to all sources at once. Any one is enough.
-    pub(super) async fn connect(mut self, _output: &Output) -> Result<Consumer> {
+    pub(super) async fn connect(mut self, _output: &Output) -> Result<Client> {
         let trust = keys::trust(&self.trust)?;
         if self.connect.is_empty() {
             self.connect.push(runtime::forwarder(None)?);
@@ -61,7 +61,7 @@ impl Sources {
         options.rate_limit = self.limit_rate;
         options.congestion = self.congestion;
         options.trace = self.trace.map(|path| trace_to(path, self.connect.clone())).transpose()?;
-        Ok(Client::connect_any(&self.connect, trust, options).await?.into())
+        Ok(Client::connect_any(&self.connect, trust, options).await?)
     }
 }
 

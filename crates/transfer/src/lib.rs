@@ -36,13 +36,13 @@ pub use download::{
     DownloadError, DownloadOptions, FollowOptions, Join, Order, Report, Saved, Subject,
 };
 pub use error::Error;
+pub use fetch::{Congestion, FetchStats, Fetcher, Limit, Sample, Trace, UnknownCongestion};
 pub use ndnseal_net::{Face, FaceUri, Node, NodeConfig};
 pub use ndnseal_packet::{Bytes, Data, Interest, Name};
 pub use ndnseal_security::{
     Algorithm, Certificate, Fault, Manifest, PrivateKey, Signer, Trust, VerifiedManifest,
     VerifiedSegment,
 };
-pub use fetch::{Congestion, FetchStats, Fetcher, Limit, Sample, Trace, UnknownCongestion};
 pub use progress::Progress;
 pub use publish::{
     Control, LiveStream, Producer, ProducerHandle, Publication, PublishError, PublishOptions,

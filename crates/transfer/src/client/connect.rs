@@ -52,10 +52,3 @@ async fn run_until(faces: &mut [Face], is_done: impl Fn(&[Face]) -> bool) {
     })
     .await;
 }
-
-#[allow(deprecated)]
-impl From<Client> for crate::Consumer {
-    fn from(client: Client) -> Self {
-        Self { client }
-    }
-}

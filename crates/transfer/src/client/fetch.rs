@@ -2,8 +2,7 @@
 
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::task::{Context, Poll, Waker};
 use std::{fmt, mem};
 
 use ndnseal_security::VerifiedSegment;
@@ -19,10 +18,6 @@ pub(crate) struct Fetch {
     /// Keeps the driver running.
     _client: Client,
 }
-
-/// Ends a [`Fetch`] when dropped, so that a thread which waits on it returns.
-#[derive(Debug)]
-pub(crate) struct StopGuard(Mailbox);
 
 /// It needs no bound, because unreleased segments count against the window.
 #[derive(Clone, Default)]
@@ -105,25 +100,9 @@ impl Fetch {
         poll_fn(|cx| self.poll_batch(cx)).await
     }
 
-    /// As [`batch`](Self::batch), for a thread that runs no tasks.
-    pub(crate) fn blocking_batch(&mut self) -> Result<Vec<VerifiedSegment>, Error> {
-        let waker = Waker::from(Arc::new(Unpark(thread::current())));
-        loop {
-            match self.poll_batch(&mut Context::from_waker(&waker)) {
-                Poll::Ready(batch) => return batch,
-                Poll::Pending => thread::park(),
-            }
-        }
-    }
-
     /// What this fetch has cost.
     pub(crate) fn stats(&self) -> FetchStats {
         self.mailbox.lock().stats
-    }
-
-    /// For a future that hands this fetch to a thread, and may be dropped before that ends.
-    pub(crate) fn stop_guard(&self) -> StopGuard {
-        StopGuard(self.mailbox.clone())
     }
 
     fn order(&self, order: Order) {
@@ -136,12 +115,6 @@ impl Fetch {
 impl Drop for Fetch {
     fn drop(&mut self) {
         self.mailbox.stop();
-    }
-}
-
-impl Drop for StopGuard {
-    fn drop(&mut self) {
-        self.0.stop();
     }
 }
 
@@ -213,22 +186,8 @@ impl Contents {
     }
 }
 
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
-    }
-}
-
 impl fmt::Debug for Fetch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Fetch").field("stats", &self.stats()).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Mailbox {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Mailbox").finish_non_exhaustive()
     }
 }

@@ -111,13 +111,17 @@ async fn an_idle_reader_stays_within_the_window_and_starves_nobody() {
     assert_eq!(idle.batch().await.unwrap().len(), 100);
 }
 
+fn runtime_of_its_own() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
+}
+
 #[test]
 fn a_waiting_thread_returns_when_the_runtime_ends() {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = runtime_of_its_own();
     let (_node, client) = runtime.block_on(network(100));
     let mut fetch = runtime.block_on(start(&client, "/a/dead"));
     fetch.want(0..1);
-    let reader = std::thread::spawn(move || fetch.blocking_batch());
+    let reader = std::thread::spawn(move || runtime_of_its_own().block_on(fetch.batch()));
     drop(runtime);
     assert!(matches!(reader.join().unwrap(), Err(Error::Stopped)));
 }

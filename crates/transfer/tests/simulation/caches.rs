@@ -25,7 +25,7 @@ async fn fetch_behind_cache(peer: Peer, cached: Vec<u64>) -> (Duration, usize) {
 async fn fill(cache: &Node, segments: Vec<u64>) {
     let client = client([cache.face()]);
     let manifest = client.open(&name("/lab/f")).await.unwrap();
-    ndnseal_transfer::Consumer::from(client).fetch(&manifest, segments, drop).await.unwrap();
+    client.fetch(&manifest, segments, drop).await.unwrap();
     tokio::time::sleep(Duration::from_secs(1)).await;
 }
 

@@ -95,9 +95,7 @@ pub(crate) async fn fetch(client: Client, uri: &str) -> Result<Outcome, Error> {
     let manifest = client.open(&name(uri)).await?;
     let segments: Vec<_> = (0..manifest.segmentation().segments()).collect();
     let mut arrivals = Vec::new();
-    let stats = ndnseal_transfer::Consumer::from(client)
-        .fetch(&manifest, segments, |_| arrivals.push(start.elapsed()))
-        .await?;
+    let stats = client.fetch(&manifest, segments, |_| arrivals.push(start.elapsed())).await?;
     Ok(Outcome { stats, arrivals })
 }
 

@@ -4,8 +4,6 @@
 //! service and producer on tokio's paused clock, with only the wire emulated. The whole of each
 //! file is verified, as always. Run with `--nocapture` to see the figures.
 
-#![allow(deprecated)]
-
 mod caches;
 mod fetcher;
 mod lab;
