@@ -1,7 +1,9 @@
 //! One module for each command: its arguments, and what it does with them.
 
 mod bench;
+mod ca;
 mod demo;
+mod enrol;
 mod forward;
 mod get;
 mod inspect;
@@ -26,7 +28,10 @@ pub(crate) enum Command {
     Key(key::KeyCommand),
     /// Issue and renew certificates
     #[command(subcommand)]
-    Cert(key::CertCommand),
+    Cert(CertCommand),
+    /// Run a certificate authority, which speaks NDNCERT
+    #[command(subcommand)]
+    Ca(ca::Command),
     /// Sign a file or directory, and write its seal
     Sign(sign::Args),
     /// Check files or directories against their seals
@@ -51,12 +56,24 @@ pub(crate) enum Command {
     Man(manual::ManArgs),
 }
 
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum CertCommand {
+    #[command(flatten)]
+    Local(key::CertCommand),
+    /// Get or renew a certificate from an authority, by NDNCERT
+    Request(enrol::Args),
+}
+
 impl Command {
     pub(crate) fn run(self, output: &mut Output) -> Result {
         match self {
             Self::Demo(args) => demo::run(args, output),
             Self::Key(key::KeyCommand::New(args)) => key::new(args, output),
-            Self::Cert(key::CertCommand::Issue(args)) => key::issue(args, output),
+            Self::Cert(CertCommand::Local(key::CertCommand::Issue(args))) => {
+                key::issue(args, output)
+            }
+            Self::Cert(CertCommand::Request(args)) => enrol::run(args, output),
+            Self::Ca(command) => ca::run(command, output),
             Self::Sign(args) => sign::run(args, output),
             Self::Verify(args) => verify::run(args, output),
             Self::Put(args) => put::run(args, output),
