@@ -58,6 +58,8 @@ mod requester;
 mod server;
 mod session;
 mod suite;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 pub use authority::{Authority, Event, PinNotice, Policy};

@@ -208,6 +208,19 @@ mod tests {
     }
 
     #[test]
+    fn the_post_quantum_keys_are_derived_as_documented() {
+        let material = [&[1; 32][..], &[0; 32], &[2; 32], &[3; 8], b"\x08\x01a"].concat();
+        let key = blake3::derive_key("ndnseal 1 enrolment requester key", &material);
+        let sealed = session(Suite::PostQuantum, Side::Requester, "/a").seal(b"text");
+        let message = Message::parse(&sealed, &SEALED).unwrap();
+        let iv = message.array::<12>(typ::INITIALIZATION_VECTOR).unwrap().into();
+        let mut expected = *b"text";
+        let cipher = Aes256Gcm::new(&key.into());
+        let tag = cipher.encrypt_inout_detached(&iv, &[3; 8], (&mut expected[..]).into()).unwrap();
+        assert_eq!(message.bytes(typ::AUTHENTICATION_TAG), Ok(&tag[..]));
+    }
+
+    #[test]
     fn a_post_quantum_proof_holds_for_one_session() {
         let to_prove =
             |side, request| session(Suite::PostQuantum, side, request).to_prove(&[0; 16]);

@@ -292,3 +292,11 @@ fn with_hint(interest: &Interest, hint: &[u8]) -> Result<Interest, DecodeError> 
 fn millis(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }
+
+#[cfg(test)]
+impl Requester {
+    /// Lets a test cheat, past the checks that [`start`](Self::start) makes.
+    pub(crate) fn request_mut(&mut self) -> &mut Request {
+        &mut self.request
+    }
+}

@@ -34,8 +34,8 @@ pub struct Request {
 /// A certificate that the authority issued earlier, and its key.
 #[derive(Clone, Debug)]
 pub struct Credential {
-    pub(super) key: PrivateKey,
-    pub(super) certificate: Certificate,
+    pub(crate) key: PrivateKey,
+    pub(crate) certificate: Certificate,
 }
 
 impl Credential {

@@ -1,0 +1,220 @@
+//! `cert request` and `ca serve` as real processes.
+//!
+//! The test against ndnd, found on PATH, runs on request:
+//!
+//!     cargo test -p ndnseal --test enrolment -- --ignored ndnd
+
+mod lab;
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::process::Stdio;
+
+use lab::{Lab, Process, eventually};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+const SERVE: &str = "ndnseal ca serve --key lab.key --json";
+const REQUEST: &str = "ndnseal cert request --ca lab.cert --json";
+
+/// A running authority, whose output goes to the file `log`.
+struct Authority<'a> {
+    lab: &'a Lab,
+    process: Process,
+}
+
+impl<'a> Authority<'a> {
+    fn start(lab: &'a Lab, options: &str) -> Self {
+        let log = File::create(lab.path("log")).unwrap();
+        let mut authority = Self {
+            lab,
+            process: lab.spawn(lab.command(&format!("{SERVE} {options}")).stdout(log)),
+        };
+        eventually("the authority is ready", || {
+            assert_eq!(authority.process.0.try_wait().unwrap(), None);
+            authority.lines().into_iter().find(|line| line["ready"] == true)
+        });
+        authority
+    }
+
+    fn lines(&self) -> Vec<Value> {
+        let log = fs::read_to_string(self.lab.path("log")).unwrap();
+        log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
+    fn pins(&self) -> Vec<String> {
+        self.lines().iter().filter_map(|line| Some(line["pin"].as_str()?.into())).collect()
+    }
+
+    /// Starts the client `line`, and waits until the operator is shown its PIN.
+    fn await_pin(&self, line: &str) -> (Process, String) {
+        let earlier = self.pins().len();
+        let mut command = self.lab.command(line);
+        command.stdin(Stdio::piped()).stdout(File::create(self.lab.path("report")).unwrap());
+        let mut client = self.lab.spawn(&mut command);
+        let pin = eventually("a PIN is shown", || {
+            assert_eq!(client.0.try_wait().unwrap(), None, "{line}");
+            self.pins().into_iter().nth(earlier)
+        });
+        (client, pin)
+    }
+
+    /// Runs the client `line` to its end, typing its PIN, and gives its output.
+    fn enrol(&self, line: &str) -> Vec<u8> {
+        let (mut client, pin) = self.await_pin(line);
+        writeln!(client.0.stdin.as_mut().unwrap(), "{pin}").unwrap();
+        assert!(client.succeeds(), "{line}");
+        fs::read(self.lab.path("report")).unwrap()
+    }
+}
+
+fn lab_with_anchor() -> Lab {
+    let lab = Lab::new();
+    lab.run("ndnseal key new /lab --out lab");
+    lab
+}
+
+fn json(output: Vec<u8>) -> Value {
+    serde_json::from_slice(&output).unwrap()
+}
+
+fn exit_status(process: &mut Process) -> i32 {
+    eventually("a process ends", || process.0.try_wait().unwrap()).code().unwrap()
+}
+
+#[track_caller]
+fn assert_fails(lab: &Lab, line: &str, status: i32, phrase: &str) {
+    let output = lab.command(line).output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(status) && message.contains(phrase), "{output:?}");
+}
+
+#[test]
+fn keys_enrolled_through_a_forwarder_sign_and_receive_a_publication() {
+    let lab = lab_with_anchor();
+    let _forwarder = lab.serve("ndnseal forward --listen @local");
+    let authority = Authority::start(&lab, "");
+    let alice =
+        json(authority.enrol(&format!("{REQUEST} /lab/alice --out alice --alg ml-dsa-b-87")));
+    assert_eq!([&alice["suite"], &alice["challenge"]], ["post-quantum", "pin"]);
+    authority.enrol(&format!("{REQUEST} /lab/ann --out ann --alg ml-kem-768"));
+    let bob = json(authority.enrol(&format!("{REQUEST} /lab/bob --out bob --suite standard")));
+    assert_eq!(bob["algorithm"], "ecdsa-p256");
+
+    fs::write(lab.path("note"), "for Ann").unwrap();
+    let _producer =
+        lab.serve("ndnseal put note --name /lab/alice/note --key alice.key --to ann.cert");
+    lab.run("ndnseal get /lab/alice/note --trust lab.cert --key ann.key -o copy");
+    assert_eq!(fs::read(lab.path("copy")).unwrap(), b"for Ann");
+}
+
+#[test]
+fn a_killed_authority_keeps_its_record_and_renews_with_no_pin() {
+    let lab = lab_with_anchor();
+    let alice = format!("{REQUEST} /lab/alice --out alice");
+    let first = json(Authority::start(&lab, "--listen @local").enrol(&alice));
+    let key = fs::read(lab.path("alice.key")).unwrap();
+
+    let mut authority = Authority::start(&lab, "--listen @local");
+    assert_fails(&lab, &format!("{SERVE} --listen @other"), 1, "another authority is using");
+    let renewed = json(lab.run(&alice));
+    assert_eq!(renewed["challenge"], "possession");
+    assert_eq!(fs::read(lab.path("alice.key")).unwrap(), key);
+    let rolled = json(lab.run(&format!("{REQUEST} /lab/alice --out next --proof alice.key")));
+    assert_ne!(rolled["public_key"], first["public_key"]);
+    assert_fails(
+        &lab,
+        &format!("{REQUEST} /lab/bob --out bob --proof alice.key"),
+        3,
+        "renews only",
+    );
+    assert!(!lab.path("bob.key").exists() && authority.pins().is_empty());
+
+    let listed = json(lab.run("ndnseal ca list --key lab.key --json"));
+    let names: Vec<_> =
+        listed["certificates"].as_array().unwrap().iter().map(|it| &it["name"]).collect();
+    assert_eq!(names, [&first["name"], &renewed["name"], &rolled["name"]]);
+    assert_eq!(listed["certificates"][2]["credential"], renewed["name"]);
+
+    kill_process(Pid::from_child(&authority.process.0), Signal::TERM).unwrap();
+    assert!(authority.process.succeeds() && !lab.path("local").exists());
+    fs::write(lab.path("lab.record/00000002.issued"), "torn").unwrap();
+    assert_fails(&lab, &format!("{SERVE} --listen @local"), 1, "00000002.issued\" is damaged");
+}
+
+#[test]
+fn a_script_gives_the_pin_in_a_file_and_a_wrong_one_leaves_no_key() {
+    let lab = lab_with_anchor();
+    let authority = Authority::start(&lab, "--listen @local");
+    let line = format!("{REQUEST} /lab/alice --out alice --pin-file pin");
+    let (mut client, pin) = authority.await_pin(&line);
+    fs::write(lab.path("pin"), format!("\u{feff}\r\n{} {}\r\n", &pin[..6], &pin[6..])).unwrap();
+    assert!(client.succeeds());
+
+    assert_fails(
+        &lab,
+        &format!("{REQUEST} /lab/bob --out bob --pin-file pin"),
+        3,
+        "is not that of",
+    );
+    assert_fails(&lab, &format!("{REQUEST} /lab/bob --out bob"), 2, "ended before it gave a PIN");
+    assert!(!lab.path("bob.key").exists() && !lab.path("bob.cert").exists());
+}
+
+#[test]
+fn a_certificate_that_cannot_be_recorded_is_not_sent() {
+    let lab = lab_with_anchor();
+    let mut authority = Authority::start(&lab, "--listen @local");
+    let (mut client, pin) =
+        authority.await_pin(&format!("{REQUEST} /lab/alice --out alice --timeout 3"));
+    fs::remove_dir_all(lab.path("lab.record")).unwrap();
+    writeln!(client.0.stdin.as_mut().unwrap(), "{pin}").unwrap();
+    assert_eq!(exit_status(&mut authority.process), 1);
+    assert_eq!(exit_status(&mut client), 4);
+    assert!(!lab.path("alice.cert").exists());
+}
+
+#[test]
+fn what_cannot_succeed_is_refused_and_no_file_is_replaced() {
+    let lab = lab_with_anchor();
+    let _authority = Authority::start(&lab, "--listen @local --suite post-quantum");
+    lab.run("ndnseal key new /lab --out impostor");
+    lab.run("ndnseal key new /lab/bob --out bob");
+    let bobs = fs::read(lab.path("bob.cert")).unwrap();
+    fs::write(lab.path("lone.cert"), &bobs).unwrap();
+
+    let refuses = |options, status, phrase| {
+        assert_fails(&lab, &format!("{REQUEST} {options}"), status, phrase)
+    };
+    refuses("/other --out new", 3, "only identities under /lab");
+    refuses("/lab/a --out new --suite standard", 3, "does not offer the standard suite");
+    refuses("/lab/a --out new --valid-for 1y", 2, "at most 7776000 seconds");
+    refuses("/lab/a --out new --challenge possession", 2, "give --proof");
+    refuses("/lab/a --out missing/new", 1, "missing");
+    refuses("/lab/a --out bob", 1, "certifies the key for /lab/bob");
+    refuses("/lab/bob --out lone", 1, "choose another --out");
+    refuses("/lab/bob --out bob --alg ed25519", 2, "never overwritten");
+    refuses("/lab/bob --out new --proof bob.key", 3, "not issued by this authority");
+    let line = "ndnseal cert request /lab/a --ca impostor.cert --out new";
+    assert_fails(&lab, line, 3, "not signed by the authority's key");
+    assert_eq!(fs::read(lab.path("bob.cert")).unwrap(), bobs);
+    assert!(!lab.path("new.key").exists());
+}
+
+#[test]
+#[ignore = "needs ndnd"]
+fn ndnd_gets_a_certificate_by_pin() {
+    let lab = Lab::new();
+    lab.run("ndnseal key new /lab --out lab --alg ecdsa-p256");
+    let authority = Authority::start(&lab, "--listen @local");
+    for (algorithm, probe) in [("ecc secp256r1", "--no-probe"), ("ed25519", "")] {
+        let key = lab.run(&format!("ndnd sec keygen /lab/go {algorithm}"));
+        fs::write(lab.path("go.key"), key).unwrap();
+        authority.enrol(&format!("ndnd certcli lab.cert -c pin -k go.key -o go {probe}"));
+        let got = json(lab.run("ndnseal inspect go.cert --json")).to_string();
+        let listed = json(lab.run("ndnseal ca list --key lab.key --json"));
+        let issued = listed["certificates"].as_array().unwrap().last().unwrap();
+        assert!(got.contains(issued["name"].as_str().unwrap()), "{got}");
+        assert_eq!([&issued["identity"], &issued["suite"]], ["/lab/go", "standard"]);
+    }
+}
