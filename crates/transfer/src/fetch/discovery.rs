@@ -60,6 +60,11 @@ impl Discovery {
         interests
     }
 
+    /// The Interests that a cache may answer with what the producer once said.
+    pub(super) fn ask_caches(&self) -> Vec<InterestBuilder> {
+        self.direct.interests()
+    }
+
     /// The hint that `data` gives, if it is an answer and names a publication under the prefix.
     pub(super) fn handle_data(&mut self, now: Instant, data: &Data) -> Option<Hint> {
         let live = self.live.iter().position(|(lookup, _)| lookup.wants(data.name()));

@@ -21,6 +21,8 @@ const MAX_TICK: Duration = Duration::from_secs(1);
 const FALLBACK_TICKS: u32 = 2;
 /// How long "no route", or a refusal that nothing better follows, is given to turn out wrong.
 const GRACE: Duration = Duration::from_secs(2);
+/// A producer that has been silent for this long, or for half the timeout, is taken to be down.
+const PRODUCER_DOWN_AFTER: Duration = Duration::from_secs(4);
 /// Hints followed in all, so that endless false ones cannot keep us busy.
 const MAX_RESOLVERS: usize = 8;
 
@@ -77,6 +79,8 @@ pub(super) struct Opener {
     no_route: bool,
     /// Whether a segment has come that no manifest could vouch for.
     is_foreign: bool,
+    /// Set once the producer seems to be down, so that what a cache remembers of it will do.
+    accepts_stale: bool,
     refusal: Option<Error>,
 }
 
@@ -113,6 +117,7 @@ impl Opener {
             has_answer: false,
             no_route: false,
             is_foreign: false,
+            accepts_stale: false,
             refusal: None,
         };
         opener.discover(now);
@@ -166,6 +171,7 @@ impl Opener {
             return Err(self.failure());
         }
         self.ticks += 1;
+        self.accepts_stale |= self.seems_down(now);
         self.no_route = false;
         if self.live_hint.is_none() {
             self.fall_back();
@@ -183,6 +189,26 @@ impl Opener {
         self.discover(now);
     }
 
+    /// The newest publication that the source has named, or that we have guessed it to have.
+    pub(super) fn offered(&self) -> Option<&PublicationName> {
+        let pursued = self.resolvers.iter().map(Resolver::name);
+        pursued.max_by_key(|name| (name.version(), name.checkpoint()))
+    }
+
+    /// Whether the producer has said which version it has.
+    pub(super) fn has_heard_producer(&self) -> bool {
+        self.live_hint.is_some()
+    }
+
+    /// One who waits through a restart wants the producer itself, and nothing that a cache has.
+    fn seems_down(&self, now: Instant) -> bool {
+        let patience = self.query.patience;
+        let waited = now.saturating_duration_since(self.last_progress);
+        let is_silent = waited >= PRODUCER_DOWN_AFTER.min(patience.timeout / 2);
+        let is_unrouted = self.no_route && self.ticks >= FALLBACK_TICKS;
+        (is_silent || is_unrouted) && self.live_hint.is_none() && !patience.through_no_route
+    }
+
     /// Whether having no route for `name` means that the publication is not served.
     fn depends_on(&self, name: &Name) -> bool {
         match Role::of(name) {
@@ -192,6 +218,10 @@ impl Opener {
             }
             _ => false,
         }
+    }
+
+    fn takes_any_hint(&self) -> bool {
+        self.accepts_stale && self.live_hint.is_none()
     }
 
     fn is_pursuing(&self, name: &PublicationName) -> bool {
@@ -279,6 +309,13 @@ impl Opener {
 
     fn resolve(&mut self, position: usize, data: &Data) -> Result<Option<VerifiedManifest>, Error> {
         let error = match self.resolvers[position].handle_data(data) {
+            Ok(Some(manifest)) if self.takes_any_hint() && self.given.is_none() => {
+                let name = manifest.name();
+                tracing::warn!(
+                    "no producer answers, so {name}, which a cache has, may not be the newest"
+                );
+                return Ok(Some(manifest));
+            }
             Ok(manifest) => return Ok(manifest),
             Err(error) => error.into(),
         };
@@ -300,9 +337,16 @@ impl Opener {
         let is_rollback = hint.name.version() < min_version;
         let rollback = || Error::Rollback(hint.name.as_name().clone(), min_version);
         match hint.origin {
-            Origin::Producer { .. } if is_rollback => return Err(rollback()),
+            Origin::Producer { .. } if is_rollback => {
+                // Another producer behind the same forwarder may have the version that is asked for.
+                self.refusal = Some(rollback());
+                self.pursue(
+                    PublicationName::new(hint.name.prefix().clone(), min_version)?,
+                    &hint.certificates,
+                );
+            }
             Origin::Unknown if is_rollback => self.refusal = Some(rollback()),
-            Origin::Unknown if self.is_pursuing(&hint.name) => {
+            Origin::Unknown if self.is_pursuing(&hint.name) || self.takes_any_hint() => {
                 self.pursue(hint.name, &hint.certificates);
             }
             Origin::Unknown => self.cached_hint = Some(hint),
@@ -324,7 +368,11 @@ impl Opener {
 
     fn discover(&mut self, now: Instant) {
         let mut interests = Vec::new();
+        let takes_any_hint = self.takes_any_hint();
         for discovery in &mut self.discoveries {
+            if takes_any_hint {
+                interests.extend(discovery.ask_caches());
+            }
             interests.extend(discovery.ask(now, self.rng.u64(..)));
         }
         for interest in interests {

@@ -3,14 +3,17 @@
 use std::time::{Duration, Instant};
 
 use ndnseal_packet::{Frame, Interest, Name};
-use ndnseal_security::{Certificate, Fault, VerifiedManifest};
+use ndnseal_security::{Certificate, Fault, PublicationName, VerifiedManifest};
 
 use super::engine::Engine;
 use super::opener::{Opener, Output, Query};
 use crate::Error;
 
-/// Once one source has a manifest, the others get this long to offer a newer version.
-const NEWER_VERSION_GRACE: Duration = Duration::from_millis(250);
+/// Once one source has a manifest, the others get this long to name a newer version: time to connect
+/// and ask across the world, and to ask again after a loss.
+const TIME_TO_NAME: Duration = Duration::from_secs(1);
+/// One that has named a newer version gets this long to prove it, so a false claim costs no more.
+const TIME_TO_PROVE: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub(crate) struct Opening {
@@ -18,7 +21,8 @@ pub(crate) struct Opening {
     /// One for each source, until it has an outcome.
     openers: Vec<Option<Opener>>,
     best: Option<Result<VerifiedManifest, Error>>,
-    settle_by: Option<Instant>,
+    /// When the first manifest came.
+    found_at: Option<Instant>,
 }
 
 /// How the connection to a source stands.
@@ -41,7 +45,7 @@ impl Opening {
         for rtt in engine.round_trips() {
             openers.push(Some(Opener::new(now, query.clone(), rtt, rng.u64(..))?));
         }
-        Ok(Self { requested: query.name.clone(), openers, best: None, settle_by: None })
+        Ok(Self { requested: query.name.clone(), openers, best: None, found_at: None })
     }
 
     /// Hands `send` the Interests for each source, and tells `engine` what it can use.
@@ -64,7 +68,7 @@ impl Opening {
     }
 
     pub(crate) fn poll_timeout(&self) -> Option<Instant> {
-        self.openers.iter().flatten().map(Opener::poll_timeout).chain(self.settle_by).min()
+        self.openers.iter().flatten().map(Opener::poll_timeout).chain(self.settle_by()).min()
     }
 
     /// The newest manifest, or else the most telling error, once there is no more to wait for.
@@ -74,12 +78,12 @@ impl Opening {
         connections: &[Connection],
     ) -> Option<Result<VerifiedManifest, Error>> {
         let is_awaited = |(opener, connection): (&Option<Opener>, &Connection)| match connection {
-            Connection::Up => opener.is_some(),
+            Connection::Up => opener.as_ref().is_some_and(|opener| self.may_do_better(opener)),
             // One that drops SYNs is pending for long, so it gets only the grace.
-            Connection::Pending => self.settle_by.is_some(),
+            Connection::Pending => self.found_at.is_some(),
             Connection::Down => false,
         };
-        let is_settled = self.settle_by.is_some_and(|at| at <= now);
+        let is_settled = self.settle_by().is_some_and(|at| at <= now);
         let is_over = is_settled || !self.openers.iter().zip(connections).any(is_awaited);
         self.best.take_if(|_| is_over)
     }
@@ -116,12 +120,34 @@ impl Opening {
         }
     }
 
+    /// When to stop waiting for the sources that have no outcome yet.
+    fn settle_by(&self) -> Option<Instant> {
+        let found_at = self.found_at?;
+        if self.found().is_some_and(|found| *found.as_name() == self.requested) {
+            Some(found_at)
+        } else if self.openers.iter().flatten().any(|opener| self.offers_newer(opener)) {
+            Some(found_at + TIME_TO_PROVE)
+        } else {
+            Some(found_at + TIME_TO_NAME)
+        }
+    }
+
+    fn found(&self) -> Option<&PublicationName> {
+        Some(self.best.as_ref()?.as_ref().ok()?.name())
+    }
+
+    fn offers_newer(&self, opener: &Opener) -> bool {
+        opener.offered().map(Merit::of_name) > self.found().map(Merit::of_name)
+    }
+
+    fn may_do_better(&self, opener: &Opener) -> bool {
+        self.found().is_none() || !opener.has_heard_producer() || self.offers_newer(opener)
+    }
+
     fn conclude(&mut self, now: Instant, source: usize, outcome: Result<VerifiedManifest, Error>) {
         self.openers[source] = None;
-        if let Ok(manifest) = &outcome {
-            let is_exact = *manifest.name().as_name() == self.requested;
-            let grace = if is_exact { Duration::ZERO } else { NEWER_VERSION_GRACE };
-            self.settle_by.get_or_insert(now + grace);
+        if outcome.is_ok() {
+            self.found_at.get_or_insert(now);
         }
         if self.best.as_ref().is_none_or(|best| Merit::of(best) <= Merit::of(&outcome)) {
             self.best = Some(outcome);
@@ -138,12 +164,13 @@ enum Merit {
 }
 
 impl Merit {
+    fn of_name(name: &PublicationName) -> Self {
+        Self::Manifest { version: name.version(), checkpoint: name.checkpoint() }
+    }
+
     fn of(outcome: &Result<VerifiedManifest, Error>) -> Self {
         match outcome {
-            Ok(manifest) => {
-                let name = manifest.name();
-                Self::Manifest { version: name.version(), checkpoint: name.checkpoint() }
-            }
+            Ok(manifest) => Self::of_name(manifest.name()),
             Err(error) if error.fault() == Fault::Network => Self::Silence,
             Err(_) => Self::Refusal,
         }

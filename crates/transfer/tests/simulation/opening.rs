@@ -5,10 +5,12 @@ use std::time::{Duration, SystemTime};
 use ndnseal_net::{Node, NodeConfig};
 use ndnseal_packet::{Data, Interest, Packet, tlv, types};
 use ndnseal_security::{Algorithm, PrivateKey, Role, Signer};
-use ndnseal_transfer::{Control, Error, LiveStream, Producer, PublishOptions};
+use ndnseal_transfer::{
+    ConsumerOptions, Control, Error, LiveStream, Producer, Publication, PublishOptions,
+};
 use tokio::time::Instant;
 
-use crate::lab::{ROOT, Server, client, fetch, name, publish};
+use crate::lab::{ROOT, Server, client, client_with, fetch, name, publish};
 use crate::wire::{MS, Shape, Wire};
 
 fn issue(issuer: &Signer, identity: &str, seed: u8) -> Signer {
@@ -107,4 +109,62 @@ async fn a_streams_version_opens_its_latest_checkpoint_with_what_the_producer_an
         let manifest = client([node.face()]).open(&name("/lab/log/v=1")).await.unwrap();
         assert_eq!(manifest.name().checkpoint(), Some(checkpoint));
     }
+}
+
+fn version(number: u64, signer: &Signer) -> Publication {
+    let name = name("/lab/a/f").with_version(number);
+    Publication::sign_bytes(vec![7; 3000].into(), &name, signer, &Default::default()).unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_far_origin_with_a_newer_version_wins_over_a_near_mirror() {
+    let signer = issue(&ROOT, "/lab/a", 2);
+    let mirror = Server::of([version(1, &signer)]).await;
+    for (newest, rtt, most) in [(2, 150, 310), (2, 800, 1650), (1, 150, 160)] {
+        let origin = Server::of([version(newest, &signer)]).await;
+        let near = mirror.face(&Wire::new(Shape::new(100.0, 2))).await;
+        let client = client([near, origin.face(&Wire::new(Shape::new(100.0, rtt))).await]);
+        let start = Instant::now();
+        assert_eq!(client.open(&name("/lab/a/f")).await.unwrap().name().version(), newest);
+        assert!(start.elapsed() < most * MS, "{:?}", start.elapsed());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_minimum_version_is_asked_for_when_discovery_names_an_older_one() {
+    let mut stale = Producer::new([version(1, &ROOT)]).unwrap();
+    let mut fresh = Producer::new([version(2, &ROOT)]).unwrap();
+    let node = serve(move |interest| {
+        let mut answers = Vec::new();
+        for producer in [&mut stale, &mut fresh] {
+            producer.answer(&[interest.clone().into()], |frame| answers.push(frame.packet));
+        }
+        answers
+            .into_iter()
+            .find_map(|it| if let Packet::Data(data) = it { Some(data) } else { None })
+    });
+    let node = node.await;
+    let open = async |min_version| {
+        let mut options = ConsumerOptions::default();
+        options.min_version = min_version;
+        let client = client_with([node.face()], options);
+        client.open(&name("/lab/a/f")).await
+    };
+    assert_eq!(open(2).await.unwrap().name().version(), 2);
+    assert!(matches!(open(3).await, Err(Error::Rollback(_, 3))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_warm_cache_answers_for_a_producer_that_is_down() {
+    let cache = Node::spawn(NodeConfig::default());
+    let producer = Producer::new([version(5, &issue(&ROOT, "/lab/a", 2))]).unwrap();
+    let mut face = cache.face();
+    producer.register(&mut face).await.unwrap();
+    let serving = tokio::spawn(producer.run(face, drop));
+    fetch(client([cache.face()]), "/lab/a/f").await.unwrap();
+
+    serving.abort();
+    tokio::time::sleep(Duration::from_secs(86_400)).await;
+    let outcome = fetch(client([cache.face()]), "/lab/a/f").await.unwrap();
+    assert!(outcome.elapsed() < Duration::from_secs(2), "{outcome}");
 }
