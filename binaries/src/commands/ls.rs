@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ndnseal_transfer::{Client, DownloadOptions, Entry, EntryKind, Name};
+use ndnseal_transfer::{DownloadOptions, Entry, EntryKind, Name};
 use serde_json::{Value, json};
 
 use super::get::with_flags;
@@ -25,23 +25,25 @@ pub(crate) struct Args {
     passphrase: Passphrase,
 }
 
-pub(crate) fn run(args: Args, output: &Output) -> Result {
+pub(crate) fn run(mut args: Args, output: &Output) -> Result {
+    args.sources.is_selective = true;
     let mut options = DownloadOptions::default();
     if let Some(key) = &args.decrypt {
         options.decrypt = Some(keys::private_key(key, &args.passphrase, output)?);
     }
     let (manifest, listing) = runtime::block_on(async {
-        let client = Client::from(args.sources.connect(output).await?);
+        let client = args.sources.connect(output).await?;
         let manifest = client.open(&args.name).await?;
         let listing = client.listing(&manifest, options).await.map_err(with_flags)?;
         Ok((manifest, listing))
     })?;
     if output.is_json() {
-        let entries: Value = listing.entries().iter().map(describe).collect();
+        let entries: Value = listing.iter().map(|entry| describe(&entry)).collect();
         return output.result(&output::describe(&manifest, &json!({"entries": entries})), "");
     }
-    for entries in listing.entries().chunks(1024) {
-        let lines: Vec<_> = entries.iter().map(line).collect();
+    let mut entries = listing.iter();
+    while entries.len() > 0 {
+        let lines: Vec<_> = entries.by_ref().take(1024).map(|entry| line(&entry)).collect();
         output.result(&Value::Null, lines.join("\n"))?;
     }
     Ok(())

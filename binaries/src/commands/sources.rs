@@ -35,6 +35,9 @@ pub(super) struct Sources {
     /// The most segments requested and not yet written; only as many are used as the path needs
     #[arg(long, value_name = "SEGMENTS", default_value_t = 8192, value_parser = clap::value_parser!(u32).range(1..=65536))]
     window: u32,
+    /// Set when the first segment may not be needed, so that it is not asked for with the manifest.
+    #[arg(skip)]
+    pub(super) is_selective: bool,
     /// Fetch no more than this in a second, such as 500k or 2MiB
     #[arg(long, value_name = "BYTES", value_parser = rate)]
     limit_rate: Option<NonZeroU64>,
@@ -60,6 +63,9 @@ impl Sources {
         options.min_version = self.min_version.unwrap_or(0);
         options.rate_limit = self.limit_rate;
         options.congestion = self.congestion;
+        if self.is_selective {
+            options.first_segments = 0;
+        }
         options.trace = self.trace.map(|path| trace_to(path, self.connect.clone())).transpose()?;
         Ok(Client::connect_any(&self.connect, trust, options).await?)
     }

@@ -18,6 +18,7 @@ mod publishing;
 mod refusals;
 mod scale;
 mod streams;
+mod updates;
 
 use std::fs::{self, File};
 use std::process::Command;

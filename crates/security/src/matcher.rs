@@ -95,9 +95,9 @@ impl Matcher {
         firsts.into_iter().filter_map(doubt).collect()
     }
 
-    /// Whether [`take_match`](Self::take_match) has something to give.
-    pub fn has_match(&self) -> bool {
-        !self.matches.is_empty()
+    /// The segments that [`take_match`](Self::take_match) has to give.
+    pub fn matches(&self) -> impl Iterator<Item = Range<u64>> {
+        self.matches.iter().map(|found| found.segments.clone())
     }
 
     /// Up to `most` consecutive segments that match: the index of the first, and the proof of each.

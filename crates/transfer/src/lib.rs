@@ -20,6 +20,7 @@ mod directory;
 mod download;
 mod error;
 mod fetch;
+mod hint;
 mod output;
 mod progress;
 mod publish;

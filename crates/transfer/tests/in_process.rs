@@ -171,8 +171,38 @@ async fn an_interrupted_download_continues_and_believes_nothing_on_disk() {
     }
 }
 
+/// Lets `alter` change each answer to a consumer that looks for moved data.
+fn with_hints(alter: fn(&mut Vec<u8>)) -> impl FnMut(Frame) -> Option<Frame> {
+    move |frame| match &frame.packet {
+        Packet::Data(data) if role(&frame) == Role::Other => {
+            let mut content = data.content().to_vec();
+            alter(&mut content);
+            Some(Data::builder(data.name().clone()).content(&content).digest().into())
+        }
+        _ => Some(frame),
+    }
+}
+
 #[tokio::test]
-async fn reuse_fetches_what_differs_and_little_else() {
+async fn false_hints_cost_segments_and_never_a_wrong_byte() {
+    let new = noise(500 * 8192);
+    let old = [&new[7..100_000], &new[100_050..]].concat();
+    let lies: [fn(&mut Vec<u8>); 2] = [|hint| hint.rotate_left(6), |hint| hint[0] ^= 1];
+    for lie in lies {
+        let node =
+            network(vec![publish("/a/f/v=2", &new, Scheme::default())], with_hints(lie)).await;
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, &old).unwrap();
+        let mut options = DownloadOptions::default();
+        options.reuse = Some(file.path().into());
+        options.replace = true;
+        let report = download(&node, "/a/f", file.path(), &options, PATIENT).await.unwrap();
+        assert!(std::fs::read(&file).unwrap() == new && report.network.segments_fetched > 0);
+    }
+}
+
+#[tokio::test]
+async fn without_hints_reuse_fetches_what_differs_in_place_and_little_else() {
     let new = noise(2000 * 8192 + 100);
     let edited = |at: &[usize]| {
         at.iter().fold(new.to_vec(), |mut old, &segment| {
@@ -191,7 +221,7 @@ async fn reuse_fetches_what_differs_and_little_else() {
         (Vec::new(), 2001..=2001),
     ];
     for scheme in [Scheme::Blake3Merkle, Scheme::Sha256Merkle] {
-        let node = network(vec![publish("/a/f/v=2", &new, scheme)], Some).await;
+        let node = network(vec![publish("/a/f/v=2", &new, scheme)], with_hints(Vec::clear)).await;
         for (old, expected) in &cases {
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, old).unwrap();

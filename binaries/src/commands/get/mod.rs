@@ -35,6 +35,9 @@ pub(crate) struct Args {
     /// Add a directory's paths to an existing folder, and keep all that it has
     #[arg(long)]
     add: bool,
+    /// Create the output or bring it up to date; never goes back, and leaves other files alone
+    #[arg(long)]
+    update: bool,
     #[command(flatten)]
     sources: Sources,
     /// Fetch only these bytes, counted from 0 with both ends included; START- runs to the end
@@ -49,9 +52,9 @@ pub(crate) struct Args {
     /// Also write PATH.seal, so that `put PATH` serves a mirror
     #[arg(long)]
     save_seal: bool,
-    /// Fetch only what differs from this older copy
+    /// Fetch only what this older copy, a file or a folder, has nowhere; repeatable
     #[arg(long, value_name = "OLD")]
-    reuse: Option<PathBuf>,
+    reuse: Vec<PathBuf>,
     /// Decrypt with this recipient's key
     #[arg(long, value_name = "STEM.key")]
     decrypt: Option<PathBuf>,
@@ -61,7 +64,7 @@ pub(crate) struct Args {
     #[arg(long)]
     require_end: bool,
     /// Follow a live stream until its signed end; run again to continue a file
-    #[arg(long, conflicts_with_all = ["range", "only", "order", "save_seal", "reuse", "decrypt", "add"])]
+    #[arg(long, conflicts_with_all = ["range", "only", "order", "save_seal", "reuse", "decrypt", "add", "update"])]
     follow: bool,
     /// Join the stream at its start, at the latest checkpoint, or after a checkpoint given by number [default: start]
     #[arg(long, value_name = "start|latest|NUMBER", value_parser = join, requires = "follow")]
@@ -86,7 +89,10 @@ struct Outcome {
     path: PathBuf,
 }
 
-pub(crate) fn run(args: Args, output: &mut Output) -> Result {
+pub(crate) fn run(mut args: Args, output: &mut Output) -> Result {
+    let has_older_copy = args.update || args.add || !args.reuse.is_empty();
+    let skips_start = args.range.as_ref().is_some_and(|range| range.start > 0);
+    args.sources.is_selective = has_older_copy || skips_start || !args.only.is_empty();
     let destination = match (&args.output, &args.into) {
         (Some(path), _) => Destination::At(path.clone()),
         (None, Some(folder)) => Destination::Inside(folder.clone()),
@@ -106,7 +112,7 @@ pub(crate) fn run(args: Args, output: &mut Output) -> Result {
 
     let started = Instant::now();
     let fetch = async {
-        let client = Client::from(args.sources.connect(output).await?);
+        let client = args.sources.connect(output).await?;
         match follow_options {
             Some(options) => follow(&client, &args.name, &destination, options).await,
             None => download(&client, &args.name, &destination, download_options, output).await,
@@ -135,7 +141,9 @@ impl Args {
         };
         options.range = self.range.clone();
         options.only = self.only.clone();
-        options.reuse = self.reuse.clone();
+        options.reuse = self.reuse.first().cloned();
+        options.also_reuse = self.reuse.iter().skip(1).cloned().collect();
+        options.update = self.update;
         options.replace = self.force;
         options.add = self.add;
         options.save_seal = self.save_seal;

@@ -32,11 +32,15 @@ pub(super) fn print(outcome: &Outcome, elapsed: Duration, output: &Output) -> Re
         "seconds": seconds,
         "limited_by": network.limit.name(),
         "bound": manifest.claims_binding(),
+        "up_to_date": saved.was_current,
         "moved_aside": saved.moved_aside.as_deref().map(output::path),
         "links_omitted": links_omitted,
     });
 
     let mut wrote = format!("wrote {} to {path} in {seconds:.2} s", output::size(report.bytes));
+    if saved.was_current {
+        wrote = format!("{path} is up to date");
+    }
     let counts = [
         (report.segments_resumed, "resumed"),
         (report.segments_reused, "reused"),

@@ -24,6 +24,17 @@ impl Runs {
         self.within(range).next().map(|run| run.start)
     }
 
+    /// The lowest `count` members.
+    pub(crate) fn first(&self, count: u64) -> Self {
+        let mut left = count;
+        let take = |run: Range<u64>| {
+            let taken = left.min(run.end - run.start);
+            left -= taken;
+            run.start..run.start + taken
+        };
+        self.iter().map(take).collect()
+    }
+
     pub(crate) fn intersection(&self, other: &Self) -> Self {
         self.iter().flat_map(|run| other.within(run)).collect()
     }

@@ -1,7 +1,10 @@
 //! The layer above the plaintext: which of its bytes, or of its paths, are wanted.
 
+use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
+
+use rayon::prelude::*;
 
 use super::Runs;
 use crate::directory::scan::compile as globs;
@@ -38,7 +41,16 @@ impl Selection {
     pub(crate) fn bytes(&self) -> Runs {
         match self {
             Self::Span(span) => span.bytes.clone().into(),
-            Self::Paths(choice) => choice.entries().map(|(_, entry)| entry.bytes.clone()).collect(),
+            Self::Paths(choice) => {
+                choice.positions().map(|at| choice.listing.bytes_of(at)).collect()
+            }
+        }
+    }
+
+    pub(crate) fn choice(&self) -> Option<&Choice> {
+        match self {
+            Self::Span(_) => None,
+            Self::Paths(choice) => Some(choice),
         }
     }
 }
@@ -70,20 +82,25 @@ impl Choice {
         named.sort_unstable();
         named.dedup();
 
-        let entries = listing.entries();
-        let mut chosen = vec![only.is_empty(); entries.len()];
+        let mut chosen = vec![only.is_empty(); listing.len()];
         for &position in &named {
             if chosen[position] {
                 continue;
             }
-            let path = &entries[position].path;
-            let under = entries[position..].iter().take_while(|entry| entry.path.starts_with(path));
+            let path = listing.entry(position).path;
+            let is_under = |&at: &usize| listing.entry(at).path.starts_with(&path);
+            let under = (position..listing.len()).take_while(is_under);
             chosen[position..position + under.count()].fill(true);
             for folder in path.ancestors().filter_map(|folder| listing.position(folder)) {
                 chosen[folder] = true;
             }
         }
         Ok(Self { listing, chosen, named })
+    }
+
+    /// `None` unless there is a flag for each entry.
+    pub(crate) fn from_flags(listing: Listing, chosen: Vec<bool>) -> Option<Self> {
+        (chosen.len() == listing.len()).then_some(Self { listing, chosen, named: Vec::new() })
     }
 
     pub(crate) fn listing(&self) -> &Listing {
@@ -98,17 +115,31 @@ impl Choice {
         self.chosen[position] = false;
     }
 
+    pub(crate) fn positions(&self) -> impl DoubleEndedIterator<Item = usize> {
+        (0..self.chosen.len()).filter(|&position| self.chosen[position])
+    }
+
     /// The chosen entries with their positions, each folder before what it holds.
-    pub(crate) fn entries(&self) -> impl Iterator<Item = (usize, &Entry)> {
-        let all = self.listing.entries().iter().enumerate();
-        all.filter(|&(position, _)| self.chosen[position])
+    pub(crate) fn entries(&self) -> impl DoubleEndedIterator<Item = (usize, Entry)> {
+        self.positions().map(|position| (position, self.listing.entry(position)))
+    }
+
+    pub(crate) fn par_entries(&self) -> impl ParallelIterator<Item = (usize, Entry)> {
+        let positions = (0..self.chosen.len()).into_par_iter().filter(|&at| self.chosen[at]);
+        positions.map(|position| (position, self.listing.entry(position)))
+    }
+
+    /// The chosen entry at `path`.
+    pub(crate) fn find(&self, path: &Path) -> Option<Entry> {
+        let position = self.listing.position(path).filter(|&position| self.chosen[position])?;
+        Some(self.listing.entry(position))
     }
 
     /// The file that was named, or that the named link leads to, if nothing else was named.
-    pub(crate) fn single_file(&self) -> Option<&Entry> {
+    pub(crate) fn single_file(&self) -> Option<Entry> {
         let [position] = self.named[..] else { return None };
-        let entry = resolve(&self.listing, &self.listing.entries()[position].path)?;
-        entry.hash().map(|_| entry)
+        let entry = resolve(&self.listing, &self.listing.entry(position).path)?;
+        entry.hash().is_some().then_some(entry)
     }
 }
 
@@ -123,36 +154,33 @@ fn find(listing: &Listing, given: &Path) -> Result<Vec<usize>, DownloadError> {
     let pattern = given.to_str().filter(|text| text.contains(['*', '?', '[', '{']));
     let glob = globs(&[pattern.ok_or_else(absent)?.into()])
         .map_err(|_| DownloadError::BadGlob { glob: given.into() })?;
-    let entries = listing.entries();
-    let found: Vec<_> = (0..entries.len()).filter(|&at| glob.is_match(&entries[at].path)).collect();
+    let matches = |&position: &usize| glob.is_match(listing.entry(position).path);
+    let found: Vec<_> = (0..listing.len()).filter(matches).collect();
     if found.is_empty() { Err(absent()) } else { Ok(found) }
 }
 
 /// The entry at `path`, following links as a file system would.
-fn resolve<'a>(listing: &'a Listing, path: &'a Path) -> Option<&'a Entry> {
+fn resolve(listing: &Listing, path: &Path) -> Option<Entry> {
     /// Linux's limit.
     const MAX_LINKS: usize = 40;
-    let entry_at = |path: &Path| listing.position(path).map(|at| &listing.entries()[at]);
-    let mut steps: Vec<_> = path.components().rev().collect();
+    let reversed = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+    let mut steps = reversed(path);
     let mut resolved = PathBuf::new();
     let mut links = 0;
     while let Some(step) = steps.pop() {
-        match step {
-            Component::Normal(name) => resolved.push(name),
-            Component::ParentDir => {
-                resolved.pop();
-                continue;
-            }
-            _ => continue,
-        }
-        if let EntryKind::Link(target) = &entry_at(&resolved)?.kind {
-            links += 1;
-            if links > MAX_LINKS {
-                return None;
-            }
+        if step == ".." {
             resolved.pop();
-            steps.extend(target.components().rev());
+        } else if step != "." {
+            resolved.push(step);
+            if let EntryKind::Link(target) = listing.find(&resolved)?.kind {
+                links += 1;
+                if links > MAX_LINKS {
+                    return None;
+                }
+                resolved.pop();
+                steps.extend(reversed(&target));
+            }
         }
     }
-    entry_at(&resolved)
+    listing.find(&resolved)
 }

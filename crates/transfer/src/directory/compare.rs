@@ -26,14 +26,14 @@ pub(crate) fn compare(
     survey.check_unchanged()?;
 
     let mut damage = Damage::default();
-    let mut present = vec![false; listing.entries().len()];
+    let mut present = vec![false; listing.len()];
     for item in survey.items {
         let Some(position) = listing.position(&item.path) else {
             damage.extra.push(item.path);
             continue;
         };
         present[position] = true;
-        let entry = &listing.entries()[position];
+        let entry = listing.entry(position);
         let found = item.kind_with(hashes[position]).filter(|_| item.size() == entry.size());
         if found.as_ref() == Some(&entry.kind) {
             continue;
@@ -43,9 +43,9 @@ pub(crate) fn compare(
         }
         damage.changed.push(item.path);
     }
-    for (entry, is_present) in listing.entries().iter().zip(present) {
+    for (entry, is_present) in listing.iter().zip(present) {
         if !is_present {
-            damage.missing.push(entry.path.clone());
+            damage.missing.push(entry.path);
         }
     }
     Ok(damage)

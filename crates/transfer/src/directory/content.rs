@@ -42,13 +42,10 @@ impl DirectoryContent {
     }
 
     /// The files that hold some of `bytes`, each with its position in the listing.
-    pub(crate) fn files_in(&self, bytes: Range<u64>) -> impl Iterator<Item = (usize, &Entry)> {
-        let entries = self.listing.entries();
-        let first = entries.partition_point(|entry| entry.bytes.end <= bytes.start);
-        (first..)
-            .zip(&entries[first..])
-            .take_while(move |(_, entry)| entry.bytes.start < bytes.end)
-            .filter(|(_, entry)| entry.size() > 0)
+    pub(crate) fn files_in(&self, bytes: Range<u64>) -> impl Iterator<Item = (usize, Entry)> {
+        let positions = self.listing.positions_under(bytes);
+        let files = positions.filter(|&position| !self.listing.bytes_of(position).is_empty());
+        files.map(|position| (position, self.listing.entry(position)))
     }
 
     pub(crate) fn path_of(&self, entry: &Entry) -> PathBuf {
@@ -56,7 +53,7 @@ impl DirectoryContent {
     }
 
     /// The first file with some of `bytes` that is missing, or shorter than it is listed.
-    fn short_file_in(&self, bytes: Range<u64>) -> Option<&Entry> {
+    fn short_file_in(&self, bytes: Range<u64>) -> Option<Entry> {
         let mut files = self.files_in(bytes).map(|(_, entry)| entry);
         files.find(|entry| Stamp::at(&self.path_of(entry)).is_none_or(|it| it.len < entry.size()))
     }
@@ -80,7 +77,7 @@ impl Source for DirectoryContent {
         for (_, entry) in self.files_in(offset..offset + buffer.len() as u64) {
             let (at, part) = overlap(&entry.bytes, offset, buffer.len());
             let part = &mut buffer[part];
-            let path = self.path_of(entry);
+            let path = self.path_of(&entry);
             let read = match open(&path, self.links).and_then(|file| read_fully(&file, at, part)) {
                 Err(error) if is_absence(&error) => 0,
                 other => other.doing("read", &path)?,
@@ -98,7 +95,7 @@ impl Source for DirectoryContent {
 
     fn refresh(&self, bytes: Range<u64>) {
         if let Some(entry) = self.short_file_in(bytes) {
-            await_length(&self.path_of(entry), entry.size());
+            await_length(&self.path_of(&entry), entry.size());
         }
     }
 
@@ -111,6 +108,6 @@ impl Source for DirectoryContent {
             files.into_iter().find(|entry| !self.has_its_hash(entry).unwrap_or(false)).or(largest)
         };
         let culprit = self.short_file_in(bytes.clone()).or_else(by_hash);
-        culprit.map_or_else(|| self.root.clone(), |entry| self.path_of(entry))
+        culprit.map_or_else(|| self.root.clone(), |entry| self.path_of(&entry))
     }
 }

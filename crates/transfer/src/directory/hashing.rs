@@ -66,7 +66,7 @@ pub(crate) fn hash_files<T: Send>(
     };
 
     let empty: Hash = blake3::hash(&[]).into();
-    let mut hashes = vec![empty; content.listing().entries().len()];
+    let mut hashes = vec![empty; content.listing().len()];
     let mut subtrees = Vec::new();
     par_blocks(segmentation, progress, read, |(pieces, inspected)| {
         for (piece, hash) in pieces {

@@ -54,11 +54,11 @@ impl Survey {
     /// Surveys a copy. If the signer followed links, one that stands for a listed path is followed.
     pub(super) fn against(root: &Path, listing: &Listing) -> Result<Self, Error> {
         Self::take(root, listing.excludes(), |path| {
-            let listed = listing.position(path).map(|position| &listing.entries()[position].kind);
+            let listed = listing.find(path).map(|entry| entry.kind);
             let Some(listed) = listed.filter(|_| links_of(listing) == Links::Follow) else {
                 return Ok(Links::Keep);
             };
-            let is_folder = *listed == EntryKind::Folder;
+            let is_folder = listed == EntryKind::Folder;
             let fits = root.join(path).metadata().is_ok_and(|target| target.is_dir() == is_folder);
             Ok(if fits { Links::Follow } else { Links::Keep })
         })

@@ -25,7 +25,9 @@ pub enum DownloadError {
     #[error("{name} is not a live stream; fetch it without following")]
     NotAStream { name: Name },
 
-    #[error("the seal of {name} covers the whole, so it cannot be saved with a part")]
+    #[error(
+        "the seal of {name} covers the whole, so it cannot be saved with a part, an addition or an update; to keep a mirror, use a repository"
+    )]
     SealOfPart { name: Name },
     #[error("the seal of {name} covers the ciphertext, so it cannot be saved with the plaintext")]
     SealOfPlaintext { name: Name },
@@ -33,8 +35,10 @@ pub enum DownloadError {
         "{name} is a live stream, whose seal holds every checkpoint and not only this one; copy its file and seal instead"
     )]
     SealOfStream { name: Name },
-    #[error("a download that saves its seal cannot go to a pipe; give a path")]
-    SealWithoutPath,
+    #[error("an update, or a download that saves its seal, cannot go to a pipe; give a path")]
+    NeedsPath,
+    #[error("a range is no version of a file, so it cannot be kept up to date; fetch it anew")]
+    UpdateOfRange,
     #[error(
         "each version of {name} has its own key, which hides what changed, and fetching only that would show it; fetch it without an older copy"
     )]
@@ -63,6 +67,27 @@ pub enum DownloadError {
     )]
     NotPrivate { path: PathBuf },
 
+    #[error(
+        "{path:?} says that this is a copy of {had}; choose another path, or delete that file to start anew"
+    )]
+    OtherPublication { path: PathBuf, had: Name },
+    #[error(
+        "{path:?}, which remembers the version of this copy, is damaged; delete it to start anew"
+    )]
+    DamagedRecord { path: PathBuf },
+    #[error(
+        "{path:?}, which remembers the version of this copy, is of a later format; upgrade ndnseal"
+    )]
+    LaterRecord { path: PathBuf },
+    #[error(
+        "{offered} is older than {had}, which this copy has been; it may be a rollback, so try another source, or delete {path:?} to go back"
+    )]
+    WouldGoBack { path: PathBuf, had: Name, offered: Name },
+    #[error(
+        "{name} is not the content that this copy had under that very version; ask for a new version, or delete {path:?} to take it"
+    )]
+    SignedTwice { path: PathBuf, name: Name },
+
     #[error("{name} is not a signed end, so the stream may be unfinished or cut short")]
     NotEnded { name: Name },
     #[error(
@@ -79,12 +104,16 @@ impl DownloadError {
     /// Who is at fault.
     pub fn fault(&self) -> Fault {
         match self {
-            Self::NotEnded { .. } | Self::FalseRoot { .. } | Self::FalseHash { .. } => {
-                Fault::Verification
-            }
-            Self::HoldsMount { .. } | Self::ReservedName { .. } | Self::NotPrivate { .. } => {
-                Fault::Local
-            }
+            Self::NotEnded { .. }
+            | Self::WouldGoBack { .. }
+            | Self::SignedTwice { .. }
+            | Self::FalseRoot { .. }
+            | Self::FalseHash { .. } => Fault::Verification,
+            Self::HoldsMount { .. }
+            | Self::DamagedRecord { .. }
+            | Self::LaterRecord { .. }
+            | Self::ReservedName { .. }
+            | Self::NotPrivate { .. } => Fault::Local,
             _ => Fault::Usage,
         }
     }

@@ -13,8 +13,12 @@ mod options;
 mod order;
 mod pipe;
 mod plan;
+mod record;
+mod search;
 mod store;
 mod supply;
+mod trailer;
+mod update;
 
 use std::io::Write;
 use std::path::Path;
@@ -111,9 +115,9 @@ impl Client {
     ) -> Result<Saved, Error> {
         let options = options.into();
         let path = path.as_ref().to_owned();
-        let plan = self.plan(subject.into(), &options).await?;
+        let manifest = self.manifest_of(subject.into()).await?;
         let client = self.clone();
-        on_own_thread(async move { store::run(&client, plan, &path, &options).await }).await
+        on_own_thread(async move { store::run(&client, &manifest, &path, &options).await }).await
     }
 
     /// Fetches the listing of a directory. Of `options`, only the recipient's key matters.
@@ -165,9 +169,13 @@ impl Client {
         subject: Subject<'_>,
         options: &DownloadOptions,
     ) -> Result<Plan, Error> {
+        Plan::new(self, &self.manifest_of(subject).await?, options, None).await
+    }
+
+    async fn manifest_of(&self, subject: Subject<'_>) -> Result<VerifiedManifest, Error> {
         match subject {
-            Subject::Name(name) => Plan::new(self, &self.open(name).await?, options).await,
-            Subject::Manifest(manifest) => Plan::new(self, manifest, options).await,
+            Subject::Name(name) => self.open(name).await,
+            Subject::Manifest(manifest) => Ok(manifest.clone()),
         }
     }
 }

@@ -51,8 +51,14 @@ pub struct DownloadOptions {
     pub add: bool,
     /// Whether to write `PATH.seal` too, so that the copy can be served as a mirror.
     pub save_seal: bool,
-    /// An older copy. What it has right, at the same offset or in a directory at the same path, is not fetched.
+    /// Whether to create the path or bring it up to date, and remember its version so as never to go
+    /// back. What is right already is neither fetched nor rewritten, and files that no update put
+    /// there are left alone, or with `replace` overwritten where the directory has their path.
+    pub update: bool,
+    /// An older copy, a file or a folder. What it has, at any offset of any file, is not fetched.
     pub reuse: Option<PathBuf>,
+    /// Further files and folders to look in.
+    pub also_reuse: Vec<PathBuf>,
     /// A recipient's key, for an encrypted publication.
     pub decrypt: Option<PrivateKey>,
     /// Whether to refuse a live stream whose end has not been signed.
@@ -136,6 +142,8 @@ impl Report {
 pub struct Saved {
     /// What was fetched.
     pub report: Report,
+    /// Whether an update found nothing to change.
+    pub was_current: bool,
     /// Where a replaced folder was kept, because it was no older copy or could not be removed.
     pub moved_aside: Option<PathBuf>,
     /// The symbolic links that were left out, because the file system has none.

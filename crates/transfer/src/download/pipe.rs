@@ -10,7 +10,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::claims::Claims;
 use super::in_order::{InOrder, stretch_within};
-use super::older::Copy;
+use super::older::locate;
 use super::plan::Plan;
 use super::supply::Supply;
 use super::{DownloadOptions, Report};
@@ -32,12 +32,16 @@ pub(super) async fn run(
     let span = plan.bare_span(options)?;
     let segments = plaintext.segments_of(span.bytes.clone());
     let selection = Selection::Span(span.clone());
-    let older = options.reuse.as_ref().map(|old| Copy::older(old, plan, &selection)).transpose()?;
     let mut claims = Claims::about(plaintext, &selection);
-
     let bytes = span.bytes.end - span.bytes.start;
-    options.progress.start(bytes);
     let mut report = Report { bytes, network: plan.spent, ..Report::default() };
+
+    let wanted = segments.clone().into();
+    let old = plan.old_files(options, None)?;
+    let (older, hints) = locate(client, plan, &selection, &wanted, old, &options.progress).await?;
+    report.network += hints;
+
+    options.progress.start(bytes);
     let mut buffer = Vec::new();
     let mut position = span.bytes.start;
     for part in parts(segments, if older.is_some() { SEARCHED_AT_ONCE } else { u64::MAX }) {
@@ -47,7 +51,7 @@ pub(super) async fn run(
             supply.search(older.clone(), plaintext, &Progress::default())?;
             stretch = SEARCHED_AT_ONCE;
         }
-        supply.start(plan.known.clone(), options.order, stretch);
+        supply.start(plan.known(&wanted), options.order, stretch);
         let mut in_order = InOrder::new(supply, part, stretch);
         while let Some(run) = in_order.next().await? {
             let bytes = plaintext.extract(&run, &span.bytes, &mut buffer)?;

@@ -1,9 +1,15 @@
 //! From a request to the bytes and segments that it needs. All that cannot be combined is refused here.
 
+use std::path::{Path, PathBuf};
+
 use ndnseal_security::{Scheme, VerifiedManifest, VerifiedSegment};
 
+use super::older::OldFiles;
+use super::trailer::Trailer;
 use super::{DownloadError, DownloadOptions};
 use crate::content::{Choice, Plaintext, Runs, Selection, Span};
+use crate::storage::len;
+use crate::unix::access::Privacy;
 use crate::{Client, Error, FetchStats, Listing};
 
 /// A request, resolved against a manifest and its listing.
@@ -11,18 +17,18 @@ use crate::{Client, Error, FetchStats, Listing};
 pub(crate) struct Plan {
     pub(crate) plaintext: Plaintext,
     pub(super) listing: Option<Listing>,
-    /// The segments that held the listing, which need not be fetched again.
-    pub(super) known: Vec<VerifiedSegment>,
+    pub(super) trailer: Trailer,
     /// What the listing cost.
     pub(crate) spent: FetchStats,
 }
 
 impl Plan {
-    /// Refuses what `options` cannot mean, and fetches the listing if there is one.
-    pub(crate) async fn new(
+    /// Refuses what `options` cannot mean, and fetches the listing unless `remembered` is it.
+    pub(super) async fn new(
         client: &Client,
         manifest: &VerifiedManifest,
         options: &DownloadOptions,
+        remembered: Option<&Trailer>,
     ) -> Result<Self, Error> {
         check(manifest, options)?;
         let plaintext = if options.save_seal {
@@ -30,9 +36,13 @@ impl Plan {
         } else {
             Plaintext::open(manifest, options.decrypt.as_ref())?
         };
-        let mut plan =
-            Self { plaintext, listing: None, known: Vec::new(), spent: FetchStats::default() };
-        plan.fetch_listing(client).await?;
+        let mut plan = Self {
+            plaintext,
+            listing: None,
+            trailer: Trailer::default(),
+            spent: FetchStats::default(),
+        };
+        plan.fetch_listing(client, remembered).await?;
         Ok(plan)
     }
 
@@ -46,10 +56,10 @@ impl Plan {
         }
     }
 
-    /// What is to be handed out as plain bytes, which can have no paths and no seal beside them.
+    /// What is to be handed out as plain bytes, which can have no paths and no files beside them.
     pub(crate) fn bare_span(&self, options: &DownloadOptions) -> Result<Span, DownloadError> {
-        if options.save_seal {
-            return Err(DownloadError::SealWithoutPath);
+        if options.save_seal || options.update {
+            return Err(DownloadError::NeedsPath);
         }
         self.span(options)
     }
@@ -59,12 +69,39 @@ impl Plan {
         self.listing.ok_or_else(|| DownloadError::NotADirectory { name: name.clone() })
     }
 
-    /// The segments under `bytes`. Once that is all the files, it is the listing too, as a seal needs.
-    pub(super) fn segments_for(&self, bytes: &Runs) -> Runs {
-        if *bytes == self.plaintext.file_bytes().into() {
+    /// The segments under `bytes`. Empty content has one, and a seal needs the listing's too.
+    pub(super) fn segments_for(&self, bytes: &Runs, options: &DownloadOptions) -> Runs {
+        if options.save_seal || self.plaintext.len() == 0 {
             return self.plaintext.segments().into();
         }
         bytes.iter().map(|run| self.plaintext.segments_of(run)).collect()
+    }
+
+    /// The first segment of the listing and any others of `wanted`, which need not be fetched again.
+    pub(super) fn known(&self, wanted: &Runs) -> Vec<VerifiedSegment> {
+        let Some(bytes) = self.plaintext.listing_bytes() else { return Vec::new() };
+        let mut segments = self.plaintext.segments_of(bytes);
+        if !wanted.contains(segments.end.saturating_sub(1)) {
+            segments.end = segments.start + 1;
+        }
+        self.trailer.verified(&self.plaintext, segments)
+    }
+
+    /// The older copies that `options` give. An update has its `output` for one, where that can help.
+    pub(super) fn old_files(
+        &self,
+        options: &DownloadOptions,
+        output: Option<&Path>,
+    ) -> Result<OldFiles, Error> {
+        let can_help = check_reuse(self.plaintext.manifest()).is_ok();
+        let output = output.filter(|output| options.update && can_help && output.exists());
+        let mut copies = output.into_iter().chain(options.reuse.as_deref());
+        let main = copies.next();
+        OldFiles::list(main, copies.chain(options.also_reuse.iter().map(PathBuf::as_path)))
+    }
+
+    pub(super) fn privacy(&self) -> Privacy {
+        if self.plaintext.is_decrypted() { Privacy::Private } else { Privacy::Usual }
     }
 
     fn span(&self, options: &DownloadOptions) -> Result<Span, DownloadError> {
@@ -75,21 +112,26 @@ impl Plan {
         let name = self.plaintext.manifest().name().as_name();
         let file =
             choice.single_file().ok_or_else(|| DownloadError::NotOneFile { name: name.clone() })?;
-        Span::of(file.bytes.clone(), Some(file.clone()), options.range.clone())
+        Span::of(file.bytes.clone(), Some(file), options.range.clone())
     }
 
-    async fn fetch_listing(&mut self, client: &Client) -> Result<(), Error> {
+    async fn fetch_listing(
+        &mut self,
+        client: &Client,
+        remembered: Option<&Trailer>,
+    ) -> Result<(), Error> {
         let Some(bytes) = self.plaintext.listing_bytes() else { return Ok(()) };
         Listing::check_len(bytes.end - bytes.start)?;
         let segments = self.plaintext.segments_of(bytes.clone());
-        let keep = |segment| self.known.push(segment);
-        self.spent = client.fetch(self.plaintext.manifest(), segments, keep).await?;
-        self.known.sort_unstable_by_key(VerifiedSegment::index);
-
-        let mut trailer = Vec::new();
-        let listing_len = self.plaintext.extract(&self.known, &bytes, &mut trailer)?.len();
-        let start = trailer.len() - listing_len;
-        let wire = bytes::Bytes::from(trailer).slice(start..);
+        match remembered.filter(|it| it.is_genuine(&self.plaintext, segments.clone())) {
+            Some(trailer) => self.trailer = trailer.clone(),
+            None => {
+                (self.trailer, self.spent) =
+                    Trailer::fetch(client, &self.plaintext, segments).await?
+            }
+        }
+        let trailer = &self.trailer.plaintext;
+        let wire = trailer.slice(trailer.len() - len(&bytes)..);
         self.listing = Some(Listing::after_files(bytes.start, wire)?);
         Ok(())
     }
@@ -104,7 +146,7 @@ fn check(manifest: &VerifiedManifest, options: &DownloadOptions) -> Result<(), D
         return Err(DownloadError::NotEnded { name });
     }
     if options.save_seal {
-        if options.range.is_some() || !options.only.is_empty() || options.add {
+        if options.range.is_some() || !options.only.is_empty() || options.add || options.update {
             return Err(DownloadError::SealOfPart { name });
         }
         if options.decrypt.is_some() {
@@ -114,13 +156,22 @@ fn check(manifest: &VerifiedManifest, options: &DownloadOptions) -> Result<(), D
             return Err(DownloadError::SealOfStream { name });
         }
     }
-    if options.reuse.is_some() {
-        if manifest.recipients().is_some() {
-            return Err(DownloadError::ReuseOfSecret { name });
-        }
-        if manifest.segmentation().scheme() == Scheme::PerSegment {
-            return Err(DownloadError::ReuseWithoutProofs { name });
-        }
+    if options.update && options.range.is_some() {
+        return Err(DownloadError::UpdateOfRange);
+    }
+    if options.reuse.is_some() || !options.also_reuse.is_empty() {
+        check_reuse(manifest)?;
+    }
+    Ok(())
+}
+
+fn check_reuse(manifest: &VerifiedManifest) -> Result<(), DownloadError> {
+    let name = manifest.name().as_name().clone();
+    if manifest.recipients().is_some() {
+        return Err(DownloadError::ReuseOfSecret { name });
+    }
+    if manifest.segmentation().scheme() == Scheme::PerSegment {
+        return Err(DownloadError::ReuseWithoutProofs { name });
     }
     Ok(())
 }

@@ -3,19 +3,20 @@
 use std::io::IoSlice;
 use std::path::{Path, PathBuf};
 
-use ndnseal_security::{Fault, Scheme, VerifiedSegment};
+use ndnseal_security::{Fault, Scheme, VerifiedManifest, VerifiedSegment};
 
 use super::claims::Claims;
 use super::journal::Journal;
-use super::older::Copy;
+use super::older::{OldFiles, locate};
 use super::plan::Plan;
+use super::search::Copy;
 use super::supply::{Batch, Origin, Supply};
-use super::{DownloadOptions, Saved};
-use crate::content::{Plaintext, Runs};
+use super::update::Update;
+use super::{DownloadOptions, Report, Saved};
+use crate::content::{Plaintext, Runs, Selection};
 use crate::output::{Output, Policy};
 use crate::seal::FileSeal;
 use crate::storage::{AtomicFile, blocks, len, tree_of};
-use crate::unix::access::Privacy;
 use crate::{Client, Error, Progress, Seal};
 
 /// The most segments in one write.
@@ -24,41 +25,48 @@ const RUN: usize = 64;
 /// Writes what `options` select to `path`. It blocks between its awaits.
 pub(super) async fn run(
     client: &Client,
-    mut plan: Plan,
+    manifest: &VerifiedManifest,
     path: &Path,
     options: &DownloadOptions,
 ) -> Result<Saved, Error> {
+    let update = options.update.then(|| Update::begin(path, manifest)).transpose()?;
+    let remembered = update.as_ref().and_then(Update::trailer);
+    let plan = Plan::new(client, manifest, options, remembered).await?;
     let mut selection = plan.selection(options)?;
-    let older =
-        options.reuse.as_ref().map(|old| Copy::older(old, &plan, &selection)).transpose()?;
-    let seal = options.save_seal.then(|| SavedSeal::claim(path)).transpose()?;
-    let privacy = if plan.plaintext.is_decrypted() { Privacy::Private } else { Privacy::Usual };
-    let policy = Policy { replace: options.replace, add: options.add, privacy };
-    let output = Output::claim(path, &mut selection, policy)?;
+    let old = plan.old_files(options, Some(path))?;
 
-    let bytes = selection.bytes();
-    let wanted = plan.segments_for(&bytes);
+    // The files that go with the output are started now, so that a refusal comes before the fetch.
+    let mut companions = Companions::default();
+    if options.save_seal {
+        companions.claim_seal(path)?;
+    }
+    if let Some(update) = &update {
+        companions.record = update.new_record(&plan, selection.choice())?;
+        if selection.choice().is_none()
+            && update.is_file_current(&plan.plaintext, &options.progress)?
+        {
+            companions.install()?;
+            return Ok(Saved { was_current: true, ..Saved::default() });
+        }
+    }
+
+    let earlier = update.as_ref().and_then(Update::earlier);
+    let policy = Policy {
+        // With no record of its own files, an update takes the output for an older copy.
+        replace: options.replace || options.update && earlier.is_none(),
+        add: options.add || options.update,
+        privacy: plan.privacy(),
+    };
+    let output = Output::claim(path, &mut selection, policy, earlier.as_ref())?;
+    if options.update {
+        // Another update may have ended before this one had the lock.
+        Update::begin(path, manifest)?;
+    }
+    let was_current = options.update && output.changes_nothing();
     let mut store = Store::new(output, &plan.plaintext, &options.progress)?;
-    let mut supply = Supply::new(client, &plan.plaintext, wanted.clone());
-    let leftover = store.take_other_version()?;
-    for copy in [leftover, older].into_iter().flatten() {
-        supply.search(copy, &plan.plaintext, &options.progress)?;
-    }
-    options.progress.start(bytes.len());
-    store.resume(&wanted, &mut supply)?;
-
-    supply.start(std::mem::take(&mut plan.known), options.order, u64::MAX);
-    while let Some(batch) = supply.next().await? {
-        let fetched = if batch.origin == Origin::Fetched { batch.segments.len() } else { 0 };
-        store.write(batch)?;
-        supply.release(fetched);
-    }
-
-    let mut saved = store.finish(Claims::about(&plan.plaintext, &selection), seal)?;
-    saved.report = supply.report();
-    saved.report.bytes = bytes.len();
-    saved.report.network += plan.spent;
-    Ok(saved)
+    let report = store.fill(client, &plan, &selection, old, options).await?;
+    let saved = store.finish(Claims::about(&plan.plaintext, &selection), companions)?;
+    Ok(Saved { report, was_current, ..saved })
 }
 
 /// An output with the journal that makes it resumable.
@@ -79,6 +87,36 @@ impl Store {
             progress: progress.clone(),
             buffer: Vec::new(),
         })
+    }
+
+    async fn fill(
+        &mut self,
+        client: &Client,
+        plan: &Plan,
+        selection: &Selection,
+        old: OldFiles,
+        options: &DownloadOptions,
+    ) -> Result<Report, Error> {
+        let bytes = selection.bytes();
+        let wanted = plan.segments_for(&bytes, options);
+        let (older, hints) = locate(client, plan, selection, &wanted, old, &self.progress).await?;
+        let mut supply = Supply::new(client, &self.plaintext, wanted.clone());
+        for copy in [self.take_other_version()?, older].into_iter().flatten() {
+            supply.search(copy, &self.plaintext, &self.progress)?;
+        }
+        self.progress.start(bytes.len());
+        self.resume(&wanted, &mut supply)?;
+
+        supply.start(plan.known(&wanted), options.order, u64::MAX);
+        while let Some(batch) = supply.next().await? {
+            let fetched = if batch.origin == Origin::Fetched { batch.segments.len() } else { 0 };
+            self.write(batch)?;
+            supply.release(fetched);
+        }
+        let mut report = Report { bytes: bytes.len(), ..supply.report() };
+        report.network += plan.spent;
+        report.network += hints;
+        Ok(report)
     }
 
     /// What a download of another version left. Its proofs are of no use, but its bytes may be.
@@ -131,21 +169,17 @@ impl Store {
         Ok(())
     }
 
-    fn finish(mut self, claims: Claims, seal: Option<SavedSeal>) -> Result<Saved, Error> {
+    fn finish(mut self, claims: Claims, companions: Companions) -> Result<Saved, Error> {
         if let Err(error) = self.check(claims) {
             if error.fault() == Fault::Verification {
                 self.output.abandon();
             }
             return Err(error);
         }
-        if let Some(seal) = &seal {
-            self.write_seal(seal)?;
+        if let Some((file, path)) = &companions.seal {
+            self.write_seal(file, path)?;
         }
-        let saved = self.output.install()?;
-        if let Some(seal) = seal {
-            seal.file.replace()?;
-        }
-        Ok(saved)
+        self.output.install(|| companions.install())
     }
 
     fn check(&mut self, mut claims: Claims) -> Result<(), Error> {
@@ -161,14 +195,14 @@ impl Store {
         Ok(claims.check()?)
     }
 
-    fn write_seal(&mut self, saved: &SavedSeal) -> Result<(), Error> {
+    fn write_seal(&mut self, file: &AtomicFile, path: &Path) -> Result<(), Error> {
         let manifest = self.plaintext.manifest();
         let segmentation = manifest.segmentation();
         let part = self.output.part().source();
         let tree = tree_of(segmentation, &*part, &self.progress)?;
         let seal = FileSeal::new((**manifest).clone(), manifest.chain(), tree, &*part)?;
         // The journal's slots are the seal's.
-        seal.write(saved.file.file(), &saved.path, |_, put| {
+        seal.write(file.file(), path, |_, put| {
             for block in blocks(segmentation, self.plaintext.segments()) {
                 put(self.journal.slots(block)?.unwrap_or_default())?;
             }
@@ -177,16 +211,25 @@ impl Store {
     }
 }
 
-/// The seal beside the output, started before the fetch so that a refusal comes first.
-struct SavedSeal {
-    file: AtomicFile,
-    path: PathBuf,
+/// The files that get their names just after the output.
+#[derive(Default)]
+struct Companions {
+    seal: Option<(AtomicFile, PathBuf)>,
+    record: Option<AtomicFile>,
 }
 
-impl SavedSeal {
-    fn claim(output: &Path) -> Result<Self, Error> {
+impl Companions {
+    fn claim_seal(&mut self, output: &Path) -> Result<(), Error> {
         let path = Seal::path_for(output)?;
         Seal::check_replaceable(&path)?;
-        Ok(Self { file: AtomicFile::create(&path, 0o666)?, path })
+        self.seal = Some((AtomicFile::create(&path, 0o666)?, path));
+        Ok(())
+    }
+
+    fn install(self) -> Result<(), Error> {
+        for file in self.seal.map(|(file, _)| file).into_iter().chain(self.record) {
+            file.replace()?;
+        }
+        Ok(())
     }
 }

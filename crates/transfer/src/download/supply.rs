@@ -2,7 +2,7 @@
 
 use ndnseal_security::{VerifiedSegment, Verifier};
 
-use super::older::{Copy, Search};
+use super::search::{Copy, Search};
 use super::{Order, Report};
 use crate::client::Fetch;
 use crate::content::{Plaintext, Runs, SegmentSet};

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::window::cut;
 use super::workspace::Workspace;
 use super::{Leftover, Part, Policy};
-use crate::content::{Choice, Runs};
+use crate::content::Choice;
 use crate::directory::DirectoryContent;
 use crate::error::Context;
 use crate::storage::Source;
@@ -20,7 +20,7 @@ use crate::unix::access::{is_as_made, is_ours_alone};
 use crate::unix::write::{
     allocated, create_file, create_folder, open_to_update, symlink, sync_tree, write_slices_at,
 };
-use crate::{DownloadError, Entry, EntryKind, Error, Listing};
+use crate::{DownloadError, Entry, EntryKind, Error};
 
 /// The chosen entries of a listing, under a folder of our own.
 pub(super) struct PartFolder {
@@ -65,18 +65,11 @@ impl PartFolder {
             choice: choice.clone(),
             privacy: policy.privacy,
             source: Arc::new(DirectoryContent::new(root, listing.clone())),
-            is_checked: vec![false; listing.entries().len()],
+            is_checked: vec![false; listing.len()],
             links_omitted,
         };
-        let kept = folder.prune(workspace, &samples)?;
-        folder.create_all_but(&kept)?;
-
-        let files = listing.entries().iter().zip(&kept);
-        let files = files.filter_map(|(entry, kept)| Some((entry, kept.as_ref()?)));
-        let leftover = Leftover {
-            bytes: files.clone().map(|(entry, kept)| present(entry, kept.len)).collect(),
-            allocated: files.map(|(_, kept)| kept.allocated).sum(),
-        };
+        let (is_kept, leftover) = folder.prune(workspace, &samples)?;
+        folder.create_all_but(&is_kept)?;
         Ok((folder, leftover))
     }
 
@@ -89,19 +82,25 @@ impl PartFolder {
     }
 
     /// Removes all that is not chosen, or is not just what we would create: anyone may have put it
-    /// there. Returns what is left of each entry.
-    fn prune(&self, workspace: &Workspace, samples: &Samples) -> Result<Vec<Option<Kept>>, Error> {
+    /// there. Returns whether each entry is left, and what the files hold.
+    fn prune(
+        &self,
+        workspace: &Workspace,
+        samples: &Samples,
+    ) -> Result<(Vec<bool>, Leftover), Error> {
         let listing = self.choice.listing();
-        let mut kept = vec![None; listing.entries().len()];
+        let mut is_kept = vec![false; listing.len()];
+        let mut leftover = Leftover::default();
         let root = self.root.symlink_metadata();
         if !root.is_ok_and(|root| is_ours_alone(&root, &samples.folder)) {
             workspace.remove(&self.root)?;
             create_folder(&self.root, self.privacy.executable_mode())
                 .doing("write", &self.shown)?;
-            return Ok(kept);
+            return Ok((is_kept, leftover));
         }
         // Where a mode cannot be set, all folders have the same.
         let _ = fs::set_permissions(&self.root, samples.folder.permissions());
+        let mut bytes = Vec::new();
         let mut folders = vec![PathBuf::new()];
         while let Some(folder) = folders.pop() {
             let names = fs::read_dir(self.root.join(&folder)).and_then(Iterator::collect);
@@ -110,38 +109,42 @@ impl PartFolder {
                 let path = folder.join(name.file_name());
                 let found = name.metadata().doing("read", &self.shown.join(&path))?;
                 let fits = |&at: &usize| {
-                    self.choice.contains(at) && samples.fits(&found, &listing.entries()[at])
+                    self.choice.contains(at) && samples.fits(&found, &listing.entry(at))
                 };
                 let Some(position) = listing.position(&path).filter(fits) else {
                     workspace.remove(&name.path())?;
                     continue;
                 };
+                is_kept[position] = true;
                 if found.is_dir() {
-                    kept[position] = Some(Kept::default());
                     folders.push(path);
-                } else {
-                    kept[position] = Some(Kept { len: found.len(), allocated: allocated(&found) });
+                } else if found.len() > 0 {
+                    let start = listing.bytes_of(position).start;
+                    bytes.push(start..start + found.len());
+                    leftover.allocated += allocated(&found);
                 }
             }
         }
-        Ok(kept)
+        bytes.sort_unstable_by_key(|bytes| bytes.start);
+        leftover.bytes = bytes.into_iter().collect();
+        Ok((is_kept, leftover))
     }
 
     /// Each path is created exclusively, so two that this file system takes for one are an error.
     /// Links come last, so nothing is created through one.
-    fn create_all_but(&self, kept: &[Option<Kept>]) -> Result<(), Error> {
-        let missing = self.choice.entries().filter(|&(position, _)| kept[position].is_none());
-        let mut files = Vec::new();
+    fn create_all_but(&self, is_kept: &[bool]) -> Result<(), Error> {
         let mut links = Vec::new();
-        for (_, entry) in missing {
+        for (_, entry) in self.choice.entries().filter(|&(position, _)| !is_kept[position]) {
             match entry.kind {
-                EntryKind::Folder => self.create(entry)?,
+                EntryKind::Folder => self.create(&entry)?,
                 EntryKind::Link(_) => links.push(entry),
-                _ => files.push(entry),
+                EntryKind::File(_) | EntryKind::Executable(_) => {}
             }
         }
-        files.into_par_iter().try_for_each(|entry| self.create(entry))?;
-        links.into_iter().try_for_each(|entry| self.create(entry))
+        let files =
+            self.choice.par_entries().filter(|(at, it)| !is_kept[*at] && it.hash().is_some());
+        files.try_for_each(|(_, entry)| self.create(&entry))?;
+        links.iter().try_for_each(|entry| self.create(entry))
     }
 
     fn create(&self, entry: &Entry) -> Result<(), Error> {
@@ -163,7 +166,8 @@ impl PartFolder {
     }
 
     /// Gives a file its whole length, and compares it with the listing's hash.
-    fn check(&self, entry: &Entry, listed: &Hash) -> Result<(), Error> {
+    fn check(&self, entry: &Entry) -> Result<(), Error> {
+        let Some(listed) = entry.hash() else { return Ok(()) };
         let hash = || {
             if entry.size() == 0 {
                 return Ok(blake3::hash(&[]).into());
@@ -185,10 +189,8 @@ impl PartFolder {
 impl Part for PartFolder {
     fn write(&mut self, offset: u64, slices: &[IoSlice<'_>]) -> Result<(), Error> {
         let end = offset + slices.iter().map(|slice| slice.len() as u64).sum::<u64>();
-        let entries = self.choice.listing().entries();
-        let first = entries.partition_point(|entry| entry.bytes.end <= offset);
-        let under = (first..).zip(&entries[first..]).take_while(|(_, it)| it.bytes.start < end);
-        for (position, entry) in under {
+        for position in self.choice.listing().positions_under(offset..end) {
+            let entry = self.choice.listing().entry(position);
             if entry.size() == 0 || !self.choice.contains(position) {
                 continue;
             }
@@ -213,17 +215,11 @@ impl Part for PartFolder {
     }
 
     fn finish(&self) -> Result<(), Error> {
-        let unchecked = self.choice.entries().filter(|&(position, _)| !self.is_checked[position]);
-        let files: Vec<_> = unchecked.filter_map(|(_, it)| Some((it, it.hash()?))).collect();
-        files.into_par_iter().try_for_each(|(entry, hash)| self.check(entry, hash))?;
+        let unchecked =
+            self.choice.par_entries().filter(|&(position, _)| !self.is_checked[position]);
+        unchecked.try_for_each(|(_, entry)| self.check(&entry))?;
         sync_tree(&self.root).doing("write", &self.shown)
     }
-}
-
-#[derive(Clone, Debug, Default)]
-struct Kept {
-    len: u64,
-    allocated: u64,
 }
 
 impl Samples {
@@ -255,7 +251,7 @@ impl Samples {
 fn omit_links(choice: &mut Choice, shown: &Path, cause: &io::Error) -> Vec<PathBuf> {
     let links = choice.entries().filter(|(_, entry)| matches!(entry.kind, EntryKind::Link(_)));
     let (positions, paths): (Vec<_>, Vec<_>) =
-        links.map(|(position, entry)| (position, entry.path.clone())).unzip();
+        links.map(|(position, entry)| (position, entry.path)).unzip();
     for position in positions {
         choice.remove(position);
     }
@@ -268,23 +264,6 @@ fn omit_links(choice: &mut Choice, shown: &Path, cause: &io::Error) -> Vec<PathB
     paths
 }
 
-/// The bytes of the plaintext that the files under `root` have something for.
-pub(crate) fn bytes_in_folder(root: &Path, listing: &Listing) -> Runs {
-    let found = |entry: &Entry| {
-        let metadata = root.join(&entry.path).symlink_metadata().ok().filter(Metadata::is_file)?;
-        Some(present(entry, metadata.len()))
-    };
-    let files = listing.entries().par_iter().filter(|entry| entry.size() > 0);
-    let mut bytes: Vec<_> = files.filter_map(found).collect();
-    bytes.push(listing.files_len()..u64::MAX);
-    bytes.into_iter().collect()
-}
-
-/// The bytes of `entry` that a file of `len` bytes has something for.
-fn present(entry: &Entry, len: u64) -> std::ops::Range<u64> {
-    entry.bytes.start..entry.bytes.start + len.min(entry.size())
-}
-
-pub(super) fn hash_of(file: File) -> io::Result<Hash> {
+pub(crate) fn hash_of(file: File) -> io::Result<Hash> {
     Ok(blake3::Hasher::new().update_reader(file)?.finalize().into())
 }

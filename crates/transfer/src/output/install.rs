@@ -34,10 +34,13 @@ pub(super) fn folder(
     target: &FolderTarget,
 ) -> Result<Option<PathBuf>, Error> {
     let shown = &target.shown;
-    if target.policy.add || look(&target.path).doing("write", shown)?.is_none() {
-        let policy =
-            Policy { replace: target.policy.add && target.policy.replace, ..target.policy };
+    if let Some(addition) = &target.addition {
+        addition.remove_retired()?;
+        let policy = Policy { replace: addition.may_replace(), ..target.policy };
         return merge(part, &target.path, shown, policy).map(|()| None);
+    }
+    if look(&target.path).doing("write", shown)?.is_none() {
+        return blame(shown, move_new(part, &target.path)).map(|()| None);
     }
     let old_names = target.names_to_replace()?;
     let is_older_copy = target.is_older_copy(choice.listing());
@@ -79,11 +82,10 @@ fn pass_on_permissions(part: &Path, choice: &Choice, target: &FolderTarget) {
         let (old, new) = (target.path.join(path), part.join(path));
         inherit(&old, &new, target.policy.privacy, Executable::AsCreated);
     };
-    let (folders, files): (Vec<_>, Vec<_>) =
-        choice.entries().map(|(_, entry)| entry).partition(|entry| entry.kind == EntryKind::Folder);
-    files.par_iter().for_each(|entry| pass_on(&entry.path));
+    let files = choice.par_entries().filter(|(_, entry)| entry.kind != EntryKind::Folder);
+    files.for_each(|(_, entry)| pass_on(&entry.path));
     // From the inside out, since a folder may close itself to us.
-    for entry in folders.iter().rev() {
+    for (_, entry) in choice.entries().rev().filter(|(_, it)| it.kind == EntryKind::Folder) {
         pass_on(&entry.path);
     }
     if !target.is_fixed {

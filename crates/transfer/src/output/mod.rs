@@ -2,6 +2,7 @@
 //!
 //! All that could stop the last step is looked for in the first, before any content is fetched.
 
+mod addition;
 mod file;
 mod folder;
 mod install;
@@ -14,14 +15,17 @@ use std::io::{self, ErrorKind, IoSlice};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use folder::bytes_in_folder;
+pub(crate) use folder::hash_of;
+pub(crate) use target::state_paths;
 pub(crate) use window::Window;
+pub(crate) use workspace::is_work_in_progress;
 
+use self::addition::Addition;
 use self::file::PartFile;
 use self::folder::PartFolder;
 use self::target::{FileTarget, FolderTarget};
 use self::workspace::Workspace;
-use crate::content::{Runs, Selection};
+use crate::content::{Choice, Runs, Selection};
 use crate::error::Context;
 use crate::storage::{Source, sync_folder};
 use crate::unix::access::Privacy;
@@ -72,10 +76,13 @@ enum Destination {
 
 impl Output {
     /// Takes from `selection` what `path` has already, or cannot hold.
+    ///
+    /// `earlier` is what the last update put there, which this one may replace and remove.
     pub(crate) fn claim(
         path: &Path,
         selection: &mut Selection,
         policy: Policy,
+        earlier: Option<&Choice>,
     ) -> Result<Self, Error> {
         let (destination, leftover, mut workspace, longest) = match selection {
             Selection::Span(span) => {
@@ -86,7 +93,7 @@ impl Output {
                 (Destination::File(target, part), leftover, workspace, len)
             }
             Selection::Paths(choice) => {
-                let target = FolderTarget::new(path, choice, policy)?;
+                let target = FolderTarget::new(path, choice, policy, earlier)?;
                 let workspace = Workspace::claim(&target.site(), path)?;
                 let (part, leftover) = PartFolder::open(&workspace, choice, policy)?;
                 let longest = choice.entries().map(|(_, entry)| entry.size()).max().unwrap_or(0);
@@ -131,6 +138,16 @@ impl Output {
         }
     }
 
+    /// Whether it is a folder that has all that is to be added, and nothing to remove.
+    pub(crate) fn changes_nothing(&self) -> bool {
+        match &self.destination {
+            Destination::File(..) => false,
+            Destination::Folder(target, _) => {
+                target.addition.as_ref().is_some_and(Addition::is_empty)
+            }
+        }
+    }
+
     /// Says that work has been done. Until then, dropping this leaves nothing new behind.
     pub(crate) fn keep_if_interrupted(&mut self) {
         self.workspace.set_worth_keeping(true);
@@ -141,8 +158,11 @@ impl Output {
         self.workspace.set_worth_keeping(false);
     }
 
-    /// Gives the finished content its name.
-    pub(crate) fn install(mut self) -> Result<Saved, Error> {
+    /// Gives the finished content its name, and calls `then` while it still has the lock.
+    pub(crate) fn install(
+        mut self,
+        then: impl FnOnce() -> Result<(), Error>,
+    ) -> Result<Saved, Error> {
         let part = self.workspace.part();
         let mut saved = Saved::default();
         match self.destination {
@@ -158,7 +178,7 @@ impl Output {
         }
         sync_folder(part);
         self.workspace.set_worth_keeping(false);
-        Ok(saved)
+        then().map(|()| saved)
     }
 }
 

@@ -5,17 +5,15 @@ use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
-
-use super::folder::hash_of;
+use super::addition::Addition;
 use super::workspace::{MARK, Site};
 use super::{Policy, check_space};
 use crate::content::Choice;
 use crate::error::Context;
 use crate::storage::{Route, folder_of, is_movable, through_links};
-use crate::unix::read::{Links, open_regular};
+use crate::unix::access::Privacy;
 use crate::unix::write::{check_writable, is_mount_point};
-use crate::{DownloadError, Entry, EntryKind, Error, Listing};
+use crate::{DownloadError, EntryKind, Error, Listing};
 
 /// Where a file is to go.
 #[derive(Debug)]
@@ -58,13 +56,21 @@ pub(super) struct FolderTarget {
     pub(super) policy: Policy,
     /// Set for a folder that has to stay where it is, such as a mount point. We then work inside it.
     pub(super) is_fixed: bool,
+    /// Set if the folder is there, and is added to.
+    pub(super) addition: Option<Addition>,
 }
 
 impl FolderTarget {
     /// When adding, takes from `choice` the files that are there already.
-    pub(super) fn new(shown: &Path, choice: &mut Choice, policy: Policy) -> Result<Self, Error> {
+    pub(super) fn new(
+        shown: &Path,
+        choice: &mut Choice,
+        policy: Policy,
+        earlier: Option<&Choice>,
+    ) -> Result<Self, Error> {
         let path = through_links(shown).doing("write", shown)?;
-        let mut target = Self { path, shown: shown.into(), policy, is_fixed: false };
+        let mut target =
+            Self { path, shown: shown.into(), policy, is_fixed: false, addition: None };
         let Some(existing) = look(&target.path).doing("write", shown)? else {
             check_writable(folder_of(&target.path)).doing("write", shown)?;
             return Ok(target);
@@ -74,13 +80,13 @@ impl FolderTarget {
         } else if !existing.is_dir() {
             return Err(Error::Exists(shown.into()));
         }
-        target.is_fixed = !is_movable(&target.path, &existing) || target.holds_working_directory();
+        target.is_fixed = is_fixed(&target.path, &existing);
         if target.is_fixed {
             check_writable(&target.path).doing("write", shown)?;
             target.check_names(choice)?;
         }
         if policy.add {
-            target.keep_what_is_there(choice)?;
+            target.addition = Some(Addition::new(&target, choice, earlier)?);
         } else {
             target.names_to_replace()?;
         }
@@ -106,7 +112,7 @@ impl FolderTarget {
         let path = self.shown.clone();
         if names.is_empty() {
             Ok(names)
-        } else if self.holds_working_directory() {
+        } else if holds_working_directory(&self.path) {
             Err(DownloadError::WorkingDirectory { path }.into())
         } else if !self.policy.replace {
             Err(Error::Exists(path))
@@ -120,17 +126,10 @@ impl FolderTarget {
     /// Whether the folder has any file of `listing`. If not, it is somebody's own, and is never deleted.
     pub(super) fn is_older_copy(&self, listing: &Listing) -> bool {
         let is_listed = |path: &Path, kind: fs::FileType| {
-            let listed = listing.position(path).map(|position| &listing.entries()[position]);
-            !kind.is_dir() && listed.is_some_and(|entry| entry.kind != EntryKind::Folder)
+            !kind.is_dir()
+                && listing.find(path).is_some_and(|entry| entry.kind != EntryKind::Folder)
         };
         self.find(is_listed).is_some()
-    }
-
-    fn holds_working_directory(&self) -> bool {
-        match (self.path.canonicalize(), std::env::current_dir()) {
-            (Ok(folder), Ok(working)) => working.starts_with(folder),
-            _ => false,
-        }
     }
 
     fn is_mount_point(&self, within: &Path) -> bool {
@@ -160,62 +159,39 @@ impl FolderTarget {
 
     fn check_names(&self, choice: &Choice) -> Result<(), DownloadError> {
         match choice.entries().find(|(_, entry)| is_side_file(entry.path.as_os_str())) {
-            Some((_, entry)) => Err(DownloadError::ReservedName {
-                path: self.shown.clone(),
-                listed: entry.path.clone(),
-            }),
+            Some((_, entry)) => {
+                Err(DownloadError::ReservedName { path: self.shown.clone(), listed: entry.path })
+            }
             None => Ok(()),
         }
     }
-
-    fn keep_what_is_there(&self, choice: &mut Choice) -> Result<(), Error> {
-        // Folders come first, so that no file is looked for through a link.
-        let (folders, others): (Vec<_>, Vec<_>) =
-            choice.entries().partition(|(_, entry)| entry.kind == EntryKind::Folder);
-        for (_, folder) in folders {
-            self.has_already(folder)?;
-        }
-        let judge = |(position, entry)| Ok(self.has_already(entry)?.then_some(position));
-        let there: Result<Vec<_>, Error> = others.into_par_iter().map(judge).collect();
-        for position in there?.into_iter().flatten() {
-            choice.remove(position);
-        }
-        Ok(())
-    }
-
-    /// Whether `entry` is there as it is listed, or why it cannot be added.
-    fn has_already(&self, entry: &Entry) -> Result<bool, Error> {
-        let path = self.path.join(&entry.path);
-        let shown = self.shown.join(&entry.path);
-        let Some(found) = look(&path).doing("read", &shown)? else {
-            return match check_writable(folder_of(&path)) {
-                Err(error) if error.kind() != ErrorKind::NotFound => {
-                    Err(error).doing("write", &shown)
-                }
-                _ => Ok(false),
-            };
-        };
-        let is_folder = entry.kind == EntryKind::Folder;
-        if is_folder != found.is_dir() {
-            let kind = if is_folder { "directory" } else { "file" };
-            return Err(DownloadError::OtherKind { path: shown, kind }.into());
-        }
-        if is_folder || is_same(&path, &found, entry) {
-            return Ok(true);
-        }
-        if !self.policy.replace {
-            return Err(Error::Exists(shown));
-        }
-        Route::to(&path, &shown, self.policy.privacy).map(|_| false)
-    }
 }
 
-fn is_same(path: &Path, found: &Metadata, entry: &Entry) -> bool {
-    if let EntryKind::Link(target) = &entry.kind {
-        return fs::read_link(path).is_ok_and(|found| found == *target);
+/// Where the record of an update of `output` may be, with the place for a new one first.
+pub(crate) fn state_paths(output: &Path) -> Result<Vec<PathBuf>, Error> {
+    let path = through_links(output).doing("write", output)?;
+    let beside = Site::Beside(path.clone());
+    let inside = Site::Inside(path.clone());
+    let sites = match look(&path).doing("write", output)? {
+        Some(found) if found.is_dir() && is_fixed(&path, &found) => vec![inside, beside],
+        Some(found) if found.is_dir() => vec![beside, inside],
+        _ => {
+            let site = Route::to(&path, output, Privacy::Usual)?.site(&path);
+            vec![Site::Beside(site.doing("write", output)?), beside]
+        }
+    };
+    sites.iter().map(|site| site.side_file("state")).collect()
+}
+
+fn is_fixed(folder: &Path, metadata: &Metadata) -> bool {
+    !is_movable(folder, metadata) || holds_working_directory(folder)
+}
+
+fn holds_working_directory(folder: &Path) -> bool {
+    match (folder.canonicalize(), std::env::current_dir()) {
+        (Ok(folder), Ok(working)) => working.starts_with(folder),
+        _ => false,
     }
-    let hash = || open_regular(path, Links::Keep).and_then(|(file, _)| hash_of(file)).ok();
-    found.is_file() && found.len() == entry.size() && hash().as_ref() == entry.hash()
 }
 
 fn is_side_file(name: &OsStr) -> bool {

@@ -1,5 +1,6 @@
 //! The side files of a download, and the lock on them.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -12,6 +13,12 @@ use crate::unix::write::open_to_update;
 
 /// The name of every side file has this before its last word.
 pub(super) const MARK: &str = ".ndnseal-";
+
+/// Whether `name` is that of a part, or of another file that lasts only as long as a download.
+pub(crate) fn is_work_in_progress(name: &OsStr) -> bool {
+    let is_called = |word| name.as_encoded_bytes().ends_with(format!("{MARK}{word}").as_bytes());
+    ["part", "resume", "trial"].into_iter().any(is_called)
+}
 
 /// Where side files go.
 #[derive(Debug)]

@@ -11,7 +11,7 @@ use ndnseal_security::{Hash, Manifest};
 use super::secrets::KeyGuard;
 use crate::directory::DirectoryContent;
 use crate::storage::{Change, CustomContent, FileContent, Source, Wait, blocks, len};
-use crate::{Damage, Error, ReadAt, Seal};
+use crate::{Damage, Error, ReadAt, Seal, hint};
 
 /// Segments made at once: the packets are still in the L2 cache when they are sent.
 pub(super) const BATCH: usize = 32;
@@ -180,6 +180,34 @@ impl Publication {
             packets.push(Data::decode(wire).expect("segments are well formed"));
         }
         Ok(packets)
+    }
+
+    /// The answer to `request`, unless it reaches past the end. It tells only of bytes that match the seal.
+    pub(super) fn hint(
+        &self,
+        manifest: &Manifest,
+        request: &hint::Request,
+        wait: Wait,
+        scratch: &mut Scratch,
+    ) -> Result<Option<Vec<u8>>, Error> {
+        let segmentation = manifest.segmentation();
+        let block_len = request.kind.block_len();
+        let step = BATCH as u64 * hint::COARSE;
+        let mut answer = Vec::new();
+        for run in &request.blocks {
+            if run.end > segmentation.length().div_ceil(block_len) {
+                return Ok(None);
+            }
+            let end = segmentation.length().min(run.end * block_len);
+            for start in (run.start * block_len..end).step_by(step as usize) {
+                let bytes = start..end.min(start + step);
+                let segments = segmentation.segments_of(bytes.clone());
+                self.read_checked(manifest, &Vec::from_iter(segments.clone()), wait, scratch)?;
+                let skipped = (start - segmentation.bytes_of(segments).start) as usize;
+                request.put_answer(&scratch.content[skipped..][..len(&bytes)], &mut answer);
+            }
+        }
+        Ok(Some(answer))
     }
 
     /// Reads `segments` into the scratch, and refuses them unless they match the seal.

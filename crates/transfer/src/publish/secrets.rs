@@ -88,7 +88,7 @@ impl<'a> KeyGuard<'a> {
         let mut others = Vec::new();
         for start in starts {
             let Some((_, entry)) = content.files_in(start..start + 1).next() else { continue };
-            let path = content.path_of(entry);
+            let path = content.path_of(&entry);
             if self.check_at(content, start..entry.bytes.end, &path)? {
                 others.push(path);
             }
@@ -99,9 +99,9 @@ impl<'a> KeyGuard<'a> {
     /// Checks only those files of a directory that are named as keys are, which takes no full pass.
     pub(super) fn check_named(&self, content: &DirectoryContent) -> Result<(), Error> {
         let mut others = Vec::new();
-        for entry in content.listing().entries() {
+        for entry in content.listing().iter() {
             if entry.path.extension().is_some_and(|it| it == "key" || it == "pem") {
-                let path = content.path_of(entry);
+                let path = content.path_of(&entry);
                 let head = entry.bytes.start..entry.bytes.start + entry.size().min(HEAD_LEN);
                 if self.check(content, head, &path)? {
                     others.push(path);

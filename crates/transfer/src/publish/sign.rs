@@ -16,7 +16,7 @@ use crate::directory::{Block, DirectoryContent, Survey, hash_files};
 use crate::error::Context;
 use crate::storage::{CustomContent, FileContent, Source};
 use crate::unix::read::Links;
-use crate::{EntryKind, Error, ReadAt};
+use crate::{Entry, EntryKind, Error, ReadAt};
 
 impl Publication {
     /// Signs the file or directory at `path` under `name`, and writes its seal.
@@ -175,8 +175,9 @@ fn hash_directory(
     plan: &Plan,
     content: &DirectoryContent,
 ) -> Result<(Vec<Hash>, Vec<Hash>), Error> {
-    let check_size = |entry| check_stated_size(&FileContent::open(&content.path_of(entry))?);
-    content.listing().entries().par_iter().try_for_each(|entry| match entry.kind {
+    let check_size =
+        |entry: Entry| check_stated_size(&FileContent::open(&content.path_of(&entry))?);
+    content.listing().iter().par_bridge().try_for_each(|entry| match entry.kind {
         EntryKind::File(_) | EntryKind::Executable(_) if entry.size() == 0 => check_size(entry),
         _ => Ok(()),
     })?;

@@ -46,9 +46,8 @@ impl Seal {
         let Some(listing) = self.listing()?.filter(|listing| !listing.excludes().is_empty()) else {
             return Ok(Vec::new());
         };
-        let is_listed_folder = |path: &Path| {
-            listing.position(path).is_some_and(|at| listing.entries()[at].kind == EntryKind::Folder)
-        };
+        let is_listed_folder =
+            |path: &Path| listing.find(path).is_some_and(|entry| entry.kind == EntryKind::Folder);
         directory::scan::hidden(path, listing.excludes(), is_listed_folder)
     }
 

@@ -5,7 +5,7 @@ mod wire;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use ndnseal_security::{Hash, Manifest};
@@ -23,7 +23,9 @@ pub struct Listing(Arc<Inner>);
 
 #[derive(Debug)]
 struct Inner {
-    entries: Vec<Entry>,
+    index: wire::Index,
+    /// Made only for a caller who asks for a slice of them.
+    entries: OnceLock<Vec<Entry>>,
     excludes: Vec<String>,
     wire: Bytes,
 }
@@ -76,8 +78,35 @@ impl Listing {
     }
 
     /// The entries, each folder before what it holds.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Entry> + ExactSizeIterator + Clone {
+        (0..self.len()).map(|position| self.entry(position))
+    }
+
+    /// As [`iter`](Self::iter), all at once, which takes about twice the listing's own memory.
     pub fn entries(&self) -> &[Entry] {
-        &self.0.entries
+        self.0.entries.get_or_init(|| self.iter().collect())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.index.offsets.len()
+    }
+
+    pub(crate) fn entry(&self, position: usize) -> Entry {
+        let (path, kind) = wire::entry_at(self.wire(), self.0.index.offsets[position]);
+        Entry { path: path.into(), kind, bytes: self.bytes_of(position) }
+    }
+
+    pub(crate) fn bytes_of(&self, position: usize) -> Range<u64> {
+        let ends = &self.0.index.ends;
+        position.checked_sub(1).map_or(0, |before| ends[before])..ends[position]
+    }
+
+    /// The entries that hold any of `bytes`, with the empty ones among them.
+    pub(crate) fn positions_under(&self, bytes: Range<u64>) -> Range<usize> {
+        let ends = &self.0.index.ends;
+        let first = ends.partition_point(|&end| end <= bytes.start);
+        let last = ends.partition_point(|&end| end < bytes.end);
+        if bytes.is_empty() { first..first } else { first..self.len().min(last + 1) }
     }
 
     /// Encodes `entries`, each with its size, and checks the result as a consumer would.
@@ -86,8 +115,7 @@ impl Listing {
         excludes: &[String],
     ) -> Result<Self, Error> {
         let wire = wire::encode(entries, excludes);
-        let listing = check_len(wire.len() as u64).and_then(|()| Self::from_wire(wire.into()));
-        listing.map_err(|problem| PublishError::Unlistable { problem }.into())
+        Self::from_wire(wire.into()).map_err(|problem| PublishError::Unlistable { problem }.into())
     }
 
     /// Refuses a listing of `len` bytes that would be too large to hold.
@@ -129,16 +157,22 @@ impl Listing {
 
     /// The size of all files together, which is where the listing starts in the plaintext.
     pub(crate) fn files_len(&self) -> u64 {
-        self.entries().last().map_or(0, |entry| entry.bytes.end)
+        self.0.index.ends.last().copied().unwrap_or(0)
     }
 
     pub(crate) fn position(&self, path: &Path) -> Option<usize> {
-        self.entries().binary_search_by(|entry| entry.path.as_path().cmp(path)).ok()
+        let compare = |&offset: &u32| wire::entry_at(self.wire(), offset).0.cmp(path);
+        self.0.index.offsets.binary_search_by(compare).ok()
+    }
+
+    pub(crate) fn find(&self, path: &Path) -> Option<Entry> {
+        self.position(path).map(|position| self.entry(position))
     }
 
     fn from_wire(wire: Bytes) -> Result<Self, String> {
-        let (entries, excludes) = wire::decode(&wire)?;
-        Ok(Self(Arc::new(Inner { entries, excludes, wire })))
+        check_len(wire.len() as u64)?;
+        let (index, excludes) = wire::decode(&wire)?;
+        Ok(Self(Arc::new(Inner { index, entries: OnceLock::new(), excludes, wire })))
     }
 }
 

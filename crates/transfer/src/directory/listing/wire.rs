@@ -1,12 +1,11 @@
 //! A listing's bytes, and the rules that make one safe to extract.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use ndnseal_packet::tlv::{self, Reader};
 
+use super::EntryKind;
 use super::names::Dialect;
-use super::{Entry, EntryKind};
 use crate::unix::path_from_bytes;
 
 /// Linux's PATH_MAX and NAME_MAX, with room for the output folder's own path.
@@ -42,27 +41,45 @@ pub(super) fn encode(entries: &[(PathBuf, EntryKind, u64)], excludes: &[String])
     wire
 }
 
-/// The entries and the exclusions, or what is wrong with them.
-pub(super) fn decode(wire: &[u8]) -> Result<(Vec<Entry>, Vec<String>), String> {
-    let mut entries: Vec<Entry> = Vec::new();
+/// Twelve bytes for each entry, in place of a decoded copy.
+#[derive(Debug, Default)]
+pub(super) struct Index {
+    /// Where it starts in the listing.
+    pub(super) offsets: Vec<u32>,
+    /// Where its bytes end in the content.
+    pub(super) ends: Vec<u64>,
+}
+
+/// The entry at an offset from the [`Index`] of `wire`.
+pub(super) fn entry_at(wire: &[u8], offset: u32) -> (&Path, EntryKind) {
+    let element = Reader::new(&wire[offset as usize..]).element().ok();
+    let entry = element.and_then(|element| decode_entry(element.typ, element.value));
+    let (path, kind, _) = entry.expect("it was decoded before");
+    (path, kind)
+}
+
+/// The entries and the exclusions, or what is wrong with them. `wire` is under 4 GiB.
+pub(super) fn decode(wire: &[u8]) -> Result<(Index, Vec<String>), String> {
+    let mut index = Index::default();
     let mut excludes = Vec::new();
-    let mut folders = HashSet::from([Path::new("")]);
+    // The last path, and the innermost folder that it is or is in.
+    let (mut previous, mut folder) = (Path::new(""), Path::new(""));
     let mut reader = Reader::new(wire);
     while !reader.is_empty() {
+        let offset = wire.len() - reader.rest().len();
         let element = reader.element().map_err(|error| error.to_string())?;
         match element.typ {
             FOLDER | FILE | EXECUTABLE | LINK => {
                 let (path, kind, size) =
                     decode_entry(element.typ, element.value).ok_or("an entry is cut short")?;
-                check_entry(path, &kind)
-                    .and_then(|()| check_place(path, entries.last(), &folders))
+                let parent = check_entry(path, &kind)
+                    .and_then(|()| check_place(path, previous, folder))
                     .map_err(|problem| format!("{path:?} {problem}"))?;
-                let start = entries.last().map_or(0, |previous| previous.bytes.end);
-                let end = start.checked_add(size).ok_or("its sizes overflow")?;
-                if kind == EntryKind::Folder {
-                    folders.insert(path);
-                }
-                entries.push(Entry { path: path.into(), kind, bytes: start..end });
+                let start = index.ends.last().unwrap_or(&0);
+                index.ends.push(start.checked_add(size).ok_or("its sizes overflow")?);
+                index.offsets.push(offset as u32);
+                previous = path;
+                folder = if kind == EntryKind::Folder { path } else { parent };
             }
             EXCLUDE => match str::from_utf8(element.value) {
                 Ok(pattern) if pattern.len() <= MAX_PATH_LEN && excludes.len() < MAX_EXCLUDES => {
@@ -74,7 +91,7 @@ pub(super) fn decode(wire: &[u8]) -> Result<(Vec<Entry>, Vec<String>), String> {
             _ => return Err("it has a kind of entry that this release does not know".into()),
         }
     }
-    Ok((entries, excludes))
+    Ok((index, excludes))
 }
 
 fn decode_entry(typ: u32, value: &[u8]) -> Option<(&Path, EntryKind, u64)> {
@@ -112,18 +129,16 @@ fn check_entry(path: &Path, kind: &EntryKind) -> Result<(), &'static str> {
     }
 }
 
-fn check_place(
-    path: &Path,
-    previous: Option<&Entry>,
-    folders: &HashSet<&Path>,
-) -> Result<(), &'static str> {
-    if previous.is_some_and(|previous| *previous.path >= *path) {
+/// Returns the parent of `path`. As paths ascend, a listed one is `folder` or above it.
+fn check_place<'a>(
+    path: &'a Path,
+    previous: &Path,
+    folder: &Path,
+) -> Result<&'a Path, &'static str> {
+    if previous >= path {
         return Err("is listed twice or out of order");
     }
-    if !path.parent().is_some_and(|parent| folders.contains(parent)) {
-        return Err("is not inside a listed folder");
-    }
-    Ok(())
+    path.parent().filter(|parent| folder.starts_with(parent)).ok_or("is not inside a listed folder")
 }
 
 /// With `..` only at its start, the target of a link at `depth` cannot climb out by way of another link.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ndnseal_security::VerifiedManifest;
 
 use crate::content::Plaintext;
-use crate::download::older::Copy;
+use crate::download::search::Copy;
 use crate::download::supply::{Origin, Supply};
 use crate::download::{Order, Report};
 use crate::error::Context;

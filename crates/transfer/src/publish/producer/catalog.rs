@@ -7,7 +7,7 @@ use std::time::Duration;
 use ndnseal_packet::{Data, Name, tlv, types};
 use ndnseal_security::{Certificate, Manifest, PublicationName, Role};
 
-use crate::{Publication, PublishError};
+use crate::{Publication, PublishError, hint};
 
 /// ndn-cxx's value: a cached discovery answer hides a new version for no longer than this.
 const DISCOVERY_FRESHNESS: Duration = Duration::from_millis(10);
@@ -46,6 +46,8 @@ pub(super) enum Found {
 pub(super) enum Part {
     Manifest(PublicationName),
     Segment(PublicationName, u64),
+    /// A request of a consumer that looks for moved data, and its name.
+    Hint(PublicationName, Box<(hint::Request, Name)>),
 }
 
 impl Catalog {
@@ -110,6 +112,10 @@ impl Catalog {
             Some(publication) => Found::Part(publication.clone(), part),
             None => Found::Packet(None),
         };
+        if let Some((publication, request)) = hint::Request::parse(name) {
+            let asked = Box::new((request, name.detached()));
+            return part(&publication, Part::Hint(publication.clone(), asked));
+        }
         match Role::of(name) {
             Role::Segment(name, index) => part(&name, Part::Segment(name.clone(), index)),
             Role::Manifest(name) => part(&name, Part::Manifest(name.clone())),

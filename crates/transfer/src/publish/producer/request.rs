@@ -83,7 +83,7 @@ fn packet(
     wait: Wait,
     scratch: &mut Scratch,
 ) -> Result<Option<Data>, Error> {
-    let (Part::Manifest(name) | Part::Segment(name, _)) = part;
+    let (Part::Manifest(name) | Part::Segment(name, _) | Part::Hint(name, _)) = part;
     let Some(manifest) = publication.seal().find(name, wait)? else { return Ok(None) };
     match *part {
         Part::Manifest(_) => Ok(Some(manifest.packet().clone())),
@@ -91,6 +91,11 @@ fn packet(
             Ok(publication.encode(&manifest, &[index], wait, scratch)?.pop())
         }
         Part::Segment(..) => Ok(None),
+        Part::Hint(_, ref asked) => {
+            let (request, name) = &**asked;
+            let answer = publication.hint(&manifest, request, wait, scratch)?;
+            Ok(answer.map(|answer| Data::builder(name.clone()).content(&answer).digest()))
+        }
     }
 }
 

@@ -1,21 +1,15 @@
 //! An older copy, or what a download of another version left, as a source of segments.
 
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use ndnseal_packet::Data;
 use ndnseal_security::{Hash, Matcher, VerifiedSegment};
 use rayon::prelude::*;
 
-use super::plan::Plan;
 use super::supply::Origin;
-use crate::content::{Plaintext, Runs, Selection};
-use crate::directory::DirectoryContent;
-use crate::error::Context;
-use crate::output::{Window, bytes_in_folder};
+use crate::content::{Plaintext, Runs};
 use crate::storage::{Source, blocks};
-use crate::unix::read::{Links, open_regular};
 use crate::{Error, Progress};
 
 /// Segments copied at once: 256 KiB at the default size.
@@ -28,33 +22,6 @@ pub(super) struct Copy {
     /// The bytes of the plaintext that it has something for.
     pub(super) bytes: Runs,
     pub(super) origin: Origin,
-}
-
-impl Copy {
-    /// The older copy at `path`: of the whole publication, or of the one file that is selected.
-    pub(super) fn older(path: &Path, plan: &Plan, selection: &Selection) -> Result<Self, Error> {
-        let entry = match selection {
-            Selection::Span(span) if !path.is_dir() => span.entry.as_ref(),
-            _ => None,
-        };
-        let file_bytes = match (&plan.listing, entry) {
-            (None, _) => plan.plaintext.file_bytes(),
-            (Some(_), Some(entry)) => entry.bytes.clone(),
-            (Some(listing), None) => {
-                path.read_dir().doing("read", path)?;
-                let bytes = bytes_in_folder(path, listing);
-                let source = Arc::new(DirectoryContent::new(path, listing.clone()));
-                return Ok(Self { source, bytes, origin: Origin::Reused });
-            }
-        };
-        let (file, _) = open_regular(path, Links::Follow).doing("read", path)?;
-        let window = Window::new(file, path, file_bytes);
-        Ok(Self {
-            bytes: window.bytes_present()?,
-            source: Arc::new(window),
-            origin: Origin::Reused,
-        })
-    }
 }
 
 /// A [`Copy`] that has been hashed, and is being compared with the signed tree.
@@ -119,8 +86,13 @@ impl Search {
         unsettled.filter_map(|doubt| self.segments.first_in(doubt)).collect()
     }
 
+    /// The segments that are known to match, and have not been taken.
+    pub(super) fn matches(&self) -> impl Iterator<Item = Range<u64>> {
+        self.matcher.matches()
+    }
+
     pub(super) fn has_packets(&self) -> bool {
-        self.matcher.has_match()
+        self.matches().next().is_some()
     }
 
     /// The next segments that match, as packets for the verifier.

@@ -1,0 +1,84 @@
+//! Asking a source about blocks.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use bytes::Bytes;
+use ndnseal_packet::Interest;
+use ndnseal_security::PublicationName;
+use tokio::task::JoinSet;
+
+use crate::content::Runs;
+use crate::hint::{Kind, Request};
+use crate::{Client, FetchStats};
+
+/// A producer that offers no hints may say nothing at all, and is not waited for longer.
+const FIRST_PATIENCE: Duration = Duration::from_secs(3);
+/// Answers on their way at once. These are not paced, so they are kept to one short burst.
+const MAX_BYTES_PENDING: usize = 64 << 10;
+
+/// Fetches hints about one publication, until a request for them fails.
+pub(super) struct Asker {
+    client: Client,
+    publication: PublicationName,
+    /// Requests pending at once. It starts at one, and grows by one with each answer.
+    window: usize,
+    has_failed: bool,
+    pub(super) spent: FetchStats,
+}
+
+impl Asker {
+    pub(super) fn new(client: &Client, publication: &PublicationName) -> Self {
+        Self {
+            client: client.clone(),
+            publication: publication.clone(),
+            window: 1,
+            has_failed: false,
+            spent: FetchStats::default(),
+        }
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.has_failed
+    }
+
+    /// The requests for `blocks` that were answered, with their answers, in ascending order.
+    pub(super) async fn ask(&mut self, kind: Kind, blocks: &Runs) -> Vec<(Request, Bytes)> {
+        let mut requests = VecDeque::from(Request::covering(kind, blocks.iter()));
+        let most = requests.iter().map(answer_len).max().map_or(1, |len| MAX_BYTES_PENDING / len);
+        let mut pending = JoinSet::new();
+        let mut answers = Vec::new();
+        while !self.has_failed {
+            while pending.len() < self.window.min(most)
+                && let Some(request) = requests.pop_front()
+            {
+                let interest = Interest::builder(request.name(&self.publication));
+                self.spent.bytes_sent += interest.clone().nonce(0).build().wire().len() as u64;
+                let client = self.client.clone();
+                let patience = self.patience();
+                pending.spawn(async move { (request, client.ask(interest, patience).await) });
+            }
+            match pending.join_next().await {
+                None => break,
+                Some(Ok((request, Ok(data)))) if data.content().len() == answer_len(&request) => {
+                    self.spent.bytes_received += data.wire().len() as u64;
+                    self.window += 1;
+                    // A copy, so that the buffer it was received in is not kept.
+                    answers.push((request, Bytes::copy_from_slice(data.content())));
+                }
+                Some(_) => self.has_failed = true,
+            }
+        }
+        answers.sort_unstable_by_key(|(request, _)| request.blocks[0].start);
+        answers
+    }
+
+    fn patience(&self) -> Duration {
+        let timeout = self.client.options().timeout;
+        if self.window == 1 { timeout.min(FIRST_PATIENCE) } else { timeout }
+    }
+}
+
+fn answer_len(request: &Request) -> usize {
+    request.count() as usize * request.kind.answer_len()
+}

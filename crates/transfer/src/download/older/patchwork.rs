@@ -1,0 +1,136 @@
+//! A guess at a publication's content, pieced together from older files and loose bytes.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::files::OldFiles;
+use crate::Error;
+use crate::content::Runs;
+use crate::storage::{Source, len, overlap, read_fully};
+
+/// Where some bytes are to be had.
+#[derive(Clone, Debug)]
+pub(super) enum Place {
+    /// In the old file of this number, from this offset.
+    File(usize, u64),
+    Memory(Bytes),
+}
+
+impl Place {
+    fn after(&self, count: u64) -> Self {
+        match self {
+            Self::File(file, offset) => Self::File(*file, offset + count),
+            Self::Memory(bytes) => Self::Memory(bytes.slice(count as usize..)),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Patchwork {
+    files: Arc<OldFiles>,
+    /// Each piece's end and place, by its start. No two overlap.
+    pieces: BTreeMap<u64, (u64, Place)>,
+}
+
+impl Patchwork {
+    pub(super) fn new(files: Arc<OldFiles>) -> Self {
+        Self { files, pieces: BTreeMap::new() }
+    }
+
+    /// Takes from `place` those of `bytes` that it lacks.
+    pub(super) fn fill(&mut self, bytes: Range<u64>, place: &Place) {
+        let present: Runs = self.pieces_in(bytes.clone()).map(|(piece, _)| piece).collect();
+        for gap in Runs::from(bytes.clone()).without(&present).iter() {
+            self.insert(gap.clone(), place.after(gap.start - bytes.start));
+        }
+    }
+
+    /// Takes from `other` those of `bytes` that it lacks.
+    pub(super) fn fill_from(&mut self, other: &Self, bytes: Range<u64>) {
+        for (piece, place) in other.pieces_in(bytes) {
+            self.fill(piece, &place);
+        }
+    }
+
+    /// The bytes that it has a guess for.
+    pub(super) fn bytes(&self) -> Runs {
+        self.pieces.iter().map(|(&start, &(end, _))| start..end).collect()
+    }
+
+    /// For each old file, the bytes of it that are in use.
+    pub(super) fn used(&self) -> Vec<Runs> {
+        let mut used = vec![Vec::new(); self.files.files.len()];
+        for (&start, (end, place)) in &self.pieces {
+            if let &Place::File(file, offset) = place {
+                used[file].push(offset..offset + (end - start));
+            }
+        }
+        let sorted = |mut ranges: Vec<Range<u64>>| {
+            ranges.sort_unstable_by_key(|range| range.start);
+            ranges.into_iter().collect()
+        };
+        used.into_iter().map(sorted).collect()
+    }
+
+    /// Joins the piece before, where this one continues it.
+    fn insert(&mut self, bytes: Range<u64>, place: Place) {
+        if let Place::File(file, offset) = place
+            && let Some((start, (end, Place::File(same, before)))) =
+                self.pieces.range_mut(..bytes.start).next_back()
+            && (*end, *same, *before + (*end - start)) == (bytes.start, file, offset)
+        {
+            *end = bytes.end;
+        } else {
+            self.pieces.insert(bytes.start, (bytes.end, place));
+        }
+    }
+
+    /// The pieces, cut to `bytes`.
+    fn pieces_in(&self, bytes: Range<u64>) -> impl Iterator<Item = (Range<u64>, Place)> {
+        let before = self.pieces.range(..bytes.start).next_back();
+        let pieces = before.into_iter().chain(self.pieces.range(bytes.clone()));
+        pieces.filter_map(move |(&start, (end, place))| {
+            let within = start.max(bytes.start)..bytes.end.min(*end);
+            (!within.is_empty()).then(|| (within.clone(), place.after(within.start - start)))
+        })
+    }
+}
+
+/// A file that has gone, or cannot be read, reads as zeros. Its segments then fail, and are fetched.
+impl Source for Patchwork {
+    fn path(&self) -> &Path {
+        Path::new("the older copy")
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, Error> {
+        let mut opened: Option<(usize, File)> = None;
+        let mut filled = 0;
+        let mut count = 0;
+        for (piece, place) in self.pieces_in(offset..offset + buffer.len() as u64) {
+            let (_, part) = overlap(&piece, offset, buffer.len());
+            buffer[filled..part.start].fill(0);
+            let read = match place {
+                Place::Memory(bytes) => {
+                    buffer[part.clone()].copy_from_slice(&bytes[..len(&piece)]);
+                    part.len()
+                }
+                Place::File(number, at) => {
+                    if opened.as_ref().is_none_or(|(open, _)| *open != number) {
+                        opened = self.files.files[number].open().ok().map(|file| (number, file));
+                    }
+                    let read = |(_, file): &_| read_fully(file, at, &mut buffer[part.clone()]).ok();
+                    opened.as_ref().and_then(read).unwrap_or(0)
+                }
+            };
+            filled = part.start + read;
+            count += read;
+        }
+        buffer[filled..].fill(0);
+        Ok(count == buffer.len())
+    }
+}
