@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod enrolment;
 mod fetcher;
 mod fixture;
 mod forwarder;
@@ -18,6 +19,7 @@ mod segments;
 use std::fs;
 use std::path::Path;
 
+use enrolment::{authority, requester};
 // The opener, which `resolver` includes from its crate, looks for this here.
 use ndnseal_transfer::Error;
 
@@ -71,6 +73,8 @@ targets! {
     RESUME: resume * 20,
     FORWARDER: forwarder * 500,
     FETCHER: fetcher * 200,
+    AUTHORITY: authority * 100,
+    REQUESTER: requester * 100,
 }
 
 #[cfg(test)]

@@ -1,5 +1,8 @@
 //! Version discovery, pieces and the resolver, on a network that loses, alters and invents.
 
+#[path = "../../crates/transfer/src/fetch/discovery.rs"]
+mod discovery;
+#[allow(dead_code, reason = "the engine uses the rest")]
 #[path = "../../crates/transfer/src/fetch/opener.rs"]
 mod opener;
 
@@ -7,11 +10,11 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use ndnseal_packet::{
-    Component, ContentType, Data, Frame, Interest, MAX_PACKET_LEN, NackReason, Packet,
-    SignatureInfo,
+    Component, ContentType, Data, Frame, Interest, InterestBuilder, MAX_PACKET_LEN, NackReason,
+    Packet, SignatureInfo,
 };
 use ndnseal_security::{Manifest, SignOptions};
-use opener::{Opener, Patience};
+use opener::{Opener, Output, Patience, Query};
 
 use crate::fixture::{IMPOSTOR, PUBLISHER, Published, now, pattern, tamper, trust};
 use crate::script::{Script, random_scripts};
@@ -29,12 +32,24 @@ pub(crate) fn check(input: &[u8]) {
     let requested = *script.pick(&[name.prefix(), name.as_name()]);
     let patience = Patience { timeout: Duration::from_secs(15), through_no_route: false };
     let mut clock = Instant::now();
-    let mut opener = Opener::new(clock, requested, 0, trust(), now(), patience, 1).unwrap();
+    let query = Query {
+        name: requested.clone(),
+        min_version: 0,
+        trust: trust(),
+        at: now(),
+        patience,
+        certificates: Vec::new(),
+    };
+    let mut opener = Opener::new(clock, query, Duration::ZERO, 1).unwrap();
     let (mut waiting, mut interfered) = (Vec::new(), false);
 
     // The bound is far above what the script and the timeout allow.
     for _ in 0..10_000 {
-        waiting.extend(opener.poll_transmit());
+        for output in opener.poll_output() {
+            if let Output::Interest(interest) = output {
+                waiting.push(interest);
+            }
+        }
         assert!(waiting.len() < 1000);
         assert!(waiting.iter().all(|interest| interest.wire().len() <= MAX_PACKET_LEN));
         let outcome = if waiting.is_empty() {
@@ -58,6 +73,11 @@ pub(crate) fn check(input: &[u8]) {
         }
     }
     panic!("the opener never ends");
+}
+
+/// The opener looks for this in its parent. Lifetimes mean nothing on this network.
+fn outliving(interest: InterestBuilder, _rtt: Duration) -> InterestBuilder {
+    interest
 }
 
 /// What comes back for `interest`. A script that is used up is honest.
