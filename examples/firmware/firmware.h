@@ -11,7 +11,7 @@
 typedef enum {
     NDNSEAL_OK = 0,
     NDNSEAL_BAD_POLICY = 1,  /* the anchor or the name does not decode */
-    NDNSEAL_REFUSED = 2,     /* malformed, forged, expired or not trusted */
+    NDNSEAL_REFUSED = 2,     /* malformed, forged, expired, revoked or not trusted */
     NDNSEAL_WRONG_IMAGE = 3, /* genuine, but of another name, too old, or not a plain file */
 } ndnseal_status;
 
@@ -52,6 +52,13 @@ size_t ndnseal_heap_peak(void);
 /* Verifies `head`: the manifest, the signer's certificate and its issuers, then any cap pages,
  * as packets end to end. Fills `image` on success. No argument is kept. */
 ndnseal_status ndnseal_open(const ndnseal_policy *policy, ndnseal_bytes head, ndnseal_image *image);
+
+/* As ndnseal_open, with the `count` revocation lists at `lists`, which is never NULL. Each is a file
+ * from `ndnseal cert revoke`. The image is refused if one is not genuine, or if one that a
+ * certificate declares is missing or has expired. Of two versions of a list the later counts, so a
+ * device that passes its stored list beside a downloaded one never goes back. */
+ndnseal_status ndnseal_open_with_lists(const ndnseal_policy *policy, const ndnseal_bytes *lists,
+                                       size_t count, ndnseal_bytes head, ndnseal_image *image);
 
 /* Verifies one packet, and fills `segment` on success. Any order will do, and so will repeats:
  * the caller keeps track of which segments it has. */

@@ -1,4 +1,4 @@
-/* install ANCHOR.cert NAME MIN_VERSION < BUNDLE > IMAGE
+/* install ANCHOR.cert NAME MIN_VERSION [LIST]... < BUNDLE > IMAGE
  *
  * Stands in for a boot loader on a Linux host: standard input is the download, and standard output
  * the spare flash slot, which may be booted only if the exit status is 0. It reports the stack and
@@ -14,11 +14,14 @@
 
 #include "firmware.h"
 
-enum { LOCAL = 1, USAGE = 2, REFUSED = 3, UNTOUCHED = 0xa5 };
+enum { LOCAL = 1, USAGE = 2, REFUSED = 3, UNTOUCHED = 0xa5, MAX_LISTS = 8 };
 
 /* Enough for every algorithm. docs/embedded.md says how little one of them needs. */
 static uint8_t heap[512 << 10], stack[512 << 10], record[128 << 10], anchor[64 << 10];
+static uint8_t list_files[MAX_LISTS][64 << 10];
 static ndnseal_policy policy;
+static ndnseal_bytes lists[MAX_LISTS];
+static size_t list_count;
 
 static _Noreturn void fail(int status, const char *cause) {
     fprintf(stderr, "install: %s\n", cause);
@@ -49,7 +52,7 @@ static ndnseal_bytes next_record(void) {
 
 static void install(void) {
     ndnseal_image image;
-    switch (ndnseal_open(&policy, next_record(), &image)) {
+    switch (ndnseal_open_with_lists(&policy, lists, list_count, next_record(), &image)) {
     case NDNSEAL_OK: break;
     case NDNSEAL_BAD_POLICY: fail(USAGE, "the anchor or the name is not valid");
     case NDNSEAL_REFUSED: fail(REFUSED, "the manifest is not genuine");
@@ -83,7 +86,8 @@ static size_t install_and_measure_stack(void) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 4) fail(USAGE, "usage: install ANCHOR.cert NAME MIN_VERSION < BUNDLE > IMAGE");
+    if (argc < 4 || argc > 4 + MAX_LISTS)
+        fail(USAGE, "usage: install ANCHOR.cert NAME MIN_VERSION [LIST]... < BUNDLE > IMAGE");
     int file = open(argv[1], O_RDONLY);
     if (file < 0) fail(LOCAL, "cannot open the anchor");
     char *end;
@@ -94,6 +98,11 @@ int main(int argc, char **argv) {
         .now = time(NULL),
     };
     if (end == argv[3] || *end) fail(USAGE, "the minimum version is not a number");
+    for (char **path = argv + 4; *path; path++) {
+        if ((file = open(*path, O_RDONLY)) < 0) fail(LOCAL, "cannot open a revocation list");
+        uint8_t *buffer = list_files[list_count];
+        lists[list_count++] = (ndnseal_bytes){buffer, read_up_to(file, buffer, sizeof *list_files)};
+    }
 
     ndnseal_init(heap, sizeof heap);
     size_t stack_peak = install_and_measure_stack();

@@ -61,6 +61,9 @@ pub(crate) struct NewArgs {
     /// How long the certificate is valid [default: 10 years if self-signed, else 1 year]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     valid_for: Option<Duration>,
+    /// Declare that this key publishes a revocation list; consumers then refuse what it certifies unless they have a current one
+    #[arg(long)]
+    publishes_revocations: bool,
     /// Protect the key with a passphrase; --passphrase-file implies it
     #[arg(long)]
     encrypt: bool,
@@ -88,6 +91,9 @@ pub(crate) struct IssueArgs {
     /// How long the certificate is valid [default: 10 years if self-signed, else 1 year]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     valid_for: Option<Duration>,
+    /// Declare that the subject publishes a revocation list; a renewal keeps the declaration
+    #[arg(long)]
+    publishes_revocations: bool,
     #[command(flatten)]
     passphrase: Passphrase,
 }
@@ -155,7 +161,8 @@ fn first_chain(key: &PrivateKey, args: &NewArgs, output: &Output) -> Result<Vec<
         let passphrase = Passphrase { passphrase_file: args.issuer_passphrase_file.clone() };
         let issuer = keys::issuer(path, args.issuer_cert.as_deref(), &passphrase, output)?;
         let valid_for = args.valid_for.unwrap_or(ISSUED_VALIDITY);
-        return Ok(issuer.certify(&args.identity, key.public_key(), keys::now(), valid_for)?);
+        let chain = issuer.certify(&args.identity, key.public_key(), keys::now(), valid_for)?;
+        return declared(chain, &issuer, valid_for, args);
     }
     if args.alg.signature_type().is_none() {
         return Err(Failure::usage(format_args!(
@@ -164,7 +171,21 @@ fn first_chain(key: &PrivateKey, args: &NewArgs, output: &Output) -> Result<Vec<
         )));
     }
     let valid_for = args.valid_for.unwrap_or(ANCHOR_VALIDITY);
-    Ok(Signer::self_signed(key.clone(), &args.identity, keys::now(), valid_for)?.chain().into())
+    let signer = Signer::self_signed(key.clone(), &args.identity, keys::now(), valid_for)?;
+    declared(signer.chain().into(), &signer, valid_for, args)
+}
+
+/// `chain`, with the declaration that `args` ask for.
+fn declared(
+    chain: Vec<Certificate>,
+    issuer: &Signer,
+    valid_for: Duration,
+    args: &NewArgs,
+) -> Result<Vec<Certificate>> {
+    if !args.publishes_revocations {
+        return Ok(chain);
+    }
+    Ok(issuer.reissue_declaring_revocations(&chain[0], keys::now(), valid_for)?)
 }
 
 pub(crate) fn issue(args: IssueArgs, output: &mut Output) -> Result {
@@ -179,7 +200,12 @@ pub(crate) fn issue(args: IssueArgs, output: &mut Output) -> Result {
 
     let renews_anchor = subject.key_name() == issuer.certificate().key_name();
     let usual = if renews_anchor { ANCHOR_VALIDITY } else { ISSUED_VALIDITY };
-    let chain = issuer.reissue(&subject, keys::now(), args.valid_for.unwrap_or(usual))?;
+    let valid_for = args.valid_for.unwrap_or(usual);
+    let chain = if args.publishes_revocations {
+        issuer.reissue_declaring_revocations(&subject, keys::now(), valid_for)?
+    } else {
+        issuer.reissue(&subject, keys::now(), valid_for)?
+    };
     if to_stdout {
         let text = Certificate::write_chain(&chain);
         std::io::stdout().write_all(text.as_bytes()).map_err(output::closed)?;
@@ -192,6 +218,15 @@ pub(crate) fn issue(args: IssueArgs, output: &mut Output) -> Result {
 
     if args.identity.is_none() && origin != RequestOrigin::ThisChain && !renews_anchor {
         warn_of_surprises(&subject, origin, &issuer, output);
+    }
+    if args.publishes_revocations
+        && !subject.publishes_revocations()
+        && origin == RequestOrigin::ThisChain
+    {
+        output.warn(format_args!(
+            "the key's earlier certificate declares no list, and a thief can show that one until {}; to bind every consumer now, certify a new key and revoke this one",
+            subject.not_after()
+        ));
     }
     let path = output::path(&args.out);
     output.summary(

@@ -19,6 +19,8 @@ pub struct SignatureInfo {
     pub nonce: Option<Bytes>,
     /// A signed Interest's SignatureTime, in milliseconds since the Unix epoch.
     pub time: Option<u64>,
+    /// Whether a certificate declares that its key publishes a revocation list.
+    pub publishes_revocations: bool,
 }
 
 impl SignatureInfo {
@@ -27,12 +29,19 @@ impl SignatureInfo {
 
     /// The given type and KeyLocator, and no other field.
     pub fn new(signature_type: u64, key_locator: Option<Name>) -> Self {
-        Self { signature_type, key_locator, validity: None, nonce: None, time: None }
+        Self {
+            signature_type,
+            key_locator,
+            validity: None,
+            nonce: None,
+            time: None,
+            publishes_revocations: false,
+        }
     }
 
     pub(crate) fn decode(value: &Bytes) -> Result<Self, DecodeError> {
         // ndnd's certificates have a SignatureTime, and put it before the ValidityPeriod.
-        let [signature_type, locator, nonce, time, validity, late_nonce, late_time] =
+        let [signature_type, locator, nonce, time, validity, late_nonce, late_time, declared] =
             Reader::new(value).fields([
                 types::SIGNATURE_TYPE,
                 types::KEY_LOCATOR,
@@ -41,6 +50,7 @@ impl SignatureInfo {
                 types::VALIDITY_PERIOD,
                 types::SIGNATURE_NONCE,
                 types::SIGNATURE_TIME,
+                types::PUBLISHES_REVOCATIONS,
             ])?;
         let [name, _digest] = Reader::new(locator.optional().unwrap_or_default())
             .fields([types::NAME, types::KEY_DIGEST])?;
@@ -60,6 +70,7 @@ impl SignatureInfo {
             time: time
                 .if_present(tlv::Field::integer)?
                 .or(late_time.if_present(tlv::Field::integer)?),
+            publishes_revocations: declared.optional().is_some(),
         })
     }
 
@@ -83,6 +94,9 @@ impl SignatureInfo {
         }
         if let Some(time) = self.time {
             tlv::put_integer(&mut out, types::SIGNATURE_TIME, time);
+        }
+        if self.publishes_revocations {
+            tlv::put(&mut out, types::PUBLISHES_REVOCATIONS, &[]);
         }
         out
     }

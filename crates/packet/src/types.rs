@@ -42,6 +42,8 @@ pub const SIGNATURE_TIME: u32 = 40;
 pub const VALIDITY_PERIOD: u32 = 253;
 pub const NOT_BEFORE: u32 = 254;
 pub const NOT_AFTER: u32 = 255;
+/// Ours: a certificate extension, and even, so that a reader that does not know it skips it.
+pub const PUBLISHES_REVOCATIONS: u32 = 416;
 
 pub const LP_FRAGMENT: u32 = 80;
 pub const LP_SEQUENCE: u32 = 81;

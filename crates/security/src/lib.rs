@@ -10,6 +10,9 @@
 //! **A single packet** is signed by [`Signer::sign_data`], and [`Trust::verify_data`] turns it into
 //! [`VerifiedData`]. A key in a token or a service signs through [`ExternalKey`].
 //!
+//! **Over a key's life**, a [`RevocationList`] in the [`Trust`] ends what a stolen key can do, and an
+//! [`Attestation`] shows that a version is still the current one.
+//!
 //! Without the default `std` feature only the verifying half is built, on `alloc` alone.
 //! `ndnseal-transfer` does all of this for files and networks, and is where most programs start.
 //!
@@ -63,13 +66,14 @@ mod matcher;
 mod merkle;
 mod names;
 mod retrieval;
+mod statement;
 mod time;
 mod trust;
 mod verifier;
 
 #[cfg(feature = "std")]
 pub use encryption::ContentKey;
-pub use error::{ArgumentError, Error, Fault, FileError};
+pub use error::{ArgumentError, Error, Fault, FileError, StatementError};
 pub use keys::{Algorithm, Certificate, Digest, PublicKey, SharedKey};
 #[cfg(feature = "std")]
 pub use keys::{ExternalKey, PrivateKey, RequestOrigin, Signer};
@@ -80,6 +84,7 @@ pub use matcher::Matcher;
 pub use merkle::{GrowingTree, Hash, Tree, TreeHash};
 pub use names::{PublicationName, Role};
 pub use retrieval::{Lookup, MAX_PIECED_LEN, Resolver, answer};
+pub use statement::{Attestation, Current, RevocationList, RevokedKey, Statement};
 pub use time::Timestamp;
 pub use trust::{MAX_CHAIN_LEN, Trust, VerifiedData, VerifiedManifest};
 pub use verifier::{VerifiedSegment, Verifier};

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use ndnseal_packet::tlv::Reader;
 use ndnseal_packet::{Bytes, ContentType, Data, MAX_PACKET_LEN, Name};
 use ndnseal_security::{
-    Certificate, MAX_CHAIN_LEN, Manifest, Segmentation, Timestamp, Trust, Verifier,
+    Certificate, MAX_CHAIN_LEN, Manifest, RevocationList, Segmentation, Timestamp, Trust, Verifier,
 };
 
 use crate::Status;
@@ -22,10 +22,20 @@ pub(crate) struct Policy<'a> {
 }
 
 impl Image {
-    pub(crate) fn open(policy: &Policy, head: &[u8]) -> Result<Self, Status> {
+    pub(crate) fn open<'a>(
+        policy: &Policy,
+        lists: impl Iterator<Item = &'a [u8]>,
+        head: &[u8],
+    ) -> Result<Self, Status> {
         let name = str::from_utf8(policy.name).ok().and_then(|uri| uri.parse::<Name>().ok());
         let name = name.ok_or(Status::BadPolicy)?;
-        let trust = Trust::new(Certificate::read_all(policy.anchor).or(Err(Status::BadPolicy))?);
+        let mut trust =
+            Trust::new(Certificate::read_all(policy.anchor).or(Err(Status::BadPolicy))?);
+        for file in lists {
+            let list = RevocationList::read(file).or(Err(Status::Refused))?;
+            trust.check_list(&list).or(Err(Status::Refused))?;
+            trust = trust.with_list(list);
+        }
         let (manifest, chain, pages) = split(head).ok_or(Status::Refused)?;
         let verified = trust.verify(&manifest, &chain, &pages, Timestamp::from_unix(policy.now));
         let verified = verified.or(Err(Status::Refused))?;

@@ -66,11 +66,27 @@ unsafe extern "C" fn ndnseal_open(
     head: CBytes,
     out: &mut MaybeUninit<CImage>,
 ) -> Status {
+    // SAFETY: C passes buffers that it owns, and there are no lists.
+    unsafe { ndnseal_open_with_lists(policy, [].as_ptr(), 0, head, out) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ndnseal_open_with_lists(
+    policy: &CPolicy,
+    lists: *const CBytes,
+    count: usize,
+    head: CBytes,
+    out: &mut MaybeUninit<CImage>,
+) -> Status {
+    // SAFETY: C passes an array of `count` buffers.
+    let lists = unsafe { core::slice::from_raw_parts(lists, count) };
     // SAFETY: C passes buffers that it owns.
+    let lists = lists.iter().map(|list| unsafe { list.as_slice() });
+    // SAFETY: likewise.
     let [anchor, name, head] =
         [policy.anchor, policy.name, head].map(|it| unsafe { it.as_slice() });
     let policy = Policy { anchor, name, min_version: policy.min_version, now: policy.now };
-    match Image::open(&policy, head) {
+    match Image::open(&policy, lists, head) {
         Ok(image) => {
             let (version, segmentation) = (image.version(), image.segmentation());
             let (length, segments) = (segmentation.length(), segmentation.segments());

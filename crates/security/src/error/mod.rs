@@ -2,12 +2,14 @@
 
 mod argument;
 mod file;
+mod statement;
 
 use alloc::string::String;
 
 pub use argument::ArgumentError;
 pub use file::FileError;
 use ndnseal_packet::{DecodeError, Name};
+pub use statement::StatementError;
 
 use crate::{Algorithm, MAX_CHAIN_LEN, Timestamp};
 
@@ -128,6 +130,9 @@ pub enum Error {
         /// The algorithm of the key.
         algorithm: Algorithm,
     },
+    /// A key is revoked, a version is not current, or a list or statement is missing or unusable.
+    #[error(transparent)]
+    Statement(#[from] StatementError),
     /// An argument or option cannot be met.
     #[error(transparent)]
     Argument(#[from] ArgumentError),
@@ -186,6 +191,7 @@ impl Error {
             | Self::BadFile(_)
             | Self::PassphraseNeeded
             | Self::WrongPassphrase => Fault::Usage,
+            Self::Statement(error) => error.fault(),
             _ => Fault::Verification,
         }
     }

@@ -37,6 +37,7 @@ pub struct Certificate {
     public_key: PublicKey,
     issuer: Option<Name>,
     validity: [Timestamp; 2],
+    publishes_revocations: bool,
 }
 
 impl Certificate {
@@ -62,6 +63,7 @@ impl Certificate {
             public_key: PublicKey::from_spki(packet.content())?,
             issuer: info.key_locator,
             validity: [from, to],
+            publishes_revocations: info.publishes_revocations,
             packet,
         })
     }
@@ -173,6 +175,12 @@ impl Certificate {
     /// Whether the certificate names no issuer but its own key.
     pub fn is_self_signed(&self) -> bool {
         self.issuer.as_ref().is_none_or(|issuer| issuer.starts_with(&self.key_name))
+    }
+
+    /// Whether it declares that its key publishes a [`RevocationList`](crate::RevocationList).
+    /// What the key has certified is then refused unless a current list is at hand.
+    pub fn publishes_revocations(&self) -> bool {
+        self.publishes_revocations
     }
 
     /// The first second of validity.

@@ -61,8 +61,8 @@ impl Signer {
         let key_name = key_name(identity, key.public_key())?;
         let info = signature_info(&key, &key_name)?;
         let unnamed = Self { key, chain: Vec::new(), info };
-        let certificate =
-            unnamed.sign_certificate(&key_name, unnamed.key.public_key(), now, valid_for)?;
+        let subject = Subject::new(identity, unnamed.key.public_key())?;
+        let certificate = unnamed.sign_certificate(&subject, now, valid_for)?;
         Ok(Self { chain: [certificate].into(), ..unnamed })
     }
 
@@ -74,10 +74,11 @@ impl Signer {
         now: Timestamp,
         valid_for: Duration,
     ) -> Result<Vec<Certificate>, Error> {
-        self.issue(identity, &key_name(identity, subject)?, subject, now, valid_for)
+        self.issue(&Subject::new(identity, subject)?, now, valid_for)
     }
 
-    /// As [`certify`](Self::certify), for the key and name in `subject`. This is also renewal.
+    /// As [`certify`](Self::certify), for the key and name in `subject`. This is also renewal,
+    /// which keeps a [declaration](Certificate::publishes_revocations).
     ///
     /// `subject` is refused if its signature can be checked, and fails. To check its identity too,
     /// or to learn who signed it, first call [`check_request`](Self::check_request).
@@ -88,7 +89,32 @@ impl Signer {
         valid_for: Duration,
     ) -> Result<Vec<Certificate>, Error> {
         self.check_request(subject, &[], Some(subject.identity()))?;
-        self.issue(subject.identity(), subject.key_name(), subject.public_key(), now, valid_for)
+        self.issue(&Subject::of(subject), now, valid_for)
+    }
+
+    /// As [`reissue`](Self::reissue), and declares that the subject's key
+    /// [publishes a revocation list](Certificate::publishes_revocations).
+    ///
+    /// ```
+    #[doc = example_signer!()]
+    /// let chain = signer.reissue_declaring_revocations(signer.certificate(), now, DAY)?;
+    /// assert!(chain[0].publishes_revocations());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn reissue_declaring_revocations(
+        &self,
+        subject: &Certificate,
+        now: Timestamp,
+        valid_for: Duration,
+    ) -> Result<Vec<Certificate>, Error> {
+        self.check_request(subject, &[], Some(subject.identity()))?;
+        if subject.public_key().algorithm().signature_type().is_none() {
+            return Err(Error::WrongUse(
+                subject.public_key().algorithm(),
+                "sign a revocation list",
+            ));
+        }
+        self.issue(&Subject { publishes_revocations: true, ..Subject::of(subject) }, now, valid_for)
     }
 
     /// The key's own certificate.
@@ -134,46 +160,69 @@ impl Signer {
 
     fn issue(
         &self,
-        identity: &Name,
-        key_name: &Name,
-        subject: &PublicKey,
+        subject: &Subject,
         now: Timestamp,
         valid_for: Duration,
     ) -> Result<Vec<Certificate>, Error> {
         let own = self.certificate();
+        let Subject { identity, key_name, .. } = subject;
         // A key renews itself even after it has expired; the result is a new anchor.
-        if key_name == own.key_name() && subject == own.public_key() {
-            return Ok([self.sign_certificate(key_name, subject, now, valid_for)?].into());
+        if key_name == own.key_name() && subject.key == own.public_key() {
+            return Ok([self.sign_certificate(subject, now, valid_for)?].into());
         }
         self.check_may_sign(identity, now)?;
-        if identity == own.identity() && !own.is_self_signed() {
+        if *identity == own.identity() && !own.is_self_signed() {
             return Err(Error::OutsideNamespace(own.identity().clone(), key_name.clone()));
         }
         if self.chain.len() == MAX_CHAIN_LEN {
             return Err(Error::ChainTooLong);
         }
-        let mut chain = Vec::from([self.sign_certificate(key_name, subject, now, valid_for)?]);
+        let mut chain = Vec::from([self.sign_certificate(subject, now, valid_for)?]);
         chain.extend_from_slice(&self.chain);
         Ok(chain)
     }
 
     fn sign_certificate(
         &self,
-        key_name: &Name,
-        subject: &PublicKey,
+        subject: &Subject,
         now: Timestamp,
         valid_for: Duration,
     ) -> Result<Certificate, Error> {
+        let key_name = &subject.key_name;
         let issuer = self.info.key_locator.as_ref().filter(|&issuer| issuer != key_name);
         let issuer_id = issuer.and_then(|issuer| issuer.components().last()).unwrap_or(SELF);
         let name = key_name.with(issuer_id).with_version(now.unix() * 1000);
         let mut info = self.info.clone();
         let from = Timestamp::from_unix(now.unix().saturating_sub(CLOCK_SKEW_SECONDS));
         info.validity = Some([from, now.plus(valid_for)].map(Timestamp::to_compact));
-        let spki = subject.to_spki();
+        info.publishes_revocations = subject.publishes_revocations;
+        let spki = subject.key.to_spki();
         let unsigned =
             Data::builder(name).content_type(ContentType::KEY).freshness(FRESHNESS).content(&spki);
         Certificate::from_packet(&unsigned.sign(&info, |signed| self.key.sign(signed))?)
+    }
+}
+
+/// What a certificate says of a key.
+struct Subject<'a> {
+    identity: &'a Name,
+    key_name: Name,
+    key: &'a PublicKey,
+    publishes_revocations: bool,
+}
+
+impl<'a> Subject<'a> {
+    fn new(identity: &'a Name, key: &'a PublicKey) -> Result<Self, Error> {
+        Ok(Self { identity, key_name: key_name(identity, key)?, key, publishes_revocations: false })
+    }
+
+    fn of(certificate: &'a Certificate) -> Self {
+        Self {
+            identity: certificate.identity(),
+            key_name: certificate.key_name().clone(),
+            key: certificate.public_key(),
+            publishes_revocations: certificate.publishes_revocations(),
+        }
     }
 }
 

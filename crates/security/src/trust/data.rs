@@ -49,7 +49,7 @@ impl Trust {
             });
         };
         let link = Link { packet: &packet, locator, name, certifies: false };
-        let chain = self.path(link, certificates, at)?.into();
+        let chain = self.chain_of(link, certificates, at)?.into();
         Ok(VerifiedData { packet, chain })
     }
 }

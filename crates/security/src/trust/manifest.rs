@@ -10,7 +10,8 @@ use super::Link;
 use crate::manifest::{Cap, PAGE_HEIGHT};
 use crate::merkle::{self, Hash, Position};
 use crate::{
-    Certificate, Error, Manifest, Segmentation, Timestamp, Trust, VerifiedSegment, Verifier,
+    Certificate, Error, Manifest, RevocationList, Segmentation, Timestamp, Trust, VerifiedSegment,
+    Verifier,
 };
 
 impl Trust {
@@ -38,13 +39,16 @@ impl Trust {
         chain: &[Certificate],
         at: Timestamp,
     ) -> Result<SignedManifest, Error> {
-        let link = Link {
-            packet: manifest.packet(),
-            locator: manifest.key_locator(),
-            name: manifest.name().prefix(),
-            certifies: false,
+        let link = Link::of(manifest);
+        let prefix = manifest.name().prefix();
+        let chain = if RevocationList::is_name(prefix) {
+            // A list has to be fetched before the lists are at hand.
+            let chain = self.deferring_lists().chain_of(link, chain, at)?;
+            RevocationList::check_signer(prefix, &chain[0])?;
+            chain
+        } else {
+            self.chain_of(link, chain, at)?
         };
-        let chain = self.path(link, chain, at)?;
         if !chain[0].public_key().is_canonical(manifest.packet().signature_value()) {
             return Err(Error::Forged(manifest.packet().name().clone()));
         }

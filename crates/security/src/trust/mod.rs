@@ -2,6 +2,8 @@
 
 mod data;
 mod manifest;
+mod revocation;
+mod statement;
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -12,7 +14,7 @@ pub use manifest::VerifiedManifest;
 use ndnseal_packet::{Data, Name};
 
 use crate::keys::key_name_of;
-use crate::{Certificate, Error, Timestamp};
+use crate::{Certificate, Error, Manifest, RevocationList, Timestamp};
 
 /// The most certificates from a publisher to its anchor, both included.
 pub const MAX_CHAIN_LEN: usize = 8;
@@ -20,7 +22,8 @@ pub const MAX_CHAIN_LEN: usize = 8;
 /// The anchors: certificates that are believed as they stand. Cloning it is cheap.
 ///
 /// A key may sign names under its identity, and may certify strictly longer identities. An anchor
-/// may also certify other keys of its own identity.
+/// may also certify other keys of its own identity. Every chain is also held against the
+/// [revocation lists](Self::with_list) that it has been given.
 ///
 /// ```
 /// use ndnseal_security::Trust;
@@ -35,12 +38,21 @@ pub const MAX_CHAIN_LEN: usize = 8;
 #[derive(Clone, Debug)]
 pub struct Trust {
     anchors: Arc<[Certificate]>,
+    /// The newest of each key.
+    lists: Arc<[RevocationList]>,
+    /// Whether a declared list may be missing or expired.
+    defers_lists: bool,
 }
 
 impl Trust {
     /// Trusts `anchors`, each for the names under its identity.
     pub fn new(anchors: impl IntoIterator<Item = Certificate>) -> Self {
-        Self { anchors: anchors.into_iter().collect() }
+        Self { anchors: anchors.into_iter().collect(), lists: Arc::new([]), defers_lists: false }
+    }
+
+    /// The anchors.
+    pub fn anchors(&self) -> &[Certificate] {
+        &self.anchors
     }
 
     /// Whether `name` is under the identity of an anchor.
@@ -48,14 +60,26 @@ impl Trust {
         self.anchors.iter().any(|anchor| name.starts_with(anchor.identity()))
     }
 
-    /// The certificates from the signer of `link` to an anchor, each link checked.
+    /// The certificates from the signer of `link` to an anchor, each link checked, and no key revoked.
+    fn chain_of(
+        &self,
+        link: Link<'_>,
+        certificates: &[Certificate],
+        at: Timestamp,
+    ) -> Result<Vec<Certificate>, Error> {
+        let chain = self.path(link, certificates, Some(at))?;
+        self.check_revocations(&chain, at)?;
+        Ok(chain)
+    }
+
+    /// The certificates from the signer of `link` to an anchor. With no time, dates are not judged.
     ///
     /// Identities get shorter at each step short of the anchor, so a chain cannot loop.
     fn path<'a>(
         &'a self,
         mut link: Link<'a>,
         certificates: &'a [Certificate],
-        at: Timestamp,
+        at: Option<Timestamp>,
     ) -> Result<Vec<Certificate>, Error> {
         if !self.covers(link.name) {
             return Err(Error::NoAnchor(link.name.clone()));
@@ -105,14 +129,23 @@ struct Link<'a> {
     certifies: bool,
 }
 
-impl Link<'_> {
+impl<'a> Link<'a> {
+    fn of(manifest: &'a Manifest) -> Self {
+        Self {
+            packet: manifest.packet(),
+            locator: manifest.key_locator(),
+            name: manifest.name().prefix(),
+            certifies: false,
+        }
+    }
+
     /// The first of `candidates` that passes, since a renewed certificate may stand beside its
     /// expired predecessor. If there are some and none passes, the last one's error.
-    fn signer_among<'a>(
+    fn signer_among<'c>(
         &self,
-        candidates: impl Iterator<Item = &'a Certificate>,
-        at: Timestamp,
-    ) -> Result<Option<&'a Certificate>, Error> {
+        candidates: impl Iterator<Item = &'c Certificate>,
+        at: Option<Timestamp>,
+    ) -> Result<Option<&'c Certificate>, Error> {
         let mut outcome = Ok(None);
         for candidate in candidates {
             match self.check(candidate, at) {
@@ -123,7 +156,7 @@ impl Link<'_> {
         outcome
     }
 
-    fn check(&self, signer: &Certificate, at: Timestamp) -> Result<(), Error> {
+    fn check(&self, signer: &Certificate, at: Option<Timestamp>) -> Result<(), Error> {
         if !self.name.starts_with(signer.identity()) {
             return Err(Error::OutsideNamespace(
                 signer.identity().clone(),
@@ -131,6 +164,6 @@ impl Link<'_> {
             ));
         }
         signer.public_key().verify_packet(self.packet)?;
-        signer.check_validity(at)
+        at.map_or(Ok(()), |at| signer.check_validity(at))
     }
 }

@@ -9,6 +9,7 @@ mod packets;
 mod requests;
 mod resolver;
 mod secrecy;
+mod statements;
 mod streams;
 mod trees;
 mod trust;

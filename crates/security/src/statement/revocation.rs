@@ -1,0 +1,168 @@
+//! The keys that one issuer has revoked.
+
+use core::ops::Deref;
+
+use ndnseal_packet::{Component, Name, types};
+use sha2::{Digest, Sha256};
+
+use super::Statement;
+use crate::{Certificate, Error, Hash, PublicKey, StatementError};
+
+const REVOKED: Component = Component::keyword(b"revoked");
+const FINGERPRINT_LEN: usize = 8;
+
+/// One key's list of revoked keys, published as `/identity/32=revoked/fingerprint`.
+///
+/// Only that key can sign it, and it counts only in chains in which that key stands above the
+/// revoked one. So a server can apply a list without trusting anyone.
+///
+/// ```
+/// use ndnseal_security::{Algorithm, PrivateKey, RevocationList};
+#[doc = example_signer!()]
+///
+/// let stolen = PrivateKey::generate(Algorithm::Ed25519)?;
+/// let chain = signer.certify(&"/lab/alice".parse()?, stolen.public_key(), now, DAY)?;
+/// let file = RevocationList::sign(&signer, None, &[&chain], now, DAY)?.to_file();
+///
+/// let trust = trust.with_list(RevocationList::read(&file)?);
+/// assert!(trust.check_revocations(&chain, now).is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct RevocationList(Statement);
+
+/// One entry of a [`RevocationList`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RevokedKey<'a> {
+    /// The name that it had. It is revoked under any other too.
+    pub name: &'a Name,
+    /// The SHA-256 of the [raw key](PublicKey::as_bytes).
+    pub digest: &'a Hash,
+}
+
+impl RevocationList {
+    /// The name, without a version, of the list of the key in `issuer`.
+    pub fn name_for(issuer: &Certificate) -> Name {
+        let digest = digest_of(issuer.public_key());
+        issuer.identity().with(REVOKED).with(Component::generic(&digest[..FINGERPRINT_LEN]))
+    }
+
+    /// Whether `prefix` is the name of some key's list.
+    pub fn is_name(prefix: &Name) -> bool {
+        let Some((rest, id)) = prefix.split_last() else { return false };
+        id.typ() == types::GENERIC
+            && id.value().len() == FINGERPRINT_LEN
+            && rest.components().last() == Some(REVOKED)
+    }
+
+    /// Reads a list's file, and checks its signature.
+    pub fn read(file: &[u8]) -> Result<Self, Error> {
+        Statement::read(file)?.try_into()
+    }
+
+    /// The certificate of the key whose list it is.
+    pub fn issuer(&self) -> &Certificate {
+        &self.chain()[0]
+    }
+
+    /// The revoked keys, in the order of their revocation.
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = RevokedKey<'_>> {
+        self.entries().iter().map(|(name, digest)| RevokedKey { name, digest })
+    }
+
+    /// Whether `key` is on the list.
+    pub fn contains(&self, key: &PublicKey) -> bool {
+        let digest = digest_of(key);
+        self.keys().any(|revoked| *revoked.digest == digest)
+    }
+
+    /// Signs the list that follows `previous`, with the first key of each of `chains` added.
+    ///
+    /// A chain is a certificate and as many of its issuers as are at hand. With no chains, this
+    /// renews the list, or makes an empty one.
+    #[cfg(feature = "std")]
+    pub fn sign(
+        issuer: &crate::Signer,
+        previous: Option<&Self>,
+        chains: &[&[Certificate]],
+        now: crate::Timestamp,
+        valid_for: core::time::Duration,
+    ) -> Result<Self, Error> {
+        let own = issuer.certificate();
+        let mut entries = alloc::vec::Vec::new();
+        if let Some(previous) = previous {
+            Self::check_signer(previous.name().prefix(), own)?;
+            entries.extend_from_slice(previous.entries());
+        }
+        for chain in chains {
+            let Some(subject) = chain.first() else { continue };
+            check_above(own, subject, chain)?;
+            let digest = digest_of(subject.public_key());
+            if entries.iter().all(|(_, listed)| *listed != digest) {
+                entries.push((subject.key_name().clone(), digest));
+            }
+        }
+        let previous = previous.map(Deref::deref);
+        Statement::sign(issuer, Self::name_for(own), previous, &entries, now, valid_for).map(Self)
+    }
+
+    pub(crate) fn check_signer(prefix: &Name, signer: &Certificate) -> Result<(), Error> {
+        if *prefix == Self::name_for(signer) {
+            return Ok(());
+        }
+        let signer = signer.key_name().clone();
+        Err(StatementError::OthersList { list: prefix.clone(), signer }.into())
+    }
+}
+
+impl TryFrom<Statement> for RevocationList {
+    type Error = Error;
+
+    fn try_from(statement: Statement) -> Result<Self, Error> {
+        let prefix = statement.name().prefix();
+        if !Self::is_name(prefix) {
+            return Err(statement.wrong_kind("revocation list"));
+        }
+        Self::check_signer(prefix, &statement.chain()[0])?;
+        Ok(Self(statement))
+    }
+}
+
+impl Deref for RevocationList {
+    type Target = Statement;
+
+    fn deref(&self) -> &Statement {
+        &self.0
+    }
+}
+
+fn digest_of(key: &PublicKey) -> Hash {
+    Sha256::digest(key.as_bytes()).into()
+}
+
+/// Refuses an entry that could never count, so that nobody takes a key for revoked that is not.
+#[cfg(feature = "std")]
+fn check_above(
+    issuer: &Certificate,
+    subject: &Certificate,
+    chain: &[Certificate],
+) -> Result<(), StatementError> {
+    let key = subject.key_name().clone();
+    if subject.public_key() == issuer.public_key() {
+        return Err(StatementError::OwnKey { key });
+    }
+    let is_certified =
+        chain.iter().any(|it| issuer.public_key().verify_packet(it.packet()).is_ok());
+    // A request, or a certificate that came without its issuers, shows only where it may belong.
+    let top = chain.last().and_then(Certificate::issuer).and_then(crate::keys::key_name_of);
+    let may_be_below = top.is_some_and(|top| {
+        let is_request = chain.len() == 1 && subject.is_self_signed();
+        let is_open = is_request || chain.last().is_some_and(|last| !last.is_self_signed());
+        is_open && top.starts_with(issuer.identity()) && top.len() > issuer.key_name().len()
+    });
+    if is_certified || may_be_below {
+        return Ok(());
+    }
+    Err(StatementError::NotAbove { issuer: issuer.key_name().clone(), key })
+}
