@@ -1,11 +1,15 @@
-//! `ls`: the listing of a published directory.
+//! `ls`: the listing of a published directory, or what is offered under a prefix.
 
 use std::path::PathBuf;
+use std::pin::pin;
 
-use ndnseal_transfer::{DownloadOptions, Entry, EntryKind, Name};
+use ndnseal_security::{PublicationName, VerifiedManifest};
+use ndnseal_transfer::{Client, DownloadOptions, Entry, EntryKind, Error, Listing, Name};
 use serde_json::{Value, json};
 
+use super::catalog::{self, Rows};
 use super::get::with_flags;
+use super::repo::unversioned;
 use super::sources::Sources;
 use crate::failure::Result;
 use crate::keys::{self, Passphrase};
@@ -14,8 +18,14 @@ use crate::runtime;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// The published directory, with or without a version
+    /// A published directory, with or without a version; or a prefix, to list the names under it
     name: Name,
+    /// List the versions of NAME
+    #[arg(long, conflicts_with_all = ["names", "decrypt"])]
+    versions: bool,
+    /// List the names that start with NAME, even if it is published itself
+    #[arg(long, conflicts_with = "decrypt")]
+    names: bool,
     #[command(flatten)]
     sources: Sources,
     /// Decrypt with this recipient's key
@@ -31,15 +41,69 @@ pub(crate) fn run(mut args: Args, output: &Output) -> Result {
     if let Some(key) = &args.decrypt {
         options.decrypt = Some(keys::private_key(key, &args.passphrase, output)?);
     }
-    let (manifest, listing) = runtime::block_on(async {
+    if args.versions || args.names {
+        unversioned(&args.name)?;
+    }
+    let name = &args.name;
+    runtime::block_on(async {
         let client = args.sources.connect(output).await?;
-        let manifest = client.open(&args.name).await?;
-        let listing = client.listing(&manifest, options).await.map_err(with_flags)?;
-        Ok((manifest, listing))
-    })?;
+        let found = if args.versions {
+            Found::Catalog(client.versions(name).await?, Rows::Versions)
+        } else if args.names {
+            Found::Catalog(client.catalog(name).await?, Rows::Names)
+        } else {
+            find(&client, name).await?
+        };
+        match found {
+            Found::Catalog(offered, _) if offered.is_empty() => {
+                Err(Error::NotServed(name.clone()).into())
+            }
+            Found::Catalog(offered, rows) => catalog::print(&client, &offered, rows, output).await,
+            Found::Publication(manifest) => {
+                let listing = client.listing(&manifest, options).await.map_err(with_flags)?;
+                print(&manifest, &listing, output)
+            }
+        }
+    })
+}
+
+enum Found {
+    Publication(VerifiedManifest),
+    Catalog(Vec<PublicationName>, Rows),
+}
+
+/// The publication `name`, or if there is none the names under it.
+///
+/// Both are asked for at once, since a forwarder may answer the wrong one with silence.
+async fn find(client: &Client, name: &Name) -> std::result::Result<Found, Error> {
+    let is_prefix = |offered: &Vec<PublicationName>| {
+        offered.first().is_some_and(|first| first.prefix() != name)
+    };
+    let mut open = pin!(client.open(name));
+    let mut names = pin!(async {
+        if PublicationName::parse(name).is_some() {
+            return None;
+        }
+        let offered = client.catalog(name).await.ok().filter(is_prefix)?;
+        Some(Found::Catalog(offered, Rows::Names))
+    });
+    tokio::select! {
+        biased;
+        outcome = &mut open => match outcome {
+            Ok(manifest) => Ok(Found::Publication(manifest)),
+            Err(error) => names.await.ok_or(error),
+        },
+        found = &mut names => match found {
+            Some(found) => Ok(found),
+            None => open.await.map(Found::Publication),
+        },
+    }
+}
+
+fn print(manifest: &VerifiedManifest, listing: &Listing, output: &Output) -> Result {
     if output.is_json() {
         let entries: Value = listing.iter().map(|entry| describe(&entry)).collect();
-        return output.result(&output::describe(&manifest, &json!({"entries": entries})), "");
+        return output.result(&output::describe(manifest, &json!({"entries": entries})), "");
     }
     let mut entries = listing.iter();
     while entries.len() > 0 {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod ca;
+mod catalog;
 mod demo;
 mod enrol;
 mod forward;
@@ -10,11 +11,16 @@ mod inspect;
 mod key;
 mod ls;
 mod manual;
+mod mirror;
 mod put;
+mod repo;
+mod resign;
+mod serve;
 mod sign;
 mod sources;
 mod status;
 mod verify;
+mod versions;
 
 use crate::failure::Result;
 use crate::output::Output;
@@ -34,13 +40,22 @@ pub(crate) enum Command {
     Ca(ca::Command),
     /// Sign a file or directory, and write its seal
     Sign(sign::Args),
+    /// Sign again under a new key, name or expiry, without hashing again
+    Resign(resign::Args),
     /// Check files or directories against their seals
     Verify(verify::Args),
     /// Serve files, directories or a live stream; with a key, sign them first
     Put(put::Args),
+    /// Keep many versions of many publications in a folder
+    #[command(subcommand)]
+    Repo(repo::RepoCommand),
+    /// Serve a repository as it changes, with no key
+    Serve(serve::Args),
+    /// Bring a repository up to date with what is offered under a prefix, verifying all of it
+    Mirror(mirror::Args),
     /// Fetch a publication, verifying each segment as it arrives
     Get(get::Args),
-    /// List a published directory
+    /// List a published directory, the names under a prefix, or the versions of a name
     Ls(ls::Args),
     /// Run a forwarder, with a cache that can verify what it stores
     Forward(forward::Args),
@@ -77,6 +92,10 @@ impl Command {
             Self::Sign(args) => sign::run(args, output),
             Self::Verify(args) => verify::run(args, output),
             Self::Put(args) => put::run(args, output),
+            Self::Resign(args) => resign::run(args, output),
+            Self::Repo(command) => command.run(output),
+            Self::Serve(args) => serve::run(args, output),
+            Self::Mirror(args) => mirror::run(args, output),
             Self::Get(args) => get::run(args, output),
             Self::Ls(args) => ls::run(args, output),
             Self::Forward(args) => forward::run(args, output),

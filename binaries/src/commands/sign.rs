@@ -1,6 +1,6 @@
 //! `sign`, and the signing options that it shares with `put`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ndnseal_packet::Name;
 use ndnseal_security::{Proof, Scheme, Signer, Timestamp};
@@ -100,9 +100,7 @@ impl Signing {
         options.seal = seal;
         options.exclude = self.exclude;
         options.dereference = self.dereference;
-        // The key may be given by its stem.
-        options.key_file =
-            Some(if key.is_file() { key.clone() } else { keys::sibling(key, "key") });
+        options.key_file = Some(key_file(key));
         let signer = keys::signer(key, self.cert.as_deref(), &self.passphrase, output)?;
         Ok(Some((name, signer, options)))
     }
@@ -133,7 +131,12 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     )
 }
 
-fn expiry(text: &str) -> std::result::Result<Timestamp, String> {
+/// The key may be given by its stem.
+pub(super) fn key_file(key: &Path) -> PathBuf {
+    if key.is_file() { key.into() } else { keys::sibling(key, "key") }
+}
+
+pub(super) fn expiry(text: &str) -> std::result::Result<Timestamp, String> {
     text.parse().or_else(|error: ndnseal_security::Error| {
         values::duration(text)
             .map(|duration| keys::now().plus(duration))

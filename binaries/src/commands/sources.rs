@@ -1,4 +1,4 @@
-//! The options that `get` and `ls` share: whom to trust, where to ask, and how fast.
+//! The options that `get`, `ls` and `mirror` share: whom to trust, where to ask, and how fast.
 
 use std::fs::File;
 use std::io::Write;
@@ -6,8 +6,8 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ndnseal_net::FaceUri;
-use ndnseal_security::Timestamp;
+use ndnseal_net::{Face, FaceUri};
+use ndnseal_security::{Timestamp, Trust};
 use ndnseal_transfer::{Client, Congestion, ConsumerOptions, Error, Sample, Trace};
 use serde_json::{Value, json};
 
@@ -51,7 +51,18 @@ pub(super) struct Sources {
 
 impl Sources {
     /// Connects to all sources at once. Any one is enough.
-    pub(super) async fn connect(mut self, _output: &Output) -> Result<Client> {
+    pub(super) async fn connect(self, _output: &Output) -> Result<Client> {
+        let (uris, trust, options) = self.load()?;
+        Ok(Client::connect_any(&uris, trust, options).await?)
+    }
+
+    /// A client whose sources may all be down for now.
+    pub(super) fn connect_later(self) -> Result<Client> {
+        let (uris, trust, options) = self.load()?;
+        Ok(Client::new(uris.iter().map(Face::connect_later), trust, options)?)
+    }
+
+    fn load(mut self) -> Result<(Vec<FaceUri>, Trust, ConsumerOptions)> {
         let trust = keys::trust(&self.trust)?;
         if self.connect.is_empty() {
             self.connect.push(runtime::forwarder(None)?);
@@ -67,7 +78,7 @@ impl Sources {
             options.first_segments = 0;
         }
         options.trace = self.trace.map(|path| trace_to(path, self.connect.clone())).transpose()?;
-        Ok(Client::connect_any(&self.connect, trust, options).await?)
+        Ok((self.connect, trust, options))
     }
 }
 

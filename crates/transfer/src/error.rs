@@ -26,6 +26,9 @@ pub enum Error {
     /// A download cannot be done as it was asked for.
     #[error(transparent)]
     Download(#[from] DownloadError),
+    /// A repository cannot be read or changed.
+    #[error(transparent)]
+    Repository(#[from] crate::RepositoryError),
     /// What was asked cannot be done; the text says why and what would work.
     #[error("{0}")]
     Usage(String),
@@ -71,6 +74,18 @@ pub enum Error {
         "the stream stopped after {0} without a signed end, so it may be cut short; follow it again once its producer is back"
     )]
     Truncated(Name),
+    /// A page of a catalogue is malformed, or does not follow on from the one before.
+    #[error("the catalogue of {prefix} came malformed; try another source")]
+    BadCatalog {
+        /// The prefix that was asked for.
+        prefix: Name,
+    },
+    /// A catalogue is more than is held in memory.
+    #[error("the catalogue of {prefix} takes more than 128 MiB; give a longer prefix")]
+    CatalogTooLarge {
+        /// The prefix that was asked for.
+        prefix: Name,
+    },
     /// The runtime that ran the client's task has shut down, or the fetch was cancelled.
     #[error("the fetch was stopped; keep its runtime running until it ends")]
     Stopped,
@@ -88,6 +103,8 @@ impl Error {
         match self {
             Self::Security(error) => error.fault(),
             Self::Publish(error) => error.fault(),
+            Self::Repository(error) => error.fault(),
+            Self::BadCatalog { .. } | Self::CatalogTooLarge { .. } => Fault::Network,
             Self::Download(error) => error.fault(),
             Self::Net(Net::Listen { .. } | Net::ClientConf { .. }) => Fault::Local,
             Self::Net(Net::Uri { .. } | Net::Transport { .. } | Net::Route { .. }) => Fault::Usage,

@@ -2,7 +2,8 @@
 //!
 //! **To publish**, [`Publication::sign`] a path, which writes its [`Seal`], and hand it to a
 //! [`Producer`]. A machine with no key serves the same path and seal with [`Publication::open`].
-//! A [`LiveStream`] signs a file as it grows.
+//! A [`LiveStream`] signs a file as it grows. A [`Repository`] keeps many versions in a folder, for
+//! a [`Server`] to serve.
 //!
 //! **To fetch**, give a [`Consumer`] its sources and its trust anchors, and
 //! [`open`](Consumer::open) a name. Then [`download`](Consumer::download) it, write it to a pipe,
@@ -13,6 +14,7 @@
 
 #![forbid(unsafe_code)]
 
+mod catalog;
 mod client;
 mod consumer;
 mod content;
@@ -25,6 +27,7 @@ mod output;
 mod progress;
 mod publish;
 mod reader;
+mod repository;
 mod seal;
 mod storage;
 mod unix;
@@ -46,13 +49,27 @@ pub use ndnseal_security::{
 };
 pub use progress::Progress;
 pub use publish::{
-    Control, LiveStream, Producer, ProducerHandle, Publication, PublishError, PublishOptions,
+    Activity, Control, LiveStream, Producer, ProducerHandle, Publication, PublishError,
+    PublishOptions,
 };
 pub use reader::Reader;
+pub use repository::{
+    Added, MirrorOptions, Mirrored, Removed, Repository, RepositoryError, Server,
+};
 pub use seal::{Damage, Seal};
 pub use storage::{AtomicFile, ReadAt};
 
 /// The time at which certificates are judged, unless the caller gives another.
 fn now() -> ndnseal_security::Timestamp {
     std::time::SystemTime::now().into()
+}
+
+/// Runs `job`, which may block, on one of the runtime's threads for that.
+async fn blocking<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(job).await {
+        Ok(outcome) => outcome,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The runtime is shutting down, and is about to drop this task.
+        Err(_) => std::future::pending().await,
+    }
 }

@@ -90,7 +90,7 @@ fn sign(
 }
 
 /// `name` for one path, and NAME/FILENAME for each of several, no two of which may be the same.
-fn names_for(paths: &[PathBuf], name: &Name) -> Result<Vec<Name>> {
+pub(super) fn names_for(paths: &[PathBuf], name: &Name) -> Result<Vec<Name>> {
     let mut names = Vec::new();
     let mut owners = HashMap::new();
     for path in paths {
@@ -108,7 +108,7 @@ fn names_for(paths: &[PathBuf], name: &Name) -> Result<Vec<Name>> {
     Ok(names)
 }
 
-fn open(path: &Path, seal: Option<&Path>, output: &Output) -> Result<Publication> {
+pub(super) fn open(path: &Path, seal: Option<&Path>, output: &Output) -> Result<Publication> {
     if is_stdin(path) {
         return Err(Failure::usage("standard input has no seal; give --name and --key to sign it"));
     }

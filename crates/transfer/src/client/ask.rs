@@ -10,7 +10,6 @@ use super::driver::Command;
 use crate::Error;
 use crate::fetch::Audience;
 
-#[cfg_attr(not(test), allow(dead_code))]
 impl Client {
     /// The first answer to `interest`: from the best source, or after a Nack or a silence the next.
     ///

@@ -4,6 +4,8 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use ndnseal_security::Hash;
+
 use super::survey::links_of;
 use super::{Entry, EntryKind, Listing};
 use crate::Error;
@@ -12,24 +14,36 @@ use crate::storage::{Source, await_length, overlap};
 use crate::unix::read::{Links, Stamp, is_absence, open, open_regular, read_fully};
 
 /// The files under a folder, laid out as a listing says, whatever they hold now.
-#[derive(Debug)]
 pub(crate) struct DirectoryContent {
     root: PathBuf,
     listing: Listing,
     links: Links,
     device: Option<u64>,
+    /// Set if the files are kept under their hashes, and not under their paths.
+    locate: Option<Box<Locate>>,
 }
+
+type Locate = dyn Fn(&Hash) -> PathBuf + Send + Sync;
 
 impl DirectoryContent {
     /// A link in a file's place counts as no file.
     pub(crate) fn new(root: &Path, listing: Listing) -> Self {
         let device = Stamp::at(root).map(|stamp| stamp.identity.device);
-        Self { root: root.into(), listing, links: Links::Keep, device }
+        Self { root: root.into(), listing, links: Links::Keep, device, locate: None }
     }
 
     /// A link in a file's place is followed, if the listing says that its signer followed links.
     pub(crate) fn as_signed(root: &Path, listing: Listing) -> Self {
         Self { links: links_of(&listing), ..Self::new(root, listing) }
+    }
+
+    /// Each file is where `locate` says that its hash is, on the disk of `root`.
+    pub(crate) fn by_hash(
+        root: &Path,
+        listing: Listing,
+        locate: impl Fn(&Hash) -> PathBuf + Send + Sync + 'static,
+    ) -> Self {
+        Self { links: Links::Follow, locate: Some(Box::new(locate)), ..Self::new(root, listing) }
     }
 
     pub(crate) fn listing(&self) -> &Listing {
@@ -49,7 +63,10 @@ impl DirectoryContent {
     }
 
     pub(crate) fn path_of(&self, entry: &Entry) -> PathBuf {
-        self.root.join(&entry.path)
+        match (&self.locate, entry.hash()) {
+            (Some(locate), Some(hash)) => locate(hash),
+            _ => self.root.join(&entry.path),
+        }
     }
 
     /// The first file with some of `bytes` that is missing, or shorter than it is listed.

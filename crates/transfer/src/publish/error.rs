@@ -216,6 +216,28 @@ pub enum PublishError {
         /// The content that was refused.
         second: PathBuf,
     },
+    /// The repository that is being added to is part of the directory that is being signed.
+    #[error("the repository {path:?} is inside the directory; move it out, or exclude it")]
+    RepositoryInsideContent {
+        /// The repository.
+        path: PathBuf,
+    },
+    /// A stream's seal is a chain of signatures, which a new one cannot take the place of.
+    #[error(
+        "{name} is a live stream; continue it under the new key, or sign its file with another seal"
+    )]
+    ResignOfStream {
+        /// Its latest checkpoint.
+        name: Name,
+    },
+    /// A ciphertext is bound to its name and signer.
+    #[error(
+        "{name} cannot be signed again as encrypted content, which is bound to its name and signer; sign the plaintext"
+    )]
+    ResignOfSecret {
+        /// The publication.
+        name: Name,
+    },
     /// A producer that does not wait for publications has none.
     #[error("there is nothing to serve")]
     NothingToServe,

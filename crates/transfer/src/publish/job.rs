@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use bytes::Bytes;
 use ndnseal_packet::Name;
-use ndnseal_security::{ContentKey, Hash, Plan, Scheme, Signer, Tree};
+use ndnseal_security::{ContentKey, Hash, Plan, PublicationName, Scheme, Signer, Tree};
 
 use super::outputs::{Outputs, Place};
 use super::secrets::KeyGuard;
@@ -104,6 +104,7 @@ impl<'a> Job<'a> {
         let stored: Box<dyn Source> = match place {
             Place::File(out, path) => {
                 self.write(&seal, content, out.file(), &path)?;
+                warn_if_lower(seal.manifest.name(), &path);
                 out.replace()?;
                 Box::new(FileContent::open(&path)?.into_watched()?)
             }
@@ -184,6 +185,20 @@ impl<'a> Job<'a> {
             par_blocks(segmentation, &self.options.progress, sign, |slots| put(&slots))
         })?;
         content.check_unchanged()
+    }
+}
+
+/// A clock that was set back, or numbers after times, would otherwise go unnoticed.
+fn warn_if_lower(name: &PublicationName, replaced: &Path) {
+    let old = FileContent::open(replaced).and_then(|file| FileSeal::read_packets(&file));
+    if let Ok((old, _)) = old
+        && old.name().prefix() == name.prefix()
+        && old.name().version() > name.version()
+    {
+        tracing::warn!(
+            "{name} is lower than version {}, whose seal it replaces, so consumers who can reach both will get that one; give a higher version",
+            old.name().version()
+        );
     }
 }
 

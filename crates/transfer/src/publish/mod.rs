@@ -6,6 +6,7 @@ mod live;
 mod outputs;
 mod producer;
 mod publication;
+mod resign;
 mod secrets;
 mod sign;
 
@@ -16,7 +17,8 @@ pub use error::PublishError;
 pub use live::{Control, LiveStream};
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, PublicationName, SignOptions};
-pub use producer::{Producer, ProducerHandle};
+pub use producer::{Activity, Producer, ProducerHandle};
+pub(crate) use producer::{Library, Shelf};
 pub use publication::Publication;
 
 use crate::{Error, Progress, Seal};

@@ -28,6 +28,14 @@ impl Outputs {
         Self { seal: Place::Spool(folder.into()), ciphertext: Place::Spool(folder.into()) }
     }
 
+    /// In `folder`, which is about to change, and so must not be part of a directory's `survey`.
+    pub(super) fn aside(folder: &Path, survey: Option<&Survey>) -> Result<Self, Error> {
+        if survey.is_some_and(|survey| survey.would_hold(&resolved(folder).join("any"))) {
+            return Err(PublishError::RepositoryInsideContent { path: folder.into() }.into());
+        }
+        Ok(Self::in_spool(folder))
+    }
+
     /// In memory, but for a seal that has a `path`.
     pub(super) fn in_memory(path: Option<&Path>) -> Result<Self, Error> {
         let seal = match path {

@@ -109,7 +109,11 @@ impl Publication {
         self.0.content.path()
     }
 
-    pub(super) fn new(seal: Seal, content: impl Source + 'static) -> Self {
+    pub(crate) fn content(&self) -> &dyn Source {
+        &*self.0.content
+    }
+
+    pub(crate) fn new(seal: Seal, content: impl Source + 'static) -> Self {
         let unchecked = AtomicU64::new(ALL_CHECKED);
         Self(Arc::new(Inner { seal, content: Box::new(content), unchecked }))
     }

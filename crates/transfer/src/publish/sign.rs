@@ -50,20 +50,20 @@ impl Publication {
         signer: &Signer,
         options: &PublishOptions,
     ) -> Result<Self, Error> {
-        let job = Job { name, signer, options };
-        if path.is_dir() {
-            return sign_directory(&job, path);
-        }
-        if !options.exclude.is_empty() {
-            return Err(PublishError::NothingToExclude { path: path.into() }.into());
-        }
-        let file = FileContent::open(path)?;
-        let len = file.len()?;
-        let plan = job.plan(len)?;
-        check_stated_size(&file)?;
-        job.guard().check_file(&file, len)?;
-        let outputs = Outputs::beside(path, None, options)?;
-        job.publish(plan, file, outputs, FileContent::into_watched)
+        let outputs = |survey: Option<&Survey>| Outputs::beside(path, survey, options);
+        sign_path(&Job { name, signer, options }, path, outputs)
+    }
+
+    /// As [`sign`](Self::sign), with all that is written in nameless files in `folder`.
+    pub(crate) fn sign_aside(
+        path: &Path,
+        name: &Name,
+        signer: &Signer,
+        options: &PublishOptions,
+        folder: &Path,
+    ) -> Result<Self, Error> {
+        let outputs = |survey: Option<&Survey>| Outputs::aside(folder, survey);
+        sign_path(&Job { name, signer, options }, path, outputs)
     }
 
     /// Signs all that `reader` yields. It is kept in a nameless file in `spool`, and no seal is saved.
@@ -136,15 +136,39 @@ impl Publication {
     }
 }
 
+/// `outputs` is called once nothing else can be refused without reading the content.
+fn sign_path(
+    job: &Job,
+    path: &Path,
+    outputs: impl FnOnce(Option<&Survey>) -> Result<Outputs, Error>,
+) -> Result<Publication, Error> {
+    if path.is_dir() {
+        return sign_directory(job, path, outputs);
+    }
+    if !job.options.exclude.is_empty() {
+        return Err(PublishError::NothingToExclude { path: path.into() }.into());
+    }
+    let file = FileContent::open(path)?;
+    let len = file.len()?;
+    let plan = job.plan(len)?;
+    check_stated_size(&file)?;
+    job.guard().check_file(&file, len)?;
+    job.publish(plan, file, outputs(None)?, FileContent::into_watched)
+}
+
 /// The size of the listing is known before any hash is, so one pass gives the hashes and the tree.
-fn sign_directory(job: &Job, root: &Path) -> Result<Publication, Error> {
+fn sign_directory(
+    job: &Job,
+    root: &Path,
+    outputs: impl FnOnce(Option<&Survey>) -> Result<Outputs, Error>,
+) -> Result<Publication, Error> {
     // What can be refused at once is refused before the directory is walked.
     job.plan(0)?;
     let links = if job.options.dereference { Links::Follow } else { Links::Keep };
     let survey = Survey::new(root, &job.options.exclude, links)?;
     let draft = survey.content(&[])?;
     let plan = job.plan(draft.len())?.with_listing(draft.listing().wire().len() as u64)?;
-    let outputs = Outputs::beside(root, Some(&survey), job.options)?;
+    let outputs = outputs(Some(&survey))?;
     if survey.is_emptied() {
         tracing::warn!("the exclusions leave no file in {root:?}; check their patterns");
     }

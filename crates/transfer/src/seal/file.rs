@@ -12,7 +12,7 @@ use super::{
     decode_packets, encode_packets, preamble,
 };
 use crate::error::Context;
-use crate::storage::{Source, Wait, len};
+use crate::storage::{Source, Wait, blocks, len};
 use crate::{Error, Listing};
 
 const HEADER_START: u64 = PREAMBLE_LEN + 4;
@@ -80,16 +80,39 @@ impl FileSeal {
         self
     }
 
-    pub(super) fn read(source: Box<dyn Source>, total: u64) -> Result<Self, Error> {
+    /// Writes a seal that has been stored once more, to `out`, which `path` describes.
+    pub(crate) fn copy_to(&self, out: impl Write, path: &Path) -> Result<(), Error> {
+        self.write(out, path, |table, put| {
+            let source = self.signature_source().expect("a stored seal has its signatures");
+            let segmentation = self.manifest.segmentation();
+            for block in blocks(segmentation, 0..segmentation.segments()) {
+                put(&Wait::Allowed.read_range(source, table.bytes_of(block))?)?;
+            }
+            Ok(())
+        })
+    }
+
+    pub(crate) fn encoded_len(&self) -> u64 {
+        let segmentation = self.manifest.segmentation();
+        let is_signed = segmentation.scheme() == Scheme::PerSegment;
+        let slots = if is_signed { segmentation.segments() } else { 0 };
+        self.table().bytes_of(0..slots).end + HASH_LEN
+    }
+
+    /// The offset of the first leaf in the seal that has these packets.
+    pub(crate) fn leaves_start(manifest: &Manifest, chain: &[Certificate]) -> u64 {
+        HEADER_START + encode_packets(manifest, chain).len() as u64
+    }
+
+    /// The manifest and the chain of the seal in `source`. The rest is neither read nor checked.
+    pub(crate) fn read_packets(source: &dyn Source) -> Result<(Manifest, Vec<Certificate>), Error> {
+        Checksummed { source, total: u64::MAX, at: 0, checksum: blake3::Hasher::new() }.packets()
+    }
+
+    pub(crate) fn read(source: Box<dyn Source>, total: u64) -> Result<Self, Error> {
         let mut reader =
             Checksummed { source: &*source, total, at: 0, checksum: blake3::Hasher::new() };
-        let start = reader.take(HEADER_START)?;
-        let header_len =
-            u32::from_be_bytes(*start.last_chunk().expect("the header's length was read")).into();
-        if header_len > MAX_HEADER_LEN {
-            return Err(bad(&*source, DAMAGED));
-        }
-        let (manifest, chain) = decode_packets(&*source, &reader.take(header_len)?)?;
+        let (manifest, chain) = reader.packets()?;
         let segmentation = *manifest.segmentation();
 
         // The manifest is not verified yet, so it sizes nothing that the file does not really hold.
@@ -155,10 +178,9 @@ impl FileSeal {
     }
 
     fn table(&self) -> SignatureTable {
-        let before = encode_packets(&self.manifest, &self.chain).len()
-            + size_of_val(self.tree.layer(0))
-            + self.trailer.len();
-        SignatureTable::new(&self.manifest, HEADER_START + before as u64)
+        let before = size_of_val(self.tree.layer(0)) + self.trailer.len();
+        let start = Self::leaves_start(&self.manifest, &self.chain) + before as u64;
+        SignatureTable::new(&self.manifest, start)
     }
 
     /// Whether the tree is the manifest's and the trailer the tree's.
@@ -193,6 +215,15 @@ struct Checksummed<'a> {
 }
 
 impl Checksummed<'_> {
+    fn packets(&mut self) -> Result<(Manifest, Vec<Certificate>), Error> {
+        let start = self.take(HEADER_START)?;
+        let len = u32::from_be_bytes(*start.last_chunk().expect("the length was read")).into();
+        if len > MAX_HEADER_LEN || !start.starts_with(&preamble(FILE_MAGIC)) {
+            return Err(bad(self.source, DAMAGED));
+        }
+        decode_packets(self.source, &self.take(len)?)
+    }
+
     fn check_remaining(&self, count: u64) -> Result<(), Error> {
         if count <= self.total - self.at { Ok(()) } else { Err(bad(self.source, TRUNCATED)) }
     }

@@ -54,6 +54,14 @@ const DAMAGED: &str = "is damaged; copy it again, or sign again";
 #[derive(Clone)]
 pub struct Seal(Kind);
 
+/// All that a consumer needs of a seal before any segment.
+#[derive(Debug)]
+pub(crate) struct Head {
+    pub(crate) manifest: Manifest,
+    pub(crate) chain: Vec<Certificate>,
+    pub(crate) pages: Vec<Data>,
+}
+
 #[derive(Clone)]
 enum Kind {
     File(Arc<FileSeal>),
@@ -128,6 +136,12 @@ impl Seal {
         }
     }
 
+    pub(crate) fn head(&self) -> Head {
+        let manifest = self.manifest();
+        let pages = (0..manifest.page_count()).filter_map(|index| self.page(index)).collect();
+        Head { manifest, chain: self.chain(), pages }
+    }
+
     pub(crate) fn page(&self, index: u64) -> Option<Data> {
         self.as_file().and_then(|seal| seal.manifest.page(&seal.tree, index))
     }
@@ -165,7 +179,7 @@ impl Seal {
         if let Kind::Stream(seal) = &self.0 { Some(seal) } else { None }
     }
 
-    fn as_file(&self) -> Option<&FileSeal> {
+    pub(crate) fn as_file(&self) -> Option<&FileSeal> {
         if let Kind::File(seal) = &self.0 { Some(seal) } else { None }
     }
 

@@ -21,10 +21,7 @@ impl Seal {
         at: Timestamp,
         progress: &Progress,
     ) -> Result<VerifiedManifest, Error> {
-        let manifest = self.manifest();
-        let pages: Vec<_> =
-            (0..manifest.page_count()).filter_map(|index| self.page(index)).collect();
-        let manifest = trust.verify(&manifest, &self.chain(), &pages, at)?;
+        let manifest = self.verify_manifest(trust, at)?;
         if let Some(listing) = self.listing()? {
             let content = DirectoryContent::as_signed(path, listing);
             self.check_directory(&manifest, &content, progress)?;
@@ -36,6 +33,12 @@ impl Seal {
             file.check_unchanged()?;
         }
         Ok(manifest)
+    }
+
+    /// Checks only that the seal is trusted as of time `at`, and reads no content.
+    pub fn verify_manifest(&self, trust: &Trust, at: Timestamp) -> Result<VerifiedManifest, Error> {
+        let head = self.head();
+        Ok(trust.verify(&head.manifest, &head.chain, &head.pages, at)?)
     }
 
     /// What the signed exclusions hide in the directory at `path`, and [`verify`](Self::verify)
@@ -116,7 +119,7 @@ impl Seal {
     }
 
     /// Under `per-segment`, a seal that passes must also be fit to serve.
-    fn verify_signatures(
+    pub(crate) fn verify_signatures(
         &self,
         manifest: &VerifiedManifest,
         content: &dyn Source,

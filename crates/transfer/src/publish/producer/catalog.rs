@@ -7,6 +7,7 @@ use std::time::Duration;
 use ndnseal_packet::{Data, Name, tlv, types};
 use ndnseal_security::{Certificate, Manifest, PublicationName, Role};
 
+use crate::catalog::{Page, Query};
 use crate::{Publication, PublishError, hint};
 
 /// ndn-cxx's value: a cached discovery answer hides a new version for no longer than this.
@@ -24,8 +25,10 @@ pub(super) fn key(name: &PublicationName) -> Key {
 }
 
 /// Publications and their certificates. No operation takes time in proportion to their number.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Catalog {
+    /// Tells its pages from those of other producers behind the same forwarder.
+    pub(super) id: u64,
     publications: BTreeMap<Key, Publication>,
     /// Those publications whose files are looked at from time to time.
     watched: BTreeMap<Key, Publication>,
@@ -48,6 +51,17 @@ pub(super) enum Part {
     Segment(PublicationName, u64),
     /// A request of a consumer that looks for moved data, and its name.
     Hint(PublicationName, Box<(hint::Request, Name)>),
+}
+
+impl Default for Catalog {
+    fn default() -> Self {
+        Self {
+            id: fastrand::u64(..),
+            publications: BTreeMap::new(),
+            watched: BTreeMap::new(),
+            certificates: BTreeMap::new(),
+        }
+    }
 }
 
 impl Catalog {
@@ -108,6 +122,9 @@ impl Catalog {
 
     /// The packet whose name starts with `name`.
     pub(super) fn find(&self, name: &Name) -> Found {
+        if let Some(query) = Query::parse(name) {
+            return Found::Packet(query.is_for(self.id).then(|| self.page(&query, name)));
+        }
         let part = |name: &PublicationName, part| match self.get(name) {
             Some(publication) => Found::Part(publication.clone(), part),
             None => Found::Packet(None),
@@ -124,7 +141,8 @@ impl Catalog {
                 Found::Packet(publication.and_then(|it| it.seal().page(index)))
             }
             Role::Discovery(asked) => {
-                Found::Packet(self.latest(&asked).map(|latest| discovery_answer(&asked, latest)))
+                let seal = self.latest(&asked).map(Publication::seal);
+                Found::Packet(seal.map(|it| discovery_answer(&asked, &it.manifest(), &it.chain())))
             }
             // Stock consumers start with CanBePrefix on a name that has no segment number.
             _ => {
@@ -146,23 +164,40 @@ impl Catalog {
         versions.next_back().map(|(_, publication)| publication)
     }
 
-    /// Of several certificates for one key, the one that lasts longest.
     fn certificate(&self, name: &Name) -> Option<Data> {
-        let best = (self.certificates.range(name..))
-            .map(|(_, (certificate, _))| certificate)
-            .take_while(|it| it.name().starts_with(name) && name.starts_with(it.key_name()))
-            .max_by_key(|it| (!it.is_self_signed(), it.not_after()));
-        best.map(|certificate| certificate.packet().clone())
+        best_certificate(name, self.certificates.range(name..).map(|(_, (it, _))| it))
+    }
+
+    /// The answer to `query`, which came under `name`.
+    fn page(&self, query: &Query, name: &Name) -> Data {
+        let start = query.after.clone().unwrap_or((query.prefix.clone(), 0));
+        let mut page = Page::new(self.id);
+        for ((prefix, version), _) in self.publications.range(start..) {
+            if page.offer(query, prefix, *version).is_break() {
+                break;
+            }
+        }
+        page.packet(query, name)
     }
 }
 
+/// Of the certificates for one key that `certificates` start with, the one that lasts longest.
+pub(super) fn best_certificate<'a>(
+    name: &Name,
+    certificates: impl IntoIterator<Item = &'a Certificate>,
+) -> Option<Data> {
+    let best = (certificates.into_iter())
+        .take_while(|it| it.name().starts_with(name) && name.starts_with(it.key_name()))
+        .max_by_key(|it| (!it.is_self_signed(), it.not_after()));
+    best.map(|certificate| certificate.packet().clone())
+}
+
 /// The metadata packet that stock tools expect. It is a hint, and has a digest for a signature.
-fn discovery_answer(asked: &Name, publication: &Publication) -> Data {
-    let manifest = publication.seal().manifest();
+pub(super) fn discovery_answer(asked: &Name, manifest: &Manifest, chain: &[Certificate]) -> Data {
     let latest = manifest.name();
     let mut content = Vec::new();
     tlv::put(&mut content, types::NAME, latest.as_name().value());
-    put_certificate_hints(&manifest, &publication.seal().chain(), &mut content);
+    put_certificate_hints(manifest, chain, &mut content);
 
     let version = latest.version().wrapping_add(latest.checkpoint().unwrap_or(0));
     let name = PublicationName::discovery(asked).with_version(version).with_segment(0);

@@ -7,6 +7,7 @@ mod reads;
 mod request;
 mod responder;
 mod routes;
+mod shelf;
 mod watch;
 
 use std::future::poll_fn;
@@ -16,13 +17,16 @@ pub use handle::ProducerHandle;
 use ndnseal_net::Face;
 use ndnseal_packet::{Frame, Name, Packet};
 use ndnseal_security::PublicationName;
+pub use shelf::Activity;
+pub(crate) use shelf::{Library, Shelf};
 use tokio::sync::mpsc;
 
 use self::handle::Command;
 use self::responder::Responder;
-use self::routes::Routes;
+use self::routes::{Routes, catalog_routes};
 use self::watch::Watcher;
 use super::publication::BATCH;
+use crate::catalog::Query;
 use crate::storage::Wait;
 use crate::{Error, Publication, PublishError};
 
@@ -77,7 +81,7 @@ impl Producer {
     /// Past 2,048 of them, it registers what they have in common instead.
     pub async fn register(&self, face: &mut Face) -> Result<(), Error> {
         for prefix in self.routes.all() {
-            face.register(prefix).await?;
+            register(face, prefix).await?;
         }
         Ok(())
     }
@@ -174,6 +178,11 @@ impl Producer {
     /// Waits until there is something to do, and does it.
     async fn step(&mut self, face: &mut Face, frames: &mut Vec<Frame>) {
         poll_fn(|cx| self.poll_work(cx, face, frames)).await;
+        self.respond(face, frames).await;
+    }
+
+    /// Answers `frames`, and empties it.
+    async fn respond(&mut self, face: &mut Face, frames: &mut Vec<Frame>) {
         for batch in frames.chunks(BATCH) {
             self.responder.answer(batch, Wait::Never, |frame| send(face, frame));
             face.flush().await;
@@ -273,12 +282,21 @@ impl Producer {
     }
 }
 
-/// The prefix of `publication`, and the keys of the certificates that a consumer may lack.
+/// The prefix of `publication`, the catalogues above it, and the keys of the certificates that a consumer may lack.
 fn routed_names(publication: &Publication) -> Vec<Name> {
     let certificates = publication.seal().certificates();
     let issued = certificates.iter().filter(|certificate| !certificate.is_self_signed());
     let prefix = publication.seal().manifest().name().prefix().clone();
-    issued.map(|certificate| certificate.key_name().clone()).chain([prefix]).collect()
+    let keys = issued.map(|certificate| certificate.key_name().clone());
+    keys.chain(catalog_routes(&prefix)).chain([prefix.clone()]).collect()
+}
+
+/// A forwarder may let a producer have its own names and none above them. That costs only a hint.
+async fn register(face: &mut Face, route: &Name) -> Result<(), Error> {
+    match face.register(route).await {
+        Err(error) if !Query::is_route(route) => Err(error.into()),
+        _ => Ok(()),
+    }
 }
 
 fn send(face: &mut Face, frame: Frame) {

@@ -5,9 +5,13 @@ use std::collections::btree_map::Entry;
 
 use ndnseal_packet::Name;
 
+use crate::catalog::Query;
+
 /// Forwarders bound their tables: the smallest of ours holds about 3,700 routes. Past this many,
 /// names share the prefix that they have in common.
 const MAX_EXACT: usize = 2048;
+/// A name may have hundreds of components, and must not take a route for each.
+const MAX_CATALOG_DEPTH: usize = 16;
 
 /// Routes, and which of them serves each name. It says what to register, and registers nothing.
 #[derive(Debug, Default)]
@@ -66,6 +70,11 @@ impl Routes {
         let shared = existing.or_else(|| prefixes().find(leads_to_a_route));
         shared.unwrap_or_else(|| name.clone())
     }
+}
+
+/// The names under which the catalogues that list `name` are asked for, but for its own.
+pub(super) fn catalog_routes(name: &Name) -> impl Iterator<Item = Name> {
+    (0..name.len().min(MAX_CATALOG_DEPTH)).map(|depth| Query::route(&name.prefix(depth)))
 }
 
 #[cfg(test)]

@@ -1,0 +1,260 @@
+//! `repo`: adding to a repository, listing it, pruning it and checking it.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use ndnseal_packet::Name;
+use ndnseal_security::{Fault, PublicationName, Timestamp};
+use ndnseal_transfer::{Added, Error, Progress, Removed, Repository, RepositoryError};
+use serde_json::{Value, json};
+
+use super::put;
+use super::sign::Signing;
+use super::versions::Table;
+use crate::failure::{Failure, Result};
+use crate::keys;
+use crate::output::{self, Output};
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum RepoCommand {
+    /// Store a file or directory as a new version; with a key, sign it first
+    Add(Box<AddArgs>),
+    /// List the stored versions
+    List(Scope),
+    /// Remove one version, or all versions of a name
+    Remove(RemoveArgs),
+    /// Keep only the newest versions of each name, and delete what nothing needs
+    Prune(PruneArgs),
+    /// Check every stored byte, and with --trust every signature
+    Verify(VerifyArgs),
+    /// Rebuild a lost or damaged index from the stored versions
+    Reindex(Place),
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Place {
+    /// The repository's folder
+    #[arg(long, value_name = "DIR")]
+    pub(super) repo: PathBuf,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Scope {
+    /// Only the names that start with this
+    #[arg(default_value = "/")]
+    prefix: Name,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct AddArgs {
+    /// Files or directories. Several, with a key, are named NAME/FILENAME
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    place: Place,
+    /// The seal of a PATH that is signed already [default: PATH.seal]
+    #[arg(long, value_name = "FILE", conflicts_with = "key")]
+    seal: Option<PathBuf>,
+    #[command(flatten)]
+    signing: Signing,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct RemoveArgs {
+    /// NAME/v=NUMBER for one version, or NAME for all of them
+    name: Name,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct PruneArgs {
+    #[command(flatten)]
+    scope: Scope,
+    /// The versions to keep of each name
+    #[arg(long, value_name = "N", value_parser = versions_to_keep)]
+    keep: NonZeroUsize,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct VerifyArgs {
+    #[command(flatten)]
+    scope: Scope,
+    /// A certificate to trust for the names under its identity; repeatable
+    #[arg(long, value_name = "STEM.cert")]
+    trust: Vec<PathBuf>,
+    /// Judge certificates as of this time [default: now]
+    #[arg(long, value_name = "TIME", requires = "trust")]
+    at: Option<Timestamp>,
+}
+
+impl RepoCommand {
+    pub(crate) fn run(self, output: &Output) -> Result {
+        match self {
+            Self::Add(args) => add(*args, output),
+            Self::List(scope) => list(&scope, output),
+            Self::Remove(args) => print_removed(&args.place.open()?.remove(&args.name)?, output),
+            Self::Prune(PruneArgs { scope, keep }) => {
+                print_removed(&scope.place.open()?.prune(scope.checked_prefix()?, keep)?, output)
+            }
+            Self::Verify(args) => verify(&args, output),
+            Self::Reindex(place) => reindex(&place, output),
+        }
+    }
+}
+
+impl Place {
+    pub(super) fn open(&self) -> Result<Repository> {
+        Ok(Repository::open(&self.repo)?)
+    }
+}
+
+impl Scope {
+    fn checked_prefix(&self) -> Result<&Name> {
+        unversioned(&self.prefix)
+    }
+}
+
+fn add(args: AddArgs, output: &Output) -> Result {
+    for path in &args.paths {
+        if path.as_os_str() == "-" {
+            return Err(Failure::usage("standard input cannot be added; save it to a file first"));
+        }
+        path.metadata().map_err(|error| Failure::io("read", path, error))?;
+    }
+    let added = match args.signing.load(None, output)? {
+        Some((name, signer, options)) => {
+            let names = put::names_for(&args.paths, &name)?;
+            let sources: Vec<_> = args.paths.into_iter().zip(names).collect();
+            let _bar = output.bar("adding", &options.progress);
+            Repository::create(&args.place.repo)?.sign(&sources, &signer, &options)?
+        }
+        None => {
+            if args.seal.is_some() && args.paths.len() > 1 {
+                return Err(Failure::usage("--seal is for one path; give only one"));
+            }
+            let open = |path: &PathBuf| put::open(path, args.seal.as_deref(), output);
+            let publications: Vec<_> = args.paths.iter().map(open).collect::<Result<_>>()?;
+            let progress = Progress::default();
+            let _bar = output.bar("adding", &progress);
+            Repository::create(&args.place.repo)?.add(&publications, &progress)?
+        }
+    };
+    added.iter().try_for_each(|added| print_added(added, output))
+}
+
+fn print_added(added: &Added, output: &Output) -> Result {
+    let name = added.manifest.name();
+    if let Some(newer) = added.newer_version.filter(|_| added.is_new) {
+        output.warn(format_args!(
+            "{name} is lower than version {newer}, which the repository has, so consumers will still get that one; give a higher --version"
+        ));
+    }
+    let verb = if added.is_new { "added" } else { "already had" };
+    let more = json!({"added": added.is_new, "bytes_stored": added.bytes_stored});
+    let outline = output::outline(&added.manifest);
+    output.summary(
+        &output::describe(&added.manifest, &more),
+        format_args!("{verb} {outline}; {} newly stored", output::size(added.bytes_stored)),
+    )
+}
+
+fn list(scope: &Scope, output: &Output) -> Result {
+    let repository = scope.place.open()?;
+    let mut table = Table::new(json!({}), output);
+    for name in repository.versions(scope.checked_prefix()?)? {
+        match repository.manifest(name.as_name()) {
+            Ok(manifest) => table.add(&manifest)?,
+            // It was removed meanwhile.
+            Err(Error::Repository(RepositoryError::NotStored { .. })) => {}
+            Err(error) => table.add_unsound(&name, "unreadable", error)?,
+        }
+    }
+    table.flush()
+}
+
+fn print_removed(removed: &Removed, output: &Output) -> Result {
+    for name in &removed.versions {
+        output.say(format_args!("removed {name}"))?;
+    }
+    let names: Value = removed.versions.iter().map(ToString::to_string).collect();
+    output.summary(
+        &json!({"removed": names, "bytes_freed": removed.bytes_freed}),
+        format_args!(
+            "{} removed, {} freed",
+            output::count(removed.versions.len() as u64, "version"),
+            output::size(removed.bytes_freed)
+        ),
+    )
+}
+
+fn verify(args: &VerifyArgs, output: &Output) -> Result {
+    let repository = args.scope.place.open()?;
+    let trust = if args.trust.is_empty() { None } else { Some(keys::trust(&args.trust)?) };
+    let at = args.at.unwrap_or_else(keys::now);
+    let progress = Progress::default();
+    let bar = output.bar("verifying", &progress);
+    let mut sound = 0;
+    let mut failed = Vec::new();
+    let note = |name: &PublicationName, outcome: std::result::Result<(), Error>| match outcome {
+        Ok(()) => sound += 1,
+        Err(error) => failed.push((name.clone(), error)),
+    };
+    let prefix = args.scope.checked_prefix()?;
+    repository.verify(prefix, trust.as_ref().map(|trust| (trust, at)), &progress, note)?;
+    drop(bar);
+
+    let describe = |(name, error): &(PublicationName, Error)| json!({"name": name.to_string(), "error": error.to_string()});
+    let failures: Value = failed.iter().map(describe).collect();
+    let details =
+        json!({"sound": sound, "failed": failures, "signatures_checked": trust.is_some()});
+    if failed.is_empty() {
+        let extent = match trust {
+            Some(_) => "intact and trusted",
+            None => "intact; signatures were not checked, as --trust would",
+        };
+        let count = output::count(sound, "version");
+        return output.summary(&details, format_args!("ok {count} {extent}"));
+    }
+    if !output.is_json() {
+        for (name, error) in &failed {
+            output.result(&Value::Null, format_args!("failed {name}: {error}"))?;
+        }
+    }
+    let is_damage = failed.iter().any(|(_, error)| error.fault() == Fault::Verification);
+    let total = output::count(sound + failed.len() as u64, "version");
+    let mut failure = Failure::new(
+        if is_damage { Fault::Verification } else { Fault::Local },
+        format_args!(
+            "{} of {total} in {:?} failed, the first because {}",
+            failed.len(),
+            repository.path(),
+            failed[0].1
+        ),
+    );
+    failure.details = details;
+    Err(failure)
+}
+
+fn reindex(place: &Place, output: &Output) -> Result {
+    let found = Repository::reindex(&place.repo)?.len() as u64;
+    let count = output::count(found, "version");
+    output.summary(&json!({"versions": found}), format_args!("indexed {count}"))
+}
+
+/// Refuses a prefix that ends in a version, under which no name is.
+pub(super) fn unversioned(prefix: &Name) -> Result<&Name> {
+    match PublicationName::parse(prefix) {
+        Some(name) => Err(Failure::usage(format_args!(
+            "{prefix} is one version, and a prefix is needed here; give {}",
+            name.prefix()
+        ))),
+        None => Ok(prefix),
+    }
+}
+
+pub(super) fn versions_to_keep(text: &str) -> std::result::Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "give a whole number of at least 1; `repo remove` removes a name")
+}

@@ -1,0 +1,60 @@
+//! Why a repository cannot be read or changed.
+
+use std::path::PathBuf;
+
+use ndnseal_packet::Name;
+use ndnseal_security::Fault;
+
+/// A folder that is no sound repository, or a change that a repository does not take.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields are")]
+pub enum RepositoryError {
+    #[error(
+        "{path:?} is not a repository; check the path, or make one with `repo add` or `mirror`"
+    )]
+    NotARepository { path: PathBuf },
+    #[error("{path:?} holds other files and is not a repository; give a new or empty folder")]
+    Occupied { path: PathBuf },
+    #[error(
+        "{path:?} is of repository format {format}, later than this program reads; upgrade ndnseal"
+    )]
+    LaterFormat { path: PathBuf, format: u32 },
+    #[error("the index file {path:?} is damaged or missing; rebuild the index with `repo reindex`")]
+    DamagedIndex { path: PathBuf },
+    #[error(
+        "{path:?}, which {name} needs, is damaged or missing; add that version again, or remove it"
+    )]
+    DamagedVersion { name: Name, path: PathBuf },
+    #[error("the repository has no {name}; `repo list` shows what it has")]
+    NotStored { name: Name },
+    #[error(
+        "the repository has another {name}, and a version never changes; sign under a new version"
+    )]
+    VersionTaken { name: Name },
+    #[error(
+        "{name} is a live stream, and a stored version never changes; serve it with `put`, or add its file under a key"
+    )]
+    Stream { name: Name },
+    #[error(
+        "the signing key {path:?} is inside the repository, all of which is public; move it out"
+    )]
+    KeyInside { path: PathBuf },
+    #[error(
+        "{path:?} was pruned again and again while a version that shares it was added; try again"
+    )]
+    Pruned { path: PathBuf },
+}
+
+impl RepositoryError {
+    /// Who is at fault.
+    pub fn fault(&self) -> Fault {
+        match self {
+            Self::LaterFormat { .. } | Self::DamagedIndex { .. } | Self::DamagedVersion { .. } => {
+                Fault::Verification
+            }
+            Self::Stream { .. } | Self::KeyInside { .. } => Fault::Usage,
+            _ => Fault::Local,
+        }
+    }
+}
