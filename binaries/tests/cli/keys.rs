@@ -175,9 +175,9 @@ fn a_request_is_certified_only_with_a_good_signature_and_the_expected_identity()
 #[test]
 fn inspect_names_what_it_cannot_read() {
     let lab = Lab::new();
-    let pem = include_str!("../../../crates/security/tests/foreign/ndnd-rsa.cert");
+    let pem = include_str!("../../../crates/security/tests/foreign/rsa-1024.cert");
     lab.write("rsa", pem.lines().filter(|line| !line.contains([':', '-'])).collect::<String>());
-    lab.refuses("ndnseal inspect rsa", 2, "algorithm is RSA");
+    lab.refuses("ndnseal inspect rsa", 2, "RSA key has 1024 bits");
     lab.write("notes", "nothing of ours");
     lab.refuses("ndnseal inspect notes", 2, "is not a seal, certificate, key");
 }

@@ -8,6 +8,7 @@ mod files;
 mod fixtures;
 mod following;
 mod hostile;
+mod hybrids;
 mod keys;
 #[path = "../lab/mod.rs"]
 mod lab;

@@ -31,7 +31,7 @@ const BINDING: &str = "ndnseal 1 content key binding";
 /// one wholly random key in 2^64 has by chance.
 const RANDOM_LEN: usize = 24;
 
-/// Their wrapped keys take 36 kB, which leaves a manifest room for any signature and cap.
+/// Their wrapped keys take up to 38 kB, which leaves a manifest room for any signature and cap.
 const MAX_RECIPIENTS: usize = 32;
 
 type Key = Zeroizing<[u8; 32]>;

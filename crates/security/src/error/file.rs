@@ -1,6 +1,7 @@
 //! What can be wrong with a key file or a certificate file.
 
 use alloc::string::String;
+use core::ops::RangeInclusive;
 
 use ndnseal_packet::DecodeError;
 
@@ -38,9 +39,7 @@ pub enum FileError {
     #[error("its key is not valid PKCS#8; restore it from a backup")]
     DamagedKey,
     /// The private key would do, if it were in PEM.
-    #[error(
-        "its key is in DER or bare base64, not PEM; convert it with `openssl pkey`, after `base64 -d` if it is text"
-    )]
+    #[error("its key is in DER or bare base64, not PEM; convert it with `ndnseal key import`")]
     NotPem,
     /// A certificate's content is not a public key.
     #[error("its public key is not a DER SubjectPublicKeyInfo")]
@@ -58,6 +57,26 @@ pub enum FileError {
     UnsupportedAlgorithm {
         /// The algorithm's usual name, or else its OID.
         algorithm: String,
+    },
+    /// The private key is RSA, P-384 or P-521.
+    #[error(
+        "its key's algorithm is {algorithm}, which ndnseal only verifies; make a key with `ndnseal key new`, and have this one certify it with the tool that made it"
+    )]
+    VerifyOnly {
+        /// The algorithm's usual name.
+        algorithm: String,
+    },
+    /// An RSA public key is too weak to believe, or too slow to verify with.
+    #[error(
+        "its RSA key has {bits} bits; use one of {} to {} bits",
+        .allowed.start(),
+        .allowed.end()
+    )]
+    RsaSize {
+        /// The size of the modulus.
+        bits: usize,
+        /// The sizes that are verified.
+        allowed: RangeInclusive<usize>,
     },
     /// A post-quantum key is stored without the seed that it was made from.
     #[error(
@@ -107,12 +126,15 @@ pub enum FileError {
     PgpKey,
     /// What `ndnsec export` writes.
     #[error(
-        "it holds an ndnsec SafeBag, which ndnseal does not read; get its certificate with `ndnsec cert-dump`, or make a key with `ndnseal key new`"
+        "it holds an ndnsec SafeBag; make a .key and a .cert file of it with `ndnseal key import`"
     )]
     SafeBag,
     /// What `ndnd sec keygen` writes.
     #[error(
-        "it holds a private key in ndnd's own format, which ndnseal does not read; make a key with `ndnseal key new`, and have ndnd's key certify it"
+        "it holds a private key in ndnd's own format; make a .key and a .cert file of it with `ndnseal key import`"
     )]
     NdndKey,
+    /// A SafeBag or an ndnd key does not decode, or its parts do not belong together.
+    #[error("its SafeBag or ndnd key is damaged or cut short; export or copy it again")]
+    DamagedExport,
 }

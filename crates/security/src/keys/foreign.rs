@@ -6,14 +6,18 @@ use alloc::string::String;
 use der::Tag::{BitString, Integer, OctetString, Sequence};
 use der::asn1::ObjectIdentifier;
 use ndnseal_packet::tlv::Reader;
-use ndnseal_packet::types;
+use ndnseal_packet::{Bytes, ContentType, Data, types};
+use zeroize::Zeroizing;
 
 use super::armor::Text;
 use super::asn1;
 use crate::FileError;
 
 /// The TLV type of what `ndnsec export` writes.
-const SAFE_BAG: u32 = 128;
+pub(super) const SAFE_BAG: u32 = 128;
+/// The PEM label and the ContentType of the Data packet in which ndnd keeps a private key.
+pub(super) const NDND_KEY: &str = "NDN KEY";
+const NDND_KEY_TYPE: ContentType = ContentType(9);
 
 /// Something other than an NDN certificate that people keep in key and certificate files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +64,8 @@ impl Format {
             Self::PublicKey
         } else if asn1::sequence(bytes, [Sequence, Sequence, BitString]).is_some() {
             Self::X509
+        } else if is_ndnd_key(bytes) {
+            Self::NdndKey
         } else {
             let bag = Reader::new(bytes).expect(SAFE_BAG).ok()?;
             Reader::new(bag.value).expect(types::DATA).ok()?;
@@ -75,7 +81,7 @@ impl Format {
             "EC PRIVATE KEY" => Some(Self::Sec1),
             "RSA PRIVATE KEY" => Some(Self::RsaKey),
             "DSA PRIVATE KEY" => Some(Self::DsaKey),
-            "NDN KEY" => Some(Self::NdndKey),
+            NDND_KEY => Some(Self::NdndKey),
             "OPENSSH PRIVATE KEY" => Some(Self::Ssh),
             _ if label.starts_with("PGP ") => Some(Self::Pgp),
             _ if label.ends_with("PUBLIC KEY") => Some(Self::PublicKey),
@@ -106,7 +112,7 @@ impl Format {
     pub(super) fn instead_of_key(self) -> FileError {
         match self {
             Self::Pkcs8 | Self::EncryptedPkcs8 | Self::Sec1 => FileError::DamagedKey,
-            Self::RsaKey => FileError::UnsupportedAlgorithm { algorithm: "RSA".into() },
+            Self::RsaKey => FileError::VerifyOnly { algorithm: "RSA".into() },
             Self::DsaKey => FileError::UnsupportedAlgorithm { algorithm: "DSA".into() },
             Self::NdndKey => FileError::NdndKey,
             Self::SafeBag => FileError::SafeBag,
@@ -119,7 +125,12 @@ impl Format {
     }
 }
 
-/// OIDs, and arcs above them, that other tools write and ndnseal does not read.
+fn is_ndnd_key(bytes: &[u8]) -> bool {
+    let wiped = Bytes::from_owner(Zeroizing::new(bytes.to_vec()));
+    Data::decode(wiped).is_ok_and(|packet| packet.content_type() == NDND_KEY_TYPE)
+}
+
+/// OIDs, and arcs above them, that other tools write and ndnseal has no private keys of.
 const NAMES: &[(&str, &str)] = &[
     ("1.2.840.113549.1.1.1", "RSA"),
     ("1.2.840.113549.1.1.10", "RSA-PSS"),
@@ -142,7 +153,6 @@ const NAMES: &[(&str, &str)] = &[
     ("1.2.840.113549.1.5", "PBES1"),
     ("1.2.840.113549.1.12.1", "a PKCS#12 cipher"),
     ("1.2.840.113549.3.2", "RC2"),
-    ("1.2.840.113549.3.7", "triple DES"),
     ("1.3.14.3.2.7", "DES"),
     ("1.2.392.200011.61.1.1.1", "Camellia"),
     ("1.2.410.200046.1.1", "ARIA"),

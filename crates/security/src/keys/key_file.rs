@@ -7,7 +7,7 @@ use der::{Tag, TagNumber};
 use zeroize::Zeroizing;
 
 use super::armor::{self, Block, Text};
-use super::foreign::Format;
+use super::foreign::{self, Format};
 use super::{asn1, protection};
 use crate::{Algorithm, ArgumentError, Certificate, Error, FileError, PrivateKey};
 
@@ -15,7 +15,7 @@ const PLAIN: &str = "PRIVATE KEY";
 const ENCRYPTED: &str = "ENCRYPTED PRIVATE KEY";
 const SEC1: &str = "EC PRIVATE KEY";
 
-/// The `seed` choice that RFC 9881 defines for ML-DSA, used for every post-quantum key.
+/// The `seed` choice that RFC 9881 defines for ML-DSA, used for every purely post-quantum key.
 const SEED: Tag = Tag::ContextSpecific { constructed: false, number: TagNumber(0) };
 /// The `parameters` of RFC 5915.
 const CURVE: Tag = Tag::ContextSpecific { constructed: true, number: TagNumber(0) };
@@ -46,7 +46,7 @@ impl PrivateKey {
     }
 }
 
-fn pem_key(text: &Text) -> Result<Option<Block>, FileError> {
+pub(super) fn pem_key(text: &Text) -> Result<Option<Block>, FileError> {
     for label in [PLAIN, ENCRYPTED, SEC1] {
         let Some(der) = text.blocks(label)?.into_iter().next() else { continue };
         if label == SEC1 && text.has_legacy_encryption() {
@@ -60,7 +60,7 @@ fn pem_key(text: &Text) -> Result<Option<Block>, FileError> {
 
 /// A key outside PEM is read only to say whether converting it would help. It is never used, since
 /// a publisher finds its signing key among its content by the PEM markers.
-fn why_no_key(file: &[u8], text: &Text) -> Error {
+pub(super) fn why_no_key(file: &[u8], text: &Text) -> Error {
     let decoded = text.bare_bytes().unwrap_or_default();
     if let Some(der) = [file, &decoded].into_iter().find(|der| Format::of_binary(der).is_some()) {
         return match from_der(der, None) {
@@ -73,14 +73,15 @@ fn why_no_key(file: &[u8], text: &Text) -> Error {
         return format.instead_of_key().into();
     }
     match Certificate::read_all(file) {
-        Ok(_) | Err(Error::File(FileError::UnsupportedAlgorithm { .. })) => {
+        Ok(_)
+        | Err(Error::File(FileError::UnsupportedAlgorithm { .. } | FileError::RsaSize { .. })) => {
             FileError::CertificateForKey.into()
         }
         Err(_) => FileError::NoKey.into(),
     }
 }
 
-fn from_der(der: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey, Error> {
+pub(super) fn from_der(der: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey, Error> {
     match Format::of_binary(der) {
         Some(Format::Pkcs8) => Ok(from_pkcs8(der)?),
         Some(Format::EncryptedPkcs8) => Ok(from_pkcs8(&protection::decrypt(der, passphrase)?)?),
@@ -90,17 +91,26 @@ fn from_der(der: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey, Error> 
     }
 }
 
+/// Refuses a private key of an algorithm that is only verified.
+pub(super) fn check_usable(algorithm: Algorithm) -> Result<(), FileError> {
+    if algorithm.is_verify_only() {
+        return Err(FileError::VerifyOnly { algorithm: foreign::name_of(&algorithm.identifier()) });
+    }
+    Ok(())
+}
+
 fn from_pkcs8(der: &[u8]) -> Result<PrivateKey, FileError> {
     let [_version, identifier, key] =
         asn1::sequence(der, [Tag::Integer, Tag::Sequence, Tag::OctetString])
             .ok_or(FileError::DamagedKey)?;
     let algorithm = Algorithm::from_identifier(identifier)?;
+    check_usable(algorithm)?;
     let seed = match algorithm {
         Algorithm::Ed25519 => asn1::contents(key, Tag::OctetString),
         Algorithm::EcdsaP256 => {
             asn1::sequence(key, [Tag::Integer, Tag::OctetString]).map(|[_, scalar]| scalar)
         }
-        // Some write the seed bare, from before RFC 9881.
+        // The hybrids' drafts have the seed bare, as some wrote ML-DSA's before RFC 9881.
         _ if key.len() == algorithm.seed_len() => Some(key),
         // OpenSSL writes the seed and the expanded key side by side.
         _ => asn1::contents(key, SEED)
@@ -117,6 +127,7 @@ fn from_sec1(der: &[u8]) -> Result<PrivateKey, FileError> {
     let [_version, scalar, curve] = asn1::sequence(der, [Tag::Integer, Tag::OctetString, CURVE])
         .ok_or(FileError::DamagedKey)?;
     let algorithm = Algorithm::from_identifier(&[asn1::EC_PUBLIC_KEY, curve].concat())?;
+    check_usable(algorithm)?;
     PrivateKey::from_seed(algorithm, scalar).map_err(|_| FileError::DamagedKey)
 }
 
@@ -126,6 +137,9 @@ fn to_pkcs8(algorithm: Algorithm, seed: &[u8]) -> Zeroizing<Vec<u8>> {
     let key = match algorithm {
         Algorithm::Ed25519 => octets,
         Algorithm::EcdsaP256 => element(Tag::Sequence, &[&element(Tag::Integer, &[&[1]]), &octets]),
+        Algorithm::MlDsa44Ed25519 | Algorithm::MlDsa65Ed25519 | Algorithm::XWing => {
+            Zeroizing::new(seed.into())
+        }
         _ => element(SEED, &[seed]),
     };
     let version = element(Tag::Integer, &[&[0]]);

@@ -4,6 +4,7 @@ mod algorithm;
 mod armor;
 mod asn1;
 mod certificate;
+mod composite;
 #[cfg(feature = "std")]
 mod external;
 mod foreign;
@@ -19,6 +20,8 @@ mod request;
 #[cfg(feature = "std")]
 mod signer;
 mod symmetric;
+#[cfg(feature = "rsa-p384-p521")]
+mod verify_only;
 
 pub use algorithm::Algorithm;
 pub(crate) use algorithm::choose;

@@ -18,7 +18,7 @@ use ndnseal_pq::slh_dsa::{
 };
 use zeroize::Zeroizing;
 
-use super::external;
+use super::{composite, external};
 use crate::{Algorithm, ArgumentError, Error, ExternalKey, PublicKey};
 
 /// A private key. It is stored as its seed, never printed, and wiped when the last clone is dropped.
@@ -63,15 +63,19 @@ impl PrivateKey {
     /// A new key from the operating system's randomness.
     pub fn generate(algorithm: Algorithm) -> Result<Self, Error> {
         loop {
-            // One P-256 seed in 2^32 is not below the group order.
-            if let Ok(key) = Self::from_seed(algorithm, &random::<64>()?[..algorithm.seed_len()]) {
-                return Ok(key);
+            match Self::from_seed(algorithm, &random::<64>()?[..algorithm.seed_len()]) {
+                // One P-256 seed in 2^32 is not below the group order.
+                Err(Error::Argument(ArgumentError::SeedOutOfRange { .. })) => {}
+                outcome => return outcome,
             }
         }
     }
 
     /// The key that `seed`, of [`Algorithm::seed_len`] bytes, stands for.
     pub fn from_seed(algorithm: Algorithm, seed: &[u8]) -> Result<Self, Error> {
+        if algorithm.is_verify_only() {
+            return Err(algorithm.cannot_be_private());
+        }
         if seed.len() != algorithm.seed_len() {
             return Err(ArgumentError::SeedLength { algorithm, given: seed.len() }.into());
         }
@@ -101,6 +105,9 @@ impl PrivateKey {
     pub fn sign(&self, message: &[u8]) -> Result<Vec<u8>, Error> {
         match &self.0.secret {
             Secret::Held { key, .. } => key.sign(message)?.ok_or_else(|| self.cannot_sign()),
+            Secret::External(_) if self.algorithm().is_verify_only() => {
+                Err(self.algorithm().cannot_be_private())
+            }
             Secret::External(key) => {
                 external::checked_signature(&**key, self.public_key(), message)
             }
@@ -146,9 +153,16 @@ fn expand(algorithm: Algorithm, seed: &[u8]) -> Option<Box<dyn Private>> {
     where
         StandardKey<P>: Send + Sync,
     {
-        Some(Box::new(StandardKey::<P> {
-            seed: Zeroizing::new(seed.try_into().ok()?),
-            expanded: OnceLock::new(),
+        Some(Box::new(StandardKey::<P>::new(seed)?))
+    }
+    fn paired<P: composite::Paired>(seed: &[u8]) -> Option<Box<dyn Private>>
+    where
+        StandardKey<P>: Send + Sync,
+    {
+        let (lattice, curve) = seed.split_last_chunk()?;
+        Some(Box::new(CompositeKey::<P> {
+            lattice: StandardKey::new(lattice)?,
+            curve: ed25519_dalek::SigningKey::from_bytes(curve),
         }))
     }
     let variant =
@@ -173,6 +187,12 @@ fn expand(algorithm: Algorithm, seed: &[u8]) -> Option<Box<dyn Private>> {
             ml_kem_b::ParameterSet::MlKem768,
             seed.try_into().ok()?,
         )),
+        Algorithm::MlDsa44Ed25519 => paired::<MlDsa44>(seed)?,
+        Algorithm::MlDsa65Ed25519 => paired::<MlDsa65>(seed)?,
+        Algorithm::XWing => {
+            Box::new(<x_wing::DecapsulationKey as x_wing::KeyInit>::new_from_slice(seed).ok()?)
+        }
+        Algorithm::EcdsaP384 | Algorithm::EcdsaP521 | Algorithm::Rsa => return None,
     })
 }
 
@@ -214,6 +234,21 @@ struct StandardKey<P: MlDsaParams> {
     expanded: OnceLock<Box<ExpandedSigningKey<P>>>,
 }
 
+impl<P: MlDsaParams> StandardKey<P> {
+    fn new(seed: &[u8]) -> Option<Self> {
+        Some(Self { seed: Zeroizing::new(seed.try_into().ok()?), expanded: OnceLock::new() })
+    }
+
+    fn sign_with_context(&self, message: &[u8], context: &[u8]) -> Result<Vec<u8>, Error> {
+        let key = self
+            .expanded
+            .get_or_init(|| Box::new(ExpandedSigningKey::from_seed((&*self.seed).into())));
+        let signature =
+            key.sign_randomized(message, context, &mut SysRng).map_err(|_| Error::Randomness)?;
+        Ok(signature.encode().to_vec())
+    }
+}
+
 impl<P: MlDsaParams> Private for StandardKey<P>
 where
     Self: Send + Sync,
@@ -224,12 +259,38 @@ where
     }
 
     fn sign(&self, message: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        let key = self
-            .expanded
-            .get_or_init(|| Box::new(ExpandedSigningKey::from_seed((&*self.seed).into())));
-        let signature =
-            key.sign_randomized(message, &[], &mut SysRng).map_err(|_| Error::Randomness)?;
-        Ok(Some(signature.encode().to_vec()))
+        self.sign_with_context(message, &[]).map(Some)
+    }
+}
+
+struct CompositeKey<P: composite::Paired> {
+    lattice: StandardKey<P>,
+    curve: ed25519_dalek::SigningKey,
+}
+
+impl<P: composite::Paired> Private for CompositeKey<P>
+where
+    StandardKey<P>: Send + Sync,
+{
+    fn public(&self) -> Vec<u8> {
+        [self.lattice.public(), self.curve.public()].concat()
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        let signed = composite::representative::<P>(message, &[]);
+        let mut signature = self.lattice.sign_with_context(&signed, P::LABEL)?;
+        signature.extend(ed25519_dalek::Signer::sign(&self.curve, &signed).to_bytes());
+        Ok(Some(signature))
+    }
+}
+
+impl Private for x_wing::DecapsulationKey {
+    fn public(&self) -> Vec<u8> {
+        x_wing::Decapsulator::encapsulation_key(self).to_bytes().to_vec()
+    }
+
+    fn decapsulate(&self, ciphertext: &[u8]) -> Option<Zeroizing<[u8; 32]>> {
+        Some(Zeroizing::new(Decapsulate::decapsulate(self, ciphertext.try_into().ok()?).into()))
     }
 }
 

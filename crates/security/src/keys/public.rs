@@ -15,7 +15,9 @@ use ndnseal_pq::slh_dsa::{
     ParameterSet::{Fast128, Small128},
 };
 
-use super::asn1;
+#[cfg(feature = "rsa-p384-p521")]
+use super::verify_only::decode as decode_verify_only;
+use super::{asn1, composite};
 use crate::{Algorithm, Error, FileError};
 
 /// A public key, decoded once and kept expanded. Cloning it is cheap.
@@ -41,7 +43,7 @@ struct Inner {
 }
 
 /// What a decoded key can do. Each algorithm supplies one of the two.
-trait Public: Send + Sync {
+pub(super) trait Public: Send + Sync {
     fn verify(&self, _message: &[u8], _signature: &[u8]) -> bool {
         false
     }
@@ -59,7 +61,11 @@ type Encapsulation = (Vec<u8>, zeroize::Zeroizing<[u8; 32]>);
 impl PublicKey {
     /// Decodes the raw form of a key.
     pub fn from_bytes(algorithm: Algorithm, bytes: &[u8]) -> Result<Self, Error> {
-        let key = decode(algorithm, bytes).ok_or(FileError::InvalidPublicKey { algorithm })?;
+        let key = if algorithm.is_verify_only() {
+            decode_verify_only(algorithm, bytes)?
+        } else {
+            decode(algorithm, bytes).ok_or(FileError::InvalidPublicKey { algorithm })?
+        };
         Ok(Self(Arc::new(Inner { algorithm, bytes: bytes.into(), key })))
     }
 
@@ -89,11 +95,14 @@ impl PublicKey {
     }
 
     /// Whether `signature` is in the one form that segments and manifests may carry. Anyone can
-    /// turn an ECDSA signature into a second one, so only its low-s form counts.
+    /// turn an ECDSA signature into a second one, so only its low-s form counts. The algorithms
+    /// that are only verified sign no publication.
     pub(crate) fn is_canonical(&self, signature: &[u8]) -> bool {
-        self.algorithm() != Algorithm::EcdsaP256
-            || p256::ecdsa::Signature::from_der(signature)
-                .is_ok_and(|signature| signature.normalize_s() == signature)
+        match self.algorithm() {
+            Algorithm::EcdsaP256 => p256::ecdsa::Signature::from_der(signature)
+                .is_ok_and(|signature| signature.normalize_s() == signature),
+            other => !other.is_verify_only(),
+        }
     }
 
     /// `signature` in the form that [`is_canonical`](Self::is_canonical) asks for.
@@ -111,7 +120,7 @@ impl PublicKey {
     pub(crate) fn encapsulate(&self) -> Result<Encapsulation, Error> {
         let refusal = Error::WrongUse(
             self.algorithm(),
-            "receive an encrypted publication; a recipient needs an ml-kem-768 key",
+            "receive an encrypted publication; a recipient needs an ml-kem-768 or x-wing key",
         );
         self.0.key.encapsulate()?.ok_or(refusal)
     }
@@ -148,7 +157,7 @@ impl fmt::Debug for PublicKey {
 }
 
 fn decode(algorithm: Algorithm, bytes: &[u8]) -> Option<Box<dyn Public>> {
-    // These two are not inlined, so that other algorithms do not pay for their stack frames.
+    // These are not inlined, so that other algorithms do not pay for their stack frames.
     #[inline(never)]
     fn standard<P: MlDsaParams + 'static>(bytes: &[u8]) -> Option<Box<dyn Public>>
     where
@@ -159,6 +168,17 @@ fn decode(algorithm: Algorithm, bytes: &[u8]) -> Option<Box<dyn Public>> {
     #[inline(never)]
     fn standard_kem(bytes: &[u8]) -> Option<Box<dyn Public>> {
         boxed(ml_kem::EncapsulationKey768::new(bytes.try_into().ok()?))
+    }
+    #[inline(never)]
+    fn paired<P: composite::Paired>(bytes: &[u8]) -> Option<Box<dyn Public>>
+    where
+        composite::VerifyingKey<P>: Send + Sync,
+    {
+        Some(Box::new(composite::VerifyingKey::<P>::decode(bytes)?))
+    }
+    #[inline(never)]
+    fn hybrid_kem(bytes: &[u8]) -> Option<Box<dyn Public>> {
+        boxed(x_wing::EncapsulationKey::try_from(bytes))
     }
     fn boxed<E>(key: Result<impl Public + 'static, E>) -> Option<Box<dyn Public>> {
         Some(Box::new(key.ok()?))
@@ -184,7 +204,18 @@ fn decode(algorithm: Algorithm, bytes: &[u8]) -> Option<Box<dyn Public>> {
         Algorithm::MlKemB768 => {
             boxed(ml_kem_b::EncapsulationKey::decode(ml_kem_b::ParameterSet::MlKem768, bytes))
         }
+        Algorithm::MlDsa44Ed25519 => paired::<MlDsa44>(bytes),
+        Algorithm::MlDsa65Ed25519 => paired::<MlDsa65>(bytes),
+        Algorithm::XWing => hybrid_kem(bytes),
+        Algorithm::EcdsaP384 | Algorithm::EcdsaP521 | Algorithm::Rsa => None,
     }
+}
+
+#[cfg(not(feature = "rsa-p384-p521"))]
+fn decode_verify_only(algorithm: Algorithm, _: &[u8]) -> Result<Box<dyn Public>, FileError> {
+    Err(FileError::UnsupportedAlgorithm {
+        algorithm: super::foreign::name_of(&algorithm.identifier()),
+    })
 }
 
 impl Public for ed25519_dalek::VerifyingKey {
@@ -221,14 +252,38 @@ where
     }
 }
 
+impl<P: composite::Paired> Public for composite::VerifyingKey<P>
+where
+    Self: Send + Sync,
+{
+    fn verify(&self, message: &[u8], signature: &[u8]) -> bool {
+        self.verify(message, &[], signature)
+    }
+}
+
 impl Public for ml_kem::EncapsulationKey768 {
     #[cfg(feature = "std")]
     fn encapsulate(&self) -> Result<Option<Encapsulation>, Error> {
-        // The crate takes only a generator that cannot fail. This one has just made the content key.
-        let mut generator = getrandom::rand_core::UnwrapErr(getrandom::SysRng);
-        let (ciphertext, secret) = ml_kem::Encapsulate::encapsulate_with_rng(self, &mut generator);
-        Ok(Some((ciphertext.to_vec(), zeroize::Zeroizing::new(secret.into()))))
+        Ok(Some(encapsulate_to(self)))
     }
+}
+
+impl Public for x_wing::EncapsulationKey {
+    #[cfg(feature = "std")]
+    fn encapsulate(&self) -> Result<Option<Encapsulation>, Error> {
+        Ok(Some(encapsulate_to(self)))
+    }
+}
+
+#[cfg(feature = "std")]
+fn encapsulate_to<K: ml_kem::Encapsulate>(key: &K) -> Encapsulation
+where
+    ml_kem::kem::SharedKey<K::Kem>: Into<[u8; 32]>,
+{
+    // The crates take only a generator that cannot fail. This one has just made the content key.
+    let mut generator = getrandom::rand_core::UnwrapErr(getrandom::SysRng);
+    let (ciphertext, secret) = key.encapsulate_with_rng(&mut generator);
+    (ciphertext.to_vec(), zeroize::Zeroizing::new(secret.into()))
 }
 
 impl Public for ml_kem_b::EncapsulationKey {

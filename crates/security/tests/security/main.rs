@@ -3,6 +3,7 @@
 mod fixture;
 mod foreign;
 mod forgery;
+mod hybrids;
 mod keys;
 mod layout;
 mod packets;
@@ -13,3 +14,4 @@ mod statements;
 mod streams;
 mod trees;
 mod trust;
+mod verify_only;

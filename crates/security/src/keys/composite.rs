@@ -1,0 +1,57 @@
+//! Composite ML-DSA with Ed25519, as in draft-ietf-lamps-pq-composite-sigs-19.
+//!
+//! Keys, seeds and signatures are ML-DSA's followed by Ed25519's. Both sign the same
+//! [`representative`] of the message, and both must verify.
+
+use alloc::vec::Vec;
+
+use ed25519_dalek::{PUBLIC_KEY_LENGTH, SIGNATURE_LENGTH, Verifier};
+use ml_dsa::{MlDsa44, MlDsa65, MlDsaParams};
+use sha2::{Digest, Sha512};
+
+const PREFIX: &[u8] = b"CompositeAlgorithmSignatures2025";
+
+/// A parameter set of ML-DSA that the draft pairs with Ed25519.
+pub(super) trait Paired: MlDsaParams + 'static {
+    /// Names the pair in what both keys sign, and is ML-DSA's own context too.
+    const LABEL: &'static [u8];
+}
+
+impl Paired for MlDsa44 {
+    const LABEL: &'static [u8] = b"COMPSIG-MLDSA44-Ed25519-SHA512";
+}
+
+impl Paired for MlDsa65 {
+    const LABEL: &'static [u8] = b"COMPSIG-MLDSA65-Ed25519-SHA512";
+}
+
+pub(super) struct VerifyingKey<P: Paired> {
+    lattice: ml_dsa::VerifyingKey<P>,
+    curve: ed25519_dalek::VerifyingKey,
+}
+
+impl<P: Paired> VerifyingKey<P> {
+    pub(super) fn decode(bytes: &[u8]) -> Option<Self> {
+        let (lattice, curve) = bytes.split_last_chunk::<PUBLIC_KEY_LENGTH>()?;
+        // A small-order key would leave ML-DSA standing alone.
+        let curve =
+            ed25519_dalek::VerifyingKey::from_bytes(curve).ok().filter(|key| !key.is_weak())?;
+        Some(Self { lattice: ml_dsa::VerifyingKey::decode(lattice.try_into().ok()?), curve })
+    }
+
+    pub(super) fn verify(&self, message: &[u8], context: &[u8], signature: &[u8]) -> bool {
+        let Some((lattice, curve)) = signature.split_last_chunk::<SIGNATURE_LENGTH>() else {
+            return false;
+        };
+        let Ok(lattice) = ml_dsa::Signature::try_from(lattice) else { return false };
+        let signed = representative::<P>(message, context);
+        self.curve.verify(&signed, &curve.into()).is_ok()
+            && self.lattice.verify_with_context(&signed, P::LABEL, &lattice)
+    }
+}
+
+/// The draft's M′. NDN packets are signed with an empty `context`.
+pub(super) fn representative<P: Paired>(message: &[u8], context: &[u8]) -> Vec<u8> {
+    let context_len = u8::try_from(context.len()).expect("no context comes from outside");
+    [PREFIX, P::LABEL, &[context_len], context, &Sha512::digest(message)].concat()
+}
