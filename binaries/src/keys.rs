@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use ndnseal_security::{
-    Certificate, Error, Fault, FileError, PrivateKey, Signer, Timestamp, Trust,
+    Certificate, Error, Fault, FileError, ImportedKey, PrivateKey, Signer, Timestamp, Trust,
 };
 
 use crate::failure::{Failure, Result};
@@ -44,6 +44,32 @@ pub(crate) fn issuer(
     output: &Output,
 ) -> Result<Signer> {
     KeyFile::read(path, passphrase, output)?.into_signer(certificate, "--issuer-cert")
+}
+
+/// Another program's key at `path`, and the passphrase that opened it.
+///
+/// Its chain is what its file and `certificates` hold, or else what is in `STEM.cert` beside it.
+pub(crate) fn imported(
+    path: &Path,
+    certificates: &[PathBuf],
+    passphrase: &Passphrase,
+    output: &Output,
+) -> Result<(ImportedKey, Option<Secret>)> {
+    let contents = Input::open(path, "the key")?.read_whole()?;
+    let (mut key, passphrase) =
+        unlock(path, passphrase, |passphrase| ImportedKey::read(&contents, passphrase))?;
+    for certificate in certificates {
+        read_certificates(certificate, |file| key.add_certificates(file))?;
+    }
+    let beside = sibling(path, "cert");
+    if key.chain().is_empty()
+        && !input::is_dash(path)
+        && beside.is_file()
+        && let Err(failure) = read_certificates(&beside, |file| key.add_certificates(file))
+    {
+        output.warn(failure.message);
+    }
+    Ok((key, passphrase))
 }
 
 /// The certificates that `paths` are about, without the issuers that they carry.
@@ -91,12 +117,8 @@ impl KeyFile {
         let path = completed(path, "key");
         let input = Input::open(&path, "the key")?;
         let contents = input.read_whole()?;
-        let key = match PrivateKey::from_pem(&contents, None) {
-            Err(Error::PassphraseNeeded) => {
-                unlock(&path, &contents, &passphrase.candidates(&path)?)?
-            }
-            plain => plain.map_err(unusable(&path))?,
-        };
+        let (key, _) =
+            unlock(&path, passphrase, |passphrase| PrivateKey::from_pem(&contents, passphrase))?;
         if input.others_can_read() {
             output.warn(format_args!(
                 "others can read the private key {path:?}; restrict it with chmod 600"
@@ -127,7 +149,7 @@ impl KeyFile {
     fn no_certificate(&self, beside: &Path, option: &str) -> Failure {
         if self.is_named_file {
             let advice = format!(
-                "a key is named by its certificate; put that beside the key or in its file, or give {option}"
+                "a key is named by its certificate; put that beside the key or in its file, give {option}, or name another program's key with `ndnseal key import`"
             );
             return Failure::io("find", beside, io::Error::new(io::ErrorKind::NotFound, advice));
         }
@@ -141,11 +163,21 @@ impl KeyFile {
     }
 }
 
-fn unlock(path: &Path, contents: &[u8], candidates: &[Secret]) -> Result<PrivateKey> {
-    for candidate in candidates {
-        match PrivateKey::from_pem(contents, Some(candidate)) {
+/// What `open` makes of the key at `path`, and the passphrase if it needed one.
+fn unlock<K>(
+    path: &Path,
+    passphrase: &Passphrase,
+    open: impl Fn(Option<&[u8]>) -> std::result::Result<K, Error>,
+) -> Result<(K, Option<Secret>)> {
+    match open(None) {
+        Err(Error::PassphraseNeeded) => {}
+        plain => return Ok((plain.map_err(unusable(path))?, None)),
+    }
+    let candidates = passphrase.candidates(path)?;
+    for candidate in &candidates {
+        match open(Some(candidate)) {
             Err(Error::WrongPassphrase) => {}
-            outcome => return outcome.map_err(unusable(path)),
+            outcome => return Ok((outcome.map_err(unusable(path))?, Some(candidate.clone()))),
         }
     }
     let mut failure = unusable(path)(Error::WrongPassphrase);
@@ -158,10 +190,10 @@ fn unlock(path: &Path, contents: &[u8], candidates: &[Secret]) -> Result<Private
     Err(failure)
 }
 
-fn read_certificates(
+fn read_certificates<T>(
     path: &Path,
-    read: impl Fn(&[u8]) -> std::result::Result<Vec<Certificate>, Error>,
-) -> Result<Vec<Certificate>> {
+    read: impl FnOnce(&[u8]) -> std::result::Result<T, Error>,
+) -> Result<T> {
     let path = completed(path, "cert");
     let contents = Input::open(&path, "a certificate")?.read_whole()?;
     read(&contents).map_err(unusable(&path))

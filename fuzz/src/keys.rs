@@ -1,11 +1,11 @@
-//! Certificates, key files, times, and the public keys and signatures of every algorithm.
+//! Certificates, key files of ours and of other programs, times, and the public keys and signatures of every algorithm.
 
 use std::sync::LazyLock;
 
 use base64ct::{Base64, Encoding};
-use ndnseal_packet::{Bytes, Data};
+use ndnseal_packet::{Bytes, Data, tlv};
 use ndnseal_security::{
-    Algorithm, Certificate, PrivateKey, PublicKey, RequestOrigin, Scheme, Timestamp,
+    Algorithm, Certificate, ImportedKey, PrivateKey, PublicKey, RequestOrigin, Scheme, Timestamp,
 };
 
 use crate::fixture::{ANCHOR, PUBLISHER, VALID_FOR, key, name, now, trust};
@@ -21,16 +21,35 @@ static KEYS: LazyLock<Vec<(PrivateKey, Option<Vec<u8>>)>> = LazyLock::new(|| {
     keys.map(|key| (key.clone(), key.sign(MESSAGE).ok())).collect()
 });
 
+macro_rules! foreign {
+    ($name:literal) => {
+        &include_bytes!(concat!("../../crates/security/tests/foreign/", $name))[..]
+    };
+}
+
+static SAFE_BAG: LazyLock<Vec<u8>> = LazyLock::new(|| unarmored(foreign!("ndnsec.safebag")));
+static NDND_KEYS: LazyLock<[Vec<u8>; 2]> =
+    LazyLock::new(|| [foreign!("ndnd-ed25519.key"), foreign!("ndnd-p256.key")].map(unarmored));
+
+/// Each is signed by the next: by RSA, P-384 and P-521.
+static FOREIGN_CHAIN: LazyLock<[Certificate; 4]> = LazyLock::new(|| {
+    [foreign!("p256.cert"), foreign!("rsa.cert"), foreign!("p384.cert"), foreign!("p521.cert")]
+        .map(|file| Certificate::read_all(file).unwrap().remove(0))
+});
+
 pub(crate) fn check(input: &[u8]) {
     let mut script = Script::new(input);
-    match script.below(8) {
+    match script.below(11) {
         0 => file(script.rest()),
         1 => certificate(script.rest()),
         2 => file(pem("PRIVATE KEY", script.rest()).as_bytes()),
         3 => encrypted_key(script),
         4 => words(&String::from_utf8_lossy(script.rest())),
         5 => public_key(script),
-        _ => signature(script),
+        6 | 7 => signature(script),
+        8 => safe_bag(script),
+        9 => ndnd_key(script),
+        _ => verify_only(script),
     }
 }
 
@@ -44,6 +63,67 @@ fn file(bytes: &[u8]) {
         let written = key.to_pem(None).unwrap();
         let again = PrivateKey::from_pem(written.as_bytes(), None).unwrap();
         assert_eq!(again.public_key(), key.public_key());
+    }
+    if let Ok(imported) = ImportedKey::read(bytes, None) {
+        check_imported(&imported);
+    }
+}
+
+fn check_imported(imported: &ImportedKey) {
+    if let Some(own) = imported.chain().first() {
+        assert_eq!(own.public_key(), imported.key().public_key());
+        assert_eq!(imported.identity().as_ref(), Some(own.identity()));
+        let exported = Certificate::read_all(own.to_base64().as_bytes()).unwrap();
+        assert_eq!(exported, imported.chain()[..1]);
+    }
+}
+
+/// Only the certificate is altered, since an altered key may ask for seconds of work.
+fn safe_bag(mut script: Script) {
+    let own = &FOREIGN_CHAIN[0];
+    let wire = own.packet().wire();
+    let encrypted_key = &tlv::only(&SAFE_BAG, 128).unwrap()[wire.len()..];
+    let mut bag = Vec::new();
+    tlv::put(&mut bag, 128, &[&script.alter(wire), encrypted_key].concat());
+    match ImportedKey::read(&bag, Some(b"sesame")) {
+        Ok(imported) => {
+            assert_eq!(imported.key().public_key(), own.public_key());
+            check_imported(&imported);
+        }
+        Err(_) => assert_ne!(bag, *SAFE_BAG),
+    }
+}
+
+/// The key has signed its own name.
+fn ndnd_key(mut script: Script) {
+    let genuine = script.pick(&*NDND_KEYS);
+    let altered = script.alter(genuine);
+    match ImportedKey::read(pem("NDN KEY", &altered).as_bytes(), None) {
+        Ok(imported) => {
+            let expected = ImportedKey::read(genuine, None).unwrap();
+            assert_eq!(imported.identity(), expected.identity());
+            assert_eq!(imported.key().public_key(), expected.key().public_key());
+        }
+        Err(_) => assert_ne!(altered, *genuine),
+    }
+}
+
+fn verify_only(mut script: Script) {
+    let link = script.below(3);
+    let packet = FOREIGN_CHAIN[link].packet();
+    let key = FOREIGN_CHAIN[link + 1].public_key();
+    let signature = packet.signature_value();
+    if script.flag() {
+        let altered = script.alter(signature);
+        assert_eq!(key.verify(packet.signed_portion(), &altered), altered == signature);
+        return;
+    }
+    let bytes = script.alter(key.as_bytes());
+    let Ok(altered) = PublicKey::from_bytes(key.algorithm(), &bytes) else { return };
+    let verifies = altered.verify(packet.signed_portion(), signature);
+    // A point has a compressed form too.
+    if key.algorithm() == Algorithm::Rsa || bytes.len() == key.as_bytes().len() {
+        assert_eq!(verifies, altered == *key);
     }
 }
 
@@ -121,6 +201,12 @@ fn pem(label: &str, der: &[u8]) -> String {
     format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", Base64::encode_string(der))
 }
 
+fn unarmored(file: &[u8]) -> Vec<u8> {
+    let lines = str::from_utf8(file).unwrap().lines();
+    let body: String = lines.filter(|line| !line.contains(['-', ':'])).collect();
+    Base64::decode_vec(&body).unwrap()
+}
+
 pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let wire = PUBLISHER.certificate().packet().wire();
     let mut seeds = vec![
@@ -133,18 +219,28 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
     ];
     let texts = ["2024-02-29T07:00:00.25-05:30", "20240229 1230Z", "@1", "ML_DSA_44", "persegment"];
     for foreign in [
-        &include_bytes!("../../crates/security/tests/foreign/des3.pem")[..],
-        include_bytes!("../../crates/security/tests/foreign/p384-sec1.pem"),
-        include_bytes!("../../crates/security/tests/foreign/ed25519.der"),
-        include_bytes!("../../crates/security/tests/foreign/x509.der"),
+        foreign!("des3.pem"),
+        foreign!("p384-sec1.pem"),
+        foreign!("ed25519.der"),
+        foreign!("x509.der"),
+        foreign!("ndnsec.safebag"),
+        foreign!("ndnd-ed25519.key"),
+        &unarmored(foreign!("ndnd-rsa.key")),
+        &SAFE_BAG,
+        &NDND_KEYS[1],
     ] {
         seeds.push([&[0], foreign].concat());
     }
+    for certificate in FOREIGN_CHAIN.iter() {
+        seeds.push([&[1], &certificate.packet().wire()[..]].concat());
+    }
+    seeds.extend([vec![8], vec![8, 1, 1, 0, 1, 0], vec![9, 0], vec![9, 1, 1, 1, 0, 1, 0]]);
+    for link in 0..3 {
+        seeds.extend([0, 1].map(|flag| vec![10, link, flag, 1, 1, 0, 1, 0]));
+    }
     seeds.extend(texts.map(|text| [&[4], text.as_bytes()].concat()));
     for (index, (key, _)) in (0..).zip(KEYS.iter()) {
-        let text = key.to_pem(None).unwrap();
-        let body: String = text.lines().filter(|line| !line.starts_with('-')).collect();
-        seeds.push([vec![2], Base64::decode_vec(&body).unwrap()].concat());
+        seeds.push([vec![2], unarmored(key.to_pem(None).unwrap().as_bytes())].concat());
         seeds.extend([5, 6].map(|mode| vec![mode, index, 1, 1, 0, 1, 0]));
     }
     seeds

@@ -29,7 +29,7 @@ use crate::output::Output;
 pub(crate) enum Command {
     /// Sign, forward, fetch out of order and verify, in one process
     Demo(demo::Args),
-    /// Make keys
+    /// Make and import keys
     #[command(subcommand)]
     Key(key::KeyCommand),
     /// Issue and renew certificates
@@ -83,10 +83,8 @@ impl Command {
     pub(crate) fn run(self, output: &mut Output) -> Result {
         match self {
             Self::Demo(args) => demo::run(args, output),
-            Self::Key(key::KeyCommand::New(args)) => key::new(args, output),
-            Self::Cert(CertCommand::Local(key::CertCommand::Issue(args))) => {
-                key::issue(args, output)
-            }
+            Self::Key(command) => command.run(output),
+            Self::Cert(CertCommand::Local(command)) => command.run(output),
             Self::Cert(CertCommand::Request(args)) => enrol::run(args, output),
             Self::Ca(command) => ca::run(command, output),
             Self::Sign(args) => sign::run(args, output),

@@ -9,6 +9,7 @@ mod fixtures;
 mod following;
 mod hostile;
 mod hybrids;
+mod imports;
 mod keys;
 #[path = "../lab/mod.rs"]
 mod lab;

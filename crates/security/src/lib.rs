@@ -8,12 +8,14 @@
 //! hash the segments into a [`Tree`], and sign it to get the [`Manifest`], which encodes segments.
 //!
 //! **A single packet** is signed by [`Signer::sign_data`], and [`Trust::verify_data`] turns it into
-//! [`VerifiedData`]. A key in a token or a service signs through [`ExternalKey`].
+//! [`VerifiedData`]. A key in a token or a service signs through [`ExternalKey`], and
+//! one from `ndnsec`, ndnd or OpenSSL is read as an [`ImportedKey`].
 //!
 //! **Over a key's life**, a [`RevocationList`] in the [`Trust`] ends what a stolen key can do, and an
 //! [`Attestation`] shows that a version is still the current one.
 //!
-//! Without the default `std` feature only the verifying half is built, on `alloc` alone.
+//! Without the default `std` feature only the verifying half is built, on `alloc` alone. The
+//! `rsa-p384-p521` feature, which `std` turns on, lets chains hold keys of those algorithms.
 //! `ndnseal-transfer` does all of this for files and networks, and is where most programs start.
 //!
 //! ```
@@ -76,7 +78,7 @@ pub use encryption::ContentKey;
 pub use error::{ArgumentError, Error, Fault, FileError, StatementError};
 pub use keys::{Algorithm, Certificate, Digest, PublicKey, SharedKey};
 #[cfg(feature = "std")]
-pub use keys::{ExternalKey, PrivateKey, RequestOrigin, Signer};
+pub use keys::{ExternalKey, ImportedKey, PrivateKey, RequestOrigin, Signer};
 pub use manifest::{Checkpoint, MAX_SEGMENTS, Manifest, Scheme, Segmentation};
 #[cfg(feature = "std")]
 pub use manifest::{Plan, Proof, SignOptions, StreamSigner};

@@ -115,3 +115,13 @@ pub(super) fn encode(label: &str, bytes: &[u8]) -> Zeroizing<String> {
     let pem = pem_rfc7468::encode_string(label, LineEnding::LF, bytes);
     Zeroizing::new(pem.expect("the labels are valid constants"))
 }
+
+/// The lines of a PEM block without its markers.
+pub(super) fn encode_bare(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    for line in bytes.chunks(pem_rfc7468::BASE64_WRAP_WIDTH / 4 * 3) {
+        text.push_str(&Base64::encode_string(line));
+        text.push('\n');
+    }
+    text
+}

@@ -113,7 +113,12 @@ impl Certificate {
         chain.iter().zip(labels).map(block).collect()
     }
 
-    fn read_with_issuers(file: &[u8]) -> Result<Vec<Self>, Error> {
+    /// This certificate alone in bare base64, which is what `ndnsec` reads.
+    pub fn to_base64(&self) -> String {
+        armor::encode_bare(self.packet.wire())
+    }
+
+    pub(super) fn read_with_issuers(file: &[u8]) -> Result<Vec<Self>, Error> {
         let mut certificates = Self::read_all(file)?;
         for wire in Text::new(file).blocks(ISSUER)? {
             certificates.push(Self::from_file_packet(&wire)?);
@@ -121,7 +126,7 @@ impl Certificate {
         Ok(certificates)
     }
 
-    fn with_issuers_among(self, mut others: Vec<Self>) -> Vec<Self> {
+    pub(super) fn with_issuers_among(self, mut others: Vec<Self>) -> Vec<Self> {
         let mut chain = Vec::from([self]);
         while let Some(last) = chain.last().filter(|last| !last.is_self_signed()) {
             let wanted = last.issuer().and_then(key_name_of);
@@ -133,7 +138,7 @@ impl Certificate {
         chain
     }
 
-    fn from_file_packet(wire: &[u8]) -> Result<Self, Error> {
+    pub(super) fn from_file_packet(wire: &[u8]) -> Result<Self, Error> {
         let damaged = |source| Error::File(FileError::DamagedCertificate { source });
         let packet = Data::decode(Bytes::copy_from_slice(wire)).map_err(damaged)?;
         match Self::from_packet(&packet) {

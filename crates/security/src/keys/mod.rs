@@ -9,6 +9,8 @@ mod composite;
 mod external;
 mod foreign;
 #[cfg(feature = "std")]
+mod import;
+#[cfg(feature = "std")]
 mod key_file;
 #[cfg(feature = "std")]
 mod private;
@@ -29,6 +31,8 @@ pub use certificate::Certificate;
 pub(crate) use certificate::key_name_of;
 #[cfg(feature = "std")]
 pub use external::ExternalKey;
+#[cfg(feature = "std")]
+pub use import::ImportedKey;
 #[cfg(feature = "std")]
 pub use private::PrivateKey;
 #[cfg(feature = "std")]

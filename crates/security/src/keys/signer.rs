@@ -59,9 +59,23 @@ impl Signer {
         valid_for: Duration,
     ) -> Result<Self, Error> {
         let key_name = key_name(identity, key.public_key())?;
-        let info = signature_info(&key, &key_name)?;
+        Self::self_signed_as(key, &key_name, now, valid_for)
+    }
+
+    /// As [`self_signed`](Self::self_signed), for a key that has its name already.
+    pub(super) fn self_signed_as(
+        key: PrivateKey,
+        key_name: &Name,
+        now: Timestamp,
+        valid_for: Duration,
+    ) -> Result<Self, Error> {
+        let info = signature_info(&key, key_name)?;
         let unnamed = Self { key, chain: Vec::new(), info };
-        let subject = Subject::new(identity, unnamed.key.public_key())?;
+        let identity = key_name.prefix(key_name.len() - 2);
+        let subject = Subject {
+            key_name: key_name.clone(),
+            ..Subject::new(&identity, unnamed.key.public_key())?
+        };
         let certificate = unnamed.sign_certificate(&subject, now, valid_for)?;
         Ok(Self { chain: [certificate].into(), ..unnamed })
     }
@@ -108,11 +122,9 @@ impl Signer {
         valid_for: Duration,
     ) -> Result<Vec<Certificate>, Error> {
         self.check_request(subject, &[], Some(subject.identity()))?;
-        if subject.public_key().algorithm().signature_type().is_none() {
-            return Err(Error::WrongUse(
-                subject.public_key().algorithm(),
-                "sign a revocation list",
-            ));
+        let algorithm = subject.public_key().algorithm();
+        if algorithm.signature_type().is_none() || algorithm.is_verify_only() {
+            return Err(Error::WrongUse(algorithm, "sign a revocation list"));
         }
         self.issue(&Subject { publishes_revocations: true, ..Subject::of(subject) }, now, valid_for)
     }

@@ -7,7 +7,7 @@ use ndnseal_security::*;
 use crate::fixture::*;
 
 /// The ways a text file comes back from editors, mail and Windows.
-fn as_people_save_it(clean: &str) -> Vec<Vec<u8>> {
+pub(crate) fn as_people_save_it(clean: &str) -> Vec<Vec<u8>> {
     let rewrap = |line: &str| match line.starts_with(['-', '/'])
         && line.contains(['-', '='])
         && line.len() != 64

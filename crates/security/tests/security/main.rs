@@ -4,6 +4,7 @@ mod fixture;
 mod foreign;
 mod forgery;
 mod hybrids;
+mod imports;
 mod keys;
 mod layout;
 mod packets;

@@ -1,0 +1,52 @@
+//! The commands that make, import and certify keys, with no network.
+
+mod certification;
+mod export;
+mod files;
+mod import;
+mod issue;
+mod new;
+
+use std::time::Duration;
+
+use crate::failure::Result;
+use crate::output::Output;
+
+const YEAR: Duration = Duration::from_secs(365 * 86400);
+/// An anchor is costly to replace, since every consumer holds it. An issued certificate is not.
+const ANCHOR_VALIDITY: Duration = YEAR.saturating_mul(10);
+const ISSUED_VALIDITY: Duration = YEAR;
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum KeyCommand {
+    /// Make a key and its certificate, STEM.key and STEM.cert; never overwrites
+    New(new::Args),
+    /// Make STEM.key and STEM.cert of a key from ndnsec, ndnd or OpenSSL; never overwrites
+    Import(import::Args),
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum CertCommand {
+    /// Certify the key in a certificate, or renew that certificate
+    Issue(issue::Args),
+    /// Write a certificate as ndnsec reads it: in bare base64, without its issuers
+    Export(export::Args),
+}
+
+impl KeyCommand {
+    pub(crate) fn run(self, output: &Output) -> Result {
+        match self {
+            Self::New(args) => new::run(args, output),
+            Self::Import(args) => import::run(args, output),
+        }
+    }
+}
+
+impl CertCommand {
+    pub(crate) fn run(self, output: &mut Output) -> Result {
+        match self {
+            Self::Issue(args) => issue::run(args, output),
+            Self::Export(args) => export::run(args, output),
+        }
+    }
+}
