@@ -2,7 +2,10 @@
 
 use der::Encode;
 use der::asn1::UintRef;
+use ndnseal_packet::{Data, SignatureInfo};
 use ndnseal_security::*;
+use p384::ecdsa::signature::hazmat::PrehashSigner;
+use sha2::{Digest as _, Sha256};
 
 use crate::fixture::*;
 use crate::foreign::file;
@@ -75,4 +78,30 @@ fn we_certify_their_keys_as_they_encode_them() {
         let issued = issuer.reissue(&subject, now(), YEAR).unwrap();
         assert_eq!(issued[0].packet().content(), subject.packet().content());
     }
+}
+
+#[test]
+fn they_sign_a_packet_but_no_publication() {
+    let root = anchor("/a", Algorithm::Ed25519, 1);
+    let secret = p384::ecdsa::SigningKey::from_slice(&[7; 48]).unwrap();
+    let point = secret.verifying_key().to_sec1_point(false);
+    let public = PublicKey::from_bytes(Algorithm::EcdsaP384, point.as_bytes()).unwrap();
+    let chain = root.certify(&name("/a/b"), &public, now(), YEAR).unwrap();
+
+    let published = Published::new("/a/b/f/v=1", b"content", &root, &SignOptions::default());
+    let template = published.manifest.packet();
+    let unsigned = Data::builder(template.name().clone())
+        .content_type(template.content_type())
+        .content(template.content());
+    let info = SignatureInfo::new(3, Some(chain[0].key_name().clone()));
+    let packet = unsigned.sign(&info, |signed| {
+        let signature = secret.sign_prehash(&Sha256::digest(signed));
+        signature.map(|signature: p384::ecdsa::Signature| signature.to_der().as_bytes().to_vec())
+    });
+    let packet = packet.unwrap();
+
+    let trust = trusting(&root);
+    assert!(trust.verify_data(packet.clone(), &chain, now()).is_ok());
+    let manifest = Manifest::from_packet(&packet).unwrap();
+    assert!(matches!(trust.verify(&manifest, &chain, &[], now()), Err(Error::Forged(_))));
 }
