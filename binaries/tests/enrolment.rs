@@ -9,8 +9,10 @@ mod lab;
 use std::fs::{self, File};
 use std::io::Write;
 use std::process::Stdio;
+use std::time::SystemTime;
 
 use lab::{Lab, Process, eventually};
+use ndnseal_security::{Certificate, PrivateKey, RevocationList, Signer};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
@@ -104,7 +106,7 @@ fn keys_enrolled_through_a_forwarder_sign_and_receive_a_publication() {
     fs::write(lab.path("note"), "for Ann").unwrap();
     let _producer =
         lab.serve("ndnseal put note --name /lab/alice/note --key alice.key --to ann.cert");
-    lab.run("ndnseal get /lab/alice/note --trust lab.cert --key ann.key -o copy");
+    lab.run("ndnseal get /lab/alice/note --trust lab.cert --decrypt ann.key -o copy");
     assert_eq!(fs::read(lab.path("copy")).unwrap(), b"for Ann");
 }
 
@@ -140,6 +142,36 @@ fn a_killed_authority_keeps_its_record_and_renews_with_no_pin() {
     assert!(authority.process.succeeds() && !lab.path("local").exists());
     fs::write(lab.path("lab.record/00000002.issued"), "torn").unwrap();
     assert_fails(&lab, &format!("{SERVE} --listen @local"), 1, "00000002.issued\" is damaged");
+}
+
+#[test]
+fn a_key_that_is_revoked_while_the_authority_runs_no_longer_renews() {
+    let lab = lab_with_anchor();
+    let chain = |file| Certificate::read_chain(&fs::read(lab.path(file)).unwrap()).unwrap();
+    let key = PrivateKey::from_pem(&fs::read(lab.path("lab.key")).unwrap(), None).unwrap();
+    let signer = Signer::new(key, chain("lab.cert")).unwrap();
+    let publish = |previous, revoked: &[&[Certificate]]| {
+        let now = SystemTime::now().into();
+        let list = RevocationList::sign(&signer, previous, revoked, now, lab::PATIENCE).unwrap();
+        fs::write(lab.path("list"), list.to_file()).unwrap();
+        list
+    };
+    assert_fails(&lab, &format!("{SERVE} --listen @local --revoked list"), 1, "cannot read");
+    let empty = publish(None, &[]);
+    let authority = Authority::start(&lab, "--listen @local --revoked list");
+    let alice = format!("{REQUEST} /lab/alice --out alice");
+    authority.enrol(&alice);
+    lab.run(&alice);
+
+    lab.run("ndnseal ca list --key lab.key --export issued");
+    assert_eq!(chain("issued/2.cert")[0], chain("alice.cert")[0]);
+    publish(Some(&empty), &[&chain("issued/1.cert")]);
+    assert_fails(&lab, &alice, 3, "is revoked");
+    let rollover = format!("{REQUEST} /lab/alice --out next --proof alice.key");
+    for list in [empty.to_file(), b"torn".into()] {
+        fs::write(lab.path("list"), list).unwrap();
+        assert_fails(&lab, &rollover, 3, "is revoked");
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `ca serve` and `ca list`.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -7,6 +8,8 @@ use ndnseal_enrolment::{
     Authority, Challenge, Event, Issue, PinNotice, Policy, Record, Server, Suite,
 };
 use ndnseal_net::{FaceUri, Node, NodeConfig};
+use ndnseal_security::Certificate;
+use ndnseal_transfer::AtomicFile;
 use serde_json::{Value, json};
 
 use super::enrol;
@@ -51,19 +54,29 @@ pub(crate) struct ServeArgs {
     /// Offer only this challenge [default: both]
     #[arg(long, value_parser = enrol::challenge())]
     challenge: Option<Challenge>,
+    /// Neither certify nor renew the keys on this list from `cert revoke`, which is read again when it changes; repeatable
+    #[arg(long, value_name = "FILE")]
+    revoked: Vec<PathBuf>,
     #[command(flatten)]
     passphrase: Passphrase,
 }
 
 #[derive(Debug, clap::Args)]
-#[group(required = true, multiple = false)]
 pub(crate) struct ListArgs {
     /// The authority's key, beside which its record is; it is not read
-    #[arg(long, value_name = "STEM.key")]
+    #[arg(
+        long,
+        value_name = "STEM.key",
+        required_unless_present = "record",
+        conflicts_with = "record"
+    )]
     key: Option<PathBuf>,
     /// The authority's record
     #[arg(long, value_name = "DIR")]
     record: Option<PathBuf>,
+    /// Also write each certificate into this folder, as NUMBER.cert, to revoke it or encrypt to it
+    #[arg(long, value_name = "DIR")]
+    export: Option<PathBuf>,
 }
 
 pub(crate) fn run(command: Command, output: &Output) -> Result {
@@ -83,6 +96,12 @@ async fn serve(args: ServeArgs, output: &Output) -> Result {
     }
     if let Some(challenge) = args.challenge {
         policy.challenges = vec![challenge];
+    }
+    let renews = policy.challenges.contains(&Challenge::Possession);
+    if renews && args.revoked.is_empty() && signer.certificate().publishes_revocations() {
+        return Err(Failure::usage(
+            "the authority's certificate declares a revocation list, without which revoked keys would renew themselves; give --revoked, or --challenge pin",
+        ));
     }
     let authority = Authority::new(signer, policy, keys::now())?;
     let record = Record::open(&folder)?;
@@ -125,6 +144,9 @@ async fn serve_on(
         }
     };
     let mut server = Server::start(authority, record, face).await?;
+    for path in &args.revoked {
+        server.follow_list(path)?;
+    }
     if let Some(node) = node {
         for uri in &args.listen {
             uris.push(node.listen(uri).await?.to_string());
@@ -190,18 +212,36 @@ fn report_pin(notice: &PinNotice, output: &Output) -> Result {
 
 fn list(args: &ListArgs, output: &Output) -> Result {
     let mut described = Vec::new();
-    let mut rows = vec![["ISSUED", "UNTIL", "BY", "CERTIFICATE"].map(String::from)];
+    let mut rows = vec![["NUMBER", "ISSUED", "UNTIL", "BY", "CERTIFICATE"].map(String::from)];
     for issue in Record::read(&record_folder(args.record.as_deref(), args.key.as_deref())?)? {
         let issue = issue?;
-        described.push(describe(&issue));
+        let number = described.len() + 1;
+        if let Some(folder) = &args.export {
+            export(&issue.certificate, folder, number)?;
+        }
+        described.push(output::joined(json!({"number": number}), &describe(&issue)));
         rows.push([
+            number.to_string(),
             issue.at.to_string(),
             issue.certificate.not_after().to_string(),
             issue.challenge.to_string(),
             issue.certificate.name().to_string(),
         ]);
     }
-    output.result(&json!({"certificates": described}), output::table(4, rows))
+    output.result(&json!({"certificates": described}), output::table(5, rows))
+}
+
+/// Writes `NUMBER.cert`, and replaces no file.
+fn export(certificate: &Certificate, folder: &Path, number: usize) -> Result {
+    fs::create_dir_all(folder).map_err(|error| Failure::io("create", folder, error))?;
+    let path = folder.join(format!("{number}.cert"));
+    let text = Certificate::write_chain(std::slice::from_ref(certificate));
+    if path.is_file() && fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
+        return Ok(());
+    }
+    let mut file = AtomicFile::create(&path, 0o666)?;
+    file.write(text.as_bytes())?;
+    Ok(file.keep_new()?)
 }
 
 fn describe(issue: &Issue) -> Value {

@@ -1,11 +1,13 @@
 //! The authority on a face, with its record.
 
 use std::collections::VecDeque;
+use std::path::Path;
 use std::time::SystemTime;
 
 use ndnseal_net::Face;
 use ndnseal_packet::{Frame, Packet};
 
+use crate::lists::ListFile;
 use crate::{Authority, Error, Event, Record};
 
 /// Past this many unsent bytes, requests are dropped, and their senders ask again.
@@ -17,6 +19,7 @@ pub struct Server {
     authority: Authority,
     record: Record,
     face: Face,
+    lists: Vec<ListFile>,
     received: VecDeque<Frame>,
     events: VecDeque<Event>,
 }
@@ -34,7 +37,20 @@ impl Server {
         for prefix in authority.prefixes(SystemTime::now().into()) {
             face.register(&prefix).await?;
         }
-        Ok(Self { authority, record, face, received: VecDeque::new(), events: VecDeque::new() })
+        Ok(Self {
+            authority,
+            record,
+            face,
+            lists: Vec::new(),
+            received: VecDeque::new(),
+            events: VecDeque::new(),
+        })
+    }
+
+    /// [Adds](Authority::add_list) the revocation list at `path`, now and whenever the file changes.
+    pub fn follow_list(&mut self, path: &Path) -> Result<(), Error> {
+        self.lists.push(ListFile::open(path, &mut self.authority)?);
+        Ok(())
     }
 
     /// Serves until something happens. Nothing is served between calls.
@@ -61,6 +77,9 @@ impl Server {
         let Packet::Interest(interest) = &frame.packet else { return Ok(()) };
         if self.face.backlog() > MAX_BACKLOG {
             return Ok(());
+        }
+        for list in &mut self.lists {
+            list.refresh(&mut self.authority);
         }
         let answer = self.authority.handle(interest, SystemTime::now().into());
         while let Some(event) = self.authority.poll_event() {

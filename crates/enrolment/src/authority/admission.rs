@@ -44,6 +44,7 @@ impl Authority {
         let recipient = recipient_in(&message, suite)?;
         let subject = recipient.as_ref().unwrap_or(&signer);
         self.check_name(subject)?;
+        self.check_not_revoked(subject)?;
         self.check_period(subject, now)?;
         if self.open.len() >= MAX_OPEN {
             let reason = "too many requests are open; try again in a minute";
@@ -101,6 +102,19 @@ impl Authority {
                 "{} names another key; choose another key id",
                 subject.key_name()
             ));
+        }
+        Ok(())
+    }
+
+    /// Refuses a key whose certificate would be revoked as soon as it was issued.
+    pub(super) fn check_not_revoked(&self, subject: &Certificate) -> Result<(), Refusal> {
+        if self.trust.revokes(self.signer.chain()) {
+            let reason = "its own key is revoked; tell its operator";
+            return Err(Refusal::new(code::INVALID_PARAMETER, reason));
+        }
+        if self.trust.lists().iter().any(|list| list.contains(subject.public_key())) {
+            let reason = format_args!("key {} is revoked; enrol a new one", subject.key_name());
+            return Err(Refusal::new(code::INVALID_PARAMETER, reason));
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ndnseal_packet::{Bytes, Component, Data, DecodeError, Interest, Name, tlv, types};
+use ndnseal_packet::{Bytes, Component, Data, DecodeError, Interest, tlv, types};
 use ndnseal_security::{Certificate, PublicKey, Timestamp};
 
 use super::admission::check_signature;
@@ -47,7 +47,7 @@ enum Round {
     /// It stays open, and this is what it is told.
     Again(Vec<u8>),
     /// With the certificate that was possessed, if one was.
-    Passed(Challenge, Option<Name>),
+    Passed(Challenge, Option<Box<Certificate>>),
 }
 
 impl Open {
@@ -249,7 +249,7 @@ impl Authority {
             );
             return Err(Refusal::new(code::UNAVAILABLE, reason));
         }
-        Ok(Round::Passed(Challenge::Possession, Some(credential.name().clone())))
+        Ok(Round::Passed(Challenge::Possession, Some(Box::new(credential.clone()))))
     }
 
     /// A certificate entitles its holder to the same identity, and only if this authority's key
@@ -271,17 +271,11 @@ impl Authority {
             let reason = format_args!("it did not issue {}; use a PIN", credential.name());
             return Err(Refusal::new(code::BAD_SIGNATURE, reason));
         }
-        Ok(self.check_standing(credential, now)?)
-    }
-
-    /// Refuses a certificate of ours that a consumer would refuse.
-    fn check_standing(
-        &self,
-        certificate: &Certificate,
-        now: Timestamp,
-    ) -> Result<(), ndnseal_security::Error> {
-        self.trust.verify_data(certificate.packet().clone(), &[], now)?;
-        certificate.check_validity(now)
+        credential.check_validity(now)?;
+        // A list from above counts if it is at hand, but only our own can be demanded.
+        let chain = [std::slice::from_ref(credential), self.signer.chain()].concat();
+        self.trust.deferring_lists().check_revocations(&chain, now)?;
+        Ok(self.trust.check_revocations(&chain[..2], now)?)
     }
 
     /// Issues the certificate, and gives the message that says so.
@@ -289,11 +283,12 @@ impl Authority {
         &mut self,
         open: &Open,
         challenge: Challenge,
-        credential: Option<Name>,
+        credential: Option<Box<Certificate>>,
         now: Timestamp,
     ) -> Result<Vec<u8>, Refusal> {
-        // Another request may have taken the key's name since NEW.
+        // Since NEW, the key's name may have been taken, or the key revoked.
         self.check_name(&open.subject)?;
+        self.check_not_revoked(&open.subject)?;
         // A certificate's version is its second, and two certificates must not share a name.
         let last = self.issued.last_time(&open.subject);
         let at = last.map_or(now, |last| now.max(last.plus(Duration::from_secs(1))));
@@ -305,8 +300,15 @@ impl Authority {
             return Err(Refusal::new(code::BAD_VALIDITY, reason));
         }
         let valid_for = Duration::from_secs(end.unix() - at.unix());
-        let certificate = self.signer.reissue(&open.subject, at, valid_for)?.remove(0);
-        self.check_standing(&certificate, now)?;
+        // Or a thief could renew away the promise of a list, and then withhold the list.
+        let must_declare = credential.as_ref().is_some_and(|held| held.publishes_revocations())
+            && open.subject.public_key().algorithm().signature_type().is_some();
+        let mut chain = if must_declare {
+            self.signer.reissue_declaring_revocations(&open.subject, at, valid_for)?
+        } else {
+            self.signer.reissue(&open.subject, at, valid_for)?
+        };
+        let certificate = chain.remove(0);
 
         let suite = open.session.suite;
         let mut success = Vec::new();
@@ -320,6 +322,7 @@ impl Authority {
                 tlv::put(&mut success, typ::ISSUED_CERTIFICATE, certificate.packet().wire())
             }
         }
+        let credential = credential.map(|held| held.name().clone());
         let issue = Issue { certificate, at, suite, challenge, credential };
         self.remember(&issue);
         self.events.push_back(Event::Issued(issue));

@@ -14,7 +14,7 @@ use challenges::Open;
 use issued::Issued;
 use limits::{Budget, Recent};
 use ndnseal_packet::{Component, Data, DecodeError, Interest, MAX_PACKET_LEN, Name, tlv};
-use ndnseal_security::{Algorithm, Signer, Timestamp, Trust};
+use ndnseal_security::{Algorithm, RevocationList, Signer, Timestamp, Trust};
 
 use crate::wire::large::{self, JOIN, MAX_PARTS, PART, PART_LEN};
 use crate::wire::{CA, CHALLENGE, NEW, PROBE, code, typ};
@@ -125,7 +125,7 @@ pub struct PinNotice {
 /// ```
 pub struct Authority {
     signer: Signer,
-    /// Anchored at the authority's own certificate.
+    /// Anchored at the authority's own certificate, with the revocation lists.
     trust: Trust,
     policy: Policy,
     /// The profile and its metadata.
@@ -189,6 +189,21 @@ impl Authority {
     /// Takes back a certificate that was issued before a restart, to serve it and count it.
     pub fn remember(&mut self, issue: &Issue) {
         self.issued.add(&issue.certificate, issue.at);
+    }
+
+    /// Stops the keys on `list` from being certified, and from renewing. An older version of a list
+    /// that it has changes nothing.
+    ///
+    /// If the authority's certificate declares a list, possession fails without a current one.
+    pub fn add_list(&mut self, list: RevocationList) -> Result<(), Error> {
+        let key = list.issuer().public_key();
+        let is_own = key == self.signer.certificate().public_key();
+        if !is_own && self.signer.chain().iter().all(|own| key.verify_packet(own.packet()).is_err())
+        {
+            return Err(Error::ForeignList { list: list.name().as_name().clone() });
+        }
+        self.trust = self.trust.with_list(list);
+        Ok(())
     }
 
     /// The authority's own identity.

@@ -21,7 +21,7 @@ pub struct Request {
     pub identity: Name,
     /// The key to certify: a signing key, or in the post-quantum suite a recipient key.
     pub key: PrivateKey,
-    /// An earlier certificate of the key, whose key id is to be kept.
+    /// An earlier certificate of the key, whose key id and promise of a revocation list are kept.
     pub previous: Option<Certificate>,
     /// By default, as long as the authority allows.
     pub valid_for: Option<Duration>,
@@ -78,6 +78,7 @@ impl InterestSigner {
         let issuer: &[u8] = if typ == typ::CERT_REQUEST { b"self" } else { b"requester" };
         let name = named.key_name.with(Component::generic(issuer));
         let mut info = self.info.clone();
+        info.publishes_revocations = named.publishes_revocations;
         info.validity = Some(period.map(compact));
         let unsigned = Data::builder(name.with_version(period[0].unix() * 1000))
             .content_type(ContentType::KEY)
@@ -92,6 +93,7 @@ impl InterestSigner {
 struct Named {
     key_name: Name,
     public_key_info: Vec<u8>,
+    publishes_revocations: bool,
 }
 
 impl Request {
@@ -168,7 +170,11 @@ impl Request {
             }
         };
         let public_key_info = certificate.packet().content().into();
-        Ok(Named { key_name: certificate.key_name().clone(), public_key_info })
+        Ok(Named {
+            key_name: certificate.key_name().clone(),
+            public_key_info,
+            publishes_revocations: certificate.publishes_revocations(),
+        })
     }
 
     fn period(&self, profile: &Profile, now: Timestamp) -> [Timestamp; 2] {

@@ -3,6 +3,7 @@
 mod entitlement;
 mod limits;
 mod record;
+mod revocation;
 mod suites;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
