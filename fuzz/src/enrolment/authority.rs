@@ -88,6 +88,10 @@ impl World {
             return;
         };
         assert!(REQUESTERS[..2].iter().any(|allowed| allowed.chain() == requester.chain()));
+        // The same Interest again is the same request.
+        if self.sessions.iter().any(|session| session.channel.id == id) {
+            return;
+        }
         let channel = Channel::new(point, salt, id);
         self.sessions.push(Session { channel, requester, pin: Vec::new(), nonce: Vec::new() });
     }
