@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod catalog;
 mod enrolment;
 mod fetcher;
 mod fixture;
@@ -10,6 +11,7 @@ mod keys;
 mod link;
 mod manifest;
 mod packet;
+mod repository;
 mod resolver;
 mod resume;
 mod script;
@@ -70,6 +72,8 @@ targets! {
     SEGMENTS: segments * 300,
     RESOLVER: resolver * 200,
     SEAL: seal * 500,
+    REPOSITORY: repository * 300,
+    CATALOG: catalog * 2000,
     RESUME: resume * 20,
     FORWARDER: forwarder * 500,
     FETCHER: fetcher * 200,

@@ -61,14 +61,8 @@ pub(super) async fn print(
             fault = fault.filter(|&it| it == Fault::Verification).or(Some(error.fault()));
         }
     }
-    table.flush()?;
-    match fault.filter(|_| !has_verified) {
-        Some(fault) => Err(Failure::new(
-            fault,
-            "nothing that is listed could be verified; the warnings say why",
-        )),
-        None => Ok(()),
-    }
+    let problem = "nothing that is listed could be verified; the warnings say why";
+    table.finish(fault.filter(|_| !has_verified).map(|fault| Failure::new(fault, problem)))
 }
 
 async fn first_verified(client: Client, candidates: Vec<PublicationName>) -> Tried {

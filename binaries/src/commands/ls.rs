@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::pin::pin;
 
-use ndnseal_security::{PublicationName, VerifiedManifest};
+use ndnseal_security::{Fault, PublicationName, VerifiedManifest};
 use ndnseal_transfer::{Client, DownloadOptions, Entry, EntryKind, Error, Listing, Name};
 use serde_json::{Value, json};
 
@@ -91,13 +91,21 @@ async fn find(client: &Client, name: &Name) -> std::result::Result<Found, Error>
         biased;
         outcome = &mut open => match outcome {
             Ok(manifest) => Ok(Found::Publication(manifest)),
-            Err(error) => names.await.ok_or(error),
+            Err(error) if may_be_prefix(&error) => names.await.ok_or(error),
+            Err(error) => Err(error),
         },
         found = &mut names => match found {
             Some(found) => Ok(found),
             None => open.await.map(Found::Publication),
         },
     }
+}
+
+/// Whether a name that fails to open with `error` may still have publications under it.
+fn may_be_prefix(error: &Error) -> bool {
+    use ndnseal_security::Error::{NoAnchor, UnusableName};
+    error.fault() == Fault::Network
+        || matches!(error, Error::Security(NoAnchor(..) | UnusableName(..)))
 }
 
 fn print(manifest: &VerifiedManifest, listing: &Listing, output: &Output) -> Result {

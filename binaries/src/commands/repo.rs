@@ -172,7 +172,7 @@ fn list(scope: &Scope, output: &Output) -> Result {
             Err(error) => table.add_unsound(&name, "unreadable", error)?,
         }
     }
-    table.flush()
+    table.finish(None)
 }
 
 fn print_removed(removed: &Removed, output: &Output) -> Result {

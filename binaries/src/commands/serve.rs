@@ -133,9 +133,9 @@ impl Log {
                 output::describe(manifest, &json!({"event": "serving"})),
                 format!("serving {}", output::outline(manifest)),
             ),
-            Activity::Closed { name, segments } => (
-                json!({"event": "served", "name": name.to_string(), "segments": segments}),
-                format!("served {} of {name}", output::count(*segments, "segment")),
+            Activity::Closed { name, requests } => (
+                json!({"event": "served", "name": name.to_string(), "requests": requests}),
+                format!("served {} for {name}", output::count(*requests, "request")),
             ),
             _ => return None,
         };

@@ -5,24 +5,26 @@ use std::fmt::Display;
 use ndnseal_security::{Manifest, PublicationName};
 use serde_json::{Value, json};
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::output::{self, Output};
 
 /// Rows that are lined up together, and printed before the next are known.
 const ROWS_AT_ONCE: usize = 1024;
 
-/// Prints versions as they come: in columns, or under `--json` as one object a line.
+/// Prints versions in columns as they come, or under `--json` as one object at the end.
 pub(super) struct Table<'a> {
     output: &'a Output,
     /// Fields that every sound row has under `--json`.
     more: Value,
     rows: Vec<[String; 4]>,
     has_header: bool,
+    /// The rows under `--json`. As text they take a fraction of the memory of a `Value`.
+    objects: Vec<String>,
 }
 
 impl<'a> Table<'a> {
     pub(super) fn new(more: Value, output: &'a Output) -> Self {
-        Self { output, more, rows: Vec::new(), has_header: false }
+        Self { output, more, rows: Vec::new(), has_header: false, objects: Vec::new() }
     }
 
     pub(super) fn add(&mut self, manifest: &Manifest) -> Result {
@@ -53,8 +55,22 @@ impl<'a> Table<'a> {
         self.push(&fields, [name.to_string(), state.into(), "-".into(), "-".into()])
     }
 
-    /// Prints the rows that are held back.
-    pub(super) fn flush(&mut self) -> Result {
+    /// Prints what is held back, and then returns `failure` if there is one.
+    pub(super) fn finish(mut self, failure: Option<Failure>) -> Result {
+        self.flush()?;
+        let object = format!("{{\"publications\":[{}]}}", self.objects.join(","));
+        if let Some(mut failure) = failure {
+            failure.details = serde_json::from_str(&object).expect("it was written as JSON");
+            return Err(failure);
+        }
+        if self.output.is_json() {
+            // It is JSON already, and so is printed as text.
+            Output::new(false, false).result(&Value::Null, object)?;
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result {
         if self.rows.is_empty() {
             return Ok(());
         }
@@ -67,7 +83,8 @@ impl<'a> Table<'a> {
 
     fn push(&mut self, fields: &Value, cells: [String; 4]) -> Result {
         if self.output.is_json() {
-            return self.output.result(fields, "");
+            self.objects.push(fields.to_string());
+            return Ok(());
         }
         self.rows.push(cells);
         if self.rows.len() < ROWS_AT_ONCE { Ok(()) } else { self.flush() }

@@ -14,10 +14,15 @@ mod keys;
 #[path = "../lab/mod.rs"]
 mod lab;
 mod leftovers;
+mod mirrors;
 mod output_faults;
 mod outputs;
 mod publishing;
 mod refusals;
+mod repositories;
+mod repository_faults;
+mod repository_format;
+mod resigning;
 mod scale;
 mod streams;
 mod updates;

@@ -14,9 +14,10 @@ use crate::{Client, Error};
 const MAX_BYTES: usize = 128 << 20;
 /// What a version takes in memory beside its name.
 const VERSION_BYTES: usize = 96;
-/// How long producers that have not answered yet are waited for, beside a few round trips. A
-/// forwarder tries its next hop only when an Interest is sent again.
-const OTHERS_PATIENCE: Duration = Duration::from_secs(1);
+/// How long producers that have not answered yet are waited for, beside a few round trips.
+const OTHERS_PATIENCE: Duration = Duration::from_millis(700);
+/// Between two Interests that are to reach different next hops. NFD drops those within 10 ms.
+const PROBE_GAP: Duration = Duration::from_millis(25);
 
 struct Gathering<'a> {
     client: &'a Client,
@@ -71,7 +72,7 @@ impl<'a> Gathering<'a> {
 
         while self.heard.len() < MAX_PRODUCERS {
             let query = self.first_query();
-            let answers = self.client.ask_each(interest(&query), patience).await;
+            let answers = self.probe(&query, patience).await;
             let known = self.heard.len();
             for answer in answers.unwrap_or_default() {
                 let page = Page::decode(&query, answer.content());
@@ -126,13 +127,36 @@ impl<'a> Gathering<'a> {
 
     async fn page(&self, query: &Query) -> Result<Page, Error> {
         let timeout = self.client.options().timeout;
+        // The first producer to answer is the one that forwarders prefer.
+        let outcome = match self.heard.len() {
+            0 | 1 => self.client.ask(interest(query), timeout).await.map(|answer| vec![answer]),
+            _ => self.probe(query, timeout).await,
+        };
         let prefix = self.prefix.clone();
-        let answer: Data = match self.client.ask(interest(query), timeout).await {
+        let answers = match outcome {
             Err(Error::NotServed(_)) => return Err(Error::NotServed(prefix)),
-            Err(Error::Timeout(_, waited)) => return Err(Error::Timeout(prefix, waited)),
+            Err(Error::Timeout(..)) => return Err(Error::Timeout(prefix, timeout)),
             other => other?,
         };
-        Page::decode(query, answer.content()).ok_or(Error::BadCatalog { prefix })
+        let page = answers.iter().find_map(|answer| Page::decode(query, answer.content()));
+        page.ok_or(Error::BadCatalog { prefix })
+    }
+
+    /// Asks every source, and soon again: only then does a forwarder try the hop after a silent one.
+    async fn probe(&self, query: &Query, patience: Duration) -> Result<Vec<Data>, Error> {
+        let mut quick_tries = self.heard.len();
+        let mut gap = PROBE_GAP;
+        let mut left = patience;
+        loop {
+            match self.client.ask_each(interest(query), gap.min(left)).await {
+                Err(Error::Timeout(..)) if quick_tries > 0 => quick_tries -= 1,
+                Err(Error::Timeout(..)) if left > gap => {
+                    left -= gap;
+                    gap = OTHERS_PATIENCE.min(2 * gap);
+                }
+                outcome => return outcome,
+            }
+        }
     }
 }
 

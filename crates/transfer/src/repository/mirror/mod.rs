@@ -214,6 +214,7 @@ impl Follower {
 /// The catalogue of `prefix`. A producer that has none may still serve that very name.
 async fn offered(client: &Client, prefix: &Name) -> Result<Vec<PublicationName>, Error> {
     let error = match client.catalog(prefix).await {
+        Ok(offered) if offered.is_empty() => Error::NotServed(prefix.clone()),
         Err(error) if error.fault() == Fault::Network => error,
         outcome => return outcome,
     };

@@ -58,8 +58,8 @@ pub enum Activity {
     Closed {
         /// The version.
         name: PublicationName,
-        /// The segments that were asked for since it was opened.
-        segments: u64,
+        /// The Interests for its segments, and for hints about them, since it was opened.
+        requests: u64,
     },
     /// Something cannot be served. All else still is.
     Failed(Error),
@@ -278,8 +278,8 @@ impl Shelf {
 
     fn close(&mut self, name: &PublicationName) {
         self.producer.responder.remove(name);
-        if let Some(segments) = self.usage.remove(name) {
-            self.activities.push(Activity::Closed { name: name.clone(), segments });
+        if let Some(requests) = self.usage.remove(name) {
+            self.activities.push(Activity::Closed { name: name.clone(), requests });
         }
     }
 
