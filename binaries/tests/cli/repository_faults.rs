@@ -161,3 +161,22 @@ fn a_server_of_100_000_publications_takes_little_memory_and_few_descriptors() {
     let peak = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
     assert!(peak.parse::<u64>().unwrap() < 100 << 10, "{peak} KiB");
 }
+
+#[test]
+#[ignore = "needs strace"]
+fn a_repository_needs_no_links_and_no_flock() {
+    let lab = Lab::with_key();
+    let calls = "flock,?link,linkat,?symlink,symlinkat";
+    let strace =
+        format!("strace -f -qq -o /dev/null -e trace={calls} -e inject={calls}:error=ENOSYS");
+    let run = |line: &str| lab.run(&format!("{strace} {line}"));
+    fs::create_dir(lab.path("r")).unwrap();
+    let _server = lab.serve("ndnseal serve r --listen @s");
+    for round in 0..2 {
+        edit(&lab, "d", round);
+        run("ndnseal repo add d --repo r --key lab.key --name /lab/d");
+        run(&format!("ndnseal mirror /lab --repo m --keep 1 {FROM}"));
+        run("ndnseal repo prune --keep 1 --repo r");
+    }
+    assert_eq!((count_sound(&lab, "r"), count_sound(&lab, "m")), (1, 1));
+}

@@ -97,9 +97,15 @@ impl Network {
         }
     }
 
+    /// The routes of catalogues are not counted, but must go with the last of the others.
     async fn await_routes(&self, count: usize) {
         let deadline = Instant::now() + PATIENCE;
-        while self.node.status().await.unwrap().routes.len() != count {
+        loop {
+            let routes = self.node.status().await.unwrap().routes;
+            let others = routes.iter().filter(|route| !route.prefix.ends_with("/32=catalog"));
+            if others.count() == count && (count > 0 || routes.is_empty()) {
+                return;
+            }
             assert!(Instant::now() < deadline, "there are never {count} routes");
             sleep(Duration::from_millis(5)).await;
         }
