@@ -15,6 +15,7 @@ mod targets;
 #[allow(dead_code, reason = "each benchmark uses a part")]
 mod timing;
 mod transfer;
+mod update;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -38,11 +39,12 @@ enum Source {
     Processes(fn(&Path, &mut Results) -> Result),
 }
 
-const SECTIONS: [(&str, Source); 10] = [
+const SECTIONS: [(&str, Source); 11] = [
     ("transfer", Source::Processes(transfer::stacks)),
     ("loss", Source::Processes(loss::goodput)),
     ("sign", Source::Processes(files::sign)),
     ("directory", Source::Processes(files::directory)),
+    ("update", Source::Processes(update::changes)),
     ("schemes", Source::Bench("merkle")),
     ("hashes", Source::Bench("merkle")),
     ("forwarder", Source::Bench("merkle")),
