@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndnseal_packet::Data;
+use bytes::BytesMut;
+use ndnseal_packet::{Data, MAX_PACKET_LEN};
 use ndnseal_security::{Hash, Matcher, VerifiedSegment};
 use rayon::prelude::*;
 
-use super::supply::Origin;
+use super::supply::{Batch, Origin};
 use crate::content::{Plaintext, Runs};
 use crate::storage::{Source, blocks};
 use crate::{Error, Progress};
@@ -31,7 +32,6 @@ pub(super) struct Search {
     /// The segments that it may be able to supply.
     segments: Runs,
     matcher: Matcher,
-    buffer: Vec<u8>,
 }
 
 impl Search {
@@ -64,11 +64,7 @@ impl Search {
         }
         let segments = runs.iter().map(|(first, run)| *first..first + run.len() as u64).collect();
         let matcher = Matcher::new(plaintext.manifest(), runs);
-        Ok(Self { copy, plaintext: plaintext.clone(), segments, matcher, buffer: Vec::new() })
-    }
-
-    pub(super) fn origin(&self) -> Origin {
-        self.copy.origin
+        Ok(Self { copy, plaintext: plaintext.clone(), segments, matcher })
     }
 
     pub(super) fn segments(&self) -> &Runs {
@@ -91,23 +87,55 @@ impl Search {
         self.matcher.matches()
     }
 
-    pub(super) fn has_packets(&self) -> bool {
-        self.matches().next().is_some()
+    /// The next segments that match.
+    pub(super) fn take_match(&mut self) -> Option<Match> {
+        let (first, proofs) = self.matcher.take_match(BLOCK)?;
+        let source = self.copy.source.clone();
+        Some(Match {
+            source,
+            origin: self.copy.origin,
+            plaintext: self.plaintext.clone(),
+            first,
+            proofs,
+        })
     }
+}
 
-    /// The next segments that match, as packets for the verifier.
-    pub(super) fn take_packets(&mut self) -> Result<Vec<(u64, Data)>, Error> {
-        let Some((first, proofs)) = self.matcher.take_match(BLOCK) else { return Ok(Vec::new()) };
-        let block = first..first + proofs.len() as u64;
-        self.plaintext.read(&*self.copy.source, block.clone(), &mut self.buffer)?;
-        self.plaintext.restore(block.clone(), &mut self.buffer);
+/// Consecutive segments of a copy with their proofs, to be verified on any thread.
+pub(super) struct Match {
+    source: Arc<dyn Source>,
+    origin: Origin,
+    plaintext: Plaintext,
+    first: u64,
+    proofs: Vec<Vec<Hash>>,
+}
 
+impl Match {
+    /// The segments that pass, and the numbers of those that have changed since they were hashed.
+    pub(super) fn verify(self) -> Result<(Batch, Vec<u64>), Error> {
+        let block = self.first..self.first + self.proofs.len() as u64;
+        let mut buffer = Vec::new();
+        self.plaintext.read(&*self.source, block.clone(), &mut buffer)?;
+        self.plaintext.restore(block.clone(), &mut buffer);
+
+        // One allocation for all, since the thread that frees them is another.
         let manifest = self.plaintext.manifest();
-        let contents = self.buffer.chunks(manifest.segmentation().segment_size());
-        let packet = |((index, content), proof): ((u64, &[u8]), Vec<Hash>)| {
-            (index, manifest.segment(index, content, proof.as_flattened()))
-        };
-        Ok(block.zip(contents).zip(proofs).map(packet).collect())
+        let mut wire = BytesMut::with_capacity(self.proofs.len() * MAX_PACKET_LEN);
+        let mut packets = Vec::new();
+        let contents = buffer.chunks(manifest.segmentation().segment_size());
+        for ((index, content), proof) in block.clone().zip(contents).zip(&self.proofs) {
+            manifest.put_segment(index, content, proof.as_flattened(), &mut wire);
+            packets.push(Data::decode(wire.split().freeze()).expect("segments are well formed"));
+        }
+        let mut batch = Batch { origin: self.origin, segments: Vec::new() };
+        let mut changed = Vec::new();
+        for (index, verdict) in block.zip(manifest.verifier().verify_all(packets)) {
+            match verdict {
+                Ok(segment) => batch.segments.push(segment),
+                Err(_) => changed.push(index),
+            }
+        }
+        Ok((batch, changed))
     }
 }
 

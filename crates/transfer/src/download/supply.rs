@@ -1,12 +1,16 @@
 //! The one loop behind every download: each wanted segment once, from wherever it is cheapest.
 
-use ndnseal_security::{VerifiedSegment, Verifier};
+use ndnseal_security::VerifiedSegment;
+use tokio::task::JoinSet;
 
 use super::search::{Copy, Search};
 use super::{Order, Report};
 use crate::client::Fetch;
 use crate::content::{Plaintext, Runs, SegmentSet};
 use crate::{Client, Error, Progress};
+
+/// Enough to keep one writer busy.
+const MAX_VERIFYING: usize = 3;
 
 /// Where segments came from. All have met the same verifier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,12 +34,13 @@ pub(super) struct Batch {
 /// Supplies a set of segments. What copies on disk have right is not fetched.
 pub(super) struct Supply {
     fetch: Fetch,
-    verifier: Verifier,
     wanted: Runs,
     supplied: SegmentSet,
     remaining: u64,
     known: Vec<VerifiedSegment>,
     searches: Vec<Search>,
+    /// Matches that other threads are reading and verifying, while this one writes.
+    verifying: JoinSet<Result<(Batch, Vec<u64>), Error>>,
     /// The wanted segments that no copy has anything for.
     absent: Runs,
     /// Those fetched although a copy has something for them, to find out what it has right.
@@ -47,11 +52,11 @@ impl Supply {
     pub(super) fn new(client: &Client, plaintext: &Plaintext, wanted: Runs) -> Self {
         Self {
             fetch: client.segments(plaintext.manifest()),
-            verifier: plaintext.manifest().verifier(),
             supplied: SegmentSet::default(),
             remaining: wanted.len(),
             known: Vec::new(),
             searches: Vec::new(),
+            verifying: JoinSet::new(),
             absent: wanted.clone(),
             probed: SegmentSet::default(),
             report: Report::default(),
@@ -108,7 +113,11 @@ impl Supply {
             return Ok(None);
         }
         self.probe();
-        let matching = self.searches.iter().position(Search::has_packets);
+        while self.verifying.len() < MAX_VERIFYING
+            && let Some(found) = self.searches.iter_mut().find_map(Search::take_match)
+        {
+            self.verifying.spawn_blocking(move || found.verify());
+        }
         tokio::select! {
             // The network comes first, so that it works while the disk does.
             biased;
@@ -119,7 +128,11 @@ impl Supply {
                 self.fetch.release(count - batch.segments.len());
                 Ok(Some(batch))
             }
-            Some(search) = async { matching } => self.copy_from(search).map(Some),
+            Some(verified) = self.verifying.join_next() => {
+                let (batch, changed) = verified.map_err(|_| Error::Stopped)??;
+                self.fetch_instead(changed);
+                Ok(Some(self.admit(batch.origin, batch.segments)))
+            }
         }
     }
 
@@ -139,26 +152,9 @@ impl Supply {
     }
 
     fn fetch_instead(&mut self, mut segments: Vec<u64>) {
-        segments.retain(|&index| self.probed.insert(index));
+        segments.retain(|&index| !self.supplied.contains(index) && self.probed.insert(index));
         if !segments.is_empty() {
             self.fetch.want(segments.into_iter());
         }
-    }
-
-    fn copy_from(&mut self, search: usize) -> Result<Batch, Error> {
-        let origin = self.searches[search].origin();
-        let packets = self.searches[search].take_packets()?.into_iter();
-        let (indices, packets): (Vec<_>, Vec<_>) =
-            packets.filter(|(index, _)| !self.supplied.contains(*index)).unzip();
-        let mut verified = Vec::new();
-        let mut changed_since_hashed = Vec::new();
-        for (index, verdict) in indices.into_iter().zip(self.verifier.verify_all(packets)) {
-            match verdict {
-                Ok(segment) => verified.push(segment),
-                Err(_) => changed_since_hashed.push(index),
-            }
-        }
-        self.fetch_instead(changed_since_hashed);
-        Ok(self.admit(origin, verified))
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::Policy;
-use super::folder::hash_of;
+use super::hash::hash_of;
 use super::target::{FolderTarget, look, names_in};
 use crate::content::Choice;
 use crate::error::Context;

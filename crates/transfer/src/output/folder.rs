@@ -1,13 +1,13 @@
 //! The part of a download that is a folder.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind, IoSlice};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ndnseal_security::Hash;
 use rayon::prelude::*;
 
+use super::hash::hash_of;
 use super::window::cut;
 use super::workspace::Workspace;
 use super::{Leftover, Part, Policy};
@@ -262,8 +262,4 @@ fn omit_links(choice: &mut Choice, shown: &Path, cause: &io::Error) -> Vec<PathB
         );
     }
     paths
-}
-
-pub(crate) fn hash_of(file: File) -> io::Result<Hash> {
-    Ok(blake3::Hasher::new().update_reader(file)?.finalize().into())
 }

@@ -5,6 +5,7 @@
 mod addition;
 mod file;
 mod folder;
+mod hash;
 mod install;
 mod target;
 mod window;
@@ -15,7 +16,7 @@ use std::io::{self, ErrorKind, IoSlice};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use folder::hash_of;
+pub(crate) use hash::hash_of;
 pub(crate) use target::state_paths;
 pub(crate) use window::Window;
 pub(crate) use workspace::is_work_in_progress;

@@ -11,6 +11,9 @@ use crate::content::Runs;
 use crate::output::hash_of;
 use crate::{Entry, Listing};
 
+/// A file this large that has kept its place is left to the cap, which also sees its unchanged parts.
+const LARGE: u64 = 64 << 20;
+
 /// A listed file that is needed, and the old file that is taken for its earlier version.
 pub(super) struct Needed {
     pub(super) entry: Entry,
@@ -46,8 +49,8 @@ pub(super) fn find_whole(
 ) {
     let mut by_hash = HashMap::new();
     let has_size_of = |entry: &Entry, file: &usize| old.files[*file].len == entry.size();
-    let in_place =
-        needed.iter().filter_map(|it| it.earlier.filter(|file| has_size_of(&it.entry, file)));
+    let small = needed.iter().filter(|it| it.entry.size() < LARGE);
+    let in_place = small.filter_map(|it| it.earlier.filter(|file| has_size_of(&it.entry, file)));
     add_hashes(in_place.collect(), old, &mut by_hash);
 
     let is_found = |entry: &Entry| entry.hash().is_some_and(|hash| by_hash.contains_key(hash));

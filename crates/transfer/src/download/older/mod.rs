@@ -120,15 +120,24 @@ impl Locator<'_> {
     fn find_unmoved(&mut self, unmoved: &Patchwork, progress: &Progress) -> Result<(), Error> {
         let plaintext = self.plaintext;
         // Only a whole node of the cap can be compared. A checkpoint's may be of any height.
-        let node = 1 << plaintext.manifest().cap_height().unwrap_or(32);
+        let node: u64 = 1 << plaintext.manifest().cap_height().unwrap_or(32);
         let guessed = self.missing().intersection(&unmoved.bytes());
         let segments = guessed.iter().map(|bytes| plaintext.segments_of(bytes));
         let nodes = segments.map(|run| run.start / node * node..run.end.next_multiple_of(node));
         let wanted: Runs = self.wanted.iter().map(|bytes| plaintext.segments_of(bytes)).collect();
-        let compared = wanted.intersection(&nodes.collect());
-        let search = Search::new(as_copy(unmoved.clone()), plaintext, &compared, progress)?;
-        for segments in search.matches() {
-            self.found.fill_from(unmoved, plaintext.bytes_of(segments));
+        let nodes: Runs = nodes.collect();
+        // After an insertion near the start nothing is in its place, and a sample shows that.
+        let firsts = nodes.iter().flat_map(|run| run.step_by(node as usize));
+        let sample: Runs = firsts.step_by(8).map(|first| first..first + node).collect();
+        for segments in [nodes.intersection(&sample), nodes.without(&sample)] {
+            let compared = segments.intersection(&wanted);
+            let search = Search::new(as_copy(unmoved.clone()), plaintext, &compared, progress)?;
+            for segments in search.matches() {
+                self.found.fill_from(unmoved, plaintext.bytes_of(segments));
+            }
+            if search.matches().next().is_none() && sample.iter().count() >= 8 {
+                break;
+            }
         }
         Ok(())
     }
