@@ -2,9 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use ndnseal_net::{Node, NodeConfig};
-use ndnseal_security::{Algorithm, PrivateKey, Signer, Trust};
-use ndnseal_transfer::{Consumer, Producer, Publication};
+use ndnseal_transfer::*;
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -19,8 +17,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     tokio::spawn(producer.run(node.face(), |error| eprintln!("no longer serving: {error}")));
 
     let trust = Trust::new([signer.certificate().clone()]);
-    let mut consumer = Consumer::new([node.face()], trust, Default::default())?;
-    let name: ndnseal_packet::Name = "/example/forecast".parse()?;
+    let client = Client::new([node.face()], trust, Default::default())?;
+    let name: Name = "/example/forecast".parse()?;
     let mut previous = None;
     for (version, text) in [(1, "rain"), (2, "sunshine")] {
         let versioned = name.with_version(version);
@@ -33,8 +31,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         }
 
         // Whoever asks for the bare name finds the newest version.
-        let found = consumer.open(&name).await?;
-        println!("{name} is now {} of {} bytes", found.name(), found.segmentation().length());
+        let found = client.open(&name).await?;
+        println!("{name} is now {}: {:?}", found.name(), client.read(&found, ..).await?);
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use ndnseal_net::{Node, NodeConfig};
 use ndnseal_packet::Packet;
 use ndnseal_transfer::{
-    Consumer, ConsumerOptions, DownloadOptions, Producer, Progress, Report, Seal,
+    Client, ConsumerOptions, DownloadOptions, Producer, Progress, Report, Seal,
 };
 
 use crate::fixture::{now, trust};
@@ -97,10 +97,10 @@ fn download(sealed: &Sealed, output: &Path, withheld: Option<u64>) -> Option<Rep
             }
         };
         let manifest = trust().verify(&signed, &[], &[], now()).unwrap();
-        let mut consumer =
-            Consumer::new([node.face()], trust(), ConsumerOptions::default()).unwrap();
+        let client =
+            Client::new([node.face()], trust(), ConsumerOptions::default()).unwrap();
         tokio::select! {
-            report = consumer.download(&manifest, output, &options) => Some(report.unwrap()),
+            report = client.download(&manifest, output, &options) => Some(report.unwrap().report),
             () = interruption, if withheld.is_some() => None,
             () = serve => None,
         }

@@ -9,7 +9,7 @@ use ndnseal_net::{Face, Node, NodeConfig};
 use ndnseal_packet::{Data, Frame, Name, Packet};
 use ndnseal_security::{Algorithm, Fault, PrivateKey, Signer, Trust};
 use ndnseal_transfer::{
-    Consumer, ConsumerOptions, DownloadOptions, Order, Producer, Publication, PublishOptions,
+    Client, ConsumerOptions, DownloadOptions, Order, Producer, Publication, PublishOptions,
 };
 use serde_json::json;
 
@@ -70,16 +70,15 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
         producer.register(&mut face).await?;
         tokio::spawn(serve_with_forgery(producer, face, victim));
 
-        let mut consumer = Consumer::new(
+        let client = Client::new(
             [node.face()],
             Trust::new([signer.certificate().clone()]),
             ConsumerOptions::default(),
         )?;
-        let manifest = consumer.open(&name).await?;
         let mut options = DownloadOptions::default();
         options.order = Order::Random;
         let _bar = output.bar("fetching", &options.progress);
-        Ok(consumer.download(&manifest, &copy, &options).await?)
+        Ok(client.download(&name, &copy, options).await?.report)
     })?;
     let elapsed = started.elapsed();
     let network = report.network;

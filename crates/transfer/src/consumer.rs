@@ -17,6 +17,7 @@ use crate::{
 
 /// A [`Client`] that does one thing at a time.
 #[derive(Debug)]
+#[deprecated(note = "use `Client`, which can be cloned and shared")]
 pub struct Consumer {
     client: Client,
 }

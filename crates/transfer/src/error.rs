@@ -107,7 +107,9 @@ impl Error {
             Self::BadCatalog { .. } | Self::CatalogTooLarge { .. } => Fault::Network,
             Self::Download(error) => error.fault(),
             Self::Net(Net::Listen { .. } | Net::ClientConf { .. }) => Fault::Local,
-            Self::Net(Net::Uri { .. } | Net::Transport { .. } | Net::Route { .. }) => Fault::Usage,
+            Self::Net(
+                Net::Uri { .. } | Net::TooLarge { .. } | Net::Transport { .. } | Net::Route { .. },
+            ) => Fault::Usage,
             Self::Io(..) | Self::Changed(_) | Self::Exists(_) | Self::Busy(_) => Fault::Local,
             Self::Stopped => Fault::Local,
             Self::Unsigned(_) => Fault::Network,

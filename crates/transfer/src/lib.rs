@@ -5,12 +5,13 @@
 //! A [`LiveStream`] signs a file as it grows. A [`Repository`] keeps many versions in a folder, for
 //! a [`Server`] to serve.
 //!
-//! **To fetch**, give a [`Consumer`] its sources and its trust anchors, and
-//! [`open`](Consumer::open) a name. Then [`download`](Consumer::download) it, write it to a pipe,
-//! follow it, or seek in it through a [`Reader`]. No byte comes out before it is verified.
+//! **To fetch**, give a [`Client`] its sources and its trust anchors. One call then
+//! [`read`](Client::read)s a name into memory, [`download`](Client::download)s it,
+//! [`follow`](Client::follow)s it, or opens a [`Reader`]. No byte comes out before it is verified.
 //!
 //! [`Seal::verify`] checks a copy offline. [`Fetcher`] is the consumer's protocol logic, without
-//! sockets or a clock, for those who bring their own.
+//! sockets or a clock, for those who bring their own. The types of the lower crates that a
+//! program needs, such as [`Name`] and [`Trust`], are exported here too.
 
 #![forbid(unsafe_code)]
 

@@ -1,5 +1,7 @@
 //! Producer and consumer through a real forwarder, with its content store, in one process.
 
+#![allow(deprecated, reason = "these also hold the released interface to its word")]
+
 use std::io::{SeekFrom, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex};

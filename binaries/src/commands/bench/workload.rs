@@ -12,7 +12,7 @@ use ndnseal_security::{
     Algorithm, Manifest, Plan, PrivateKey, Scheme, SignOptions, Signer, Timestamp, Tree, Trust,
 };
 use ndnseal_transfer::{
-    Consumer, ConsumerOptions, Error, FetchStats, Producer, Publication, PublishOptions,
+    Client, ConsumerOptions, Error, FetchStats, Producer, Publication, PublishOptions,
 };
 
 /// One signed publication in memory, and the shuffled share of it that a consumer wants.
@@ -137,14 +137,14 @@ impl Workload {
         let mut face = node.face();
         producer.register(&mut face).await?;
         let fetch = async {
-            let mut consumer =
-                Consumer::new([node.face()], self.trust.clone(), ConsumerOptions::default())?;
-            let manifest = consumer.open(self.manifest().name().as_name()).await?;
+            let client =
+                Client::new([node.face()], self.trust.clone(), ConsumerOptions::default())?;
+            let manifest = client.open(self.manifest().name().as_name()).await?;
             let wanted = self.wanted.clone();
             let mut taken = 0;
 
             let started = Instant::now();
-            let stats = consumer.fetch(&manifest, wanted, |_| taken += 1).await?;
+            let stats = client.fetch(&manifest, wanted, |_| taken += 1).await?;
             let elapsed = started.elapsed();
             assert_eq!(taken, self.wanted.len(), "a fetch that succeeds is complete");
             Ok((elapsed, stats))
