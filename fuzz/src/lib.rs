@@ -17,6 +17,7 @@ mod resume;
 mod script;
 mod seal;
 mod segments;
+mod statement;
 
 use std::fs;
 use std::path::Path;
@@ -69,6 +70,7 @@ targets! {
     LINK: link * 2000,
     KEYS: keys * 500,
     MANIFEST: manifest * 500,
+    STATEMENT: statement * 500,
     SEGMENTS: segments * 300,
     RESOLVER: resolver * 200,
     SEAL: seal * 500,
