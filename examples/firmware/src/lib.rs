@@ -125,3 +125,9 @@ unsafe extern "C" {
 fn panic(_: &core::panic::PanicInfo) -> ! {
     ndnseal_halt()
 }
+
+/// On a host, the prebuilt `alloc` refers to this. Nothing unwinds, so it is never called.
+#[unsafe(no_mangle)]
+extern "C" fn rust_eh_personality() {
+    ndnseal_halt()
+}
