@@ -175,7 +175,8 @@ impl LinkService {
         self.find_losses(now);
         if self.timeout().is_some_and(|timeout| timeout <= now) {
             self.peer.handle_timeout(now);
-            if self.peer.needs_resend_as_probe()
+            // Under heavy loss the oldest is most likely lost, and a probe would only delay its repair.
+            if (self.peer.needs_resend_as_probe() || self.pacer.is_loss_heavy())
                 && let Some(oldest) = self.flight.give_up_oldest()
             {
                 self.handle_loss(now, oldest);
@@ -299,8 +300,7 @@ impl LinkService {
         match lost.fragment {
             Some(id) => {
                 self.packets.handle_loss(id);
-                self.window.handle_loss(lost.len.into());
-                self.owes_mark |= self.window.is_queueing();
+                self.owes_mark |= self.window.handle_loss(now, lost.len.into());
                 self.pacer.handle_loss(now, self.flight.smoothed_rtt());
             }
             None => self.peer.handle_probe_loss(),

@@ -27,6 +27,9 @@ const STRIKES_IF_UNPROVEN: u8 = 2;
 const STRIKES_IF_PROVEN: u8 = 5;
 const PROBE_ROUNDS: u8 = 2;
 
+/// The strikes that the loss of a small datagram takes back.
+const ACQUITTAL: u8 = 3;
+
 /// Whether the peer acknowledges probes, which NFD does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Probing {
@@ -123,7 +126,11 @@ impl PathMtu {
             self.continue_search(now, sent);
             return false;
         }
-        if len <= MIN_MTU {
+        // A narrow path lets all small datagrams through, and a crowded one does not.
+        if len <= MIN_MTU.max(self.doubt.as_ref().map_or(0, |doubt| doubt.largest_acked)) {
+            if let Some(doubt) = &mut self.doubt {
+                doubt.strikes = doubt.strikes.saturating_sub(ACQUITTAL);
+            }
             return false;
         }
         let Some(doubt) = &mut self.doubt else {
@@ -132,7 +139,7 @@ impl PathMtu {
             return false;
         };
         doubt.lost_len = doubt.lost_len.max(len);
-        if len <= doubt.largest_acked || sent < doubt.last_strike {
+        if sent < doubt.last_strike {
             return false;
         }
         doubt.strikes += 1;

@@ -18,6 +18,13 @@ const HEAVY_LOSS: f64 = 0.2;
 /// a third of what is sent.
 const GAIN: f64 = 1.4;
 
+/// The gain falls to nothing as the loss nears this, since so much is lost only in a crowd.
+const CROWDED_LOSS: f64 = 0.5;
+
+/// So many deliveries in a row show that a crowd has left, long before the average does.
+const CLEAN_RUN: u64 = 10;
+const CLEAN_GAIN: f64 = 1.8;
+
 /// Added to the pace, in bytes a second. It is the same for all, so links that share a path tend to
 /// equal shares, and none is left with too little to finish a packet.
 const FAIR_STEP: f64 = 2500.0;
@@ -42,6 +49,8 @@ const MIN_DELIVERED: usize = 8 << 10;
 pub(super) struct Pacer {
     loss: f64,
     verdicts: f64,
+    /// Deliveries since the last loss.
+    run: u64,
     /// Since when the loss has been above the threshold, and whether that is a round trip ago.
     high_since: Option<Instant>,
     is_heavy: bool,
@@ -70,6 +79,7 @@ impl Pacer {
     /// Acks come, and would otherwise seem to come in runs.
     pub(super) fn handle_delivery(&mut self) {
         self.average(0.0);
+        self.run += 1;
         if self.loss <= HEAVY_LOSS {
             self.high_since = None;
             self.is_heavy = false;
@@ -78,18 +88,19 @@ impl Pacer {
 
     pub(super) fn handle_loss(&mut self, now: Instant, rtt: Duration) {
         self.average(1.0);
+        self.run = 0;
         if self.loss <= HEAVY_LOSS {
             return;
         }
         // One lost datagram of Acks looks like a run of losses, but that is soon over.
         if now >= *self.high_since.get_or_insert(now) + rtt {
             self.is_heavy = true;
-            self.active_until = Some(now + HOLD.max(HOLD_ROUND_TRIPS * rtt));
         }
+        self.active_until = Some(now + HOLD.max(HOLD_ROUND_TRIPS * rtt));
     }
 
     pub(super) fn handle_send(&mut self, now: Instant, len: usize, rtt: Duration) {
-        if self.active_until.is_none_or(|until| until <= now) {
+        if self.loss <= HEAVY_LOSS && self.active_until.is_none_or(|until| until <= now) {
             self.next_send = None;
             return;
         }
@@ -100,7 +111,13 @@ impl Pacer {
         let interval = rtt.max(MIN_INTERVAL);
         let elapsed = self.interval_start.map_or(interval, |start| now - start).max(interval);
         let current = self.delivered as f64 / elapsed.as_secs_f64();
-        let rate = self.rates.into_iter().fold(current, f64::max) * GAIN + FAIR_STEP;
+        let headroom = ((CROWDED_LOSS - self.loss) / HEAVY_LOSS).clamp(0.0, 1.0);
+        let gain = if self.run >= CLEAN_RUN { CLEAN_GAIN } else { 1.0 + (GAIN - 1.0) * headroom };
+        let mut rate = self.rates.into_iter().fold(current, f64::max) * gain + FAIR_STEP;
+        if self.loss > HEAVY_LOSS && !self.is_heavy {
+            // The loss may yet turn out to be a lost Ack, and there may be no rate so far.
+            rate = rate.max(MIN_DELIVERED as f64 / interval.as_secs_f64());
+        }
         let max_gap = MAX_GAP.min(MAX_GAP_ROUND_TRIPS * interval);
         let gap = Duration::from_secs_f64(len as f64 / rate).min(max_gap);
         let earliest = now.checked_sub(BURST).unwrap_or(now);

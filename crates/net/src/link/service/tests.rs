@@ -201,13 +201,13 @@ fn five_percent_loss_each_way_is_repaired_with_few_needless_copies() {
 }
 
 #[test]
-fn a_loss_is_marked_only_if_the_path_has_a_queue() {
-    let [spare, queued] = [30, 160].map(|window| {
-        let mut trial = Trial::new(Path { loss: 0.01, ..CLEAN });
-        trial.fetch(1000, window);
-        trial.marks
-    });
-    assert!(spare * 10 < queued, "{spare}, {queued}");
+fn a_loss_is_marked_only_if_a_full_queue_explains_it() {
+    let mut random = Trial::new(Path { loss: 0.01, ..CLEAN });
+    random.fetch(1000, 60);
+    assert_eq!(random.marks, 0);
+    let mut full = Trial::new(Path { bits_per_second: 20e6, queue_len: 125_000, ..CLEAN });
+    full.fetch(2000, 32);
+    assert!(full.marks > 0);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 //! A consumer that a cache has been serving asks for hundreds of segments at once when the cache
 //! runs out. They then wait in the link's queue, where they would overflow a router's.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Above a batch of Acks for the largest datagrams, and well above a consumer's first window.
 const MIN_SIZE: usize = 320 << 10;
@@ -14,27 +14,26 @@ const QUEUEING_SLOWDOWN: usize = 16;
 /// Queueing under this is taken for noise, such as an Ack's delay.
 const QUEUEING_NOISE: Duration = Duration::from_millis(8);
 
+/// After a loss that no queue explains, others are taken for chance too, for this long.
+const LOSSY_FOR: Duration = Duration::from_secs(3);
+
 #[derive(Debug)]
 pub(super) struct Window {
     size: usize,
     least_rtt: Duration,
     is_queueing: bool,
+    lossy_until: Option<Instant>,
 }
 
 impl Default for Window {
     fn default() -> Self {
-        Self { size: MIN_SIZE, least_rtt: Duration::MAX, is_queueing: false }
+        Self { size: MIN_SIZE, least_rtt: Duration::MAX, is_queueing: false, lossy_until: None }
     }
 }
 
 impl Window {
     pub(super) fn is_full(&self, in_flight: usize) -> bool {
         in_flight >= self.size
-    }
-
-    /// Whether round trips are long enough to make a loss a sign of congestion.
-    pub(super) fn is_queueing(&self) -> bool {
-        self.is_queueing
     }
 
     pub(super) fn handle_ack(&mut self, len: usize, in_flight: usize, rtt: Duration) {
@@ -45,9 +44,16 @@ impl Window {
         }
     }
 
-    pub(super) fn handle_loss(&mut self, len: usize) {
-        if self.is_queueing {
+    /// Returns whether the loss is a sign of congestion: the path has a queue, and does not lose
+    /// datagrams without one.
+    pub(super) fn handle_loss(&mut self, now: Instant, len: usize) -> bool {
+        if !self.is_queueing {
+            self.lossy_until = Some(now + LOSSY_FOR);
+        }
+        let is_congestion = self.lossy_until.is_none_or(|until| until < now);
+        if is_congestion {
             self.size = MIN_SIZE.max(self.size - len);
         }
+        is_congestion
     }
 }
