@@ -4,8 +4,10 @@ use std::time::{Duration, Instant};
 
 /// An answer that is this many times quicker than the typical one came from a nearer cache.
 const NEARER: f64 = 4.0;
-/// Answers fade from the typical round trip over this many of them.
+/// Answers fade from the typical round trip over this many of them, each counting as at most so
+/// many seconds.
 const MEMORY: f64 = 4.0;
+const MAX_UNIT: f64 = 0.2;
 
 /// Samples the delivery rate, as in draft-cheng-iccrg-delivery-rate-estimation.
 #[derive(Debug, Default)]
@@ -82,7 +84,7 @@ impl TypicalRtt {
         }
         if let Some(updated) = self.updated.replace(now).filter(|_| self.mean > 0.0) {
             let elapsed = now.saturating_duration_since(updated).as_secs_f64();
-            self.weight *= 1.0 - (elapsed / self.mean).min(1.0) / MEMORY;
+            self.weight *= 1.0 - (elapsed / self.mean.min(MAX_UNIT)).min(1.0) / MEMORY;
         }
         self.weight += rtt;
         self.mean += (rtt - self.mean) * rtt / self.weight;

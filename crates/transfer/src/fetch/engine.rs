@@ -56,7 +56,9 @@ pub(crate) struct FetchId {
 impl Engine {
     pub(crate) fn new(sources: usize, options: &ConsumerOptions, seed: u64) -> Self {
         Self {
-            sources: (0..sources).map(|_| Source::new(options.congestion)).collect(),
+            sources: (0..sources)
+                .map(|_| Source::new(options.congestion, options.timeout))
+                .collect(),
             transfers: BTreeMap::new(),
             early: EarlySegments::default(),
             first_segments: options.first_segments.min(MAX_FIRST_SEGMENTS),

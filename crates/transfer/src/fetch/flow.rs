@@ -13,6 +13,8 @@ use super::source::{Source, Stamp};
 const STALLED_AFTER: u32 = 2;
 /// How long a flow that has no route is left alone.
 const NO_ROUTE_PAUSE: Duration = Duration::from_millis(100);
+/// A silence this long was an outage, whose end a repairing link may follow with very old answers.
+const OUTAGE: Duration = Duration::from_secs(1);
 /// The least time between probes of a stalled flow while another does its work.
 const REVIVAL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -34,6 +36,8 @@ pub(super) struct Flow {
     is_probe_due: bool,
     /// The first ticket after the whole source fell silent.
     first_probe: Option<u64>,
+    /// The last ticket that was in flight during an outage. Its round trip does not describe the path.
+    last_in_outage: u64,
     paused_until: Option<Instant>,
     next_revival: Option<Instant>,
 }
@@ -68,6 +72,7 @@ impl Flow {
             timeouts: source.timeouts.min(STALLED_AFTER),
             is_probe_due: source.timeouts > 0,
             first_probe: None,
+            last_in_outage: 0,
             paused_until: None,
             next_revival: None,
         }
@@ -146,6 +151,11 @@ impl Flow {
         if self.is_silent() {
             self.timeouts = 0;
             self.next_revival = None;
+            let oldest = self.in_flight.values().next();
+            if oldest.is_some_and(|oldest| now > oldest.stamp.at + OUTAGE) && self.rtt.is_measured()
+            {
+                self.last_in_outage = self.next_ticket;
+            }
             self.charge(source, self.in_flight.values().map(|sent| sent.stamp.bytes).sum());
         }
     }
@@ -167,7 +177,7 @@ impl Flow {
         if self.first_probe.take().is_some_and(|probe| ticket >= probe) && self.len() > 1 {
             source.on_blackout(now);
         }
-        source.on_answer(now, &sent.stamp, rtt, marked);
+        source.on_answer(now, &sent.stamp, rtt.filter(|_| ticket > self.last_in_outage), marked);
     }
 
     /// Stops waiting for an Interest, with no judgement of the path.

@@ -22,19 +22,31 @@ const PERIOD_ROUND_TRIPS: u32 = 4;
 /// How many periods a real loss makes the next ones likely.
 const LOSSY_PERIODS: u32 = 4;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(super) struct Rtt {
     /// The slowest answers of this period and of the one before.
     slowest: [Duration; 2],
     /// `None` until a segment has been timed.
     period_start: Option<Instant>,
     lossy_until: Option<Instant>,
+    longest_wait: Duration,
 }
 
 impl Rtt {
+    /// However slow the path seems, there are several probes before a fetch gives up at `timeout`.
+    pub(super) fn new(timeout: Duration) -> Self {
+        Self {
+            slowest: [Duration::ZERO; 2],
+            period_start: None,
+            lossy_until: None,
+            longest_wait: (timeout / 4).max(INITIAL_TIMEOUT),
+        }
+    }
+
     pub(super) fn sample(&mut self, now: Instant, rtt: Duration) {
         let start = *self.period_start.get_or_insert(now);
-        if now > start + self.period() {
+        // One very slow answer, as after an outage, must not be remembered for as many of itself.
+        if now > start + MIN_PERIOD.max(rtt * PERIOD_ROUND_TRIPS) {
             self.slowest = [Duration::ZERO, self.slowest[0]];
             self.period_start = Some(now);
         }
@@ -57,6 +69,10 @@ impl Rtt {
         self.hint(elapsed);
     }
 
+    pub(super) fn is_measured(&self) -> bool {
+        self.period_start.is_some()
+    }
+
     pub(super) fn slowest(&self) -> Duration {
         self.slowest[0].max(self.slowest[1])
     }
@@ -75,14 +91,14 @@ impl Rtt {
 
     /// The silence after which a probe is sent, when `timeouts` have come in a row.
     pub(super) fn timeout(&self, now: Instant, timeouts: u32) -> Duration {
-        let first = if self.period_start.is_none() {
+        let first = if !self.is_measured() {
             INITIAL_TIMEOUT.max(self.slowest() * 3)
         } else if self.is_lossy(now) {
             self.quick_delay() * 2
         } else {
             MIN_TIMEOUT.max(self.slowest() * 5 / 2)
         };
-        backed_off(first, timeouts)
+        backed_off(first.min(self.longest_wait), timeouts)
     }
 
     /// Whether a retransmission has ever been answered as if the first Interest was really lost.

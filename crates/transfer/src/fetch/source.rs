@@ -15,6 +15,7 @@ const MAX_FORGERIES: u32 = 3;
 #[derive(Debug)]
 pub(super) struct Source {
     congestion: Congestion,
+    timeout: Duration,
     controller: Box<dyn Controller>,
     pacer: Pacer,
     delivery: Delivery,
@@ -42,16 +43,17 @@ pub(super) struct Stamp {
 }
 
 impl Source {
-    pub(super) fn new(congestion: Congestion) -> Self {
+    pub(super) fn new(congestion: Congestion, timeout: Duration) -> Self {
         Self {
             congestion,
+            timeout,
             controller: congestion.controller(),
             pacer: Pacer::default(),
             delivery: Delivery::default(),
             typical_rtt: TypicalRtt::default(),
             in_flight: 0,
             untried: 0,
-            rtt: Rtt::default(),
+            rtt: Rtt::new(timeout),
             timeouts: 0,
             is_connected: true,
             forgeries: 0,
@@ -61,7 +63,11 @@ impl Source {
 
     /// A source that comes back starts afresh, but for its forgeries.
     pub(super) fn set_connected(&mut self, is_connected: bool) {
-        *self = Self { is_connected, forgeries: self.forgeries, ..Self::new(self.congestion) };
+        *self = Self {
+            is_connected,
+            forgeries: self.forgeries,
+            ..Self::new(self.congestion, self.timeout)
+        };
     }
 
     /// Whether a flow that has been answered may send. One that never has, and whose producer may be

@@ -63,7 +63,9 @@ async fn one_hit_or_many_behind_a_stock_forwarder_only_help() {
 
 #[tokio::test(start_paused = true)]
 async fn a_cache_that_runs_out_only_helps() {
-    costs_only_what_is_missing(Peer::Ndnseal, (0..SEGMENTS / 2).collect()).await;
+    for peer in [Peer::Ndnseal, Peer::Nfd] {
+        costs_only_what_is_missing(peer, (0..SEGMENTS / 2).collect()).await;
+    }
 }
 
 #[tokio::test(start_paused = true)]

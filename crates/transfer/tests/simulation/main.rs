@@ -5,9 +5,11 @@
 //! file is verified, as always. Run with `--nocapture` to see the figures.
 
 mod caches;
+mod crowds;
 mod fetcher;
 mod lab;
 mod opening;
 mod paths;
 mod sources;
+mod tcp;
 mod wire;

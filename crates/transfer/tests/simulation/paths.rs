@@ -78,6 +78,16 @@ async fn heavy_loss_that_no_link_repairs_does_not_stop_a_fetch() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_narrow_path_that_no_link_repairs_is_not_flooded() {
+    // A full queue cuts the tail off every segment, so all that it does carry is wasted.
+    for (mbit, queue_ms) in [(0.5, 300), (2.0, 100), (10.0, 30)] {
+        let shape = Shape { queue: queue_ms * MS, peer: Peer::Nfd, ..Shape::new(mbit, 50) };
+        let (outcome, cost) = fetch_over(shape, (mbit * 2e6) as usize).await;
+        assert!(outcome.goodput() > 0.65 * mbit && cost < 1.4);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_fetch_keeps_to_its_options_and_names_the_one_that_held_it_back() {
     let server = Server::of_file(4 << 20).await;
     let mut limited = ConsumerOptions::default();

@@ -104,7 +104,10 @@ impl Direction {
     /// When a packet of `len` bytes that is sent now arrives, if it does.
     pub(crate) fn admit(&mut self, len: usize) -> Option<Instant> {
         let now = Instant::now();
-        if self.is_dark || self.busy_until > now + self.shape.queue {
+        // The clock ticks in milliseconds. Who comes first within one must not always be the same.
+        if self.is_dark
+            || self.busy_until + MS.mul_f64(fastrand::f64()) > now + self.shape.queue + MS / 2
+        {
             return None;
         }
         let sending = Duration::from_secs_f64(len as f64 * 8.0 / (self.shape.mbit * 1e6));

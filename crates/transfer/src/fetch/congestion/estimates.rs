@@ -1,4 +1,4 @@
-//! The two numbers that describe a path: its rate, and its round trip when nothing queues.
+//! What is known of a path: its rate, its round trip when nothing queues, and whether it has a queue.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -8,6 +8,17 @@ const RATE_ROUNDS: usize = 10;
 /// A mean is taken over this many answers, or over this long if they are rare.
 const MIN_SAMPLES: u32 = 8;
 const MAX_SAMPLING: Duration = Duration::from_millis(500);
+/// Queueing under this is taken for noise, however short the path.
+const QUEUEING_NOISE: Duration = Duration::from_millis(4);
+/// The window cannot make round trips this many times the base. The answers come from further off.
+const FURTHER: f64 = 2.5;
+/// So many answers in a row that take this much longer than the base are from another path.
+const FAR_RUN: u32 = 4;
+const FAR_FACTOR: u32 = 8;
+const FAR_MARGIN: Duration = Duration::from_millis(20);
+/// The base is measured again after this long, or this many rounds if that is longer.
+const BASE_LIFETIME: Duration = Duration::from_secs(10);
+const BASE_ROUNDS: u32 = 64;
 
 /// The greatest delivery rate of recent rounds, in bytes a second.
 #[derive(Debug, Default)]
@@ -28,24 +39,44 @@ impl RecentRates {
 
     /// Notes the greatest rate of a round that has ended, and forgets the oldest round.
     pub(super) fn push(&mut self, rate: f64) {
-        self.rounds.truncate(RATE_ROUNDS - 1);
         self.rounds.push_front(rate);
-        self.greatest = self.rounds.iter().copied().fold(0.0, f64::max);
+        self.keep_latest(RATE_ROUNDS);
     }
 
-    /// Forgets all but `rate`.
-    pub(super) fn reset(&mut self, rate: f64) {
-        self.rounds.clear();
-        self.push(rate);
+    pub(super) fn keep_latest(&mut self, rounds: usize) {
+        self.rounds.truncate(rounds);
+        self.greatest = self.rounds.iter().copied().fold(0.0, f64::max);
     }
 }
 
-/// The mean of some round trips.
+/// The round trips of a path.
 ///
-/// By Little's law, the rate times the *mean* round trip is what fills a path. The least round trip
-/// would be that of the nearest cache, or of the luckiest packet on a link that repairs losses.
+/// By Little's law, the rate times the *mean* round trip is what fills it. The least round trip is
+/// that of the nearest cache, or of the luckiest packet on a link that repairs losses. It serves to
+/// show a queue: jitter and repairs delay some answers, but only a queue delays all.
 #[derive(Debug, Default)]
-pub(super) struct MeanRtt {
+pub(super) struct Delay {
+    batch: Batch,
+    /// The least mean and the least round trip of any batch, and when the mean was seen.
+    base: Option<(Times, Instant)>,
+    /// The last batch, if it was too slow for the base to be right.
+    suspect: Option<Times>,
+    /// The latest answers, if all of them were far too slow for it.
+    far_run: Batch,
+    is_queueing: bool,
+    is_delayed: bool,
+}
+
+/// What a batch of round trips has shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Distance {
+    Unchanged,
+    /// A cache has run out, or a route has changed.
+    Further,
+}
+
+#[derive(Debug, Default)]
+struct Batch {
     sum: Duration,
     count: u32,
     least: Duration,
@@ -53,30 +84,119 @@ pub(super) struct MeanRtt {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Times {
-    pub(super) mean: Duration,
-    pub(super) least: Duration,
+struct Times {
+    mean: Duration,
+    least: Duration,
 }
 
-impl MeanRtt {
-    pub(super) fn add(&mut self, now: Instant, rtt: Duration) {
+impl Delay {
+    /// The mean round trip when nothing queues, or the best guess at it.
+    pub(super) fn base(&self) -> Option<Duration> {
+        self.base.map(|(base, _)| base.mean).or(self.batch.mean())
+    }
+
+    pub(super) fn is_measured(&self) -> bool {
+        self.base.is_some()
+    }
+
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.base.is_none() || self.suspect.is_some()
+    }
+
+    pub(super) fn is_stale(&self, now: Instant) -> bool {
+        self.base.is_some_and(|(base, at)| now > at + BASE_LIFETIME.max(base.mean * BASE_ROUNDS))
+    }
+
+    pub(super) fn is_queueing(&self) -> bool {
+        self.is_queueing
+    }
+
+    /// Whether answers are late on the whole, be it from a queue or from repairs.
+    pub(super) fn is_delayed(&self) -> bool {
+        self.is_delayed
+    }
+
+    pub(super) fn least(&self) -> Duration {
+        self.base.map_or(Duration::ZERO, |(base, _)| base.least)
+    }
+
+    /// Notes a round trip. If that shows another path, all that was known is forgotten.
+    pub(super) fn add(&mut self, now: Instant, rtt: Duration) -> Distance {
+        if self.base().is_none_or(|base| rtt < base * FAR_FACTOR + FAR_MARGIN) {
+            self.far_run = Batch::default();
+            self.batch.add(now, rtt);
+            return Distance::Unchanged;
+        }
+        self.far_run.add(now, rtt);
+        if self.far_run.count < FAR_RUN {
+            return Distance::Unchanged;
+        }
+        let least = self.far_run.least;
+        *self = Self { base: Some((Times { mean: least, least }, now)), ..Self::default() };
+        Distance::Further
+    }
+
+    pub(super) fn discard_batch(&mut self) {
+        self.batch = Batch::default();
+    }
+
+    /// Judges the batch, if it is complete. A congestion mark explains any delay as a queue.
+    pub(super) fn update(&mut self, now: Instant, is_marked: bool) -> Distance {
+        let Some(times) = self.batch.take(now) else { return Distance::Unchanged };
+        let (base, seen) = self.base.get_or_insert((times, now));
+        base.least = base.least.min(times.least);
+        if times.mean < base.mean {
+            base.mean = times.mean;
+            *seen = now;
+        }
+        let previous = self.suspect.take();
+        if is_marked || times.mean < base.mean.mul_f64(FURTHER) + 2 * QUEUEING_NOISE {
+            self.is_queueing = times.least > base.least + QUEUEING_NOISE.max(base.least / 4);
+            self.is_delayed = times.mean > base.least + QUEUEING_NOISE.max(base.least / 8);
+            return Distance::Unchanged;
+        }
+        self.is_queueing = false;
+        self.is_delayed = false;
+        // Once may be a pause of the producer's.
+        let Some(previous) = previous else {
+            self.suspect = Some(times);
+            return Distance::Unchanged;
+        };
+        base.mean = times.mean.min(previous.mean);
+        base.least = times.least.min(previous.least);
+        *seen = now;
+        Distance::Further
+    }
+
+    /// Takes the batch for the base, if it is complete. The caller has emptied its share of the queue.
+    pub(super) fn remeasure(&mut self, now: Instant) -> bool {
+        let Some(mut times) = self.batch.take(now) else { return false };
+        // What remains may be another flow's queue, so the least round trip rises only slowly.
+        if let Some((base, _)) = self.base {
+            times.least = times.least.min(base.least * 17 / 16 + QUEUEING_NOISE / 4);
+        }
+        self.base = Some((times, now));
+        true
+    }
+}
+
+impl Batch {
+    fn add(&mut self, now: Instant, rtt: Duration) {
         self.least = if self.count == 0 { rtt } else { self.least.min(rtt) };
         self.sum += rtt;
         self.count += 1;
         self.since.get_or_insert(now);
     }
 
-    pub(super) fn so_far(&self) -> Option<Duration> {
+    fn mean(&self) -> Option<Duration> {
         self.sum.checked_div(self.count)
     }
 
-    /// The mean, if there are enough samples for one. The next one then begins.
-    pub(super) fn take(&mut self, now: Instant) -> Option<Times> {
-        let is_ready = self.count >= MIN_SAMPLES || now >= self.since? + MAX_SAMPLING;
-        if !is_ready {
+    fn take(&mut self, now: Instant) -> Option<Times> {
+        if self.count < MIN_SAMPLES && now < self.since? + MAX_SAMPLING {
             return None;
         }
         let taken = std::mem::take(self);
-        Some(Times { mean: taken.so_far()?, least: taken.least })
+        Some(Times { mean: taken.mean()?, least: taken.least })
     }
 }

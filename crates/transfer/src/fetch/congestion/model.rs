@@ -3,10 +3,11 @@
 //! It asks at the greatest rate that was delivered lately, and now and then a quarter faster to see
 //! whether more is to be had. The window only bounds the queue that a wrong estimate can build.
 //! Loss and marks count as congestion when the round trip shows a queue too, or when loss is heavy.
+//! The window then gets a ceiling that falls and rises as TCP's does, so that the two can share.
 
 use std::time::{Duration, Instant};
 
-use super::estimates::{MeanRtt, RecentRates, Times};
+use super::estimates::{Delay, Distance, RecentRates};
 use super::{Answer, Controller, INITIAL_WINDOW, SEGMENT};
 use crate::fetch::stats::Limit;
 
@@ -16,56 +17,57 @@ const FIRST_WINDOW: usize = 4 * SEGMENT;
 const PROMPT: Duration = Duration::from_millis(500);
 /// How far the window grows on answers alone, while the estimates are in doubt.
 const MAX_BLIND_WINDOW: usize = 128 * SEGMENT;
+const MIN_WINDOW: usize = 2 * SEGMENT;
+/// The window in multiples of what fills the path. Startup queues less than a round trip's worth.
+const STARTUP_WINDOW_GAIN: f64 = 1.85;
+const WINDOW_GAIN: f64 = 1.75;
+/// Added to the window, so that a flow with a small share can still grow.
+const SPARE_WINDOW: usize = 3 * SEGMENT;
+/// What a congestion event leaves of the window.
+const BETA: f64 = 0.7;
+/// For this long afterwards, a queue is assumed. One that was there first is part of the base.
+const WARY_FOR: Duration = Duration::from_secs(4);
+
 /// 4 ln 2, the least gain that doubles the rate each round.
 const STARTUP_GAIN: f64 = 2.77;
-/// Its window doubles each round too, and queues no more than one round trip's worth.
-const STARTUP_WINDOW_GAIN: f64 = 2.0;
 /// Startup ends after so many rounds in which the rate grew by less than this.
 const STARTUP_GROWTH: f64 = 1.25;
 const STARTUP_PATIENCE: u32 = 3;
-/// A probe's gain is one more than this. It doubles for as long as probes find more.
+/// A probe's gain is one more than its step, which doubles for as long as probes find more.
 const FIRST_PROBE_STEP: f64 = 0.25;
 const MAX_PROBE_STEP: f64 = 1.0;
 const DRAIN_GAIN: f64 = 0.75;
 const MAX_DRAIN_ROUNDS: u32 = 3;
 const CRUISE_ROUNDS: u32 = 6;
-/// The window, in multiples of what fills the path. Congestion takes it towards the least.
-const MAX_WINDOW_GAIN: f64 = 1.75;
-const MIN_WINDOW_GAIN: f64 = 1.2;
-/// Added to the window, so that a flow with a small share can still grow.
-const SPARE_WINDOW: usize = 3 * SEGMENT;
+
 /// One segment in four seconds: a share of 17 kbit/s, and still several tries within a timeout.
 const MIN_RATE: f64 = SEGMENT as f64 / 4.0;
 /// The pace exceeds the rate by a segment a round trip, and by no more than one in this time.
 const SLACK_INTERVAL: Duration = Duration::from_millis(100);
 /// Shorter round trips count as this, which covers the pauses of a process at either end.
 const MIN_RTT: Duration = Duration::from_millis(2);
-/// Queueing under this is taken for noise, however short the path.
-const QUEUEING_NOISE: Duration = Duration::from_millis(4);
-/// The base round trip is measured again after this long, or this many rounds if that is longer.
-const BASE_LIFETIME: Duration = Duration::from_secs(10);
-const BASE_ROUNDS: u32 = 64;
-/// The window cannot make round trips this many times the base. The answers come from further off.
-const FURTHER: f64 = 2.5;
 /// The share of lost bytes that is congestion when there is a queue, and when there is none. With
 /// seven fragments to a segment, the second is 3% of packets.
 const LIGHT_LOSS: f64 = 0.02;
 const HEAVY_LOSS: f64 = 0.2;
+/// Loss is averaged over a round, and over no fewer bytes than this.
+const LOSS_MEMORY: usize = 32 * SEGMENT;
 
 #[derive(Debug)]
 pub(super) struct Model {
     phase: Phase,
     round: Round,
     rates: RecentRates,
-    mean: MeanRtt,
-    /// The least mean round trip, and when it was seen.
-    base: Option<(Duration, Instant)>,
-    /// The last mean, if it was too long for the base to be right.
-    suspect_mean: Option<Duration>,
-    is_queueing: bool,
-    /// The share of bytes lost, over about the last 32 segments or round.
+    delay: Delay,
+    /// The share of bytes that is being lost.
     loss: f64,
-    window_gain: f64,
+    /// The bound on the window since the last congestion event.
+    ceiling: Option<usize>,
+    /// Interests sent before this belong to a congestion event that has been answered.
+    recovery_start: Option<Instant>,
+    wary_until: Option<Instant>,
+    /// When the path last changed, and the bytes that have been delivered since.
+    new_path: Option<(Instant, usize)>,
     probe_step: f64,
     rate_before_probe: f64,
 }
@@ -100,40 +102,46 @@ struct Round {
     rate: f64,
     delivered: usize,
     lost: usize,
+    most_in_flight: usize,
     is_marked: bool,
+    /// Whether a loss or a mark befell an Interest sent since the last congestion event.
+    has_new_loss: bool,
+    has_new_mark: bool,
     is_underused: bool,
+}
+
+impl Round {
+    fn mean_rate(&self, now: Instant) -> f64 {
+        let elapsed = self.start.map_or(MIN_RTT, |start| now - start);
+        self.delivered as f64 / elapsed.as_secs_f64()
+    }
 }
 
 impl Default for Model {
     fn default() -> Self {
-        Self::starting_at(FIRST_WINDOW)
-    }
-}
-
-impl Model {
-    fn starting_at(window: usize) -> Self {
         Self {
-            phase: Phase::Startup { window, best_rate: 0.0, flat_rounds: 0 },
+            phase: Phase::Startup { window: FIRST_WINDOW, best_rate: 0.0, flat_rounds: 0 },
             round: Round::default(),
             rates: RecentRates::default(),
-            mean: MeanRtt::default(),
-            base: None,
-            suspect_mean: None,
-            is_queueing: false,
+            delay: Delay::default(),
             loss: 0.0,
-            window_gain: MAX_WINDOW_GAIN,
+            ceiling: None,
+            recovery_start: None,
+            wary_until: None,
+            new_path: None,
             probe_step: FIRST_PROBE_STEP,
             rate_before_probe: 0.0,
         }
     }
+}
 
+impl Model {
     fn rate(&self) -> f64 {
         self.rates.greatest().max(MIN_RATE)
     }
 
     fn base_rtt(&self) -> Duration {
-        let base = self.base.map(|(base, _)| base).or(self.mean.so_far());
-        base.unwrap_or_default().max(MIN_RTT)
+        self.delay.base().unwrap_or_default().max(MIN_RTT)
     }
 
     /// `gain` times the bytes that fill the path.
@@ -141,63 +149,70 @@ impl Model {
         (gain * self.rate() * self.base_rtt().as_secs_f64()) as usize
     }
 
-    fn startup_ceiling(&self) -> usize {
-        let floor = if self.base_rtt() < PROMPT { INITIAL_WINDOW } else { FIRST_WINDOW };
-        floor.max(self.path_bytes(STARTUP_WINDOW_GAIN) + SEGMENT)
+    fn startup_bound(&self) -> usize {
+        let floor = if self.delay.is_in_doubt() {
+            MAX_BLIND_WINDOW
+        } else if self.base_rtt() < PROMPT && !self.delay.is_queueing() {
+            INITIAL_WINDOW
+        } else {
+            FIRST_WINDOW
+        };
+        floor.max(self.path_bytes(STARTUP_WINDOW_GAIN) + 2 * SEGMENT)
+    }
+
+    fn is_starting(&self) -> bool {
+        matches!(self.phase, Phase::Startup { .. })
+    }
+
+    fn is_new(&self, sent: Instant) -> bool {
+        self.recovery_start.is_none_or(|start| sent >= start)
     }
 
     fn end_round(&mut self, now: Instant) {
-        let round =
-            std::mem::replace(&mut self.round, Round { start: Some(now), ..Round::default() });
-        let is_held_back = round.is_underused || matches!(self.phase, Phase::Remeasure { .. });
-        if round.rate >= self.rates.greatest() || !is_held_back {
+        let round = std::mem::take(&mut self.round);
+        self.round.start = Some(now);
+        let is_remeasuring = matches!(self.phase, Phase::Remeasure { .. });
+        if round.rate >= self.rates.greatest() || !(round.is_underused || is_remeasuring) {
             self.rates.push(round.rate);
         }
-        if let Some(times) = self.mean.take(now) {
-            self.update_base(now, times, &round);
+        if !is_remeasuring && self.delay.update(now, round.is_marked) == Distance::Further {
+            self.rates.keep_latest(2);
+            if let Phase::Startup { window, .. } = self.phase {
+                self.phase = Phase::Startup { window, best_rate: 0.0, flat_rounds: 0 };
+            }
         }
-        let is_congested = self.judge_congestion(&round);
-        self.window_gain = if is_congested {
-            MIN_WINDOW_GAIN.max(self.window_gain * 0.85)
-        } else {
-            MAX_WINDOW_GAIN.min(self.window_gain + 0.02)
-        };
+        let bytes = round.delivered + round.lost;
+        self.loss += (round.lost as f64 - self.loss * bytes as f64) / bytes.max(LOSS_MEMORY) as f64;
+        let is_congested = self.is_congested(&round);
+        self.move_ceiling(now, &round, is_congested);
         self.phase = self.next_phase(now, &round, is_congested);
     }
 
-    fn update_base(&mut self, now: Instant, times: Times, round: &Round) {
-        let Times { mean, least } = times;
-        let base = self.base_rtt();
-        let previous = self.suspect_mean.take();
-        self.is_queueing = false;
-        if let Phase::Remeasure { .. } = self.phase {
-            self.base = Some((mean, now));
-            self.phase = Phase::Cruise { rounds: CRUISE_ROUNDS / 2 };
-        } else if self.base.is_none_or(|(base, _)| mean < base) {
-            self.base = Some((mean, now));
-        } else if mean < base.mul_f64(FURTHER) + QUEUEING_NOISE {
-            // Jitter and repairs delay some answers, but only a queue delays all.
-            self.is_queueing = least > base + QUEUEING_NOISE.max(base / 8);
-        } else if let Some(previous) = previous {
-            // Twice in a row is no pause of the producer's: a cache has run out, or a route changed.
-            self.base = Some((mean.min(previous), now));
-            self.rates.reset(round.rate);
-            if let Phase::Startup { best_rate, flat_rounds, .. } = &mut self.phase {
-                *best_rate = 0.0;
-                *flat_rounds = 0;
-            }
-        } else {
-            self.suspect_mean = Some(mean);
-        }
+    /// ndnd marks freely on a Unix socket, so a mark with no delay proves nothing.
+    fn is_congested(&self, round: &Round) -> bool {
+        let threshold = if self.delay.is_queueing() { LIGHT_LOSS } else { HEAVY_LOSS };
+        round.has_new_mark && self.delay.is_delayed() || round.has_new_loss && self.loss > threshold
     }
 
-    fn judge_congestion(&mut self, round: &Round) -> bool {
-        let bytes = (round.delivered + round.lost) as f64;
-        let weight = (bytes / (32 * SEGMENT) as f64).min(1.0);
-        self.loss += weight * (round.lost as f64 / bytes - self.loss);
-        // ndnd marks freely on a Unix socket, so a mark alone proves nothing.
-        let threshold = if self.is_queueing { LIGHT_LOSS } else { HEAVY_LOSS };
-        round.lost > 0 && self.loss > threshold || round.is_marked && self.is_queueing
+    fn move_ceiling(&mut self, now: Instant, round: &Round, is_congested: bool) {
+        let is_delayed = self.delay.is_delayed();
+        if is_congested && is_delayed {
+            // Under this, the path would not be full even if the whole queue were another flow's.
+            let floor = (round.mean_rate(now) * self.delay.least().as_secs_f64()) as usize;
+            let used = round.most_in_flight.min(self.window());
+            let reduced = (used as f64 * BETA) as usize;
+            self.ceiling = Some(reduced.max(floor.min(used)).max(MIN_WINDOW));
+            self.recovery_start = Some(now);
+            if !self.is_starting() {
+                self.wary_until = Some(now + WARY_FOR);
+            }
+        } else if let Some(ceiling) = self.ceiling {
+            // Beside a queue it grows about as fast as CUBIC does, and otherwise it gets out of the way.
+            let is_wary = is_delayed || !self.delay.is_measured() || self.wary_until > Some(now);
+            let step = if is_wary { SEGMENT / 8 + ceiling / 64 } else { SEGMENT + ceiling / 4 };
+            self.ceiling = Some(ceiling.saturating_add(step))
+                .filter(|_| self.is_starting() || ceiling < 2 * self.window());
+        }
     }
 
     fn next_phase(&mut self, now: Instant, round: &Round, is_congested: bool) -> Phase {
@@ -205,70 +220,94 @@ impl Model {
             Phase::Startup { .. } if round.is_underused && !is_congested => self.phase,
             Phase::Startup { window, best_rate, flat_rounds } => {
                 let is_growing = round.rate >= best_rate * STARTUP_GROWTH;
-                if is_growing && !is_congested {
-                    Phase::Startup { window, best_rate: round.rate, flat_rounds: 0 }
-                } else if is_congested || self.is_queueing || flat_rounds + 1 >= STARTUP_PATIENCE {
+                let is_full = self.delay.is_queueing() || flat_rounds + 1 >= STARTUP_PATIENCE;
+                if is_congested || is_full && !is_growing {
                     self.rate_before_probe = self.rate();
-                    Phase::Drain { gain: 0.5, rounds: 0 }
+                    // What startup's own queue has yet to cost is no news.
+                    self.recovery_start = Some(now);
+                    Phase::Drain { gain: 1.0 / STARTUP_WINDOW_GAIN, rounds: 0 }
+                } else if is_growing {
+                    Phase::Startup { window, best_rate: round.rate, flat_rounds: 0 }
                 } else {
                     Phase::Startup { window, best_rate, flat_rounds: flat_rounds + 1 }
                 }
             }
             Phase::Probe => Phase::Drain { gain: DRAIN_GAIN, rounds: 0 },
+            Phase::Remeasure { drained: Some(_) } if self.delay.remeasure(now) => {
+                Phase::Cruise { rounds: CRUISE_ROUNDS / 2 }
+            }
             Phase::Remeasure { .. } => self.phase,
             // A probe's answers come in the round after it.
             _ if self.probe_found_more() && !is_congested => {
-                self.probe_step = MAX_PROBE_STEP.min(self.probe_step * 2.0);
-                self.begin_probe()
+                self.begin_probe(MAX_PROBE_STEP.min(self.probe_step * 2.0))
             }
             Phase::Drain { gain, rounds } if rounds + 1 < MAX_DRAIN_ROUNDS => {
                 Phase::Drain { gain, rounds: rounds + 1 }
             }
             Phase::Drain { .. } => Phase::Cruise { rounds: 0 },
-            Phase::Cruise { .. } if self.is_base_stale(now) && !round.is_underused => {
+            Phase::Cruise { .. } if self.delay.is_stale(now) && !round.is_underused => {
                 Phase::Remeasure { drained: None }
             }
             Phase::Cruise { rounds } if rounds + 1 >= CRUISE_ROUNDS => {
-                self.probe_step = FIRST_PROBE_STEP;
-                self.begin_probe()
+                self.begin_probe(FIRST_PROBE_STEP)
             }
             Phase::Cruise { rounds } => Phase::Cruise { rounds: rounds + 1 },
         }
     }
 
-    fn begin_probe(&mut self) -> Phase {
+    fn begin_probe(&mut self, step: f64) -> Phase {
+        self.probe_step = step;
         self.rate_before_probe = self.rate();
         Phase::Probe
     }
 
     fn probe_found_more(&self) -> bool {
-        !self.is_queueing && self.rate() > self.rate_before_probe * (1.0 + self.probe_step * 0.6)
+        let expected = self.rate_before_probe * (1.0 + self.probe_step * 0.6);
+        !self.delay.is_queueing() && self.rate() > expected
     }
 
-    fn is_base_stale(&self, now: Instant) -> bool {
-        self.base.is_some_and(|(base, at)| now > at + BASE_LIFETIME.max(base * BASE_ROUNDS))
-    }
-
-    /// The changes of phase that do not wait for the end of a round.
+    /// The changes that do not wait for the end of a round.
     fn follow_answer(&mut self, now: Instant, answer: &Answer) {
         let is_drained = answer.in_flight <= self.path_bytes(1.0) + SEGMENT;
         let fits_window = answer.in_flight <= self.window() + SEGMENT;
-        let ceiling = self.startup_ceiling();
         let is_prompt = answer.rtt.is_some_and(|rtt| rtt < PROMPT);
+        let is_first = self.round.start.is_none() && self.recovery_start.is_none();
+        let bound = self.startup_bound();
         match &mut self.phase {
-            Phase::Startup { window: window @ FIRST_WINDOW, .. } if is_prompt => {
-                *window = INITIAL_WINDOW
+            Phase::Startup { window, .. } if is_first && is_prompt => {
+                *window = INITIAL_WINDOW;
             }
-            Phase::Startup { window, .. } if *window < ceiling || !answer.is_underused => {
-                *window += answer.bytes;
-            }
+            Phase::Startup { window, .. } if *window < bound => *window += answer.bytes,
             Phase::Drain { .. } if is_drained => self.phase = Phase::Cruise { rounds: 0 },
             Phase::Remeasure { drained: drained @ None } if fits_window => {
                 *drained = Some(now);
-                self.mean = MeanRtt::default();
+                self.delay.discard_batch();
             }
             _ => {}
         }
+    }
+
+    /// Starts again, with what is in flight, on the path that the delay now describes.
+    fn change_path(&mut self, now: Instant, in_flight: usize) {
+        let window = in_flight.max(INITIAL_WINDOW);
+        *self = Self {
+            phase: Phase::Startup { window, best_rate: 0.0, flat_rounds: 0 },
+            delay: std::mem::take(&mut self.delay),
+            recovery_start: Some(now),
+            new_path: Some((now, 0)),
+            ..Self::default()
+        };
+    }
+
+    /// The answer's own rate, unless that includes what the old path delivered.
+    fn rate_of(&mut self, now: Instant, answer: &Answer) -> Option<f64> {
+        let base = self.base_rtt();
+        let Some((since, bytes)) = &mut self.new_path else { return answer.rate };
+        *bytes += answer.bytes;
+        if answer.sent >= *since {
+            return answer.rate;
+        }
+        Some(*bytes as f64 / now.saturating_duration_since(*since).max(base).as_secs_f64())
     }
 
     fn is_timed(&self, sent: Instant) -> bool {
@@ -282,14 +321,18 @@ impl Model {
 impl Controller for Model {
     fn on_answer(&mut self, now: Instant, answer: &Answer) {
         self.round.delivered += answer.bytes;
+        self.round.most_in_flight = self.round.most_in_flight.max(answer.in_flight);
         self.round.is_marked |= answer.is_marked;
+        self.round.has_new_mark |= answer.is_marked && self.is_new(answer.sent);
         self.round.is_underused |= answer.is_underused;
-        if let Some(rate) = answer.rate {
+        if let Some(rtt) = answer.rtt.filter(|_| self.is_timed(answer.sent))
+            && self.delay.add(now, rtt) == Distance::Further
+        {
+            self.change_path(now, answer.in_flight);
+        }
+        if let Some(rate) = self.rate_of(now, answer) {
             self.round.rate = self.round.rate.max(rate);
             self.rates.raise(rate);
-        }
-        if let Some(rtt) = answer.rtt.filter(|_| self.is_timed(answer.sent)) {
-            self.mean.add(now, rtt);
         }
         self.follow_answer(now, answer);
         let start = *self.round.start.get_or_insert(now);
@@ -298,50 +341,54 @@ impl Controller for Model {
         }
     }
 
-    fn on_loss(&mut self, _now: Instant, _sent: Instant, bytes: usize) {
-        self.round.lost += bytes;
+    fn on_loss(&mut self, _now: Instant, sent: Instant, bytes: usize) {
+        if self.is_new(sent) {
+            self.round.lost += bytes;
+            self.round.has_new_loss = true;
+        }
     }
 
-    fn on_blackout(&mut self, _now: Instant) {
-        *self = Self::starting_at(2 * SEGMENT);
+    fn on_blackout(&mut self, now: Instant) {
+        let phase = Phase::Startup { window: MIN_WINDOW, best_rate: 0.0, flat_rounds: 0 };
+        let ceiling = Some(MIN_WINDOW.max(self.window() / 2));
+        let wary_until = self.ceiling.map(|_| now + WARY_FOR);
+        *self = Self { phase, ceiling, recovery_start: Some(now), wary_until, ..Self::default() };
     }
 
     fn window(&self) -> usize {
-        match self.phase {
-            // The estimates say little until a whole window has been answered.
-            Phase::Startup { window, .. } if self.base.is_none() || self.suspect_mean.is_some() => {
-                window.min(MAX_BLIND_WINDOW.max(self.startup_ceiling()))
-            }
-            Phase::Startup { window, .. } => window.min(self.startup_ceiling()),
-            Phase::Remeasure { .. } => self.path_bytes(0.5).max(2 * SEGMENT),
-            Phase::Probe => {
-                self.path_bytes(self.window_gain.max(1.0 + self.probe_step)) + SPARE_WINDOW
-            }
-            _ => self.path_bytes(self.window_gain) + SPARE_WINDOW,
-        }
+        let window = match self.phase {
+            Phase::Startup { window, .. } => window.min(self.startup_bound()),
+            Phase::Remeasure { .. } => self.path_bytes(0.5).max(MIN_WINDOW),
+            Phase::Probe => self.path_bytes(WINDOW_GAIN.max(1.0 + self.probe_step)) + SPARE_WINDOW,
+            _ => self.path_bytes(WINDOW_GAIN) + SPARE_WINDOW,
+        };
+        self.ceiling.map_or(window, |ceiling| window.min(ceiling / SEGMENT * SEGMENT))
     }
 
     fn pacing_rate(&self, rtt: Duration) -> Option<f64> {
         let gain = match self.phase {
-            Phase::Startup { window, .. } if self.base.is_none() => {
-                let rtt = self.mean.so_far().unwrap_or(rtt);
+            Phase::Startup { window, .. } if !self.delay.is_measured() => {
+                let rtt = self.delay.base().unwrap_or(rtt);
                 return (rtt > MIN_RTT).then(|| STARTUP_GAIN * window as f64 / rtt.as_secs_f64());
             }
             Phase::Startup { .. } => STARTUP_GAIN,
-            Phase::Drain { gain, .. } => gain,
+            Phase::Drain { gain, .. } => return Some(gain * self.rate()),
             Phase::Cruise { .. } | Phase::Remeasure { .. } => 1.0,
             Phase::Probe => 1.0 + self.probe_step,
         };
-        // A small share grows by whole segments, which a quarter more would take long to find.
-        let is_lossless = self.loss < LIGHT_LOSS && gain >= 1.0;
+        if self.loss > HEAVY_LOSS || self.delay.is_queueing() || self.ceiling.is_some() {
+            return Some(gain * self.rate());
+        }
+        // What is lost at random has to be asked for too. And a small share grows by whole
+        // segments, which a quarter more would take long to find.
         let slack = SEGMENT as f64 / self.base_rtt().max(SLACK_INTERVAL).as_secs_f64();
-        Some(gain * self.rate() + if is_lossless { slack } else { 0.0 })
+        Some(gain * self.rate() / (1.0 - self.loss / 2.0) + slack.min(self.rate() / 6.0))
     }
 
     fn limit(&self) -> Limit {
         match self.phase {
             _ if self.loss > HEAVY_LOSS => Limit::Loss,
-            Phase::Startup { .. } if !self.is_queueing => Limit::RoundTrips,
+            Phase::Startup { .. } if !self.delay.is_queueing() => Limit::RoundTrips,
             _ => Limit::Bandwidth,
         }
     }
