@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use ndnseal_packet::{Data, Frame, Interest, NackReason, Name, Packet};
-use ndnseal_security::{Role, VerifiedSegment};
+use ndnseal_security::VerifiedSegment;
 
 use super::demand::Failure;
 use super::source::Source;
@@ -20,20 +20,11 @@ pub(super) struct Arrival {
     pub(super) source: usize,
 }
 
-/// The name that a frame answers: its own, or the target of a retry.
-pub(super) fn subject(frame: &Frame) -> Option<Name> {
-    let name = match &frame.packet {
+/// The name of a Data packet, or of the Interest that a Nack sends back.
+pub(super) fn name_of(frame: &Frame) -> &Name {
+    match &frame.packet {
         Packet::Data(data) => data.name(),
-        Packet::Nack(interest, _) => interest.name(),
-        Packet::Interest(_) => return None,
-    };
-    // Nearly every name is a segment's, and finding a role costs allocations.
-    if name.components().all(|part| part.typ() != ndnseal_packet::types::KEYWORD) {
-        return Some(name.clone());
-    }
-    match Role::of(name) {
-        Role::Retry(_, target) => Some(target),
-        _ => Some(name.clone()),
+        Packet::Interest(interest) | Packet::Nack(interest, _) => interest.name(),
     }
 }
 
@@ -121,21 +112,24 @@ impl Transfer {
         is_marked: bool,
         sources: &mut [Source],
     ) {
-        let Some(request) = self.requests.get(&segment.index()) else { return };
+        let Some(request) = self.requests.remove(&segment.index()) else { return };
         let flow = &mut self.flows[from.source];
         if let Some(ticket) = request.ticket_at(from.source) {
             flow.answer(from.now, &mut sources[from.source], ticket, is_marked);
-        } else if request.times_asked == 1
-            && request.last_source == from.source
-            && let Some(sent) = request.last_sent
-        {
-            // It was given up too early.
-            flow.rtt.sample(from.now, from.now.saturating_duration_since(sent));
+        } else {
+            if request.times_asked == 1
+                && request.last_source == from.source
+                && let Some(sent) = request.last_sent
+            {
+                // It was given up too early.
+                flow.rtt.sample(from.now, from.now.saturating_duration_since(sent));
+            }
+            self.withdraw(segment.index(), &request, sources);
         }
-        let Some(request) = self.remove_request(segment.index(), sources) else { return };
-        for serial in request.demands {
+        let copies = std::iter::repeat_n(segment, request.demands.len());
+        for (serial, segment) in request.demands.into_iter().zip(copies) {
             let demand = self.demands.get_mut(&serial).expect("a demand outlives its requests");
-            demand.deliver(segment.clone());
+            demand.deliver(segment);
         }
     }
 

@@ -9,6 +9,7 @@ use std::time::Instant;
 use ndnseal_packet::{Data, Frame, Interest, Name, Packet};
 use ndnseal_security::PublicationName;
 
+use super::arrivals::name_of;
 use super::stats::FetchStats;
 
 /// Half a megabyte.
@@ -38,10 +39,7 @@ impl EarlySegments {
 
     /// Returns whether `frame` answers an early Interest.
     pub(super) fn handle_frame(&mut self, now: Instant, source: usize, frame: &Frame) -> bool {
-        let name = match &frame.packet {
-            Packet::Data(data) => data.name(),
-            Packet::Interest(interest) | Packet::Nack(interest, _) => interest.name(),
-        };
+        let name = name_of(frame);
         let awaits = |early: &Early| early.answer.is_none() && early.is_for(source, name);
         let Some(position) = self.0.iter().position(awaits) else { return false };
         match &frame.packet {

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::time::{Duration, Instant};
 
-use ndnseal_packet::{Frame, Interest};
-use ndnseal_security::{PublicationName, VerifiedManifest};
+use ndnseal_packet::{Frame, Interest, Name};
+use ndnseal_security::{PublicationName, Role, VerifiedManifest};
 
-use super::arrivals::{Arrival, subject};
+use super::arrivals::{Arrival, name_of};
 use super::congestion::SEGMENT;
 use super::demand::{Budget, Demand};
 use super::early::EarlySegments;
@@ -209,24 +209,29 @@ impl Engine {
     ) -> Vec<Frame> {
         let mut sorted: BTreeMap<u64, Vec<(u64, Frame)>> = BTreeMap::new();
         let mut others = Vec::new();
+        let mut takers = Vec::new();
+        let frames = frames.into_iter();
+        let expected = frames.size_hint().0 / self.transfers.len().max(1);
         for frame in frames {
             if self.early.handle_frame(now, source, &frame) {
                 others.push(frame);
                 continue;
             }
-            let Some(name) = subject(&frame) else { continue };
-            // A publisher can sign two manifests under one name, so there may be several takers.
-            let mut takers = self.transfers.iter().filter_map(|(&key, transfer)| {
-                Some((key, transfer.manifest().name().segment_index(&name)?))
-            });
-            let Some((first, index)) = takers.next() else {
+            let name = name_of(&frame);
+            self.find_takers(name, &mut takers);
+            if takers.is_empty()
+                && let Role::Retry(_, target) = Role::of(name)
+            {
+                self.find_takers(&target, &mut takers);
+            }
+            let Some((last, index)) = takers.pop() else {
                 others.push(frame);
                 continue;
             };
-            for (key, index) in takers {
+            for (key, index) in takers.drain(..) {
                 sorted.entry(key).or_default().push((index, frame.clone()));
             }
-            sorted.entry(first).or_default().push((index, frame));
+            sorted.entry(last).or_insert_with(|| Vec::with_capacity(expected)).push((index, frame));
         }
         for (key, frames) in sorted {
             let transfer = self.transfers.get_mut(&key).expect("the key was just seen");
@@ -235,6 +240,16 @@ impl Engine {
             }
         }
         others
+    }
+
+    /// Appends each transfer of which `name` is a segment, with its index. A publisher can sign two
+    /// manifests under one name, so there may be several.
+    fn find_takers(&self, name: &Name, takers: &mut Vec<(u64, u64)>) {
+        for (&key, transfer) in &self.transfers {
+            if let Some(index) = transfer.manifest().name().segment_index(name) {
+                takers.push((key, index));
+            }
+        }
     }
 
     /// Finds losses, and fails the fetches that have had nothing for the whole timeout.

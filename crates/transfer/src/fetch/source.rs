@@ -17,6 +17,8 @@ pub(super) struct Source {
     congestion: Congestion,
     timeout: Duration,
     controller: Box<dyn Controller>,
+    /// What the controller last said, which is asked for far more often than it changes.
+    window: usize,
     pacer: Pacer,
     delivery: Delivery,
     typical_rtt: TypicalRtt,
@@ -44,10 +46,12 @@ pub(super) struct Stamp {
 
 impl Source {
     pub(super) fn new(congestion: Congestion, timeout: Duration) -> Self {
+        let controller = congestion.controller();
         Self {
             congestion,
             timeout,
-            controller: congestion.controller(),
+            window: controller.window(),
+            controller,
             pacer: Pacer::default(),
             delivery: Delivery::default(),
             typical_rtt: TypicalRtt::default(),
@@ -86,7 +90,7 @@ impl Source {
     }
 
     pub(super) fn window(&self) -> usize {
-        self.controller.window()
+        self.window
     }
 
     /// The share of the window in use, in thousandths.
@@ -141,15 +145,18 @@ impl Source {
             is_marked,
         };
         self.controller.on_answer(now, &answer);
+        self.window = self.controller.window();
     }
 
     pub(super) fn on_loss(&mut self, now: Instant, stamp: &Stamp) {
         self.sample.losses += 1;
         self.controller.on_loss(now, stamp.at, stamp.bytes);
+        self.window = self.controller.window();
     }
 
     pub(super) fn on_blackout(&mut self, now: Instant) {
         self.controller.on_blackout(now);
+        self.window = self.controller.window();
     }
 
     pub(super) fn on_forgery(&mut self) {

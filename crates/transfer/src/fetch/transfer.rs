@@ -95,7 +95,9 @@ impl Transfer {
 
     /// Counts a cost of segment `index` for each demand that wants it, or else for the oldest.
     pub(super) fn count(&mut self, index: u64, add: impl Fn(&mut FetchStats)) {
-        if let Some(request) = self.requests.get(&index) {
+        if self.demands.len() > 1
+            && let Some(request) = self.requests.get(&index)
+        {
             for serial in &request.demands {
                 add(&mut self
                     .demands
@@ -118,7 +120,9 @@ impl Transfer {
             }
         }
         for index in unwanted {
-            self.remove_request(index, sources);
+            if let Some(request) = self.requests.remove(&index) {
+                self.withdraw(index, &request, sources);
+            }
         }
         if let Some(demand) = self.demands.get_mut(&serial) {
             demand.clear();
@@ -132,14 +136,13 @@ impl Transfer {
         }
     }
 
-    pub(super) fn remove_request(&mut self, index: u64, sources: &mut [Source]) -> Option<Request> {
-        let request = self.requests.remove(&index)?;
+    /// Forgets where a request that has been removed was waiting.
+    pub(super) fn withdraw(&mut self, index: u64, request: &Request, sources: &mut [Source]) {
         if let Some(ticket) = request.ticket {
             self.flows[request.last_source].forget(&mut sources[request.last_source], ticket);
         } else if !self.lost.remove(&index) {
             self.forged.retain(|&other| other != index);
         }
-        Some(request)
     }
 
     /// Queues a segment that is no longer in flight to be asked for again.

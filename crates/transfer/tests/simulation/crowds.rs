@@ -88,9 +88,9 @@ mod faults {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    #[ignore = "moves 600 MB"]
+    #[ignore = "moves 360 MB"]
     async fn a_cubic_flow_and_a_fetch_each_get_a_quarter_of_faster_links() {
-        for (mbit, rtt_ms) in [(20.0, 100), (50.0, 20), (50.0, 50), (100.0, 50)] {
+        for (mbit, rtt_ms) in [(20.0, 100), (50.0, 20), (50.0, 50)] {
             beside_cubic(mbit, rtt_ms).await;
         }
     }

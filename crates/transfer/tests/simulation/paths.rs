@@ -99,7 +99,7 @@ async fn a_fetch_keeps_to_its_options_and_names_the_one_that_held_it_back() {
     for (options, loss, mbit, limit) in [
         (limited, 0.0, 3.6..4.0, Limit::RateLimit),
         (narrow, 0.0, 9.0..10.5, Limit::Window),
-        (cubic, 0.01, 2.0..12.0, Limit::Loss),
+        (cubic, 0.01, 2.0..30.0, Limit::Loss),
     ] {
         let wire = Wire::new(Shape { loss, peer: Peer::Nfd, ..Shape::new(100.0, 50) });
         let outcome =

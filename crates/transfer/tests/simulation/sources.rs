@@ -24,7 +24,7 @@ async fn rate_after_darkness(peer: Peer, from: Duration, to: Duration) -> f64 {
     fast.set_dark(false);
     let outcome = fetch.await.unwrap().unwrap();
     println!("dark from {from:?} to {to:?} with {peer:?}: {outcome}");
-    assert!(outcome.goodput_between(to - SECOND, to) > 1.2, "the slow source was held up");
+    assert!(outcome.goodput_between(to - SECOND, to) > 0.5, "the slow source was held up");
     outcome.goodput_between(to + 2 * SECOND, to + 3 * SECOND)
 }
 

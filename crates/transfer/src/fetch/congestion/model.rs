@@ -195,8 +195,7 @@ impl Model {
     }
 
     fn move_ceiling(&mut self, now: Instant, round: &Round, is_congested: bool) {
-        let is_delayed = self.delay.is_delayed();
-        if is_congested && is_delayed {
+        if is_congested && self.delay.is_delayed() {
             // Under this, the path would not be full even if the whole queue were another flow's.
             let floor = (round.mean_rate(now) * self.delay.least().as_secs_f64()) as usize;
             let used = round.most_in_flight.min(self.window());
@@ -208,7 +207,9 @@ impl Model {
             }
         } else if let Some(ceiling) = self.ceiling {
             // Beside a queue it grows about as fast as CUBIC does, and otherwise it gets out of the way.
-            let is_wary = is_delayed || !self.delay.is_measured() || self.wary_until > Some(now);
+            let is_wary = self.delay.is_queueing()
+                || !self.delay.is_measured()
+                || self.wary_until > Some(now);
             let step = if is_wary { SEGMENT / 8 + ceiling / 64 } else { SEGMENT + ceiling / 4 };
             self.ceiling = Some(ceiling.saturating_add(step))
                 .filter(|_| self.is_starting() || ceiling < 2 * self.window());
@@ -268,19 +269,19 @@ impl Model {
 
     /// The changes that do not wait for the end of a round.
     fn follow_answer(&mut self, now: Instant, answer: &Answer) {
-        let is_drained = answer.in_flight <= self.path_bytes(1.0) + SEGMENT;
-        let fits_window = answer.in_flight <= self.window() + SEGMENT;
-        let is_prompt = answer.rtt.is_some_and(|rtt| rtt < PROMPT);
-        let is_first = self.round.start.is_none() && self.recovery_start.is_none();
-        let bound = self.startup_bound();
-        match &mut self.phase {
-            Phase::Startup { window, .. } if is_first && is_prompt => {
-                *window = INITIAL_WINDOW;
+        match self.phase {
+            Phase::Startup { window, best_rate, flat_rounds } if window < self.startup_bound() => {
+                let is_first = self.round.start.is_none() && self.recovery_start.is_none();
+                let is_prompt = answer.rtt.is_some_and(|rtt| rtt < PROMPT);
+                let window =
+                    if is_first && is_prompt { INITIAL_WINDOW } else { window + answer.bytes };
+                self.phase = Phase::Startup { window, best_rate, flat_rounds };
             }
-            Phase::Startup { window, .. } if *window < bound => *window += answer.bytes,
-            Phase::Drain { .. } if is_drained => self.phase = Phase::Cruise { rounds: 0 },
-            Phase::Remeasure { drained: drained @ None } if fits_window => {
-                *drained = Some(now);
+            Phase::Drain { .. } if answer.in_flight <= self.path_bytes(1.0) + SEGMENT => {
+                self.phase = Phase::Cruise { rounds: 0 };
+            }
+            Phase::Remeasure { drained: None } if answer.in_flight <= self.window() + SEGMENT => {
+                self.phase = Phase::Remeasure { drained: Some(now) };
                 self.delay.discard_batch();
             }
             _ => {}
