@@ -1,10 +1,25 @@
 //! How a directory on disk differs from its listing.
 
+use std::mem::discriminant;
+use std::path::Path;
+
 use ndnseal_security::{Hash, Segmentation};
 
-use super::{DirectoryContent, EntryKind, Survey, hash_files};
+use super::scan::compile;
+use super::survey::links_of;
+use super::walk::{Fingerprint, Item, check_unchanged, walk};
+use super::{DirectoryContent, Entry, EntryKind, Listing, hash_files};
 use crate::storage::Source;
+use crate::unix::read::Links;
 use crate::{Damage, Error, Progress};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Verdict {
+    Missing,
+    Same,
+    DiffersInModeAlone,
+    Changed,
+}
 
 /// Compares the paths and files of `content` with its listing, in one pass that also hands `take`
 /// each leaf of what it read.
@@ -14,47 +29,78 @@ pub(crate) fn compare(
     progress: &Progress,
     mut take: impl FnMut(Hash),
 ) -> Result<Damage, Error> {
-    let listing = content.listing();
-    let survey = Survey::against(content.path(), listing)?;
-    let hashes = hash_files(
+    let (root, listing) = (content.path(), content.listing());
+    let mut damage = Damage::default();
+    let mut verdicts = vec![Verdict::Missing; listing.len()];
+    let mut fingerprints = vec![Fingerprint::NONE; listing.len()];
+    let treat = |path: &Path| Ok(treatment(root, listing, path));
+    walk(root, &compile(listing.excludes())?, treat, |item| {
+        match listing.position(&item.path) {
+            Some(position) => {
+                verdicts[position] = judge(&item, &listing.entry(position));
+                fingerprints[position] = item.fingerprint();
+            }
+            None => damage.extra.push(item.path),
+        }
+        Ok(())
+    })?;
+
+    let take_hash = |position: usize, found: Hash| {
+        let differs = listing.entry(position).hash().is_some_and(|listed| *listed != found);
+        if differs && verdicts[position] != Verdict::Missing {
+            verdicts[position] = Verdict::Changed;
+        }
+        Ok(())
+    };
+    let take_leaves = |leaves: Vec<Hash>| leaves.into_iter().for_each(&mut take);
+    hash_files(
         content,
         segmentation,
         progress,
-        |block| Ok(block.leaves(segmentation)),
-        |leaves| leaves.into_iter().for_each(&mut take),
+        |it| Ok(it.leaves(segmentation)),
+        take_leaves,
+        take_hash,
     )?;
-    survey.check_unchanged()?;
+    check_unchanged(root, listing, &fingerprints)?;
 
-    let mut damage = Damage::default();
-    let mut present = vec![false; listing.len()];
-    for item in survey.items {
-        let Some(position) = listing.position(&item.path) else {
-            damage.extra.push(item.path);
-            continue;
-        };
-        present[position] = true;
-        let entry = listing.entry(position);
-        let found = item.kind_with(hashes[position]).filter(|_| item.size() == entry.size());
-        if found.as_ref() == Some(&entry.kind) {
-            continue;
-        }
-        if found.is_some_and(|found| differs_in_mode_alone(&found, &entry.kind)) {
-            damage.executable.push(item.path.clone());
-        }
-        damage.changed.push(item.path);
-    }
-    for (entry, is_present) in listing.iter().zip(present) {
-        if !is_present {
-            damage.missing.push(entry.path);
+    for (position, verdict) in verdicts.into_iter().enumerate() {
+        let path = || listing.entry(position).path;
+        match verdict {
+            Verdict::Same => {}
+            Verdict::Missing => damage.missing.push(path()),
+            Verdict::Changed => damage.changed.push(path()),
+            Verdict::DiffersInModeAlone => {
+                damage.changed.push(path());
+                damage.executable.push(path());
+            }
         }
     }
     Ok(damage)
 }
 
-fn differs_in_mode_alone(found: &EntryKind, listed: &EntryKind) -> bool {
-    match (found, listed) {
-        (EntryKind::File(one), EntryKind::Executable(other))
-        | (EntryKind::Executable(one), EntryKind::File(other)) => one == other,
-        _ => false,
+/// If the signer followed links, one that stands for a listed path is followed.
+fn treatment(root: &Path, listing: &Listing, link: &Path) -> Links {
+    let Some(listed) = listing.find(link).filter(|_| links_of(listing) == Links::Follow) else {
+        return Links::Keep;
+    };
+    let is_folder = listed.kind == EntryKind::Folder;
+    let fits = root.join(link).metadata().is_ok_and(|target| target.is_dir() == is_folder);
+    if fits { Links::Follow } else { Links::Keep }
+}
+
+/// All but a file's hash.
+fn judge(found: &Item, listed: &Entry) -> Verdict {
+    match &found.kind {
+        Some(kind @ (EntryKind::File(_) | EntryKind::Executable(_))) => {
+            if listed.hash().is_none() || found.size() != listed.size() {
+                Verdict::Changed
+            } else if discriminant(kind) == discriminant(&listed.kind) {
+                Verdict::Same
+            } else {
+                Verdict::DiffersInModeAlone
+            }
+        }
+        Some(kind) if *kind == listed.kind => Verdict::Same,
+        _ => Verdict::Changed,
     }
 }

@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 
 use ndnseal_security::Hash;
 
+use bytes::Bytes;
+
 use super::survey::links_of;
 use super::{Entry, EntryKind, Listing};
 use crate::Error;
 use crate::error::Context;
-use crate::storage::{Source, await_length, overlap};
+use crate::storage::{Source, Wait, await_length, overlap};
 use crate::unix::read::{Links, Stamp, is_absence, open, open_regular, read_fully};
 
 /// The files under a folder, laid out as a listing says, whatever they hold now.
@@ -104,6 +106,13 @@ impl Source for DirectoryContent {
         }
         let (at, part) = overlap(&(self.listing.files_len()..u64::MAX), offset, buffer.len());
         Ok(self.listing.wire().read_at(at, &mut buffer[part])? && complete)
+    }
+
+    fn read_shared(&self, bytes: Range<u64>) -> Result<Bytes, Error> {
+        if bytes == (self.listing.files_len()..self.len()) {
+            return Ok(self.listing.wire().clone());
+        }
+        Wait::Allowed.read_range(self, bytes).map(Bytes::from)
     }
 
     fn device(&self) -> Option<u64> {

@@ -36,7 +36,8 @@ impl Block<'_> {
     }
 }
 
-/// The hash of what is on disk for each entry of the listing, cut or padded to its listed size.
+/// Hands `take_hash` the position of each entry in turn, and the hash of what is on disk for it, cut or
+/// padded to its listed size.
 ///
 /// `inspect` sees each block on any thread, and `take` gets its results in order.
 pub(crate) fn hash_files<T: Send>(
@@ -45,7 +46,8 @@ pub(crate) fn hash_files<T: Send>(
     progress: &Progress,
     inspect: impl Fn(&Block) -> Result<T, Error> + Sync,
     mut take: impl FnMut(T),
-) -> Result<Vec<Hash>, Error> {
+    mut take_hash: impl FnMut(usize, Hash) -> Result<(), Error>,
+) -> Result<(), Error> {
     let read = |segments: Range<u64>, buffer: &mut Vec<u8>| {
         // The segmentation may be that of the ciphertext, which is longer.
         let bytes = segmentation.bytes_of(segments.clone());
@@ -66,18 +68,20 @@ pub(crate) fn hash_files<T: Send>(
     };
 
     let empty: Hash = blake3::hash(&[]).into();
-    let mut hashes = vec![empty; content.listing().len()];
+    let mut next = 0;
     let mut subtrees = Vec::new();
     par_blocks(segmentation, progress, read, |(pieces, inspected)| {
         for (piece, hash) in pieces {
             if let Some(root) = piece.merge(hash, &mut subtrees) {
-                hashes[piece.entry] = root;
+                (next..piece.entry).try_for_each(|position| take_hash(position, empty))?;
+                take_hash(piece.entry, root)?;
+                next = piece.entry + 1;
             }
         }
         take(inspected);
         Ok(())
     })?;
-    Ok(hashes)
+    (next..content.listing().len()).try_for_each(|position| take_hash(position, empty))
 }
 
 /// Piece `index` of `count` of the file at position `entry` of the listing.

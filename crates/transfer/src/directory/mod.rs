@@ -6,6 +6,7 @@ mod hashing;
 mod listing;
 pub(crate) mod scan;
 mod survey;
+mod walk;
 
 pub(crate) use compare::compare;
 pub(crate) use content::DirectoryContent;

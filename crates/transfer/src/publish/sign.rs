@@ -1,6 +1,6 @@
 //! From a file, a directory, a reader or bytes to a publication.
 
-use std::io::{self, Read};
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -14,9 +14,12 @@ use super::secrets::warn_of_keys;
 use super::{Publication, PublishError, PublishOptions};
 use crate::directory::{Block, DirectoryContent, Survey, hash_files};
 use crate::error::Context;
-use crate::storage::{CustomContent, FileContent, Source};
+use crate::storage::{CustomContent, FileContent, Source, blocks};
 use crate::unix::read::Links;
 use crate::{Entry, EntryKind, Error, ReadAt};
+
+/// The hashes of a quarter of a million files. Those of more go to a temporary file.
+const MAX_HASHES_IN_MEMORY: usize = 8 << 20;
 
 impl Publication {
     /// Signs the file or directory at `path` under `name`, and writes its seal.
@@ -165,17 +168,23 @@ fn sign_directory(
     // What can be refused at once is refused before the directory is walked.
     job.plan(0)?;
     let links = if job.options.dereference { Links::Follow } else { Links::Keep };
-    let survey = Survey::new(root, &job.options.exclude, links)?;
-    let draft = survey.content(&[])?;
+    let (survey, listing) = Survey::new(root, &job.options.exclude, links)?;
+    let draft = DirectoryContent::as_signed(root, listing.clone());
     let plan = job.plan(draft.len())?.with_listing(draft.listing().wire().len() as u64)?;
     let outputs = outputs(Some(&survey))?;
     if survey.is_emptied() {
         tracing::warn!("the exclusions leave no file in {root:?}; check their patterns");
     }
 
-    let (hashes, mut leaves) = hash_directory(job, &plan, &draft)?;
+    // The hashes wait apart, since the listing that they go into is being read meanwhile.
+    let spool = std::env::temp_dir();
+    let mut hashes = BufWriter::new(tempfile::spooled_tempfile(MAX_HASHES_IN_MEMORY));
+    let keep = |_, hash: Hash| hashes.write_all(&hash).doing("write in", &spool);
+    let mut leaves = hash_directory(job, &plan, &draft, keep)?;
     drop(draft);
-    let content = survey.content(&hashes)?;
+    hashes.rewind().doing("write in", &spool)?;
+    let listing = listing.with_hashes(BufReader::new(hashes.get_mut())).doing("read in", &spool)?;
+    let content = DirectoryContent::as_signed(root, listing);
     if plan.content_key().is_some() {
         return job.publish_encrypted(plan, &survey.watching(&content), outputs);
     }
@@ -184,21 +193,24 @@ fn sign_directory(
     let segmentation = plan.segmentation();
     let stale = segmentation.segments_of(content.listing().files_len()..content.len());
     if !stale.is_empty() {
-        let mut bytes = Vec::new();
-        content.read_exactly(segmentation.bytes_of(stale.clone()), &mut bytes)?;
         leaves.truncate(stale.start as usize);
-        segmentation.leaves(stale.start, &bytes, &mut leaves);
+    }
+    let mut bytes = Vec::new();
+    for block in blocks(segmentation, stale) {
+        content.read_exactly(segmentation.bytes_of(block.clone()), &mut bytes)?;
+        segmentation.leaves(block.start, &bytes, &mut leaves);
     }
     let seal = job.seal(plan, leaves, &survey.watching(&content), outputs.seal)?;
     Ok(Publication::new(seal, content))
 }
 
-/// The hash of each entry and, unless it is to be encrypted, the leaves of `content`.
+/// Hands `take_hash` the hash of each entry. Gives the leaves of `content`, unless it is to be encrypted.
 fn hash_directory(
     job: &Job,
     plan: &Plan,
     content: &DirectoryContent,
-) -> Result<(Vec<Hash>, Vec<Hash>), Error> {
+    take_hash: impl FnMut(usize, Hash) -> Result<(), Error>,
+) -> Result<Vec<Hash>, Error> {
     let check_size =
         |entry: Entry| check_stated_size(&FileContent::open(&content.path_of(&entry))?);
     content.listing().iter().par_bridge().try_for_each(|entry| match entry.kind {
@@ -222,12 +234,13 @@ fn hash_directory(
     };
     let mut leaves = Vec::new();
     let mut keys = Vec::new();
-    let hashes = hash_files(content, segmentation, &job.options.progress, inspect, |found| {
-        leaves.extend(found.0);
-        keys.extend(found.1);
-    })?;
+    let take = |(block_leaves, block_keys): (Vec<_>, Vec<_>)| {
+        leaves.extend(block_leaves);
+        keys.extend(block_keys);
+    };
+    hash_files(content, segmentation, &job.options.progress, inspect, take, take_hash)?;
     warn_of_keys(&keys);
-    Ok((hashes, leaves))
+    Ok(leaves)
 }
 
 /// Files under `/proc` and `/sys` state a size that has nothing to do with what they hold.

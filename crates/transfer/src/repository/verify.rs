@@ -161,14 +161,14 @@ impl Check<'_> {
         };
         let mut matches_tree = true;
         let take = |is_match| matches_tree &= is_match;
-        let hashes = hash_files(content, segmentation, self.progress, matches, take)?;
-        for (entry, found) in content.listing().iter().zip(hashes) {
+        let check = |position, found| {
+            let entry = content.listing().entry(position);
             let path = content.path_of(&entry);
             let has_size = || path.metadata().is_ok_and(|it| it.len() == entry.size());
-            if entry.size() > 0 && !(entry.hash() == Some(&found) && has_size()) {
-                return Err(version.damaged(path));
-            }
-        }
+            let is_intact = entry.size() == 0 || entry.hash() == Some(&found) && has_size();
+            if is_intact { Ok(()) } else { Err(version.damaged(path)) }
+        };
+        hash_files(content, segmentation, self.progress, matches, take, check)?;
         if matches_tree { Ok(()) } else { Err(version.damaged(version.path())) }
     }
 }

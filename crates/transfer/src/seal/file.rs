@@ -24,8 +24,9 @@ pub(crate) struct FileSeal {
     pub(crate) manifest: Manifest,
     pub(crate) chain: Vec<Certificate>,
     pub(crate) tree: Tree,
-    /// For a directory that is not encrypted, the content of the segments that hold its listing.
-    trailer: Bytes,
+    /// For a directory that is not encrypted, the content of the segments that hold its listing:
+    /// what comes before the listing in the first of them, and the listing.
+    trailer: [Bytes; 2],
     /// Under `per-segment`: they can be large, so they stay where they are.
     signatures: Option<(SignatureTable, Box<dyn Source>)>,
 }
@@ -41,10 +42,9 @@ impl FileSeal {
         tree: Tree,
         content: &dyn Source,
     ) -> Result<Self, Error> {
-        let mut trailer = Vec::new();
-        content.read_exactly(trailer_bytes(&manifest)?, &mut trailer)?;
-        let seal =
-            Self { manifest, chain: chain.into(), tree, trailer: trailer.into(), signatures: None };
+        let [before, listing] = trailer_bytes(&manifest)?;
+        let trailer = [content.read_shared(before)?, content.read_shared(listing)?];
+        let seal = Self { manifest, chain: chain.into(), tree, trailer, signatures: None };
         if seal.is_consistent() { Ok(seal) } else { Err(Error::Changed(content.path().into())) }
     }
 
@@ -65,7 +65,8 @@ impl FileSeal {
         put(&(header.len() as u32).to_be_bytes())?;
         put(&header)?;
         put(self.tree.layer(0).as_flattened())?;
-        put(&self.trailer)?;
+        put(&self.trailer[0])?;
+        put(&self.trailer[1])?;
         if self.manifest.segmentation().scheme() == Scheme::PerSegment {
             signatures(self.table(), &mut put)?;
         }
@@ -123,7 +124,8 @@ impl FileSeal {
             leaves.extend_from_slice(decode_leaves(&*source, &bytes)?);
         }
         leaves.shrink_to_fit();
-        let trailer = reader.take(len(&trailer_bytes(&manifest)?) as u64)?.into();
+        let [before, listing] = trailer_bytes(&manifest)?.map(|bytes| len(&bytes) as u64);
+        let trailer = [reader.take(before)?.into(), reader.take(listing)?.into()];
         if segmentation.scheme() == Scheme::PerSegment {
             let end =
                 SignatureTable::new(&manifest, reader.at).bytes_of(0..segmentation.segments()).end;
@@ -153,7 +155,9 @@ impl FileSeal {
         if listing_segments(&self.manifest)?.is_none() {
             return Ok(None);
         }
-        Listing::from_trailer(&self.manifest, &self.trailer).map(Some)
+        let wire = self.trailer[1].clone();
+        Listing::after_files(self.manifest.segmentation().length() - wire.len() as u64, wire)
+            .map(Some)
     }
 
     pub(super) fn put_signature_value(
@@ -178,7 +182,8 @@ impl FileSeal {
     }
 
     fn table(&self) -> SignatureTable {
-        let before = size_of_val(self.tree.layer(0)) + self.trailer.len();
+        let before =
+            size_of_val(self.tree.layer(0)) + self.trailer[0].len() + self.trailer[1].len();
         let start = Self::leaves_start(&self.manifest, &self.chain) + before as u64;
         SignatureTable::new(&self.manifest, start)
     }
@@ -189,7 +194,12 @@ impl FileSeal {
         if let Ok(Some(segments)) = listing_segments(&self.manifest)
             && !segments.is_empty()
         {
-            self.manifest.segmentation().leaves(segments.start, &self.trailer, &mut leaves);
+            let segmentation = self.manifest.segmentation();
+            let [before, listing] = &self.trailer;
+            let in_first = listing.len().min(segmentation.segment_size() - before.len());
+            let (start, rest) = listing.split_at(in_first);
+            segmentation.leaves(segments.start, &[before, start].concat(), &mut leaves);
+            segmentation.leaves(segments.start + 1, rest, &mut leaves);
         }
         self.manifest.checkpoint().is_none()
             && self.tree.root() == self.manifest.root()
@@ -202,8 +212,10 @@ fn listing_segments(manifest: &Manifest) -> Result<Option<Range<u64>>, Error> {
     if manifest.recipients().is_some() { Ok(None) } else { Listing::segments(manifest) }
 }
 
-fn trailer_bytes(manifest: &Manifest) -> Result<Range<u64>, Error> {
-    Ok(manifest.segmentation().bytes_of(listing_segments(manifest)?.unwrap_or_default()))
+fn trailer_bytes(manifest: &Manifest) -> Result<[Range<u64>; 2], Error> {
+    let bytes = manifest.segmentation().bytes_of(listing_segments(manifest)?.unwrap_or_default());
+    let listing_start = bytes.end.saturating_sub(manifest.listing_len().unwrap_or(0));
+    Ok([bytes.start..listing_start, listing_start..bytes.end])
 }
 
 /// Reads a seal from its start, and hashes what it reads.

@@ -55,6 +55,12 @@ pub(crate) trait Source: Send + Sync {
         self.read_all_at(bytes.start, buffer)
     }
 
+    /// As [`read_exactly`](Self::read_exactly), with no copy where they are in memory already.
+    fn read_shared(&self, bytes: Range<u64>) -> Result<Bytes, Error> {
+        let mut buffer = Vec::new();
+        self.read_exactly(bytes, &mut buffer).map(|()| buffer.into())
+    }
+
     /// Fills `buffer` from `offset` if that takes no waiting, and returns whether it did.
     fn read_cached(&self, _offset: u64, _buffer: &mut [u8]) -> bool {
         false

@@ -19,7 +19,7 @@ pub(crate) enum Links {
 }
 
 /// What tells one file from another, whatever its path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Identity {
     pub(crate) device: u64,
     inode: u64,
@@ -32,7 +32,7 @@ impl Identity {
 }
 
 /// What an ordinary edit or replacement of a file leaves different.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Stamp {
     pub(crate) identity: Identity,
     pub(crate) len: u64,

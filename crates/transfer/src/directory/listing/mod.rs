@@ -3,17 +3,19 @@
 mod names;
 mod wire;
 
+use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use ndnseal_security::{Hash, Manifest};
 
+pub(super) use self::wire::{put_entry, put_exclusions};
 use crate::{Error, PublishError};
 
 /// About three million entries. A listing is held in memory.
-const MAX_LISTING_LEN: u64 = 256 << 20;
+pub(super) const MAX_LISTING_LEN: u64 = 256 << 20;
 
 /// What a published directory holds. Every path in it is relative, distinct, and inside the directory.
 ///
@@ -21,7 +23,7 @@ const MAX_LISTING_LEN: u64 = 256 << 20;
 #[derive(Clone, Debug)]
 pub struct Listing(Arc<Inner>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Inner {
     index: wire::Index,
     /// Made only for a caller who asks for a slice of them.
@@ -109,13 +111,21 @@ impl Listing {
         if bytes.is_empty() { first..first } else { first..self.len().min(last + 1) }
     }
 
-    /// Encodes `entries`, each with its size, and checks the result as a consumer would.
-    pub(crate) fn encode(
-        entries: &[(PathBuf, EntryKind, u64)],
-        excludes: &[String],
-    ) -> Result<Self, Error> {
-        let wire = wire::encode(entries, excludes);
-        Self::from_wire(wire.into()).map_err(|problem| PublishError::Unlistable { problem }.into())
+    /// Checks a listing that is to be published, as a consumer would.
+    pub(crate) fn encoded(wire: Bytes) -> Result<Self, Error> {
+        Self::from_wire(wire).map_err(|problem| PublishError::Unlistable { problem }.into())
+    }
+
+    /// Takes from `hashes` one for each entry. It copies nothing unless the listing is shared.
+    pub(crate) fn with_hashes(self, mut hashes: impl Read) -> io::Result<Self> {
+        let Inner { index, excludes, wire, .. } = Arc::unwrap_or_clone(self.0);
+        let mut wire = BytesMut::from(wire);
+        let mut hash = Hash::default();
+        for &offset in &index.offsets {
+            hashes.read_exact(&mut hash)?;
+            wire::set_hash(&mut wire, offset, &hash);
+        }
+        Ok(Self(Arc::new(Inner { index, entries: OnceLock::new(), excludes, wire: wire.freeze() })))
     }
 
     /// Refuses a listing of `len` bytes that would be too large to hold.
@@ -138,13 +148,6 @@ impl Listing {
         Self::check_len(len)?;
         let segmentation = manifest.segmentation();
         Ok(Some(segmentation.segments_of(segmentation.length() - len..segmentation.length())))
-    }
-
-    /// Reads the listing that ends `trailer`, the content of those [`segments`](Self::segments).
-    pub(crate) fn from_trailer(manifest: &Manifest, trailer: &Bytes) -> Result<Self, Error> {
-        let len = manifest.listing_len().unwrap_or(0);
-        let wire = trailer.slice(trailer.len() - len as usize..);
-        Self::after_files(manifest.segmentation().length() - len, wire)
     }
 
     pub(crate) fn wire(&self) -> &Bytes {
@@ -185,10 +188,11 @@ mod tests {
     use super::*;
 
     fn listing(entries: &[(&str, EntryKind)]) -> Result<Listing, Error> {
-        Listing::encode(
-            &entries.iter().map(|(path, kind)| (path.into(), kind.clone(), 1)).collect::<Vec<_>>(),
-            &[],
-        )
+        let mut wire = Vec::new();
+        for (path, kind) in entries {
+            put_entry(&mut wire, Path::new(path), kind, 1);
+        }
+        Listing::decode(wire.into())
     }
 
     #[test]

@@ -1,10 +1,12 @@
 //! A listing's bytes, and the rules that make one safe to extract.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ndnseal_packet::tlv::{self, Reader};
 
 use super::EntryKind;
+use ndnseal_security::Hash;
+
 use super::names::Dialect;
 use crate::unix::path_from_bytes;
 
@@ -20,29 +22,36 @@ const EXECUTABLE: u32 = 165;
 const LINK: u32 = 167;
 const EXCLUDE: u32 = 169;
 
-/// Encodes `entries`, each with its size.
-pub(super) fn encode(entries: &[(PathBuf, EntryKind, u64)], excludes: &[String]) -> Vec<u8> {
-    let mut wire = Vec::new();
-    for pattern in excludes {
-        tlv::put(&mut wire, EXCLUDE, pattern.as_bytes());
+/// They come before the entries.
+pub(crate) fn put_exclusions(wire: &mut Vec<u8>, patterns: &[String]) {
+    for pattern in patterns {
+        tlv::put(wire, EXCLUDE, pattern.as_bytes());
     }
-    for (path, kind, size) in entries {
-        let path = bytes_of(path);
-        let file = |hash: &[u8]| [&size.to_be_bytes(), hash, path].concat();
-        match kind {
-            EntryKind::Folder => tlv::put(&mut wire, FOLDER, path),
-            EntryKind::File(hash) => tlv::put(&mut wire, FILE, &file(hash)),
-            EntryKind::Executable(hash) => tlv::put(&mut wire, EXECUTABLE, &file(hash)),
-            EntryKind::Link(target) => {
-                tlv::put(&mut wire, LINK, &[path, &[0], bytes_of(target)].concat());
-            }
-        }
+}
+
+pub(crate) fn put_entry(wire: &mut Vec<u8>, path: &Path, kind: &EntryKind, size: u64) {
+    let path = bytes_of(path);
+    let file = |hash: &[u8]| [&size.to_be_bytes(), hash, path].concat();
+    match kind {
+        EntryKind::Folder => tlv::put(wire, FOLDER, path),
+        EntryKind::File(hash) => tlv::put(wire, FILE, &file(hash)),
+        EntryKind::Executable(hash) => tlv::put(wire, EXECUTABLE, &file(hash)),
+        EntryKind::Link(target) => tlv::put(wire, LINK, &[path, &[0], bytes_of(target)].concat()),
     }
-    wire
+}
+
+/// Sets the hash of the entry at an offset from the [`Index`] of `wire`, if it is a file.
+pub(super) fn set_hash(wire: &mut [u8], offset: u32, hash: &Hash) {
+    let entry = &mut wire[offset as usize..];
+    let element = Reader::new(entry).element().expect("it was decoded before");
+    if matches!(element.typ, FILE | EXECUTABLE) {
+        let start = element.wire.len() - element.value.len() + size_of::<u64>();
+        entry[start..][..hash.len()].copy_from_slice(hash);
+    }
 }
 
 /// Twelve bytes for each entry, in place of a decoded copy.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Index {
     /// Where it starts in the listing.
     pub(super) offsets: Vec<u32>,

@@ -1,0 +1,122 @@
+//! Examining each path under a directory, in memory that does not grow with their number.
+
+use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::{Path, PathBuf};
+
+use globset::GlobSet;
+use ndnseal_security::Hash;
+use rayon::prelude::*;
+
+use super::scan::visit;
+use super::{EntryKind, Listing};
+use crate::Error;
+use crate::error::Context;
+use crate::unix::read::{Links, Stamp, is_executable};
+
+/// Paths examined together, on every core.
+const BATCH: usize = 8192;
+
+/// What is at one path.
+pub(super) struct Item {
+    pub(super) path: PathBuf,
+    /// `None` for a socket, pipe or device. A file's hash is zero.
+    pub(super) kind: Option<EntryKind>,
+    /// `Follow` if the path is a link, and this describes what it leads to.
+    pub(super) links: Links,
+    pub(super) stamp: Stamp,
+}
+
+/// Hands `take` what is under `root` and not excluded, in the order of a listing, and returns whether
+/// anything was excluded. `treat` says what to do with the link at a path.
+pub(super) fn walk(
+    root: &Path,
+    excludes: &GlobSet,
+    treat: impl Fn(&Path) -> Result<Links, Error>,
+    mut take: impl FnMut(Item) -> Result<(), Error>,
+) -> Result<bool, Error> {
+    let mut examine = |found: &mut Vec<(PathBuf, Links)>| {
+        let items = found.par_drain(..).map(|(path, links)| Item::examine(root, path, links));
+        items.collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(&mut take)
+    };
+    let mut found = Vec::new();
+    let mut has_excluded = false;
+    visit(root, |path, kind| {
+        if excludes.is_match(path) {
+            has_excluded = true;
+            return Ok(false);
+        }
+        let links = if kind.is_symlink() { treat(path)? } else { Links::Keep };
+        found.push((PathBuf::from(path), links));
+        if found.len() == BATCH {
+            examine(&mut found)?;
+        }
+        Ok(kind.is_dir() || links == Links::Follow && root.join(path).is_dir())
+    })?;
+    examine(&mut found)?;
+    Ok(has_excluded)
+}
+
+impl Item {
+    fn examine(root: &Path, path: PathBuf, links: Links) -> Result<Self, Error> {
+        let full = root.join(&path);
+        let metadata = match links {
+            Links::Follow => full.metadata(),
+            Links::Keep => full.symlink_metadata(),
+        };
+        let metadata = metadata.doing("read", &full)?;
+        let kind = if metadata.is_symlink() {
+            Some(EntryKind::Link(fs::read_link(&full).doing("read", &full)?))
+        } else if metadata.is_dir() {
+            Some(EntryKind::Folder)
+        } else if !metadata.is_file() {
+            None
+        } else if is_executable(&metadata) {
+            Some(EntryKind::Executable(Hash::default()))
+        } else {
+            Some(EntryKind::File(Hash::default()))
+        };
+        Ok(Self { path, kind, links, stamp: Stamp::of(&metadata) })
+    }
+
+    /// Stands for the stamp of a file that has content, in a fifth of the memory.
+    pub(super) fn fingerprint(&self) -> Fingerprint {
+        if self.size() == 0 { Fingerprint::NONE } else { Fingerprint::of(self.stamp) }
+    }
+
+    /// Zero for all but a file.
+    pub(super) fn size(&self) -> u64 {
+        match self.kind {
+            Some(EntryKind::File(_) | EntryKind::Executable(_)) => self.stamp.len,
+            _ => 0,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Fingerprint(u64);
+
+impl Fingerprint {
+    pub(super) const NONE: Self = Self(0);
+
+    fn of(stamp: Stamp) -> Self {
+        Self(BuildHasherDefault::<DefaultHasher>::default().hash_one(stamp) | 1)
+    }
+}
+
+/// Refuses a directory in which a file was written or replaced since its fingerprint was taken.
+pub(super) fn check_unchanged(
+    root: &Path,
+    listing: &Listing,
+    fingerprints: &[Fingerprint],
+) -> Result<(), Error> {
+    let taken = fingerprints.par_iter().enumerate().filter(|(_, it)| **it != Fingerprint::NONE);
+    taken.try_for_each(|(position, &then)| {
+        let path = root.join(listing.entry(position).path);
+        if Stamp::at(&path).map(Fingerprint::of) == Some(then) {
+            Ok(())
+        } else {
+            Err(Error::Changed(path))
+        }
+    })
+}
