@@ -269,7 +269,7 @@ fn peers_that_never_acknowledge_get_no_second_copy_even_when_much_is_lost() {
 /// the only form that ndnsec reads.
 fn request(lab: &Lab, algorithm: &str) {
     lab.run(&format!("ndnseal key new /lab/ours --alg {algorithm} --out ours"));
-    let strip = lab.run("sed -e 1,/BEGIN/d -e /END/,$d ours.cert");
+    let strip = lab.run("sed -e 1,/^-----BEGIN/d -e /^-----END/,$d ours.cert");
     fs::write(lab.path("request"), strip).unwrap();
 }
 
@@ -324,7 +324,7 @@ fn we_certify_a_key_of_ndnsec_and_it_installs_the_certificate() {
     lab.run("ndnseal key new /lab --alg ecdsa-p256 --out lab");
     fs::write(lab.path("request"), lab.run("ndnsec key-gen /lab/theirs")).unwrap();
     lab.run("ndnseal cert issue request --issuer lab.key --out issued.cert");
-    let issued = lab.run("sed -e 1,/BEGIN/d -e /END/,$d issued.cert");
+    let issued = lab.run("sed -e 1,/^-----BEGIN/d -e /^-----END/,$d issued.cert");
     fs::write(lab.path("issued"), &issued).unwrap();
     lab.run("ndnsec cert-install issued");
     assert_eq!(lab.run("ndnsec cert-dump --identity /lab/theirs"), issued);

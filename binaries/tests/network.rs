@@ -187,6 +187,40 @@ fn a_producer_with_no_descriptor_for_a_client_says_so_instead_of_ready() {
     assert!(refusals > 0);
 }
 
+#[test]
+fn the_newer_of_two_producers_is_found_and_its_cache_outlives_them() {
+    for trust in ["", "--trust lab.cert"] {
+        let lab = Lab::new();
+        let mut content = lab.publish(2 << 20);
+        let _forwarder = lab.serve(&format!("ndnseal forward --listen @local {trust}"));
+        for file in ["file", "file.seal"] {
+            fs::rename(lab.path(file), lab.path(&file.replace("file", "old"))).unwrap();
+        }
+        content.reverse();
+        fs::write(lab.path("file"), content).unwrap();
+        lab.run(&format!("ndnseal sign file --name {NAME} --key lab.key --version 2"));
+        let producers = [lab.serve("ndnseal put old"), lab.serve("ndnseal put file")];
+
+        lab.fetch("@local");
+        let status = lab.status("@local");
+        let asked = status["faces"][0]["sent"]["interests"].as_u64().unwrap();
+        assert!(asked < 128, "the older producer was asked {asked} times");
+        drop(producers);
+        lab.fetch("@local");
+    }
+}
+
+#[test]
+fn forty_producers_with_one_issued_key_can_register() {
+    let lab = Lab::new();
+    lab.publish(1000);
+    lab.run("ndnseal key new /lab/site --out site --issuer lab.key");
+    let _forwarder = lab.serve("ndnseal forward --listen @local");
+    let put = |i| lab.serve(&format!("ndnseal put file --name /lab/site/{i} --key site.key"));
+    let _producers: Vec<_> = (0..40).map(put).collect();
+    lab.run("ndnseal get /lab/site/39 --trust lab.cert -o copy");
+}
+
 /// These make network namespaces, with `unshare`, `nsenter` and `ip`.
 mod faults {
     #[test]

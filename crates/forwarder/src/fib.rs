@@ -1,4 +1,7 @@
-//! The routing table, with the strategy choices.
+//! The routing table, with the strategy choices. It is NFD's RIB and FIB in one: inheritance is
+//! worked out at each look-up.
+
+use std::time::Instant;
 
 use hashbrown::HashTable;
 use ndnseal_packet::{Bytes, Name};
@@ -7,11 +10,17 @@ use smallvec::SmallVec;
 use crate::key::{Key, Keys};
 use crate::{FaceId, Strategy, TableStatus};
 
-/// An entry's place in the table at its emptiest.
-const ENTRY_COST: usize = 240;
+/// An entry's place in the table at its emptiest, with its first route.
+const ENTRY_COST: usize = 300;
 
-/// Bounds the work of forwarding one Interest, and the size of its PIT entry.
-const MAX_NEXT_HOPS: usize = 32;
+/// Each further route, in a vector that has just doubled.
+const ROUTE_COST: usize = 2 * size_of::<Route>();
+
+/// Bounds the work of changing one prefix. It is twice the default limit on faces.
+const MAX_ROUTES: usize = 8192;
+
+/// The next hops that one Interest may go to, which bounds its work and its PIT entry.
+const MAX_NEXT_HOPS: usize = 64;
 
 /// Why a route or a strategy choice was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,11 +33,11 @@ pub enum RouteError {
     #[error("the routing table is full")]
     TableFull,
     /// The prefix has as many next hops as it may.
-    #[error("the prefix already has {MAX_NEXT_HOPS} next hops")]
+    #[error("the prefix already has {MAX_ROUTES} next hops")]
     TooManyNextHops,
 }
 
-/// Next hops and strategy choices by prefix.
+/// Routes and strategy choices by prefix.
 #[derive(Debug)]
 pub(crate) struct Fib {
     capacity: usize,
@@ -36,24 +45,51 @@ pub(crate) struct Fib {
     entries: HashTable<Entry>,
     /// The depths at which there have been entries; a look-up probes no others.
     depths: Vec<usize>,
+    /// No shorter prefix has had a route that is inherited.
+    min_inherited_len: usize,
     has_strategies: bool,
+    /// No route expires earlier.
+    next_expiry: Option<Instant>,
 }
 
-/// The usual prefix and next hop are held inline, because in a large table each pointer followed
+/// The usual prefix and route are held inline, because in a large table each pointer followed
 /// is a cache miss.
 #[derive(Debug)]
 pub(crate) struct Entry {
     prefix: SmallVec<[u8; 48]>,
     hash: u64,
     /// Cheapest first.
-    pub(crate) next_hops: SmallVec<[NextHop; 1]>,
+    pub(crate) routes: SmallVec<[Route; 1]>,
     pub(crate) strategy: Option<Strategy>,
+}
+
+/// A prefix has one route for each face and origin.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Route {
+    pub(crate) face: FaceId,
+    pub(crate) cost: u64,
+    pub(crate) origin: u16,
+    /// Whether longer prefixes that have routes of their own use this one too.
+    pub(crate) is_inherited: bool,
+    /// Whether the routes of shorter prefixes are shut out.
+    pub(crate) captures: bool,
+    pub(crate) expiry: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct NextHop {
     pub(crate) face: FaceId,
     pub(crate) cost: u64,
+}
+
+impl Route {
+    /// NFD's origin for routes that an operator gave.
+    pub(crate) const STATIC: u16 = 255;
+
+    pub(crate) fn fixed(face: FaceId, cost: u64) -> Self {
+        let origin = Self::STATIC;
+        Self { face, cost, origin, is_inherited: false, captures: false, expiry: None }
+    }
 }
 
 impl Fib {
@@ -63,7 +99,9 @@ impl Fib {
             size: 0,
             entries: HashTable::new(),
             depths: Vec::new(),
+            min_inherited_len: usize::MAX,
             has_strategies: false,
+            next_expiry: None,
         }
     }
 
@@ -75,13 +113,37 @@ impl Fib {
         self.entries.iter()
     }
 
-    /// The entries whose prefix the name has, longest first.
+    /// Fills `hops`, cheapest first, with the usable next hops of the longest prefix that has
+    /// one, and with those that it inherits.
     #[inline]
-    pub(crate) fn matches(&self, keys: Keys) -> impl Iterator<Item = &Entry> {
-        let depths = self.depths.iter().rev().filter(move |&&depth| depth <= keys.depth());
-        depths
-            .map(move |&depth| keys.prefix(depth))
-            .filter_map(|key| self.entries.find(key.hash, |entry| entry.is(key)))
+    pub(crate) fn next_hops(
+        &self,
+        keys: Keys,
+        may_use: impl Fn(FaceId) -> bool,
+        hops: &mut Vec<NextHop>,
+    ) {
+        hops.clear();
+        for entry in self.matches(keys) {
+            let is_ancestor = !hops.is_empty();
+            for route in &entry.routes {
+                if hops.len() == MAX_NEXT_HOPS {
+                    break;
+                }
+                if (route.is_inherited || !is_ancestor)
+                    && may_use(route.face)
+                    && hops.iter().all(|hop| hop.face != route.face)
+                {
+                    hops.push(NextHop { face: route.face, cost: route.cost });
+                }
+            }
+            if is_ancestor {
+                hops.sort_by_key(|hop| hop.cost);
+            }
+            let is_complete = !hops.is_empty() && entry.prefix.len() <= self.min_inherited_len;
+            if is_complete || entry.routes.iter().any(|route| route.captures) {
+                return;
+            }
+        }
     }
 
     #[inline]
@@ -92,14 +154,26 @@ impl Fib {
         self.matches(keys).find_map(|entry| entry.strategy).unwrap_or_default()
     }
 
-    pub(crate) fn add_next_hop(&mut self, keys: Keys, hop: NextHop) -> Result<(), RouteError> {
-        let hops = &mut self.entry(keys)?.next_hops;
-        hops.retain(|other| other.face != hop.face);
-        if hops.len() == MAX_NEXT_HOPS {
-            return Err(RouteError::TooManyNextHops);
+    /// Adds a route, or replaces the one of the same face and origin.
+    pub(crate) fn add_route(&mut self, keys: Keys, route: Route) -> Result<(), RouteError> {
+        let has_room = self.size + ROUTE_COST <= self.capacity;
+        let entry = self.entry(keys)?;
+        let before = entry.size();
+        let is_same = |old: &Route| old.face == route.face && old.origin == route.origin;
+        match entry.routes.iter().position(is_same) {
+            Some(index) => drop(entry.routes.remove(index)),
+            None if entry.routes.len() == MAX_ROUTES => return Err(RouteError::TooManyNextHops),
+            None if !entry.routes.is_empty() && !has_room => return Err(RouteError::TableFull),
+            None => {}
         }
-        hops.reserve_exact(1);
-        hops.insert(hops.partition_point(|other| other.cost <= hop.cost), hop);
+        let place = entry.routes.partition_point(|other| other.cost <= route.cost);
+        entry.routes.insert(place, route);
+        let growth = entry.size() - before;
+        self.size += growth;
+        if route.is_inherited {
+            self.min_inherited_len = self.min_inherited_len.min(keys.full().bytes.len());
+        }
+        self.next_expiry = self.next_expiry.into_iter().chain(route.expiry).min();
         Ok(())
     }
 
@@ -111,22 +185,38 @@ impl Fib {
 
     /// Lets `change` take things out of an entry, and drops the entry if nothing is left.
     pub(crate) fn reduce(&mut self, key: Key, change: impl FnOnce(&mut Entry)) {
-        if let Ok(mut found) = self.entries.find_entry(key.hash, |entry| entry.is(key)) {
-            change(found.get_mut());
-            if found.get().is_empty() {
-                self.size -= found.remove().0.prefix.len() + ENTRY_COST;
-            }
+        if let Ok(mut found) = self.entries.find_entry(key.hash, |entry| entry.is(key))
+            && !found.get_mut().reduce(&mut self.size, change)
+        {
+            found.remove();
         }
     }
 
     pub(crate) fn remove_face(&mut self, face: FaceId) {
+        self.retain_routes(|route| route.face != face);
+    }
+
+    pub(crate) fn expire(&mut self, now: Instant) {
+        if self.next_expiry.is_some_and(|expiry| expiry <= now) {
+            self.retain_routes(|route| route.expiry.is_none_or(|expiry| now < expiry));
+            let routes = self.entries.iter().flat_map(|entry| &entry.routes);
+            self.next_expiry = routes.filter_map(|route| route.expiry).min();
+        }
+    }
+
+    fn retain_routes(&mut self, keep: impl Fn(&Route) -> bool) {
         self.entries.retain(|entry| {
-            entry.next_hops.retain(|hop| hop.face != face);
-            if entry.is_empty() {
-                self.size -= entry.prefix.len() + ENTRY_COST;
-            }
-            !entry.is_empty()
+            entry.reduce(&mut self.size, |entry| entry.routes.retain(|route| keep(route)))
         });
+    }
+
+    /// The entries whose prefix the name has, longest first.
+    #[inline]
+    fn matches(&self, keys: Keys) -> impl Iterator<Item = &Entry> {
+        let depths = self.depths.iter().rev().filter(move |&&depth| depth <= keys.depth());
+        depths
+            .map(move |&depth| keys.prefix(depth))
+            .filter_map(|key| self.entries.find(key.hash, |entry| entry.is(key)))
     }
 
     fn entry(&mut self, keys: Keys) -> Result<&mut Entry, RouteError> {
@@ -144,7 +234,7 @@ impl Fib {
                 let entry = Entry {
                     prefix: key.bytes.into(),
                     hash: key.hash,
-                    next_hops: SmallVec::new(),
+                    routes: SmallVec::new(),
                     strategy: None,
                 };
                 Ok(place.insert(entry).into_mut())
@@ -163,7 +253,21 @@ impl Entry {
         self.hash == key.hash && *self.prefix == *key.bytes
     }
 
-    fn is_empty(&self) -> bool {
-        self.next_hops.is_empty() && self.strategy.is_none()
+    fn size(&self) -> usize {
+        self.prefix.len() + ENTRY_COST + ROUTE_COST * self.routes.len().saturating_sub(1)
+    }
+
+    /// Applies `change`, and takes what it frees off `total`. False if nothing is left.
+    fn reduce(&mut self, total: &mut usize, change: impl FnOnce(&mut Self)) -> bool {
+        *total -= self.size();
+        change(self);
+        if self.routes.capacity() > 2 * self.routes.len() {
+            self.routes.shrink_to_fit();
+        }
+        let is_needed = !self.routes.is_empty() || self.strategy.is_some();
+        if is_needed {
+            *total += self.size();
+        }
+        is_needed
     }
 }

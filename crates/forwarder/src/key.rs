@@ -21,6 +21,7 @@ pub(crate) struct Keys<'a> {
     name: &'a [u8],
     /// The length and hash of each prefix, from the root.
     prefixes: &'a [(usize, u64)],
+    has_keyword: bool,
 }
 
 impl<'a> Keys<'a> {
@@ -39,6 +40,12 @@ impl<'a> Keys<'a> {
     #[inline]
     pub(crate) fn full(&self) -> Key<'a> {
         self.prefix(self.depth())
+    }
+
+    /// Whether a component is a keyword, as none of a segment's is.
+    #[inline]
+    pub(crate) fn has_keyword(&self) -> bool {
+        self.has_keyword
     }
 
     /// The name less its last component, if that is an implicit digest.
@@ -69,12 +76,18 @@ impl NameHasher {
         let mut last = (0, 0);
         scratch.clear();
         scratch.push(last);
+        let mut has_keyword = false;
         let mut reader = Reader::new(name);
         while let Ok(component) = reader.element() {
             last = (last.0 + component.wire.len(), self.extend(last.1, component.wire));
             scratch.push(last);
+            has_keyword |= component.typ == types::KEYWORD;
         }
-        Keys { name, prefixes: scratch }
+        Keys { name, prefixes: scratch, has_keyword }
+    }
+
+    pub(crate) fn hash(&self, name: &Name) -> u64 {
+        self.keys(name, &mut Scratch::new()).full().hash
     }
 
     #[inline]

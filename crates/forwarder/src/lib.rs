@@ -32,12 +32,14 @@ mod dead_nonces;
 mod face;
 mod fib;
 mod forwarder;
+mod holders;
 mod key;
 pub mod management;
 mod pit;
 mod publications;
 mod status;
 mod strategy;
+mod topic;
 
 pub use config::Config;
 pub use face::{FaceId, Links, Scope};

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use ndnseal_packet::{Data, Interest, Name};
 use ndnseal_security::{PublicationName, Role, Timestamp, VerifiedManifest, Verifier};
 
-use crate::key::{Keys, NameHasher, Scratch};
+use crate::key::{Keys, NameHasher};
 
 /// Bytes of manifests and verifiers: about 500 small publications, or 15 of 1 GiB.
 const CAPACITY: usize = 64 << 20;
@@ -65,7 +65,7 @@ impl Publications {
         let verifier = manifest.verifier();
         let valid_until = manifest.valid_until();
         let publication = Publication { verifier, valid_until, cost, last_use: self.uses };
-        self.known.insert(hash(manifest.name(), hasher), publication);
+        self.known.insert(hasher.hash(manifest.name().as_name()), publication);
     }
 
     #[inline]
@@ -87,7 +87,7 @@ impl Publications {
             Role::Page(name, index) => (name, Some(index)),
             _ => return Verdict::Unverifiable,
         };
-        let known = self.get(hash(&name, hasher), at).map(|verifier| verifier.manifest());
+        let known = self.get(hasher.hash(name.as_name()), at).map(|verifier| verifier.manifest());
         let is_genuine = known.is_some_and(|manifest| {
             let whole = match page {
                 None => Some(manifest.packet().clone()),
@@ -119,8 +119,4 @@ fn served_as(name: &Name, whole: Option<Data>) -> Option<Data> {
 pub(crate) fn is_guarded(name: &Name) -> bool {
     matches!(Role::of(name), Role::Segment(..) | Role::Manifest(_) | Role::Page(..))
         || PublicationName::parse(name).is_some()
-}
-
-fn hash(name: &PublicationName, hasher: &NameHasher) -> u64 {
-    hasher.keys(name.as_name(), &mut Scratch::new()).full().hash
 }

@@ -266,6 +266,13 @@ fn the_fib_refuses_routes_past_its_bounds() {
         let face = forwarder.add_face("test", Scope::Local);
         forwarder.add_route(&name("/p"), face, 0).err()
     });
+    assert_eq!(crowded, Some(RouteError::TableFull));
+
+    let (mut bench, _) = Bench::new(|_| {});
+    let crowded = (0..10_000).find_map(|_| {
+        let face = bench.forwarder.add_face("test", Scope::Local);
+        bench.forwarder.add_route(&name("/p"), face, 0).err()
+    });
     assert_eq!(crowded, Some(RouteError::TooManyNextHops));
 }
 

@@ -1,6 +1,8 @@
 //! The forwarder: its tables, and what its driver may ask of it.
 
+mod choice;
 mod commands;
+mod discovery;
 mod pipelines;
 mod verification;
 
@@ -14,7 +16,7 @@ use ndnseal_security::Timestamp;
 use crate::content_store::ContentStore;
 use crate::dead_nonces::DeadNonces;
 use crate::face::Face;
-use crate::fib::{Fib, NextHop};
+use crate::fib::{Fib, NextHop, Route};
 use crate::key::{NameHasher, Scratch};
 use crate::pit::{OutRecord, Pit, Slot};
 use crate::{
@@ -33,6 +35,7 @@ pub struct Forwarder {
     fib: Fib,
     content_store: ContentStore,
     dead_nonces: DeadNonces,
+    discovery: discovery::Discovery,
     reports: commands::Reports,
     verification: verification::Verification,
     counters: Counters,
@@ -41,6 +44,7 @@ pub struct Forwarder {
     /// Kept between packets so that none allocates.
     scratch: Scratch,
     matches: Vec<Slot>,
+    hops: Vec<NextHop>,
     chosen: Vec<FaceId>,
 }
 
@@ -57,6 +61,7 @@ impl Forwarder {
             fib: Fib::new(config.fib_size),
             content_store: ContentStore::new(config.cache_size),
             dead_nonces: DeadNonces::default(),
+            discovery: discovery::Discovery::default(),
             reports: commands::Reports::default(),
             verification: verification::Verification::new(config.trust),
             counters: Counters::default(),
@@ -64,6 +69,7 @@ impl Forwarder {
             random: fastrand::Rng::new(),
             scratch: Scratch::new(),
             matches: Vec::new(),
+            hops: Vec::new(),
             chosen: Vec::new(),
         }
     }
@@ -97,16 +103,21 @@ impl Forwarder {
         }
     }
 
-    /// Routes `prefix` to `face`, or changes the cost of that route.
+    /// Routes `prefix` to `face`, or changes the cost of that route. Longer prefixes that have
+    /// routes of their own do not inherit it.
     pub fn add_route(&mut self, prefix: &Name, face: FaceId, cost: u64) -> Result<(), RouteError> {
-        self.faces.0.get_mut(&face).ok_or(RouteError::NoSuchFace)?.has_routes = true;
-        self.fib.add_next_hop(self.hasher.keys(prefix, &mut self.scratch), NextHop { face, cost })
+        self.insert_route(prefix, Route::fixed(face, cost))
     }
 
-    /// Removes a route, if it is there.
+    fn insert_route(&mut self, prefix: &Name, route: Route) -> Result<(), RouteError> {
+        self.faces.0.get_mut(&route.face).ok_or(RouteError::NoSuchFace)?.has_routes = true;
+        self.fib.add_route(self.hasher.keys(prefix, &mut self.scratch), route)
+    }
+
+    /// Removes the routes of `prefix` to `face`, if there are any.
     pub fn remove_route(&mut self, prefix: &Name, face: FaceId) {
         let key = self.hasher.keys(prefix, &mut self.scratch).full();
-        self.fib.reduce(key, |entry| entry.next_hops.retain(|hop| hop.face != face));
+        self.fib.reduce(key, |entry| entry.routes.retain(|route| route.face != face));
     }
 
     /// Chooses the strategy for names under `prefix` that no longer prefix has a choice for.
@@ -149,6 +160,8 @@ impl Forwarder {
     /// verifying cache's own unanswered Interests.
     pub fn handle_tick(&mut self, now: Instant, links: &mut impl Links) {
         self.dead_nonces.expire(now);
+        self.fib.expire(now);
+        self.time_polls(now, links);
         for slot in self.pit.slots() {
             if !self.expire(now, slot) {
                 self.release_retries(now, slot, links);
@@ -186,7 +199,7 @@ impl Forwarder {
         for entry in self.fib.entries().take(MAX_LISTED_PREFIXES) {
             let prefix = entry.prefix();
             let strategy = self.fib.strategy(self.hasher.keys(&prefix, &mut Scratch::new()));
-            routes.extend(entry.next_hops.iter().map(|hop| RouteStatus {
+            routes.extend(entry.routes.iter().map(|hop| RouteStatus {
                 prefix: prefix.to_string(),
                 face: hop.face.0,
                 cost: hop.cost,

@@ -5,23 +5,18 @@ use std::time::{Duration, Instant};
 
 use ndnseal_packet::{Bytes, Data, Frame, Interest, NackReason, Name, Packet};
 
+use super::choice::Upstreams;
+use super::discovery::Asker;
 use super::{Arrival, Forwarder};
 use crate::key::{Keys, Scratch};
 use crate::pit::{InRecord, OutRecord, Slot};
-use crate::{FaceId, Links, Scope, Strategy, strategy};
+use crate::topic::Topic;
+use crate::{FaceId, Links, Scope, strategy};
 
 /// A longer InterestLifetime counts as this, so that a flood is forgotten in the end.
 const MAX_LIFETIME: Duration = Duration::from_secs(600);
 
 const LOCALHOST: &[u8] = b"\x08\x09localhost";
-const LOCALHOP: &[u8] = b"\x08\x08localhop";
-
-/// Whether an Interest may go to an upstream that it has been to before.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Upstreams {
-    Any,
-    Untried,
-}
 
 /// Whether Data may enter the content store.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -170,45 +165,13 @@ impl Forwarder {
         upstreams: Upstreams,
         links: &mut impl Links,
     ) -> Result<(), NackReason> {
-        let downstream = record.face;
-        let now = record.sent;
-        let faces = &self.faces.0;
-        let is_local = |face| faces.get(&face).is_none_or(|face| face.scope == Scope::Local);
-        let must_stay_local = interest.hop_limit() == Some(0)
-            || is_localhost(interest.name())
-            || interest.name().value().starts_with(LOCALHOP) && !is_local(downstream);
-        let may_use = |face| face != downstream && (!must_stay_local || is_local(face));
-
-        let mut routes = self.fib.matches(keys).map(|entry| &entry.next_hops);
-        let hops = routes.find(|hops| hops.iter().any(|hop| may_use(hop.face)));
-        drop(routes);
-        let entry = &self.pit[slot];
-        let last_asked = |face| entry.out_record(face).map(|record| record.sent);
-        let mut reason = NackReason::NO_ROUTE;
-        let candidates = (hops.into_iter().flatten().map(|hop| hop.face))
-            .filter(|&face| may_use(face))
-            .filter(|&face| upstreams == Upstreams::Any || last_asked(face).is_none())
-            .filter(|&face| {
-                let has_room = links.has_room(face);
-                if !has_room {
-                    reason = NackReason::CONGESTION;
-                }
-                has_room
-            });
-        self.chosen.clear();
-        match self.fib.strategy(keys) {
-            // Untried hops first, by cost unless avoided; after those, the one asked longest ago.
-            Strategy::BestRoute => self.chosen.extend(candidates.min_by_key(|&face| {
-                (last_asked(face), faces.get(&face).and_then(|face| face.avoided_until(now)))
-            })),
-            Strategy::Multicast => self.chosen.extend(candidates),
-        }
-
+        let from = Asker { now: record.sent, downstream: record.face };
+        self.choose(from, slot, interest, keys, upstreams, links)?;
         for index in 0..self.chosen.len() {
             let face = self.chosen[index];
             self.ask_upstream(slot, interest, OutRecord { face, ..record }, links);
         }
-        if self.chosen.is_empty() { Err(reason) } else { Ok(()) }
+        Ok(())
     }
 
     /// Sends an Interest to the face of `record`, unless a reliable link is still carrying it.
@@ -268,13 +231,27 @@ impl Forwarder {
             return;
         }
         let keys = self.hasher.keys(data.name(), scratch);
-        self.match_pit(from, &data, keys);
+        let may_be_polled = keys.has_keyword() && self.discovery.is_polling();
+        if !(may_be_polled && self.count_answer(from, &data, keys, links)) {
+            self.deliver(from, &data, keys, links);
+        }
+    }
+
+    #[inline]
+    pub(super) fn deliver(
+        &mut self,
+        from: Arrival,
+        data: &Data,
+        keys: Keys,
+        links: &mut impl Links,
+    ) {
+        self.match_pit(from, data, keys);
         if self.matches.is_empty() {
             self.counters.unsolicited += 1;
         } else if self.verification.trust.covers(data.name()) {
-            self.screen(from, &data, keys, links);
+            self.screen(from, data, keys, links);
         } else {
-            self.satisfy(from, &data, keys, Caching::Store, links);
+            self.satisfy(from, data, keys, Caching::Store, links);
         }
     }
 
@@ -304,6 +281,10 @@ impl Forwarder {
             self.content_store.insert(from.now, data, keys);
         }
         while let Some(slot) = self.matches.pop() {
+            let had_rivals = self.pit[slot].out_records.len() > 1;
+            if had_rivals || keys.has_keyword() {
+                self.discovery.handle_served(from.face, data.name(), keys, had_rivals);
+            }
             self.outgoing_data(from, data, slot, links);
         }
     }
@@ -346,13 +327,16 @@ impl Forwarder {
         scratch: &mut Scratch,
         links: &mut impl Links,
     ) {
-        let key = self.hasher.keys(interest.name(), scratch).full();
-        if let Some(slot) = self.pit.find(interest, key)
+        let keys = self.hasher.keys(interest.name(), scratch);
+        if let Some(slot) = self.pit.find(interest, keys.full())
             && let Some(record) = (self.pit[slot].out_records.iter_mut())
                 .find(|record| record.face == from.face && Some(record.nonce) == interest.nonce())
         {
             record.nack = Some(reason);
             self.upstream_failed(from.now, slot, reason, links);
+            if let Some(topic) = Topic::of(interest.name(), keys) {
+                self.count_refusal(from, topic, links);
+            }
         } else {
             self.counters.unsolicited += 1;
         }
@@ -370,17 +354,9 @@ impl Forwarder {
         if self.expire(now, slot) {
             return;
         }
-        let last = self.pit[slot].in_records().iter().max_by_key(|record| record.expiry);
-        let &InRecord { face, nonce, expiry, .. } = last.expect("the entry has not expired");
-        let interest = self.pit[slot].interest(nonce);
-        let mut scratch = Scratch::new();
-        let keys = self.hasher.keys(interest.name(), &mut scratch);
-        let record = OutRecord::new(face, nonce, now, expiry);
-        let retried =
-            self.outgoing_interest(slot, &interest, keys, record, Upstreams::Untried, links);
-
+        let is_retried = self.ask_untried(now, slot, links);
         let entry = &self.pit[slot];
-        if retried.is_ok() || entry.awaited(now).next().is_some() {
+        if is_retried || entry.awaited(now).next().is_some() {
             return;
         }
         let reasons = entry.out_records.iter().filter_map(|record| record.nack).chain([reason]);
@@ -390,6 +366,17 @@ impl Forwarder {
             self.faces.send(record.face, answer(nack, record.pit_token.as_deref()), links);
         }
         self.finalize(slot);
+    }
+
+    /// Sends the Interest of an entry that has not expired to a new next hop, if there is one.
+    pub(super) fn ask_untried(&mut self, now: Instant, slot: Slot, links: &mut impl Links) -> bool {
+        let last = self.pit[slot].in_records().iter().max_by_key(|record| record.expiry);
+        let &InRecord { face, nonce, expiry, .. } = last.expect("the entry has not expired");
+        let interest = self.pit[slot].interest(nonce);
+        let mut scratch = Scratch::new();
+        let keys = self.hasher.keys(interest.name(), &mut scratch);
+        let record = OutRecord::new(face, nonce, now, expiry);
+        self.outgoing_interest(slot, &interest, keys, record, Upstreams::Untried, links).is_ok()
     }
 
     /// Drops the in-records that have run out, and the entry with the last. True if it is gone.
@@ -427,6 +414,6 @@ fn answer(packet: Packet, pit_token: Option<&[u8]>) -> Frame {
 }
 
 #[inline]
-fn is_localhost(name: &Name) -> bool {
+pub(super) fn is_localhost(name: &Name) -> bool {
     name.value().starts_with(LOCALHOST)
 }

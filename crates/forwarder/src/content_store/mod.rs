@@ -1,5 +1,8 @@
 //! The content store.
 
+mod editions;
+mod eviction;
+
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -7,6 +10,8 @@ use foldhash::HashMap;
 use hashbrown::HashTable;
 use ndnseal_packet::{Bytes, Data, Interest, Name};
 
+use self::editions::{Editions, Latest, is_signpost};
+use self::eviction::{Eviction, QUEUES, Queue};
 use crate::TableStatus;
 use crate::key::{Key, Keys, name_range};
 
@@ -23,17 +28,15 @@ const PREFIX_REACH: usize = 2;
 /// Keeps `Instant` arithmetic in range whatever FreshnessPeriod a packet claims.
 const MAX_FRESHNESS: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// The slot that closes the ring of entries: its `older` is the newest, its `newer` the oldest.
-const RING: usize = 0;
-
-/// Cached Data, evicted least recently used first.
+/// Cached Data.
 ///
 /// Packets are copied in. A slice would keep its whole receive buffer alive, and the bound would
 /// then say nothing about memory.
 #[derive(Debug)]
 pub(crate) struct ContentStore {
     capacity: usize,
-    size: usize,
+    eviction: Eviction,
+    editions: Editions,
     slots: Vec<Entry>,
     free: Vec<usize>,
     by_name: HashTable<usize>,
@@ -50,16 +53,16 @@ struct Entry {
     hash: u64,
     prefixes: [u64; PREFIX_REACH],
     stale_at: Option<Instant>,
-    newer: usize,
-    older: usize,
+    is_signpost: bool,
 }
 
 impl ContentStore {
     pub(crate) fn new(capacity: usize) -> Self {
         Self {
             capacity,
-            size: 0,
-            slots: vec![Entry::default()],
+            eviction: Eviction::new(capacity),
+            editions: Editions::default(),
+            slots: (0..QUEUES).map(|_| Entry::default()).collect(),
             free: Vec::new(),
             by_name: HashTable::new(),
             by_prefix: HashMap::default(),
@@ -78,7 +81,7 @@ impl ContentStore {
     }
 
     pub(crate) fn status(&self) -> TableStatus {
-        TableStatus::new(self.by_name.len(), self.size, self.capacity)
+        TableStatus::new(self.by_name.len(), self.eviction.size(), self.capacity)
     }
 
     #[inline]
@@ -89,6 +92,13 @@ impl ContentStore {
         }
         if !interest.can_be_prefix() {
             return None;
+        }
+        if keys.has_keyword() && !interest.must_be_fresh() {
+            match self.editions.latest(interest.name(), keys) {
+                Some(Latest::Made(answer)) if interest.matches(&answer) => return Some(answer),
+                Some(Latest::Cached(slot)) => return self.answer(now, interest, slot),
+                _ => {}
+            }
         }
         self.answer(now, interest, *self.by_prefix.get(&keys.full().hash)?)
     }
@@ -102,10 +112,10 @@ impl ContentStore {
         }
         let key = keys.full();
         let mut evicted = self.slot_of(key).map(|slot| self.remove(slot));
-        while self.size + cost > self.capacity {
-            evicted = Some(self.remove(self.slots[RING].newer));
+        while self.eviction.size() + cost > self.capacity {
+            let victim = self.eviction.victim(cost);
+            evicted = Some(self.remove(victim));
         }
-        self.size += cost;
         // Freeing and allocating would cost as much as the copy: both touch cold memory.
         let reused =
             evicted.filter(|old| old.len() == padded).and_then(|old| old.try_into_mut().ok());
@@ -118,7 +128,8 @@ impl ContentStore {
             self.slots.push(Entry::default());
             self.slots.len() - 1
         });
-        let prefixes =
+        let is_signpost = is_signpost(data, keys);
+        let prefixes: [u64; PREFIX_REACH] =
             std::array::from_fn(|i| keys.prefix(keys.depth().saturating_sub(i + 1)).hash);
         self.slots[slot] = Entry {
             buffer: buffer.into(),
@@ -127,9 +138,13 @@ impl ContentStore {
             hash: key.hash,
             prefixes,
             stale_at: Some(now + data.freshness().min(MAX_FRESHNESS)),
-            ..Entry::default()
+            is_signpost,
         };
-        self.link_as_newest(slot);
+        let queue = if is_signpost { Queue::Signposts } else { Queue::Recent };
+        self.eviction.insert(slot, queue, prefixes[0], cost);
+        if is_signpost {
+            self.editions.insert(slot, data, keys);
+        }
         self.by_name.insert_unique(key.hash, slot, |&slot| self.slots[slot].hash);
         for prefix in prefixes {
             self.by_prefix.insert(prefix, slot);
@@ -153,13 +168,12 @@ impl ContentStore {
         let data = Data::decode(entry.buffer.slice(..entry.len))
             .ok()
             .filter(|data| interest.matches(data))?;
-        self.unlink(slot);
-        self.link_as_newest(slot);
+        self.eviction.handle_use(slot);
         Some(data)
     }
 
     fn remove(&mut self, slot: usize) -> Bytes {
-        self.unlink(slot);
+        self.eviction.remove(slot);
         let entry = std::mem::take(&mut self.slots[slot]);
         if let Ok(found) = self.by_name.find_entry(entry.hash, |&other| other == slot) {
             found.remove();
@@ -169,21 +183,10 @@ impl ContentStore {
                 self.by_prefix.remove(&prefix);
             }
         }
-        self.size -= entry.buffer.len() + ENTRY_COST;
+        if entry.is_signpost {
+            self.editions.remove(slot);
+        }
         self.free.push(slot);
         entry.buffer
-    }
-
-    fn unlink(&mut self, slot: usize) {
-        let Entry { newer, older, .. } = self.slots[slot];
-        self.slots[newer].older = older;
-        self.slots[older].newer = newer;
-    }
-
-    fn link_as_newest(&mut self, slot: usize) {
-        let newest = std::mem::replace(&mut self.slots[RING].older, slot);
-        self.slots[newest].newer = slot;
-        self.slots[slot].older = newest;
-        self.slots[slot].newer = RING;
     }
 }
