@@ -66,6 +66,12 @@ impl Input {
         Ok(())
     }
 
+    /// As [`read_rest`](Self::read_rest), but it stops after `limit` bytes.
+    pub(crate) fn read_up_to(&self, limit: usize, bytes: &mut Vec<u8>) -> Result {
+        let read = (&self.file).take(limit as u64).read_to_end(bytes);
+        read.map(drop).map_err(|error| unreadable(&self.path, error))
+    }
+
     /// Refuses a `start` that cannot be all of a key, certificate or packet.
     pub(crate) fn check_whole(&self, start: &[u8]) -> Result {
         if start.is_empty() {

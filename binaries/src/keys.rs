@@ -86,6 +86,24 @@ pub(crate) fn chain(path: &Path) -> Result<Vec<Certificate>> {
     read_certificates(path, Certificate::read_chain)
 }
 
+/// Each certificate that `paths` are about, followed by the issuers that its file carries.
+pub(crate) fn chains(paths: &[PathBuf]) -> Result<Vec<Vec<Certificate>>> {
+    let read = |file: &[u8]| {
+        let with_issuers = |subject: Certificate| {
+            let mut chain = Certificate::read_chain_of(file, subject.public_key())?;
+            chain[0] = subject;
+            Ok(chain)
+        };
+        let subjects = Certificate::read_all(file)?.into_iter();
+        subjects.map(with_issuers).collect::<std::result::Result<Vec<_>, Error>>()
+    };
+    let mut chains = Vec::new();
+    for path in paths {
+        chains.extend(read_certificates(path, read)?);
+    }
+    Ok(chains)
+}
+
 pub(crate) fn trust(paths: &[PathBuf]) -> Result<Trust> {
     certificates(paths).map(Trust::new)
 }

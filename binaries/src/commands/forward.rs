@@ -7,10 +7,11 @@ use ndnseal_packet::Name;
 use serde_json::json;
 use tracing_subscriber::filter::LevelFilter;
 
+use super::refresh::Lists;
 use crate::failure::Failure;
 use crate::output::Output;
 use crate::runtime::{self, Stop};
-use crate::{keys, values};
+use crate::values;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -26,6 +27,8 @@ pub(crate) struct Args {
     /// Verify segments under this certificate's identity before caching or passing them; repeatable
     #[arg(long, value_name = "STEM.cert")]
     trust: Vec<PathBuf>,
+    #[command(flatten)]
+    lists: Lists,
     /// Memory for cached Data; 0 for none [default: 64MiB]
     #[arg(long, value_name = "BYTES", value_parser = values::memory_size, help_heading = "Limits")]
     cache_size: Option<usize>,
@@ -55,7 +58,8 @@ struct Route {
 
 pub(crate) fn run(args: Args, output: &Output) -> Result<(), Failure> {
     let mut config = NodeConfig::default();
-    config.forwarder.trust = keys::trust(&args.trust)?;
+    let refresher = args.lists.load(&args.trust)?;
+    config.forwarder.trust = refresher.trust();
     config.forwarder.cache_size = args.cache_size.unwrap_or(config.forwarder.cache_size);
     config.forwarder.pit_size = args.pit_size.unwrap_or(config.forwarder.pit_size);
     config.queue_size = args.queue_size.unwrap_or(config.queue_size);
@@ -76,6 +80,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result<(), Failure> {
         let node = Node::spawn(config);
         let outcome = tokio::select! {
             outcome = serve(&node, &args, output) => outcome,
+            outcome = refresher.run(&node) => outcome,
             () = stop.requested() => Ok(()),
         };
         node.shutdown().await;

@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use ndnseal_packet::{Bytes, Data, Frame, Interest, Packet};
-use ndnseal_security::{Certificate, Error, FileError, Manifest, PrivateKey};
+use ndnseal_security::{
+    Certificate, Error, FileError, Manifest, PrivateKey, RevocationList, Statement,
+};
 use ndnseal_transfer::Seal;
 use serde_json::{Value, json};
 
+use super::statements;
 use crate::failure::{Failure, Result};
 use crate::input::{self, Input};
 use crate::keys;
@@ -14,7 +17,7 @@ use crate::output::{self, Output, joined};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// The seal, certificate, key or packet, or - for standard input. What it says is shown, not verified
+    /// The seal, certificate, key, revocation list, freshness statement or packet, or - for standard input. What it says is shown, not verified
     file: PathBuf,
 }
 
@@ -37,6 +40,10 @@ fn describe(path: &Path) -> Result<Value> {
         };
         return Ok(tagged("seal", with_chain(describe_manifest(&seal.manifest()), &seal.chain())));
     }
+    if Statement::has_magic(&file) {
+        input.read_up_to(Statement::MAX_FILE_LEN, &mut file)?;
+        return describe_statement(&file).map_err(keys::unusable(path));
+    }
     input.check_whole(&file)?;
 
     let chain = Certificate::read_chain(&file);
@@ -56,6 +63,19 @@ fn describe(path: &Path) -> Result<Value> {
         return Ok(describe_packet(&frame.packet));
     }
     Err(explain(path, not_a_key, not_a_certificate))
+}
+
+fn describe_statement(file: &[u8]) -> std::result::Result<Value, Error> {
+    let statement = Statement::read(file)?;
+    let fields = if RevocationList::is_name(statement.name().prefix()) {
+        tagged("revocation list", statements::describe_list(&statement.clone().try_into()?))
+    } else {
+        tagged(
+            "freshness statement",
+            statements::describe_attestation(&statement.clone().try_into()?),
+        )
+    };
+    Ok(with_chain(fields, statement.chain()))
 }
 
 /// The refusal of whichever reader recognised something.
@@ -125,6 +145,7 @@ pub(super) fn describe_certificate(certificate: &Certificate) -> Value {
         "algorithm": certificate.public_key().algorithm().to_string(),
         "issuer": certificate.issuer().map(ToString::to_string),
         "self_signed": certificate.is_self_signed(),
+        "publishes_revocations": certificate.publishes_revocations(),
         "not_before": certificate.not_before().to_string(),
         "not_after": certificate.not_after().to_string(),
         "public_key": hex::encode(certificate.public_key().as_bytes()),

@@ -1,5 +1,6 @@
 //! One module for each command: its arguments, and what it does with them.
 
+mod attest;
 mod bench;
 mod ca;
 mod catalog;
@@ -13,11 +14,14 @@ mod ls;
 mod manual;
 mod mirror;
 mod put;
+mod refresh;
 mod repo;
 mod resign;
+mod revoke;
 mod serve;
 mod sign;
 mod sources;
+mod statements;
 mod status;
 mod verify;
 mod versions;
@@ -32,7 +36,7 @@ pub(crate) enum Command {
     /// Make and import keys
     #[command(subcommand)]
     Key(key::KeyCommand),
-    /// Issue and renew certificates
+    /// Issue, renew and revoke certificates
     #[command(subcommand)]
     Cert(CertCommand),
     /// Run a certificate authority, which speaks NDNCERT
@@ -77,6 +81,8 @@ pub(crate) enum CertCommand {
     Local(key::CertCommand),
     /// Get or renew a certificate from an authority, by NDNCERT
     Request(enrol::Args),
+    /// Put keys on an issuer's revocation list, or renew the list
+    Revoke(revoke::Args),
 }
 
 impl Command {
@@ -86,6 +92,7 @@ impl Command {
             Self::Key(command) => command.run(output),
             Self::Cert(CertCommand::Local(command)) => command.run(output),
             Self::Cert(CertCommand::Request(args)) => enrol::run(args, output),
+            Self::Cert(CertCommand::Revoke(args)) => revoke::run(args, output),
             Self::Ca(command) => ca::run(command, output),
             Self::Sign(args) => sign::run(args, output),
             Self::Verify(args) => verify::run(args, output),

@@ -8,9 +8,10 @@ use ndnseal_security::{Fault, PublicationName, Timestamp};
 use ndnseal_transfer::{Added, Error, Progress, Removed, Repository, RepositoryError};
 use serde_json::{Value, json};
 
-use super::put;
 use super::sign::Signing;
+use super::statements::Revoked;
 use super::versions::Table;
+use super::{attest, put};
 use crate::failure::{Failure, Result};
 use crate::keys;
 use crate::output::{self, Output};
@@ -27,6 +28,8 @@ pub(crate) enum RepoCommand {
     Prune(PruneArgs),
     /// Check every stored byte, and with --trust every signature
     Verify(VerifyArgs),
+    /// Sign which versions are current, for `get --max-age`
+    Attest(attest::Args),
     /// Rebuild a lost or damaged index from the stored versions
     Reindex(Place),
 }
@@ -79,12 +82,15 @@ pub(crate) struct PruneArgs {
 }
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("revoked", |arg| arg.requires("trust")))]
 pub(crate) struct VerifyArgs {
     #[command(flatten)]
     scope: Scope,
     /// A certificate to trust for the names under its identity; repeatable
     #[arg(long, value_name = "STEM.cert")]
     trust: Vec<PathBuf>,
+    #[command(flatten)]
+    revoked: Revoked,
     /// Judge certificates as of this time [default: now]
     #[arg(long, value_name = "TIME", requires = "trust")]
     at: Option<Timestamp>,
@@ -100,6 +106,7 @@ impl RepoCommand {
                 print_removed(&scope.place.open()?.prune(scope.checked_prefix()?, keep)?, output)
             }
             Self::Verify(args) => verify(&args, output),
+            Self::Attest(args) => attest::run(args, output),
             Self::Reindex(place) => reindex(&place, output),
         }
     }
@@ -192,7 +199,7 @@ fn print_removed(removed: &Removed, output: &Output) -> Result {
 
 fn verify(args: &VerifyArgs, output: &Output) -> Result {
     let repository = args.scope.place.open()?;
-    let trust = if args.trust.is_empty() { None } else { Some(keys::trust(&args.trust)?) };
+    let trust = if args.trust.is_empty() { None } else { Some(args.revoked.trust(&args.trust)?) };
     let at = args.at.unwrap_or_else(keys::now);
     let progress = Progress::default();
     let bar = output.bar("verifying", &progress);

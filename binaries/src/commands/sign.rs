@@ -7,6 +7,7 @@ use ndnseal_security::{Proof, Scheme, Signer, Timestamp};
 use ndnseal_transfer::{Publication, PublishOptions, Seal};
 use serde_json::json;
 
+use super::statements::Revoked;
 use crate::failure::{Failure, Result};
 use crate::keys::{self, Passphrase};
 use crate::output::{self, Output};
@@ -55,6 +56,9 @@ pub(super) struct Signing {
     /// Encrypt to this recipient, and publish PATH.enc; repeatable
     #[arg(long, value_name = "FILE.cert", requires = "key")]
     to: Vec<PathBuf>,
+    /// Refuse a recipient whose key is on this list from `cert revoke`; repeatable
+    #[arg(long, value_name = "FILE", requires = "to")]
+    revoked: Vec<PathBuf>,
     /// Leave out of a directory what matches this glob, such as .git or '*.tmp'; repeatable
     #[arg(long, value_name = "GLOB", requires = "key")]
     exclude: Vec<String>,
@@ -95,7 +99,7 @@ impl Signing {
         options.sign.segment_size = self.segment_size;
         options.sign.proof = self.proof.map(Proof::from).unwrap_or_default();
         options.sign.expires = self.expires;
-        options.sign.recipients = keys::certificates(&self.to)?;
+        options.sign.recipients = Revoked { files: self.revoked }.recipients(&self.to)?;
         options.version = self.version;
         options.seal = seal;
         options.exclude = self.exclude;

@@ -11,15 +11,21 @@ use ndnseal_security::{Timestamp, Trust};
 use ndnseal_transfer::{Client, Congestion, ConsumerOptions, Error, Sample, Trace};
 use serde_json::{Value, json};
 
+use super::statements::{self, Revoked};
 use crate::failure::Result;
 use crate::output::Output;
-use crate::{keys, runtime, values};
+use crate::{runtime, values};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Sources {
     /// A certificate to trust for the names under its identity; repeatable
     #[arg(long, required = true, value_name = "STEM.cert")]
     trust: Vec<PathBuf>,
+    #[command(flatten)]
+    revoked: Revoked,
+    /// Set by the commands that have `--max-age`.
+    #[arg(skip)]
+    pub(super) max_age: Option<Duration>,
     /// A forwarder or producer: unix:///path, tcp://host:port or udp://host:port; repeatable [default: the local forwarder]
     #[arg(long, value_name = "URI")]
     connect: Vec<FaceUri>,
@@ -63,7 +69,7 @@ impl Sources {
     }
 
     fn load(mut self) -> Result<(Vec<FaceUri>, Trust, ConsumerOptions)> {
-        let trust = keys::trust(&self.trust)?;
+        let trust = self.revoked.trust(&self.trust)?;
         if self.connect.is_empty() {
             self.connect.push(runtime::forwarder(None)?);
         }
@@ -74,6 +80,9 @@ impl Sources {
         options.min_version = self.min_version.unwrap_or(0);
         options.rate_limit = self.limit_rate;
         options.congestion = self.congestion;
+        options.max_age = self.max_age;
+        options.memory = statements::memory();
+        options.seeks_lists = true;
         if self.is_selective {
             options.first_segments = 0;
         }

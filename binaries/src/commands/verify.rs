@@ -1,15 +1,17 @@
 //! `verify`: checking copies against their seals, offline.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Fault, Manifest, PublicationName, Timestamp, Trust};
+use ndnseal_security::{Attestation, Fault, Manifest, PublicationName, Timestamp, Trust};
 use ndnseal_transfer::{Damage, Error, Progress, Seal};
 use serde_json::{Value, json};
 
+use super::statements::{self, Revoked};
 use crate::failure::{Failure, Result};
-use crate::keys;
 use crate::output::{self, Output};
+use crate::{keys, values};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -19,6 +21,14 @@ pub(crate) struct Args {
     /// A certificate to trust for the names under its identity; repeatable
     #[arg(long, required = true, value_name = "STEM.cert")]
     trust: Vec<PathBuf>,
+    #[command(flatten)]
+    revoked: Revoked,
+    /// Accept only the version that a statement from `repo attest` names, signed at most this long ago
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    max_age: Option<Duration>,
+    /// A statement from `repo attest --out`, beside those that `get` has remembered; repeatable
+    #[arg(long, value_name = "FILE", requires = "max_age")]
+    statement: Vec<PathBuf>,
     /// Require the seal to be for this name, with or without a version
     #[arg(long)]
     name: Option<Name>,
@@ -38,11 +48,13 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     if args.seal.is_some() && args.paths.len() > 1 {
         return Err(Failure::usage("--seal names the seal of one path; verify one at a time"));
     }
-    let trust = keys::trust(&args.trust)?;
+    let trust = args.revoked.trust(&args.trust)?;
+    let given = args.statement.iter().map(|path| statements::read(path));
+    let given: Vec<Attestation> = given.collect::<Result<_>>()?;
     let at = args.at.unwrap_or_else(keys::now);
     let mut last_failure = None;
     for path in &args.paths {
-        let Err(failure) = verify(path, &args, &trust, at, output) else { continue };
+        let Err(failure) = verify(path, &args, &trust, &given, at, output) else { continue };
         if let Some(earlier) = last_failure.replace(failure) {
             output.failure(&earlier);
         }
@@ -50,7 +62,14 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     last_failure.map_or(Ok(()), Err)
 }
 
-fn verify(path: &Path, args: &Args, trust: &Trust, at: Timestamp, output: &Output) -> Result {
+fn verify(
+    path: &Path,
+    args: &Args,
+    trust: &Trust,
+    given: &[Attestation],
+    at: Timestamp,
+    output: &Output,
+) -> Result {
     let seal = Seal::open(&args.seal.clone().map_or_else(|| Seal::path_for(path), Ok)?)?;
     let claimed = seal.manifest();
     if let Some(name) = &args.name {
@@ -63,9 +82,17 @@ fn verify(path: &Path, args: &Args, trust: &Trust, at: Timestamp, output: &Outpu
         failure
     };
 
+    let memory = statements::memory();
+    let trust = memory.with_lists(trust, &seal.chain());
+    if let Some(max_age) = args.max_age {
+        let current = memory.current(&trust, given, claimed.name().prefix(), at, max_age);
+        let verdict = current.and_then(|current| Ok(current.check(&claimed)?));
+        verdict.map_err(|error| unverified(error.into()))?;
+    }
+
     let progress = Progress::default();
     let bar = output.bar("verifying", &progress);
-    let verdict = seal.verify(path, trust, at, &progress);
+    let verdict = seal.verify(path, &trust, at, &progress);
     drop(bar);
     let manifest = verdict.map_err(|error| unverified(explain(error, output)))?;
     if args.require_end {

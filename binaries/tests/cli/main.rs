@@ -1,5 +1,6 @@
 //! The command line, tried from outside with real processes.
 
+mod attacks;
 mod combinations;
 mod directories;
 mod encryption;
@@ -23,6 +24,7 @@ mod repositories;
 mod repository_faults;
 mod repository_format;
 mod resigning;
+mod revocation;
 mod scale;
 mod streams;
 mod updates;

@@ -62,6 +62,7 @@ impl Lab {
         let mut command = Command::new(words.next().unwrap());
         command.args(words).current_dir(&self.folder).stdin(Stdio::null());
         command.env("HOME", self.folder.path()).env("NDN_CLIENT_TRANSPORT", sockets + "local");
+        command.env_remove("XDG_STATE_HOME");
         command
     }
 

@@ -32,6 +32,7 @@ mod repository;
 mod seal;
 mod storage;
 mod unix;
+mod vetting;
 
 pub use client::{Client, ConsumerOptions};
 #[allow(deprecated)]
@@ -59,6 +60,7 @@ pub use repository::{
 };
 pub use seal::{Damage, Seal};
 pub use storage::{AtomicFile, ReadAt};
+pub use vetting::Memory;
 
 /// The time at which certificates are judged, unless the caller gives another.
 fn now() -> ndnseal_security::Timestamp {

@@ -40,6 +40,9 @@ pub(crate) struct Args {
     update: bool,
     #[command(flatten)]
     sources: Sources,
+    /// Accept only the version that a statement from `repo attest` names, signed at most this long ago
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, conflicts_with = "follow")]
+    max_age: Option<Duration>,
     /// Fetch only these bytes, counted from 0 with both ends included; START- runs to the end
     #[arg(long, value_name = "START-END", value_parser = values::range)]
     range: Option<Range<u64>>,
@@ -92,6 +95,7 @@ struct Outcome {
 pub(crate) fn run(mut args: Args, output: &mut Output) -> Result {
     let has_older_copy = args.update || args.add || !args.reuse.is_empty();
     let skips_start = args.range.as_ref().is_some_and(|range| range.start > 0);
+    args.sources.max_age = args.max_age;
     args.sources.is_selective = has_older_copy || skips_start || !args.only.is_empty();
     let destination = match (&args.output, &args.into) {
         (Some(path), _) => Destination::At(path.clone()),

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use self::feed::{Feed, Live};
 use super::sign::Signing;
+use super::statements;
 use crate::failure::{Failure, Result};
 use crate::keys;
 use crate::output::{self, Output};
@@ -111,6 +112,14 @@ pub(super) fn names_for(paths: &[PathBuf], name: &Name) -> Result<Vec<Name>> {
 pub(super) fn open(path: &Path, seal: Option<&Path>, output: &Output) -> Result<Publication> {
     if is_stdin(path) {
         return Err(Failure::usage("standard input has no seal; give --name and --key to sign it"));
+    }
+    if seal.is_none() && statements::is_statement(path) && !Seal::path_for(path)?.exists() {
+        let statement = statements::read_any(path)?;
+        if statement.expires() < keys::now() {
+            output
+                .warn(format_args!("{path:?} expired at {}; have it renewed", statement.expires()));
+        }
+        return Ok(Publication::from_statement(&statement)?);
     }
     let seal = seal.map_or_else(|| Seal::path_for(path), |seal| Ok(seal.into()))?;
     if path.exists() && !seal.exists() {

@@ -13,6 +13,7 @@ pub(crate) use manifest::SignedManifest;
 pub use manifest::VerifiedManifest;
 use ndnseal_packet::{Data, Name};
 
+use self::revocation::Watcher;
 use crate::keys::key_name_of;
 use crate::{Certificate, Error, Manifest, RevocationList, Timestamp};
 
@@ -42,12 +43,18 @@ pub struct Trust {
     lists: Arc<[RevocationList]>,
     /// Whether a declared list may be missing or expired.
     defers_lists: bool,
+    watcher: Option<Watcher>,
 }
 
 impl Trust {
     /// Trusts `anchors`, each for the names under its identity.
     pub fn new(anchors: impl IntoIterator<Item = Certificate>) -> Self {
-        Self { anchors: anchors.into_iter().collect(), lists: Arc::new([]), defers_lists: false }
+        Self {
+            anchors: anchors.into_iter().collect(),
+            lists: Arc::new([]),
+            defers_lists: false,
+            watcher: None,
+        }
     }
 
     /// The anchors.

@@ -1,9 +1,18 @@
 //! Holding a chain against revocation lists.
 
+use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::fmt;
+use core::panic::RefUnwindSafe;
+
+use ndnseal_packet::Name;
 
 use crate::keys::key_name_of;
 use crate::{Certificate, Error, RevocationList, StatementError, Timestamp, Trust};
+
+/// Is told of the lists that verifications lack.
+#[derive(Clone)]
+pub(super) struct Watcher(Arc<dyn Fn(&Name) + Send + Sync + RefUnwindSafe>);
 
 impl Trust {
     /// This trust with `list`, unless it has that version of the list or a later one.
@@ -39,6 +48,16 @@ impl Trust {
         Self { defers_lists: true, ..self.clone() }
     }
 
+    /// This trust, which calls `tell` with the name of a declared list whenever it refuses a chain
+    /// for want of it. That lets a program fetch the lists for a verifier that fetches none itself.
+    #[must_use]
+    pub fn on_missing_list(
+        &self,
+        tell: impl Fn(&Name) + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Self {
+        Self { watcher: Some(Watcher(Arc::new(tell))), ..self.clone() }
+    }
+
     /// The certificates of the keys whose lists count for `chain`, from the highest down.
     pub fn issuers_of<'a>(&'a self, chain: &'a [Certificate]) -> Vec<&'a Certificate> {
         // An anchor may have been certified by another anchor.
@@ -70,14 +89,18 @@ impl Trust {
             if !self.requires_list_of(issuer) {
                 continue;
             }
-            let list = RevocationList::name_for(issuer);
-            match self.list_of(issuer).map(|held| held.expires()) {
-                None => return Err(StatementError::MissingList { list }.into()),
-                Some(expired) if at > expired => {
-                    return Err(StatementError::ExpiredList { list, expired }.into());
-                }
-                Some(_) => {}
+            let expires = self.list_of(issuer).map(|held| held.expires());
+            if expires.is_some_and(|expires| at <= expires) {
+                continue;
             }
+            let list = RevocationList::name_for(issuer);
+            if let Some(Watcher(tell)) = &self.watcher {
+                tell(&list);
+            }
+            return Err(match expires {
+                None => StatementError::MissingList { list }.into(),
+                Some(expired) => StatementError::ExpiredList { list, expired }.into(),
+            });
         }
         Ok(())
     }
@@ -105,6 +128,12 @@ impl Trust {
             }
         }
         Ok(())
+    }
+}
+
+impl fmt::Debug for Watcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Watcher").finish_non_exhaustive()
     }
 }
 

@@ -16,7 +16,8 @@ use super::clock::Clock;
 use super::fetch::{Exchange, Mailbox};
 use super::tracer::Tracer;
 use crate::Error;
-use crate::fetch::{Audience, Connection, Engine, FetchId, Inquiry, Opening, Patience, Query};
+use crate::fetch::{Audience, Connection, Engine, FetchId, Inquiry, Opening, Query};
+use crate::vetting::Terms;
 
 /// Lets the tasks that share the driver's thread run.
 const STEPS_BETWEEN_YIELDS: usize = 16;
@@ -26,7 +27,8 @@ const MAX_CERTIFICATES: usize = 64;
 pub(super) enum Command {
     Open {
         name: Name,
-        patience: Patience,
+        trust: Trust,
+        terms: Terms,
         reply: Reply<VerifiedManifest>,
     },
     Ask {
@@ -54,7 +56,6 @@ pub(super) struct Driver {
     inquiries: Vec<(Inquiry, Reply<Vec<Data>>)>,
     /// From chains that have verified, newest first.
     certificates: Vec<Certificate>,
-    trust: Trust,
     options: ConsumerOptions,
     tracer: Option<Tracer>,
     clock: Clock,
@@ -65,7 +66,6 @@ impl Driver {
     pub(super) fn new(
         commands: mpsc::UnboundedReceiver<Command>,
         faces: Vec<Face>,
-        trust: Trust,
         options: ConsumerOptions,
         seed: u64,
     ) -> Self {
@@ -84,7 +84,6 @@ impl Driver {
             openings: Vec::new(),
             inquiries: Vec::new(),
             certificates: Vec::new(),
-            trust,
             tracer: options.trace.clone().map(Tracer::new),
             options,
             clock: Clock::default(),
@@ -127,7 +126,7 @@ impl Driver {
     fn poll_commands(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         while let Some(command) = ready!(self.commands.poll_recv(cx)) {
             match command {
-                Command::Open { name, patience, reply } => self.open(name, patience, reply),
+                Command::Open { name, trust, terms, reply } => self.open(name, trust, terms, reply),
                 Command::Ask { interest, audience, patience, reply } => {
                     let now = self.clock.now();
                     let inquiry = Inquiry::new(now, interest, audience, self.faces.len(), patience);
@@ -141,13 +140,13 @@ impl Driver {
         Poll::Ready(())
     }
 
-    fn open(&mut self, name: Name, patience: Patience, reply: Reply<VerifiedManifest>) {
+    fn open(&mut self, name: Name, trust: Trust, terms: Terms, reply: Reply<VerifiedManifest>) {
         let query = Query {
             name,
-            min_version: self.options.min_version,
-            trust: self.trust.clone(),
+            min_version: terms.min_version,
+            trust,
             at: self.options.at.unwrap_or_else(crate::now),
-            patience,
+            patience: terms.patience,
             certificates: self.certificates.clone(),
         };
         match Opening::new(self.clock.now(), &query, &self.engine, &mut self.rng) {

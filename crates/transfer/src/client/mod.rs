@@ -22,6 +22,7 @@ use self::fetch::Mailbox;
 pub use self::options::ConsumerOptions;
 use crate::Error;
 use crate::fetch::Patience;
+use crate::vetting::{Knowledge, Terms};
 
 /// Fetches publications from one or more forwarders. It cannot be made without trust anchors.
 ///
@@ -61,6 +62,7 @@ struct Shared {
     /// The driver, while no task runs it.
     parked: Mutex<Option<Driver>>,
     options: ConsumerOptions,
+    knowledge: Knowledge,
 }
 
 impl Client {
@@ -76,8 +78,14 @@ impl Client {
         }
         let seed = getrandom::u64().map_err(|_| ndnseal_security::Error::Randomness)?;
         let (commands, inbox) = mpsc::unbounded_channel();
-        let driver = Driver::new(inbox, faces, trust, options.clone(), seed);
-        Ok(Self(Arc::new(Shared { commands, parked: Mutex::new(Some(driver)), options })))
+        let driver = Driver::new(inbox, faces, options.clone(), seed);
+        let knowledge = Knowledge::new(trust);
+        Ok(Self(Arc::new(Shared {
+            commands,
+            parked: Mutex::new(Some(driver)),
+            options,
+            knowledge,
+        })))
     }
 
     /// A client of the one forwarder at `uri`, with default options.
@@ -86,7 +94,9 @@ impl Client {
     }
 
     /// Fetches and verifies the manifest of `name`: that version if it ends in one, else the newest
-    /// that a source offers. Nothing can prove that it is the newest there is.
+    /// that a source offers. Only [`ConsumerOptions::max_age`] can show that it is still current.
+    ///
+    /// The revocation lists that its chain declares are fetched too.
     pub async fn open(&self, name: &Name) -> Result<VerifiedManifest, Error> {
         let patience = Patience { timeout: self.options().timeout, through_no_route: false };
         self.open_with(name, patience).await
@@ -97,9 +107,27 @@ impl Client {
         name: &Name,
         patience: Patience,
     ) -> Result<VerifiedManifest, Error> {
+        let terms = Terms { patience, min_version: self.options().min_version };
+        match self.options().max_age {
+            Some(max_age) => self.open_current(name, max_age, terms).await,
+            None => self.open_vetted(name, terms).await,
+        }
+    }
+
+    /// Opens `name` under `trust` as it stands.
+    pub(crate) async fn open_under(
+        &self,
+        name: &Name,
+        trust: Trust,
+        terms: Terms,
+    ) -> Result<VerifiedManifest, Error> {
         let (reply, outcome) = oneshot::channel();
-        self.send(Command::Open { name: name.clone(), patience, reply });
+        self.send(Command::Open { name: name.clone(), trust, terms, reply });
         outcome.await.unwrap_or(Err(Error::Stopped))
+    }
+
+    pub(crate) fn knowledge(&self) -> &Knowledge {
+        &self.0.knowledge
     }
 
     pub(crate) fn options(&self) -> &ConsumerOptions {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ndnseal_security::Timestamp;
 
-use crate::{Congestion, Trace};
+use crate::{Congestion, Memory, Trace};
 
 /// How a [`Client`](crate::Client) fetches.
 #[derive(Clone, Debug)]
@@ -32,6 +32,13 @@ pub struct ConsumerOptions {
     pub first_segments: u64,
     /// Is told how each source is doing.
     pub trace: Option<Trace>,
+    /// Opens only a version that an attestation of at most this age names.
+    pub max_age: Option<Duration>,
+    /// Where revocation lists and attestations are kept beyond the life of the client.
+    pub memory: Memory,
+    /// Whether to ask for the revocation lists of anchors that declare none. That is one Interest a
+    /// minute for each, which nothing waits for, so a source can withhold such a list unnoticed.
+    pub seeks_lists: bool,
 }
 
 impl Default for ConsumerOptions {
@@ -45,6 +52,9 @@ impl Default for ConsumerOptions {
             congestion: Congestion::default(),
             first_segments: 1,
             trace: None,
+            max_age: None,
+            memory: Memory::default(),
+            seeks_lists: false,
         }
     }
 }

@@ -77,6 +77,11 @@ impl Record {
         Ok(())
     }
 
+    /// The certificates from the key that signed this version to its anchor.
+    pub(super) fn chain(&self) -> &[Certificate] {
+        &self.chain
+    }
+
     pub(super) fn path(&self) -> &Path {
         &self.path
     }

@@ -29,7 +29,8 @@ pub(super) async fn run(
     path: &Path,
     options: &DownloadOptions,
 ) -> Result<Saved, Error> {
-    let update = options.update.then(|| Update::begin(path, manifest)).transpose()?;
+    let update =
+        if options.update { Some(Update::begin(client, path, manifest).await?) } else { None };
     let remembered = update.as_ref().and_then(Update::trailer);
     let plan = Plan::new(client, manifest, options, remembered).await?;
     let mut selection = plan.selection(options)?;
@@ -60,7 +61,7 @@ pub(super) async fn run(
     let output = Output::claim(path, &mut selection, policy, earlier.as_ref())?;
     if options.update {
         // Another update may have ended before this one had the lock.
-        Update::begin(path, manifest)?;
+        Update::begin(client, path, manifest).await?;
     }
     let was_current = options.update && output.changes_nothing();
     let mut store = Store::new(output, &plan.plaintext, &options.progress)?;

@@ -11,7 +11,7 @@ use crate::content::{Choice, Plaintext};
 use crate::output::{Window, state_paths};
 use crate::storage::{AtomicFile, leaves_of};
 use crate::unix::read::{Links, open_regular};
-use crate::{Error, Progress};
+use crate::{Client, DownloadError, Error, Progress};
 
 /// An update that does not go back.
 pub(super) struct Update {
@@ -20,10 +20,20 @@ pub(super) struct Update {
 }
 
 impl Update {
-    pub(super) fn begin(output: &Path, offered: &VerifiedManifest) -> Result<Self, Error> {
+    /// Refuses to go back, except from a version whose key has been revoked since.
+    pub(super) async fn begin(
+        client: &Client,
+        output: &Path,
+        offered: &VerifiedManifest,
+    ) -> Result<Self, Error> {
         let record = Record::find(output)?;
-        if let Some(record) = &record {
-            record.check(offered)?;
+        if let Some(record) = &record
+            && let Err(refusal) = record.check(offered)
+        {
+            let is_other = matches!(refusal, DownloadError::OtherPublication { .. });
+            if is_other || !client.revokes(record.chain()).await {
+                return Err(refusal.into());
+            }
         }
         Ok(Self { output: output.into(), record })
     }

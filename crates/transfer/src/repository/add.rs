@@ -42,7 +42,8 @@ impl Repository {
         progress: &Progress,
     ) -> Result<Vec<Added>, Error> {
         Staging::clear_abandoned(&self.layout)?;
-        store(&mut Staging::for_adding(&self.layout)?, publications, progress)
+        let added = store(&mut Staging::for_adding(&self.layout)?, publications, progress)?;
+        Ok(self.discount_revoked(added))
     }
 
     /// Signs each file or directory under its name, as [`Publication::sign`] does, and adds them.
@@ -79,9 +80,21 @@ impl Repository {
             });
             let outcome = outcome.and_then(|()| staging.commit());
             if outcome.is_ok() || !staging.should_retry() {
-                return outcome;
+                return outcome.map(|added| self.discount_revoked(added));
             }
         }
+    }
+
+    /// A higher version hides none if its key is revoked.
+    fn discount_revoked(&self, mut added: Vec<Added>) -> Vec<Added> {
+        for added in added.iter_mut().filter(|added| added.newer_version.is_some()) {
+            let name = added.manifest.name();
+            if let Ok(Some(offered)) = self.offered_head(name.prefix()) {
+                let offered = offered.manifest.name().version();
+                added.newer_version = Some(offered).filter(|&it| it > name.version());
+            }
+        }
+        added
     }
 
     fn holds_path(&self, path: &Path) -> bool {

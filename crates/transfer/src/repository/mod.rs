@@ -8,6 +8,7 @@ mod mirror;
 mod prune;
 mod server;
 mod staging;
+mod statements;
 mod verify;
 mod version;
 
@@ -24,6 +25,7 @@ pub use server::Server;
 
 use self::index::{Changes, Index, Item, Kind};
 use self::layout::Layout;
+use self::statements::ListCache;
 use self::version::Version;
 use crate::error::Context;
 use crate::{Error, Publication};
@@ -53,6 +55,7 @@ use crate::{Error, Publication};
 #[derive(Clone, Debug)]
 pub struct Repository {
     layout: Layout,
+    lists: ListCache,
 }
 
 impl Repository {
@@ -60,7 +63,7 @@ impl Repository {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let layout = Layout::new(path);
         Index::read(&layout)?;
-        Ok(Self { layout })
+        Ok(Self { layout, lists: ListCache::default() })
     }
 
     /// As [`open`](Self::open), and takes an empty folder for a repository that holds nothing yet.
@@ -69,7 +72,7 @@ impl Repository {
     pub fn open_early(path: &Path) -> Result<Self, Error> {
         let layout = Layout::early(path);
         Index::read(&layout)?;
-        Ok(Self { layout })
+        Ok(Self { layout, lists: ListCache::default() })
     }
 
     /// Opens the repository at `path`, or makes one if there is no folder or an empty one.

@@ -59,7 +59,7 @@ impl Repository {
     pub fn prune(&self, prefix: &Name, keep: NonZeroUsize) -> Result<Removed, Error> {
         let lock = self.layout.lock()?;
         let index = Index::read(&self.layout)?;
-        let items = surplus(&index, prefix, keep)?;
+        let items = self.surplus(&index, prefix, keep)?;
         self.take_out(&lock, index, &items)
     }
 
@@ -119,15 +119,23 @@ impl Repository {
         }
         Ok(freed)
     }
-}
 
-/// All but the `keep` highest versions of each name under `prefix`.
-pub(super) fn surplus(
-    index: &Index,
-    prefix: &Name,
-    keep: NonZeroUsize,
-) -> Result<Vec<Item>, Error> {
-    let items = index.under(Kind::Version, prefix)?;
-    let names = items.chunk_by(|a, b| a.key.name == b.key.name);
-    Ok(names.flat_map(|all| &all[..all.len().saturating_sub(keep.get())]).cloned().collect())
+    /// All but the `keep` highest versions of each name under `prefix`. A revoked one ranks lowest.
+    pub(super) fn surplus(
+        &self,
+        index: &Index,
+        prefix: &Name,
+        keep: NonZeroUsize,
+    ) -> Result<Vec<Item>, Error> {
+        let mut items = index.under(Kind::Version, prefix)?;
+        let mut surplus = Vec::new();
+        for all in items.chunk_by_mut(|a, b| a.key.name == b.key.name) {
+            let count = all.len().saturating_sub(keep.get());
+            if count > 0 {
+                all.sort_by_cached_key(|item| self.item_stands(index, item));
+                surplus.extend_from_slice(&all[..count]);
+            }
+        }
+        Ok(surplus)
+    }
 }

@@ -78,7 +78,7 @@ impl std::fmt::Debug for Server {
 
 impl Library for Repository {
     fn head(&self, name: &Name) -> Result<Option<Head>, Error> {
-        self.with_version(name, |version| Ok(version.head))
+        self.offered_head(name)
     }
 
     fn open(&self, name: &PublicationName) -> Result<Option<Publication>, Error> {
@@ -138,6 +138,12 @@ impl Library for Repository {
 }
 
 impl Repository {
+    /// The certificates of all stored versions. One that is damaged is left to `verify`.
+    pub(super) fn stored_certificates(&self) -> Result<Vec<Certificate>, Error> {
+        let items = Index::consult(&self.layout, |it| it.under(Kind::Certificate, &Name::root()))?;
+        Ok(items.iter().filter_map(|item| self.certificate(item).ok()).collect())
+    }
+
     fn certificate(&self, item: &Item) -> Result<Certificate, Error> {
         let path = self.layout.path(Area::Objects, &item.id);
         let wire = read_bounded(&path)?.filter(|wire| blake3::hash(wire) == item.id);

@@ -6,6 +6,7 @@ use ndnseal_security::{PublicationName, Timestamp, Trust};
 use super::index::{Changes, Index, Item, Kind};
 use super::layout::{Area, Layout, hash_of};
 use super::staging::certificate_item;
+use super::statements::is_statement;
 use super::version::Version;
 use super::{Repository, RepositoryError, names_of};
 use crate::directory::{Block, DirectoryContent, hash_files};
@@ -15,8 +16,8 @@ use crate::{Error, Progress, Seal};
 impl Repository {
     /// Checks every byte of every version under `prefix`, and tells `report` of each.
     ///
-    /// With `trust` it also checks their signatures, as of that time. Without, it finds damage but
-    /// not forgery. It fails only if the index cannot be read.
+    /// With `trust` it also checks their signatures, as of that time and against the stored
+    /// revocation lists. Without, it finds damage but not forgery. It fails only if the index cannot be read.
     ///
     /// ```
     #[doc = include_str!("doc_setup.txt")]
@@ -41,7 +42,13 @@ impl Repository {
                 index.under(Kind::Certificate, &Name::root())?,
             ))
         })?;
-        let check = Check { layout: &self.layout, certificates: &certificates, trust, progress };
+        let check = Check {
+            repository: self,
+            layout: &self.layout,
+            certificates: &certificates,
+            trust,
+            progress,
+        };
         for item in &items {
             let name = PublicationName::new(item.key.name.clone(), item.key.number)
                 .map_err(|_| RepositoryError::DamagedIndex { path: self.layout.index() })?;
@@ -94,6 +101,7 @@ impl Repository {
 }
 
 struct Check<'a> {
+    repository: &'a Repository,
     layout: &'a Layout,
     /// Those that the index lists, in its order.
     certificates: &'a [Item],
@@ -123,6 +131,11 @@ impl Check<'_> {
         let content = self.content(&version, &seal)?;
         if let Some((trust, at)) = self.trust {
             let head = &version.head;
+            let with_lists = |index: &Index| self.repository.with_lists(index, trust, &head.chain);
+            let trust = Index::consult(self.layout, with_lists)?;
+            // Lists and attestations are meant to run out, and stay until they are pruned.
+            let is_statement = is_statement(head.manifest.name().prefix());
+            let at = head.manifest.expires().filter(|_| is_statement).map_or(at, |end| end.min(at));
             let manifest = trust.verify(&head.manifest, &head.chain, &head.pages, at)?;
             seal.verify_signatures(&manifest, &*content, self.progress)?;
         }

@@ -31,7 +31,7 @@ pub(super) fn check(
         ours.iter().chain(anchors).any(|new| is_same_key(old, new))
             || ours.last().is_some_and(|top| has_issued(old, top))
     });
-    let trust = Trust::new(known.chain(ours).chain(anchors).cloned());
+    let trust = Trust::new(known.chain(ours).chain(anchors).cloned()).deferring_lists();
 
     // A checkpoint has no date, so any time at which its whole chain was valid will do.
     let times = latest.chain.iter().chain(ours).chain(anchors).map(Certificate::not_before);

@@ -1,6 +1,7 @@
 //! Bringing a repository up to date with what the network offers.
 
 mod fetch;
+mod statements;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
@@ -10,9 +11,11 @@ use ndnseal_security::{Fault, PublicationName, VerifiedManifest};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use self::statements::Statements;
 use super::index::Index;
-use super::prune::surplus;
+use super::statements::is_statement;
 use super::{Added, Removed, Repository, RepositoryError};
+use crate::vetting::is_void;
 use crate::{Client, Error, Report, blocking};
 
 /// Names that are fetched at once: enough to hide the round trips of small publications.
@@ -32,11 +35,11 @@ pub struct MirrorOptions {
 pub enum Mirrored {
     /// A version has been verified and stored, at this cost.
     Added(Added, Report),
-    /// This version is of no use, for this reason: a stream, or an old one that has expired.
+    /// This version is of no use, for this reason: a stream, a revoked key's, or one that is out of date.
     Skipped(PublicationName, Error),
     /// This version could not be fetched, verified or stored. The next run tries it again.
     Failed(PublicationName, Error),
-    /// Versions beyond those to keep have been removed.
+    /// Versions beyond those to keep, or of revoked keys, have been removed.
     Pruned(Removed),
 }
 
@@ -63,6 +66,9 @@ impl Repository {
     /// removes nothing because a source has. A version that fails does not stop the others, and an
     /// interrupted call is continued by the next.
     ///
+    /// It also stores the newest revocation lists and attestations that bear on `prefix`, and removes
+    /// the versions that a revoked key has signed.
+    ///
     /// ```
     #[doc = include_str!("../../doc_setup.txt")]
     /// let repository = Repository::create(&folder.path().join("mirror"))?;
@@ -78,7 +84,38 @@ impl Repository {
         mut report: impl FnMut(Mirrored),
     ) -> Result<(), Error> {
         let offered = offered(client, prefix).await?;
-        let mut names = self.wanted(prefix, offered, options.keep).await?.into_iter();
+        let (statements, offered) = offered.into_iter().partition(|it| is_statement(it.prefix()));
+        let statements = Statements::new(self, client, prefix, statements);
+        statements.update_lists(&mut report).await?;
+        let revoked = statements.withdraw_revoked().await?;
+
+        let names = self.wanted(prefix, offered, options.keep).await?;
+        self.follow_all(client, names, options, &mut report).await;
+        statements.store_lists(&mut report).await?;
+        statements.update_attestations(&mut report).await?;
+
+        if !revoked.is_empty() {
+            let repository = self.clone();
+            let prefix = prefix.clone();
+            let swept = blocking(move || repository.prune(&prefix, NonZeroUsize::MAX)).await?;
+            report(Mirrored::Pruned(Removed { versions: revoked, ..swept }));
+        }
+        if let Some(keep) = options.keep
+            && let Some(removed) = self.prune_if_needed(prefix, keep).await?
+        {
+            report(Mirrored::Pruned(removed));
+        }
+        Ok(())
+    }
+
+    async fn follow_all(
+        &self,
+        client: &Client,
+        names: BTreeMap<Name, Versions>,
+        options: &MirrorOptions,
+        report: &mut impl FnMut(Mirrored),
+    ) {
+        let mut names = names.into_iter();
         let (steps, mut taken) = mpsc::unbounded_channel();
         let mut followers = JoinSet::new();
         loop {
@@ -105,12 +142,6 @@ impl Repository {
                 },
             }
         }
-        if let Some(keep) = options.keep
-            && let Some(removed) = self.prune_if_needed(prefix, keep).await?
-        {
-            report(Mirrored::Pruned(removed));
-        }
-        Ok(())
     }
 
     /// The names of which there is something to fetch.
@@ -151,7 +182,9 @@ impl Repository {
         let repository = self.clone();
         let prefix = prefix.clone();
         blocking(move || {
-            if Index::consult(&repository.layout, |it| surplus(it, &prefix, keep))?.is_empty() {
+            if Index::consult(&repository.layout, |it| repository.surplus(it, &prefix, keep))?
+                .is_empty()
+            {
                 return Ok(None);
             }
             repository.prune(&prefix, keep).map(Some)
@@ -181,6 +214,7 @@ impl Follower {
     /// The manifests to fetch, from the highest. Only a version that verifies counts towards `keep`.
     async fn choose(&self, prefix: &Name, versions: &Versions) -> Vec<VerifiedManifest> {
         let mut chosen = Vec::new();
+        let mut revoked = Vec::new();
         for &version in versions.offered.iter().rev() {
             let higher = chosen.len() + versions.held.range(version..).count();
             if self.keep.is_some_and(|keep| higher >= keep.get()) {
@@ -198,9 +232,16 @@ impl Follower {
                 {
                     self.tell(Mirrored::Skipped(name, error));
                 }
+                Err(Error::Security(refusal)) if is_void(&refusal) => revoked.push((name, refusal)),
                 Err(error @ Error::Rollback(..)) => self.tell(Mirrored::Skipped(name, error)),
                 Err(error) => self.tell(Mirrored::Failed(name, error)),
             }
+        }
+        // A revoked key's version is a failure only if it leaves the mirror with none.
+        let has_none = chosen.is_empty() && versions.held.is_empty();
+        let step = if has_none { Mirrored::Failed } else { Mirrored::Skipped };
+        for (name, refusal) in revoked {
+            self.tell(step(name, refusal.into()));
         }
         chosen
     }

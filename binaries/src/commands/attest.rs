@@ -1,0 +1,66 @@
+//! `repo attest`: signing which versions are current.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ndnseal_security::Trust;
+
+use super::repo::Place;
+use super::statements;
+use crate::failure::Result;
+use crate::keys::{self, Passphrase};
+use crate::output::{self, Output};
+use crate::values;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    place: Place,
+    /// The key of the identity to attest, or one certified for IDENTITY/32=current
+    #[arg(long, value_name = "STEM.key")]
+    key: PathBuf,
+    /// The key's certificate [default: STEM.cert]
+    #[arg(long, value_name = "FILE")]
+    cert: Option<PathBuf>,
+    /// How long the statement is accepted at all; --max-age may ask for less
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, default_value = "7d")]
+    valid_for: Duration,
+    /// Also attest what this certificate vouches for; repeatable [default: only the key's own chain]
+    #[arg(long, value_name = "STEM.cert")]
+    trust: Vec<PathBuf>,
+    /// Also write the statement to this file, for `put` or `verify --statement`
+    #[arg(long, short, value_name = "FILE")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    passphrase: Passphrase,
+}
+
+pub(crate) fn run(args: Args, output: &Output) -> Result {
+    let repository = args.place.open()?;
+    let signer = keys::signer(&args.key, args.cert.as_deref(), &args.passphrase, output)?;
+    let mut anchors = keys::certificates(&args.trust)?;
+    anchors.extend(signer.chain().last().cloned());
+    let file = args.out.as_deref().map(statements::start_file).transpose()?;
+
+    let attestation = repository.attest(&signer, &Trust::new(anchors), args.valid_for)?;
+    if let Some(mut file) = file {
+        file.write(&attestation.to_file())?;
+        file.replace()?;
+    }
+    let count = attestation.versions().count() as u64;
+    if count == 0 {
+        output.warn(format_args!(
+            "the repository has nothing to attest under {}; check the key",
+            attestation.identity()
+        ));
+    }
+    output.summary(
+        &statements::describe_attestation(&attestation),
+        format_args!(
+            "attested {} as {}, valid until {}",
+            output::count(count, "name"),
+            attestation.name(),
+            attestation.expires()
+        ),
+    )
+}

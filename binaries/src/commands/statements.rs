@@ -1,0 +1,145 @@
+//! Revocation lists and freshness statements in files, and where consumers remember them.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use ndnseal_security::{Attestation, Certificate, Error, Fault, RevocationList, Statement, Trust};
+use ndnseal_transfer::{AtomicFile, Memory};
+use serde_json::{Value, json};
+
+use crate::failure::{Failure, Result};
+use crate::input::Input;
+use crate::keys;
+use crate::output::joined;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Revoked {
+    /// Refuse the keys on this list from `cert revoke`; repeatable
+    #[arg(id = "revoked", long, value_name = "FILE")]
+    pub(super) files: Vec<PathBuf>,
+}
+
+impl Revoked {
+    /// The anchors at `paths`, with the lists, each of which must have to do with them.
+    pub(super) fn trust(&self, paths: &[PathBuf]) -> Result<Trust> {
+        let mut trust = keys::trust(paths)?;
+        for path in &self.files {
+            trust = with_file(&trust, path)?;
+        }
+        Ok(trust)
+    }
+
+    /// The certificates at `paths`, unless one of them or of the issuers beside it is revoked.
+    pub(super) fn recipients(&self, paths: &[PathBuf]) -> Result<Vec<Certificate>> {
+        let mut trust = Trust::new([]);
+        for path in &self.files {
+            trust = with_given(&trust, read(path)?);
+        }
+        let mut recipients = Vec::new();
+        for chain in keys::chains(paths)? {
+            memory().with_lists(&trust, &chain).check_revocations(&chain, keys::now())?;
+            recipients.push(chain[0].clone());
+        }
+        Ok(recipients)
+    }
+}
+
+/// `trust` with the list at `path`, which must have to do with its anchors.
+pub(super) fn with_file(trust: &Trust, path: &Path) -> Result<Trust> {
+    let list = read(path)?;
+    trust.check_list(&list).map_err(keys::unusable(path))?;
+    Ok(with_given(trust, list))
+}
+
+/// `trust` with `list`, or with a later version that has been given before.
+///
+/// These are kept apart from what the network gave, and count only beside a file of the same issuer.
+/// So leaving out `--revoked` still means what it says.
+fn with_given(trust: &Trust, list: RevocationList) -> Trust {
+    let given = memory_in("given");
+    given.remember(&list);
+    let mut trust = trust.with_list(list.clone());
+    for earlier in given.recall::<RevocationList>(list.name().prefix()) {
+        if earlier.name().version() > list.name().version() {
+            tracing::warn!(
+                "{} is older than {}, which was given before and is used",
+                list.name(),
+                earlier.name()
+            );
+        }
+        trust = trust.with_list(earlier);
+    }
+    trust
+}
+
+/// What this user's consumers have been sent.
+pub(super) fn memory() -> Memory {
+    memory_in("seen")
+}
+
+/// In the place that the XDG Base Directory Specification gives for state.
+fn memory_in(folder: &str) -> Memory {
+    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
+    let state = absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")));
+    state
+        .map_or_else(Memory::default, |state| Memory::in_folder(state.join("ndnseal").join(folder)))
+}
+
+/// The list or the freshness statement at `path`.
+pub(super) fn read<T: TryFrom<Statement, Error = Error>>(path: &Path) -> Result<T> {
+    read_any(path)?.try_into().map_err(keys::unusable(path))
+}
+
+pub(super) fn read_any(path: &Path) -> Result<Statement> {
+    let input = Input::open(path, "a list or statement")?;
+    let mut file = input.read_start()?;
+    if Statement::has_magic(&file) {
+        input.read_up_to(Statement::MAX_FILE_LEN, &mut file)?;
+    }
+    Statement::read(&file).map_err(keys::unusable(path))
+}
+
+/// Whether `path` is a file that starts as a list or a statement does.
+pub(super) fn is_statement(path: &Path) -> bool {
+    let mut start = [0; 8];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && Statement::has_magic(&start)
+}
+
+/// The file for `path`, yet to be given its name. It may take the place only of its own kind.
+pub(super) fn start_file(path: &Path) -> Result<AtomicFile> {
+    if path.symlink_metadata().is_ok() && !is_statement(path) {
+        return Err(Failure::new(
+            Fault::Local,
+            format_args!("{path:?} exists and is not a list or statement; choose another path"),
+        ));
+    }
+    Ok(AtomicFile::create(path, 0o666)?)
+}
+
+/// The JSON fields that a list and a statement share.
+pub(super) fn describe(statement: &Statement) -> Value {
+    json!({
+        "name": statement.name().to_string(),
+        "version": statement.name().version(),
+        "signer": statement.chain()[0].key_name().to_string(),
+        "issued": statement.issued().to_string(),
+        "expires": statement.expires().to_string(),
+    })
+}
+
+pub(super) fn describe_list(list: &RevocationList) -> Value {
+    let keys = list.keys();
+    let keys =
+        keys.map(|key| json!({"key": key.name.to_string(), "sha256": hex::encode(key.digest)}));
+    joined(describe(list), &json!({"revoked": keys.collect::<Value>()}))
+}
+
+pub(super) fn describe_attestation(attestation: &Attestation) -> Value {
+    let versions = attestation.versions();
+    let versions =
+        versions.map(|it| json!({"name": it.name.to_string(), "root": hex::encode(it.root)}));
+    joined(describe(attestation), &json!({"current": versions.collect::<Value>()}))
+}

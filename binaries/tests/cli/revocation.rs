@@ -1,0 +1,179 @@
+//! `cert revoke`, and its lists in each command that judges a key.
+
+use std::fs;
+use std::process::Stdio;
+
+use crate::attacks::{GET, later};
+use crate::lab::{Lab, eventually};
+
+#[test]
+fn a_list_counts_from_a_file_and_from_a_source_that_has_it_undeclared() {
+    let lab = Lab::with_publishers("");
+    lab.add_signed("plain", "old", 1, "text");
+    lab.revoke("");
+    fs::copy(lab.path("list"), lab.path("earlier")).unwrap();
+    lab.revoke("old.cert");
+    let _plain = lab.serve_folder("plain");
+
+    let get = format!("{GET} --connect @plain.s");
+    let verify = "ndnseal verify text --trust lab.cert";
+    for line in [&get, verify, "ndnseal repo verify --repo plain --trust lab.cert"] {
+        lab.rejects(&format!("{line} --revoked list"), "is revoked");
+        lab.rejects(&format!("{line} --revoked earlier"), "is revoked");
+        lab.rejects(&format!("{line} --revoked list {}", later(40 * 24)), "is revoked");
+        lab.run(line);
+    }
+    lab.rejects("ndnseal verify text --trust old.cert --revoked list", "is revoked");
+
+    let _listed = lab.serve("ndnseal put text list --listen @listed").0;
+    lab.rejects(&format!("{GET} --connect @listed"), "is revoked");
+    lab.rejects(&get, "is revoked");
+}
+
+#[test]
+fn a_list_grows_renews_and_is_its_issuers_alone() {
+    let lab = Lab::with_publishers("");
+    let revoke = "ndnseal cert revoke --issuer lab.key --list list";
+    let first = lab.json(&format!("{revoke} old.cert"));
+    lab.write("both.cert", [lab.read("old.cert"), lab.read("new.cert")].concat());
+    let second = lab.json(&format!("{revoke} both.cert"));
+    let third = lab.json(revoke);
+    assert_eq!([&first["added"], &second["added"], &third["added"]], [1, 1, 0]);
+    assert!(second["version"].as_u64() < third["version"].as_u64());
+    assert_eq!(lab.json("ndnseal inspect list")["revoked"], second["revoked"]);
+
+    lab.new_key_below("/lab/data/x", "below", "old");
+    for (arguments, status, cause) in [
+        ("lab.cert --issuer lab.key --list list", 2, "cannot revoke itself"),
+        ("lab.cert --issuer old.key --list other", 2, "use the key that certified it"),
+        ("new.cert --issuer old.key --list other", 2, "use the key that certified it"),
+        ("below.cert --issuer old.key --list list", 2, "each key keeps its own"),
+        ("old.cert --issuer lab.key --list lab.key", 1, "is not a list"),
+    ] {
+        lab.refuses(&format!("ndnseal cert revoke {arguments}"), status, cause);
+    }
+}
+
+#[test]
+fn revocations_that_run_at_once_all_count() {
+    let lab = Lab::with_publishers("");
+    let revoke = |subject| {
+        let line = format!("ndnseal cert revoke {subject} --issuer lab.key --list list");
+        lab.spawn(lab.command(&line).stdout(Stdio::null()))
+    };
+    for mut process in ["old.cert", "", "new.cert", ""].map(revoke) {
+        assert!(process.succeeds());
+    }
+    assert_eq!(lab.json("ndnseal inspect list")["revoked"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_file_that_is_no_genuine_list_of_these_anchors_is_refused() {
+    let lab = Lab::with_publishers("");
+    lab.add_signed("repo", "old", 1, "text");
+    lab.run("ndnseal repo attest --repo repo --key lab.key --out statement");
+    lab.run("ndnseal key new /lab --out impostor --alg ed25519");
+    lab.run("ndnseal cert revoke --issuer impostor.key --list foreign");
+    lab.revoke("old.cert");
+    let mut list = lab.read("list");
+    lab.write("short", &list[..list.len() - 1]);
+    *list.last_mut().unwrap() ^= 1;
+    lab.write("edited", list);
+
+    for (file, status, cause) in [
+        ("edited", 3, "forged or damaged"),
+        ("short", 3, "malformed"),
+        ("foreign", 3, "not trusted"),
+        ("statement", 2, "is not a revocation list"),
+        ("old.cert", 2, "is not a revocation list"),
+        ("absent", 1, "absent"),
+    ] {
+        lab.refuses(
+            &format!("ndnseal verify text --trust lab.cert --revoked {file}"),
+            status,
+            cause,
+        );
+    }
+}
+
+#[test]
+fn nothing_is_encrypted_to_a_revoked_recipient() {
+    let lab = Lab::with_publishers("--publishes-revocations");
+    lab.run("ndnseal key new /lab/reader --out reader --alg ml-kem-768 --issuer lab.key");
+    lab.write("secret", "text");
+    let sign = "ndnseal sign secret --name /lab/secret --key lab.key --to reader.cert";
+    lab.refuses(sign, 3, "is missing");
+    lab.revoke("old.cert");
+    lab.run(&format!("{sign} --revoked list"));
+    lab.revoke("reader.cert");
+    lab.refuses(&format!("{sign} --revoked list"), 3, "is revoked");
+}
+
+#[test]
+fn a_renewal_keeps_the_declaration_and_the_lists_signed_before_it() {
+    let lab = Lab::with_publishers("");
+    lab.add_signed("repo", "new", 1, "text");
+    lab.revoke("old.cert");
+    let renew = "ndnseal cert issue lab.cert --issuer lab.key --out lab.cert";
+    assert_eq!(lab.json(renew)["publishes_revocations"], false);
+    lab.run(&format!("{renew} --publishes-revocations"));
+    assert_eq!(lab.json(renew)["publishes_revocations"], true);
+    lab.refuses("ndnseal verify text --trust lab.cert", 3, "is missing");
+    lab.run("ndnseal verify text --trust lab.cert --revoked list");
+}
+
+/// A consumer that knows of no list, so that only the forwarder can refuse.
+fn passes_forwarder(lab: &Lab) -> bool {
+    let get = "ndnseal get /lab/data/file --trust old.cert -o - --connect @f --timeout 2";
+    lab.spawn(lab.command(get).stdout(Stdio::null()).stderr(Stdio::null())).succeeds()
+}
+
+#[test]
+fn a_running_forwarder_takes_up_a_changed_file() {
+    let lab = Lab::with_publishers("");
+    lab.add_signed("origin", "old", 1, "text");
+    lab.revoke("");
+    let _origin = lab.serve_folder("origin");
+    let forward = "ndnseal forward --listen @f --route /=@origin.s --trust lab.cert --revoked list";
+    let _forwarder = lab.serve(forward).0;
+
+    eventually("the file passes", || passes_forwarder(&lab).then_some(()));
+    lab.revoke("old.cert");
+    eventually("the file is stopped", || (!passes_forwarder(&lab)).then_some(()));
+    assert!(lab.status("@f")["counters"]["unverifiable"].as_u64().unwrap() > 0);
+}
+
+#[test]
+fn a_running_forwarder_fetches_the_list_that_an_issuer_below_its_anchor_declares() {
+    let lab = Lab::new();
+    lab.run("ndnseal key new /lab --out lab --alg ed25519");
+    lab.run("ndnseal key new /lab/data --out team --issuer lab.key --publishes-revocations");
+    lab.new_key_below("/lab/data/file", "old", "team");
+    lab.add_signed("origin", "old", 1, "text");
+    let _origin = lab.serve_folder("origin");
+    let forward = "ndnseal forward --listen @f --route /=@origin.s --trust lab.cert";
+    let _forwarder = lab.serve(&format!("{forward} --refresh-lists 200ms")).0;
+    assert!(!passes_forwarder(&lab));
+
+    for (subject, passes) in [("", true), ("old.cert", false)] {
+        lab.run(&format!("ndnseal cert revoke {subject} --issuer team.key --list list"));
+        lab.add_sealed("origin", "list");
+        eventually("the list counts", || (passes_forwarder(&lab) == passes).then_some(()));
+    }
+}
+
+#[test]
+fn a_stored_list_and_statement_of_format_1_still_count() {
+    let lab = Lab::new();
+    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/statements-1");
+    for entry in fs::read_dir(fixtures).unwrap().map(Result::unwrap) {
+        fs::copy(entry.path(), lab.path("").join(entry.file_name())).unwrap();
+    }
+    lab.write("file", "text");
+    let verify = "ndnseal verify file --trust anchor.cert --at 2100-01-01";
+    lab.rejects(&format!("{verify} --seal honest.seal"), "is missing");
+    lab.rejects(&format!("{verify} --seal stolen.seal --revoked list"), "is revoked");
+    let verify = format!("{verify} --seal honest.seal --revoked list --statement statement");
+    lab.rejects(&format!("{verify} --max-age 1y"), "too long ago");
+    lab.run(&format!("{verify} --max-age 100y"));
+}

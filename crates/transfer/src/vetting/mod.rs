@@ -1,0 +1,185 @@
+//! Opening a name with the revocation lists and the attestation that it needs, fetched as it goes.
+
+mod freshness;
+mod lists;
+mod memory;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use ndnseal_packet::{Interest, Name};
+use ndnseal_security::{
+    Attestation, Error as Refusal, PublicationName, Statement, StatementError, Timestamp, Trust,
+    VerifiedManifest,
+};
+
+pub(crate) use self::freshness::attestation_names;
+use self::lists::Turn;
+pub use self::memory::Memory;
+use crate::fetch::Patience;
+use crate::seal::FileSeal;
+use crate::{Client, Error, FetchStats, Publication, Report, VerifiedSegment};
+
+/// How often a name is opened anew because a list that has just come revokes what was found.
+const MAX_ROUNDS: usize = 8;
+/// Versions that are tried, from the highest, when the one on offer is a revoked key's.
+const MAX_CANDIDATES: usize = 64;
+/// How long sources get to say that they have a list or an attestation that may not exist.
+const OFFER_PATIENCE: Duration = Duration::from_secs(3);
+
+/// What one client has learnt.
+pub(crate) struct Knowledge(Mutex<State>);
+
+struct State {
+    trust: Trust,
+    /// By the name of the list. Opens that need the same list take turns, so it is fetched once.
+    turns: HashMap<Name, Arc<tokio::sync::Mutex<Turn>>>,
+    attestations: HashMap<Name, Attestation>,
+    /// What the latest fetch of each list and attestation has cost.
+    costs: HashMap<Name, FetchStats>,
+}
+
+/// On what terms a name is opened.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Terms {
+    pub(crate) patience: Patience,
+    pub(crate) min_version: u64,
+}
+
+impl Knowledge {
+    pub(crate) fn new(trust: Trust) -> Self {
+        Self(Mutex::new(State {
+            trust,
+            turns: HashMap::new(),
+            attestations: HashMap::new(),
+            costs: HashMap::new(),
+        }))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Client {
+    /// The anchors, with the revocation lists that the client was given or has found since.
+    pub fn trust(&self) -> Trust {
+        self.knowledge().lock().trust.clone()
+    }
+
+    /// Opens `name` under a chain that has passed all the lists that it declares.
+    pub(crate) async fn open_vetted(
+        &self,
+        name: &Name,
+        terms: Terms,
+    ) -> Result<VerifiedManifest, Error> {
+        let mut rounds = 0;
+        loop {
+            let offers = self.seek_lists(name).await;
+            let manifest = self.open_past_revoked(name, terms).await?;
+            self.take_offers(offers).await;
+            self.gather_lists(manifest.chain()).await;
+            rounds += 1;
+            match self.trust().check_revocations(manifest.chain(), self.time()) {
+                Ok(()) => return Ok(manifest),
+                Err(refusal) if is_void(&refusal) && rounds < MAX_ROUNDS => {}
+                Err(refusal) => return Err(refusal.into()),
+            }
+        }
+    }
+
+    /// Opens `name` under the lists at hand. If its newest version is void, the next one counts.
+    async fn open_past_revoked(
+        &self,
+        name: &Name,
+        terms: Terms,
+    ) -> Result<VerifiedManifest, Error> {
+        let trust = self.trust().deferring_lists();
+        let refusal = match self.open_under(name, trust.clone(), terms).await {
+            Err(Error::Security(refusal)) if is_void(&refusal) => refusal,
+            outcome => return outcome,
+        };
+        if PublicationName::parse(name).is_some() {
+            return Err(refusal.into());
+        }
+        let offered = self.versions(name).await.unwrap_or_default();
+        for version in offered.iter().rev().take(MAX_CANDIDATES) {
+            match self.open_under(version.as_name(), trust.clone(), terms).await {
+                Ok(manifest) => {
+                    tracing::warn!("taking {version} in place of a higher version: {refusal}");
+                    return Ok(manifest);
+                }
+                Err(Error::Security(_)) => {}
+                Err(_) => break,
+            }
+        }
+        Err(refusal.into())
+    }
+
+    /// Succeeds if a source or a cache has some version of `prefix`. It takes one round trip.
+    async fn check_offered(&self, prefix: &Name) -> Result<(), Error> {
+        let interest = Interest::builder(PublicationName::discovery(prefix)).can_be_prefix();
+        self.ask(interest, OFFER_PATIENCE.min(self.options().timeout)).await.map(drop)
+    }
+
+    async fn read_statement(&self, manifest: &VerifiedManifest) -> Result<Statement, Error> {
+        Statement::check_manifest(manifest)?;
+        let segmentation = manifest.segmentation();
+        let mut content = vec![0; segmentation.length() as usize];
+        let place = |segment: VerifiedSegment| {
+            let start = segmentation.bytes_of(segment.index()..segment.index()).start as usize;
+            content[start..][..segment.content().len()].copy_from_slice(segment.content());
+        };
+        let cost = self.fetch(manifest, 0..segmentation.segments(), place).await?;
+        self.knowledge().lock().costs.insert(manifest.name().prefix().clone(), cost);
+        Ok(Statement::new((**manifest).clone(), manifest.chain().into(), content.into())?)
+    }
+
+    /// What it cost to get `statement`: nothing, if it came from a file or from the memory.
+    pub(crate) fn take_report(&self, statement: &Statement) -> Report {
+        let cost = self.knowledge().lock().costs.remove(statement.name().prefix());
+        let bytes = statement.content().len() as u64;
+        Report { bytes, network: cost.unwrap_or_default(), ..Report::default() }
+    }
+
+    /// A minimum version is meant for content, and not for what vouches for it.
+    fn statement_terms(&self) -> Terms {
+        let patience = Patience { timeout: self.options().timeout, through_no_route: false };
+        Terms { patience, min_version: 0 }
+    }
+
+    fn time(&self) -> Timestamp {
+        self.options().at.unwrap_or_else(crate::now)
+    }
+}
+
+impl Publication {
+    /// A revocation list or an attestation, to be served or stored. It needs no key.
+    ///
+    /// ```
+    /// # use ndnseal_security::{Algorithm, PrivateKey, RevocationList, Signer};
+    /// # let now = std::time::SystemTime::now().into();
+    /// # let day = std::time::Duration::from_secs(86_400);
+    /// # let key = PrivateKey::generate(Algorithm::Ed25519)?;
+    /// # let signer = Signer::self_signed(key, &"/lab".parse()?, now, day)?;
+    /// let list = RevocationList::sign(&signer, None, &[], now, day)?;
+    /// let publication = ndnseal_transfer::Publication::from_statement(&list)?;
+    /// assert_eq!(publication.seal().manifest().name(), list.name());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn from_statement(statement: &Statement) -> Result<Self, Error> {
+        let manifest = statement.manifest().clone();
+        let content = statement.content().clone();
+        let seal = FileSeal::new(manifest, statement.chain(), statement.tree(), &content)?;
+        Self::from_content(content, seal.into())
+    }
+}
+
+/// Whether a version counts for nothing, so that it hides no lower one.
+pub(crate) fn is_void(refusal: &Refusal) -> bool {
+    matches!(
+        refusal,
+        Refusal::Statement(StatementError::Revoked { .. } | StatementError::OthersList { .. })
+    )
+}
