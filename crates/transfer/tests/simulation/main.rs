@@ -7,6 +7,7 @@
 mod caches;
 mod crowds;
 mod fetcher;
+mod following;
 mod lab;
 mod opening;
 mod paths;
