@@ -97,8 +97,7 @@ fn download(sealed: &Sealed, output: &Path, withheld: Option<u64>) -> Option<Rep
             }
         };
         let manifest = trust().verify(&signed, &[], &[], now()).unwrap();
-        let client =
-            Client::new([node.face()], trust(), ConsumerOptions::default()).unwrap();
+        let client = Client::new([node.face()], trust(), ConsumerOptions::default()).unwrap();
         tokio::select! {
             report = client.download(&manifest, output, &options) => Some(report.unwrap().report),
             () = interruption, if withheld.is_some() => None,
