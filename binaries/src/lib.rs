@@ -7,6 +7,7 @@ mod failure;
 mod input;
 mod keys;
 mod logger;
+mod monitoring;
 mod output;
 mod passphrase;
 mod runtime;

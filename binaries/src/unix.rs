@@ -5,7 +5,7 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -27,6 +27,11 @@ pub(crate) fn raise_descriptor_limit() {
 /// Whether a file's group, or everyone, may read it.
 pub(crate) fn others_can_read(metadata: &Metadata) -> bool {
     metadata.permissions().mode() & 0o044 != 0
+}
+
+/// Makes a file that only its owner may read.
+pub(crate) fn create_private(path: &Path) -> io::Result<File> {
+    File::options().write(true).create_new(true).mode(0o600).open(path)
 }
 
 /// Standard input without the buffer of `io::stdin`, which would keep a copy of a secret.

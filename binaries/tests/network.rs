@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use std::{fs, thread};
 
 use lab::{Lab, NAME, address, read_frame};
-use ndnseal_packet::{Data, Packet};
+use ndnseal_packet::{Component, Data, Interest, Name, Packet, types};
 
 #[derive(Default)]
 struct Tally {
@@ -219,6 +219,29 @@ fn forty_producers_with_one_issued_key_can_register() {
     let put = |i| lab.serve(&format!("ndnseal put file --name /lab/site/{i} --key site.key"));
     let _producers: Vec<_> = (0..40).map(put).collect();
     lab.run("ndnseal get /lab/site/39 --trust lab.cert -o copy");
+}
+
+#[test]
+fn producers_answer_full_names_whatever_the_hint() {
+    let lab = Lab::new();
+    lab.publish(20_000);
+    lab.run("ndnseal repo add file --repo repo");
+    for server in ["put file", "serve repo"] {
+        let _server = lab.serve(&format!("ndnseal {server} --listen @local"));
+        let hint: [Name; 1] = ["/elsewhere".parse().unwrap()];
+        let ask = |interest: Interest| lab.ask("local", &interest.with_forwarding_hint(&hint));
+        for suffix in ["v=1/seg=1", "32=root/v=1", "32=metadata"] {
+            let prefix = format!("{NAME}/{suffix}").parse().unwrap();
+            let answer = ask(Interest::builder(prefix).can_be_prefix().build());
+            let Packet::Data(data) = &answer else { panic!("{answer:?}") };
+            let by_digest = |digest: [u8; 32]| {
+                let digest = Component::new(types::IMPLICIT_DIGEST, &digest).unwrap();
+                ask(Interest::builder(data.name().with(digest)).build())
+            };
+            assert_eq!(by_digest(data.implicit_digest()), answer, "{server}: {suffix}");
+            assert!(matches!(by_digest([0; 32]), Packet::Nack(..)));
+        }
+    }
 }
 
 /// These make network namespaces, with `unshare`, `nsenter` and `ip`.

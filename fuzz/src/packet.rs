@@ -47,6 +47,10 @@ fn check_name(name: &Name) {
     assert!(uri.bytes().all(|byte| byte.is_ascii_graphic()), "{uri:?}");
     assert_eq!(uri.parse().as_ref(), Ok(name));
     assert_eq!(&name.components().collect::<Name>(), name);
+    if !name.is_empty() {
+        let built = Interest::builder(name.clone()).build_with_parameters(b"p");
+        assert_eq!(built.parameters(), Ok(Some(&b"p"[..])));
+    }
     if let Some(publication) = PublicationName::parse(name) {
         assert_eq!(publication.as_name(), name);
         assert_eq!(Role::of(&publication.segment(7)), Role::Segment(publication.clone(), 7));
@@ -65,7 +69,13 @@ fn check_interest(interest: &Interest) {
     let (renewed, limited) = (interest.with_nonce(7), interest.with_hop_limit(9));
     assert_eq!((renewed.nonce(), renewed.hop_limit()), (Some(7), interest.hop_limit()));
     assert_eq!((limited.nonce(), limited.hop_limit()), (interest.nonce(), Some(9)));
-    for copy in [renewed, limited] {
+    let hint: Vec<_> = interest.forwarding_hint().collect();
+    assert_eq!(interest.has_forwarding_hint(), !hint.is_empty());
+    let stripped = interest.with_forwarding_hint(&[]);
+    assert!(!stripped.has_forwarding_hint());
+    let restored = stripped.with_forwarding_hint(&hint);
+    for copy in [renewed, limited, restored] {
+        assert!(copy.forwarding_hint().eq(hint.iter().cloned()));
         assert_eq!((fixed(&copy), copy.lifetime()), (fixed(interest), interest.lifetime()));
     }
 }
@@ -107,11 +117,14 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let interest = interest.lifetime(Duration::from_secs(1)).hop_limit(3);
     let certificate = ANCHOR.certificate().packet();
     let signed = interest.clone().sign(b"p", &certificate.signature_info().unwrap(), |_| vec![1]);
-    let mut nack = Frame::from(Packet::Nack(interest.build(), NackReason::NO_ROUTE));
+    let hinted = interest.build().with_forwarding_hint(&[name("/b"), name("/c/d")]);
+    let mut uncached = Frame::from(digested());
+    uncached.no_cache = true;
+    let mut nack = Frame::from(Packet::Nack(hinted, NackReason::NO_ROUTE));
     (nack.pit_token, nack.congestion_mark) = (Some(vec![1, 2].into()), true);
 
     let mut seeds = Vec::new();
-    for frame in [nack, signed.into(), digested().into(), certificate.clone().into()] {
+    for frame in [nack, uncached, signed.into(), digested().into(), certificate.clone().into()] {
         seeds.push(Vec::new());
         frame.encode(seeds.last_mut().unwrap());
     }

@@ -9,6 +9,7 @@ use tracing_subscriber::filter::LevelFilter;
 
 use super::refresh::Lists;
 use crate::failure::Failure;
+use crate::monitoring::{self, capture, metrics};
 use crate::output::Output;
 use crate::runtime::{self, Stop};
 use crate::values;
@@ -24,6 +25,9 @@ pub(crate) struct Args {
     /// best-route or multicast, for names under PREFIX; repeatable [default: best-route]
     #[arg(long, value_name = "[PREFIX=]STRATEGY", value_parser = strategy)]
     strategy: Vec<(Name, Strategy)>,
+    /// A producer region that this forwarder is in: a ForwardingHint for it ends here; repeatable
+    #[arg(long, value_name = "NAME", value_parser = prefix)]
+    region: Vec<Name>,
     /// Verify segments under this certificate's identity before caching or passing them; repeatable
     #[arg(long, value_name = "STEM.cert")]
     trust: Vec<PathBuf>,
@@ -44,7 +48,11 @@ pub(crate) struct Args {
     /// The largest UDP payload to send, from 256 to 8800 [default: what each path carries]
     #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u16).range(256..=8800), help_heading = "Limits")]
     mtu: Option<u16>,
-    /// What to log on stderr: off, error, warn, info, debug or trace [default: info; warn with --quiet]
+    #[command(flatten)]
+    capture: capture::Args,
+    #[command(flatten)]
+    metrics: metrics::Args,
+    /// What to log on stderr: off, error, warn, info, debug, or trace for every packet [default: info; warn with --quiet]
     #[arg(long, value_name = "LEVEL", help_heading = "Output")]
     log_level: Option<LevelFilter>,
 }
@@ -62,6 +70,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result<(), Failure> {
     config.forwarder.trust = refresher.trust();
     config.forwarder.cache_size = args.cache_size.unwrap_or(config.forwarder.cache_size);
     config.forwarder.pit_size = args.pit_size.unwrap_or(config.forwarder.pit_size);
+    config.forwarder.regions.clone_from(&args.region);
     config.queue_size = args.queue_size.unwrap_or(config.queue_size);
     config.max_faces = args.max_faces.map_or(config.max_faces, |faces| faces as usize);
     config.mtu = args.mtu.map_or(config.mtu, usize::from);
@@ -75,9 +84,11 @@ pub(crate) fn run(args: Args, output: &Output) -> Result<(), Failure> {
         .log_internal_errors(false)
         .init();
 
+    let (recorder, _flusher) = args.capture.start()?.unzip();
     runtime::block_on(async {
         let mut stop = Stop::catch()?;
         let node = Node::spawn(config);
+        monitoring::tap(&node, recorder).await?;
         let outcome = tokio::select! {
             outcome = serve(&node, &args, output) => outcome,
             outcome = refresher.run(&node) => outcome,
@@ -89,6 +100,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result<(), Failure> {
 }
 
 async fn serve(node: &Node, args: &Args, output: &Output) -> Result<(), Failure> {
+    let metrics = args.metrics.bind().await?;
     for (prefix, strategy) in &args.strategy {
         node.set_strategy(prefix, *strategy).await?;
     }
@@ -99,9 +111,9 @@ async fn serve(node: &Node, args: &Args, output: &Output) -> Result<(), Failure>
     for Route { prefix, uri, cost } in &args.route {
         node.add_route(prefix, uri, *cost).await?;
     }
-    output
-        .result(&json!({"ready": true, "uris": uris}), format_args!("ready {}", uris.join(" ")))?;
-    Err(node.stopped().await.into())
+    let ready = json!({"ready": true, "uris": uris});
+    metrics.announce(output, ready, format!("ready {}", uris.join(" ")))?;
+    Err(metrics.serve(Some(node), None).await)
 }
 
 /// A prefix may hold `=` itself, as in `/a/v=1`, so the one that counts is the last before `://`.

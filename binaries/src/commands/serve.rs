@@ -11,6 +11,7 @@ use serde_json::json;
 
 use crate::failure::Result;
 use crate::keys;
+use crate::monitoring::metrics::{self, ServerMetrics};
 use crate::output::{self, Output};
 use crate::runtime::{self, Stop};
 
@@ -28,6 +29,8 @@ pub(crate) struct Args {
     /// Serve through this forwarder [default: the local one]
     #[arg(long, value_name = "URI")]
     connect: Option<FaceUri>,
+    #[command(flatten)]
+    metrics: metrics::Args,
 }
 
 pub(crate) fn run(args: Args, output: &Output) -> Result {
@@ -41,6 +44,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
 
 async fn serve(repository: Repository, args: Args, output: &Output) -> Result {
     let mut stop = Stop::catch()?;
+    let metrics = args.metrics.bind().await?;
     let node = (!args.listen.is_empty()).then(|| Node::spawn(NodeConfig::embedded()));
     let outcome = async {
         let mut uris = Vec::new();
@@ -58,18 +62,22 @@ async fn serve(repository: Repository, args: Args, output: &Output) -> Result {
                 uris.push(node.listen(uri).await?.to_string());
             }
         }
-        if let [Activity::Changed { names, versions }] = server.serve().await[..] {
+        let tally = ServerMetrics::new(server.meter());
+        if let [Activity::Changed { names, versions }] = tally.count(server.serve().await)[..] {
             let holdings = holdings(names, versions);
-            output.result(
-                &json!({"ready": true, "uris": uris, "names": names, "versions": versions}),
-                format_args!("ready {} serving {holdings}", uris.join(" ")),
+            metrics.announce(
+                output,
+                json!({"ready": true, "uris": uris, "names": names, "versions": versions}),
+                format!("ready {} serving {holdings}", uris.join(" ")),
             )?;
         }
 
         let log = Log::start(output.clone());
+        let mut metrics = std::pin::pin!(metrics.serve(node.as_ref(), Some(&tally)));
         loop {
             tokio::select! {
-                activities = server.serve() => log.record(activities),
+                activities = server.serve() => log.record(tally.count(activities)),
+                failure = &mut metrics => return Err(failure),
                 () = stop.requested() => break,
             }
         }

@@ -3,13 +3,14 @@
 #![allow(dead_code, unreachable_pub, reason = "each test file uses a part")]
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use ndnseal_packet::{Frame, tlv};
+use ndnseal_packet::{Frame, Interest, Packet, tlv};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -110,6 +111,14 @@ impl Lab {
         let report = serde_json::from_slice(&self.run(&get)).unwrap();
         assert!(fs::read(self.path("copy")).unwrap() == fs::read(self.path("file")).unwrap());
         report
+    }
+
+    /// The answer to one Interest, sent to a socket in the folder.
+    pub fn ask(&self, socket: &str, interest: &Interest) -> Packet {
+        let mut stream = UnixStream::connect(self.path(socket)).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.write_all(interest.wire()).unwrap();
+        read_frame(&mut stream).unwrap().packet
     }
 
     pub fn status(&self, uri: &str) -> Value {

@@ -1,5 +1,6 @@
 //! A forwarder's settings.
 
+use ndnseal_packet::Name;
 use ndnseal_security::Trust;
 
 /// The anchors and the bounds of a [`Forwarder`](crate::Forwarder)'s tables. Sizes include bookkeeping.
@@ -21,10 +22,23 @@ pub struct Config {
     /// it is verified, and no other packet is cached. This needs
     /// [`Forwarder::set_time`](crate::Forwarder::set_time).
     pub trust: Trust,
+    /// The producer regions that this forwarder is in; none by default.
+    ///
+    /// An Interest whose ForwardingHint has a prefix of one loses the hint, and is routed by name.
+    pub regions: Vec<Name>,
+    /// True by default. If false, every ForwardingHint has reached its region here.
+    pub follows_hints: bool,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { cache_size: 64 << 20, pit_size: 32 << 20, fib_size: 16 << 20, trust: Trust::new([]) }
+        Self {
+            cache_size: 64 << 20,
+            pit_size: 32 << 20,
+            fib_size: 16 << 20,
+            trust: Trust::new([]),
+            regions: Vec::new(),
+            follows_hints: true,
+        }
     }
 }

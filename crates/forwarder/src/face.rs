@@ -18,6 +18,12 @@ impl FaceId {
     pub(crate) const FIRST: Self = Self(256);
 }
 
+impl From<FaceId> for u64 {
+    fn from(face: FaceId) -> Self {
+        face.0
+    }
+}
+
 impl fmt::Display for FaceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)

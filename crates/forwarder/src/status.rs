@@ -19,6 +19,10 @@ pub struct Status {
     pub cache: TableStatus,
     /// What has happened since the start.
     pub counters: Counters,
+    /// What has come in on all faces, open or closed.
+    pub received: Traffic,
+    /// What has gone out on them.
+    pub sent: Traffic,
 }
 
 /// One face.
@@ -51,6 +55,17 @@ pub struct Traffic {
     pub nacks: u64,
     /// The size of all three, without link headers.
     pub bytes: u64,
+}
+
+impl Traffic {
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            interests: self.interests + other.interests,
+            data: self.data + other.data,
+            nacks: self.nacks + other.nacks,
+            bytes: self.bytes + other.bytes,
+        }
+    }
 }
 
 /// One next hop of a prefix.

@@ -306,3 +306,45 @@ fn random_traffic_keeps_every_bound_and_leaves_nothing_behind() {
     assert_eq!((status.pit.entries, status.pit.bytes), (0, 0));
     assert!(status.counters.satisfied > 100 && status.counters.congested > 0);
 }
+
+fn hinted(uri: &str, nonce: u32, hint: &[&str]) -> Frame {
+    let hint: Vec<_> = hint.iter().map(|uri| name(uri)).collect();
+    ask(uri, nonce).build().with_forwarding_hint(&hint).into()
+}
+
+#[test]
+fn the_first_hint_with_a_route_is_followed_and_never_the_name() {
+    let (mut bench, [a, b, cheap, dear]) = Bench::new(|_| {});
+    bench.forwarder.add_route(&name("/isp"), b, 0).unwrap();
+    let lost = hinted("/p/1", 1, &["/nowhere"]);
+    assert!(matches!(bench.send(a, lost)[0].1.packet, Packet::Nack(_, NackReason::NO_ROUTE)));
+
+    let asked = hinted("/q/1", 2, &["/nowhere", "/p/east", "/isp"]);
+    assert_eq!(bench.send(a, asked.clone()), [(cheap, asked.clone())]);
+    assert_eq!(bench.send(cheap, nack("/q/1", 2, NackReason::NO_ROUTE)), [(dear, asked)]);
+    assert_eq!(bench.reach(dear, data("/q/1")), [a]);
+    assert_eq!(bench.reach(a, hinted("/q/1", 3, &["/isp"])), [a], "no hint passes the cache");
+    assert_eq!(bench.reach(a, hinted("/localhost/q", 4, &["/p"])), [a], "nor widens a scope");
+}
+
+#[test]
+fn a_hint_ends_in_its_producer_region() {
+    let (mut bench, [a, b, cheap, _]) = Bench::new(|it| it.regions = vec![name("/isp/east")]);
+    bench.forwarder.add_route(&name("/isp"), b, 0).unwrap();
+    let sent = bench.send(a, hinted("/p/1", 1, &["/nowhere", "/isp"]));
+    assert_eq!(sent, [(cheap, interest("/p/1", 1))]);
+    assert_eq!(bench.reach(a, hinted("/p/2", 2, &["/isp/east/further"])), [b]);
+
+    let (mut bench, [a, _, cheap, _]) = Bench::new(|config| config.follows_hints = false);
+    assert_eq!(bench.send(a, hinted("/p/1", 1, &["/any"])), [(cheap, interest("/p/1", 1))]);
+}
+
+#[test]
+fn data_marked_no_cache_is_passed_on_and_not_kept() {
+    let (mut bench, [a, _, cheap, _]) = Bench::new(|_| {});
+    let mut answer = data("/p/1");
+    answer.no_cache = true;
+    bench.send(a, interest("/p/1", 1));
+    assert_eq!(bench.send(cheap, answer), [(a, data("/p/1"))]);
+    assert_eq!(bench.reach(a, interest("/p/1", 2)), [cheap]);
+}

@@ -139,3 +139,28 @@ fn a_thousand_producers_can_register_one_certificate() {
     }
     assert_eq!(bench.reach(a, interest("/lab/KEY/1", 1)), [producers[999]]);
 }
+
+#[test]
+fn a_hop_that_was_too_late_for_a_poll_can_answer_the_next_consumer_alone() {
+    let (mut bench, [a, _, cheap, dear]) = Bench::new(|_| {});
+    let question = |nonce| ask("/p/32=metadata", nonce).can_be_prefix().must_be_fresh().build();
+    bench.send(a, question(1));
+    bench.send(cheap, hint(1));
+    assert_eq!(bench.wait(300), to(a, hint(1)));
+    bench.close(cheap);
+    assert_eq!(bench.reach(a, question(2)), [dear]);
+    assert_eq!(bench.send(dear, hint(2)), to(a, hint(2)));
+}
+
+#[test]
+fn an_answer_about_another_version_hides_no_cached_one() {
+    let (mut bench, [a, _, cheap, dear]) = Bench::new(|_| {});
+    bench.close(dear);
+    let question =
+        |version, nonce| ask(&format!("/p/32=metadata/v={version}"), nonce).can_be_prefix();
+    for version in [1, 2] {
+        bench.send(a, question(version, 1).build());
+        bench.send(cheap, hint(version));
+    }
+    assert_eq!(bench.send(a, question(1, 2).build()), to(a, hint(1)));
+}

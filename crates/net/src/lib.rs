@@ -42,6 +42,6 @@ pub use error::Error;
 pub use face::{Event, Face};
 pub use link::LinkStatus;
 pub use ndnseal_forwarder::{FaceId, Scope, Status, Strategy};
-pub use node::{Node, NodeConfig};
+pub use node::{Direction, Node, NodeConfig};
 pub use transport::{DatagramTransport, StreamTransport, Transport};
 pub use uri::FaceUri;

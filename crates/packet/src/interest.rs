@@ -1,6 +1,7 @@
 //! Interest packets: decoding, building and signing.
 
 use alloc::vec::Vec;
+use core::iter;
 use core::time::Duration;
 
 use bytes::Bytes;
@@ -8,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::data::millis;
 use crate::tlv::{self, Field, Reader};
-use crate::{Component, Data, DecodeError, Name, SignatureInfo, types};
+use crate::{Component, Data, DecodeError, Name, SignatureInfo, hint, types};
 
 /// The packet format's InterestLifetime for an Interest that states none.
 const DEFAULT_LIFETIME_MS: u64 = 4000;
@@ -33,6 +34,7 @@ pub struct Interest {
     name: Name,
     can_be_prefix: bool,
     must_be_fresh: bool,
+    has_hint: bool,
     nonce: Option<u32>,
     lifetime_ms: u64,
     hop_limit: Option<u8>,
@@ -40,6 +42,8 @@ pub struct Interest {
 
 impl Interest {
     /// Starts an Interest for `name`, which must not be the root.
+    ///
+    /// An Interest has at most one parameters digest, so all but the last are left out.
     pub fn builder(name: Name) -> InterestBuilder {
         InterestBuilder {
             name,
@@ -55,16 +59,14 @@ impl Interest {
     /// [`parameters`](Self::parameters).
     pub fn decode(wire: Bytes) -> Result<Self, DecodeError> {
         let mut reader = Reader::new(tlv::only(&wire, types::INTEREST)?);
-        let name = Name::from_value(wire.slice_ref(reader.expect(types::NAME)?.value))?;
-        if name.is_empty() {
-            return Err(DecodeError::Invalid(types::NAME));
-        }
-        let [can_be_prefix, must_be_fresh, _, nonce, lifetime, hop_limit, ..] =
+        let name = Name::of_interest(wire.slice_ref(reader.expect(types::NAME)?.value))?;
+        let [can_be_prefix, must_be_fresh, hint, nonce, lifetime, hop_limit, ..] =
             reader.fields(FIELDS)?;
         Ok(Self {
             name,
             can_be_prefix: can_be_prefix.if_present(Field::array::<0>)?.is_some(),
             must_be_fresh: must_be_fresh.if_present(Field::array::<0>)?.is_some(),
+            has_hint: hint.optional().map_or(Ok(false), |value| hint::check(&wire, value))?,
             nonce: nonce.if_present(Field::array)?.map(u32::from_be_bytes),
             lifetime_ms: lifetime.if_present(Field::integer)?.unwrap_or(DEFAULT_LIFETIME_MS),
             hop_limit: hop_limit.if_present(Field::array)?.map(u8::from_be_bytes),
@@ -96,6 +98,30 @@ impl Interest {
         self.must_be_fresh
     }
 
+    /// Whether it has a ForwardingHint with a name in it.
+    #[inline]
+    pub fn has_forwarding_hint(&self) -> bool {
+        self.has_hint
+    }
+
+    /// The names of the ForwardingHint, most preferred first.
+    ///
+    /// ```
+    /// use ndnseal_packet::{Interest, Name};
+    ///
+    /// let hint: [Name; 2] = ["/isp/east".parse()?, "/isp/west".parse()?];
+    /// let interest = Interest::builder("/lab/notes".parse()?).build().with_forwarding_hint(&hint);
+    /// assert!(interest.forwarding_hint().eq(hint));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn forwarding_hint(&self) -> impl Iterator<Item = Name> {
+        let mut fields = Reader::new(self.value());
+        let mut fields = iter::from_fn(|| fields.element().ok());
+        let hint = fields.find(|field| field.typ == types::FORWARDING_HINT);
+        let mut names = Reader::new(hint.map_or(&[], |hint| hint.value));
+        iter::from_fn(move || hint::next_name(&self.wire, &mut names).ok()?)
+    }
+
     /// The Nonce.
     #[inline]
     pub fn nonce(&self) -> Option<u32> {
@@ -124,17 +150,15 @@ impl Interest {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn parameters(&self) -> Result<Option<&[u8]>, DecodeError> {
-        let components = self.name.components();
-        let mut digests = components.filter(|part| part.typ() == types::PARAMETERS_DIGEST);
-        let digest = digests.next().map(|digest| digest.value());
-        let mut reader = Reader::new(tlv::only(&self.wire, types::INTEREST)?);
+        let digest = self.name.components().find(is_digest).map(|digest| digest.value());
+        let mut reader = Reader::new(self.value());
         while !reader.is_empty() {
             let rest = reader.rest();
             let element = reader.element()?;
             if element.typ != types::APPLICATION_PARAMETERS {
                 continue;
             }
-            if digest != Some(&Sha256::digest(rest)[..]) || digests.next().is_some() {
+            if digest != Some(&Sha256::digest(rest)[..]) {
                 return Err(DecodeError::Invalid(types::PARAMETERS_DIGEST));
             }
             return Ok(Some(element.value));
@@ -160,19 +184,33 @@ impl Interest {
     /// A copy with another Nonce.
     #[must_use]
     pub fn with_nonce(&self, nonce: u32) -> Self {
-        self.with_field(types::NONCE, &nonce.to_be_bytes())
+        self.with_field(types::NONCE, Some(&nonce.to_be_bytes()))
     }
 
     /// A copy with another HopLimit.
     #[must_use]
     pub fn with_hop_limit(&self, hop_limit: u8) -> Self {
-        self.with_field(types::HOP_LIMIT, &[hop_limit])
+        self.with_field(types::HOP_LIMIT, Some(&[hop_limit]))
     }
 
-    /// Replaces or inserts one field, and keeps every other element as it came.
-    fn with_field(&self, typ: u32, value: &[u8]) -> Self {
+    /// A copy with another ForwardingHint, or with none if `names` is empty.
+    #[must_use]
+    pub fn with_forwarding_hint(&self, names: &[Name]) -> Self {
+        let mut value = Vec::new();
+        for name in names {
+            tlv::put(&mut value, types::NAME, name.value());
+        }
+        self.with_field(types::FORWARDING_HINT, (!names.is_empty()).then_some(&value))
+    }
+
+    fn value(&self) -> &[u8] {
+        tlv::only(&self.wire, types::INTEREST).expect("the Interest is well formed")
+    }
+
+    /// Replaces, inserts or removes one field, and keeps every other element as it came.
+    fn with_field(&self, typ: u32, value: Option<&[u8]>) -> Self {
         let rank = |typ| FIELDS.iter().position(|&known| known == typ);
-        let old = tlv::only(&self.wire, types::INTEREST).expect("the Interest is well formed");
+        let old = self.value();
         let mut head = old;
         let mut tail = &old[old.len()..];
         let mut reader = Reader::new(old);
@@ -183,11 +221,14 @@ impl Interest {
                 break;
             }
         }
-        let len = head.len() + tlv::element_len(typ, value.len()) + tail.len();
+        let field_len = value.map_or(0, |value| tlv::element_len(typ, value.len()));
+        let len = head.len() + field_len + tail.len();
         let mut wire = Vec::with_capacity(tlv::element_len(types::INTEREST, len));
         tlv::put_header(&mut wire, types::INTEREST, len);
         wire.extend_from_slice(head);
-        tlv::put(&mut wire, typ, value);
+        if let Some(value) = value {
+            tlv::put(&mut wire, typ, value);
+        }
         wire.extend_from_slice(tail);
         Self::decode(wire.into()).expect("the field was put in its place")
     }
@@ -257,7 +298,8 @@ impl InterestBuilder {
         let mut tail = Vec::new();
         tlv::put(&mut tail, types::APPLICATION_PARAMETERS, parameters);
         tlv::put(&mut tail, types::INTEREST_SIGNATURE_INFO, &info.value());
-        let signature = sign(&[self.name.value(), &tail].concat());
+        let signed_name: Name = self.name.components().filter(|part| !is_digest(part)).collect();
+        let signature = sign(&[signed_name.value(), &tail].concat());
         tlv::put(&mut tail, types::INTEREST_SIGNATURE_VALUE, &signature);
         self.encode_with_digest(&tail)
     }
@@ -298,8 +340,26 @@ impl InterestBuilder {
         tlv::put(&mut wire, types::NAME, self.name.value());
         wire.extend_from_slice(fields);
         wire.extend_from_slice(tail);
-        Interest::decode(wire.into()).expect("an Interest's name has at least one component")
+        match Interest::decode(wire.into()) {
+            // The name may be a stranger's, such as a KeyLocator, so this must not panic.
+            Err(DecodeError::Invalid(types::PARAMETERS_DIGEST)) => {
+                Self { name: with_last_digest_only(&self.name), ..self }.encode(tail)
+            }
+            decoded => decoded.expect("an Interest's name has at least one component"),
+        }
     }
+}
+
+fn is_digest(component: &Component) -> bool {
+    component.typ() == types::PARAMETERS_DIGEST
+}
+
+#[cold]
+fn with_last_digest_only(name: &Name) -> Name {
+    let parts = || name.components().enumerate();
+    let last = parts().filter(|(_, part)| is_digest(part)).map(|(index, _)| index).last();
+    let kept = parts().filter(|(index, part)| !is_digest(part) || Some(*index) == last);
+    kept.map(|(_, part)| part).collect()
 }
 
 #[cfg(test)]

@@ -21,6 +21,7 @@ extern crate alloc;
 
 mod data;
 mod error;
+mod hint;
 mod interest;
 mod link;
 mod name;

@@ -7,6 +7,9 @@ use bytes::{BufMut, Bytes};
 use crate::tlv::{self, Field, Reader};
 use crate::{Data, DecodeError, Interest, types};
 
+/// The one CachePolicyType that NDNLPv2 defines.
+const NO_CACHE: u64 = 1;
+
 /// A network packet with the link headers that forwarders and applications act on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -17,6 +20,8 @@ pub struct Frame {
     pub pit_token: Option<Bytes>,
     /// Whether a queue on the way asks the consumer to slow down.
     pub congestion_mark: bool,
+    /// Whether the sender asks its neighbour not to cache this Data.
+    pub no_cache: bool,
 }
 
 /// The three things that NDN nodes send each other.
@@ -62,7 +67,10 @@ impl Frame {
     /// Whether the frame needs an LpPacket around its [`payload`](Self::payload).
     #[inline]
     pub fn has_headers(&self) -> bool {
-        self.pit_token.is_some() || self.congestion_mark || matches!(self.packet, Packet::Nack(..))
+        self.pit_token.is_some()
+            || self.congestion_mark
+            || self.no_cache
+            || matches!(self.packet, Packet::Nack(..))
     }
 
     /// The size of the encoded frame.
@@ -83,7 +91,7 @@ impl Frame {
 impl From<Packet> for Frame {
     #[inline]
     fn from(packet: Packet) -> Self {
-        Self { packet, pit_token: None, congestion_mark: false }
+        Self { packet, pit_token: None, congestion_mark: false, no_cache: false }
     }
 }
 
@@ -113,6 +121,8 @@ pub struct LpPacket {
     pub pit_token: Option<Bytes>,
     /// Set if the packet is a Nack.
     pub nack: Option<NackReason>,
+    /// Set if its CachePolicy is NoCache.
+    pub no_cache: bool,
     /// Set if the packet has a CongestionMark.
     pub congestion_mark: bool,
     /// The TxSequences that this packet acknowledges.
@@ -160,6 +170,7 @@ impl LpPacket {
                 }
                 types::LP_CONGESTION_MARK => packet.congestion_mark = integer()? != 0,
                 // These may be ignored, so a malformed one is.
+                types::LP_CACHE_POLICY => packet.no_cache = cache_policy(value) == Ok(NO_CACHE),
                 types::LP_ACK => packet.acks.extend(tlv::integer(value)),
                 types::LP_TX_SEQUENCE => packet.tx_sequence = tlv::integer(value),
                 types::LP_PADDING => packet.padding = Some(value.len()),
@@ -190,7 +201,8 @@ impl LpPacket {
             }
             _ => Packet::Data(Data::decode(self.fragment)?),
         };
-        Ok(Some(Frame { packet, pit_token: self.pit_token, congestion_mark: self.congestion_mark }))
+        let Self { pit_token, congestion_mark, no_cache, .. } = self;
+        Ok(Some(Frame { packet, pit_token, congestion_mark, no_cache }))
     }
 
     /// Appends the whole link packet, as a bare network packet if it has no fields.
@@ -217,6 +229,11 @@ impl LpPacket {
         if let Some(NackReason(reason)) = self.nack {
             tlv::put_header(out, types::LP_NACK, integer_field_len(types::LP_NACK_REASON, reason));
             tlv::put_integer(out, types::LP_NACK_REASON, reason);
+        }
+        if self.no_cache {
+            let len = integer_field_len(types::LP_CACHE_POLICY_TYPE, NO_CACHE);
+            tlv::put_header(out, types::LP_CACHE_POLICY, len);
+            tlv::put_integer(out, types::LP_CACHE_POLICY_TYPE, NO_CACHE);
         }
         if self.congestion_mark {
             tlv::put_integer(out, types::LP_CONGESTION_MARK, 1);
@@ -256,6 +273,10 @@ impl LpPacket {
             let reason_len = integer_field_len(types::LP_NACK_REASON, reason);
             len += tlv::element_len(types::LP_NACK, reason_len);
         }
+        if self.no_cache {
+            let type_len = integer_field_len(types::LP_CACHE_POLICY_TYPE, NO_CACHE);
+            len += tlv::element_len(types::LP_CACHE_POLICY, type_len);
+        }
         if self.congestion_mark {
             len += integer_field_len(types::LP_CONGESTION_MARK, 1);
         }
@@ -283,6 +304,11 @@ impl LpPacket {
     }
 }
 
+fn cache_policy(value: &[u8]) -> Result<u64, DecodeError> {
+    let [policy] = Reader::new(value).fields([types::LP_CACHE_POLICY_TYPE])?;
+    policy.integer()
+}
+
 fn integer_field_len(typ: u32, value: u64) -> usize {
     tlv::element_len(typ, tlv::integer_len(value))
 }
@@ -292,6 +318,7 @@ impl From<&Frame> for LpPacket {
         Self {
             pit_token: frame.pit_token.clone(),
             nack: if let Packet::Nack(_, reason) = frame.packet { Some(reason) } else { None },
+            no_cache: frame.no_cache,
             congestion_mark: frame.congestion_mark,
             fragment: frame.payload().clone(),
             ..Self::default()

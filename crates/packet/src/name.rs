@@ -1,4 +1,7 @@
+//! Names and their components.
+
 use alloc::vec::Vec;
+use core::mem;
 
 use bytes::Bytes;
 
@@ -25,6 +28,25 @@ impl Name {
         while !reader.is_empty() {
             let element = reader.element()?;
             Component::new(element.typ, element.value)?;
+        }
+        Ok(Self(value))
+    }
+
+    /// As [`from_value`](Self::from_value), for the name of an Interest, which is not the root
+    /// and has at most one parameters digest.
+    #[inline]
+    pub(crate) fn of_interest(value: Bytes) -> Result<Self, DecodeError> {
+        let mut reader = Reader::new(&value);
+        let mut has_digest = false;
+        while !reader.is_empty() {
+            let element = reader.element()?;
+            Component::new(element.typ, element.value)?;
+            if element.typ == types::PARAMETERS_DIGEST && mem::replace(&mut has_digest, true) {
+                return Err(DecodeError::Invalid(types::PARAMETERS_DIGEST));
+            }
+        }
+        if value.is_empty() {
+            return Err(DecodeError::Invalid(types::NAME));
         }
         Ok(Self(value))
     }

@@ -207,7 +207,7 @@ pub const fn integer_len(value: u64) -> usize {
 }
 
 #[inline]
-fn is_critical(typ: u32) -> bool {
+pub(crate) fn is_critical(typ: u32) -> bool {
     typ <= 31 || typ % 2 == 1
 }
 

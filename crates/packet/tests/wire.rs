@@ -142,3 +142,55 @@ fn link_packets_follow_their_own_rule_for_unknown_headers() {
         Err(DecodeError::Invalid(types::LP_FRAG_INDEX))
     );
 }
+
+#[test]
+fn a_forwarding_hint_has_the_specified_bytes_and_comes_off_whole() {
+    let plain = Interest::builder(name("/a")).must_be_fresh().nonce(5).build();
+    let hint = [name("/b"), name("/c")];
+    let hinted = plain.with_forwarding_hint(&hint);
+    assert_eq!(
+        hinted.wire(),
+        &bytes("0519 0703080161 1200 1e0a 0703080162 0703080163 0a0400000005")
+    );
+    assert!(hinted.has_forwarding_hint() && hinted.forwarding_hint().eq(hint));
+    assert_eq!(hinted.with_forwarding_hint(&[]), plain);
+}
+
+#[test]
+fn forwarding_hints_are_read_and_refused_as_by_ndn_cxx() {
+    let decode = |hint: &str| {
+        let len = bytes(hint).len();
+        Interest::decode(bytes(&format!("05{:02x} 0703080161 1e{len:02x} {hint}", len + 7)))
+    };
+    for lenient in ["1f08 1e0101 0703080162", "c800 0703080162"] {
+        assert!(decode(lenient).unwrap().forwarding_hint().eq([name("/b")]));
+    }
+    assert!(!decode("").unwrap().has_forwarding_hint());
+    for bad in ["07", "0703 0801", "080162", "0703 010100", "1f03 1e0101", "0703080162 2100"] {
+        assert_eq!(decode(bad), Err(DecodeError::Invalid(types::FORWARDING_HINT)), "{bad}");
+    }
+}
+
+#[test]
+fn two_parameters_digests_are_refused_and_never_built() {
+    let digest = |byte: &str| byte.repeat(32);
+    let wire = bytes(&format!("0546 0744 0220{} 0220{}", digest("01"), digest("02")));
+    assert_eq!(Interest::decode(wire), Err(DecodeError::Invalid(types::PARAMETERS_DIGEST)));
+
+    let last = format!("/a/params-sha256={}", digest("02"));
+    let builder = Interest::builder(name(&format!("/params-sha256={}{last}", digest("01"))));
+    assert_eq!(builder.clone().build().name(), &name(&last));
+    assert_eq!(builder.build_with_parameters(b"x").parameters(), Ok(Some(&b"x"[..])));
+}
+
+#[test]
+fn no_cache_has_the_specified_bytes_and_other_policies_are_ignored() {
+    let wire = |policy| {
+        bytes(&format!("6419 fd033405fd033501{policy} 500e 060c 0703080161 16031b0100 1700"))
+    };
+    let frame = Frame::decode(wire("01")).unwrap().unwrap();
+    let mut encoded = Vec::new();
+    frame.encode(&mut encoded);
+    assert!(frame.no_cache && encoded == wire("01") && frame.encoded_len() == encoded.len());
+    assert!(!Frame::decode(wire("02")).unwrap().unwrap().no_cache);
+}

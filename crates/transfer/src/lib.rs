@@ -51,7 +51,7 @@ pub use ndnseal_security::{
 };
 pub use progress::Progress;
 pub use publish::{
-    Activity, Control, LiveStream, Producer, ProducerHandle, Publication, PublishError,
+    Activity, Control, LiveStream, Meter, Producer, ProducerHandle, Publication, PublishError,
     PublishOptions,
 };
 pub use reader::Reader;

@@ -96,7 +96,12 @@ impl ContentStore {
         if keys.has_keyword() && !interest.must_be_fresh() {
             match self.editions.latest(interest.name(), keys) {
                 Some(Latest::Made(answer)) if interest.matches(&answer) => return Some(answer),
-                Some(Latest::Cached(slot)) => return self.answer(now, interest, slot),
+                Some(Latest::Cached(slot)) => {
+                    // It may be the answer to another question, such as one about a version.
+                    if let Some(answer) = self.answer(now, interest, slot) {
+                        return Some(answer);
+                    }
+                }
                 _ => {}
             }
         }

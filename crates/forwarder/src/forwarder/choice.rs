@@ -2,9 +2,9 @@
 
 use ndnseal_packet::{Interest, NackReason};
 
-use super::Forwarder;
 use super::discovery::Asker;
 use super::pipelines::is_localhost;
+use super::{Forwarder, hints};
 use crate::key::Keys;
 use crate::pit::Slot;
 use crate::topic::{Part, Topic};
@@ -63,7 +63,11 @@ impl Forwarder {
             || is_localhost(interest.name())
             || interest.name().value().starts_with(LOCALHOP) && !is_local(from.downstream);
         let may_use = |face| face != from.downstream && (!must_stay_local || is_local(face));
-        self.fib.next_hops(keys, may_use, &mut self.hops);
+        if interest.has_forwarding_hint() {
+            hints::follow(interest, &self.fib, &self.hasher, may_use, &mut self.hops);
+        } else {
+            self.fib.next_hops(keys, may_use, &mut self.hops);
+        }
     }
 
     /// Leaves in `self.chosen` what the strategy picks from it.

@@ -173,7 +173,7 @@ pub(super) struct Asker {
 pub(super) type Preferred = smallvec::SmallVec<[FaceId; 4]>;
 
 impl Forwarder {
-    /// Takes `data` if it answers a poll.
+    /// Takes `data` if it answers a poll that is still open.
     #[cold]
     pub(super) fn count_answer(
         &mut self,
@@ -196,7 +196,9 @@ impl Forwarder {
         let holder = self.discovery.holders.holder(poll.prefix, from.face);
         holder.handle_hint(named, from.now - poll.started);
         let rank = (named.is_some() && !holder.is_doubted(from.now, poll.downstream), named);
-        if !poll.is_settled && poll.best.as_ref().is_none_or(|best| best.rank < rank) {
+        // A late answer may be all that a newer Interest gets, if the other next hops have gone.
+        let is_late = poll.is_settled;
+        if !is_late && poll.best.as_ref().is_none_or(|best| best.rank < rank) {
             let from = Arrival { pit_token: None, ..from };
             poll.best = Some(Answer { rank, data: data.detached(), from });
         }
@@ -204,7 +206,7 @@ impl Forwarder {
             self.redirect(from, &hint, links);
         }
         self.settle_poll(from.now, question, links);
-        true
+        !is_late
     }
 
     /// Stops waiting for a next hop that has Nacked the question.

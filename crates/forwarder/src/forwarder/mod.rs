@@ -3,6 +3,7 @@
 mod choice;
 mod commands;
 mod discovery;
+mod hints;
 mod pipelines;
 mod verification;
 
@@ -21,6 +22,7 @@ use crate::key::{NameHasher, Scratch};
 use crate::pit::{OutRecord, Pit, Slot};
 use crate::{
     Config, Counters, FaceId, FaceStatus, Links, RouteError, RouteStatus, Scope, Status, Strategy,
+    Traffic,
 };
 
 /// Keeps a status report to a few megabytes.
@@ -36,9 +38,13 @@ pub struct Forwarder {
     content_store: ContentStore,
     dead_nonces: DeadNonces,
     discovery: discovery::Discovery,
+    regions: hints::Regions,
     reports: commands::Reports,
     verification: verification::Verification,
     counters: Counters,
+    /// The traffic of the faces that have closed.
+    past_received: Traffic,
+    past_sent: Traffic,
     hasher: NameHasher,
     random: fastrand::Rng,
     /// Kept between packets so that none allocates.
@@ -62,9 +68,12 @@ impl Forwarder {
             content_store: ContentStore::new(config.cache_size),
             dead_nonces: DeadNonces::default(),
             discovery: discovery::Discovery::default(),
+            regions: hints::Regions::new(&config),
             reports: commands::Reports::default(),
             verification: verification::Verification::new(config.trust),
             counters: Counters::default(),
+            past_received: Traffic::default(),
+            past_sent: Traffic::default(),
             hasher: NameHasher::new(),
             random: fastrand::Rng::new(),
             scratch: Scratch::new(),
@@ -86,6 +95,8 @@ impl Forwarder {
     /// or are Nacked.
     pub fn remove_face(&mut self, now: Instant, face: FaceId, links: &mut impl Links) {
         let Some(closed) = self.faces.0.remove(&face) else { return };
+        self.past_received = self.past_received.plus(closed.received);
+        self.past_sent = self.past_sent.plus(closed.sent);
         if closed.has_routes {
             self.fib.remove_face(face);
         }
@@ -142,6 +153,7 @@ impl Forwarder {
             scope: state.scope,
             pit_token: frame.pit_token.as_deref(),
             congestion_mark: frame.congestion_mark,
+            no_cache: frame.no_cache,
         };
         let mut scratch = mem::take(&mut self.scratch);
         match frame.packet {
@@ -209,6 +221,8 @@ impl Forwarder {
         routes.sort_by(|a, b| a.prefix.cmp(&b.prefix));
 
         Status {
+            received: faces.iter().fold(self.past_received, |sum, face| sum.plus(face.received)),
+            sent: faces.iter().fold(self.past_sent, |sum, face| sum.plus(face.sent)),
             faces,
             routes,
             pit: self.pit.status(),
@@ -227,6 +241,7 @@ struct Arrival<'a> {
     scope: Scope,
     pit_token: Option<&'a [u8]>,
     congestion_mark: bool,
+    no_cache: bool,
 }
 
 #[derive(Debug, Default)]

@@ -51,6 +51,9 @@ impl Forwarder {
             Some(hops) => interest = interest.with_hop_limit(hops - 1),
             None => {}
         }
+        if interest.has_forwarding_hint() {
+            self.regions.strip_if_reached(&mut interest);
+        }
         let nonce = interest.nonce().unwrap_or_else(|| {
             let nonce = self.random.u32(..);
             interest = interest.with_nonce(nonce);
@@ -277,7 +280,7 @@ impl Forwarder {
         caching: Caching,
         links: &mut impl Links,
     ) {
-        if caching == Caching::Store {
+        if caching == Caching::Store && !from.no_cache {
             self.content_store.insert(from.now, data, keys);
         }
         while let Some(slot) = self.matches.pop() {

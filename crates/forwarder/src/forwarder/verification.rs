@@ -204,6 +204,7 @@ impl Forwarder {
                 scope: Scope::Local,
                 pit_token: None,
                 congestion_mark: false,
+                no_cache: false,
             };
             for (interest, nonce) in interests {
                 let mut scratch = Scratch::new();

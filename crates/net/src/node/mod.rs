@@ -6,6 +6,7 @@ mod driver;
 mod listener;
 mod queues;
 mod ready;
+mod tap;
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -20,6 +21,7 @@ use tokio::time::timeout;
 use self::addresses::Listened;
 use self::driver::Driver;
 use self::listener::Listener;
+pub use self::tap::Direction;
 use crate::link::Pipe;
 use crate::{Error, Face, FaceId, FaceUri, Status, Strategy, Transport};
 
@@ -85,6 +87,7 @@ impl NodeConfig {
     pub fn embedded() -> Self {
         let mut forwarder = Config::default();
         forwarder.cache_size = 0;
+        forwarder.follows_hints = false;
         forwarder.pit_size = 16 << 20;
         forwarder.fib_size = 1 << 20;
         Self { forwarder, max_faces: 1024, queue_size: 32 << 20, ..Self::default() }
@@ -100,6 +103,7 @@ enum Command {
     /// With the outcome of a first attempt to connect.
     Route(Route, FaceUri, Option<Transport>, Reply<Result<(), Error>>),
     FaceRoute(Route, FaceId, Reply<Result<(), Error>>),
+    Tap(tap::Tap, Reply<()>),
     Trust(Trust, Reply<()>),
     Strategy(Name, Strategy, Reply<Result<(), Error>>),
     Status(Reply<Status>),

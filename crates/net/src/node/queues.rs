@@ -9,6 +9,7 @@ use ndnseal_forwarder::{FaceId, Links};
 use ndnseal_packet::{Frame, Packet};
 
 use super::codel::Codel;
+use super::tap::{Direction, Tap};
 use crate::link::Link;
 
 /// Above the 15 MB that fill 400 Mbit/s over 300 ms.
@@ -31,6 +32,7 @@ pub(super) struct Queues {
     used: usize,
     /// Faces that were sent something since the last flush.
     dirty: Vec<FaceId>,
+    pub(super) tap: Option<Tap>,
     pub(super) now: Instant,
     pub(super) dropped: u64,
     pub(super) marked: u64,
@@ -54,6 +56,7 @@ impl Queues {
             capacity,
             used: 0,
             dirty: Vec::new(),
+            tap: None,
             now,
             dropped: 0,
             marked: 0,
@@ -154,6 +157,9 @@ impl Links for Queues {
         if matches!(frame.packet, Packet::Data(_)) && queue.codel.should_mark(self.now) {
             frame.congestion_mark = true;
             self.marked += 1;
+        }
+        if let Some(tap) = &mut self.tap {
+            tap(face, Direction::Out, &frame);
         }
         if queue.link.push(frame).is_err() {
             self.dropped += 1;

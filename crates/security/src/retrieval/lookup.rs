@@ -105,13 +105,18 @@ pub fn answer<E>(
     interest: &Interest,
     find: impl FnOnce(&Name) -> Result<Option<Data>, E>,
 ) -> Result<Option<Data>, E> {
-    let reply = match names::split_piece(interest.name()) {
+    // An implicit digest is compared at the end, when there is a packet.
+    let name = match interest.name().split_last() {
+        Some((name, last)) if last.typ() == types::IMPLICIT_DIGEST => name,
+        _ => interest.name().clone(),
+    };
+    let reply = match names::split_piece(&name) {
         Some((base, index)) => {
             let target =
                 if let Role::Retry(_, target) = Role::of(&base) { target } else { base.clone() };
             find(&target)?.and_then(|packet| piece(&base, &packet, index))
         }
-        None => find(interest.name())?.and_then(|packet| match packet.wire().len() {
+        None => find(&name)?.and_then(|packet| match packet.wire().len() {
             ..=MAX_PACKET_LEN => Some(packet),
             _ => piece(packet.name(), &packet, 0),
         }),

@@ -17,7 +17,7 @@ pub use error::PublishError;
 pub use live::{Control, LiveStream};
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, PublicationName, SignOptions};
-pub use producer::{Activity, Producer, ProducerHandle};
+pub use producer::{Activity, Meter, Producer, ProducerHandle};
 pub(crate) use producer::{Library, Shelf};
 pub use publication::Publication;
 

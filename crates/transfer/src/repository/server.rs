@@ -10,7 +10,7 @@ use ndnseal_security::{Certificate, Hash, PublicationName};
 use super::index::{Index, Item, Key, Kind, read_bounded};
 use super::layout::Area;
 use super::{Repository, RepositoryError};
-use crate::publish::{Activity, Library, Shelf};
+use crate::publish::{Activity, Library, Meter, Shelf};
 use crate::seal::Head;
 use crate::{Error, Publication};
 
@@ -61,6 +61,11 @@ impl Server {
             self.shelf.step(&mut self.face, &mut frames).await;
         }
         std::mem::take(&mut self.shelf.activities)
+    }
+
+    /// A handle on the totals of what it has been asked and has answered.
+    pub fn meter(&self) -> Meter {
+        self.shelf.meter().clone()
     }
 
     /// Stops, and tells what was served of the versions that were still open.

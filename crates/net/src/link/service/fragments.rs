@@ -173,6 +173,7 @@ impl Partial {
         self.headers.congestion_mark |= packet.congestion_mark;
         if index == 0 {
             self.headers.nack = packet.nack;
+            self.headers.no_cache = packet.no_cache;
             self.headers.pit_token = packet.pit_token.as_deref().map(Bytes::copy_from_slice);
         }
         Ok(())
@@ -226,6 +227,7 @@ mod tests {
         for len in (100..220).chain(1250..1400).chain(2650..2760).chain([0, 8690]) {
             let mut frame = frame(len);
             frame.congestion_mark = random.bool();
+            frame.no_cache = random.bool();
             frame.pit_token = random.bool().then(|| vec![7; random.usize(1..=32)].into());
             let numbering = if random.bool() { Numbering::Plain } else { Numbering::Numbered };
             let mut packets = cut(&frame, if len % 2 == 0 { 1420 } else { 256 }, numbering);

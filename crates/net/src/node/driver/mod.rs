@@ -118,6 +118,10 @@ impl Driver {
                 let outcome = self.forwarder.set_strategy(&prefix, strategy);
                 let _ = reply.send(outcome.map_err(|cause| Error::Route { prefix, cause }));
             }
+            Command::Tap(tap, reply) => {
+                self.queues.tap = Some(tap);
+                let _ = reply.send(());
+            }
             Command::Trust(trust, reply) => {
                 self.forwarder.set_trust(self.queues.now, trust, &mut self.queues);
                 let _ = reply.send(());
@@ -169,6 +173,9 @@ impl Driver {
     #[inline]
     fn forward_frames(&mut self, from: FaceId) {
         for frame in self.frames.drain(..) {
+            if let Some(tap) = &mut self.queues.tap {
+                tap(from, super::Direction::In, &frame);
+            }
             self.forwarder.handle_frame(self.queues.now, from, frame, &mut self.queues);
         }
     }

@@ -3,6 +3,7 @@
 mod catalog;
 mod handle;
 mod held;
+mod meter;
 mod reads;
 mod request;
 mod responder;
@@ -14,6 +15,7 @@ use std::future::poll_fn;
 use std::task::{Context, Poll};
 
 pub use handle::ProducerHandle;
+pub use meter::Meter;
 use ndnseal_net::Face;
 use ndnseal_packet::{Frame, Name, Packet};
 use ndnseal_security::PublicationName;
@@ -40,6 +42,7 @@ pub struct Producer {
     responder: Responder,
     routes: Routes,
     watcher: Watcher,
+    meter: Meter,
     handle: ProducerHandle,
     commands: mpsc::UnboundedReceiver<Command>,
     /// The names of new checkpoints, from streams that Interests are held for.
@@ -54,6 +57,7 @@ impl Default for Producer {
             responder: Responder::new(listener),
             routes: Routes::default(),
             watcher: Watcher::default(),
+            meter: Meter::default(),
             handle: ProducerHandle(handle),
             commands,
             checkpoints,
@@ -184,7 +188,7 @@ impl Producer {
     /// Answers `frames`, and empties it.
     async fn respond(&mut self, face: &mut Face, frames: &mut Vec<Frame>) {
         for batch in frames.chunks(BATCH) {
-            self.responder.answer(batch, Wait::Never, |frame| send(face, frame));
+            self.responder.answer(batch, Wait::Never, |frame| send(face, &self.meter, frame));
             face.flush().await;
         }
         frames.clear();
@@ -218,7 +222,7 @@ impl Producer {
         if let Poll::Ready(turn) = self.responder.reads.poll_turn(cx, |it| catalog.contains(it)) {
             if catalog.contains(&turn.publication) {
                 for frame in turn.answers {
-                    send(face, frame);
+                    send(face, &self.meter, frame);
                 }
             }
             if let Err(error) = turn.outcome {
@@ -299,7 +303,8 @@ async fn register(face: &mut Face, route: &Name) -> Result<(), Error> {
     }
 }
 
-fn send(face: &mut Face, frame: Frame) {
+fn send(face: &mut Face, meter: &Meter, frame: Frame) {
+    meter.count_answer(&frame);
     // ndnd takes a Nack for an Interest, so only our own forwarder gets any.
     if face.is_in_process() || !matches!(frame.packet, Packet::Nack(..)) {
         face.send(frame);

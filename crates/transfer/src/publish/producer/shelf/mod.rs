@@ -25,7 +25,7 @@ use self::lookup::{Outcome, Unanswered};
 use self::survey::Survey;
 use self::usage::Usage;
 use self::waiting::{Question, Waiting};
-use super::{Producer, register, send};
+use super::{Meter, Producer, register, send};
 use crate::{Error, Publication};
 
 /// The pause between two looks at the library.
@@ -134,6 +134,10 @@ impl Shelf {
         }
     }
 
+    pub(crate) fn meter(&self) -> &Meter {
+        &self.producer.meter
+    }
+
     pub(crate) fn close_all(&mut self) {
         for manifest in self.usage.manifests() {
             self.close(manifest.name());
@@ -182,6 +186,7 @@ impl Shelf {
     /// Returns whether `frame` is for the producer. If not, it waits.
     fn sort_out(&mut self, frame: &Frame) -> bool {
         let Packet::Interest(interest) = &frame.packet else { return false };
+        self.meter().count_interest();
         if self.usage.count_if_current(interest.name()) {
             return true;
         }
@@ -243,7 +248,8 @@ impl Shelf {
                 None
             }
         };
-        send(face, question.sender.reply_or_refuse(&question.interest, answer));
+        let reply = question.sender.reply_or_refuse(&question.interest, answer);
+        send(face, self.meter(), reply);
     }
 
     fn finish_opening(
