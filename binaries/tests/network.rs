@@ -230,7 +230,7 @@ fn producers_answer_full_names_whatever_the_hint() {
         let _server = lab.serve(&format!("ndnseal {server} --listen @local"));
         let hint: [Name; 1] = ["/elsewhere".parse().unwrap()];
         let ask = |interest: Interest| lab.ask("local", &interest.with_forwarding_hint(&hint));
-        for suffix in ["v=1/seg=1", "32=root/v=1", "32=metadata"] {
+        for suffix in ["v=1/seg=1", "32=root/v=1/seg=0", "32=metadata"] {
             let prefix = format!("{NAME}/{suffix}").parse().unwrap();
             let answer = ask(Interest::builder(prefix).can_be_prefix().build());
             let Packet::Data(data) = &answer else { panic!("{answer:?}") };

@@ -297,13 +297,14 @@ struct Budget {
 impl Budget {
     #[inline]
     fn take(&mut self, face: FaceId, cost: usize) -> bool {
-        let held = self.by_face.get(&face).copied().unwrap_or(0) + cost;
-        let fits = held <= self.capacity - self.used;
-        if fits {
-            self.by_face.insert(face, held);
-            self.used += cost;
+        let free = self.capacity - self.used;
+        match self.by_face.get_mut(&face) {
+            Some(held) if *held + cost <= free => *held += cost,
+            None if cost <= free => _ = self.by_face.insert(face, cost),
+            _ => return false,
         }
-        fits
+        self.used += cost;
+        true
     }
 
     #[inline]

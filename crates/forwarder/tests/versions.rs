@@ -164,3 +164,30 @@ fn an_answer_about_another_version_hides_no_cached_one() {
     }
     assert_eq!(bench.send(a, question(1, 2).build()), to(a, hint(1)));
 }
+
+#[test]
+fn of_two_paths_to_one_producer_the_cheaper_is_used_though_it_lost_the_race() {
+    for (reason, is_twin) in [(NackReason::DUPLICATE, true), (NackReason::NO_ROUTE, false)] {
+        let (mut bench, [a, _, cheap, dear]) = Bench::new(|_| {});
+        let question = retry("/p/32=metadata", 1);
+        bench.send(a, question.clone());
+        bench.send(dear, answer(&question, 1));
+        assert_eq!(bench.reach(cheap, Packet::Nack(question, reason)), [a]);
+        let expected = if is_twin { cheap } else { dear };
+        assert_eq!(bench.reach(a, interest("/p/v=1/seg=0", 2)), [expected]);
+    }
+}
+
+#[test]
+fn a_retry_passes_by_a_holder_that_is_avoided() {
+    let (mut bench, [a, _, cheap, dear]) = Bench::new(|_| {});
+    poll(&mut bench, a, 1, [(cheap, 2), (dear, 1)]);
+    for index in 0..5 {
+        let uri = format!("/p/plain/{index}");
+        bench.send(a, interest(&uri, 1));
+        bench.wait(50);
+        bench.send(a, interest(&uri, 2));
+        bench.send(dear, data(&uri));
+    }
+    assert_eq!(bench.reach(a, retry("/p/v=2/seg=0", 3)), [dear]);
+}

@@ -90,14 +90,18 @@ impl Forwarder {
             return;
         }
         let preferred = topic.map(|topic| self.discovery.preferred(from, topic));
-        let preferred = preferred.unwrap_or_default();
+        let avoided = |face| self.faces.0.get(&face).and_then(|it| it.avoided_until(from.now));
+        let mut preferred = preferred.unwrap_or_default();
+        if topic.is_some_and(|topic| topic.is_retry) {
+            // A retry is meant to get past a forger, whatever versions that has named.
+            preferred.retain(|face| avoided(*face).is_none());
+        }
         if self.fib.strategy(keys) == Strategy::BestRoute {
             // Untried hops first: those with the version, by cost unless avoided. After those,
             // the one asked longest ago.
             let order = |face: &&_| {
                 let last_asked = self.pit[slot].out_record(**face).map(|record| record.sent);
-                let avoided = self.faces.0.get(*face).and_then(|it| it.avoided_until(from.now));
-                (last_asked, !preferred.contains(*face), avoided)
+                (last_asked, !preferred.contains(*face), avoided(**face))
             };
             let best = self.chosen.iter().min_by_key(order).copied();
             // A retry at a hop that is not known to have the version may well be wasted.

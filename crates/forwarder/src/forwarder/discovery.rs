@@ -5,7 +5,7 @@
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use ndnseal_packet::{Data, Interest, Name};
+use ndnseal_packet::{Data, Interest, NackReason, Name};
 use ndnseal_security::PublicationName;
 
 use super::{Arrival, Forwarder};
@@ -40,7 +40,11 @@ struct Poll {
     deadline: Instant,
     /// The next hops that have not answered.
     missing: Vec<FaceId>,
+    /// Those that called the question a duplicate: they lead where another next hop does.
+    twins: Vec<FaceId>,
     best: Option<Answer>,
+    /// Whether two answers have differed.
+    is_disputed: bool,
     is_settled: bool,
 }
 
@@ -81,7 +85,9 @@ impl Discovery {
             started: now,
             deadline: now + wait,
             missing: faces.to_vec(),
+            twins: Vec::new(),
             best: None,
+            is_disputed: false,
             is_settled: false,
         };
         self.polls.insert(question, poll);
@@ -156,6 +162,12 @@ impl Discovery {
         for &face in &poll.missing {
             self.holders.holder(poll.prefix, face).handle_silence(now);
         }
+        // Or a race between two paths to one producer would decide the route, and not their costs.
+        if let (false, (_, Some((version, _)))) = (poll.is_disputed, best.rank) {
+            for &face in &poll.twins {
+                self.holders.holder(poll.prefix, face).add_version(version);
+            }
+        }
         if poll.missing.is_empty() {
             self.polls.remove(&question);
         }
@@ -196,6 +208,7 @@ impl Forwarder {
         let holder = self.discovery.holders.holder(poll.prefix, from.face);
         holder.handle_hint(named, from.now - poll.started);
         let rank = (named.is_some() && !holder.is_doubted(from.now, poll.downstream), named);
+        poll.is_disputed |= poll.best.as_ref().is_some_and(|best| best.rank.1 != named);
         // A late answer may be all that a newer Interest gets, if the other next hops have gone.
         let is_late = poll.is_settled;
         if !is_late && poll.best.as_ref().is_none_or(|best| best.rank < rank) {
@@ -210,11 +223,21 @@ impl Forwarder {
     }
 
     /// Stops waiting for a next hop that has Nacked the question.
-    pub(super) fn count_refusal(&mut self, from: Arrival, topic: Topic, links: &mut impl Links) {
+    pub(super) fn count_refusal(
+        &mut self,
+        from: Arrival,
+        topic: Topic,
+        reason: NackReason,
+        links: &mut impl Links,
+    ) {
         if let Part::Discovery { question } = topic.part
             && let Some(poll) = self.discovery.polls.get_mut(&question)
+            && let Some(index) = poll.missing.iter().position(|&face| face == from.face)
         {
-            poll.missing.retain(|&face| face != from.face);
+            poll.missing.swap_remove(index);
+            if reason == NackReason::DUPLICATE {
+                poll.twins.push(from.face);
+            }
             self.settle_poll(from.now, question, links);
         }
     }

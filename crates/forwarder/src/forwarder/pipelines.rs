@@ -338,7 +338,7 @@ impl Forwarder {
             record.nack = Some(reason);
             self.upstream_failed(from.now, slot, reason, links);
             if let Some(topic) = Topic::of(interest.name(), keys) {
-                self.count_refusal(from, topic, links);
+                self.count_refusal(from, topic, reason, links);
             }
         } else {
             self.counters.unsolicited += 1;
