@@ -1,9 +1,12 @@
+//! From a publication's name to its verified manifest, whatever the caches say.
+
 use alloc::vec::Vec;
 use core::mem;
 
 use ndnseal_packet::{Data, InterestBuilder, Name};
 
 use super::Lookup;
+use crate::keys::key_name_of;
 use crate::trust::SignedManifest;
 use crate::{
     Certificate, Error, MAX_CHAIN_LEN, Manifest, PublicationName, Timestamp, Trust,
@@ -93,8 +96,7 @@ impl Resolver {
                 continue;
             }
             self.hints.push(locator.clone());
-            for via in [Via::Caches, Via::Producer] {
-                let lookup = context.ask(locator.clone(), via);
+            for lookup in context.ask_certificate(locator, Via::Caches) {
                 context.anticipated.push((locator.clone(), lookup));
             }
         }
@@ -181,6 +183,21 @@ impl Context {
         lookup
     }
 
+    /// Begins the lookups of the certificate that `locator` points to. The first answer will do.
+    fn ask_certificate(&mut self, locator: &Name, via: Via) -> Vec<Lookup> {
+        let mut lookups = Vec::new();
+        if via == Via::Caches {
+            lookups.push(self.ask(locator.clone(), Via::Caches));
+        }
+        // A certificate's name may have no route, where the publication's has one.
+        lookups.push(self.ask(locator.clone(), Via::Producer));
+        // `ndnsec` names the certificate that its key had then, which a renewal has since replaced.
+        if let Some(key_name) = key_name_of(locator).filter(|key_name| key_name != locator) {
+            lookups.push(self.ask(key_name, Via::Producer));
+        }
+        lookups
+    }
+
     /// Gives `data` to a `lookup` that wants it, and returns the packet once it is whole.
     fn feed(
         outbox: &mut Vec<InterestBuilder>,
@@ -196,7 +213,8 @@ impl Context {
     }
 
     fn find_known(&self, locator: &Name) -> Option<&Certificate> {
-        self.known.iter().find(|certificate| certificate.name().starts_with(locator))
+        let key_name = key_name_of(locator)?;
+        self.known.iter().find(|certificate| *certificate.key_name() == key_name)
     }
 
     /// The anticipated certificate that `data` is, or completes.
@@ -337,10 +355,10 @@ impl Attempt {
             if context.anticipated.iter().any(|(anticipated, _)| *anticipated == locator) {
                 return Ok(());
             }
-            self.ask(Want::Certificate, locator.clone(), Via::Caches, context);
         }
-        // A certificate's name may have no route, where the publication's has one.
-        self.ask(Want::Certificate, locator, Via::Producer, context);
+        for lookup in context.ask_certificate(&locator, self.via) {
+            self.lookups.push((Want::Certificate, lookup));
+        }
         Ok(())
     }
 }

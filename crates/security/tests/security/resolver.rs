@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use ndnseal_packet::{Component, Data, Interest, MAX_PACKET_LEN};
+use ndnseal_packet::{Component, ContentType, Data, Interest, MAX_PACKET_LEN, Name};
 use ndnseal_security::*;
 
 use crate::fixture::*;
@@ -58,8 +58,7 @@ fn manifests_certificates_and_pages_arrive_in_pieces_and_past_forgeries() {
     assert_eq!(published.manifest.page_count(), 2);
 
     let junk = |name| Data::builder(name).content(b"junk");
-    let piece =
-        |base: &ndnseal_packet::Name| base.with(Component::keyword(b"piece")).with_segment(0);
+    let piece = |base: &Name| base.with(Component::keyword(b"piece")).with_segment(0);
     let manifest = published.manifest.name().manifest();
     let poisons = [
         junk(name("/unrelated")),
@@ -97,4 +96,40 @@ fn an_impostor_in_the_cache_is_passed_by_and_a_wrong_anchor_is_final() {
         resolve(&genuine, trusting(&mallory), &packets, &[]),
         Err(Error::UntrustedKey(_))
     ));
+}
+
+/// The certificate of `subject`, signed again by `issuer` with `locator` for its KeyLocator.
+fn pointing_to(locator: &Name, subject: &Signer, issuer: &Signer) -> Certificate {
+    let packet = subject.certificate().packet();
+    let mut info = packet.signature_info().unwrap();
+    info.key_locator = Some(locator.clone());
+    let unsigned = Data::builder(packet.name().clone())
+        .content_type(ContentType::KEY)
+        .content(packet.content());
+    let packet = unsigned.sign(&info, |signed| issuer.key().sign(signed)).unwrap();
+    Certificate::from_packet(&packet).unwrap()
+}
+
+#[test]
+fn a_key_locator_may_name_a_key_or_any_of_its_certificates() {
+    let root = anchor("/org", Algorithm::EcdsaP256, 1);
+    let request = anchor("/org/lab", Algorithm::EcdsaP256, 2);
+    let lab = issued(&root, "/org/lab", Algorithm::EcdsaP256, 2);
+    let ann = issued(&lab, "/org/lab/ann", Algorithm::EcdsaP256, 3);
+    let published = Published::new("/org/lab/ann/v=1", b"text", &ann, &SignOptions::default());
+
+    let served = lab.certificate().name();
+    let unversioned = served.prefix(served.len() - 1);
+    let replaced = unversioned.with_version(1);
+    let key_name = lab.certificate().key_name();
+    for locator in [key_name, served, &unversioned, &replaced, request.certificate().name()] {
+        let chain =
+            [pointing_to(locator, &ann, &lab), pointing_to(root.certificate().name(), &lab, &root)];
+        let mut packets = Vec::from(chain.each_ref().map(|it| it.packet().clone()));
+        packets.push(published.manifest.packet().clone());
+        for cache in [vec![], vec![request.certificate().packet().clone()]] {
+            let verified = resolve(&published, trusting(&root), &packets, &cache);
+            assert_eq!(verified.unwrap().chain()[..2], chain, "{locator}");
+        }
+    }
 }
