@@ -65,6 +65,35 @@ fn an_openssl_key_is_given_an_identity() {
 }
 
 #[test]
+fn the_source_of_an_imported_signing_key_is_not_published_in_any_encoding() {
+    let lab = with_foreign_files();
+    lab.run("ndnseal key new /a --out other --alg ed25519");
+    for source in ["ndnd-p256.key", "ndnd-ed25519.key", "p256-sec1.pem", "pkcs8"] {
+        lab.write("pkcs8", lab.read("other.key"));
+        let pem = String::from_utf8(lab.read(source)).unwrap();
+        let body = pem.rsplit("-----BEGIN").next().unwrap().lines();
+        let base64: Vec<_> = body.filter(|line| !line.contains([':', '-'])).collect();
+        lab.write("base64", base64.join("\n").trim());
+        let binary = lab.run("base64 -d base64");
+        for encoded in [pem.into_bytes(), lab.read("base64"), binary] {
+            lab.write("d/original", encoded);
+            lab.run("ndnseal key import d/original --out k --identity /a");
+            for path in ["d", "d/original"] {
+                let sign = format!("ndnseal sign {path} --name /a/d --key");
+                lab.refuses(&format!("{sign} k.key"), 2, "\"d/original\" holds the signing key");
+            }
+            lab.run("rm k.key k.cert");
+        }
+    }
+
+    // A certificate is a packet too.
+    lab.write("d/original", lab.run("base64 -d p256.cert"));
+    lab.write("d/p256.cert", lab.read("p256.cert"));
+    let sign = "ndnseal sign d --name /a/d --key other.key";
+    assert_eq!(lab.fails(&mut lab.command(sign), 0), "");
+}
+
+#[test]
 fn what_cannot_be_imported_is_named_and_leaves_nothing() {
     let lab = with_foreign_files();
     lab.write("wrong", "barley");

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use base64ct::{Base64, Encoding};
 use memchr::memmem::Finder;
-use ndnseal_security::{PrivateKey, PublicKey};
+use ndnseal_security::{ImportedKey, PublicKey};
 use zeroize::Zeroizing;
 
 use super::PublishError;
@@ -81,7 +81,7 @@ impl<'a> KeyGuard<'a> {
         let mut starts: Vec<u64> = pem_starts(block.buffer, &block.bytes).collect();
         for (_, entry) in content.files_in(block.bytes.clone()) {
             let Some(at) = entry.bytes.start.checked_sub(offset) else { continue };
-            if der_len(&block.buffer[at as usize..]) == Some(entry.size()) {
+            if may_be_bare_key(&block.buffer[at as usize..], entry.size()) {
                 starts.push(entry.bytes.start);
             }
         }
@@ -114,10 +114,16 @@ impl<'a> KeyGuard<'a> {
 
     /// Refuses the signing key at the start of `bytes`, and returns whether another is there.
     fn check_at(&self, source: &dyn Source, bytes: Range<u64>, path: &Path) -> Result<bool, Error> {
-        let Some(key) = Armored::read(source, bytes)? else { return Ok(false) };
-        let is_signing_key = match key.open() {
-            Some(key) => key.public_key() == self.signer,
-            None => self.stored_key() == Some(key),
+        let found = read_key(source, bytes)?;
+        let armored = Armored::parse(&found);
+        let opened = match &armored {
+            Some(armored) => armored.open(),
+            None => ImportedKey::read(&found, None).ok(),
+        };
+        let is_signing_key = match (opened, armored) {
+            (Some(opened), _) => opened.key().public_key() == self.signer,
+            (None, Some(armored)) => self.stored_key() == Some(armored),
+            (None, None) => return Ok(false),
         };
         if is_signing_key {
             return Err(PublishError::SigningKey { path: path.into() }.into());
@@ -130,7 +136,7 @@ impl<'a> KeyGuard<'a> {
         let file = FileContent::open(self.key_file?).ok()?;
         let len = file.len().ok()?.min(HEAD_LEN);
         let start = *key_starts(&file, 0..len).ok()?.first()?;
-        Armored::read(&file, start..len).ok()?
+        Armored::parse(&read_key(&file, start..len).ok()?)
     }
 }
 
@@ -148,15 +154,13 @@ pub(super) fn warn_of_keys(files: &[PathBuf]) {
 
 impl Armored {
     /// The key that `bytes` start with, in PEM or DER. Its end marker may be yet to come.
-    fn read(source: &dyn Source, bytes: Range<u64>) -> Result<Option<Self>, Error> {
-        let mut buffer = Zeroizing::new(vec![0; len(&bytes).min(MAX_KEY_LEN as usize)]);
-        source.read_at(bytes.start, &mut buffer)?;
-        if der_len(&buffer).is_some() {
-            let digits = Zeroizing::new(Base64::encode_string(&buffer));
-            return Ok(Some(Self { label: "PRIVATE KEY".into(), digits }));
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        if der_len(bytes).is_some() {
+            let digits = Zeroizing::new(Base64::encode_string(bytes));
+            return Some(Self { label: "PRIVATE KEY".into(), digits });
         }
-        let text = ascii(&buffer);
-        let Some((label, rest)) = split_label(&text) else { return Ok(None) };
+        let text = ascii(bytes);
+        let (label, rest) = split_label(&text)?;
         let body = rest.split(DASHES).next().unwrap_or_default();
         // In JSON and in source code, a line ends in a backslash and an n.
         let lines = body.split(['\r', '\n']).flat_map(|line| line.split("\\n"));
@@ -165,15 +169,22 @@ impl Armored {
         // A line with a colon is a header.
         let words = lines.filter(|line| !line.contains(':')).map(str::trim);
         digits.extend(words.flat_map(str::chars).take_while(is_digit));
-        Ok((digits.len() >= MIN_KEY_DIGITS).then(|| Self { label: label.into(), digits }))
+        (digits.len() >= MIN_KEY_DIGITS).then(|| Self { label: label.into(), digits })
     }
 
     /// `None` for a key that has a passphrase, or is of a kind that we do not sign with.
-    fn open(&self) -> Option<PrivateKey> {
+    fn open(&self) -> Option<ImportedKey> {
         let label = self.label.as_str();
         let parts = [BEGIN, label, DASHES, "\n", &self.digits, "\n-----END ", label, DASHES, "\n"];
-        PrivateKey::from_pem(Zeroizing::new(parts.concat()).as_bytes(), None).ok()
+        ImportedKey::read(Zeroizing::new(parts.concat()).as_bytes(), None).ok()
     }
+}
+
+/// As much of `bytes` as a key can take.
+fn read_key(source: &dyn Source, bytes: Range<u64>) -> Result<Zeroizing<Vec<u8>>, Error> {
+    let mut buffer = Zeroizing::new(vec![0; len(&bytes).min(MAX_KEY_LEN as usize)]);
+    source.read_at(bytes.start, &mut buffer)?;
+    Ok(buffer)
 }
 
 /// The offsets within `bytes` of `source` at which a private key may start.
@@ -184,7 +195,7 @@ fn key_starts(source: &dyn Source, bytes: Range<u64>) -> Result<Vec<u64>, Error>
         let window = offset..bytes.end.min(offset + HEAD_LEN);
         buffer.resize(len(&(offset..bytes.end)).min(len(&window) + LOOKAHEAD), 0);
         source.read_at(offset, &mut buffer)?;
-        if offset == bytes.start && der_len(&buffer) == Some(bytes.end - bytes.start) {
+        if offset == bytes.start && may_be_bare_key(&buffer, bytes.end - bytes.start) {
             starts.push(offset);
         }
         starts.extend(pem_starts(&buffer, &window));
@@ -215,8 +226,18 @@ fn split_label(text: &str) -> Option<(&str, &str)> {
     (label.contains("PRIVATE KEY") || label == "NDN KEY").then_some((label, rest))
 }
 
-/// The length of the PKCS#8 key in DER that `bytes` start with: a sequence of a version, 0 or 1,
-/// and an algorithm.
+/// Whether a file of `size` bytes that begins with `start` may be a key without PEM's markers: DER
+/// or ndnd's packet, in binary or in base64.
+fn may_be_bare_key(start: &[u8], size: u64) -> bool {
+    let is_packet = |bytes: &[u8]| matches!(bytes, [6, ..=252, 7, ..] | [6, 253, _, _, 7, ..]);
+    let mut buffer = Zeroizing::new([0; 12]);
+    let decoded = start.get(..16).and_then(|digits| Base64::decode(digits, &mut *buffer).ok());
+    let is_encoded = decoded.is_some_and(|bytes| der_len(bytes).is_some() || is_packet(bytes));
+    der_len(start) == Some(size) || size <= MAX_KEY_LEN && (is_packet(start) || is_encoded)
+}
+
+/// The length of the key in DER that `bytes` start with: a sequence of a version, 0 or 1, and then
+/// PKCS#8's algorithm or SEC 1's scalar.
 fn der_len(bytes: &[u8]) -> Option<u64> {
     let (len, rest) = match bytes {
         [0x30, len @ ..=0x7f, rest @ ..] => (2 + u64::from(*len), rest),
@@ -226,7 +247,8 @@ fn der_len(bytes: &[u8]) -> Option<u64> {
         }
         _ => return None,
     };
-    matches!(rest, [0x02, 1, 0 | 1, 0x30, _, 0x06, ..]).then_some(len)
+    matches!(rest, [0x02, 1, 0 | 1, 0x30, _, 0x06, ..] | [0x02, 1, 1, 0x04, 32 | 48 | 66, ..])
+        .then_some(len)
 }
 
 /// Without NULs and other bytes outside ASCII, which turns UTF-16 into plain text.
