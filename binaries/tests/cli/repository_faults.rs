@@ -176,6 +176,8 @@ fn a_repository_needs_no_links_and_no_flock() {
         edit(&lab, "d", round);
         run("ndnseal repo add d --repo r --key lab.key --name /lab/d");
         run(&format!("ndnseal mirror /lab --repo m --keep 1 {FROM}"));
+        let said = String::from_utf8(lab.read("stderr")).unwrap();
+        assert_eq!(said.matches("has no flock").count(), 1, "{said}");
         run("ndnseal repo prune --keep 1 --repo r");
     }
     assert_eq!((count_sound(&lab, "r"), count_sound(&lab, "m")), (1, 1));
