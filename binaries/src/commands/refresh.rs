@@ -6,9 +6,10 @@ use std::time::{Duration, SystemTime};
 
 use ndnseal_net::Node;
 use ndnseal_packet::Name;
-use ndnseal_security::{Fault, PublicationName, RevocationList, Trust};
+use ndnseal_security::{Certificate, Fault, PublicationName, RevocationList, Trust};
 use ndnseal_transfer::{Client, ConsumerOptions};
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::statements::{self, Revoked};
@@ -35,16 +36,18 @@ pub(super) struct Refresher {
     every: Duration,
     /// Each file, with its time when it was last read.
     files: HashMap<PathBuf, Option<SystemTime>>,
-    /// Each list, with when it was last asked for.
-    followed: BTreeMap<Name, Asked>,
-    /// The lists that the forwarder has lacked.
-    missed: mpsc::Receiver<Name>,
+    followed: BTreeMap<Name, Followed>,
+    /// The issuers whose lists the forwarder has lacked.
+    missed: mpsc::Receiver<Certificate>,
 }
 
-#[derive(Clone, Copy)]
-struct Asked {
-    at: Instant,
-    is_missed: bool,
+#[derive(Default)]
+struct Followed {
+    /// When the last fetch ended. With `None`, the next is due now.
+    asked: Option<Instant>,
+    is_being_fetched: bool,
+    /// Whether packets are refused for want of the list.
+    is_needed: bool,
 }
 
 impl Lists {
@@ -52,20 +55,13 @@ impl Lists {
         let files = self.revoked.files.iter().map(|path| (path.clone(), modified(path))).collect();
         let (misses, missed) = mpsc::channel(MAX_LISTS);
         let trust = statements::memory().with_lists(&self.revoked.trust(anchors)?, &[]);
-        let trust = trust.on_missing_list(move |name| drop(misses.try_send(name.clone())));
-        let mut refresher = Refresher {
-            trust: trust.clone(),
-            every: self.refresh_lists,
-            files,
-            followed: BTreeMap::new(),
-            missed,
-        };
-        for issuer in trust.anchors().iter().chain(trust.lists().iter().map(RevocationList::issuer))
-        {
-            let asked = Asked { at: Instant::now(), is_missed: false };
-            refresher.followed.insert(RevocationList::name_for(issuer), asked);
+        let trust = trust.on_missing_list(move |issuer| drop(misses.try_send(issuer.clone())));
+        let mut followed = BTreeMap::new();
+        for list in trust.lists() {
+            let state = Followed { asked: Some(Instant::now()), ..Followed::default() };
+            followed.insert(list.name().prefix().clone(), state);
         }
-        Ok(refresher)
+        Ok(Refresher { trust, every: self.refresh_lists, files, followed, missed })
     }
 }
 
@@ -80,40 +76,57 @@ impl Refresher {
             return std::future::pending().await;
         }
         let mut client = None;
+        // Side by side, so that a list that nobody serves delays no other.
+        let mut fetches = JoinSet::new();
         let mut applied = self.standing();
         loop {
-            let mut due = Vec::new();
             tokio::select! {
-                Some(name) = self.missed.recv() => due.extend(self.follow(name)),
+                Some(issuer) = self.missed.recv() => self.follow(&issuer),
+                Some(Ok((name, found))) = fetches.join_next() => self.take(&name, &found),
                 () = sleep(TICK.min(self.every)) => {}
             }
-            due.extend(self.due());
             self.read_files();
             self.apply(node, &mut applied).await?;
-            for name in due {
+            for name in self.start_due() {
                 let client = match &client {
                     Some(client) => client,
                     None => client.insert(self.connect(node)?),
                 };
-                self.fetch(client, name).await;
-                self.apply(node, &mut applied).await?;
+                for list in self.trust.lists() {
+                    client.add_list(list.clone());
+                }
+                fetches.spawn(fetch(client.clone(), name));
             }
         }
     }
 
-    /// Notes that the list `name` was missed. The first time it is returned, unless it is due anyway.
-    fn follow(&mut self, name: Name) -> Option<Name> {
-        if let Some(asked) = self.followed.get_mut(&name) {
-            let was_missed = std::mem::replace(&mut asked.is_missed, true);
-            return (!was_missed && asked.at.elapsed() < TICK).then_some(name);
+    /// Notes that the list of `issuer` was missed. Half of the places are kept for declared ones.
+    fn follow(&mut self, issuer: &Certificate) {
+        let name = RevocationList::name_for(issuer);
+        let is_needed = self.trust.requires_list_of(issuer);
+        let places = if is_needed { MAX_LISTS } else { MAX_LISTS / 2 };
+        if self.followed.len() >= places && !self.followed.contains_key(&name) {
+            return;
         }
-        (self.followed.len() < MAX_LISTS).then_some(name)
+        let followed = self.followed.entry(name).or_default();
+        if is_needed && !followed.is_needed {
+            followed.is_needed = true;
+            followed.asked = None;
+        }
     }
 
-    fn due(&self) -> Vec<Name> {
-        let is_due =
-            |asked: &Asked| asked.at.elapsed() >= if asked.is_missed { TICK } else { self.every };
-        self.followed.iter().filter(|(_, asked)| is_due(asked)).map(|it| it.0.clone()).collect()
+    /// The lists to fetch now.
+    fn start_due(&mut self) -> Vec<Name> {
+        let mut due = Vec::new();
+        for (name, followed) in &mut self.followed {
+            let pause = if followed.is_needed { TICK.min(self.every) } else { self.every };
+            let is_due = followed.asked.is_none_or(|asked| asked.elapsed() >= pause);
+            if is_due && !followed.is_being_fetched {
+                followed.is_being_fetched = true;
+                due.push(name.clone());
+            }
+        }
+        due
     }
 
     fn connect(&self, node: &Node) -> Result<Client> {
@@ -122,24 +135,17 @@ impl Refresher {
         Ok(Client::new([node.face()], self.trust.clone(), options)?)
     }
 
-    async fn fetch(&mut self, client: &Client, name: Name) {
-        for list in self.trust.lists() {
-            client.add_list(list.clone());
-        }
-        match client.refresh_list(&name).await {
-            Err(error) if error.fault() != Fault::Network => {
-                tracing::debug!(%name, %error, "revocation list on offer is not used");
-            }
-            _ => {}
-        }
-        for list in client.trust().lists() {
+    /// Takes in the lists that the client had `found` when its fetch of `name` ended.
+    fn take(&mut self, name: &Name, found: &Trust) {
+        for list in found.lists() {
             self.trust = self.trust.with_list(list.clone());
         }
         let is_current =
-            |list: &RevocationList| *list.name().prefix() == name && keys::now() <= list.expires();
-        let was_missed = self.followed.get(&name).is_none_or(|asked| asked.is_missed);
-        let is_missed = was_missed && !self.trust.lists().iter().any(is_current);
-        self.followed.insert(name, Asked { at: Instant::now(), is_missed });
+            |list: &RevocationList| list.name().prefix() == name && keys::now() <= list.expires();
+        let Some(followed) = self.followed.get_mut(name) else { return };
+        followed.asked = Some(Instant::now());
+        followed.is_being_fetched = false;
+        followed.is_needed &= !self.trust.lists().iter().any(is_current);
     }
 
     /// A file that has turned bad leaves the list as it was.
@@ -175,6 +181,16 @@ impl Refresher {
         let now = keys::now();
         self.trust.lists().iter().map(|list| (list.name().clone(), now <= list.expires())).collect()
     }
+}
+
+/// Gives back `name`, and the client's trust once it has looked for a later version of that list.
+async fn fetch(client: Client, name: Name) -> (Name, Trust) {
+    if let Err(error) = client.refresh_list(&name).await
+        && error.fault() != Fault::Network
+    {
+        tracing::debug!(%name, %error, "revocation list on offer is not used");
+    }
+    (name, client.trust())
 }
 
 /// `None` for a pipe, which can be read only once.

@@ -31,6 +31,38 @@ fn a_list_counts_from_a_file_and_from_a_source_that_has_it_undeclared() {
 }
 
 #[test]
+fn an_undeclared_list_of_an_issuer_below_the_anchor_counts_from_the_network() {
+    let lab = Lab::with_publishers("");
+    lab.new_key_below("/lab/data/file", "stolen", "old");
+    lab.add_signed("origin", "stolen", 1, "text");
+    lab.run("ndnseal cert revoke stolen.cert --issuer old.key --list list");
+    lab.add_sealed("origin", "list");
+    let _origin = lab.serve_folder("origin");
+
+    // Sources get only a moment to offer such a list, which a busy machine may let pass.
+    for line in [GET, "ndnseal mirror /lab/data/file --trust lab.cert --repo mirror"] {
+        eventually("the key is refused", || {
+            lab.forget();
+            lab.run("rm -rf mirror");
+            let mut command = lab.command(&format!("{line} --connect @origin.s --quiet"));
+            (lab.spawn(&mut command).status() == Some(3)).then_some(())
+        });
+        lab.rejects("ndnseal verify text --trust lab.cert", "is revoked");
+    }
+
+    lab.forget();
+    let _forwarder = lab.serve("ndnseal forward --listen @f --route /=@origin.s --trust lab.cert");
+    // This consumer knows of no issuer, so only the forwarder can refuse.
+    let get = "ndnseal get /lab/data/file --trust stolen.cert -o - --timeout 2 --connect";
+    assert_eq!(lab.run(&format!("{get} @origin.s")), b"text");
+    eventually("the file is stopped", || {
+        let mut command = lab.command(&format!("{get} @f"));
+        lab.spawn(command.stdout(Stdio::null()).stderr(Stdio::null())).status();
+        (lab.status("@f")["counters"]["unverifiable"].as_u64() > Some(0)).then_some(())
+    });
+}
+
+#[test]
 fn a_list_grows_renews_and_is_its_issuers_alone() {
     let lab = Lab::with_publishers("");
     let revoke = "ndnseal cert revoke --issuer lab.key --list list";

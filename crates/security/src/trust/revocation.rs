@@ -5,14 +5,12 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::panic::RefUnwindSafe;
 
-use ndnseal_packet::Name;
-
 use crate::keys::key_name_of;
 use crate::{Certificate, Error, RevocationList, StatementError, Timestamp, Trust};
 
 /// Is told of the lists that verifications lack.
 #[derive(Clone)]
-pub(super) struct Watcher(Arc<dyn Fn(&Name) + Send + Sync + RefUnwindSafe>);
+pub(super) struct Watcher(Arc<dyn Fn(&Certificate) + Send + Sync + RefUnwindSafe>);
 
 impl Trust {
     /// This trust with `list`, unless it has that version of the list or a later one.
@@ -48,12 +46,12 @@ impl Trust {
         Self { defers_lists: true, ..self.clone() }
     }
 
-    /// This trust, which calls `tell` with the name of a declared list whenever it refuses a chain
-    /// for want of it. That lets a program fetch the lists for a verifier that fetches none itself.
+    /// This trust, which calls `tell` with each issuer in a chain of whom it has no current list,
+    /// declared or not. That lets a program fetch the lists for a verifier that fetches none itself.
     #[must_use]
     pub fn on_missing_list(
         &self,
-        tell: impl Fn(&Name) + Send + Sync + RefUnwindSafe + 'static,
+        tell: impl Fn(&Certificate) + Send + Sync + RefUnwindSafe + 'static,
     ) -> Self {
         Self { watcher: Some(Watcher(Arc::new(tell))), ..self.clone() }
     }
@@ -86,17 +84,17 @@ impl Trust {
             return Ok(());
         }
         for issuer in self.issuers_of(chain) {
-            if !self.requires_list_of(issuer) {
-                continue;
-            }
             let expires = self.list_of(issuer).map(|held| held.expires());
             if expires.is_some_and(|expires| at <= expires) {
                 continue;
             }
-            let list = RevocationList::name_for(issuer);
             if let Some(Watcher(tell)) = &self.watcher {
-                tell(&list);
+                tell(issuer);
             }
+            if !self.requires_list_of(issuer) {
+                continue;
+            }
+            let list = RevocationList::name_for(issuer);
             return Err(match expires {
                 None => StatementError::MissingList { list }.into(),
                 Some(expired) => StatementError::ExpiredList { list, expired }.into(),

@@ -36,8 +36,9 @@ pub struct ConsumerOptions {
     pub max_age: Option<Duration>,
     /// Where revocation lists and attestations are kept beyond the life of the client.
     pub memory: Memory,
-    /// Whether to ask for the revocation lists of anchors that declare none. That is one Interest a
-    /// minute for each, which nothing waits for, so a source can withhold such a list unnoticed.
+    /// Whether to ask for the revocation lists of issuers that declare none. That is one Interest a
+    /// minute for each, and a round trip for each below the anchor. A source can withhold such a
+    /// list unnoticed.
     pub seeks_lists: bool,
 }
 

@@ -8,7 +8,7 @@ use ndnseal_security::{
     Trust, VerifiedManifest,
 };
 
-use super::{Memory, Terms};
+use super::{Memory, Terms, UNDECLARED_GRACE};
 use crate::{Client, Error};
 
 /// Identities that are asked for an attestation, since each costs a round trip.
@@ -67,7 +67,7 @@ impl Client {
                 Err(error) => hearing.note(error),
             }
             for attestation in &known {
-                self.gather_lists(attestation.chain()).await;
+                self.gather_lists(attestation.chain(), UNDECLARED_GRACE).await;
             }
             let trust = self.trust();
             hearing.at = self.time();

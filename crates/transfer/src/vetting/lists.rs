@@ -6,8 +6,9 @@ use std::time::Duration;
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, Fault, RevocationList};
 use tokio::task::{JoinSet, yield_now};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
+use super::OFFER_PATIENCE;
 use crate::{Client, Error};
 
 /// How long a client that lives on, as one that follows a stream does, keeps to a current list.
@@ -53,23 +54,25 @@ impl Client {
         self.fetch_list(name).await
     }
 
-    /// Whether a key in `chain` is revoked, by the lists at hand or by one that it declares.
+    /// Whether a key in `chain` is revoked, by the lists at hand or by its issuers' on offer.
     pub(crate) async fn revokes(&self, chain: &[Certificate]) -> bool {
-        self.gather_lists(chain).await;
+        self.gather_lists(chain, OFFER_PATIENCE).await;
         self.trust().revokes(chain)
     }
 
     /// Gets the lists for `chain`, from the top down. Whether they suffice is for the trust to say.
-    pub(super) async fn gather_lists(&self, chain: &[Certificate]) {
+    ///
+    /// Sources get `grace` to say that they have one that is not declared.
+    pub(super) async fn gather_lists(&self, chain: &[Certificate], grace: Duration) {
         for issuer in self.trust().issuers_of(chain) {
-            self.gather_list(issuer).await;
+            self.gather_list(issuer, grace).await;
             if self.trust().revokes(chain) {
                 return;
             }
         }
     }
 
-    async fn gather_list(&self, issuer: &Certificate) {
+    async fn gather_list(&self, issuer: &Certificate, grace: Duration) {
         let name = RevocationList::name_for(issuer);
         let turn = self.turn(&name);
         let mut turn = turn.lock().await;
@@ -77,26 +80,29 @@ impl Client {
             self.recall_list(&name);
         }
         let trust = self.trust();
-        if !trust.requires_list_of(issuer) {
+        let is_declared = trust.requires_list_of(issuer);
+        if !is_declared && !self.options().seeks_lists {
             return;
         }
         let held = trust.list_of(issuer);
-        let is_current = held.is_some_and(|list| self.time() <= list.expires());
-        let pause = if is_current { REFRESH_AFTER } else { RETRY_AFTER };
+        let is_lacking = is_declared && held.is_none_or(|list| self.time() > list.expires());
+        let pause = if is_lacking { RETRY_AFTER } else { REFRESH_AFTER };
         if turn.asked.is_some_and(|asked| asked.elapsed() < pause) {
             return;
         }
-        if let Some(list) = held {
+        if let Some(list) = held.filter(|_| is_declared) {
             self.options().memory.remember(list);
         }
         // One that can be done without is not waited for where it has no route.
-        if !is_current || self.check_offered(&name).await.is_ok() {
+        let patience = if is_declared { OFFER_PATIENCE } else { grace };
+        if is_lacking || self.check_offered_within(&name, patience).await.is_ok() {
             warn_if_refused(self.fetch_list(&name).await);
         }
         turn.asked = Some(Instant::now());
     }
 
-    /// Asks whether the anchors of `name` have lists that they do not declare. Nothing waits for it.
+    /// Asks whether the anchors of `name` have lists that they do not declare. Their names are known
+    /// before any chain is, so this takes no round trip of its own.
     pub(super) async fn seek_lists(&self, name: &Name) -> Offers {
         let mut offers = Offers::new();
         if !self.options().seeks_lists {
@@ -123,12 +129,12 @@ impl Client {
         offers
     }
 
-    /// Fetches the lists that have been offered by now.
-    pub(super) async fn take_offers(&self, mut offers: Offers) {
+    /// Fetches the lists that are offered by `deadline`.
+    pub(super) async fn take_offers(&self, mut offers: Offers, deadline: Instant) {
         if !offers.is_empty() {
             yield_now().await;
         }
-        while let Some(offer) = offers.try_join_next() {
+        while let Ok(Some(offer)) = timeout_at(deadline, offers.join_next()).await {
             let Ok(Some(name)) = offer else { continue };
             let turn = self.turn(&name);
             let _turn = turn.lock().await;

@@ -13,6 +13,7 @@ use ndnseal_security::{
     Attestation, Error as Refusal, PublicationName, Statement, StatementError, Timestamp, Trust,
     VerifiedManifest,
 };
+use tokio::time::Instant;
 
 pub(crate) use self::freshness::attestation_names;
 use self::lists::Turn;
@@ -27,6 +28,9 @@ const MAX_ROUNDS: usize = 8;
 const MAX_CANDIDATES: usize = 64;
 /// How long sources get to say that they have a list or an attestation that may not exist.
 const OFFER_PATIENCE: Duration = Duration::from_secs(3);
+/// The least that they get for a list that nothing declares. Few issuers have one, and not all
+/// forwarders say so with a Nack.
+const UNDECLARED_GRACE: Duration = Duration::from_millis(200);
 
 /// What one client has learnt.
 pub(crate) struct Knowledge(Mutex<State>);
@@ -76,10 +80,15 @@ impl Client {
     ) -> Result<VerifiedManifest, Error> {
         let mut rounds = 0;
         loop {
+            let started = Instant::now();
             let offers = self.seek_lists(name).await;
             let manifest = self.open_past_revoked(name, terms).await?;
-            self.take_offers(offers).await;
-            self.gather_lists(manifest.chain()).await;
+            // Opening has taken at least one round trip, so that long is enough for one more.
+            let grace = started.elapsed().clamp(UNDECLARED_GRACE, OFFER_PATIENCE);
+            let has_issuers = !self.trust().issuers_of(manifest.chain()).is_empty();
+            let deadline = if has_issuers { started + grace } else { started };
+            self.take_offers(offers, deadline).await;
+            self.gather_lists(manifest.chain(), grace).await;
             rounds += 1;
             match self.trust().check_revocations(manifest.chain(), self.time()) {
                 Ok(()) => return Ok(manifest),
@@ -119,8 +128,12 @@ impl Client {
 
     /// Succeeds if a source or a cache has some version of `prefix`. It takes one round trip.
     async fn check_offered(&self, prefix: &Name) -> Result<(), Error> {
+        self.check_offered_within(prefix, OFFER_PATIENCE).await
+    }
+
+    async fn check_offered_within(&self, prefix: &Name, patience: Duration) -> Result<(), Error> {
         let interest = Interest::builder(PublicationName::discovery(prefix)).can_be_prefix();
-        self.ask(interest, OFFER_PATIENCE.min(self.options().timeout)).await.map(drop)
+        self.ask(interest, patience.min(self.options().timeout)).await.map(drop)
     }
 
     async fn read_statement(&self, manifest: &VerifiedManifest) -> Result<Statement, Error> {
