@@ -46,6 +46,16 @@ pub(crate) fn issuer(
     KeyFile::read(path, passphrase, output)?.into_signer(certificate, "--issuer-cert")
 }
 
+/// As [`signer`], for the key of `--register-key`.
+pub(crate) fn registrant(
+    path: &Path,
+    certificate: Option<&Path>,
+    passphrase: &Passphrase,
+    output: &Output,
+) -> Result<Signer> {
+    KeyFile::read(path, passphrase, output)?.into_signer(certificate, "--register-cert")
+}
+
 /// Another program's key at `path`, and the passphrase that opened it.
 ///
 /// Its chain is what its file and `certificates` hold, or else what is in `STEM.cert` beside it.

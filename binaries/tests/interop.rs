@@ -6,99 +6,18 @@
 //! which has only a loopback interface. That takes `unshare`, `nsenter` and `ip`.
 
 mod lab;
+mod peers;
 
 use std::fs::{self, File};
 use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
-use lab::{Lab, NAME, Process, eventually, isolated};
-
-const NFD_CONF: &str = "
-log {
-  default_level WARN
-}
-face_system {
-  unix {
-    path SOCKET
-  }
-  tcp {
-    port 6363
-    enable_v6 no
-  }
-  udp {
-    port 6363
-    enable_v6 no
-    mcast no
-  }
-}
-authorizations {
-  authorize {
-    certfile any
-    privileges {
-      faces
-      fib
-      strategy-choice
-    }
-  }
-}
-rib {
-  localhost_security {
-    trust-anchor {
-      type any
-    }
-  }
-}
-";
-
-const NDND_CONF: &str = "
-core: {log_level: ERROR}
-faces:
-  udp: {enabled_unicast: true, enabled_multicast: false, port_unicast: 6363}
-  tcp: {enabled: true, port_unicast: 6363}
-  unix: {enabled: true, socket_path: SOCKET}
-  websocket: {enabled: false}
-  http3: {enabled: false}
-";
+use lab::{Lab, NAME, eventually, isolated};
+use peers::Peer;
 
 /// Not a whole number of segments, ours or theirs.
 const FILE_LEN: usize = (8 << 20) + 1234;
-
-#[derive(Clone, Copy, Debug)]
-enum Peer {
-    Nfd,
-    Ndnd,
-}
-
-impl Peer {
-    /// Starts the forwarder at `@local` and on port 6363.
-    fn start(self, lab: &Lab) -> Process {
-        let (conf, start, probe) = match self {
-            Self::Nfd => (NFD_CONF, "nfd --config peer.conf", "nfdc route list"),
-            Self::Ndnd => (NDND_CONF, "ndnd fw run peer.conf", "ndnd fw route-list"),
-        };
-        let conf = conf.replace("SOCKET", lab.path("local").to_str().unwrap());
-        fs::write(lab.path("peer.conf"), conf).unwrap();
-        // NFD aborts if nfdc has the key database locked when it starts.
-        let memory = [("NDN_CLIENT_PIB", "pib-memory:"), ("NDN_CLIENT_TPM", "tpm-memory:")];
-        let mut process = lab.spawn(lab.command(start).envs(memory));
-        eventually("the peer answers", || {
-            assert_eq!(process.0.try_wait().unwrap(), None, "`{start}` has ended");
-            lab.command(probe).output().unwrap().status.success().then_some(())
-        });
-        process
-    }
-
-    fn add_route(self, lab: &Lab, uri: &str) {
-        match self {
-            Self::Nfd => {
-                lab.run(&format!("nfdc face create {uri}"));
-                lab.run(&format!("nfdc route add /lab {uri}"))
-            }
-            Self::Ndnd => lab.run(&format!("ndnd fw route-add prefix=/lab face={uri}")),
-        };
-    }
-}
 
 fn stock_consumers_fetch(lab: &Lab, name: &str, content: &[u8]) {
     // After a needless retransmission, ndnget may write the whole file and then never exit.

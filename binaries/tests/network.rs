@@ -260,3 +260,32 @@ mod faults {
         }
     }
 }
+
+#[test]
+fn a_hub_routes_to_a_remote_producer_only_while_its_key_is_certified() {
+    let lab = Lab::new();
+    lab.publish(50_000);
+    lab.run("ndnseal key new /lab --out hub");
+    lab.run(&format!("ndnseal key new {NAME} --out door --issuer hub.key"));
+    lab.run(&format!("ndnseal key new {NAME} --out spare --issuer hub.key"));
+    lab.run(&format!("ndnseal key new {NAME} --out stranger"));
+    lab.run("ndnseal cert revoke spare.cert --issuer hub.key --list revoked");
+    let trust = "--register-trust hub.cert --revoked revoked";
+    let (_hub, ready) =
+        lab.serve(&format!("ndnseal forward --listen @hub --listen udp://127.0.0.1:0 {trust}"));
+    let put = format!("ndnseal put file --connect udp://{} --register-key", address(&ready, "udp"));
+    let is_refused = |key: &str| {
+        let output = lab.command(&format!("{put} {key}")).output().unwrap();
+        output.status.code() == Some(4) && String::from_utf8_lossy(&output.stderr).contains("403")
+    };
+    assert!(is_refused("stranger.key") && is_refused("spare.key"));
+    // The publisher's own key is trusted by consumers, and not by the hub.
+    assert!(is_refused("lab.key"));
+
+    let _producer = lab.serve(&format!("{put} door.key"));
+    lab.fetch("@hub");
+    lab.run("ndnseal cert revoke door.cert --issuer hub.key --list revoked");
+    lab::eventually("the route is gone", || {
+        lab.status("@hub")["routes"].as_array().unwrap().is_empty().then_some(())
+    });
+}

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use ndnseal_net::{FaceUri, Node, NodeConfig, Strategy};
+use ndnseal_net::{FaceUri, Node, NodeConfig, RegistrationKey, Strategy};
 use ndnseal_packet::Name;
 use serde_json::json;
 use tracing_subscriber::filter::LevelFilter;
 
 use super::refresh::Lists;
+use super::registration::Registration;
 use crate::failure::Failure;
 use crate::monitoring::{self, capture, metrics};
 use crate::output::Output;
@@ -15,6 +16,10 @@ use crate::runtime::{self, Stop};
 use crate::values;
 
 #[derive(Debug, clap::Args)]
+#[command(
+    group(clap::ArgGroup::new("anchors").args(["trust", "register_trust"]).multiple(true)),
+    mut_arg("register_key", |key| key.requires("register"))
+)]
 pub(crate) struct Args {
     /// Accept faces here: unix:///path, tcp://host:port or udp://host:port; repeatable
     #[arg(long, required = true, value_name = "URI")]
@@ -31,6 +36,12 @@ pub(crate) struct Args {
     /// Verify segments under this certificate's identity before caching or passing them; repeatable
     #[arg(long, value_name = "STEM.cert")]
     trust: Vec<PathBuf>,
+    /// Accept registrations by /localhop from keys certified under this certificate, each for its own identity; repeatable
+    #[arg(long, value_name = "STEM.cert")]
+    register_trust: Vec<PathBuf>,
+    /// Let this user number change faces, routes and strategies, as the forwarder's own user and root may; `local` for every local face; repeatable
+    #[arg(long, value_name = "UID|local", value_parser = operator)]
+    operator: Vec<Operator>,
     #[command(flatten)]
     lists: Lists,
     /// Memory for cached Data; 0 for none [default: 64MiB]
@@ -55,6 +66,17 @@ pub(crate) struct Args {
     /// What to log on stderr: off, error, warn, info, debug, or trace for every packet [default: info; warn with --quiet]
     #[arg(long, value_name = "LEVEL", help_heading = "Output")]
     log_level: Option<LevelFilter>,
+    #[command(flatten)]
+    registration: Registration,
+    /// Have the forwarder at URI send Interests under PREFIX here; repeatable
+    #[arg(long, value_name = "PREFIX=URI", value_parser = prefix_and_uri, requires = "register_key")]
+    register: Vec<(Name, FaceUri)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Operator {
+    User(u32),
+    AllLocal,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -66,8 +88,16 @@ struct Route {
 
 pub(crate) fn run(args: Args, output: &Output) -> Result<(), Failure> {
     let mut config = NodeConfig::default();
-    let refresher = args.lists.load(&args.trust)?;
-    config.forwarder.trust = refresher.trust();
+    let key = args.registration.load(output)?;
+    let refresher = args.lists.load(&args.trust, &args.register_trust)?;
+    config.forwarder.trust = refresher.cache_trust();
+    config.forwarder.registration_trust = refresher.registration_trust();
+    for operator in &args.operator {
+        match *operator {
+            Operator::User(user) => config.operators.users.push(user),
+            Operator::AllLocal => config.operators.all_local = true,
+        }
+    }
     config.forwarder.cache_size = args.cache_size.unwrap_or(config.forwarder.cache_size);
     config.forwarder.pit_size = args.pit_size.unwrap_or(config.forwarder.pit_size);
     config.forwarder.regions.clone_from(&args.region);
@@ -90,7 +120,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result<(), Failure> {
         let node = Node::spawn(config);
         monitoring::tap(&node, recorder).await?;
         let outcome = tokio::select! {
-            outcome = serve(&node, &args, output) => outcome,
+            outcome = serve(&node, &args, key, output) => outcome,
             outcome = refresher.run(&node) => outcome,
             () = stop.requested() => Ok(()),
         };
@@ -99,7 +129,12 @@ pub(crate) fn run(args: Args, output: &Output) -> Result<(), Failure> {
     })
 }
 
-async fn serve(node: &Node, args: &Args, output: &Output) -> Result<(), Failure> {
+async fn serve(
+    node: &Node,
+    args: &Args,
+    key: Option<RegistrationKey>,
+    output: &Output,
+) -> Result<(), Failure> {
     let metrics = args.metrics.bind().await?;
     for (prefix, strategy) in &args.strategy {
         node.set_strategy(prefix, *strategy).await?;
@@ -111,22 +146,40 @@ async fn serve(node: &Node, args: &Args, output: &Output) -> Result<(), Failure>
     for Route { prefix, uri, cost } in &args.route {
         node.add_route(prefix, uri, *cost).await?;
     }
+    if let Some(key) = &key {
+        for (prefix, uri) in &args.register {
+            node.announce(prefix, uri, key).await?;
+        }
+    }
     let ready = json!({"ready": true, "uris": uris});
     metrics.announce(output, ready, format!("ready {}", uris.join(" ")))?;
     Err(metrics.serve(Some(node), None).await)
 }
 
-/// A prefix may hold `=` itself, as in `/a/v=1`, so the one that counts is the last before `://`.
 fn route(text: &str) -> Result<Route, String> {
-    let form = "write PREFIX=URI, such as /example=tcp://host:6363 or /=udp://host,cost=10";
+    let with_cost = text.rsplit_once(",cost=").filter(|(_, cost)| !cost.contains("://"));
+    let (text, cost) = with_cost.unwrap_or((text, "0"));
+    let (prefix, uri) = prefix_and_uri(text)?;
+    let cost = cost.parse().map_err(|_| "the cost must be a whole number from 0")?;
+    Ok(Route { prefix, uri, cost })
+}
+
+/// A prefix may hold `=` itself, as in `/a/v=1`, so the one that counts is the last before `://`.
+fn prefix_and_uri(text: &str) -> Result<(Name, FaceUri), String> {
+    let form = "write PREFIX=URI, such as /example=tcp://host:6363";
     let split =
         text.rfind("://").and_then(|scheme_end| text[..scheme_end].rfind('=')).ok_or(form)?;
-    let (uri, cost) = text[split + 1..].rsplit_once(",cost=").unwrap_or((&text[split + 1..], "0"));
-    Ok(Route {
-        prefix: prefix(&text[..split])?,
-        uri: uri.parse::<FaceUri>().map_err(|error| error.to_string())?,
-        cost: cost.parse().map_err(|_| "the cost must be a whole number from 0")?,
-    })
+    let uri = text[split + 1..].parse::<FaceUri>().map_err(|error| error.to_string());
+    Ok((prefix(&text[..split])?, uri?))
+}
+
+fn operator(text: &str) -> Result<Operator, &'static str> {
+    if text == "local" {
+        return Ok(Operator::AllLocal);
+    }
+    text.parse()
+        .map(Operator::User)
+        .map_err(|_| "write a user's number, as `id -u` gives it, or local")
 }
 
 fn strategy(text: &str) -> Result<(Name, Strategy), String> {

@@ -15,6 +15,7 @@ mod manual;
 mod mirror;
 mod put;
 mod refresh;
+mod registration;
 mod repo;
 mod resign;
 mod revoke;

@@ -22,7 +22,7 @@ const TICK: Duration = Duration::from_secs(1);
 const MAX_LISTS: usize = 256;
 
 #[derive(Debug, clap::Args)]
-#[command(mut_arg("revoked", |arg| arg.requires("trust")))]
+#[command(mut_arg("revoked", |arg| arg.requires("anchors")))]
 pub(super) struct Lists {
     #[command(flatten)]
     revoked: Revoked,
@@ -32,13 +32,17 @@ pub(super) struct Lists {
 }
 
 pub(super) struct Refresher {
+    /// The anchors of both kinds, with all the lists.
     trust: Trust,
+    cache_anchors: Vec<Certificate>,
+    registration_anchors: Vec<Certificate>,
     every: Duration,
     /// Each file, with its time when it was last read.
     files: HashMap<PathBuf, Option<SystemTime>>,
     followed: BTreeMap<Name, Followed>,
     /// The issuers whose lists the forwarder has lacked.
     missed: mpsc::Receiver<Certificate>,
+    misses: mpsc::Sender<Certificate>,
 }
 
 #[derive(Default)]
@@ -51,23 +55,50 @@ struct Followed {
 }
 
 impl Lists {
-    pub(super) fn load(&self, anchors: &[PathBuf]) -> Result<Refresher> {
+    pub(super) fn load(&self, cache: &[PathBuf], registration: &[PathBuf]) -> Result<Refresher> {
         let files = self.revoked.files.iter().map(|path| (path.clone(), modified(path))).collect();
         let (misses, missed) = mpsc::channel(MAX_LISTS);
-        let trust = statements::memory().with_lists(&self.revoked.trust(anchors)?, &[]);
-        let trust = trust.on_missing_list(move |issuer| drop(misses.try_send(issuer.clone())));
+        let cache_anchors = keys::certificates(cache)?;
+        let registration_anchors = keys::certificates(registration)?;
+        let mut trust = Trust::new(cache_anchors.iter().chain(&registration_anchors).cloned());
+        for path in &self.revoked.files {
+            trust = statements::with_file(&trust, path)?;
+        }
+        let trust = reporting_to(&statements::memory().with_lists(&trust, &[]), &misses);
         let mut followed = BTreeMap::new();
         for list in trust.lists() {
             let state = Followed { asked: Some(Instant::now()), ..Followed::default() };
             followed.insert(list.name().prefix().clone(), state);
         }
-        Ok(Refresher { trust, every: self.refresh_lists, files, followed, missed })
+        Ok(Refresher {
+            trust,
+            cache_anchors,
+            registration_anchors,
+            every: self.refresh_lists,
+            files,
+            followed,
+            missed,
+            misses,
+        })
     }
 }
 
 impl Refresher {
-    pub(super) fn trust(&self) -> Trust {
-        self.trust.clone()
+    pub(super) fn cache_trust(&self) -> Trust {
+        self.trust_in(&self.cache_anchors)
+    }
+
+    pub(super) fn registration_trust(&self) -> Trust {
+        self.trust_in(&self.registration_anchors)
+    }
+
+    /// A list counts only below the key that signed it, so both kinds can be given them all.
+    fn trust_in(&self, anchors: &[Certificate]) -> Trust {
+        let mut trust = Trust::new(anchors.iter().cloned());
+        for list in self.trust.lists() {
+            trust = trust.with_list(list.clone());
+        }
+        reporting_to(&trust, &self.misses)
     }
 
     /// Runs for as long as `node` does.
@@ -168,7 +199,8 @@ impl Refresher {
         if standing == *applied {
             return Ok(());
         }
-        node.set_trust(self.trust.clone()).await?;
+        node.set_trust(self.cache_trust()).await?;
+        node.set_registration_trust(self.registration_trust()).await?;
         for (name, is_current) in standing.iter().filter(|list| !applied.contains(list)) {
             tracing::info!(%name, is_current, "revocation list in force");
         }
@@ -191,6 +223,11 @@ async fn fetch(client: Client, name: Name) -> (Name, Trust) {
         tracing::debug!(%name, %error, "revocation list on offer is not used");
     }
     (name, client.trust())
+}
+
+fn reporting_to(trust: &Trust, misses: &mpsc::Sender<Certificate>) -> Trust {
+    let misses = misses.clone();
+    trust.on_missing_list(move |issuer| drop(misses.try_send(issuer.clone())))
 }
 
 /// `None` for a pipe, which can be read only once.

@@ -9,6 +9,7 @@ use ndnseal_net::{FaceUri, Node, NodeConfig};
 use ndnseal_transfer::{Activity, Repository, Server};
 use serde_json::json;
 
+use super::registration::{self, Registration};
 use crate::failure::Result;
 use crate::keys;
 use crate::monitoring::metrics::{self, ServerMetrics};
@@ -19,6 +20,7 @@ use crate::runtime::{self, Stop};
 const LOG_BACKLOG: usize = 4096;
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("register_key", |key| key.conflicts_with("listen")))]
 pub(crate) struct Args {
     /// The repository's folder
     #[arg(value_name = "DIR")]
@@ -31,6 +33,8 @@ pub(crate) struct Args {
     connect: Option<FaceUri>,
     #[command(flatten)]
     metrics: metrics::Args,
+    #[command(flatten)]
+    registration: Registration,
 }
 
 pub(crate) fn run(args: Args, output: &Output) -> Result {
@@ -43,6 +47,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
 }
 
 async fn serve(repository: Repository, args: Args, output: &Output) -> Result {
+    let key = args.registration.load(output)?;
     let mut stop = Stop::catch()?;
     let metrics = args.metrics.bind().await?;
     let node = (!args.listen.is_empty()).then(|| Node::spawn(NodeConfig::embedded()));
@@ -53,7 +58,7 @@ async fn serve(repository: Repository, args: Args, output: &Output) -> Result {
             None => {
                 let uri = runtime::forwarder(args.connect)?;
                 uris.push(uri.to_string());
-                runtime::connect(uri).await?
+                registration::connect(uri, key).await?
             }
         };
         let mut server = Server::start(repository, face).await?;

@@ -16,6 +16,11 @@ pub struct Config {
     pub pit_size: usize,
     /// Bytes of routes and strategy choices. The default of 16 MiB holds about 60,000.
     pub fib_size: usize,
+    /// The anchors for registrations by `/localhop`; none by default, and then none is accepted.
+    ///
+    /// A key may register names under its identity. This needs
+    /// [`Forwarder::set_time`](crate::Forwarder::set_time).
+    pub registration_trust: Trust,
     /// The anchors of the verifying cache; none by default.
     ///
     /// Under their identities, a segment, manifest or cap page is cached and passed on only once
@@ -36,6 +41,7 @@ impl Default for Config {
             cache_size: 64 << 20,
             pit_size: 32 << 20,
             fib_size: 16 << 20,
+            registration_trust: Trust::new([]),
             trust: Trust::new([]),
             regions: Vec::new(),
             follows_hints: true,

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use ndnseal_packet::{Frame, Packet};
 
-use crate::Traffic;
 use crate::answer_time::AnswerTime;
 use crate::pit::OutRecord;
+use crate::{FaceProfile, Traffic};
 
 /// Names one face of a forwarder. A number is never used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -33,7 +33,7 @@ impl fmt::Display for FaceId {
 /// Whether a face leads to an application on this host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
-    /// May carry `/localhost` names, and so may manage the forwarder.
+    /// May carry `/localhost` names, and so may register prefixes and read the forwarder's status.
     Local,
     /// Leads to another node.
     NonLocal,
@@ -76,6 +76,8 @@ const AVOID_FOR: Duration = Duration::from_secs(10);
 #[derive(Debug)]
 pub(crate) struct Face {
     pub(crate) uri: String,
+    /// Boxed, since no packet needs it.
+    pub(crate) profile: Box<FaceProfile>,
     pub(crate) scope: Scope,
     pub(crate) received: Traffic,
     pub(crate) sent: Traffic,
@@ -88,6 +90,7 @@ pub(crate) struct Face {
 impl Face {
     pub(crate) fn new(uri: String, scope: Scope) -> Self {
         Self {
+            profile: Box::new(FaceProfile::new(&uri, scope)),
             uri,
             scope,
             received: Traffic::default(),
@@ -97,6 +100,18 @@ impl Face {
             misses: 0,
             avoid_until: None,
         }
+    }
+
+    pub(crate) fn leads_to(&self, uri: &[u8]) -> bool {
+        uri == self.profile.remote_uri.as_bytes() || uri == self.uri.as_bytes()
+    }
+
+    /// Drops what was learnt of a connection that has ended.
+    pub(crate) fn forget_link(&mut self) {
+        self.answer_time = AnswerTime::default();
+        self.misses = 0;
+        self.avoid_until = None;
+        self.profile.is_certified = false;
     }
 
     #[inline]

@@ -1,6 +1,8 @@
 //! The routing table, with the strategy choices. It is NFD's RIB and FIB in one: inheritance is
 //! worked out at each look-up.
 
+use std::num::NonZeroU32;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Instant;
 
 use hashbrown::HashTable;
@@ -45,8 +47,8 @@ pub(crate) struct Fib {
     entries: HashTable<Entry>,
     /// The depths at which there have been entries; a look-up probes no others.
     depths: Vec<usize>,
-    /// No shorter prefix has had a route that is inherited.
-    min_inherited_len: usize,
+    /// Counts the times that a prefix has gained a route that is inherited.
+    generation: u32,
     has_strategies: bool,
     /// No route expires earlier.
     next_expiry: Option<Instant>,
@@ -61,6 +63,9 @@ pub(crate) struct Entry {
     /// Cheapest first.
     pub(crate) routes: SmallVec<[Route; 1]>,
     pub(crate) strategy: Option<Strategy>,
+    /// The generation in which a look-up last found nothing to inherit. While that lasts, the
+    /// next ones stop here.
+    self_contained_in: AtomicU32,
 }
 
 /// A prefix has one route for each face and origin.
@@ -74,6 +79,8 @@ pub(crate) struct Route {
     /// Whether the routes of shorter prefixes are shut out.
     pub(crate) captures: bool,
     pub(crate) expiry: Option<Instant>,
+    /// The key that registered it by `/localhop`.
+    pub(crate) registrant: Option<NonZeroU32>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -83,12 +90,38 @@ pub(crate) struct NextHop {
 }
 
 impl Route {
-    /// NFD's origin for routes that an operator gave.
+    /// NFD's origins for routes that a remote client and an operator gave.
+    pub(crate) const CLIENT: u16 = 65;
     pub(crate) const STATIC: u16 = 255;
+
+    /// The bits of a route's Flags.
+    pub(crate) const CHILD_INHERIT: u64 = 1;
+    pub(crate) const CAPTURE: u64 = 2;
 
     pub(crate) fn fixed(face: FaceId, cost: u64) -> Self {
         let origin = Self::STATIC;
-        Self { face, cost, origin, is_inherited: false, captures: false, expiry: None }
+        Self {
+            face,
+            cost,
+            origin,
+            is_inherited: false,
+            captures: false,
+            expiry: None,
+            registrant: None,
+        }
+    }
+
+    pub(crate) fn flags(&self) -> u64 {
+        let inherit = if self.is_inherited { Self::CHILD_INHERIT } else { 0 };
+        if self.captures { inherit | Self::CAPTURE } else { inherit }
+    }
+
+    pub(crate) fn replaces(&self, old: &Self) -> bool {
+        self.face == old.face && self.origin == old.origin
+    }
+
+    pub(crate) fn is_live(&self, now: Instant) -> bool {
+        self.expiry.is_none_or(|expiry| now < expiry)
     }
 }
 
@@ -99,7 +132,7 @@ impl Fib {
             size: 0,
             entries: HashTable::new(),
             depths: Vec::new(),
-            min_inherited_len: usize::MAX,
+            generation: 0,
             has_strategies: false,
             next_expiry: None,
         }
@@ -113,6 +146,11 @@ impl Fib {
         self.entries.iter()
     }
 
+    #[inline]
+    pub(crate) fn get(&self, key: Key) -> Option<&Entry> {
+        self.entries.find(key.hash, |entry| entry.is(key))
+    }
+
     /// Fills `hops`, cheapest first, with the usable next hops of the longest prefix that has
     /// one, and with those that it inherits.
     #[inline]
@@ -123,26 +161,42 @@ impl Fib {
         hops: &mut Vec<NextHop>,
     ) {
         hops.clear();
-        for entry in self.matches(keys) {
-            let is_ancestor = !hops.is_empty();
-            for route in &entry.routes {
-                if hops.len() == MAX_NEXT_HOPS {
-                    break;
-                }
-                if (route.is_inherited || !is_ancestor)
-                    && may_use(route.face)
-                    && hops.iter().all(|hop| hop.face != route.face)
-                {
-                    hops.push(NextHop { face: route.face, cost: route.cost });
-                }
-            }
-            if is_ancestor {
-                hops.sort_by_key(|hop| hop.cost);
-            }
-            let is_complete = !hops.is_empty() && entry.prefix.len() <= self.min_inherited_len;
-            if is_complete || entry.routes.iter().any(|route| route.captures) {
+        let mut matches = self.matches(keys);
+        while let Some(entry) = matches.next() {
+            entry.put_next_hops(|route| may_use(route.face), hops);
+            let is_self_contained =
+                entry.self_contained_in.load(Ordering::Relaxed) == self.generation;
+            if (is_self_contained && !hops.is_empty()) || entry.captures() {
                 return;
             }
+            if !hops.is_empty() {
+                return self.inherit(entry, matches, may_use, hops);
+            }
+        }
+    }
+
+    /// Adds to the `hops` of `entry` those that its `ancestors` hand down.
+    fn inherit<'a>(
+        &self,
+        entry: &Entry,
+        ancestors: impl Iterator<Item = &'a Entry>,
+        may_use: impl Fn(FaceId) -> bool,
+        hops: &mut Vec<NextHop>,
+    ) {
+        // A capture may be removed with no new generation, so what it hides is looked at too.
+        let mut is_captured = false;
+        let mut is_self_contained = true;
+        for ancestor in ancestors {
+            is_self_contained &= !ancestor.routes.iter().any(|route| route.is_inherited);
+            if !is_captured {
+                ancestor.put_next_hops(|route| route.is_inherited && may_use(route.face), hops);
+                is_captured = ancestor.captures();
+            }
+        }
+        if is_self_contained {
+            entry.self_contained_in.store(self.generation, Ordering::Relaxed);
+        } else {
+            hops.sort_by_key(|hop| hop.cost);
         }
     }
 
@@ -159,8 +213,8 @@ impl Fib {
         let has_room = self.size + ROUTE_COST <= self.capacity;
         let entry = self.entry(keys)?;
         let before = entry.size();
-        let is_same = |old: &Route| old.face == route.face && old.origin == route.origin;
-        match entry.routes.iter().position(is_same) {
+        let was_inherited = entry.routes.iter().any(|old| old.is_inherited);
+        match entry.routes.iter().position(|old| route.replaces(old)) {
             Some(index) => drop(entry.routes.remove(index)),
             None if entry.routes.len() == MAX_ROUTES => return Err(RouteError::TooManyNextHops),
             None if !entry.routes.is_empty() && !has_room => return Err(RouteError::TableFull),
@@ -170,8 +224,8 @@ impl Fib {
         entry.routes.insert(place, route);
         let growth = entry.size() - before;
         self.size += growth;
-        if route.is_inherited {
-            self.min_inherited_len = self.min_inherited_len.min(keys.full().bytes.len());
+        if route.is_inherited && !was_inherited {
+            self.generation = self.generation.wrapping_add(1);
         }
         self.next_expiry = self.next_expiry.into_iter().chain(route.expiry).min();
         Ok(())
@@ -192,19 +246,15 @@ impl Fib {
         }
     }
 
-    pub(crate) fn remove_face(&mut self, face: FaceId) {
-        self.retain_routes(|route| route.face != face);
-    }
-
     pub(crate) fn expire(&mut self, now: Instant) {
         if self.next_expiry.is_some_and(|expiry| expiry <= now) {
-            self.retain_routes(|route| route.expiry.is_none_or(|expiry| now < expiry));
+            self.retain_routes(|route| route.is_live(now));
             let routes = self.entries.iter().flat_map(|entry| &entry.routes);
             self.next_expiry = routes.filter_map(|route| route.expiry).min();
         }
     }
 
-    fn retain_routes(&mut self, keep: impl Fn(&Route) -> bool) {
+    pub(crate) fn retain_routes(&mut self, keep: impl Fn(&Route) -> bool) {
         self.entries.retain(|entry| {
             entry.reduce(&mut self.size, |entry| entry.routes.retain(|route| keep(route)))
         });
@@ -214,9 +264,7 @@ impl Fib {
     #[inline]
     fn matches(&self, keys: Keys) -> impl Iterator<Item = &Entry> {
         let depths = self.depths.iter().rev().filter(move |&&depth| depth <= keys.depth());
-        depths
-            .map(move |&depth| keys.prefix(depth))
-            .filter_map(|key| self.entries.find(key.hash, |entry| entry.is(key)))
+        depths.map(move |&depth| keys.prefix(depth)).filter_map(|key| self.get(key))
     }
 
     fn entry(&mut self, keys: Keys) -> Result<&mut Entry, RouteError> {
@@ -236,6 +284,7 @@ impl Fib {
                     hash: key.hash,
                     routes: SmallVec::new(),
                     strategy: None,
+                    self_contained_in: AtomicU32::new(0),
                 };
                 Ok(place.insert(entry).into_mut())
             }
@@ -244,6 +293,24 @@ impl Fib {
 }
 
 impl Entry {
+    /// Appends the next hops of the routes that `is_usable` picks, each face once.
+    #[inline]
+    fn put_next_hops(&self, is_usable: impl Fn(&Route) -> bool, hops: &mut Vec<NextHop>) {
+        for route in &self.routes {
+            if hops.len() == MAX_NEXT_HOPS {
+                break;
+            }
+            if is_usable(route) && hops.iter().all(|hop| hop.face != route.face) {
+                hops.push(NextHop { face: route.face, cost: route.cost });
+            }
+        }
+    }
+
+    #[inline]
+    fn captures(&self) -> bool {
+        self.routes.iter().any(|route| route.captures)
+    }
+
     pub(crate) fn prefix(&self) -> Name {
         Name::from_value(Bytes::copy_from_slice(&self.prefix)).expect("copied from a name")
     }

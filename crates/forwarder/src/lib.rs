@@ -2,7 +2,8 @@
 //!
 //! A [`Forwarder`] holds the PIT, the FIB and the content store. Its driver hands it each frame
 //! with the time, and it answers through [`Links`]. [`Config`] bounds every table, [`Status`]
-//! reports on them, and [`management`] has the commands that local applications send.
+//! reports on them, and [`management`] has the commands that applications send. It answers NFD's
+//! management tools too, and passes what they ask of sockets to the driver as a [`FaceRequest`].
 //! With [`Config::trust`] it is a verifying cache, which passes on no forged segment.
 //!
 //! ```
@@ -36,6 +37,7 @@ mod holders;
 mod key;
 pub mod management;
 mod pit;
+mod profile;
 mod publications;
 mod status;
 mod strategy;
@@ -45,5 +47,6 @@ pub use config::Config;
 pub use face::{FaceId, Links, Scope};
 pub use fib::RouteError;
 pub use forwarder::Forwarder;
+pub use profile::{Creation, FaceProfile, FaceRequest, NewFace, Persistency};
 pub use status::{Counters, FaceStatus, RouteStatus, Status, TableStatus, Traffic};
 pub use strategy::{Strategy, UnknownStrategy};

@@ -79,6 +79,8 @@ pub struct RouteStatus {
     pub face: u64,
     /// The cost; lower is preferred.
     pub cost: u64,
+    /// Who gave it, by NFD's numbers: 0 an application, 65 a remote client, 255 an operator.
+    pub origin: u16,
     /// The strategy in effect at the prefix.
     pub strategy: String,
 }
@@ -143,6 +145,8 @@ pub struct Counters {
     pub marked: u64,
     /// Connections and peers turned away for want of faces or file descriptors.
     pub faces_refused: u64,
+    /// Management commands that were refused.
+    pub commands_refused: u64,
     /// Retransmissions held back because the first try went over a reliable link.
     pub held_back: u64,
     /// Datagrams that a link sent again.

@@ -4,6 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
+use ndnseal_packet::{Component, Name};
+
 use crate::FaceId;
 use crate::pit::Entry;
 
@@ -24,6 +26,21 @@ pub enum Strategy {
     BestRoute,
     /// Every next hop at once.
     Multicast,
+}
+
+impl Strategy {
+    /// Its name in NFD's management protocol.
+    pub(crate) fn name(self) -> Name {
+        let word = self.to_string();
+        let parts = ["localhost", "nfd", "strategy", &word];
+        parts.map(|part| Component::generic(part.as_bytes())).into_iter().collect()
+    }
+
+    /// Reads a [`name`](Self::name), after which NFD's version and parameters may follow.
+    pub(crate) fn from_name(name: &Name) -> Result<Self, UnknownStrategy> {
+        let word = name.components().nth(3).ok_or(UnknownStrategy)?;
+        String::from_utf8_lossy(word.value()).parse()
+    }
 }
 
 impl fmt::Display for Strategy {

@@ -52,9 +52,26 @@ pub enum Error {
     Refused { face: String, prefix: Name, code: u64, text: String },
     /// The forwarder did not answer a registration.
     #[error(
-        "{face} did not answer the request to register {prefix}; use the Unix socket of a running forwarder on this host"
+        "{face} did not answer the request to register {prefix}; use the Unix socket of a running forwarder on this host, or a registration key for a remote one"
     )]
     Unanswered { face: String, prefix: Name },
+    /// The forwarder did not answer a registration that was signed with a key.
+    #[error(
+        "{face} did not answer the request to register {prefix} by /localhop; check that it is running, and is set up to accept remote registrations"
+    )]
+    UnansweredRemotely { face: String, prefix: Name },
+    /// A key cannot sign registrations.
+    #[error("cannot register prefixes with {key}: {cause}")]
+    UnusableKey {
+        key: Name,
+        #[source]
+        cause: Box<ndnseal_security::Error>,
+    },
+    /// A key's signatures leave no room for a command.
+    #[error(
+        "cannot register prefixes with {key}: its signatures do not fit in a packet; use a key of another algorithm"
+    )]
+    SignatureTooLarge { key: Name },
     /// The forwarder did not confirm that a prefix is unregistered.
     #[error("{face} did not unregister {prefix}; its route lasts until the connection is closed")]
     StillRegistered { face: String, prefix: Name },

@@ -1,8 +1,9 @@
-//! All that this crate asks of Unix: its sockets and their files, descriptors, and route MTUs.
+//! All that this crate asks of Unix: its sockets and their files, descriptors, users and route MTUs.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, UdpSocket};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{self, Path, PathBuf};
 use std::task::{Context, Poll};
@@ -81,6 +82,22 @@ impl Drop for SocketFile {
 
 fn identity(path: &Path) -> io::Result<(u64, u64)> {
     fs::symlink_metadata(path).map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+pub(crate) const ROOT: u32 = 0;
+
+pub(crate) fn own_user() -> u32 {
+    rustix::process::geteuid().as_raw()
+}
+
+/// The user who connected, as the kernel vouches.
+pub(crate) fn peer_user(socket: &UnixStream) -> Option<u32> {
+    socket.peer_cred().ok().map(|credentials| credentials.uid())
+}
+
+/// What NFD calls the other end of a Unix socket, which has no address.
+pub(crate) fn descriptor_uri(socket: &UnixStream) -> String {
+    format!("fd://{}", socket.as_raw_fd())
 }
 
 /// A descriptor that is held only so that it can be given up.

@@ -1,6 +1,6 @@
 //! Face URIs.
 
-use std::net::{Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::{fmt, io};
@@ -46,7 +46,24 @@ impl FaceUri {
 
     /// The most that a forwarder there might grant. None counts a UDP face as local.
     pub(crate) fn scope(&self) -> Scope {
-        if let Address::Udp(_) = self.0 { Scope::NonLocal } else { Scope::Local }
+        if self.is_udp() { Scope::NonLocal } else { Scope::Local }
+    }
+
+    pub(crate) fn is_udp(&self) -> bool {
+        matches!(self.0, Address::Udp(_))
+    }
+
+    /// As NFD's tools write it, with the IP version in the scheme. A host name is not resolved.
+    pub(crate) fn canonical(&self) -> String {
+        let mut uri = self.clone();
+        if let Address::Tcp(host) | Address::Udp(host) = &mut uri.0
+            && let Ok(ip) = host.name.parse::<IpAddr>()
+        {
+            let ip = ip.to_canonical();
+            host.version = if ip.is_ipv4() { "4" } else { "6" };
+            host.name = ip.to_string();
+        }
+        uri.to_string()
     }
 
     /// Whether both have the same protocol and port.

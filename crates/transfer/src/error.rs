@@ -106,6 +106,8 @@ impl Error {
             Self::Repository(error) => error.fault(),
             Self::BadCatalog { .. } | Self::CatalogTooLarge { .. } => Fault::Network,
             Self::Download(error) => error.fault(),
+            Self::Net(Net::UnusableKey { cause, .. }) => cause.fault(),
+            Self::Net(Net::SignatureTooLarge { .. }) => Fault::Usage,
             Self::Net(Net::Listen { .. } | Net::ClientConf { .. }) => Fault::Local,
             Self::Net(
                 Net::Uri { .. } | Net::TooLarge { .. } | Net::Transport { .. } | Net::Route { .. },

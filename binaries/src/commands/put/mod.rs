@@ -6,13 +6,14 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use ndnseal_net::{FaceUri, Node, NodeConfig};
+use ndnseal_net::{FaceUri, Node, NodeConfig, RegistrationKey};
 use ndnseal_packet::{Component, Name};
 use ndnseal_security::{Certificate, Manifest, Signer};
 use ndnseal_transfer::{Producer, Publication, PublishOptions, Seal};
 use serde_json::{Value, json};
 
 use self::feed::{Feed, Live};
+use super::registration::{self, Registration};
 use super::sign::Signing;
 use super::statements;
 use crate::failure::{Failure, Result};
@@ -21,6 +22,7 @@ use crate::output::{self, Output};
 use crate::runtime::{self, Stop};
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("register_key", |key| key.conflicts_with("listen")))]
 pub(crate) struct Args {
     /// Files or directories, or - for standard input. Several, with a key, are named NAME/FILENAME
     #[arg(required = true, value_name = "PATH")]
@@ -38,6 +40,8 @@ pub(crate) struct Args {
     signing: Signing,
     #[command(flatten)]
     live: Live,
+    #[command(flatten)]
+    registration: Registration,
 }
 
 pub(crate) fn run(args: Args, output: &Output) -> Result {
@@ -46,6 +50,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     {
         return Err(Failure::usage("--seal, --follow and - are for one path; give only one"));
     }
+    let key = args.registration.load(output)?;
     let mut feed = None;
     let publications = match args.signing.load(args.seal.clone(), output)? {
         Some((name, signer, options)) if args.live.follow => {
@@ -58,7 +63,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
             args.paths.iter().map(open).collect::<Result<_>>()?
         }
     };
-    let serve = serve(publications, feed, &args.listen, args.connect, output);
+    let serve = serve(publications, feed, &args.listen, args.connect, key, output);
     if args.listen.is_empty() {
         runtime::block_on(serve)
     } else {
@@ -144,6 +149,7 @@ async fn serve(
     feed: Option<Feed>,
     listen: &[FaceUri],
     connect: Option<FaceUri>,
+    key: Option<RegistrationKey>,
     output: &Output,
 ) -> Result {
     let manifests: Vec<_> =
@@ -155,7 +161,7 @@ async fn serve(
         Some(node) => (node.face(), Vec::new()),
         None => {
             let uri = runtime::forwarder(connect)?;
-            (runtime::connect(uri.clone()).await?, vec![uri.to_string()])
+            (registration::connect(uri.clone(), key).await?, vec![uri.to_string()])
         }
     };
     let outcome = async {

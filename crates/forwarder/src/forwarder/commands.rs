@@ -1,132 +1,232 @@
-//! Answers to management Interests, which have come from a local face.
+//! Management: which Interests are for the forwarder itself, and its commands on tables.
 
-use std::collections::VecDeque;
-use std::time::Duration;
+use std::cell::Cell;
+use std::time::{Duration, Instant};
 
-use ndnseal_packet::{Component, Data, Interest, Name, types};
+use ndnseal_packet::{Bytes, Data, Frame, Interest, Name, types};
 
-use super::Forwarder;
-use crate::management::{Parameters, Response, status_name};
-use crate::{FaceId, RouteError, Strategy};
-
-/// What NFD's own datasets use, less room for our name.
-const REPORT_SEGMENT_LEN: usize = 8000;
-
-/// Status reports that can be in the middle of being fetched at once.
-const KEPT_REPORTS: usize = 4;
+use super::pipelines::is_localhost;
+use super::{Arrival, Forwarder};
+use crate::fib::Route;
+use crate::management::{Parameters, Response};
+use crate::profile::Requester;
+use crate::{FaceId, Links, RouteError, Scope, Strategy};
 
 /// An answer repeats the command's name and its prefix, and must still fit in a packet.
 const MAX_COMMAND_LEN: usize = 4000;
 
-/// NFD's default route flag, CHILD_INHERIT. Clients check that the answer has one.
-const DEFAULT_FLAGS: u64 = 1;
+/// NFD's origin for routes that an application asked for.
+const APP: u64 = 0;
 
-/// The latest status reports, by version.
-#[derive(Debug, Default)]
-pub(super) struct Reports(VecDeque<(u64, Vec<u8>)>);
+/// What was applied, or why nothing was.
+pub(super) type Outcome = Result<Parameters, Response>;
 
-impl Forwarder {
-    /// The answer, if the Interest is for the forwarder itself.
-    pub(super) fn manage(&mut self, from: FaceId, interest: &Interest) -> Option<Data> {
-        let name = interest.name();
-        if let Some(rest) = name.after(&status_name()) {
-            return self.report(&rest.collect::<Vec<_>>()).filter(|data| interest.matches(data));
-        }
-        let parts: Vec<_> = name.components().take(5).map(|part| part.value()).collect();
-        let [_, b"nfd", module, verb, rest @ ..] = &parts[..] else { return None };
-        if name.value().len() > MAX_COMMAND_LEN {
+/// The parts of `/SCOPE/nfd/MODULE/VERB/PARAMETERS/...`.
+pub(super) struct Command<'a> {
+    pub(super) module: &'a [u8],
+    pub(super) verb: &'a [u8],
+    parameters: &'a [u8],
+}
+
+impl<'a> Command<'a> {
+    fn of(name: &'a Name) -> Option<Self> {
+        let generic = name.components().take_while(|part| part.typ() == types::GENERIC);
+        let parts: Vec<_> = generic.take(5).map(|part| part.value()).collect();
+        let [b"localhost" | b"localhop", b"nfd", module, verb, parameters] = parts[..] else {
             return None;
-        }
-        let content = match self.command(from, module, verb, rest.first().copied()) {
-            Ok(applied) => Response::new(200, "OK").encode(Some(&applied)),
-            Err(refusal) => refusal.encode(None),
         };
-        Some(Data::builder(name.clone()).content(&content).digest())
+        // A query for faces has the same shape, and is a dataset.
+        let is_command = verb != b"query" && name.value().len() <= MAX_COMMAND_LEN;
+        is_command.then_some(Self { module, verb, parameters })
     }
 
-    fn command(
-        &mut self,
-        from: FaceId,
-        module: &[u8],
-        verb: &[u8],
-        parameters: Option<&[u8]>,
-    ) -> Result<Parameters, Response> {
-        let run = match (module, verb) {
-            (b"rib", b"register") => Self::register,
-            (b"rib", b"unregister") => Self::unregister,
-            (b"strategy-choice", b"set") => Self::choose_strategy,
-            (b"strategy-choice", b"unset") => Self::unset_strategy,
-            _ => return Err(Response::new(501, "unsupported command")),
-        };
-        let malformed = || Response::new(400, "malformed ControlParameters");
-        let asked = Parameters::decode(parameters.unwrap_or_default()).map_err(|_| malformed())?;
-        let prefix = asked.name.clone().ok_or_else(malformed)?;
-        let face = asked.face.filter(|&face| face != 0).map_or(from, FaceId);
-        Ok(Parameters { name: Some(prefix.clone()), ..run(self, &prefix, face, asked)? })
-    }
-
-    fn register(&mut self, prefix: &Name, face: FaceId, asked: Parameters) -> Outcome {
-        let cost = asked.cost.unwrap_or(0);
-        self.add_route(prefix, face, cost).map_err(refusal)?;
-        tracing::info!(%prefix, %face, cost, "prefix registered");
-        let flags = asked.flags.or(Some(DEFAULT_FLAGS));
-        Ok(Parameters { cost: Some(cost), flags, ..route(face, &asked) })
-    }
-
-    fn unregister(&mut self, prefix: &Name, face: FaceId, asked: Parameters) -> Outcome {
-        self.remove_route(prefix, face);
-        tracing::info!(%prefix, %face, "prefix unregistered");
-        Ok(route(face, &asked))
-    }
-
-    fn choose_strategy(&mut self, prefix: &Name, _: FaceId, asked: Parameters) -> Outcome {
-        // Strategies are named /localhost/nfd/strategy/<name>, perhaps with a version.
-        let word = asked.strategy.as_ref().and_then(|name| name.components().nth(3));
-        let strategy: Strategy = String::from_utf8_lossy(word.map_or(&[], |word| word.value()))
-            .parse()
-            .map_err(|error| Response::new(404, error))?;
-        self.set_strategy(prefix, strategy).map_err(refusal)?;
-        tracing::info!(%prefix, %strategy, "strategy set");
-        Ok(Parameters { strategy: asked.strategy, ..Parameters::default() })
-    }
-
-    fn unset_strategy(&mut self, prefix: &Name, _: FaceId, _: Parameters) -> Outcome {
-        let mut scratch = Vec::new();
-        self.fib
-            .reduce(self.hasher.keys(prefix, &mut scratch).full(), |entry| entry.strategy = None);
-        Ok(Parameters::default())
-    }
-
-    /// The bare name makes a new report; a version and a segment pick from an earlier one.
-    fn report(&mut self, rest: &[Component]) -> Option<Data> {
-        let (version, segment) = match rest {
-            [] => {
-                let json = serde_json::to_vec(&self.status()).ok()?;
-                let reports = &mut self.reports.0;
-                let version = reports.front().map_or(1, |(latest, _)| latest + 1);
-                reports.truncate(KEPT_REPORTS - 1);
-                reports.push_front((version, json));
-                (version, 0)
-            }
-            [version, segment] => {
-                (version.number(types::VERSION)?, segment.number(types::SEGMENT)?)
-            }
-            _ => return None,
-        };
-        let (_, json) = self.reports.0.iter().find(|(kept, _)| *kept == version)?;
-        let mut segments = json.chunks(REPORT_SEGMENT_LEN);
-        let data = Data::builder(status_name().with_version(version).with_segment(segment))
-            .freshness(Duration::from_secs(1))
-            .final_segment(segments.len() as u64 - 1)
-            .content(segments.nth(segment.try_into().ok()?)?);
-        Some(data.digest())
+    pub(super) fn parameters(&self) -> Outcome {
+        Parameters::decode(self.parameters).map_err(|_| Response::malformed())
     }
 }
 
-type Outcome = Result<Parameters, Response>;
+/// True of `/localhost` and `/localhop` names and of few others, for the price of one comparison.
+#[inline]
+pub(super) fn may_be_management(name: &Name) -> bool {
+    name.value().get(2..9) == Some(b"localho")
+}
 
-fn route(face: FaceId, asked: &Parameters) -> Parameters {
-    Parameters { face: Some(face.0), origin: asked.origin.or(Some(0)), ..Parameters::default() }
+impl Forwarder {
+    /// Takes an Interest that is for the forwarder itself, or is out of scope.
+    #[cold]
+    pub(super) fn manage(
+        &mut self,
+        from: Arrival,
+        interest: &Interest,
+        links: &mut impl Links,
+    ) -> bool {
+        let name = interest.name();
+        let is_localhost = is_localhost(name);
+        if is_localhost && from.scope != Scope::Local {
+            self.counters.out_of_scope += 1;
+            return true;
+        }
+        let requester = Requester {
+            face: from.face,
+            name: name.detached(),
+            pit_token: from.pit_token.map(Bytes::copy_from_slice),
+        };
+        if is_localhost && let Some(data) = self.report(from.now, interest) {
+            self.send_answer(requester, data, links);
+            return true;
+        }
+        let Some(command) = Command::of(name) else { return false };
+        if !is_localhost {
+            return self.remote_command(from.now, requester, &command, interest, links);
+        }
+        match (command.module, command.verb) {
+            (b"faces", b"create") => self.create_face(requester, &command, links),
+            _ => {
+                let outcome = self.local_command(from.now, from.face, &command);
+                self.respond(requester, outcome, links);
+            }
+        }
+        true
+    }
+
+    pub(super) fn respond(&mut self, to: Requester, outcome: Outcome, links: &mut impl Links) {
+        let content = match outcome {
+            Ok(applied) => Response::new(200, "OK").encode(&applied),
+            Err(refusal) => {
+                let Response { code, text } = &refusal;
+                tracing::debug!(face = %to.face, code, ?text, "command refused");
+                self.counters.commands_refused += 1;
+                refusal.encode(&Parameters::default())
+            }
+        };
+        self.send_content(to, &content, links);
+    }
+
+    pub(super) fn send_content(&mut self, to: Requester, content: &[u8], links: &mut impl Links) {
+        let data = Data::builder(to.name.clone()).content(content).digest();
+        self.send_answer(to, data, links);
+    }
+
+    fn send_answer(&mut self, to: Requester, data: Data, links: &mut impl Links) {
+        let mut frame = Frame::from(data);
+        frame.pit_token = to.pit_token;
+        self.faces.send(to.face, frame, links);
+    }
+
+    fn local_command(&mut self, now: Instant, from: FaceId, command: &Command) -> Outcome {
+        let run = match (command.module, command.verb) {
+            (b"rib", b"register" | b"unregister") => {
+                let change = RouteChange::of(command, from)?;
+                if change.route.face != from {
+                    self.check_operator(from)?;
+                }
+                return self.change_route(now, change);
+            }
+            (b"faces", b"update") => Self::update_face,
+            (b"faces", b"destroy") => Self::destroy_face,
+            (b"strategy-choice", b"set") => Self::choose_strategy,
+            (b"strategy-choice", b"unset") => Self::unset_strategy,
+            (b"cs", b"erase") => Self::erase_cached,
+            _ => return Err(Response::new(501, "unsupported command")),
+        };
+        self.check_operator(from)?;
+        run(self, from, command.parameters()?)
+    }
+
+    pub(super) fn check_operator(&self, face: FaceId) -> Result<(), Response> {
+        if self.profile(face).is_some_and(|profile| profile.is_operator) {
+            return Ok(());
+        }
+        let text = "only an operator may do that; use the Unix socket as the forwarder's user or root, or start it with --operator";
+        Err(Response::new(403, text))
+    }
+
+    pub(super) fn change_route(&mut self, now: Instant, change: RouteChange) -> Outcome {
+        let RouteChange { prefix, mut route, lease_ms, is_removal } = change;
+        let Route { face, origin, cost, .. } = route;
+        let named = Parameters {
+            face: Some(face.0),
+            origin: Some(origin.into()),
+            ..Parameters::named(&prefix)
+        };
+        if is_removal {
+            self.remove_routes(&prefix, face, |other| other.origin == origin);
+            tracing::info!(%prefix, %face, origin, "prefix unregistered");
+            return Ok(named);
+        }
+        route.expiry = lease_ms.and_then(|ms| now.checked_add(Duration::from_millis(ms)));
+        let is_renewal = self.has_route(&prefix, &route);
+        self.insert_route(&prefix, route).map_err(refusal)?;
+        if !is_renewal {
+            tracing::info!(%prefix, %face, origin, cost, "prefix registered");
+        }
+        let flags = Some(route.flags());
+        Ok(Parameters { cost: Some(cost), flags, expiration_ms: lease_ms, ..named })
+    }
+
+    fn choose_strategy(&mut self, _: FaceId, asked: Parameters) -> Outcome {
+        let prefix = asked.name.ok_or_else(Response::malformed)?;
+        let strategy = Strategy::from_name(&asked.strategy.unwrap_or_else(Name::root));
+        let strategy = strategy.map_err(|error| Response::new(404, error))?;
+        self.set_strategy(&prefix, strategy).map_err(refusal)?;
+        tracing::info!(%prefix, %strategy, "strategy set");
+        Ok(Parameters { strategy: Some(strategy.name()), ..Parameters::named(&prefix) })
+    }
+
+    fn unset_strategy(&mut self, _: FaceId, asked: Parameters) -> Outcome {
+        let prefix = asked.name.ok_or_else(Response::malformed)?;
+        let mut scratch = Vec::new();
+        let key = self.hasher.keys(&prefix, &mut scratch).full();
+        self.fib.reduce(key, |entry| entry.strategy = None);
+        Ok(Parameters::named(&prefix))
+    }
+
+    fn erase_cached(&mut self, _: FaceId, asked: Parameters) -> Outcome {
+        let prefix = asked.name.ok_or_else(Response::malformed)?;
+        let limit = asked.count.unwrap_or(u64::MAX);
+        let erased = Cell::new(0);
+        self.content_store.evict(|name| {
+            let is_erased = erased.get() < limit && name.starts_with(&prefix);
+            erased.set(erased.get() + u64::from(is_erased));
+            is_erased
+        });
+        tracing::info!(%prefix, count = erased.get(), "cached packets erased");
+        Ok(Parameters { count: Some(erased.get()), ..Parameters::named(&prefix) })
+    }
+}
+
+/// A `rib/register` or `rib/unregister`, with NFD's defaults filled in.
+#[derive(Debug)]
+pub(super) struct RouteChange {
+    pub(super) prefix: Name,
+    pub(super) route: Route,
+    /// The ExpirationPeriod.
+    pub(super) lease_ms: Option<u64>,
+    pub(super) is_removal: bool,
+}
+
+impl RouteChange {
+    pub(super) fn of(command: &Command, from: FaceId) -> Result<Self, Response> {
+        let asked = command.parameters()?;
+        let flags = asked.flags.unwrap_or(Route::CHILD_INHERIT);
+        let route = Route {
+            origin: asked.origin.unwrap_or(APP).try_into().map_err(|_| Response::malformed())?,
+            is_inherited: flags & Route::CHILD_INHERIT != 0,
+            captures: flags & Route::CAPTURE != 0,
+            ..Route::fixed(face_named(&asked, from), asked.cost.unwrap_or(0))
+        };
+        Ok(Self {
+            prefix: asked.name.ok_or_else(Response::malformed)?,
+            route,
+            lease_ms: asked.expiration_ms,
+            is_removal: command.verb == b"unregister",
+        })
+    }
+}
+
+/// A FaceId of zero, or none, stands for the face that the command came from.
+pub(super) fn face_named(asked: &Parameters, from: FaceId) -> FaceId {
+    asked.face.filter(|&face| face != 0).map_or(from, FaceId)
 }
 
 fn refusal(error: RouteError) -> Response {

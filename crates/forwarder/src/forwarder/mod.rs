@@ -3,21 +3,25 @@
 mod choice;
 mod commands;
 mod discovery;
+mod face_commands;
+mod faces;
 mod hints;
+mod localhop;
 mod pipelines;
+mod reports;
 mod verification;
 
 use std::mem;
 use std::time::{Duration, Instant, SystemTime};
 
 use foldhash::HashMap;
-use ndnseal_packet::{Frame, NackReason, Name, Packet};
+use ndnseal_packet::{Frame, Name, Packet};
 use ndnseal_security::Timestamp;
 
 use crate::content_store::ContentStore;
 use crate::dead_nonces::DeadNonces;
 use crate::face::Face;
-use crate::fib::{Fib, NextHop, Route};
+use crate::fib::{Fib, NextHop};
 use crate::key::{NameHasher, Scratch};
 use crate::pit::{OutRecord, Pit, Slot};
 use crate::{
@@ -32,14 +36,17 @@ const MAX_LISTED_PREFIXES: usize = 10_000;
 #[derive(Debug)]
 pub struct Forwarder {
     faces: Faces,
+    suspended: HashMap<FaceId, faces::Suspended>,
     next_face: FaceId,
+    face_requests: face_commands::FaceRequests,
+    localhop: localhop::Localhop,
     pit: Pit,
     fib: Fib,
     content_store: ContentStore,
     dead_nonces: DeadNonces,
     discovery: discovery::Discovery,
     regions: hints::Regions,
-    reports: commands::Reports,
+    reports: reports::Reports,
     verification: verification::Verification,
     counters: Counters,
     /// The traffic of the faces that have closed.
@@ -62,14 +69,17 @@ impl Forwarder {
     pub fn new(config: Config) -> Self {
         Self {
             faces: Faces::default(),
+            suspended: HashMap::default(),
             next_face: FaceId::FIRST,
+            face_requests: None,
+            localhop: localhop::Localhop::new(config.registration_trust.clone()),
             pit: Pit::new(config.pit_size),
             fib: Fib::new(config.fib_size),
             content_store: ContentStore::new(config.cache_size),
             dead_nonces: DeadNonces::default(),
             discovery: discovery::Discovery::default(),
             regions: hints::Regions::new(&config),
-            reports: commands::Reports::default(),
+            reports: reports::Reports::default(),
             verification: verification::Verification::new(config.trust),
             counters: Counters::default(),
             past_received: Traffic::default(),
@@ -81,54 +91,6 @@ impl Forwarder {
             hops: Vec::new(),
             chosen: Vec::new(),
         }
-    }
-
-    /// Opens a face. `uri` is only shown in logs and status.
-    pub fn add_face(&mut self, uri: impl Into<String>, scope: Scope) -> FaceId {
-        let id = self.next_face;
-        self.next_face.0 += 1;
-        self.faces.0.insert(id, Face::new(uri.into(), scope));
-        id
-    }
-
-    /// Closes a face and drops its routes. Interests that waited on it go to another next hop,
-    /// or are Nacked.
-    pub fn remove_face(&mut self, now: Instant, face: FaceId, links: &mut impl Links) {
-        let Some(closed) = self.faces.0.remove(&face) else { return };
-        self.past_received = self.past_received.plus(closed.received);
-        self.past_sent = self.past_sent.plus(closed.sent);
-        if closed.has_routes {
-            self.fib.remove_face(face);
-        }
-        if closed.received.interests == 0 && closed.sent.interests == 0 {
-            return;
-        }
-        for slot in self.pit.slots() {
-            self.pit.retain_in_records(slot, |record| record.face != face);
-            if self.pit[slot].in_records().is_empty() {
-                self.finalize(slot);
-            } else if self.pit[slot].out_record(face).is_some() {
-                self.pit[slot].out_records.retain(|record| record.face != face);
-                self.upstream_failed(now, slot, NackReason::NO_ROUTE, links);
-            }
-        }
-    }
-
-    /// Routes `prefix` to `face`, or changes the cost of that route. Longer prefixes that have
-    /// routes of their own do not inherit it.
-    pub fn add_route(&mut self, prefix: &Name, face: FaceId, cost: u64) -> Result<(), RouteError> {
-        self.insert_route(prefix, Route::fixed(face, cost))
-    }
-
-    fn insert_route(&mut self, prefix: &Name, route: Route) -> Result<(), RouteError> {
-        self.faces.0.get_mut(&route.face).ok_or(RouteError::NoSuchFace)?.has_routes = true;
-        self.fib.add_route(self.hasher.keys(prefix, &mut self.scratch), route)
-    }
-
-    /// Removes the routes of `prefix` to `face`, if there are any.
-    pub fn remove_route(&mut self, prefix: &Name, face: FaceId) {
-        let key = self.hasher.keys(prefix, &mut self.scratch).full();
-        self.fib.reduce(key, |entry| entry.routes.retain(|route| route.face != face));
     }
 
     /// Chooses the strategy for names under `prefix` that no longer prefix has a choice for.
@@ -173,6 +135,7 @@ impl Forwarder {
     pub fn handle_tick(&mut self, now: Instant, links: &mut impl Links) {
         self.dead_nonces.expire(now);
         self.fib.expire(now);
+        self.time_registrations(now, links);
         self.time_polls(now, links);
         for slot in self.pit.slots() {
             if !self.expire(now, slot) {
@@ -183,9 +146,10 @@ impl Forwarder {
         self.time_lookups(now, links);
     }
 
-    /// Tells the verifying cache the date. Until it has been told, no certificate is valid.
+    /// Tells the forwarder the date. Until it has been told, no certificate is valid.
     #[inline]
     pub fn set_time(&mut self, time: SystemTime) {
+        self.reports.set_time(time);
         let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         self.verification.time = Timestamp::from_unix(since_epoch.as_secs());
     }
@@ -215,14 +179,16 @@ impl Forwarder {
                 prefix: prefix.to_string(),
                 face: hop.face.0,
                 cost: hop.cost,
+                origin: hop.origin,
                 strategy: strategy.to_string(),
             }));
         }
         routes.sort_by(|a, b| a.prefix.cmp(&b.prefix));
 
+        let (received, sent) = self.total_traffic();
         Status {
-            received: faces.iter().fold(self.past_received, |sum, face| sum.plus(face.received)),
-            sent: faces.iter().fold(self.past_sent, |sum, face| sum.plus(face.sent)),
+            received,
+            sent,
             faces,
             routes,
             pit: self.pit.status(),

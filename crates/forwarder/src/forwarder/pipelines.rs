@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use ndnseal_packet::{Bytes, Data, Frame, Interest, NackReason, Name, Packet};
 
 use super::choice::Upstreams;
+use super::commands::may_be_management;
 use super::discovery::Asker;
 use super::{Arrival, Forwarder};
 use crate::key::{Keys, Scratch};
@@ -34,14 +35,8 @@ impl Forwarder {
         scratch: &mut Scratch,
         links: &mut impl Links,
     ) {
-        if is_localhost(interest.name()) {
-            if from.scope != Scope::Local {
-                self.counters.out_of_scope += 1;
-                return;
-            }
-            if let Some(data) = self.manage(from.face, &interest) {
-                return self.reply(from, Packet::Data(data), links);
-            }
+        if may_be_management(interest.name()) && self.manage(from, &interest, links) {
+            return;
         }
         match interest.hop_limit() {
             Some(0) => {
@@ -250,7 +245,9 @@ impl Forwarder {
     ) {
         self.match_pit(from, data, keys);
         if self.matches.is_empty() {
-            self.counters.unsolicited += 1;
+            if !self.take_certificate(from.now, from.face, data, links) {
+                self.counters.unsolicited += 1;
+            }
         } else if self.verification.trust.covers(data.name()) {
             self.screen(from, data, keys, links);
         } else {

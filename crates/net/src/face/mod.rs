@@ -1,5 +1,6 @@
 //! An application's connection to a forwarder.
 
+mod credentials;
 mod exchange;
 mod prefixes;
 mod registration;
@@ -14,7 +15,8 @@ use std::{fmt, io, mem};
 use ndnseal_packet::{Frame, Name, Packet};
 use tokio::time::Instant;
 
-use self::registration::Registrations;
+pub(crate) use self::credentials::{Credentials, Verb};
+pub(crate) use self::registration::{Registrations, Report, Screened};
 use crate::dialer::Dialer;
 use crate::link::{Input, Link, LinkSettings, Pipe, Role, TooLarge};
 use crate::timer::Timer;
@@ -96,7 +98,8 @@ impl Face {
 
     /// A face over a transport of the caller's own. Once that breaks, the face stays disconnected.
     ///
-    /// If the transport is not local, the face registers no prefix and takes no `/localhost` packet.
+    /// If the transport is not local, the face takes no `/localhost` packet, and registers prefixes
+    /// only with a [key](Self::set_registration_key).
     pub fn over(transport: Transport) -> Self {
         Self::new(Origin::Supplied(transport.name.clone()), transport.scope, State::up(transport))
     }
@@ -269,8 +272,15 @@ impl Face {
         }
         if self.registrations.deadline().is_some() {
             let now = Instant::now();
-            let is_answer = |frame: &mut Frame| self.registrations.handle_frame(now, frame);
-            frames.extract_if(start.., is_answer).for_each(drop);
+            let is_ours = |frame: &mut Frame| match self.registrations.screen(now, frame) {
+                Screened::Passed => false,
+                Screened::Taken => true,
+                Screened::Answered(certificate) => {
+                    self.send(*certificate);
+                    true
+                }
+            };
+            frames.extract_if(start.., is_ours).for_each(drop);
         }
     }
 

@@ -7,14 +7,32 @@ use ndnseal_forwarder::Scope;
 use ndnseal_packet::Name;
 use tokio::time::{Instant, timeout};
 
-use super::Face;
-use super::registration::{Failure, Report, Verb};
-use crate::Error;
+use super::registration::Failure;
+use super::{Credentials, Face, Report, Verb};
+use crate::{Error, RegistrationKey};
 
-/// Covers the tries that a registration makes, and a forwarder that goes away meanwhile.
-const REGISTER_WITHIN: Duration = Duration::from_secs(6);
+/// Beyond the tries that a registration makes, for a forwarder that goes away meanwhile.
+const MARGIN: Duration = Duration::from_secs(2);
 
 impl Face {
+    /// Has prefixes registered by `/localhop`, as a forwarder on another host requires. Call it
+    /// before the first is. [`RegistrationKey`] has an example.
+    ///
+    /// While it is polled, the face then renews each route every 20 s, and answers Interests for
+    /// the certificates of `key`. A route that is not renewed ends after 60 s.
+    pub fn set_registration_key(&mut self, key: RegistrationKey) {
+        self.registrations.set_credentials(key.0);
+    }
+
+    /// False if the face has a registration key, and `prefix` is not under its identity. Some
+    /// forwarders accept such a prefix, and ours does not.
+    pub fn is_entitled_to(&self, prefix: &Name) -> bool {
+        match self.registrations.credentials() {
+            Credentials::Digest => true,
+            Credentials::Key(signer) => prefix.starts_with(signer.certificate().identity()),
+        }
+    }
+
     /// Has the forwarder send Interests under `prefix` here, now and after every reconnection.
     ///
     /// Frames that arrive meanwhile are kept for the next [`event`](Self::event).
@@ -22,11 +40,16 @@ impl Face {
         self.command(prefix, Verb::Register).await.map_err(|failure| {
             let face = self.to_string();
             let prefix = prefix.clone();
-            match failure {
-                Failure::Refused(answer) => {
+            match (failure, self.registrations.credentials()) {
+                (Failure::Refused(answer), _) => {
                     Error::Refused { face, prefix, code: answer.code, text: answer.text }
                 }
-                Failure::Unanswered => Error::Unanswered { face, prefix },
+                (Failure::Unsigned(cause), Credentials::Key(signer)) => {
+                    let key = signer.certificate().key_name().clone();
+                    Error::UnusableKey { key, cause: Box::new(cause) }
+                }
+                (_, Credentials::Key(_)) => Error::UnansweredRemotely { face, prefix },
+                (_, Credentials::Digest) => Error::Unanswered { face, prefix },
             }
         })
     }
@@ -60,13 +83,15 @@ impl Face {
     }
 
     async fn command(&mut self, prefix: &Name, verb: Verb) -> Result<(), Failure> {
-        if self.scope == Scope::NonLocal {
-            // A forwarder takes commands only from local faces.
+        let has_key = matches!(self.registrations.credentials(), Credentials::Key(_));
+        if self.scope == Scope::NonLocal && !has_key {
+            // A forwarder takes `/localhost` commands only from local faces.
             return Err(Failure::Unanswered);
         }
         self.registrations.request(Instant::now(), prefix, verb, Report::ToCaller);
+        let limit = self.registrations.time_to_outcome() + MARGIN;
         let outcome = self.until(|face| face.registrations.take_outcome(prefix));
-        timeout(REGISTER_WITHIN, outcome).await.unwrap_or_else(|_| {
+        timeout(limit, outcome).await.unwrap_or_else(|_| {
             self.registrations.forget(prefix);
             Err(Failure::Unanswered)
         })

@@ -1,30 +1,30 @@
 //! Keeping prefixes registered, as a state machine.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use foldhash::HashMap;
-use ndnseal_forwarder::management::{Response, register_command, unregister_command};
-use ndnseal_packet::{Frame, Interest, Name, Packet, SignatureInfo};
-use sha2::{Digest, Sha256};
+use ndnseal_forwarder::management::Response;
+use ndnseal_packet::{Frame, Interest, Name, Packet};
 use tokio::time::Instant;
 
-/// A local forwarder answers in milliseconds.
-const ANSWER_WITHIN: Duration = Duration::from_secs(1);
+use super::credentials::{Credentials, Verb};
 
 /// Commands that await their answers. More would only wait in the forwarder, and time out there.
 const MAX_IN_FLIGHT: usize = 32;
 
-/// Silence costs a second a try. A 403 is usually NFD's replay check, which all digest signers
-/// share, so it is worth many quick tries.
 const MAX_SILENCES: u32 = 4;
-const MAX_REFUSALS: u32 = 20;
+
+/// The pause after the last of those, and after a forwarder has asked us to come back later.
+const PAUSE: Duration = Duration::from_secs(1);
+
 const FORBIDDEN: u64 = 403;
+const UNAVAILABLE: u64 = 503;
 
 /// The prefixes of one face.
 #[derive(Debug, Default)]
 pub(crate) struct Registrations {
+    credentials: Credentials,
     prefixes: HashMap<Name, Registration>,
     /// The prefixes that need a command, by the time when it is due.
     schedule: BTreeSet<(Instant, Name)>,
@@ -33,11 +33,14 @@ pub(crate) struct Registrations {
     failures: u64,
 }
 
-/// What the forwarder is asked to do with a prefix.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verb {
-    Register,
-    Unregister,
+/// What became of a frame that arrived.
+pub(crate) enum Screened {
+    /// It is for the application.
+    Passed,
+    /// It answers a command.
+    Taken,
+    /// It asks for a certificate of our key, and this is the answer to send.
+    Answered(Box<Frame>),
 }
 
 /// Who hears how a request ended.
@@ -53,6 +56,7 @@ pub(crate) enum Report {
 pub(crate) enum Failure {
     Refused(Response),
     Unanswered,
+    Unsigned(ndnseal_security::Error),
 }
 
 #[derive(Debug)]
@@ -75,6 +79,19 @@ struct Command {
 }
 
 impl Registrations {
+    pub(crate) fn credentials(&self) -> &Credentials {
+        &self.credentials
+    }
+
+    pub(crate) fn set_credentials(&mut self, credentials: Credentials) {
+        self.credentials = credentials;
+    }
+
+    /// How long all the tries of one request can take.
+    pub(crate) fn time_to_outcome(&self) -> Duration {
+        self.credentials.patience().answer_within * MAX_SILENCES
+    }
+
     /// Replaces whatever was asked for `prefix` before.
     pub(crate) fn request(&mut self, now: Instant, prefix: &Name, verb: Verb, report: Report) {
         self.forget(prefix);
@@ -141,43 +158,61 @@ impl Registrations {
         let (_, prefix) = self.schedule.pop_first()?;
         let registration = self.prefixes.get_mut(&prefix)?;
         registration.due = None;
-        let interest = sign(match registration.verb {
-            Verb::Register => register_command(&prefix),
-            Verb::Unregister => unregister_command(&prefix),
-        });
+        let interest = match self.credentials.command(registration.verb, &prefix) {
+            Ok(interest) => interest,
+            Err(error) => {
+                self.handle_failure(now, prefix, Failure::Unsigned(error));
+                return None;
+            }
+        };
         self.in_flight.push(Command {
             name: interest.name().clone(),
             prefix: Some(prefix),
-            expiry: now + ANSWER_WITHIN,
+            expiry: now + interest.lifetime(),
         });
         Some(interest)
     }
 
-    /// True if the frame answers a command, and so is not for the application.
-    pub(crate) fn handle_frame(&mut self, now: Instant, frame: &Frame) -> bool {
+    /// Deals with a frame that belongs to the registrations.
+    pub(crate) fn screen(&mut self, now: Instant, frame: &Frame) -> Screened {
         let (name, content) = match &frame.packet {
             Packet::Data(data) => (data.name(), Some(data.content())),
             Packet::Nack(interest, _) => (interest.name(), None),
-            Packet::Interest(_) => return false,
+            Packet::Interest(interest) => {
+                let Some(certificate) = self.credentials.certificate_for(interest) else {
+                    return Screened::Passed;
+                };
+                let mut answer = Frame::from(certificate);
+                answer.pit_token = frame.pit_token.clone();
+                return Screened::Answered(Box::new(answer));
+            }
         };
         let Some(index) = self.in_flight.iter().position(|command| command.name == *name) else {
-            return false;
+            return Screened::Passed;
         };
         // A Nack or nonsense counts as silence: NFD Nacks until its RIB has started.
-        let Some(Ok(response)) = content.map(Response::decode) else { return true };
-        let Some(prefix) = self.in_flight.remove(index).prefix else { return true };
+        let Some(Ok(response)) = content.map(Response::decode) else { return Screened::Taken };
+        let Some(prefix) = self.in_flight.remove(index).prefix else { return Screened::Taken };
         if response.code == 200 {
-            self.handle_success(&prefix);
+            self.handle_success(now, &prefix);
         } else {
             tracing::debug!(%prefix, code = response.code, "command refused");
             self.handle_failure(now, prefix, Failure::Refused(response));
         }
-        true
+        Screened::Taken
     }
 
-    fn handle_success(&mut self, prefix: &Name) {
+    fn handle_success(&mut self, now: Instant, prefix: &Name) {
         let Some(registration) = self.prefixes.get_mut(prefix) else { return };
         registration.outcome = Some(Ok(()));
+        registration.silences = 0;
+        registration.refusals = 0;
+        if let Some(period) = self.credentials.patience().renew_after
+            && registration.verb == Verb::Register
+        {
+            registration.due = Some(now + period);
+            self.schedule.insert((now + period, prefix.clone()));
+        }
         if registration.report == Report::ToLog {
             self.take_outcome(prefix);
         }
@@ -185,6 +220,7 @@ impl Registrations {
 
     fn handle_failure(&mut self, now: Instant, prefix: Name, failure: Failure) {
         let Some(registration) = self.prefixes.get_mut(&prefix) else { return };
+        let patience = self.credentials.patience();
         let mut pause = Duration::ZERO;
         match &failure {
             Failure::Unanswered => registration.silences += 1,
@@ -192,10 +228,17 @@ impl Registrations {
                 registration.refusals += 1;
                 pause = Duration::from_millis(fastrand::u64(1..50));
             }
-            Failure::Refused(_) => registration.refusals = MAX_REFUSALS,
+            Failure::Refused(response) if response.code == UNAVAILABLE => {
+                registration.silences += 1;
+                pause = PAUSE;
+            }
+            Failure::Refused(_) | Failure::Unsigned(_) => {
+                registration.refusals = patience.max_refusals;
+            }
         }
-        if registration.silences >= MAX_SILENCES || registration.refusals >= MAX_REFUSALS {
-            pause = ANSWER_WITHIN;
+        let is_refused = registration.refusals >= patience.max_refusals;
+        if is_refused || registration.silences >= MAX_SILENCES {
+            pause = if is_refused { patience.pause_when_refused } else { PAUSE };
             if registration.report == Report::ToLog && registration.outcome.is_none() {
                 self.failures += 1;
                 // A forwarder that refuses thousands of prefixes must not fill the log.
@@ -222,21 +265,11 @@ fn warn(prefix: &Name, verb: Verb, failure: &Failure, so_far: u64) {
         Failure::Refused(Response { code, text, .. }) => {
             tracing::warn!(so_far, "the forwarder refused to {verb} {prefix} ({code} {text:?})");
         }
+        Failure::Unsigned(error) => {
+            tracing::warn!(so_far, "cannot sign the request to {verb} {prefix}: {error}");
+        }
         Failure::Unanswered => {
             tracing::warn!(so_far, "the forwarder did not answer the request to {verb} {prefix}");
         }
     }
-}
-
-/// NFD's default configuration takes a digest, if it has a nonce and a time that rises.
-fn sign(command: Name) -> Interest {
-    static LAST_TIME: AtomicU64 = AtomicU64::new(0);
-    let clock = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-    LAST_TIME.fetch_max(clock, Ordering::Relaxed);
-
-    let mut info = SignatureInfo::new(SignatureInfo::DIGEST_SHA256, None);
-    info.time = Some(LAST_TIME.fetch_add(1, Ordering::Relaxed));
-    info.nonce = Some(fastrand::u64(..).to_be_bytes().to_vec().into());
-    let interest = Interest::builder(command).must_be_fresh().nonce(fastrand::u32(..));
-    interest.lifetime(ANSWER_WITHIN).sign(&[], &info, |signed| Sha256::digest(signed).to_vec())
 }

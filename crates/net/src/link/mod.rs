@@ -30,7 +30,7 @@ pub(crate) enum Link {
 }
 
 /// What the links of one face or node have in common.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct LinkSettings {
     /// The size of datagrams, if it is not left to be found.
     pub(crate) mtu: Option<usize>,

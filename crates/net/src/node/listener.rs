@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 use ndnseal_forwarder::Scope;
 use tokio::net::TcpListener;
 
-use crate::transport::{Families, Port, listen_tcp, tune_tcp};
+use crate::transport::{Ends, Families, Peer, Port, listen_tcp};
 use crate::unix::{self, SocketFile};
 use crate::uri::Address;
 use crate::{FaceUri, Transport};
@@ -94,13 +94,17 @@ impl Socket {
     fn poll_accept(&self, cx: &mut Context, uri: &FaceUri) -> Poll<io::Result<Transport>> {
         let transport = match self {
             Self::Unix(socket) => {
-                Transport::stream(ready!(socket.poll_accept(cx))?, Scope::Local).named(uri)
+                let socket = ready!(socket.poll_accept(cx))?;
+                let peer = unix::peer_user(&socket).map_or(Peer::Unknown, Peer::User);
+                let ends =
+                    Some(Ends { remote: unix::descriptor_uri(&socket), local: uri.to_string() });
+                Transport { peer, ends, ..Transport::stream(socket, Scope::Local).named(uri) }
             }
             Self::Tcp(socket) => {
                 let (socket, peer) = ready!(socket.poll_accept(cx))?;
                 let is_loopback = peer.ip().to_canonical().is_loopback();
                 let scope = if is_loopback { Scope::Local } else { Scope::NonLocal };
-                Transport::stream(tune_tcp(socket), scope).named(FaceUri(Address::Tcp(peer.into())))
+                Transport::tcp(socket, scope).named(FaceUri(Address::Tcp(peer.into())))
             }
         };
         Poll::Ready(Ok(transport))

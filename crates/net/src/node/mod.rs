@@ -4,6 +4,7 @@ mod addresses;
 mod codel;
 mod driver;
 mod listener;
+mod operators;
 mod queues;
 mod ready;
 mod tap;
@@ -21,9 +22,10 @@ use tokio::time::timeout;
 use self::addresses::Listened;
 use self::driver::Driver;
 use self::listener::Listener;
+pub use self::operators::Operators;
 pub use self::tap::Direction;
 use crate::link::Pipe;
-use crate::{Error, Face, FaceId, FaceUri, Status, Strategy, Transport};
+use crate::{Error, Face, FaceId, FaceUri, RegistrationKey, Status, Strategy, Transport};
 
 /// How long adding a route waits for its next hop.
 const FIRST_ATTEMPT: Duration = Duration::from_secs(1);
@@ -65,6 +67,8 @@ pub struct NodeConfig {
     /// The largest datagram sent, kept within 256 to 8,800 bytes. By default it is
     /// [`PATH_MTU`](Self::PATH_MTU).
     pub mtu: usize,
+    /// Who else may manage the node with NFD's tools; nobody by default.
+    pub operators: Operators,
 }
 
 impl Default for NodeConfig {
@@ -74,6 +78,7 @@ impl Default for NodeConfig {
             max_faces: 4096,
             queue_size: 64 << 20,
             mtu: Self::PATH_MTU,
+            operators: Operators::default(),
         }
     }
 }
@@ -106,6 +111,8 @@ enum Command {
     Tap(tap::Tap, Reply<()>),
     Trust(Trust, Reply<()>),
     Strategy(Name, Strategy, Reply<Result<(), Error>>),
+    RegistrationTrust(Trust, Reply<()>),
+    Announce(Name, FaceUri, RegistrationKey, Reply<()>),
     Status(Reply<Status>),
 }
 
@@ -171,6 +178,25 @@ impl Node {
         };
         let route = Route { prefix: prefix.detached(), cost };
         self.ask(|reply| Command::Route(route, uri.clone(), transport, reply)).await?
+    }
+
+    /// Has the forwarder at `uri` send Interests under `prefix` here, for as long as the node runs.
+    ///
+    /// This does not wait for the answer. A failure is logged as a warning, and the node keeps
+    /// trying. All the prefixes of one forwarder are signed with the key that was given last.
+    pub async fn announce(
+        &self,
+        prefix: &Name,
+        uri: &FaceUri,
+        key: &RegistrationKey,
+    ) -> Result<(), Error> {
+        self.ask(|reply| Command::Announce(prefix.detached(), uri.clone(), key.clone(), reply))
+            .await
+    }
+
+    /// Replaces the anchors for remote registrations, and ends the routes of keys that they bar.
+    pub async fn set_registration_trust(&self, trust: Trust) -> Result<(), Error> {
+        self.ask(|reply| Command::RegistrationTrust(trust, reply)).await
     }
 
     /// Chooses the strategy for names under `prefix`.

@@ -3,6 +3,7 @@
 mod tcp;
 mod udp;
 
+use std::net::SocketAddr;
 use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, io};
@@ -13,9 +14,10 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-pub(crate) use self::tcp::{listen_tcp, tune_tcp};
+pub(crate) use self::tcp::listen_tcp;
+use self::tcp::tune_tcp;
 pub(crate) use self::udp::{Port, UdpPeer};
-use crate::uri::Address;
+use crate::uri::{Address, Host};
 use crate::{FaceUri, unix};
 
 /// Long enough for three retransmissions of a SYN.
@@ -25,7 +27,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// [`Node::attach`](crate::Node::attach).
 ///
 /// Its [`Scope`] says whether the neighbour is trusted as a program on this host is. Only a local
-/// one may use `/localhost` names, and so register prefixes or read the forwarder's status.
+/// one may use `/localhost` names, and so register prefixes and manage the forwarder.
 ///
 /// ```
 /// use ndnseal_net::{Face, Node, NodeConfig, Scope, Transport};
@@ -46,6 +48,34 @@ pub struct Transport {
     pub(crate) medium: Medium,
     pub(crate) scope: Scope,
     pub(crate) name: String,
+    pub(crate) peer: Peer,
+    pub(crate) ends: Option<Ends>,
+}
+
+/// Who is at the other end of a local transport.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Peer {
+    /// The program that embeds us supplied the transport.
+    Vouched,
+    User(u32),
+    Unknown,
+}
+
+/// The addresses of a socket, as NFD's tools write them.
+pub(crate) struct Ends {
+    pub(crate) remote: String,
+    pub(crate) local: String,
+}
+
+impl Ends {
+    pub(crate) fn new(
+        protocol: fn(Host) -> Address,
+        remote: SocketAddr,
+        local: SocketAddr,
+    ) -> Self {
+        let uri = |address: SocketAddr| FaceUri(protocol(address.into())).canonical();
+        Self { remote: uri(remote), local: uri(local) }
+    }
 }
 
 pub(crate) enum Medium {
@@ -56,14 +86,14 @@ pub(crate) enum Medium {
 impl Transport {
     /// A transport that delivers every byte in order, such as TLS or a serial line.
     pub fn stream(stream: impl StreamTransport, scope: Scope) -> Self {
-        Self { medium: Medium::Stream(Box::new(stream)), scope, name: "stream://".into() }
+        Self::new(Medium::Stream(Box::new(stream)), scope, "stream://")
     }
 
     /// A transport that may lose, reorder or repeat datagrams.
     ///
     /// The face cuts packets to fit, and repairs losses if the other end acknowledges.
     pub fn datagram(datagrams: impl DatagramTransport, scope: Scope) -> Self {
-        Self { medium: Medium::Datagram(Box::new(datagrams)), scope, name: "datagram://".into() }
+        Self::new(Medium::Datagram(Box::new(datagrams)), scope, "datagram://")
     }
 
     /// Sets what the face is called in messages and status reports.
@@ -72,17 +102,28 @@ impl Transport {
         Self { name: name.to_string(), ..self }
     }
 
+    fn new(medium: Medium, scope: Scope, name: &str) -> Self {
+        Self { medium, scope, name: name.into(), peer: Peer::Vouched, ends: None }
+    }
+
+    pub(crate) fn tcp(socket: TcpStream, scope: Scope) -> Self {
+        let addresses = socket.peer_addr().ok().zip(socket.local_addr().ok());
+        let ends = addresses.map(|(remote, local)| Ends::new(Address::Tcp, remote, local));
+        Self { peer: Peer::Unknown, ends, ..Self::stream(tune_tcp(socket), scope) }
+    }
+
+    pub(crate) fn udp(socket: UdpPeer) -> Self {
+        let ends = socket.ends();
+        Self { peer: Peer::Unknown, ends, ..Self::datagram(socket, Scope::NonLocal) }
+    }
+
     /// The scope is the most that the forwarder at `uri` might grant.
     pub(crate) async fn connect(uri: &FaceUri) -> io::Result<Self> {
         let connect = async {
             let transport = match &uri.0 {
                 Address::Unix(path) => Self::stream(unix::connect(path).await?, uri.scope()),
-                Address::Tcp(host) => {
-                    Self::stream(tune_tcp(host.open(TcpStream::connect).await?), uri.scope())
-                }
-                Address::Udp(host) => {
-                    Self::datagram(host.open(UdpPeer::connect).await?, uri.scope())
-                }
+                Address::Tcp(host) => Self::tcp(host.open(TcpStream::connect).await?, uri.scope()),
+                Address::Udp(host) => Self::udp(host.open(UdpPeer::connect).await?),
             };
             Ok(transport.named(uri))
         };
@@ -178,7 +219,7 @@ pub(crate) enum Families {
 }
 
 impl Families {
-    fn apply(self, socket: socket2::SockRef, address: std::net::SocketAddr) -> io::Result<()> {
+    fn apply(self, socket: socket2::SockRef, address: SocketAddr) -> io::Result<()> {
         if self == Self::Ipv6Only && address.is_ipv6() {
             socket.set_only_v6(true)?;
         }

@@ -28,7 +28,7 @@ pub(crate) async fn listen_tcp(address: SocketAddr, families: Families) -> io::R
 }
 
 /// These options only tune, so a system that refuses one is no reason to fail.
-pub(crate) fn tune_tcp(socket: TcpStream) -> TcpStream {
+pub(super) fn tune_tcp(socket: TcpStream) -> TcpStream {
     let _ = socket.set_nodelay(true);
     let options = SockRef::from(&socket);
     let _ = options.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_AFTER));

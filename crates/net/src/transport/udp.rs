@@ -15,8 +15,9 @@ use tokio::io::Interest;
 use tokio::net::UdpSocket;
 use tokio::time::Instant;
 
-use super::{DatagramTransport, Families};
+use super::{DatagramTransport, Ends, Families};
 use crate::unix;
+use crate::uri::Address;
 
 /// UDP has no flow control, so a window's worth of Data has to fit here.
 const SOCKET_BUFFER: usize = 8 << 20;
@@ -124,6 +125,14 @@ impl UdpPeer {
     /// It only sends: the listener hands the link what it receives.
     pub(crate) fn accept(port: Arc<Port>, origin: &RecvMeta) -> Self {
         Self::new(port, Owner::Listener { source: origin.dst_ip }, origin.addr)
+    }
+
+    pub(super) fn ends(&self) -> Option<Ends> {
+        let mut local = self.port.address().ok()?;
+        if let Owner::Listener { source: Some(ip) } = self.owner {
+            local.set_ip(ip);
+        }
+        Some(Ends::new(Address::Udp, self.peer, local))
     }
 
     fn new(port: Arc<Port>, owner: Owner, peer: SocketAddr) -> Self {

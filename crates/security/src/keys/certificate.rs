@@ -167,6 +167,11 @@ impl Certificate {
         &self.key_name
     }
 
+    /// The key name in a KeyLocator, which names a key or one of its certificates.
+    pub fn key_name_in(locator: &Name) -> Option<Name> {
+        key_name_of(locator)
+    }
+
     /// The certified key.
     pub fn public_key(&self) -> &PublicKey {
         &self.public_key

@@ -1,5 +1,6 @@
 //! From anchors, along a chain of certificates, to a manifest or packet that can be believed.
 
+mod certificate;
 mod data;
 mod manifest;
 mod revocation;

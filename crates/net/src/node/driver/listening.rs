@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use foldhash::HashMap;
-use ndnseal_forwarder::{FaceId, Scope};
+use ndnseal_forwarder::{FaceId, Forwarder, Persistency};
 use quinn_udp::RecvMeta;
 
 use super::{Driver, Source};
@@ -24,6 +24,9 @@ const UDP_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The timeout once half of that share is taken: just over the default InterestLifetime.
 const CROWDED_UDP_IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The timeout for a peer that has registered a prefix: the longest that its route can last.
+const CERTIFIED_UDP_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Connections accepted before the other sockets get a turn.
 const ACCEPT_BATCH: usize = 32;
@@ -55,10 +58,18 @@ impl UdpPeers {
         self.faces.retain(|_, (other, _)| *other != face);
     }
 
-    fn silent(&self, now: Instant) -> Vec<FaceId> {
+    fn silent(&self, now: Instant, forwarder: &Forwarder) -> Vec<FaceId> {
         let is_crowded = self.faces.len() > self.capacity / 2;
         let timeout = if is_crowded { CROWDED_UDP_IDLE_TIMEOUT } else { UDP_IDLE_TIMEOUT };
-        let silent = self.faces.values().filter(|(_, heard)| now > *heard + timeout);
+        // An operator's face stays. A certified producer is heard only when it renews its routes.
+        let is_kept = |face, heard| {
+            forwarder.profile(face).is_some_and(|profile| {
+                profile.persistency != Persistency::OnDemand
+                    || profile.is_certified && now <= heard + CERTIFIED_UDP_IDLE_TIMEOUT
+            })
+        };
+        let faces = self.faces.values();
+        let silent = faces.filter(|&&(face, heard)| now > heard + timeout && !is_kept(face, heard));
         silent.map(|&(face, _)| face).collect()
     }
 }
@@ -68,6 +79,7 @@ impl Driver {
         tracing::info!(%uri, "listening");
         let waker = self.ready.waker(Source::Listener(self.listeners.len()));
         self.listeners.push(Some(Listening { listener, uri, waker }));
+        self.list_channels();
     }
 
     /// Frees the address, for which a UDP listener's peers have to go too.
@@ -75,14 +87,20 @@ impl Driver {
         let is_it = |place: &Option<Listening>| place.as_ref().is_some_and(|it| it.uri == *uri);
         let Some(index) = self.listeners.iter().position(is_it) else { return };
         self.listeners[index] = None;
+        self.list_channels();
         let peers = self.udp_peers.faces.extract_if(|&(listener, _), _| listener == index);
         for (_, (face, _)) in peers.collect::<Vec<_>>() {
             self.close(face, &io::ErrorKind::ConnectionAborted.into());
         }
     }
 
+    fn list_channels(&mut self) {
+        let uris = self.listeners.iter().flatten().map(|listening| listening.uri.canonical());
+        self.forwarder.set_channels(uris.collect());
+    }
+
     pub(super) fn tick_listeners(&mut self) {
-        for face in self.udp_peers.silent(self.queues.now) {
+        for face in self.udp_peers.silent(self.queues.now, &self.forwarder) {
             self.close(face, &io::ErrorKind::TimedOut.into());
         }
         // A listener that failed has no other way to be woken.
@@ -158,7 +176,7 @@ impl Driver {
         }
         let peer = UdpPeer::accept(Arc::clone(port), origin);
         let uri = FaceUri(Address::Udp(origin.addr.into()));
-        let face = self.open(Transport::datagram(peer, Scope::NonLocal).named(uri), Role::Listener);
+        let face = self.open(Transport::udp(peer).named(uri), Role::Listener);
         self.udp_peers.faces.insert((index, origin.addr), (face, now));
         Some(face)
     }

@@ -2,13 +2,15 @@
 
 mod listening;
 mod next_hops;
+mod upstream;
 
 use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 use std::time::SystemTime;
 use std::{io, mem};
 
-use ndnseal_forwarder::{FaceId, Forwarder, Scope};
+use foldhash::HashMap;
+use ndnseal_forwarder::{FaceId, Forwarder, Persistency, Scope};
 use ndnseal_packet::Frame;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::{coop, yield_now};
@@ -18,19 +20,24 @@ use self::listening::{Listening, UdpPeers};
 use self::next_hops::NextHop;
 use super::queues::Queues;
 use super::ready::ReadyList;
-use super::{Command, NodeConfig};
+use super::{Command, NodeConfig, Operators};
+use crate::face::Registrations;
 use crate::link::{Input, Link, LinkSettings, Role, now};
+use crate::transport::Medium;
 use crate::{Error, Transport};
 
 pub(super) struct Driver {
     max_faces: usize,
+    operators: Operators,
     settings: LinkSettings,
     forwarder: Forwarder,
     queues: Queues,
     ready: ReadyList<Source>,
     /// `None` for one that was closed.
     listeners: Vec<Option<Listening>>,
-    next_hops: Vec<NextHop>,
+    next_hops: HashMap<FaceId, NextHop>,
+    /// What is registered with next hops.
+    registrations: HashMap<FaceId, Registrations>,
     udp_peers: UdpPeers,
     input: Input,
     frames: Vec<Frame>,
@@ -41,20 +48,24 @@ pub(super) struct Driver {
 enum Source {
     Face(FaceId),
     Listener(usize),
-    NextHop(usize),
+    NextHop(FaceId),
 }
 
 impl Driver {
     pub(super) fn new(config: NodeConfig) -> Self {
         let mtu = (config.mtu != NodeConfig::PATH_MTU).then_some(config.mtu);
+        let mut forwarder = Forwarder::new(config.forwarder);
+        forwarder.accept_face_requests();
         Self {
             max_faces: config.max_faces,
+            operators: config.operators,
             settings: LinkSettings { mtu, ..LinkSettings::default() },
-            forwarder: Forwarder::new(config.forwarder),
+            forwarder,
             queues: Queues::new(config.queue_size, now()),
             ready: ReadyList::new(),
             listeners: Vec::new(),
-            next_hops: Vec::new(),
+            next_hops: HashMap::default(),
+            registrations: HashMap::default(),
             udp_peers: UdpPeers::new(config.max_faces),
             input: Input::default(),
             frames: Vec::new(),
@@ -79,6 +90,7 @@ impl Driver {
                 for source in sources.drain(..) {
                     self.serve(source);
                 }
+                self.serve_face_requests();
                 Poll::Ready(())
             });
             // A round gives each source one turn, which is all the fairness tokio's budget is for.
@@ -94,7 +106,9 @@ impl Driver {
     fn obey(&mut self, command: Command) {
         match command {
             Command::Pipe(pipe) => {
-                self.add_face(Link::Pipe(pipe), "internal://", Scope::Local);
+                let face = self.forwarder.add_face("internal://", Scope::Local);
+                self.set_persistency(face, Persistency::Permanent);
+                self.insert_link(face, Link::Pipe(pipe));
             }
             Command::Attach(transport, reply) => {
                 let _ = reply.send(self.open(transport, Role::Caller));
@@ -105,8 +119,8 @@ impl Driver {
                 let _ = reply.send(());
             }
             Command::Route(route, uri, transport, reply) => {
-                let prefix = route.prefix.clone();
-                let outcome = self.add_route(route, uri, transport);
+                let outcome = self.add_route(&route, uri, transport);
+                let prefix = route.prefix;
                 let _ = reply.send(outcome.map_err(|cause| Error::Route { prefix, cause }));
             }
             Command::FaceRoute(route, face, reply) => {
@@ -126,6 +140,14 @@ impl Driver {
                 self.forwarder.set_trust(self.queues.now, trust, &mut self.queues);
                 let _ = reply.send(());
             }
+            Command::RegistrationTrust(trust, reply) => {
+                self.forwarder.set_registration_trust(trust);
+                let _ = reply.send(());
+            }
+            Command::Announce(prefix, uri, key, reply) => {
+                self.announce(&prefix, uri, key);
+                let _ = reply.send(());
+            }
             Command::Status(reply) => {
                 let _ = reply.send(self.forwarder.status());
             }
@@ -141,6 +163,8 @@ impl Driver {
             self.close(face, &io::ErrorKind::TimedOut.into());
         }
         self.tick_listeners();
+        self.tick_next_hops();
+        self.tick_registrations();
         self.flush();
     }
 
@@ -149,7 +173,7 @@ impl Driver {
         match source {
             Source::Face(face) => self.serve_face(face),
             Source::Listener(index) => self.serve_listener(index),
-            Source::NextHop(index) => self.serve_next_hop(index),
+            Source::NextHop(face) => self.serve_next_hop(face),
         }
         self.flush();
     }
@@ -162,6 +186,9 @@ impl Driver {
         let read = queue.link.poll_read(cx, &mut self.input, &mut self.frames);
         if read.is_ready() {
             queue.waker.wake_by_ref();
+        }
+        if !self.registrations.is_empty() {
+            self.screen(face);
         }
         self.forward_frames(face);
         let written = self.queues.write(face);
@@ -195,22 +222,41 @@ impl Driver {
     }
 
     fn open(&mut self, transport: Transport, role: Role) -> FaceId {
-        let link = Link::new(transport.medium, role, &self.settings);
-        self.add_face(link, &transport.name, transport.scope)
+        let face = self.forwarder.add_face(&*transport.name, transport.scope);
+        if let Some(profile) = self.forwarder.profile_mut(face) {
+            profile.is_operator &= self.operators.include(transport.peer);
+            profile.is_datagram = matches!(transport.medium, Medium::Datagram(_));
+            profile.mtu = self.settings.mtu.filter(|_| profile.is_datagram);
+        }
+        self.connect(face, transport, role);
+        face
     }
 
-    fn add_face(&mut self, link: Link, uri: &str, scope: Scope) -> FaceId {
-        let face = self.forwarder.add_face(uri, scope);
-        tracing::debug!(%face, %uri, "face opened");
+    /// Gives a face that has no link one over `transport`.
+    fn connect(&mut self, face: FaceId, transport: Transport, role: Role) {
+        let Some(profile) = self.forwarder.profile_mut(face) else { return };
+        if let Some(ends) = transport.ends {
+            profile.remote_uri = ends.remote;
+            profile.local_uri = ends.local;
+        }
+        tracing::debug!(%face, uri = %transport.name, "face opened");
+        let settings = LinkSettings { mtu: profile.mtu, ..self.settings.clone() };
+        self.insert_link(face, Link::new(transport.medium, role, &settings));
+    }
+
+    fn insert_link(&mut self, face: FaceId, link: Link) {
         self.queues.insert(face, link, self.ready.waker(Source::Face(face)));
-        face
     }
 
     fn close(&mut self, face: FaceId, error: &io::Error) {
         tracing::debug!(%face, %error, "face closed");
         self.queues.remove(face);
         self.udp_peers.remove(face);
+        if self.reconnect(face, error) {
+            return self.forwarder.suspend_face(self.queues.now, face, &mut self.queues);
+        }
+        self.next_hops.remove(&face);
+        self.registrations.remove(&face);
         self.forwarder.remove_face(self.queues.now, face, &mut self.queues);
-        self.handle_closed_next_hop(face, error);
     }
 }

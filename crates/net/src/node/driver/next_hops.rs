@@ -1,27 +1,32 @@
-//! Keeps a node connected to the forwarders that its static routes lead to.
+//! The faces that a node opens itself, for its static routes and for operators.
 
 use std::io;
 use std::task::{Context, Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use ndnseal_forwarder::{FaceId, RouteError, Scope};
+use ndnseal_forwarder::{Creation, FaceId, FaceRequest, NewFace, Persistency, RouteError, Scope};
 
 use super::{Driver, Source};
 use crate::dialer::Dialer;
 use crate::link::Role;
 use crate::node::Route;
+use crate::uri::Address;
 use crate::{FaceUri, Transport};
 
-/// A forwarder that static routes lead to.
+/// How long an operator is kept waiting for a first connection. `nfdc` gives up after 4 s.
+const CREATE_WITHIN: Duration = Duration::from_secs(3);
+
+/// Another forwarder. Its face is suspended while there is no connection.
 pub(super) struct NextHop {
     uri: FaceUri,
-    routes: Vec<Route>,
     state: State,
     waker: Waker,
+    /// The command that waits for the first attempt, and until when.
+    asked: Option<(NewFace, Instant)>,
 }
 
 enum State {
-    Up { face: FaceId, since: Instant },
+    Up { since: Instant },
     Connecting(Dialer),
 }
 
@@ -29,65 +34,166 @@ impl Driver {
     /// `transport` is the outcome of a first attempt to connect.
     pub(super) fn add_route(
         &mut self,
-        route: Route,
+        route: &Route,
         uri: FaceUri,
         transport: Option<Transport>,
     ) -> Result<(), RouteError> {
-        let known = self.next_hops.iter().position(|hop| hop.uri == uri);
-        let index = known.unwrap_or(self.next_hops.len());
-        if known.is_none() {
-            let state = State::Connecting(Dialer::new(uri.clone()));
-            let waker = self.ready.waker(Source::NextHop(index));
-            self.next_hops.push(NextHop { uri, routes: Vec::new(), state, waker });
+        let face = self.permanent_next_hop(uri);
+        if let (State::Connecting(_), Some(transport)) = (&self.next_hops[&face].state, transport) {
+            self.next_hop_up(face, transport);
         }
-        if let (State::Connecting(_), Some(transport)) = (&self.next_hops[index].state, transport) {
-            self.next_hop_up(index, transport);
-        }
-        let hop = &mut self.next_hops[index];
-        if let State::Up { face, .. } = hop.state {
-            self.forwarder.add_route(&route.prefix, face, route.cost)?;
-        }
-        hop.routes.push(route);
-        Ok(())
+        self.forwarder.add_route(&route.prefix, face, route.cost)
     }
 
-    pub(super) fn serve_next_hop(&mut self, index: usize) {
-        let NextHop { uri, state, waker, .. } = &mut self.next_hops[index];
-        let State::Connecting(dialer) = state else { return };
+    /// The face to `uri`, which is made if there is none.
+    pub(super) fn permanent_next_hop(&mut self, uri: FaceUri) -> FaceId {
+        let face = self.next_hop_at(&uri).unwrap_or_else(|| self.add_next_hop(uri, None));
+        self.set_persistency(face, Persistency::Permanent);
+        face
+    }
+
+    #[inline]
+    pub(super) fn serve_face_requests(&mut self) {
+        while let Some(request) = self.forwarder.poll_face_request() {
+            match request {
+                FaceRequest::Create(asked) => self.create(asked),
+                FaceRequest::Destroy(face) => self.destroy(face),
+                _ => {}
+            }
+            self.flush();
+        }
+    }
+
+    pub(super) fn serve_next_hop(&mut self, face: FaceId) {
+        let Some(NextHop { state: State::Connecting(dialer), waker, .. }) =
+            self.next_hops.get_mut(&face)
+        else {
+            return;
+        };
         match dialer.poll_attempt(&mut Context::from_waker(waker)) {
-            Poll::Ready(Ok(transport)) => self.next_hop_up(index, transport),
+            Poll::Ready(Ok(transport)) => self.next_hop_up(face, transport),
             Poll::Ready(Err(error)) => {
-                tracing::trace!(%uri, %error, "cannot connect yet");
                 waker.wake_by_ref();
+                self.handle_failed_attempt(face, &error);
             }
             Poll::Pending => {}
         }
     }
 
-    /// Starts to reconnect, if `closed` was the face of a next hop.
-    pub(super) fn handle_closed_next_hop(&mut self, closed: FaceId, error: &io::Error) {
-        for hop in &mut self.next_hops {
-            if let State::Up { face, since } = hop.state
-                && face == closed
-            {
-                tracing::warn!(uri = %hop.uri, %error, "next hop is down");
-                let lasted = self.queues.now - since;
-                hop.state = State::Connecting(Dialer::after_break(hop.uri.clone(), lasted));
-                hop.waker.wake_by_ref();
-            }
+    pub(super) fn tick_next_hops(&mut self) {
+        let now = self.queues.now;
+        let is_overdue = |hop: &NextHop| hop.asked.as_ref().is_some_and(|(_, until)| *until <= now);
+        let overdue = self.next_hops.iter().filter(|(_, hop)| is_overdue(hop));
+        for face in overdue.map(|(&face, _)| face).collect::<Vec<_>>() {
+            self.handle_failed_attempt(face, &io::ErrorKind::TimedOut.into());
         }
     }
 
-    fn next_hop_up(&mut self, index: usize, transport: Transport) {
+    /// Starts to reconnect, if `face` is that of a permanent next hop. False if it is to go.
+    pub(super) fn reconnect(&mut self, face: FaceId, error: &io::Error) -> bool {
+        let is_permanent = self.is_permanent(face);
+        let Some(hop) = self.next_hops.get_mut(&face) else { return false };
+        if let State::Up { since } = hop.state {
+            tracing::warn!(uri = %hop.uri, %error, "next hop is down");
+            let lasted = self.queues.now - since;
+            hop.state = State::Connecting(Dialer::after_break(hop.uri.clone(), lasted));
+            hop.waker.wake_by_ref();
+        }
+        is_permanent
+    }
+
+    fn create(&mut self, asked: NewFace) {
+        let uri = match self.check_creation(&asked) {
+            Ok(uri) => uri,
+            Err(answer) => return self.forwarder.answer_creation(asked, answer, &mut self.queues),
+        };
+        let face = self.add_next_hop(uri, asked.mtu);
+        self.set_persistency(face, asked.persistency);
+        if let Some(hop) = self.next_hops.get_mut(&face) {
+            hop.asked = Some((asked, self.queues.now + CREATE_WITHIN));
+        }
+    }
+
+    fn check_creation(&self, asked: &NewFace) -> Result<FaceUri, Creation> {
+        let unsupported = |why: &str| Creation::Unsupported(why.into());
+        // A Unix socket would lend the forwarder's user to whoever may manage it.
+        let uri = asked.uri.parse::<FaceUri>().ok().filter(|it| !matches!(it.0, Address::Unix(_)));
+        let uri = uri.ok_or_else(|| unsupported("write tcp://host:port or udp://host:port"))?;
+        if asked.mtu.is_some() && !uri.is_udp() {
+            return Err(unsupported("only a UDP face has an MTU"));
+        }
+        if let Some(face) = self.next_hop_at(&uri).or(self.forwarder.find_face(&uri.canonical())) {
+            return Err(Creation::Exists(face));
+        }
+        if self.queues.len().max(self.next_hops.len()) >= self.max_faces {
+            return Err(Creation::Failed("the limit on faces is reached".into()));
+        }
+        Ok(uri)
+    }
+
+    fn destroy(&mut self, face: FaceId) {
+        tracing::info!(%face, "face destroyed");
+        self.answer_operator(face, Creation::Failed("the face was destroyed".into()));
+        self.next_hops.remove(&face);
+        self.close(face, &io::ErrorKind::ConnectionAborted.into());
+    }
+
+    fn next_hop_at(&self, uri: &FaceUri) -> Option<FaceId> {
+        let canonical = uri.canonical();
+        self.next_hops
+            .iter()
+            .find(|(_, hop)| hop.uri.canonical() == canonical)
+            .map(|(&face, _)| face)
+    }
+
+    fn add_next_hop(&mut self, uri: FaceUri, mtu: Option<usize>) -> FaceId {
         // Another forwarder is never local, even on this host: `/localhost` must not leak to it.
-        let face = self.open(Transport { scope: Scope::NonLocal, ..transport }, Role::Caller);
-        let hop = &mut self.next_hops[index];
+        let face = self.forwarder.add_face(uri.to_string(), Scope::NonLocal);
+        if let Some(profile) = self.forwarder.profile_mut(face) {
+            profile.remote_uri = uri.canonical();
+            profile.local_uri = "null://".into();
+            profile.is_datagram = uri.is_udp();
+            profile.mtu = mtu.or(self.settings.mtu).filter(|_| uri.is_udp());
+        }
+        self.forwarder.suspend_face(self.queues.now, face, &mut self.queues);
+        let state = State::Connecting(Dialer::new(uri.clone()));
+        let waker = self.ready.waker(Source::NextHop(face));
+        self.next_hops.insert(face, NextHop { uri, state, waker, asked: None });
+        face
+    }
+
+    fn next_hop_up(&mut self, face: FaceId, transport: Transport) {
+        let Some(hop) = self.next_hops.get_mut(&face) else { return };
         tracing::info!(%face, uri = %hop.uri, "next hop is up");
-        hop.state = State::Up { face, since: self.queues.now };
-        for Route { prefix, cost } in &hop.routes {
-            if let Err(error) = self.forwarder.add_route(prefix, face, *cost) {
-                tracing::warn!(%prefix, uri = %hop.uri, %error, "route not restored");
-            }
+        hop.state = State::Up { since: self.queues.now };
+        self.forwarder.resume_face(face);
+        self.connect(face, transport, Role::Caller);
+        self.restart_registrations(face);
+        self.answer_operator(face, Creation::Created(face));
+    }
+
+    fn handle_failed_attempt(&mut self, face: FaceId, error: &io::Error) {
+        tracing::trace!(%face, %error, "cannot connect yet");
+        if self.is_permanent(face) {
+            return self.answer_operator(face, Creation::Created(face));
+        }
+        self.answer_operator(face, Creation::Failed(format!("cannot connect: {error}")));
+        self.close(face, error);
+    }
+
+    fn answer_operator(&mut self, face: FaceId, creation: Creation) {
+        if let Some((asked, _)) = self.next_hops.get_mut(&face).and_then(|hop| hop.asked.take()) {
+            self.forwarder.answer_creation(asked, creation, &mut self.queues);
+        }
+    }
+
+    fn is_permanent(&self, face: FaceId) -> bool {
+        self.forwarder.profile(face).is_some_and(|it| it.persistency == Persistency::Permanent)
+    }
+
+    pub(super) fn set_persistency(&mut self, face: FaceId, persistency: Persistency) {
+        if let Some(profile) = self.forwarder.profile_mut(face) {
+            profile.persistency = persistency;
         }
     }
 }

@@ -18,7 +18,7 @@ pub use handle::ProducerHandle;
 pub use meter::Meter;
 use ndnseal_net::Face;
 use ndnseal_packet::{Frame, Name, Packet};
-use ndnseal_security::PublicationName;
+use ndnseal_security::{Certificate, PublicationName};
 pub use shelf::Activity;
 pub(crate) use shelf::{Library, Shelf};
 use tokio::sync::mpsc;
@@ -242,7 +242,7 @@ impl Producer {
             Command::Add(publication, reply) => {
                 let added = self.add(publication);
                 for route in added.iter().flatten() {
-                    face.announce(route);
+                    announce(face, route);
                 }
                 let _ = reply.send(added.map(drop));
             }
@@ -270,7 +270,7 @@ impl Producer {
     fn unregister(&mut self, publication: &Publication, face: &mut Face) {
         for name in routed_names(publication) {
             if let Some(route) = self.routes.remove(&name) {
-                face.withdraw(&route);
+                withdraw(face, &route);
             }
         }
     }
@@ -297,10 +297,32 @@ fn routed_names(publication: &Publication) -> Vec<Name> {
 
 /// A forwarder may let a producer have its own names and none above them. That costs only a hint.
 async fn register(face: &mut Face, route: &Name) -> Result<(), Error> {
+    if !is_worth_asking(face, route) {
+        return Ok(());
+    }
     match face.register(route).await {
         Err(error) if !Query::is_route(route) => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+fn announce(face: &mut Face, route: &Name) {
+    if is_worth_asking(face, route) {
+        face.announce(route);
+    }
+}
+
+fn withdraw(face: &mut Face, route: &Name) {
+    if is_worth_asking(face, route) {
+        face.withdraw(route);
+    }
+}
+
+/// A remote forwarder is not asked for others' names where consumers can do without: they also
+/// ask for certificates under the publication's name.
+fn is_worth_asking(face: &Face, route: &Name) -> bool {
+    let is_key = || Certificate::key_name_in(route).as_ref() == Some(route);
+    face.is_entitled_to(route) || !(Query::is_route(route) || is_key())
 }
 
 fn send(face: &mut Face, meter: &Meter, frame: Frame) {

@@ -25,7 +25,7 @@ use self::lookup::{Outcome, Unanswered};
 use self::survey::Survey;
 use self::usage::Usage;
 use self::waiting::{Question, Waiting};
-use super::{Meter, Producer, register, send};
+use super::{Meter, Producer, announce, register, send, withdraw};
 use crate::{Error, Publication};
 
 /// The pause between two looks at the library.
@@ -309,10 +309,10 @@ impl Shelf {
         }
         if self.follows_routes {
             for route in survey.routes.difference(&self.routes) {
-                face.announce(route);
+                announce(face, route);
             }
             for route in self.routes.difference(&survey.routes) {
-                face.withdraw(route);
+                withdraw(face, route);
             }
         }
         self.routes = survey.routes;

@@ -1,0 +1,42 @@
+//! The key with which `put`, `serve` and `forward` register at another host's forwarder.
+
+use std::path::PathBuf;
+
+use ndnseal_net::{Face, FaceUri, RegistrationKey};
+
+use crate::failure::Result;
+use crate::keys::{self, Passphrase};
+use crate::output::Output;
+use crate::runtime;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Registering with a remote forwarder")]
+pub(super) struct Registration {
+    /// Register by /localhop, signed with this key, which is used for nothing else
+    #[arg(long, value_name = "STEM.key")]
+    register_key: Option<PathBuf>,
+    /// That key's certificate, with those of its issuers [default: STEM.cert]
+    #[arg(long, value_name = "FILE", requires = "register_key")]
+    register_cert: Option<PathBuf>,
+    /// Read that key's passphrase from the first line of this file [default: $NDNSEAL_PASSPHRASE, or a prompt]
+    #[arg(long, value_name = "FILE", requires = "register_key")]
+    register_passphrase_file: Option<PathBuf>,
+}
+
+impl Registration {
+    pub(super) fn load(&self, output: &Output) -> Result<Option<RegistrationKey>> {
+        let Some(path) = &self.register_key else { return Ok(None) };
+        let passphrase = Passphrase { passphrase_file: self.register_passphrase_file.clone() };
+        let signer = keys::registrant(path, self.register_cert.as_deref(), &passphrase, output)?;
+        Ok(Some(RegistrationKey::new(signer)?))
+    }
+}
+
+/// A producer's face to the forwarder at `uri`.
+pub(super) async fn connect(uri: FaceUri, key: Option<RegistrationKey>) -> Result<Face> {
+    let mut face = runtime::connect(uri).await?;
+    if let Some(key) = key {
+        face.set_registration_key(key);
+    }
+    Ok(face)
+}

@@ -1,0 +1,174 @@
+//! The commands that create, change and destroy faces.
+
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
+
+use ndnseal_packet::MAX_FRAME_LEN;
+
+use super::Forwarder;
+use super::commands::{Command, Outcome, face_named};
+use crate::management::{Parameters, Response};
+use crate::profile::{CONGESTION_MARKING, RELIABILITY, Requester};
+use crate::{Creation, FaceId, FaceProfile, FaceRequest, Links, NewFace, Persistency, Scope};
+
+/// Requests that wait for the driver, which takes them after each round of reading.
+const MAX_REQUESTS: usize = 256;
+
+/// What a datagram link can keep to.
+const MTUS: RangeInclusive<u64> = 256..=MAX_FRAME_LEN as u64;
+
+/// How `nfdc` writes `mtu auto`.
+const AUTO_MTU: u64 = u64::MAX;
+
+/// `None` unless the driver carries them out.
+pub(super) type FaceRequests = Option<VecDeque<FaceRequest>>;
+
+impl Forwarder {
+    /// Lets operators create and destroy faces. The driver must then call
+    /// [`poll_face_request`](Self::poll_face_request) after the frames that it hands in.
+    pub fn accept_face_requests(&mut self) {
+        self.face_requests.get_or_insert_default();
+    }
+
+    /// The next thing that an operator wants done with a face.
+    #[inline]
+    pub fn poll_face_request(&mut self) -> Option<FaceRequest> {
+        self.face_requests.as_mut()?.pop_front()
+    }
+
+    /// Tells the operator who asked for a face what came of it.
+    pub fn answer_creation(&mut self, asked: NewFace, creation: Creation, links: &mut impl Links) {
+        let to = asked.requester;
+        let (face, response) = match creation {
+            Creation::Created(face) => (face, Response::new(200, "OK")),
+            Creation::Exists(face) => (face, Response::new(409, "a face leads there already")),
+            Creation::Unsupported(why) => {
+                return self.respond(to, Err(Response::new(406, why)), links);
+            }
+            Creation::Failed(why) => return self.respond(to, Err(Response::new(504, why)), links),
+        };
+        let Some(profile) = self.profile(face) else {
+            return self.respond(to, Err(Response::new(504, "the face closed at once")), links);
+        };
+        let described = Parameters {
+            uri: Some(profile.remote_uri.clone()),
+            local_uri: Some(profile.local_uri.clone()),
+            ..settings(face, profile)
+        };
+        self.send_content(to, &response.encode(&described), links);
+    }
+
+    pub(super) fn create_face(&mut self, to: Requester, command: &Command, links: &mut impl Links) {
+        match self.check_creation(to.face, command) {
+            Ok((uri, persistency, mtu)) => {
+                self.request(FaceRequest::Create(NewFace { uri, persistency, mtu, requester: to }));
+            }
+            Err(refusal) => self.respond(to, Err(refusal), links),
+        }
+    }
+
+    fn check_creation(
+        &self,
+        from: FaceId,
+        command: &Command,
+    ) -> Result<(String, Persistency, Option<usize>), Response> {
+        self.check_operator(from)?;
+        self.check_room_for_request()?;
+        let asked = command.parameters()?;
+        let unsupported = |why| Response::new(406, why);
+        check_link_settings(&asked).map_err(unsupported)?;
+        if asked.local_uri.is_some() {
+            return Err(unsupported("the local address cannot be chosen"));
+        }
+        let persistency = persistency(&asked)?.unwrap_or(Persistency::Persistent);
+        if persistency == Persistency::OnDemand {
+            return Err(unsupported("a face that is created is persistent or permanent"));
+        }
+        let mtu = asked.mtu.filter(|&mtu| mtu != AUTO_MTU);
+        if mtu.is_some_and(|mtu| !MTUS.contains(&mtu)) {
+            return Err(unsupported("the MTU must be from 256 to 8800"));
+        }
+        Ok((asked.uri.ok_or_else(Response::malformed)?, persistency, mtu.map(|mtu| mtu as usize)))
+    }
+
+    pub(super) fn update_face(&mut self, from: FaceId, asked: Parameters) -> Outcome {
+        let id = face_named(&asked, from);
+        let face = self.any_face_mut(id).ok_or_else(|| Response::new(404, "no such face"))?;
+        let profile = &mut face.profile;
+        let invalid = |why| Response::new(409, why);
+        check_link_settings(&asked).map_err(invalid)?;
+        let mtu = profile.mtu.map_or(AUTO_MTU, |mtu| mtu as u64);
+        if asked.mtu.is_some_and(|asked| asked != mtu) {
+            return Err(invalid("the MTU is set when a face is created; destroy it first"));
+        }
+        if let Some(wanted) = persistency(&asked)?.filter(|&it| it != profile.persistency) {
+            // A connection that came to us cannot be made again.
+            let is_ours = profile.persistency != Persistency::OnDemand || profile.is_datagram;
+            if !is_ours || face.scope == Scope::Local || wanted == Persistency::OnDemand {
+                return Err(invalid("this face cannot have that persistency"));
+            }
+            profile.persistency = wanted;
+        }
+        Ok(settings(id, profile))
+    }
+
+    /// As in NFD, a face that is not there counts as destroyed.
+    pub(super) fn destroy_face(&mut self, _: FaceId, asked: Parameters) -> Outcome {
+        self.check_room_for_request()?;
+        let id = asked.face.filter(|&face| face != 0).map(FaceId);
+        let id = id.ok_or_else(Response::malformed)?;
+        if let Some(face) = self.any_face_mut(id) {
+            if face.scope == Scope::Local && face.profile.persistency == Persistency::Permanent {
+                return Err(Response::new(409, "that face is a part of the forwarder's program"));
+            }
+            self.request(FaceRequest::Destroy(id));
+        }
+        Ok(Parameters { face: Some(id.0), ..Parameters::default() })
+    }
+
+    fn check_room_for_request(&self) -> Result<(), Response> {
+        match &self.face_requests {
+            None => Err(Response::new(501, "unsupported command")),
+            Some(requests) if requests.len() < MAX_REQUESTS => Ok(()),
+            Some(_) => Err(Response::new(503, "too many commands at once")),
+        }
+    }
+
+    fn request(&mut self, request: FaceRequest) {
+        if let Some(requests) = &mut self.face_requests {
+            requests.push_back(request);
+        }
+    }
+}
+
+fn settings(face: FaceId, profile: &FaceProfile) -> Parameters {
+    Parameters {
+        face: Some(face.0),
+        flags: Some(profile.flags()),
+        persistency: Some(profile.persistency.code()),
+        mtu: profile.mtu.map(|mtu| mtu as u64),
+        ..Parameters::default()
+    }
+}
+
+fn persistency(asked: &Parameters) -> Result<Option<Persistency>, Response> {
+    let decode = |code| Persistency::from_code(code).ok_or_else(Response::malformed);
+    asked.persistency.map(decode).transpose()
+}
+
+/// Refuses what our links cannot do, rather than say that it is done.
+fn check_link_settings(asked: &Parameters) -> Result<(), &'static str> {
+    const ALWAYS_ON: u64 = RELIABILITY | CONGESTION_MARKING;
+    let flags = asked.flags.unwrap_or(0);
+    let mask = asked.mask.unwrap_or(0);
+    if flags & mask & !ALWAYS_ON != 0 {
+        return Err("local fields are not supported");
+    }
+    if !flags & mask & ALWAYS_ON != 0 {
+        return Err("reliability and congestion marking cannot be switched off");
+    }
+    if asked.tunes_marking {
+        return Err("congestion marking has no settings");
+    }
+    Ok(())
+}

@@ -1,0 +1,289 @@
+//! Registrations by `/localhop`, from keys that are certified for their prefixes.
+//!
+//! Anyone can send these, so the checks run from the cheapest to the dearest, and signatures that
+//! fail are rationed. A key's certificates are asked of the face that the command came from, and
+//! pass through neither the PIT nor the content store.
+
+mod inquiry;
+mod registrants;
+
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use ndnseal_packet::{Data, Interest, Name};
+use ndnseal_security::{Certificate, Error, StatementError, Trust};
+
+use self::inquiry::{Inquiry, Progress};
+use self::registrants::Registrants;
+use super::Forwarder;
+use super::commands::{Command, Outcome, RouteChange};
+use crate::fib::Route;
+use crate::management::{Response, Signature, millis};
+use crate::profile::Requester;
+use crate::{FaceId, Links};
+
+/// How far a SignatureTime may be from our clock. It is NFD's default.
+const GRACE_MS: u64 = 120_000;
+
+/// The longest that a route lasts unrenewed: twice the 300 s after which stock clients renew.
+/// A key is remembered for as long, which is more than its commands could be replayed for.
+const MAX_LEASE: Duration = Duration::from_secs(600);
+
+/// Chains that are being fetched at once. The oldest makes way for a new one.
+const MAX_INQUIRIES: usize = 32;
+
+/// Signatures and chains that may fail in one tick: for each face that a certified key has used,
+/// and for all other faces together. Further commands are dropped unread.
+const MAX_FAILURES: u8 = 8;
+
+#[derive(Debug)]
+pub(super) struct Localhop {
+    trust: Trust,
+    registrants: Registrants,
+    /// Oldest first.
+    inquiries: Vec<Inquiry>,
+    /// In this tick, by [`Forwarder::account`].
+    failures: HashMap<Option<FaceId>, u8>,
+}
+
+/// A command whose signature has not been checked.
+#[derive(Debug)]
+struct Claim {
+    change: RouteChange,
+    signature: Signature,
+    key_name: Name,
+}
+
+impl Localhop {
+    pub(super) fn new(trust: Trust) -> Self {
+        Self {
+            trust,
+            registrants: Registrants::default(),
+            inquiries: Vec::new(),
+            failures: HashMap::default(),
+        }
+    }
+}
+
+impl Forwarder {
+    /// Replaces [`Config::registration_trust`](crate::Config::registration_trust). The routes of
+    /// keys that it revokes, or whose anchors it lacks, end at once.
+    pub fn set_registration_trust(&mut self, trust: Trust) {
+        let barred = self.localhop.registrants.barred_by(&trust);
+        if !barred.is_empty() {
+            self.fib.retain_routes(|route| route.registrant.is_none_or(|it| !barred.contains(&it)));
+        }
+        self.localhop.trust = trust;
+    }
+
+    /// False if the command is not for this forwarder.
+    pub(super) fn remote_command(
+        &mut self,
+        now: Instant,
+        requester: Requester,
+        command: &Command,
+        interest: &Interest,
+        links: &mut impl Links,
+    ) -> bool {
+        let is_rib =
+            matches!((command.module, command.verb), (b"rib", b"register" | b"unregister"));
+        if !is_rib || self.localhop.trust.anchors().is_empty() {
+            return false;
+        }
+        match self.read_claim(requester.face, command, interest) {
+            Ok(claim) => self.handle_claim(now, requester, claim, links),
+            Err(refusal) => self.respond(requester, Err(refusal), links),
+        }
+        true
+    }
+
+    /// Makes all the checks that need no key.
+    fn read_claim(
+        &self,
+        from: FaceId,
+        command: &Command,
+        interest: &Interest,
+    ) -> Result<Claim, Response> {
+        let change = RouteChange::of(command, from)?;
+        if change.route.face != from || change.route.origin == Route::STATIC {
+            return Err(forbidden("a remote command may change only its own face's client routes"));
+        }
+        let unsigned = || forbidden("the command must be signed by a named key, with a time");
+        let signature = Signature::of(interest).map_err(|_| unsigned())?;
+        let key_name = Certificate::key_name_in(&signature.locator).ok_or_else(unsigned)?;
+        let identity = key_name.prefix(key_name.len() - 2);
+        if !self.localhop.trust.covers(&identity) {
+            return Err(forbidden(format_args!("no key of {identity} is trusted here")));
+        }
+        if !change.prefix.starts_with(&identity) {
+            let prefix = &change.prefix;
+            return Err(forbidden(format_args!("a key of {identity} may not register {prefix}")));
+        }
+        // What was accepted before this run is forgotten, and could be replayed. A start that lies
+        // ahead only shows that the clock has been put back.
+        let now_ms = self.reports.now_ms();
+        let start_ms = self.reports.start_ms();
+        let predates_run = signature.time_ms < start_ms && start_ms <= now_ms;
+        if predates_run || signature.time_ms.abs_diff(now_ms) > GRACE_MS {
+            return Err(forbidden("the SignatureTime is not recent; check both clocks"));
+        }
+        Ok(Claim { change, signature, key_name })
+    }
+
+    fn handle_claim(&mut self, now: Instant, to: Requester, claim: Claim, links: &mut impl Links) {
+        let Localhop { trust, registrants, inquiries, .. } = &mut self.localhop;
+        if registrants.is_in_good_standing(&claim.key_name, trust, self.verification.time) {
+            return self.settle(now, to, claim, links);
+        }
+        if let Some(running) = inquiries.iter_mut().find(|it| it.is_for(to.face, &claim.key_name)) {
+            return running.hold(to, claim);
+        }
+        if inquiries.len() == MAX_INQUIRIES {
+            inquiries.remove(0);
+        }
+        let inquiry = Inquiry::new(now, to, claim);
+        let progress = inquiry.begin(trust);
+        self.pursue(now, inquiry, progress, links);
+    }
+
+    /// Takes Data that no PIT entry wants, if it is a certificate that a command waits for.
+    #[cold]
+    pub(super) fn take_certificate(
+        &mut self,
+        now: Instant,
+        from: FaceId,
+        data: &Data,
+        links: &mut impl Links,
+    ) -> bool {
+        let inquiries = &mut self.localhop.inquiries;
+        let Some(index) = inquiries.iter().position(|it| it.wants(from, data.name())) else {
+            return false;
+        };
+        let mut inquiry = inquiries.remove(index);
+        let progress = inquiry.handle_data(data, &self.localhop.trust);
+        self.pursue(now, inquiry, progress, links);
+        true
+    }
+
+    pub(super) fn time_registrations(&mut self, now: Instant, links: &mut impl Links) {
+        self.localhop.failures.clear();
+        self.localhop.registrants.expire(now);
+        for mut inquiry in std::mem::take(&mut self.localhop.inquiries) {
+            let progress = inquiry.handle_time(now);
+            self.pursue(now, inquiry, progress, links);
+        }
+    }
+
+    fn pursue(
+        &mut self,
+        now: Instant,
+        inquiry: Inquiry,
+        progress: Progress,
+        links: &mut impl Links,
+    ) {
+        let verdict = match progress {
+            Progress::Wait => return self.localhop.inquiries.push(inquiry),
+            Progress::Ask => {
+                for interest in inquiry.interests() {
+                    let interest = interest.nonce(self.random.u32(..)).build();
+                    self.faces.send(inquiry.face, interest.into(), links);
+                }
+                return self.localhop.inquiries.push(inquiry);
+            }
+            Progress::Whole(_) if !self.may_fail(inquiry.face) => return,
+            Progress::Whole(chain) => self.enrol(now, inquiry.face, &chain),
+            Progress::Failed(error) => Err(forbidden(error)),
+        };
+        for (to, claim) in inquiry.claims {
+            match &verdict {
+                Ok(()) => self.settle(now, to, claim, links),
+                Err(refusal) => self.respond(to, Err(refusal.clone()), links),
+            }
+        }
+    }
+
+    /// Verifies a key's certificates, and remembers the key.
+    fn enrol(&mut self, now: Instant, from: FaceId, chain: &[Certificate]) -> Result<(), Response> {
+        let mut verified = Vec::new();
+        // From the anchor down, so that an invented chain costs one signature and not eight.
+        for start in (0..chain.len()).rev() {
+            let trust = &self.localhop.trust;
+            match trust.verify_certificate(&chain[start], chain, self.verification.time) {
+                Ok(path) => verified = path,
+                Err(error) => {
+                    self.count_failure(from);
+                    return Err(untrusted(error));
+                }
+            }
+        }
+        self.localhop.registrants.insert(now, verified)
+    }
+
+    /// Answers the claim of a key that is in good standing.
+    fn settle(&mut self, now: Instant, to: Requester, claim: Claim, links: &mut impl Links) {
+        if self.may_fail(to.face) {
+            let outcome = self.grant(now, to.face, claim);
+            self.respond(to, outcome, links);
+        }
+    }
+
+    fn grant(&mut self, now: Instant, from: FaceId, claim: Claim) -> Outcome {
+        let Claim { mut change, signature, key_name } = claim;
+        let registrant = self.localhop.registrants.get_mut(&key_name);
+        let registrant =
+            registrant.ok_or_else(|| forbidden("the certificate is of another key"))?;
+        if signature.time_ms <= registrant.last_time_ms {
+            return Err(forbidden("the key has signed a later command; this may be a replay"));
+        }
+        if !signature.is_by(registrant.public_key()) {
+            self.count_failure(from);
+            return Err(forbidden("the signature does not verify"));
+        }
+        registrant.last_time_ms = signature.time_ms;
+        registrant.kept_until = now + MAX_LEASE;
+
+        let valid_for =
+            registrant.valid_until().unix().saturating_sub(self.verification.time.unix());
+        let longest = millis(MAX_LEASE.min(Duration::from_secs(valid_for)));
+        change.lease_ms = Some(change.lease_ms.map_or(longest, |asked| asked.min(longest)));
+        change.route.registrant = Some(registrant.id);
+        if let Some(profile) = self.profile_mut(from) {
+            profile.is_certified = true;
+        }
+
+        let table = self.fib.status();
+        let adds_route = !change.is_removal && !self.has_route(&change.prefix, &change.route);
+        if adds_route && table.bytes > table.capacity / 2 {
+            return Err(Response::new(507, "the rest of the routing table is kept for local use"));
+        }
+        self.change_route(now, change)
+    }
+
+    /// Strangers share one account, since a new address costs them nothing.
+    fn account(&self, face: FaceId) -> Option<FaceId> {
+        self.profile(face).is_some_and(|profile| profile.is_certified).then_some(face)
+    }
+
+    fn may_fail(&self, face: FaceId) -> bool {
+        self.localhop.failures.get(&self.account(face)).is_none_or(|&count| count < MAX_FAILURES)
+    }
+
+    fn count_failure(&mut self, face: FaceId) {
+        let account = self.account(face);
+        *self.localhop.failures.entry(account).or_default() += 1;
+    }
+}
+
+fn forbidden(why: impl ToString) -> Response {
+    Response::new(403, why)
+}
+
+/// A revocation list that is lacking may have been fetched by the next try.
+fn untrusted(error: Error) -> Response {
+    match error {
+        Error::Statement(
+            StatementError::MissingList { .. } | StatementError::ExpiredList { .. },
+        ) => Response::new(503, error),
+        _ => forbidden(error),
+    }
+}
