@@ -9,6 +9,7 @@ mod fixture;
 mod forwarder;
 mod keys;
 mod link;
+mod management;
 mod manifest;
 mod packet;
 mod repository;
@@ -78,6 +79,7 @@ targets! {
     CATALOG: catalog * 2000,
     RESUME: resume * 20,
     FORWARDER: forwarder * 500,
+    MANAGEMENT: management * 600,
     FETCHER: fetcher * 200,
     AUTHORITY: authority * 100,
     REQUESTER: requester * 100,

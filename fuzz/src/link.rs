@@ -1,5 +1,8 @@
 //! The link service, answers to management commands, status reports and face URIs.
 
+#[path = "../../crates/net/src/face/credentials.rs"]
+#[allow(dead_code, reason = "only what reads answers is fuzzed")]
+mod credentials;
 #[path = "../../crates/net/src/face/registration.rs"]
 #[allow(dead_code, reason = "only what reads answers is fuzzed")]
 mod registration;
@@ -9,11 +12,12 @@ mod service;
 
 use std::time::{Duration, Instant};
 
+use credentials::Verb;
 use ndnseal_forwarder::management::Response;
 use ndnseal_forwarder::{Config, Forwarder, Scope, Status};
 use ndnseal_net::FaceUri;
 use ndnseal_packet::{Bytes, Data, Frame, LpPacket, MAX_FRAME_LEN};
-use registration::{Registrations, Report, Verb};
+use registration::{Registrations, Report, Screened};
 use service::{Budgets, LinkService, Received, Role};
 
 use crate::fixture::{name, pattern};
@@ -87,7 +91,7 @@ fn answers(mut script: Script) {
         let command = registrations.poll_command(now).expect("a command is due");
         let content = script.chunk();
         let answer = Data::builder(command.name().clone()).content(content).digest();
-        assert!(registrations.handle_frame(now, &answer.into()));
+        assert!(matches!(registrations.screen(now, &answer.into()), Screened::Taken));
         let accepted = Response::decode(content).is_ok_and(|response| response.code == 200);
         assert_eq!(matches!(registrations.take_outcome(&prefix), Some(Ok(()))), accepted);
         if accepted {
