@@ -14,6 +14,8 @@ mod runtime;
 mod unix;
 mod values;
 
+use std::ffi::OsString;
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -46,7 +48,10 @@ pub fn main(only: Option<&str>) -> ExitCode {
     if let Some(command) = only.filter(|_| !asks_version) {
         arguments.splice(..arguments.len().min(1), ["ndnseal".into(), command.into()]);
     }
-    let arguments = command().get_matches_from(arguments);
+    let arguments = match command().try_get_matches_from(&arguments) {
+        Ok(matches) => matches,
+        Err(error) => return refuse(&error, &arguments),
+    };
     let cli = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit());
     let mut output = Output::new(cli.json, cli.quiet);
     unix::raise_descriptor_limit();
@@ -62,6 +67,25 @@ pub fn main(only: Option<&str>) -> ExitCode {
             failure.status().into()
         }
     }
+}
+
+/// Prints `error`, which may quote `arguments`, without the credentials and the query of any URL.
+fn refuse(error: &clap::Error, arguments: &[OsString]) -> ExitCode {
+    let quoted = error.render().to_string();
+    let mut message = quoted.clone();
+    for argument in arguments {
+        let argument = argument.to_string_lossy();
+        let Some((_, rest)) = argument.split_once("://") else { continue };
+        if rest.contains(['@', '?']) {
+            message =
+                message.replace(rest, "…").replace(format!("{rest:?}").trim_matches('"'), "…");
+        }
+    }
+    if message == quoted {
+        error.exit();
+    }
+    let _ = std::io::stderr().write_all(message.as_bytes());
+    failure::Failure::usage(message).status().into()
 }
 
 fn command() -> clap::Command {

@@ -84,18 +84,25 @@ async fn find(client: &Client, name: &Name) -> std::result::Result<Found, Error>
         if PublicationName::parse(name).is_some() {
             return None;
         }
-        let offered = client.catalog(name).await.ok().filter(is_prefix)?;
-        Some(Found::Catalog(offered, Rows::Names))
+        match client.catalog(name).await {
+            Ok(offered) if is_prefix(&offered) => Some(Ok(Found::Catalog(offered, Rows::Names))),
+            Err(error @ Error::Web(_)) => Some(Err(error)),
+            _ => None,
+        }
     });
     tokio::select! {
         biased;
         outcome = &mut open => match outcome {
             Ok(manifest) => Ok(Found::Publication(manifest)),
-            Err(error) if may_be_prefix(&error) => names.await.ok_or(error),
+            Err(error) if may_be_prefix(&error) => names.await.unwrap_or(Err(error)),
             Err(error) => Err(error),
         },
         found = &mut names => match found {
-            Some(found) => Ok(found),
+            Some(Ok(found)) => Ok(found),
+            Some(Err(cause)) => match open.await {
+                Err(error) if may_be_prefix(&error) => Err(cause),
+                outcome => outcome.map(Found::Publication),
+            },
             None => open.await.map(Found::Publication),
         },
     }

@@ -6,9 +6,8 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ndnseal_net::{Face, FaceUri};
 use ndnseal_security::{Timestamp, Trust};
-use ndnseal_transfer::{Client, Congestion, ConsumerOptions, Error, Sample, Trace};
+use ndnseal_transfer::{Client, Congestion, ConsumerOptions, Error, Sample, SourceUri, Trace};
 use serde_json::{Value, json};
 
 use super::statements::{self, Revoked};
@@ -26,9 +25,12 @@ pub(super) struct Sources {
     /// Set by the commands that have `--max-age`.
     #[arg(skip)]
     pub(super) max_age: Option<Duration>,
-    /// A forwarder or producer: unix:///path, tcp://host:port or udp://host:port; repeatable [default: the local forwarder]
+    /// A forwarder or producer, at unix:///path, tcp://host:port or udp://host:port, or a repository on a web server, at https://host/path; repeatable [default: the local forwarder]
     #[arg(long, value_name = "URI")]
-    connect: Vec<FaceUri>,
+    connect: Vec<SourceUri>,
+    /// A private authority to trust for the TLS of web servers, beside the system's; repeatable
+    #[arg(long, value_name = "FILE.pem")]
+    tls_ca: Vec<PathBuf>,
     /// Give up after this long without progress
     #[arg(long, value_name = "SECONDS", value_parser = values::duration, default_value = "15")]
     timeout: Duration,
@@ -65,13 +67,13 @@ impl Sources {
     /// A client whose sources may all be down for now.
     pub(super) fn connect_later(self) -> Result<Client> {
         let (uris, trust, options) = self.load()?;
-        Ok(Client::new(uris.iter().map(Face::connect_later), trust, options)?)
+        Ok(Client::connect_later(&uris, trust, options)?)
     }
 
-    fn load(mut self) -> Result<(Vec<FaceUri>, Trust, ConsumerOptions)> {
+    fn load(mut self) -> Result<(Vec<SourceUri>, Trust, ConsumerOptions)> {
         let trust = self.revoked.trust(&self.trust)?;
         if self.connect.is_empty() {
-            self.connect.push(runtime::forwarder(None)?);
+            self.connect.push(runtime::forwarder(None)?.into());
         }
         let mut options = ConsumerOptions::default();
         options.timeout = self.timeout;
@@ -83,6 +85,7 @@ impl Sources {
         options.max_age = self.max_age;
         options.memory = statements::memory();
         options.seeks_lists = true;
+        options.tls_authorities = self.tls_ca;
         if self.is_selective {
             options.first_segments = 0;
         }
@@ -96,7 +99,7 @@ fn rate(text: &str) -> std::result::Result<NonZeroU64, String> {
 }
 
 /// A trace that goes to `path`. If it cannot be written later on, the fetch goes on without it.
-fn trace_to(path: PathBuf, sources: Vec<FaceUri>) -> Result<Trace> {
+fn trace_to(path: PathBuf, sources: Vec<SourceUri>) -> Result<Trace> {
     let file = File::create(&path).map_err(|error| Error::Io("create", path.clone(), error))?;
     let mut writer = Some(file);
     Ok(Trace::new(move |sample| {
@@ -110,7 +113,7 @@ fn trace_to(path: PathBuf, sources: Vec<FaceUri>) -> Result<Trace> {
     }))
 }
 
-fn describe(sample: &Sample, source: &FaceUri) -> Value {
+fn describe(sample: &Sample, source: &SourceUri) -> Value {
     let millis = |duration: Duration| duration.as_micros() as f64 / 1e3;
     json!({
         "seconds": sample.time.as_millis() as f64 / 1e3,

@@ -28,6 +28,7 @@ mod revocation;
 mod scale;
 mod streams;
 mod updates;
+mod web;
 
 use std::fs::{self, File};
 use std::process::Command;

@@ -64,6 +64,9 @@ impl Lab {
         command.args(words).current_dir(&self.folder).stdin(Stdio::null());
         command.env("HOME", self.folder.path()).env("NDN_CLIENT_TRANSPORT", sockets + "local");
         command.env_remove("XDG_STATE_HOME");
+        for variable in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
+            command.env_remove(variable).env_remove(variable.to_uppercase());
+        }
         command
     }
 

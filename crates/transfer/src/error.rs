@@ -29,6 +29,9 @@ pub enum Error {
     /// A repository cannot be read or changed.
     #[error(transparent)]
     Repository(#[from] crate::RepositoryError),
+    /// A repository on a web server cannot be read.
+    #[error(transparent)]
+    Web(#[from] crate::WebError),
     /// What was asked cannot be done; the text says why and what would work.
     #[error("{0}")]
     Usage(String),
@@ -104,6 +107,7 @@ impl Error {
             Self::Security(error) => error.fault(),
             Self::Publish(error) => error.fault(),
             Self::Repository(error) => error.fault(),
+            Self::Web(error) => error.fault(),
             Self::BadCatalog { .. } | Self::CatalogTooLarge { .. } => Fault::Network,
             Self::Download(error) => error.fault(),
             Self::Net(Net::UnusableKey { cause, .. }) => cause.fault(),

@@ -8,6 +8,7 @@
 //! **To fetch**, give a [`Client`] its sources and its trust anchors. One call then
 //! [`read`](Client::read)s a name into memory, [`download`](Client::download)s it,
 //! [`follow`](Client::follow)s it, or opens a [`Reader`]. No byte comes out before it is verified.
+//! With the cargo feature `web`, a [source](SourceUri) may be a repository on any web server.
 //!
 //! [`Seal::verify`] checks a copy offline. [`Fetcher`] is the consumer's protocol logic, without
 //! sockets or a clock, for those who bring their own. The types of the lower crates that a
@@ -33,8 +34,10 @@ mod seal;
 mod storage;
 mod unix;
 mod vetting;
+#[cfg(feature = "web")]
+mod web;
 
-pub use client::{Client, ConsumerOptions};
+pub use client::{Client, ConsumerOptions, SourceUri, WebError};
 #[allow(deprecated)]
 pub use consumer::Consumer;
 pub use directory::{Entry, EntryKind, Listing};

@@ -40,6 +40,6 @@ impl Client {
     ) -> Result<Vec<Data>, Error> {
         let (reply, outcome) = oneshot::channel();
         self.send(Command::Ask { interest, audience, patience, reply });
-        outcome.await.unwrap_or(Err(Error::Stopped))
+        outcome.await.unwrap_or(Err(Error::Stopped)).map_err(|error| self.0.troubles.explain(error))
     }
 }

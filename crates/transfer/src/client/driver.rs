@@ -5,16 +5,16 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use ndnseal_net::{Event, Face};
+use ndnseal_net::Event;
 use ndnseal_packet::{Data, Frame, InterestBuilder, Name};
 use ndnseal_security::{Certificate, Trust, VerifiedManifest};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Sleep, sleep_until};
 
-use super::ConsumerOptions;
 use super::clock::Clock;
 use super::fetch::{Exchange, Mailbox};
 use super::tracer::Tracer;
+use super::{Channel, ConsumerOptions};
 use crate::Error;
 use crate::fetch::{Audience, Connection, Engine, FetchId, Inquiry, Opening, Query};
 use crate::vetting::Terms;
@@ -47,7 +47,7 @@ type Reply<T> = oneshot::Sender<Result<T, Error>>;
 
 pub(super) struct Driver {
     commands: mpsc::UnboundedReceiver<Command>,
-    faces: Vec<Face>,
+    faces: Vec<Box<dyn Channel>>,
     connections: Vec<Connection>,
     frames: Vec<Frame>,
     engine: Engine,
@@ -65,7 +65,7 @@ pub(super) struct Driver {
 impl Driver {
     pub(super) fn new(
         commands: mpsc::UnboundedReceiver<Command>,
-        faces: Vec<Face>,
+        faces: Vec<Box<dyn Channel>>,
         options: ConsumerOptions,
         seed: u64,
     ) -> Self {
@@ -73,11 +73,14 @@ impl Driver {
         let mut engine = Engine::new(faces.len(), &options, rng.u64(..));
         for (source, face) in faces.iter().enumerate() {
             engine.handle_connection(source, face.is_connected());
+            if face.is_bulk() {
+                engine.set_bulk(source);
+            }
         }
         Self {
             commands,
             engine,
-            connections: faces.iter().map(connection_of).collect(),
+            connections: faces.iter().map(|face| connection_of(&**face)).collect(),
             faces,
             frames: Vec::new(),
             fetches: Vec::new(),
@@ -200,6 +203,9 @@ impl Driver {
             inquiry.poll_transmit(now, &self.engine, &mut self.rng, &mut send);
         }
         self.engine.poll_transmit(now, &mut send);
+        for face in &mut self.faces {
+            face.end_burst(self.engine.will_continue());
+        }
     }
 
     /// Visits each mailbox, and returns whether there may be more to send.
@@ -303,7 +309,7 @@ impl Driver {
     }
 }
 
-fn connection_of(face: &Face) -> Connection {
+fn connection_of(face: &dyn Channel) -> Connection {
     if face.is_connected() {
         Connection::Up
     } else if face.connect_error().is_some() {

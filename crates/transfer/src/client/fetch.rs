@@ -16,7 +16,7 @@ use crate::{Error, FetchStats};
 pub(crate) struct Fetch {
     mailbox: Mailbox,
     /// Keeps the driver running.
-    _client: Client,
+    client: Client,
 }
 
 /// It needs no bound, because unreleased segments count against the window.
@@ -54,7 +54,7 @@ pub(super) enum Exchange {
 
 impl Fetch {
     pub(super) fn new(mailbox: Mailbox, client: Client) -> Self {
-        Self { mailbox, _client: client }
+        Self { mailbox, client }
     }
 
     /// Adds segments to fetch, in this order. Numbers past the end are skipped, and so are those
@@ -87,7 +87,7 @@ impl Fetch {
             return Poll::Ready(Ok(mem::take(&mut contents.segments)));
         }
         if let Some(failure) = &contents.failure {
-            return Poll::Ready(Err(failure.clone().into()));
+            return Poll::Ready(Err(self.client.0.troubles.explain(failure.clone().into())));
         }
         contents.reader = Some(cx.waker().clone());
         if mem::take(&mut contents.is_driver_short_of_memory) {

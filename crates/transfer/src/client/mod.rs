@@ -1,12 +1,15 @@
 //! The client: a handle on one driver task, which runs all opens and fetches.
 
 mod ask;
+mod channel;
 mod clock;
 mod connect;
 mod driver;
 mod fetch;
 mod options;
 mod tracer;
+mod trouble;
+mod uri;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -16,15 +19,19 @@ use ndnseal_packet::Name;
 use ndnseal_security::{Trust, VerifiedManifest};
 use tokio::sync::{mpsc, oneshot};
 
+pub(crate) use self::channel::Channel;
 use self::driver::{Command, Driver};
 pub(crate) use self::fetch::Fetch;
 use self::fetch::Mailbox;
 pub use self::options::ConsumerOptions;
+pub(crate) use self::trouble::Troubles;
+pub use self::trouble::WebError;
+pub use self::uri::SourceUri;
 use crate::Error;
 use crate::fetch::Patience;
 use crate::vetting::{Knowledge, Terms};
 
-/// Fetches publications from one or more forwarders. It cannot be made without trust anchors.
+/// Fetches publications from forwarders and web servers. It cannot be made without trust anchors.
 ///
 /// Clones are cheap. They share the faces, what is known of each path, and one bound on memory, and
 /// can fetch any number of things at once. The work is done by a task of the tokio runtime in which
@@ -63,6 +70,7 @@ struct Shared {
     parked: Mutex<Option<Driver>>,
     options: ConsumerOptions,
     knowledge: Knowledge,
+    troubles: Troubles,
 }
 
 impl Client {
@@ -72,7 +80,16 @@ impl Client {
         trust: Trust,
         options: ConsumerOptions,
     ) -> Result<Self, Error> {
-        let faces: Vec<_> = faces.into_iter().collect();
+        let faces = faces.into_iter().map(|face| Box::new(face) as Box<dyn Channel>);
+        Self::over(faces.collect(), Troubles::default(), trust, options)
+    }
+
+    fn over(
+        faces: Vec<Box<dyn Channel>>,
+        troubles: Troubles,
+        trust: Trust,
+        options: ConsumerOptions,
+    ) -> Result<Self, Error> {
         if faces.is_empty() {
             return Err(Error::Usage("a consumer needs at least one source".into()));
         }
@@ -85,6 +102,7 @@ impl Client {
             parked: Mutex::new(Some(driver)),
             options,
             knowledge,
+            troubles,
         })))
     }
 
@@ -123,7 +141,7 @@ impl Client {
     ) -> Result<VerifiedManifest, Error> {
         let (reply, outcome) = oneshot::channel();
         self.send(Command::Open { name: name.clone(), trust, terms, reply });
-        outcome.await.unwrap_or(Err(Error::Stopped))
+        outcome.await.unwrap_or(Err(Error::Stopped)).map_err(|error| self.0.troubles.explain(error))
     }
 
     pub(crate) fn knowledge(&self) -> &Knowledge {

@@ -1,6 +1,7 @@
 //! The settings of a client.
 
 use std::num::NonZeroU64;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use ndnseal_security::Timestamp;
@@ -40,6 +41,8 @@ pub struct ConsumerOptions {
     /// minute for each, and a round trip for each below the anchor. A source can withhold such a
     /// list unnoticed.
     pub seeks_lists: bool,
+    /// PEM files of the authorities that may certify a web server's TLS, beside the system's.
+    pub tls_authorities: Vec<PathBuf>,
 }
 
 impl Default for ConsumerOptions {
@@ -56,6 +59,7 @@ impl Default for ConsumerOptions {
             max_age: None,
             memory: Memory::default(),
             seeks_lists: false,
+            tls_authorities: Vec::new(),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use ndnseal_packet::Name;
 use ndnseal_security::VerifiedSegment;
 
+use super::source::BURST;
 use super::stats::{FetchStats, Limit, LimitTimes};
 use crate::Error;
 
@@ -120,6 +121,13 @@ impl Demand {
         } else {
             Some(Limit::Output)
         }
+    }
+
+    /// Whether it loses nothing, under `limit`, if its latest Interests wait for its next ones.
+    pub(super) fn can_wait(&self, limit: Limit) -> bool {
+        let to_go_on_with = if self.is_reader_waiting { self.outstanding } else { self.size() };
+        let has_slack = limit == Limit::RateLimit || to_go_on_with >= 2 * BURST;
+        self.outstanding == 0 || self.next.is_some() && has_slack
     }
 
     /// Takes the next segment to ask for.

@@ -43,6 +43,7 @@ pub(crate) struct Engine {
     /// When any fetch last got a segment, or was kept waiting by the rate limit.
     last_progress: Option<Instant>,
     is_short_of_memory: bool,
+    will_continue: bool,
     rng: fastrand::Rng,
 }
 
@@ -70,8 +71,20 @@ impl Engine {
             limiter: Pacer::default(),
             last_progress: None,
             is_short_of_memory: false,
+            will_continue: false,
             rng: fastrand::Rng::with_seed(seed),
         }
+    }
+
+    /// Notes, before any fetch, that a source answers every Interest, sets its own pace, and does
+    /// best with long runs of segments.
+    pub(crate) fn set_bulk(&mut self, source: usize) {
+        self.sources[source].set_bulk();
+    }
+
+    /// Whether more Interests are to come, and no fetch is held up if the latest wait for them.
+    pub(crate) fn will_continue(&self) -> bool {
+        self.will_continue
     }
 
     /// Begins a fetch that wants nothing yet.
@@ -174,7 +187,9 @@ impl Engine {
         send: &mut dyn FnMut(usize, Interest),
     ) {
         let is_under_way = self.transfers.values().any(|it| it.manifest().name() == name);
-        if is_under_way || !self.sources[source].is_connected || self.rate_limit.is_some() {
+        // A bulk source has the manifest at hand by now, so there is no round trip to save.
+        let gains = self.sources[source].is_connected && !self.sources[source].is_bulk;
+        if is_under_way || !gains || self.rate_limit.is_some() {
             return;
         }
         for index in 0..self.first_segments.min(self.window as u64) {
@@ -318,6 +333,7 @@ impl Engine {
         let limited_until = self.limiter.blocked_until(now);
         self.last_progress = self.last_progress.max(limited_until);
         self.is_short_of_memory = false;
+        self.will_continue = true;
         for transfer in self.transfers.values_mut() {
             let network = transfer.network_limit(&self.sources);
             for demand in transfer.demands.values_mut() {
@@ -336,6 +352,7 @@ impl Engine {
                     memory.unwrap_or(Limit::RoundTrips)
                 };
                 demand.limits.enter(now, limit);
+                self.will_continue &= limit != Limit::Silence && demand.can_wait(limit);
             }
         }
     }

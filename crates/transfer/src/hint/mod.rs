@@ -40,6 +40,23 @@ impl Kind {
         if self == Self::Bytes { FINE as usize } else { SUM_LEN }
     }
 
+    /// Appends the answer for `bytes`, which are those of one run. A last block is padded with zeros.
+    pub(crate) fn put_answer(self, bytes: &[u8], out: &mut Vec<u8>) {
+        let block_len = self.block_len() as usize;
+        let mut padded = Vec::new();
+        for mut block in bytes.chunks(block_len) {
+            if block.len() < block_len {
+                padded.extend_from_slice(block);
+                padded.resize(block_len, 0);
+                block = &padded;
+            }
+            match self {
+                Self::Bytes => out.extend_from_slice(block),
+                _ => out.extend_from_slice(&Sum::of(block).to_bytes()),
+            }
+        }
+    }
+
     /// The most blocks in one request, so that a producer reads about 2 MiB for it at most.
     fn max_blocks(self) -> u64 {
         match self {
@@ -125,23 +142,6 @@ impl Request {
         position.checked_mul(kind.block_len())?;
         let is_within_limits = reader.is_empty() && request.count() <= kind.max_blocks();
         is_within_limits.then_some((publication, request))
-    }
-
-    /// Appends the answer for `bytes`, which are those of one run. A last block is padded with zeros.
-    pub(crate) fn put_answer(&self, bytes: &[u8], out: &mut Vec<u8>) {
-        let block_len = self.kind.block_len() as usize;
-        let mut padded = Vec::new();
-        for mut block in bytes.chunks(block_len) {
-            if block.len() < block_len {
-                padded.extend_from_slice(block);
-                padded.resize(block_len, 0);
-                block = &padded;
-            }
-            match self.kind {
-                Kind::Bytes => out.extend_from_slice(block),
-                _ => out.extend_from_slice(&Sum::of(block).to_bytes()),
-            }
-        }
     }
 }
 

@@ -17,6 +17,8 @@ pub use error::PublishError;
 pub use live::{Control, LiveStream};
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, PublicationName, SignOptions};
+#[cfg(feature = "web")]
+pub(crate) use producer::shelf::lookup::{Unanswered, answer as look_up};
 pub use producer::{Activity, Meter, Producer, ProducerHandle};
 pub(crate) use producer::{Library, Shelf};
 pub use publication::Publication;

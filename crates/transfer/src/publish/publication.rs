@@ -208,7 +208,7 @@ impl Publication {
                 let segments = segmentation.segments_of(bytes.clone());
                 self.read_checked(manifest, &Vec::from_iter(segments.clone()), wait, scratch)?;
                 let skipped = (start - segmentation.bytes_of(segments).start) as usize;
-                request.put_answer(&scratch.content[skipped..][..len(&bytes)], &mut answer);
+                request.kind.put_answer(&scratch.content[skipped..][..len(&bytes)], &mut answer);
             }
         }
         Ok(Some(answer))

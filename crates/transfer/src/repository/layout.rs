@@ -1,23 +1,29 @@
 //! Where a repository keeps what. `docs/format.md` describes it.
 
+use std::fmt::Debug;
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use ndnseal_security::Hash;
 
 use super::RepositoryError;
 use crate::Error;
 use crate::error::Context;
 use crate::storage::{Lock, lock, sync_folder};
-use crate::unix::read::{Links, open_regular};
+use crate::unix::read::{Links, is_absence, open_regular};
 use crate::unix::write::sync;
 
 /// The version of the layout, and of every file in it that states one.
 pub(super) const FORMAT: u32 = 1;
 
-const INDEX: &str = "index";
+/// Above the longest index file, node and certificate.
+pub(super) const MAX_SMALL_LEN: u64 = 68 << 10;
+
+pub(super) const INDEX: &str = "index";
 const WORK: &str = "work";
 const LOCK_POLL: Duration = Duration::from_millis(5);
 /// A commit takes milliseconds, so a wait of this many polls is worth explaining.
@@ -29,6 +35,22 @@ pub(super) struct Layout {
     root: PathBuf,
     /// Whether a vacant folder counts as an empty repository.
     pub(super) may_be_vacant: bool,
+    /// Set if the folder is on no disk of ours. Its paths are then only for messages.
+    pub(super) carrier: Option<Arc<dyn Carrier>>,
+}
+
+/// What brings the files of a repository from elsewhere. Its calls block.
+pub(super) trait Carrier: Debug + Send + Sync {
+    fn index(&self) -> Result<Bytes, Error>;
+
+    /// A node or a certificate.
+    fn small_file(&self, area: Area, id: &Hash) -> Result<Bytes, Error>;
+
+    /// The first `len` bytes of a file, or all that it has.
+    fn start_of(&self, area: Area, id: &Hash, len: u64) -> Result<Bytes, Error>;
+
+    /// Offers the bytes of a small file, which then need not be brought.
+    fn keep(&self, wire: &Bytes);
 }
 
 /// A folder of files that are named by their BLAKE3 hash, and so never change.
@@ -59,11 +81,22 @@ impl Area {
             Self::Nodes => "nodes",
         }
     }
+
+    /// The path of the file `id` within a repository.
+    pub(super) fn file(self, id: &Hash) -> String {
+        let name = hex(id);
+        format!("{}/{}/{name}", self.name(), &name[..2])
+    }
 }
 
 impl Layout {
     pub(super) fn new(root: &Path) -> Self {
-        Self { root: root.into(), may_be_vacant: false }
+        Self { root: root.into(), may_be_vacant: false, carrier: None }
+    }
+
+    #[cfg(feature = "web")]
+    pub(super) fn carried(root: &Path, carrier: Arc<dyn Carrier>) -> Self {
+        Self { carrier: Some(carrier), ..Self::new(root) }
     }
 
     pub(super) fn early(root: &Path) -> Self {
@@ -88,13 +121,30 @@ impl Layout {
     }
 
     pub(super) fn path(&self, area: Area, id: &Hash) -> PathBuf {
-        let name = hex(id);
-        self.folder(area).join(&name[..2]).join(name)
+        self.root.join(area.file(id))
+    }
+
+    /// The index file. It is empty if there is none.
+    pub(super) fn read_index(&self) -> Result<Bytes, Error> {
+        match &self.carrier {
+            Some(carrier) => carrier.index(),
+            None => Ok(read_bounded(&self.index())?.unwrap_or_default()),
+        }
+    }
+
+    /// A node or a certificate. `None` if it is missing or damaged.
+    pub(super) fn read_small(&self, area: Area, id: &Hash) -> Result<Option<Bytes>, Error> {
+        let wire = match &self.carrier {
+            Some(carrier) => Some(carrier.small_file(area, id)?),
+            None => read_bounded(&self.path(area, id))?,
+        };
+        Ok(wire.filter(|wire| blake3::hash(wire) == *id))
     }
 
     /// Whether anything was ever stored here, whatever has become of the index.
     pub(super) fn has_versions(&self) -> bool {
-        self.folder(Area::Versions).is_dir() && self.folder(Area::Objects).is_dir()
+        let has = |area| self.carrier.is_none() && self.folder(area).is_dir();
+        has(Area::Versions) && has(Area::Objects)
     }
 
     /// Whether the folder holds nothing but what a new volume, or an interrupted start, leaves.
@@ -194,6 +244,17 @@ pub(super) fn entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
             entries.map(|entry| Ok(entry.doing("read", folder)?.path())).collect()
         }
     }
+}
+
+/// The start of the file at `path`: all of it, if it is no longer than an index file or a packet.
+fn read_bounded(path: &Path) -> Result<Option<Bytes>, Error> {
+    let (file, metadata) = match open_regular(path, Links::Follow) {
+        Err(error) if is_absence(&error) || path.is_dir() => return Ok(None),
+        other => other.doing("read", path)?,
+    };
+    let mut bytes = Vec::with_capacity(metadata.len().min(MAX_SMALL_LEN) as usize);
+    file.take(MAX_SMALL_LEN).read_to_end(&mut bytes).doing("read", path)?;
+    Ok(Some(bytes.into()))
 }
 
 /// The BLAKE3 hash of the file at `path`, if there is one that can be read.

@@ -6,6 +6,8 @@ mod index;
 mod layout;
 mod mirror;
 mod prune;
+#[cfg(feature = "web")]
+mod remote;
 mod server;
 mod staging;
 mod statements;
@@ -21,6 +23,8 @@ pub use mirror::{MirrorOptions, Mirrored};
 use ndnseal_packet::Name;
 use ndnseal_security::{Manifest, PublicationName};
 pub use prune::Removed;
+#[cfg(feature = "web")]
+pub(crate) use remote::WebChannel;
 pub use server::Server;
 
 use self::index::{Changes, Index, Item, Kind};

@@ -7,7 +7,7 @@ use ndnseal_net::Face;
 use ndnseal_packet::{Data, Name};
 use ndnseal_security::{Certificate, Hash, PublicationName};
 
-use super::index::{Index, Item, Key, Kind, read_bounded};
+use super::index::{Index, Item, Key, Kind};
 use super::layout::Area;
 use super::{Repository, RepositoryError};
 use crate::publish::{Activity, Library, Meter, Shelf};
@@ -151,7 +151,7 @@ impl Repository {
 
     fn certificate(&self, item: &Item) -> Result<Certificate, Error> {
         let path = self.layout.path(Area::Objects, &item.id);
-        let wire = read_bounded(&path)?.filter(|wire| blake3::hash(wire) == item.id);
+        let wire = self.layout.read_small(Area::Objects, &item.id)?;
         let packet = wire.and_then(|wire| Data::decode(wire).ok());
         let certificate = packet.and_then(|packet| Certificate::from_packet(&packet).ok());
         let name = item.key.name.clone();

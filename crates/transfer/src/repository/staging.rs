@@ -16,7 +16,7 @@ use super::version::{self, Version};
 use super::{Added, RepositoryError};
 use crate::directory::DirectoryContent;
 use crate::error::Context;
-use crate::storage::{Lock, lock, locked, sync_folder};
+use crate::storage::{FileContent, Lock, Source, lock, locked, sync_folder};
 use crate::unix::write::{sync, sync_tree};
 use crate::{Error, Listing, Seal};
 
@@ -145,7 +145,13 @@ impl Staging {
             self.add_certificate(&certificate)?;
         }
         let (file, path) = self.draft()?;
-        let item = version::write(seal, object, file, &path)?;
+        let content: Box<dyn Source> = match object {
+            Some(id) => Box::new(FileContent::open(&self.locator()(&id))?),
+            None => {
+                Box::new(self.directory(seal.listing()?.expect("only a directory has no object")))
+            }
+        };
+        let item = version::write(seal, object, &*content, file, &path)?;
         self.adopt(&path, Area::Versions, &item.id)?;
         self.versions.push((item, seal.manifest(), bytes));
         locked(&self.files).bytes = 0;

@@ -16,7 +16,7 @@ use super::Repository;
 use super::index::{Index, Item, Kind};
 use super::version::Version;
 use crate::seal::Head;
-use crate::storage::{Source, locked};
+use crate::storage::locked;
 use crate::{Error, Progress, Publication};
 
 /// Lists that are kept decoded, since a server needs one for each discovery.
@@ -192,13 +192,7 @@ impl Version {
     fn statement(&self) -> Result<Statement, Error> {
         let Head { manifest, chain, .. } = &self.head;
         Statement::check_manifest(manifest)?;
-        let file = self.file(manifest.root())?;
-        let mut content = Vec::new();
-        file.read_exactly(0..manifest.segmentation().length(), &mut content)?;
-        if blake3::hash(&content) != *manifest.root() {
-            return Err(self.damaged(file.path().into()));
-        }
-        Ok(Statement::new(manifest.clone(), chain.clone(), content.into())?)
+        Ok(Statement::new(manifest.clone(), chain.clone(), self.small_content()?)?)
     }
 }
 

@@ -113,7 +113,7 @@ impl Check<'_> {
     fn version(&self, item: &Item) -> Result<(), Error> {
         let version = Version::of(self.layout, item)?;
         let seal = version.seal()?;
-        version.check_derived(&seal)?;
+        version.check_whole()?;
         let bad_index = || RepositoryError::DamagedIndex { path: self.layout.index() }.into();
         if version.item() != *item {
             return Err(bad_index());
@@ -129,6 +129,7 @@ impl Check<'_> {
             }
         }
         let content = self.content(&version, &seal)?;
+        version.check_derived(&seal, &*content)?;
         if let Some((trust, at)) = self.trust {
             let head = &version.head;
             let with_lists = |index: &Index| self.repository.with_lists(index, trust, &head.chain);

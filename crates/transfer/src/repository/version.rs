@@ -9,9 +9,10 @@ use ndnseal_security::{Hash, Tree};
 
 use super::RepositoryError;
 use super::index::{Item, Key};
-use super::layout::{Area, Layout, after_preamble, hash_of, preamble};
+use super::layout::{Area, Carrier, Layout, after_preamble, hash_of, preamble};
 use crate::directory::DirectoryContent;
 use crate::error::Context;
+use crate::hint::{COARSE, Kind};
 use crate::seal::{FileSeal, Head};
 use crate::storage::{FileContent, Source};
 use crate::{Error, Publication, Seal};
@@ -21,8 +22,12 @@ const MAGIC: &[u8; 8] = b"NDNSEALV";
 const HEADER_LEN: u64 = 12 + 4 + 8 + 32;
 /// Above the 192 pages that a manifest has room for.
 const MAX_PAGES_LEN: u32 = 2 << 20;
+/// Above those pages with the longest manifest and chain.
+const MAX_HEAD_LEN: u32 = 3 << 20;
+/// Content whose checksums are made at once.
+const SUMMED_AT_ONCE: u64 = 32 * COARSE;
 /// Paths start from runs of 256 leaves, which are 8 KiB to fetch.
-const RUN_HEIGHT: u32 = 8;
+pub(super) const RUN_HEIGHT: u32 = 8;
 
 /// A stored version. Nothing in it has been verified.
 pub(super) struct Version {
@@ -43,7 +48,11 @@ struct Header {
 impl Version {
     /// Reads the head of the version that `item` stands for.
     pub(super) fn of(layout: &Layout, item: &Item) -> Result<Self, Error> {
-        let version = Self::read(layout, &item.id)?.filter(|it| it.item().key == item.key);
+        let version = match &layout.carrier {
+            Some(carrier) => Self::bring(layout, &**carrier, item)?,
+            None => Self::read(layout, &item.id)?,
+        };
+        let version = version.filter(|it| it.item().key == item.key);
         version.ok_or_else(|| damaged(item.key.versioned(), layout.path(Area::Versions, &item.id)))
     }
 
@@ -56,6 +65,18 @@ impl Version {
         let file = FileContent::open(&path)?;
         let Some((header, head)) = read_head(file)? else { return Ok(None) };
         Ok(Some(Self { layout: layout.clone(), id: *id, header, head }))
+    }
+
+    /// As [`read`](Self::read), in one request.
+    fn bring(layout: &Layout, carrier: &dyn Carrier, item: &Item) -> Result<Option<Self>, Error> {
+        let len = item.head_len.min(MAX_HEAD_LEN);
+        let start = carrier.start_of(Area::Versions, &item.id, len.into())?;
+        let is_whole = start.len() == len as usize;
+        let Some((header, head)) = read_head(start)?.filter(|_| is_whole) else { return Ok(None) };
+        for certificate in &head.chain {
+            carrier.keep(certificate.packet().wire());
+        }
+        Ok(Some(Self { layout: layout.clone(), id: item.id, header, head }))
     }
 
     pub(super) fn item(&self) -> Item {
@@ -77,12 +98,10 @@ impl Version {
         if hash_of(&self.path()) == Some(self.id) { Ok(()) } else { Err(self.damaged(self.path())) }
     }
 
-    /// Refuses a file that is not the one which `seal`, its own, gives.
-    pub(super) fn check_derived(&self, seal: &Seal) -> Result<(), Error> {
-        if write(seal, self.object(), io::sink(), &self.path())?.id != self.id {
-            return Err(self.damaged(self.path()));
-        }
-        self.check_whole()
+    /// Refuses a file that is not the one which its own `seal` and `content` give.
+    pub(super) fn check_derived(&self, seal: &Seal, content: &dyn Source) -> Result<(), Error> {
+        let derived = write(seal, self.object(), content, io::sink(), &self.path())?;
+        if derived.id == self.id { Ok(()) } else { Err(self.damaged(self.path())) }
     }
 
     /// Reads the seal, and with it the whole tree.
@@ -128,6 +147,20 @@ impl Version {
         Ok(file)
     }
 
+    /// All the content of a small file, whose root is its BLAKE3 hash.
+    pub(super) fn small_content(&self) -> Result<Bytes, Error> {
+        let id = self.head.manifest.root();
+        let len = self.head.manifest.segmentation().length();
+        let content = match &self.layout.carrier {
+            Some(carrier) => carrier.start_of(Area::Objects, id, len)?,
+            None => self.file(id)?.read_shared(0..len)?,
+        };
+        if blake3::hash(&content) != *id {
+            return Err(self.damaged(self.layout.path(Area::Objects, id)));
+        }
+        Ok(content)
+    }
+
     pub(super) fn directory(&self, seal: &Seal) -> Result<DirectoryContent, Error> {
         let listing = seal.listing()?.ok_or_else(|| self.damaged(self.path()))?;
         let layout = self.layout.clone();
@@ -141,10 +174,11 @@ impl Version {
     }
 }
 
-/// Writes the file for `seal` to `out`, which `path` describes, and returns its item.
+/// Writes the file for `seal` and its `content` to `out`, which `path` describes, and returns its item.
 pub(super) fn write(
     seal: &Seal,
     object: Option<Hash>,
+    content: &dyn Source,
     out: impl Write,
     path: &Path,
 ) -> Result<Item, Error> {
@@ -159,6 +193,7 @@ pub(super) fn write(
     out.write_all(&[header.encode(), pages].concat()).doing("write", path)?;
     seal.copy_to(&mut out, path)?;
     write_paths(&seal.tree, &mut out).doing("write", path)?;
+    write_sums(content, head.manifest.segmentation().length(), &mut out, path)?;
     out.flush().doing("write", path)?;
     let id = out.get_ref().hasher.finalize().into();
     Ok(Item { key: Key::version(name), id, head_len: head_len(&head) })
@@ -172,6 +207,24 @@ fn write_paths(tree: &Tree, out: &mut impl Write) -> io::Result<()> {
         for (above, layer) in layers.iter().enumerate() {
             out.write_all(layer.get((run >> above) ^ 1).unwrap_or(&Hash::default()))?;
         }
+    }
+    Ok(())
+}
+
+/// The checksum of each coarse block, which a web server cannot work out as a producer does.
+fn write_sums(
+    content: &dyn Source,
+    length: u64,
+    out: &mut impl Write,
+    path: &Path,
+) -> Result<(), Error> {
+    let mut buffer = Vec::new();
+    let mut sums = Vec::new();
+    for start in (0..length).step_by(SUMMED_AT_ONCE as usize) {
+        content.read_exactly(start..length.min(start + SUMMED_AT_ONCE), &mut buffer)?;
+        sums.clear();
+        Kind::CoarseSums.put_answer(&buffer, &mut sums);
+        out.write_all(&sums).doing("write", path)?;
     }
     Ok(())
 }

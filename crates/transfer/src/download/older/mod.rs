@@ -62,13 +62,16 @@ pub(super) async fn locate(
     };
     let unmoved = locator.find_listed(plan, selection);
     locator.find_unmoved(&unmoved, progress)?;
+    let mut lacks_hints = false;
     if locator.missing().len() > NOT_WORTH_ASKING {
         locator.find_blocks(Kind::CoarseSums, &locator.missing()).await;
+        // A web server has only these.
+        lacks_hints = locator.asker.has_failed();
         locator.find_fine_blocks().await;
         locator.complete_segments().await;
     }
     let Locator { mut found, asker, .. } = locator;
-    if asker.has_failed() {
+    if lacks_hints {
         // Proofs can still show which of them are right.
         found.fill_from(&unmoved, 0..plaintext.len());
     }

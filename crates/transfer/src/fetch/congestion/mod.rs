@@ -1,5 +1,6 @@
 //! Congestion control: how many bytes of answers may be outstanding, and how fast to ask.
 
+mod bulk;
 mod cubic;
 mod estimates;
 mod model;
@@ -8,6 +9,7 @@ use std::fmt::{self, Debug};
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
+pub(super) use self::bulk::Bulk;
 use self::cubic::Cubic;
 use self::model::Model;
 use super::stats::Limit;

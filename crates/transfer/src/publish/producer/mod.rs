@@ -8,7 +8,7 @@ mod reads;
 mod request;
 mod responder;
 mod routes;
-mod shelf;
+pub(super) mod shelf;
 mod watch;
 
 use std::future::poll_fn;

@@ -5,9 +5,7 @@
 mod change;
 mod node;
 
-use std::io::Read;
 use std::ops::ControlFlow;
-use std::path::Path;
 
 use bytes::Bytes;
 pub(super) use change::Changes;
@@ -15,18 +13,14 @@ use ndnseal_packet::Name;
 use ndnseal_security::{Hash, PublicationName};
 pub(super) use node::{Item, Key, Kind};
 
-use self::node::{MAX_NODE_LEN, Node};
+use self::node::Node;
 use super::RepositoryError;
 use super::layout::{Area, Layout, after_preamble, preamble};
 use crate::Error;
-use crate::error::Context;
-use crate::unix::read::{Links, is_absence, open_regular};
 
 const MAGIC: &[u8; 8] = b"NDNSEALI";
 /// Replaced nodes that are kept for readers of an older root, such as a web cache may hold.
 const MAX_RETIRED: usize = 64;
-/// Above the longest root with all that surrounds it.
-const MAX_FILE_LEN: u64 = MAX_NODE_LEN as u64 + 4096;
 
 /// The index as it was at one moment.
 #[derive(Debug)]
@@ -53,7 +47,7 @@ impl Index {
         if layout.may_be_vacant && !path.exists() && layout.is_vacant().unwrap_or(false) {
             return Ok(Self::empty(layout));
         }
-        let wire = read_bounded(&path)?.unwrap_or_default();
+        let wire = layout.read_index()?;
         if let Some(index) = Self::decode(layout, &wire)? {
             return Ok(index);
         }
@@ -191,7 +185,7 @@ impl Index {
 
     fn child(&self, parent: &Node, item: &Item) -> Result<Node, Error> {
         let path = self.layout.path(Area::Nodes, &item.id);
-        let wire = read_bounded(&path)?.filter(|wire| blake3::hash(wire) == item.id);
+        let wire = self.layout.read_small(Area::Nodes, &item.id)?;
         let fits = |node: &Node| {
             let first = node.items.first().map(|first| &first.key);
             node.height + 1 == parent.height && first == Some(&item.key)
@@ -226,17 +220,6 @@ impl Index {
         };
         Ok(after_preamble(wire, MAGIC, &layout.index())?.and_then(parse))
     }
-}
-
-/// The start of the file at `path`: all of it, if it is no longer than an index file or a packet.
-pub(super) fn read_bounded(path: &Path) -> Result<Option<Bytes>, Error> {
-    let (file, metadata) = match open_regular(path, Links::Follow) {
-        Err(error) if is_absence(&error) || path.is_dir() => return Ok(None),
-        other => other.doing("read", path)?,
-    };
-    let mut bytes = Vec::with_capacity(metadata.len().min(MAX_FILE_LEN) as usize);
-    file.take(MAX_FILE_LEN).read_to_end(&mut bytes).doing("read", path)?;
-    Ok(Some(bytes.into()))
 }
 
 #[cfg(test)]

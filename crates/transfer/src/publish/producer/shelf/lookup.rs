@@ -40,7 +40,7 @@ pub(crate) trait Library: Send + Sync {
 pub(super) type Outcome = Result<Option<Data>, Unanswered>;
 
 /// Why a lookup gives no packet.
-pub(super) enum Unanswered {
+pub(crate) enum Unanswered {
     /// The Interest needs the content of this version, which must be open for that.
     NeedsContent(PublicationName),
     Failed(Error),
@@ -53,7 +53,7 @@ impl From<Error> for Unanswered {
 }
 
 /// The answer to `interest` of the producer with the number `producer`, if it has one.
-pub(super) fn answer(library: &dyn Library, producer: u64, interest: &Interest) -> Outcome {
+pub(crate) fn answer(library: &dyn Library, producer: u64, interest: &Interest) -> Outcome {
     ndnseal_security::answer(interest, |name| match Query::parse(name) {
         Some(query) if query.is_for(producer) => {
             let start = query.after.as_ref().map_or((&query.prefix, 0), |it| (&it.0, it.1));

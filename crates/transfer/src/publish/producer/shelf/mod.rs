@@ -3,7 +3,7 @@
 //! Interests for segments of open versions go straight to the producer. All others go to a thread,
 //! which finds the answer in the library or opens the version.
 
-mod lookup;
+pub(in crate::publish) mod lookup;
 mod survey;
 mod usage;
 mod waiting;

@@ -1,0 +1,211 @@
+//! Servers and caches that are busy, careless or wrong.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use super::*;
+use crate::repositories::flip;
+
+#[test]
+fn redirects_are_followed_but_not_for_ever() {
+    let (lab, server) = served(300_000);
+    let other = Server::start(&lab);
+    let elsewhere = other.url("r");
+    server.behave(move |request, reply| {
+        let location = match request.path.strip_prefix("/old") {
+            Some(file) => format!("/moved{file}"),
+            None => request.path.replace("/moved", &elsewhere),
+        };
+        *reply = Reply::of([301, 302, 307, 308][request.number % 4]).with("Location", location);
+    });
+    lab.copies(&get_from(&server.url("old")));
+    assert!(other.take_log().iter().all(|request| request.range().is_some()));
+
+    server.behave(|_, reply| *reply = Reply::of(302).with("Location", "index"));
+    lab.refuses(&get_from(&server.url("r")), 4, "is redirected more than 10 times");
+}
+
+#[test]
+fn retry_after_is_obeyed_or_named() {
+    let (lab, server) = served(100_000);
+    let get = get_from(&server.url("r"));
+    static ASKED: Mutex<Vec<Instant>> = Mutex::new(Vec::new());
+    server.behave(|request, reply| {
+        let mut asked = ASKED.lock().unwrap();
+        if request.number == 0 {
+            *reply = Reply::of(429).with("Retry-After", 1);
+        } else if request.is_for_content() && asked.len() == 2 {
+            let reply_at = Reply::of(503).with("Date", "Sun, 06 Nov 1994 08:49:37 GMT");
+            *reply = reply_at.with("Retry-After", "Sun, 06 Nov 1994 08:49:38 GMT");
+        }
+        if request.is_for_content() || asked.len() < 2 {
+            asked.push(Instant::now());
+        }
+    });
+    lab.copies(&get);
+    let asked = ASKED.lock().unwrap();
+    for refused in [0, 2] {
+        assert!(asked[refused + 1] - asked[refused] >= Duration::from_secs(1));
+    }
+
+    server.behave(|_, reply| *reply = Reply::of(429).with("Retry-After", 600));
+    lab.refuses(&format!("{get} --timeout 2"), 4, "status 429, and asks for a wait of 600s");
+    assert_eq!(server.take_log().len(), 1);
+}
+
+#[test]
+fn a_body_that_is_cut_short_is_continued() {
+    let (lab, server) = served(3 << 20);
+    let get = get_from(&server.url("r"));
+    server.behave(|_, reply| reply.cut_at = Some(100_001));
+    lab.copies(&get);
+    assert!(traffic(&server.take_log()) < 3_300_000);
+
+    server.behave(|request, reply| {
+        let asked = request.range().unwrap();
+        *reply =
+            request.reply(Some(asked.start / 4096 * 4096..asked.end.min(asked.start + 70_000)));
+    });
+    lab.copies(&get);
+
+    server.behave(|_, reply| reply.cut_at = Some(0));
+    lab.refuses(&format!("{get} --timeout 2"), 4, "keeps cutting its answers short");
+}
+
+#[test]
+fn a_request_that_hangs_is_made_again_and_a_silent_server_is_named() {
+    let (lab, server) = served(100_000);
+    let get = get_from(&server.url("r"));
+    server.behave(|request, reply| reply.hangs = request.is_for_content() && request.number < 3);
+    lab.copies(&format!("{get} --timeout 6"));
+    server.behave(|_, reply| reply.hangs = true);
+    lab.refuses(&format!("{get} --timeout 2"), 4, "sent nothing for 1.0s");
+}
+
+#[test]
+fn a_server_that_ignores_range_sends_a_file_about_once() {
+    let (lab, server) = served(12 << 20);
+    let get = get_from(&server.url("r"));
+    server.behave(|request, reply| *reply = request.reply(None));
+    lab.copies(&get);
+    assert!(server.take_log().iter().filter(|request| request.is_for_content()).count() <= 2);
+
+    lab.run(&format!("{get} --range 9000000-9000099"));
+    assert_eq!(lab.read("copy"), lab.read("file")[9_000_000..9_000_100]);
+    assert!(lab.stderr().contains("ignores Range"), "{}", lab.stderr());
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn gzip_is_undone_and_another_encoding_is_named() {
+    let (lab, server) = served(200_000);
+    let get = get_from(&server.url("r"));
+    server.behave(|request, reply| {
+        *reply = request.reply(None).with("Content-Encoding", "gzip");
+        reply.body = gzip(&reply.body);
+    });
+    lab.copies(&get);
+
+    // As an object store does with files that were uploaded compressed.
+    for path in lab.walk("r") {
+        fs::write(&path, gzip(&fs::read(&path).unwrap())).unwrap();
+    }
+    server.behave(|_, reply| reply.headers.push(("Content-Encoding", "gzip".into())));
+    lab.copies(&get);
+
+    server.behave(|_, reply| reply.headers.push(("Content-Encoding", "br".into())));
+    lab.refuses(&get, 4, "comes compressed with br");
+}
+
+#[test]
+fn a_cached_old_index_is_passed() {
+    let (lab, server) = served(1000);
+    let get = get_from(&server.url("r"));
+    let old = lab.read("r/index");
+    let cache = |age: u64| {
+        let old = old.clone();
+        server.behave(move |request, reply| {
+            if request.path.ends_with("/index") && request.query.is_empty() {
+                assert_eq!(request.header("cache-control"), Some("no-cache"));
+                *reply = Reply { body: old.clone(), ..Reply::of(200) }.with("Age", age);
+            }
+        });
+    };
+    lab.write("file", "second");
+    lab.add("file", "/lab/file/v=2");
+    cache(5);
+    assert_eq!(lab.json(&get)["version"], 1);
+    lab.copies(&format!("{get} --min-version 2"));
+    lab.copies(&get.replace("/lab/file", "/lab/file/v=2"));
+    cache(3600);
+    lab.copies(&get);
+    cache(5);
+    lab.run("ndnseal repo prune --keep 1 --repo r");
+    lab.copies(&get);
+}
+
+#[test]
+fn damage_in_a_cache_is_passed() {
+    let (lab, server) = served(300_000);
+    server.behave(|request, reply| {
+        if request.is_for_content() && request.query.is_empty() {
+            reply.body[0] ^= 1;
+        }
+    });
+    assert_eq!(lab.copies(&get_from(&server.url("r")))["segments_rejected"], 1);
+}
+
+#[test]
+fn damaged_bytes_are_exit_3_wherever_they_are() {
+    let (lab, server) = served(300_000);
+    let get = format!("{} --timeout 3", get_from(&server.url("r")));
+    let object = lab.object("r", &lab.read("file"));
+    let version = lab.walk("r/versions").remove(0);
+    let signature = 3000;
+    let index = lab.path("r/index");
+    for (path, at, cause) in [
+        (&object, 200_000, "no genuine copy of /lab/file/v=1/seg=24"),
+        (&version, 0, "is damaged"),
+        (&version, signature, "forged or damaged"),
+        (&index, 30, "/r/index is damaged"),
+    ] {
+        flip(path, at);
+        lab.rejects(&get, cause);
+        flip(path, at);
+    }
+    File::options().write(true).open(&object).unwrap().set_len(100_000).unwrap();
+    lab.rejects(&get, "is damaged or cut short");
+
+    fs::remove_file(&object).unwrap();
+    assert!(lab.fails(&mut lab.command(&get), 4).contains("is missing"));
+}
+
+#[test]
+fn what_is_no_repository_is_named() {
+    let (lab, server) = served(10);
+    let url = server.url("elsewhere");
+    let from = format!("--trust lab.cert --connect {url}");
+    for command in ["get /lab/file", "ls /", "ls /lab/file --versions"] {
+        lab.refuses(&format!("ndnseal {command} {from}"), 4, &format!("{url} is not a repository"));
+    }
+    let mirror = format!("ndnseal mirror /lab --repo m {from}");
+    assert!(lab.fails(&mut lab.command(&mirror), 4).contains("is not a repository"));
+
+    let list = format!("ndnseal ls /lab --names {from}");
+    server.behave(|_, reply| *reply = Reply { body: b"<html>Log in".into(), ..Reply::of(200) });
+    lab.refuses(&list, 4, "is not a repository");
+    server.behave(|_, reply| *reply = Reply::of(206).with("Content-Range", "bytes 7-8/9"));
+    lab.refuses(&list, 4, "its Content-Range is malformed");
+    drop(server);
+    eventually("the port is closed", || {
+        lab.fails(&mut lab.command(&list), 4).contains("cannot reach").then_some(())
+    });
+}
