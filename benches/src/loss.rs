@@ -18,7 +18,7 @@ pub(crate) const CUBIC: &str = "TCP CUBIC";
 pub(crate) const BBR: &str = "TCP BBR";
 
 const LINK: &str = "--rate 100 --rtt 50 --queue 50";
-const SERVER: &str = "192.0.2.1";
+pub(crate) const SERVER: &str = "192.0.2.1";
 /// Each figure is what arrives in this long, the start included.
 const RUN: Duration = Duration::from_secs(12);
 /// More than the link carries in that time.
@@ -63,16 +63,16 @@ pub(crate) fn goodput(ndnseal: &Path, results: &mut Results) -> Result {
 }
 
 /// Two hosts and the link between them, for as long as this lives.
-struct Network<'a> {
+pub(crate) struct Network<'a> {
     lab: &'a Lab,
     _wan: Process,
     /// The words that run a command on each host.
-    server: String,
-    client: String,
+    pub(crate) server: String,
+    pub(crate) client: String,
 }
 
 impl<'a> Network<'a> {
-    fn new(lab: &'a Lab, loss: &str) -> Result<Self> {
+    pub(crate) fn new(lab: &'a Lab, loss: &str) -> Result<Self> {
         let mut command =
             lab.command(&format!("./wan {LINK} --loss {}", loss.trim_end_matches('%')));
         // `cat` ends with its input, so with this process at the latest.

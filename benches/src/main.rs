@@ -16,6 +16,7 @@ mod targets;
 mod timing;
 mod transfer;
 mod update;
+mod web;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -39,9 +40,10 @@ enum Source {
     Processes(fn(&Path, &mut Results) -> Result),
 }
 
-const SECTIONS: [(&str, Source); 11] = [
+const SECTIONS: [(&str, Source); 12] = [
     ("transfer", Source::Processes(transfer::stacks)),
     ("loss", Source::Processes(loss::goodput)),
+    ("web", Source::Processes(web::whole_files)),
     ("sign", Source::Processes(files::sign)),
     ("directory", Source::Processes(files::directory)),
     ("update", Source::Processes(update::changes)),

@@ -2,6 +2,7 @@
 
 use crate::results::{Results, figure};
 use crate::transfer::{DEFAULT, ENCRYPTED, MEDIAN, NDND, RELAY, TRUSTING};
+use crate::web;
 
 #[derive(Clone, Copy)]
 enum Bound {
@@ -44,6 +45,12 @@ fn processes(results: &Results) -> Vec<Target> {
         transfer("speed with `forward --trust` against without", DEFAULT, TRUSTING, AtLeast(0.75)),
         transfer("speed when encrypted against plain", DEFAULT, ENCRYPTED, AtLeast(0.6)),
     ];
+    for (row, least) in [(web::LOOPBACK, 0.8), (web::LINK, 0.9)] {
+        let seconds = |column| results.get("web", row, column);
+        let ratio = seconds(web::CURL).zip(seconds(web::OURS)).map(|(curl, ours)| curl / ours);
+        let what = format!("From nginx, {row}: speed against curl's, which verifies nothing");
+        targets.push(Target(what, ratio, AtLeast(least)));
+    }
     let b3sum = results.rows("sign").iter().filter(|row| row.name.starts_with("b3sum"));
     let b3sum = b3sum.filter_map(|row| row.get(MEDIAN)).reduce(f64::min);
     for verb in ["sign", "verify"] {
