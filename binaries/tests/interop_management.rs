@@ -124,7 +124,7 @@ fn nfdc_manages_our_forwarder() {
 
     shows(&lab, &format!("nfdc route remove /lab {tcp}"), &["route-removed"]);
     shows(&lab, &format!("nfdc face destroy {udp}"), &["face-destroyed"]);
-    assert_eq!(text(&lab, "nfdc route list"), "");
+    fails_with(&mut lab.command("nfdc route list"), "Route not found");
     shows(&lab, &format!("nfdc route add /lab {udp}"), &["face-created", "route-add-accepted"]);
 }
 
@@ -234,4 +234,22 @@ fn put_publishes_through_an_ndnd_that_allows_localhop() {
     let _ndnd = Peer::Ndnd.start(&lab);
     let _producer = lab.serve("ndnseal put file --connect udp://127.0.0.1 --register-key door.key");
     lab.fetch("@local");
+}
+
+#[test]
+#[ignore = "needs NFD and ndnsec"]
+fn nfd_propagates_a_prefix_to_our_forwarder() {
+    let (lab, _namespace) = isolated();
+    lab.publish(LEN);
+    lab.run("ndnsec key-gen /lab");
+    fs::write(lab.path("nfd.cert"), lab.run("ndnsec cert-dump --identity /lab")).unwrap();
+    let uri = "udp4://127.0.0.1:7000";
+    let _hub = lab
+        .serve(&format!("ndnseal forward --listen @hub --listen {uri} --register-trust nfd.cert"));
+    let _nfd = Peer::start_nfd_with(&lab, "auto_prefix_propagate {\n base_retry_wait 1\n }");
+    lab.run(&format!("nfdc route add /localhop/nfd {uri}"));
+    let _producer = lab.serve("ndnseal put file");
+    let route = eventually("we have a route", || lab.status("@hub")["routes"].get(0).cloned());
+    assert_eq!((&route["prefix"], &route["origin"]), (&"/lab".into(), &65.into()));
+    lab.fetch("@hub");
 }

@@ -128,7 +128,7 @@ impl Hub {
     fn register(&mut self, script: &mut Script) {
         let is_certified = !script.flag();
         let signer: &Signer = if is_certified { &PUBLISHER } else { &IMPOSTOR };
-        let prefix = name(script.pick(&["/a/b", "/a/b/c", "/a", "/a/c"]));
+        let prefix = script.pick(&["/a/b", "/a/b/c", "/a", "/a/c"].map(name)).clone();
         self.time_ms += 1;
         let locator = Some(signer.certificate().key_name().clone());
         let mut info =

@@ -84,11 +84,17 @@ impl Peer {
         };
         let conf = conf.replace("RIB", rib).replace("SOCKET", lab.path("local").to_str().unwrap());
         fs::write(lab.path("peer.conf"), conf).unwrap();
-        // NFD aborts if nfdc has the key database locked when it starts.
-        let mut process = lab.spawn(lab.command(start).envs(MEMORY_KEYCHAIN));
+        let mut process = lab.spawn(&mut lab.command(start));
         eventually("the peer answers", || {
             assert_eq!(process.0.try_wait().unwrap(), None, "`{start}` has ended");
-            lab.command(probe).output().unwrap().status.success().then_some(())
+            // NFD aborts if nfdc has the key database locked when it starts.
+            lab.command(probe)
+                .envs(MEMORY_KEYCHAIN)
+                .output()
+                .unwrap()
+                .status
+                .success()
+                .then_some(())
         });
         process
     }
