@@ -35,6 +35,7 @@ pub(crate) use inquiry::{Audience, Inquiry};
 use ndnseal_packet::InterestBuilder;
 pub(crate) use opener::{Patience, Query};
 pub(crate) use opening::{Connection, Opening};
+#[cfg(feature = "web")]
 pub(crate) use source::BURST;
 pub use stats::{FetchStats, Limit};
 pub use trace::{Sample, Trace};
