@@ -106,7 +106,8 @@ pub(crate) async fn fetch_over(shape: Shape, len: usize) -> (Outcome, f64) {
     let wire = Wire::new(shape);
     let outcome = fetch(client([server.face(&wire).await]), "/lab/f").await.unwrap();
     let cost = wire.carried() as f64 / len as f64;
-    println!("{shape:?}: {outcome}, {cost:.3} bytes on the wire for each");
+    let offered = wire.offered() as f64 / len as f64;
+    println!("{shape:?}: {outcome}; for each byte {offered:.3} sent, {cost:.3} carried");
     (outcome, cost)
 }
 

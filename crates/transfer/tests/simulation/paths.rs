@@ -60,6 +60,17 @@ async fn a_slow_or_distant_path_carries_little_twice() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_slow_path_whose_queue_holds_two_segments_drops_little() {
+    let len = 1 << 20;
+    let server = Server::of_file(len).await;
+    let wire = Wire::new(Shape { queue: 2000 * MS, ..Shape::new(0.064, 100) });
+    fetch(client([server.face(&wire).await]), "/lab/f").await.unwrap();
+    let sent = wire.offered() as f64 / len as f64;
+    println!("{sent:.3} bytes sent for each");
+    assert!(sent < HEADERS * 1.05);
+}
+
+#[tokio::test(start_paused = true)]
 async fn loss_beyond_a_forwarder_that_suppresses_retransmissions_is_repaired_quickly() {
     let server = Server::of_file(16 << 20).await;
     let wire = Wire::new(Shape { loss: 0.01, peer: Peer::Ndnd, ..Shape::new(100.0, 20) });

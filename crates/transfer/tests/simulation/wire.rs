@@ -61,13 +61,21 @@ pub(crate) struct Direction {
     is_dark: bool,
     /// Bytes that have crossed, headers included.
     pub(crate) carried: usize,
+    /// Bytes that have been sent, whether or not they crossed.
+    offered: usize,
 }
 
 impl Wire {
     pub(crate) fn new(shape: Shape) -> Self {
         let direction = || {
             let busy_until = Instant::now();
-            Arc::new(Mutex::new(Direction { shape, busy_until, is_dark: false, carried: 0 }))
+            Arc::new(Mutex::new(Direction {
+                shape,
+                busy_until,
+                is_dark: false,
+                carried: 0,
+                offered: 0,
+            }))
         };
         Self { up: direction(), down: direction() }
     }
@@ -98,12 +106,18 @@ impl Wire {
     pub(crate) fn carried(&self) -> usize {
         self.down.lock().unwrap().carried
     }
+
+    /// Bytes that have been sent towards the consumers.
+    pub(crate) fn offered(&self) -> usize {
+        self.down.lock().unwrap().offered
+    }
 }
 
 impl Direction {
     /// When a packet of `len` bytes that is sent now arrives, if it does.
     pub(crate) fn admit(&mut self, len: usize) -> Option<Instant> {
         let now = Instant::now();
+        self.offered += len;
         // The clock ticks in milliseconds. Who comes first within one must not always be the same.
         if self.is_dark
             || self.busy_until + MS.mul_f64(fastrand::f64()) > now + self.shape.queue + MS / 2

@@ -300,7 +300,8 @@ impl LinkService {
         match lost.fragment {
             Some(id) => {
                 self.packets.handle_loss(id);
-                self.owes_mark |= self.window.handle_loss(now, lost.len.into());
+                self.owes_mark |=
+                    self.window.handle_loss(now, lost.len.into(), self.flight.bytes());
                 self.pacer.handle_loss(now, self.flight.smoothed_rtt());
             }
             None => self.peer.handle_probe_loss(),

@@ -15,6 +15,10 @@ const MAX_PENDING: usize = 2048;
 /// A lost Ack makes the peer resend what has arrived, so after any loss each Ack goes out twice.
 const REPEAT_FOR: Duration = Duration::from_secs(10);
 
+/// So do the first ones of a link. Its peer has few verdicts yet, and would take one lost datagram
+/// of Acks for a crowded path.
+const FIRST_REPEATED: usize = 256;
+
 /// 65,536 Sequences are remembered: two seconds at 400 Mbit/s.
 const MAX_WORDS: u64 = 1024;
 
@@ -29,6 +33,8 @@ pub(super) struct Acks {
     /// Sent once, and to be sent again.
     previous: Vec<u64>,
     repeat_until: Option<Instant>,
+    /// How many have been sent once.
+    taken: usize,
 }
 
 impl Acks {
@@ -62,14 +68,19 @@ impl Acks {
         let mut acks: Vec<_> = self.pending.drain(..fresh).collect();
         let repeated = self.previous.len().min(room - fresh);
         acks.extend(self.previous.drain(..repeated));
-        if fresh > 0 && self.repeat_until.is_some_and(|until| now < until) {
+        if fresh > 0 && self.is_repeating(now) {
             self.previous.clear();
             self.previous.extend_from_slice(&acks[..fresh]);
         }
+        self.taken = self.taken.saturating_add(fresh);
         if self.pending.is_empty() {
             self.due = None;
         }
         acks
+    }
+
+    fn is_repeating(&self, now: Instant) -> bool {
+        self.taken < FIRST_REPEATED || self.repeat_until.is_some_and(|until| now < until)
     }
 }
 

@@ -1,15 +1,20 @@
 //! Bounds the bytes that a link has on the path, at about twice what the path has carried before.
 //!
 //! A consumer that a cache has been serving asks for hundreds of segments at once when the cache
-//! runs out. They then wait in the link's queue, where they would overflow a router's.
+//! runs out. They then wait in the link's queue, where they would overflow a router's. And on a slow
+//! path even a few segments overflow it, which is finer than a consumer can control.
 
 use std::time::{Duration, Instant};
 
 /// Above a batch of Acks for the largest datagrams, and well above a consumer's first window.
-const MIN_SIZE: usize = 320 << 10;
+const INITIAL_SIZE: usize = 320 << 10;
 
-/// Growth is this many times slower while the path has a queue.
-const QUEUEING_SLOWDOWN: usize = 16;
+/// Two datagrams of Ethernet's size.
+const MIN_SIZE: usize = 2900;
+
+/// Growth is this many times slower while the path has a queue, so a full queue drops about
+/// one datagram in so many.
+const QUEUEING_SLOWDOWN: usize = 48;
 
 /// Queueing under this is taken for noise, such as an Ack's delay.
 const QUEUEING_NOISE: Duration = Duration::from_millis(8);
@@ -27,7 +32,7 @@ pub(super) struct Window {
 
 impl Default for Window {
     fn default() -> Self {
-        Self { size: MIN_SIZE, least_rtt: Duration::MAX, is_queueing: false, lossy_until: None }
+        Self { size: INITIAL_SIZE, least_rtt: Duration::MAX, is_queueing: false, lossy_until: None }
     }
 }
 
@@ -46,13 +51,13 @@ impl Window {
 
     /// Returns whether the loss is a sign of congestion: the path has a queue, and does not lose
     /// datagrams without one.
-    pub(super) fn handle_loss(&mut self, now: Instant, len: usize) -> bool {
+    pub(super) fn handle_loss(&mut self, now: Instant, len: usize, in_flight: usize) -> bool {
         if !self.is_queueing {
             self.lossy_until = Some(now + LOSSY_FOR);
         }
         let is_congestion = self.lossy_until.is_none_or(|until| until < now);
         if is_congestion {
-            self.size = MIN_SIZE.max(self.size - len);
+            self.size = MIN_SIZE.max(in_flight.min(self.size.saturating_sub(len)));
         }
         is_congestion
     }

@@ -210,7 +210,7 @@ impl Model {
             let is_wary = self.delay.is_queueing()
                 || !self.delay.is_measured()
                 || self.wary_until > Some(now);
-            let step = if is_wary { SEGMENT / 8 + ceiling / 64 } else { SEGMENT + ceiling / 4 };
+            let step = if is_wary { SEGMENT / 12 + ceiling / 112 } else { SEGMENT + ceiling / 4 };
             self.ceiling = Some(ceiling.saturating_add(step))
                 .filter(|_| self.is_starting() || ceiling < 2 * self.window());
         }
