@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use ndnseal_packet::Data;
 
-use crate::merkle::{Hash, ParentMemo};
+use crate::merkle::{Climb, Hash, ParentMemo};
 use crate::{Error, Scheme, VerifiedManifest};
 
 /// At most 400 kB for each level of a proof, whatever the size of the file.
@@ -73,7 +73,7 @@ impl Verifier {
             is_signed(&self.manifest, &packet)
         } else {
             let leaf = self.manifest.segmentation().leaf(index, packet.content());
-            self.is_proven(index, leaf, &packet)
+            self.which_reach_the_cap(&[(index, &packet)], &[leaf]) == [true]
         };
         if passed { Ok(VerifiedSegment { index, packet }) } else { Err(forged(&packet)) }
     }
@@ -117,8 +117,7 @@ impl Verifier {
             segmentation.scattered_leaves(segments, &mut leaves);
             leaves
         });
-        let hashed = framed.iter().zip(leaves);
-        hashed.map(|(&(index, packet), leaf)| self.is_proven(index, leaf, packet)).collect()
+        self.which_reach_the_cap(framed, &leaves)
     }
 
     /// The segment number, if all but the Content and SignatureValue is right, and their sizes too.
@@ -143,13 +142,18 @@ impl Verifier {
         framed.then_some(index)
     }
 
-    fn is_proven(&mut self, index: u64, leaf: Hash, packet: &Data) -> bool {
+    /// Whether the proof of each packet leads from its leaf to the cap.
+    fn which_reach_the_cap(&mut self, framed: &[(u64, &Data)], leaves: &[Hash]) -> Vec<bool> {
+        let mut climbs = Vec::with_capacity(framed.len());
+        for (&(index, packet), &node) in framed.iter().zip(leaves) {
+            let (_, top) = self.manifest.cap_above(index);
+            let (proof, _) = packet.signature_value().as_chunks();
+            climbs.push(Climb { index, top, node, proof });
+        }
         let segmentation = self.manifest.segmentation();
-        let (node, top) = self.manifest.cap_above(index);
-        let (proof, _) = packet.signature_value().as_chunks();
-        let hash = segmentation.scheme().tree_hash();
-        let reached = self.memo.climb(hash, segmentation.segments(), index, top, leaf, proof);
-        reached == self.manifest.cap()[node]
+        self.memo.climb(segmentation.scheme().tree_hash(), segmentation.segments(), &mut climbs);
+        let cap_of = |climb: &Climb| self.manifest.cap()[self.manifest.cap_above(climb.index).0];
+        climbs.iter().map(|climb| climb.node == cap_of(climb)).collect()
     }
 }
 

@@ -72,18 +72,23 @@ impl TreeHash {
         }
     }
 
+    /// Appends the parent of each of `pairs`.
+    pub(crate) fn parents(self, pairs: &[[Hash; 2]], position: Position, out: &mut Vec<Hash>) {
+        match (self, position, pairs) {
+            (Self::Blake3, Position::Inner, [_, _, ..]) => blake3_lanes::parents(pairs, out),
+            (Self::Sha256, _, [_, _, ..]) => {
+                sha256_lanes::hash_all(PARENT, pairs, |pair| pair.as_flattened(), out)
+            }
+            _ => out.extend(pairs.iter().map(|[left, right]| self.parent(left, right, position))),
+        }
+    }
+
     /// The layer above `nodes`. If it has one node, that one is at `top`.
     pub(crate) fn layer_above(self, nodes: &[Hash], top: Position) -> Vec<Hash> {
         let (pairs, odd) = nodes.as_chunks::<2>();
         let position = if nodes.len() == 2 { top } else { Position::Inner };
         let mut above = Vec::with_capacity(nodes.len().div_ceil(2));
-        match (self, position) {
-            (Self::Blake3, Position::Inner) => blake3_lanes::parents(pairs, &mut above),
-            (Self::Sha256, _) => {
-                sha256_lanes::hash_all(PARENT, pairs, |pair| pair.as_flattened(), &mut above)
-            }
-            _ => above.extend(pairs.iter().map(|[left, right]| self.parent(left, right, position))),
-        }
+        self.parents(pairs, position, &mut above);
         above.extend(odd);
         above
     }

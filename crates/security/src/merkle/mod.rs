@@ -11,5 +11,5 @@ mod tree;
 
 pub(crate) use hash::Position;
 pub use hash::{Hash, TreeHash};
-pub(crate) use proof::{ParentMemo, height, peak_of, sibling_levels, width};
+pub(crate) use proof::{Climb, ParentMemo, height, peak_of, sibling_levels, width};
 pub use tree::{GrowingTree, Tree};

@@ -16,7 +16,11 @@ pub(crate) fn height(leaves: u64) -> u32 {
 
 /// The levels below `top` at which leaf `index` has a sibling: one hash of its proof for each.
 pub(crate) fn sibling_levels(leaves: u64, index: u64, top: u32) -> impl Iterator<Item = u32> {
-    (0..top).filter(move |&level| (index >> level) ^ 1 < width(leaves, level))
+    (0..top).filter(move |&level| has_sibling(leaves, index, level))
+}
+
+fn has_sibling(leaves: u64, index: u64, level: u32) -> bool {
+    (index >> level) ^ 1 < width(leaves, level)
 }
 
 /// The number and level of the peak above leaf `index`. A checkpoint's peaks are the largest perfect
@@ -26,6 +30,29 @@ pub(crate) fn peak_of(leaves: u64, index: u64) -> (usize, u32) {
     match (index ^ last).checked_ilog2() {
         Some(level) => ((last >> (level + 1)).count_ones() as usize, level),
         None => (last.count_ones() as usize, 0),
+    }
+}
+
+/// A leaf on its way up its proof.
+pub(crate) struct Climb<'a> {
+    pub(crate) index: u64,
+    /// The level at which the proof ends.
+    pub(crate) top: u32,
+    /// The leaf, and then the node that has been reached.
+    pub(crate) node: Hash,
+    /// The siblings that are left, which must be as many as the way needs.
+    pub(crate) proof: &'a [Hash],
+}
+
+impl Climb<'_> {
+    /// The node and its sibling in their order, if it has one at `level`.
+    fn take_children(&mut self, leaves: u64, level: u32) -> Option<[Hash; 2]> {
+        if level >= self.top || !has_sibling(leaves, self.index, level) {
+            return None;
+        }
+        let &sibling = self.proof.split_off_first()?;
+        let is_left = self.index >> level & 1 == 0;
+        Some(if is_left { [self.node, sibling] } else { [sibling, self.node] })
     }
 }
 
@@ -51,31 +78,47 @@ impl ParentMemo {
         Self { levels: Vec::new(), slots_per_level: slots_per_level as u64 }
     }
 
-    /// The node at level `top` that `proof`, of the right length, leads to from leaf `index`.
-    pub(crate) fn climb(
-        &mut self,
-        hash: TreeHash,
-        leaves: u64,
-        index: u64,
-        top: u32,
-        leaf: Hash,
-        proof: &[Hash],
-    ) -> Hash {
-        let mut node = leaf;
-        for (level, &sibling) in sibling_levels(leaves, index, top).zip(proof) {
-            let children = if index >> level & 1 == 0 { [node, sibling] } else { [sibling, node] };
+    /// Takes each of `climbs` to its top, in a tree of `leaves` leaves.
+    ///
+    /// They go up a level at a time, so that the parents which are not known share SIMD lanes.
+    pub(crate) fn climb(&mut self, hash: TreeHash, leaves: u64, climbs: &mut [Climb<'_>]) {
+        let mut pairs = Vec::with_capacity(climbs.len());
+        let mut hashes = Vec::with_capacity(climbs.len());
+        // The number of each climb that awaits a parent, and that of the parent's pair.
+        let mut waiting = Vec::with_capacity(climbs.len());
+        for level in 0..climbs.iter().map(|climb| climb.top).max().unwrap_or(0) {
             let parents = width(leaves, level + 1);
-            let compute = || hash.parent(&children[0], &children[1], Position::in_layer(parents));
-            node = match self.slot(level as usize, parents, index >> (level + 1)) {
-                Some(Some(known)) if known.children == children => known.hash,
-                Some(slot) => slot.insert(Parent { children, hash: compute() }).hash,
-                None => compute(),
-            };
+            for (number, climb) in climbs.iter_mut().enumerate() {
+                let Some(children) = climb.take_children(leaves, level) else { continue };
+                if let Some(Some(known)) = self.slot(level, parents, climb.index)
+                    && known.children == children
+                {
+                    climb.node = known.hash;
+                    continue;
+                }
+                // Neighbours share their parents.
+                if pairs.last() != Some(&children) {
+                    pairs.push(children);
+                }
+                waiting.push((number, pairs.len() - 1));
+            }
+            hash.parents(&pairs, Position::in_layer(parents), &mut hashes);
+            for (number, pair) in waiting.drain(..) {
+                let climb = &mut climbs[number];
+                climb.node = hashes[pair];
+                if let Some(slot) = self.slot(level, parents, climb.index) {
+                    *slot = Some(Parent { children: pairs[pair], hash: climb.node });
+                }
+            }
+            pairs.clear();
+            hashes.clear();
         }
-        node
     }
 
-    fn slot(&mut self, level: usize, parents: u64, position: u64) -> Option<&mut Option<Parent>> {
+    /// The place of the parent, one of so many `parents`, that is above `level` and leaf `index`.
+    fn slot(&mut self, level: u32, parents: u64, index: u64) -> Option<&mut Option<Parent>> {
+        let position = index >> (level + 1);
+        let level = level as usize;
         // A power of two, so that a mask finds the slot. With no room there is none.
         let room = parents.next_power_of_two().min(self.slots_per_level);
         let count = 1 << room.checked_ilog2()?;
