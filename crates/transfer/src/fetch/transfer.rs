@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use ndnseal_packet::{Interest, Name};
 use ndnseal_security::{Lookup, VerifiedManifest, Verifier};
+use smallvec::SmallVec;
 
 use super::demand::{Demand, Failure};
 use super::flow::{Flow, Standing};
@@ -29,7 +30,7 @@ pub(super) struct Transfer {
 #[derive(Debug, Default)]
 pub(super) struct Request {
     /// The serial numbers of the demands that want the segment.
-    pub(super) demands: Vec<u64>,
+    pub(super) demands: SmallVec<[u64; 2]>,
     /// The ticket of the Interest in flight, which went to `last_source`.
     pub(super) ticket: Option<u64>,
     pub(super) last_source: usize,
@@ -114,7 +115,7 @@ impl Transfer {
     pub(super) fn cancel(&mut self, serial: u64, sources: &mut [Source]) {
         let mut unwanted = Vec::new();
         for (&index, request) in &mut self.requests {
-            request.demands.retain(|&other| other != serial);
+            request.demands.retain(|other| *other != serial);
             if request.demands.is_empty() {
                 unwanted.push(index);
             }

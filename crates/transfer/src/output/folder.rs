@@ -2,6 +2,7 @@
 
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind, IoSlice};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -21,6 +22,9 @@ use crate::unix::write::{
     allocated, create_file, create_folder, open_to_update, symlink, sync_tree, write_slices_at,
 };
 use crate::{DownloadError, Entry, EntryKind, Error};
+
+/// Writing so many small files takes several times as long as waking a thread.
+const ENTRIES_PER_TASK: usize = 8;
 
 /// The chosen entries of a listing, under a folder of our own.
 pub(super) struct PartFolder {
@@ -165,6 +169,33 @@ impl PartFolder {
         }
     }
 
+    /// Writes an entry's share of `slices`, which hold `bytes` of the content. Returns whether that
+    /// was all of it, with the listed hash.
+    fn write_entry(
+        &self,
+        position: usize,
+        bytes: Range<u64>,
+        slices: &[IoSlice<'_>],
+    ) -> Result<bool, Error> {
+        let entry = self.choice.listing().entry(position);
+        if entry.size() == 0 || !self.choice.contains(position) {
+            return Ok(false);
+        }
+        let (at, within) = cut(&entry.bytes, bytes.start, slices);
+        open_to_update(&self.root.join(&entry.path))
+            .and_then(|file| write_slices_at(&file, at, &within))
+            .doing("write", &self.shown.join(&entry.path))?;
+        if entry.bytes.start < bytes.start || bytes.end < entry.bytes.end {
+            return Ok(false);
+        }
+        // A small file is hashed now, which saves opening it again.
+        let mut hasher = blake3::Hasher::new();
+        for slice in &within {
+            hasher.update(slice);
+        }
+        Ok(entry.hash() == Some(hasher.finalize().as_bytes()))
+    }
+
     /// Gives a file its whole length, and compares it with the listing's hash.
     fn check(&self, entry: &Entry) -> Result<(), Error> {
         let Some(listed) = entry.hash() else { return Ok(()) };
@@ -189,24 +220,11 @@ impl PartFolder {
 impl Part for PartFolder {
     fn write(&mut self, offset: u64, slices: &[IoSlice<'_>]) -> Result<(), Error> {
         let end = offset + slices.iter().map(|slice| slice.len() as u64).sum::<u64>();
-        for position in self.choice.listing().positions_under(offset..end) {
-            let entry = self.choice.listing().entry(position);
-            if entry.size() == 0 || !self.choice.contains(position) {
-                continue;
-            }
-            let (at, within) = cut(&entry.bytes, offset, slices);
-            open_to_update(&self.root.join(&entry.path))
-                .and_then(|file| write_slices_at(&file, at, &within))
-                .doing("write", &self.shown.join(&entry.path))?;
-            // A small file is hashed now, which saves opening it again.
-            if offset <= entry.bytes.start && entry.bytes.end <= end {
-                let mut hasher = blake3::Hasher::new();
-                for slice in &within {
-                    hasher.update(slice);
-                }
-                self.is_checked[position] = entry.hash() == Some(hasher.finalize().as_bytes());
-            }
-        }
+        let positions = self.choice.listing().positions_under(offset..end);
+        let write = |position| self.write_entry(position, offset..end, slices);
+        let checked: Result<Vec<bool>, Error> =
+            positions.clone().into_par_iter().with_min_len(ENTRIES_PER_TASK).map(write).collect();
+        self.is_checked[positions].copy_from_slice(&checked?);
         Ok(())
     }
 
