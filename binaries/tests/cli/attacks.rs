@@ -199,6 +199,21 @@ fn a_fast_forward_stops_counting_once_its_key_is_revoked() {
 }
 
 #[test]
+fn a_fast_forward_hides_nothing_behind_a_forwarder_that_stops_it() {
+    let lab = Lab::with_publishers("");
+    lab.add_signed("thief", "old", LAST, "poison");
+    lab.add_signed("origin", "new", 2, "mended");
+    lab.revoke("old.cert");
+    lab.add_sealed("origin", "list");
+    let _servers = ["thief", "origin"].map(|repo| lab.serve_folder(repo));
+    let routes = "--route /=@thief.s --route /=@origin.s,cost=10";
+    let forward = format!("ndnseal forward --listen @f {routes} --trust lab.cert --revoked list");
+    let _forwarder = lab.serve(&forward).0;
+
+    lab.gets("--connect @f", "mended");
+}
+
+#[test]
 fn a_stolen_key_cannot_fast_forward_a_list_or_a_statement() {
     let lab = Lab::with_publishers("--publishes-revocations");
     lab.new_key_below("/lab", "stolen", "lab");

@@ -60,6 +60,19 @@ impl Client {
         self.trust().revokes(chain)
     }
 
+    /// Whether an issuer above `name` has revoked any key, by the lists at hand or its anchors'.
+    pub(super) async fn has_revocations_over(&self, name: &Name) -> bool {
+        let trust = self.trust();
+        for anchor in trust.anchors() {
+            let is_sought = self.options().seeks_lists || trust.requires_list_of(anchor);
+            if is_sought && name.starts_with(anchor.identity()) {
+                warn_if_refused(self.refresh_list(&RevocationList::name_for(anchor)).await);
+            }
+        }
+        let bears = |list: &RevocationList| name.starts_with(list.issuer().identity());
+        self.trust().lists().iter().any(|list| bears(list) && list.keys().len() > 0)
+    }
+
     /// Gets the lists for `chain`, from the top down. Whether they suffice is for the trust to say.
     ///
     /// Sources get `grace` to say that they have one that is not declared.

@@ -26,6 +26,8 @@ use crate::{Client, Error, FetchStats, Publication, Report, VerifiedSegment};
 const MAX_ROUNDS: usize = 8;
 /// Versions that are tried, from the highest, when the one on offer is a revoked key's.
 const MAX_CANDIDATES: usize = 64;
+/// How many of those may turn out not to be served, which takes seconds each.
+const MAX_UNSERVED: usize = 8;
 /// How long sources get to say that they have a list or an attestation that may not exist.
 const OFFER_PATIENCE: Duration = Duration::from_secs(3);
 /// The least that they get for a list that nothing declares. Few issuers have one, and not all
@@ -82,7 +84,12 @@ impl Client {
         loop {
             let started = Instant::now();
             let offers = self.seek_lists(name).await;
-            let manifest = self.open_past_revoked(name, terms).await?;
+            let manifest = match self.open_past_revoked(name, terms).await {
+                Err(error @ Error::NotServed(_)) => {
+                    self.open_past_stopped(name, terms).await.ok_or(error)?
+                }
+                outcome => outcome?,
+            };
             // Opening has taken at least one round trip, so that long is enough for one more.
             let grace = started.elapsed().clamp(UNDECLARED_GRACE, OFFER_PATIENCE);
             let has_issuers = !self.trust().issuers_of(manifest.chain()).is_empty();
@@ -105,25 +112,45 @@ impl Client {
         terms: Terms,
     ) -> Result<VerifiedManifest, Error> {
         let trust = self.trust().deferring_lists();
-        let refusal = match self.open_under(name, trust.clone(), terms).await {
+        let refusal = match self.open_under(name, trust, terms).await {
             Err(Error::Security(refusal)) if is_void(&refusal) => refusal,
             outcome => return outcome,
         };
-        if PublicationName::parse(name).is_some() {
+        let Some(manifest) = self.open_highest(name, terms).await else {
             return Err(refusal.into());
+        };
+        tracing::warn!("taking {} in place of a higher version: {refusal}", manifest.name());
+        Ok(manifest)
+    }
+
+    /// A verifying forwarder passes on a thief's discovery answer, and then stops the manifest. So
+    /// where keys have been revoked, a version that nobody serves hides no lower one.
+    async fn open_past_stopped(&self, name: &Name, terms: Terms) -> Option<VerifiedManifest> {
+        if !self.has_revocations_over(name).await {
+            return None;
         }
-        let offered = self.versions(name).await.unwrap_or_default();
+        let manifest = self.open_highest(name, terms).await?;
+        tracing::warn!("taking {}, the highest version that is served", manifest.name());
+        Some(manifest)
+    }
+
+    /// The highest version in the catalogue that opens, unless `name` asks for a certain one.
+    async fn open_highest(&self, name: &Name, terms: Terms) -> Option<VerifiedManifest> {
+        if PublicationName::parse(name).is_some() {
+            return None;
+        }
+        let trust = self.trust().deferring_lists();
+        let offered = self.versions(name).await.ok()?;
+        let mut unserved = 0;
         for version in offered.iter().rev().take(MAX_CANDIDATES) {
             match self.open_under(version.as_name(), trust.clone(), terms).await {
-                Ok(manifest) => {
-                    tracing::warn!("taking {version} in place of a higher version: {refusal}");
-                    return Ok(manifest);
-                }
+                Ok(manifest) => return Some(manifest),
                 Err(Error::Security(_)) => {}
+                Err(Error::NotServed(_)) if unserved < MAX_UNSERVED => unserved += 1,
                 Err(_) => break,
             }
         }
-        Err(refusal.into())
+        None
     }
 
     /// Succeeds if a source or a cache has some version of `prefix`. It takes one round trip.
