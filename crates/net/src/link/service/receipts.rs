@@ -74,7 +74,8 @@ impl Acks {
         }
         self.taken = self.taken.saturating_add(fresh);
         if self.pending.is_empty() {
-            self.due = None;
+            // A repeat that came much later would pass for a long round trip, or for reordering.
+            self.due = (!self.previous.is_empty()).then_some(now + ACK_DELAY);
         }
         acks
     }
@@ -144,5 +145,22 @@ impl Seen {
         let count = word.saturating_sub(self.first_word);
         self.words.drain(..count.min(self.words.len() as u64) as usize);
         self.first_word += count;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repeated_ack_waits_no_longer_than_a_new_one() {
+        let start = Instant::now();
+        let mut acks = Acks::default();
+        acks.push(start, 7);
+        for due in [start + ACK_DELAY, start + 2 * ACK_DELAY] {
+            assert_eq!(acks.deadline(), Some(due));
+            assert_eq!(acks.take(due, 8), [7]);
+        }
+        assert_eq!(acks.deadline(), None);
     }
 }

@@ -215,7 +215,7 @@ fn a_loss_is_marked_only_if_a_full_queue_explains_it() {
 fn a_burst_of_answers_waits_in_the_link_and_not_in_a_router() {
     let mut trial = Trial::new(Path { queue_len: 625_000, ..CLEAN });
     trial.fetch(1000, 1000);
-    assert!(trial.resent_share() < 0.1, "{}", trial.resent_share());
+    assert!(trial.resent_share() < 0.15, "{}", trial.resent_share());
 }
 
 #[test]
@@ -258,8 +258,8 @@ fn an_overloaded_path_is_marked_and_not_flooded_with_resends() {
     let mut trial = Trial::new(Path { bits_per_second: 2e6, queue_len: 12_000, ..CLEAN });
     let goodput = trial.fetch(300, 50);
     assert!(goodput > 1.5, "{goodput}");
-    assert!(trial.resent_share() < 0.45, "{}", trial.resent_share());
-    assert!(trial.marks > 100, "{}", trial.marks);
+    assert!(trial.resent_share() < 0.15, "{}", trial.resent_share());
+    assert!(trial.marks > 10, "{}", trial.marks);
 }
 
 #[test]

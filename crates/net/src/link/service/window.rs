@@ -12,6 +12,9 @@ const INITIAL_SIZE: usize = 320 << 10;
 /// Two datagrams of Ethernet's size.
 const MIN_SIZE: usize = 2900;
 
+/// Shorter datagrams are mostly Interests. The queue that delays their Acks is that of the Data.
+const MIN_BULK_LEN: usize = super::MAX_CARRIER_LEN + 1;
+
 /// Growth is this many times slower while the path has a queue, so a full queue drops about
 /// one datagram in so many.
 const QUEUEING_SLOWDOWN: usize = 48;
@@ -56,9 +59,26 @@ impl Window {
             self.lossy_until = Some(now + LOSSY_FOR);
         }
         let is_congestion = self.lossy_until.is_none_or(|until| until < now);
-        if is_congestion {
+        if is_congestion && len >= MIN_BULK_LEN {
             self.size = MIN_SIZE.max(in_flight.min(self.size.saturating_sub(len)));
         }
         is_congestion
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_queue_holds_back_data_and_not_interests() {
+        for (len, is_held) in [(1400, true), (60, false)] {
+            let mut window = Window::default();
+            for rtt_ms in [50, 100] {
+                window.handle_ack(len, 0, Duration::from_millis(rtt_ms));
+            }
+            assert!(window.handle_loss(Instant::now(), len, 3000));
+            assert_eq!(window.is_full(3000), is_held);
+        }
     }
 }
