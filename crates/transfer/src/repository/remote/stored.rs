@@ -146,7 +146,10 @@ impl Stored {
         let segmentation = self.manifest.segmentation();
         let count = segmentation.segments();
         let mut proofs = Vec::with_capacity(len(&segments));
-        for run in segments.start >> RUN_HEIGHT..segments.end.div_ceil(1 << RUN_HEIGHT) {
+        let runs = segments.start >> RUN_HEIGHT..segments.end.div_ceil(1 << RUN_HEIGHT);
+        for run in runs.clone() {
+            // The later runs come in the same request.
+            let ahead = ahead + ((runs.end - run - 1) << RUN_HEIGHT);
             let members = run << RUN_HEIGHT..count.min((run + 1) << RUN_HEIGHT);
             let offset = |index: u64| self.starts.leaves + index * HASH_LEN;
             let leaves = offset(members.start)..offset(members.end);
@@ -163,6 +166,7 @@ impl Stored {
                 }
                 if proof.len() < proof_len && path.is_empty() {
                     let start = self.starts.paths + run * path_len(count);
+                    let ahead = ahead.div_ceil(1 << RUN_HEIGHT) * path_len(count);
                     path = self.read(files, start..start + path_len(count), ahead, caches)?;
                 }
                 for node in path.as_chunks().0.iter().filter(|&node| *node != Hash::default()) {
