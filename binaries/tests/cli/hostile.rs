@@ -93,7 +93,11 @@ fn endless_pieces_are_not_collected() {
     for (trial, last) in
         [("pieces that announce no end", u64::MAX), ("pieces that go on past their end", 10)]
     {
-        source(&lab, move |interest| (0..).map(move |index| piece(interest.name(), index, last)));
+        let manifest = PublicationName::new("/lab/f".parse().unwrap(), 1).unwrap().manifest();
+        source(&lab, move |interest| {
+            let count = if *interest.name() == manifest { u64::MAX } else { 0 };
+            (0..count).map(move |index| piece(interest.name(), index, last))
+        });
         refused(&lab, trial, "-o out", 3, "malformed");
     }
 }

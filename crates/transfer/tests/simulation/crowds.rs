@@ -9,8 +9,10 @@ use crate::lab::{ROOT, Server, client, fetch, publish};
 use crate::tcp::cubic_flow;
 use crate::wire::{MS, Shape, Wire};
 
-/// TCP's time over the content's alone. Headers make 1.04; Linux took 1.27 for 200 clients.
-const TCP_OVERHEAD: f64 = 1.1;
+/// The least time that Linux's CUBIC took for so many clients, over the content's time alone.
+fn tcp_overhead(clients: usize) -> f64 {
+    if clients <= 20 { 1.06 } else { 1.27 }
+}
 
 #[derive(Clone, Copy, Debug)]
 enum Route {
@@ -37,7 +39,7 @@ async fn crowd(clients: usize, mbit: f64, len: usize, route: Route) {
         }
         let outcomes = fetches.join_all().await;
         let failed = outcomes.iter().filter(|outcome| outcome.is_err()).count();
-        let tcp = (clients * len * 8) as f64 / (mbit * 1e6) * TCP_OVERHEAD;
+        let tcp = (clients * len * 8) as f64 / (mbit * 1e6) * tcp_overhead(clients);
         let ratio = start.elapsed().as_secs_f64() / tcp;
         let cost = wire.carried() as f64 / (clients * len) as f64;
         println!(
