@@ -55,6 +55,19 @@ pub enum Error {
         "{face} did not answer the request to register {prefix}; use the Unix socket of a running forwarder on this host, or a registration key for a remote one"
     )]
     Unanswered { face: String, prefix: Name },
+    /// The forwarder gave no status report.
+    #[error("{face} gave no status report; use the Unix socket of a running ndnseal forwarder")]
+    NoStatus { face: String },
+    /// A route or strategy choice does not fit.
+    #[error("cannot configure {prefix}: {cause}")]
+    Route {
+        prefix: Name,
+        #[source]
+        cause: RouteError,
+    },
+    /// The node's task has ended, with its runtime.
+    #[error("the forwarder has stopped")]
+    Stopped,
     /// The forwarder did not answer a registration that was signed with a key.
     #[error(
         "{face} did not answer the request to register {prefix} by /localhop; check that it is running, and is set up to accept remote registrations"
@@ -75,16 +88,6 @@ pub enum Error {
     /// The forwarder did not confirm that a prefix is unregistered.
     #[error("{face} did not unregister {prefix}; its route lasts until the connection is closed")]
     StillRegistered { face: String, prefix: Name },
-    /// The forwarder gave no status report.
-    #[error("{face} gave no status report; use the Unix socket of a running ndnseal forwarder")]
-    NoStatus { face: String },
-    /// A route or strategy choice does not fit.
-    #[error("cannot configure {prefix}: {cause}")]
-    Route {
-        prefix: Name,
-        #[source]
-        cause: RouteError,
-    },
     /// A packet, with its link headers, is larger than forwarders accept.
     #[error(
         "the packet for {name} takes {len} bytes, over NDN's limit of 8,800; cut its content into segments"
@@ -99,9 +102,6 @@ pub enum Error {
     /// Nothing answered an Interest within its lifetime.
     #[error("nothing answered {name} within {lifetime:?}; check that its producer is running")]
     TimedOut { name: Name, lifetime: Duration },
-    /// The node's task has ended, with its runtime.
-    #[error("the forwarder has stopped")]
-    Stopped,
 }
 
 const RAISE_DESCRIPTORS: &str = "raise the limit on open files with `ulimit -n`";

@@ -20,18 +20,6 @@ pub enum Error {
     /// A forwarder could not be reached, or refused a prefix.
     #[error(transparent)]
     Net(#[from] ndnseal_net::Error),
-    /// Content cannot be signed or served.
-    #[error(transparent)]
-    Publish(#[from] PublishError),
-    /// A download cannot be done as it was asked for.
-    #[error(transparent)]
-    Download(#[from] DownloadError),
-    /// A repository cannot be read or changed.
-    #[error(transparent)]
-    Repository(#[from] crate::RepositoryError),
-    /// A repository on a web server cannot be read.
-    #[error(transparent)]
-    Web(#[from] crate::WebError),
     /// What was asked cannot be done; the text says why and what would work.
     #[error("{0}")]
     Usage(String),
@@ -77,6 +65,18 @@ pub enum Error {
         "the stream stopped after {0} without a signed end, so it may be cut short; follow it again once its producer is back"
     )]
     Truncated(Name),
+    /// Content cannot be signed or served.
+    #[error(transparent)]
+    Publish(#[from] PublishError),
+    /// A download cannot be done as it was asked for.
+    #[error(transparent)]
+    Download(#[from] DownloadError),
+    /// A repository cannot be read or changed.
+    #[error(transparent)]
+    Repository(#[from] crate::RepositoryError),
+    /// A repository on a web server cannot be read.
+    #[error(transparent)]
+    Web(#[from] crate::WebError),
     /// A page of a catalogue is malformed, or does not follow on from the one before.
     #[error("the catalogue of {prefix} came malformed; try another source")]
     BadCatalog {

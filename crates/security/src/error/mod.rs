@@ -66,6 +66,27 @@ pub enum Error {
     /// The key opens none of the manifest's wrapped keys.
     #[error("{0} is not encrypted to this key; use the key of one of its recipients")]
     NotARecipient(Name),
+    /// This name cannot be that of a publication or identity, for this reason.
+    #[error("the name {0} {1}; choose another")]
+    UnusableName(Name, &'static str),
+    /// No longer returned: see [`Argument`](Self::Argument).
+    #[error("{0}")]
+    Unsupported(String),
+    /// The key is of an algorithm that cannot do what was asked.
+    #[error("a key of algorithm {0} cannot {1}")]
+    WrongUse(Algorithm, &'static str),
+    /// No longer returned: see [`File`](Self::File).
+    #[error("{0}")]
+    BadFile(&'static str),
+    /// The key file is encrypted and no passphrase was given.
+    #[error("it is protected by a passphrase, and none was given")]
+    PassphraseNeeded,
+    /// The passphrase does not open the key file.
+    #[error("the passphrase is wrong")]
+    WrongPassphrase,
+    /// The operating system gave no random bytes.
+    #[error("the operating system's random number generator failed")]
+    Randomness,
     /// The content was encrypted for another name or signer than the manifest has.
     #[error(
         "{name} holds a ciphertext that was made for another name or signer, and copied; fetch it from its own publisher"
@@ -139,27 +160,6 @@ pub enum Error {
     /// A key or certificate file does not hold what it should.
     #[error(transparent)]
     File(#[from] FileError),
-    /// This name cannot be that of a publication or identity, for this reason.
-    #[error("the name {0} {1}; choose another")]
-    UnusableName(Name, &'static str),
-    /// No longer returned: see [`Argument`](Self::Argument).
-    #[error("{0}")]
-    Unsupported(String),
-    /// The key is of an algorithm that cannot do what was asked.
-    #[error("a key of algorithm {0} cannot {1}")]
-    WrongUse(Algorithm, &'static str),
-    /// No longer returned: see [`File`](Self::File).
-    #[error("{0}")]
-    BadFile(&'static str),
-    /// The key file is encrypted and no passphrase was given.
-    #[error("it is protected by a passphrase, and none was given")]
-    PassphraseNeeded,
-    /// The passphrase does not open the key file.
-    #[error("the passphrase is wrong")]
-    WrongPassphrase,
-    /// The operating system gave no random bytes.
-    #[error("the operating system's random number generator failed")]
-    Randomness,
 }
 
 /// Who is at fault for an error.
