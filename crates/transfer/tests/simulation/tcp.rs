@@ -1,4 +1,4 @@
-//! A bulk TCP flow under CUBIC (RFC 9438), with perfect loss recovery, to compete with.
+//! A bulk TCP flow under CUBIC (RFC 9438), with Linux's HyStart and perfect loss recovery, to compete with.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -38,11 +38,16 @@ pub(crate) async fn cubic_flow(wire: Wire, duration: Duration) -> f64 {
                     reno_window = window;
                 }
                 Some((at, plateau)) => {
-                    let k = (plateau * (1.0 - BETA) / C).cbrt();
+                    let k = time_to_regain(plateau).as_secs_f64();
                     let target = C * ((now - at + rtt).as_secs_f64() - k).powi(3) + plateau;
                     reno_window += 3.0 * (1.0 - BETA) / (1.0 + BETA) / window;
                     window += (target.clamp(window, 1.5 * window) - window) / window;
                     window = window.max(reno_window);
+                }
+                // HyStart ends slow start, with no reduction, once a queue shows.
+                None if window >= 16.0 && now - sent > rtt + (rtt / 8).clamp(4 * MS, 16 * MS) => {
+                    reduction = Some((now - time_to_regain(window), window));
+                    reno_window = window;
                 }
                 None => window += 1.0,
             }
@@ -55,4 +60,9 @@ pub(crate) async fn cubic_flow(wire: Wire, duration: Duration) -> f64 {
         sleep(MS).await;
     }
     (delivered * PAYLOAD * 8) as f64 / duration.as_secs_f64() / 1e6
+}
+
+/// RFC 9438's K: how long the window takes to return to `plateau` after a reduction.
+fn time_to_regain(plateau: f64) -> Duration {
+    Duration::from_secs_f64((plateau * (1.0 - BETA) / C).cbrt())
 }
