@@ -129,7 +129,9 @@ impl Match {
         }
         let mut batch = Batch { origin: self.origin, segments: Vec::new() };
         let mut changed = Vec::new();
-        for (index, verdict) in block.zip(manifest.verifier().verify_all(packets)) {
+        // A memo would be sized for the whole file, and used for this batch alone.
+        let verdicts = manifest.verifier().without_memo().verify_all(packets);
+        for (index, verdict) in block.zip(verdicts) {
             match verdict {
                 Ok(segment) => batch.segments.push(segment),
                 Err(_) => changed.push(index),
