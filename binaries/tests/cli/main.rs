@@ -27,6 +27,7 @@ mod resigning;
 mod revocation;
 mod scale;
 mod streams;
+mod traffic;
 mod updates;
 mod web;
 

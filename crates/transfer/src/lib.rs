@@ -37,7 +37,7 @@ mod vetting;
 #[cfg(feature = "web")]
 mod web;
 
-pub use client::{Client, ConsumerOptions, SourceUri, WebError};
+pub use client::{Client, ConsumerOptions, SourceUri, Traffic, WebError};
 #[allow(deprecated)]
 pub use consumer::Consumer;
 pub use directory::{Entry, EntryKind, Listing};

@@ -117,19 +117,20 @@ pub(crate) fn run(mut args: Args, output: &mut Output) -> Result {
     let started = Instant::now();
     let fetch = async {
         let client = args.sources.connect(output).await?;
-        match follow_options {
-            Some(options) => follow(&client, &args.name, &destination, options).await,
-            None => download(&client, &args.name, &destination, download_options, output).await,
-        }
+        let outcome = match follow_options {
+            Some(options) => follow(&client, &args.name, &destination, options).await?,
+            None => download(&client, &args.name, &destination, download_options, output).await?,
+        };
+        Ok((outcome, client.traffic()))
     };
-    let outcome = runtime::block_on(async {
+    let (outcome, traffic) = runtime::block_on(async {
         let mut stop = Stop::catch()?;
         tokio::select! {
             outcome = fetch => outcome,
             () = stop.requested() => Err(Failure::interrupted(interruption)),
         }
     })?;
-    summary::print(&outcome, started.elapsed(), output)
+    summary::print(&outcome, traffic, started.elapsed(), output)
 }
 
 impl Args {

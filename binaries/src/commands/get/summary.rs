@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ndnseal_transfer::Limit;
+use ndnseal_transfer::{Limit, Traffic};
 use serde_json::{Value, json};
 
 use super::Outcome;
@@ -12,7 +12,12 @@ use crate::output::{self, Output};
 /// Nobody wonders what limited a fetch that took less.
 const SLOW: Duration = Duration::from_secs(2);
 
-pub(super) fn print(outcome: &Outcome, elapsed: Duration, output: &Output) -> Result {
+pub(super) fn print(
+    outcome: &Outcome,
+    traffic: Traffic,
+    elapsed: Duration,
+    output: &Output,
+) -> Result {
     let Outcome { manifest, saved, path } = outcome;
     let report = &saved.report;
     let network = &report.network;
@@ -29,6 +34,8 @@ pub(super) fn print(outcome: &Outcome, elapsed: Duration, output: &Output) -> Re
         "retransmissions": network.retransmissions,
         "bytes_sent": network.bytes_sent,
         "bytes_received": network.bytes_received,
+        "total_bytes_sent": traffic.bytes_sent,
+        "total_bytes_received": traffic.bytes_received,
         "seconds": seconds,
         "limited_by": network.limit.name(),
         "bound": manifest.claims_binding(),

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use ndnseal_net::Event;
-use ndnseal_packet::{Data, Frame, InterestBuilder, Name};
+use ndnseal_packet::{Data, Frame, Interest, InterestBuilder, Name};
 use ndnseal_security::{Certificate, Trust, VerifiedManifest};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Sleep, sleep_until};
@@ -14,6 +14,7 @@ use tokio::time::{Sleep, sleep_until};
 use super::clock::Clock;
 use super::fetch::{Exchange, Mailbox};
 use super::tracer::Tracer;
+use super::traffic::TrafficCounter;
 use super::{Channel, ConsumerOptions};
 use crate::Error;
 use crate::fetch::{Audience, Connection, Engine, FetchId, Inquiry, Opening, Query};
@@ -58,6 +59,7 @@ pub(super) struct Driver {
     certificates: Vec<Certificate>,
     options: ConsumerOptions,
     tracer: Option<Tracer>,
+    traffic: TrafficCounter,
     clock: Clock,
     rng: fastrand::Rng,
 }
@@ -88,10 +90,15 @@ impl Driver {
             inquiries: Vec::new(),
             certificates: Vec::new(),
             tracer: options.trace.clone().map(Tracer::new),
+            traffic: TrafficCounter::default(),
             options,
             clock: Clock::default(),
             rng,
         }
+    }
+
+    pub(super) fn traffic(&self) -> TrafficCounter {
+        self.traffic.clone()
     }
 
     /// Runs until the last client and fetch are gone.
@@ -195,7 +202,11 @@ impl Driver {
     }
 
     fn transmit(&mut self, now: Instant) {
-        let mut send = |source: usize, interest| self.faces[source].send(interest);
+        let mut sent = 0;
+        let mut send = |source: usize, interest: Interest| {
+            sent += interest.wire().len();
+            self.faces[source].send(interest);
+        };
         for (opening, _) in &mut self.openings {
             opening.poll_transmit(now, &mut self.engine, &mut send);
         }
@@ -203,6 +214,7 @@ impl Driver {
             inquiry.poll_transmit(now, &self.engine, &mut self.rng, &mut send);
         }
         self.engine.poll_transmit(now, &mut send);
+        self.traffic.add_sent(sent);
         for face in &mut self.faces {
             face.end_burst(self.engine.will_continue());
         }
@@ -278,6 +290,7 @@ impl Driver {
             Event::Reconnected => self.handle_reconnection(now, source),
             _ => {}
         }
+        self.traffic.add_received(self.frames.iter().map(|frame| frame.payload().len()).sum());
         for (inquiry, _) in &mut self.inquiries {
             for frame in &self.frames {
                 inquiry.handle_frame(now, source, frame);

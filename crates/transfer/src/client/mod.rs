@@ -8,6 +8,7 @@ mod driver;
 mod fetch;
 mod options;
 mod tracer;
+mod traffic;
 mod trouble;
 mod uri;
 
@@ -24,6 +25,8 @@ use self::driver::{Command, Driver};
 pub(crate) use self::fetch::Fetch;
 use self::fetch::Mailbox;
 pub use self::options::ConsumerOptions;
+pub use self::traffic::Traffic;
+use self::traffic::TrafficCounter;
 pub(crate) use self::trouble::Troubles;
 pub use self::trouble::WebError;
 pub use self::uri::SourceUri;
@@ -71,6 +74,7 @@ struct Shared {
     options: ConsumerOptions,
     knowledge: Knowledge,
     troubles: Troubles,
+    traffic: TrafficCounter,
 }
 
 impl Client {
@@ -96,6 +100,7 @@ impl Client {
         let seed = getrandom::u64().map_err(|_| ndnseal_security::Error::Randomness)?;
         let (commands, inbox) = mpsc::unbounded_channel();
         let driver = Driver::new(inbox, faces, options.clone(), seed);
+        let traffic = driver.traffic();
         let knowledge = Knowledge::new(trust);
         Ok(Self(Arc::new(Shared {
             commands,
@@ -103,6 +108,7 @@ impl Client {
             options,
             knowledge,
             troubles,
+            traffic,
         })))
     }
 
@@ -142,6 +148,11 @@ impl Client {
         let (reply, outcome) = oneshot::channel();
         self.send(Command::Open { name: name.clone(), trust, terms, reply });
         outcome.await.unwrap_or(Err(Error::Stopped)).map_err(|error| self.0.troubles.explain(error))
+    }
+
+    /// What this client and its clones have sent and received so far.
+    pub fn traffic(&self) -> Traffic {
+        self.0.traffic.read()
     }
 
     pub(crate) fn knowledge(&self) -> &Knowledge {
