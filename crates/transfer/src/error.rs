@@ -97,6 +97,9 @@ pub enum Error {
         "{0} is served without a signed manifest, as ndnserve and ndnd put do, so it cannot be verified; publish it with ndnseal, or fetch it unverified with ndnget"
     )]
     Unsigned(Name),
+    /// The caller asked for it, with [`Progress::cancel`](crate::Progress::cancel).
+    #[error("the operation was cancelled")]
+    Cancelled,
 }
 
 impl Error {
@@ -117,7 +120,7 @@ impl Error {
                 Net::Uri { .. } | Net::TooLarge { .. } | Net::Transport { .. } | Net::Route { .. },
             ) => Fault::Usage,
             Self::Io(..) | Self::Changed(_) | Self::Exists(_) | Self::Busy(_) => Fault::Local,
-            Self::Stopped => Fault::Local,
+            Self::Stopped | Self::Cancelled => Fault::Local,
             Self::Unsigned(_) => Fault::Network,
             Self::Usage(_) => Fault::Usage,
             Self::Net(_) | Self::NotServed(_) | Self::Timeout(..) | Self::Truncated(_) => {

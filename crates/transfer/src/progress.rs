@@ -1,5 +1,9 @@
+//! Watching a long operation from outside, and cancelling it.
+
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use crate::Error;
 
 /// How far a long operation has come. Pass a clone in its options, and read this one from anywhere.
 #[derive(Clone, Debug, Default)]
@@ -9,6 +13,7 @@ pub struct Progress(Arc<Counters>);
 struct Counters {
     done: AtomicU64,
     total: AtomicU64,
+    is_cancelled: AtomicBool,
 }
 
 impl Progress {
@@ -20,6 +25,16 @@ impl Progress {
     /// The bytes of the current pass; zero until that is known.
     pub fn total(&self) -> u64 {
         self.0.total.load(Relaxed)
+    }
+
+    /// Makes signing, verifying and adding to a repository fail with [`Error::Cancelled`] at their
+    /// next block of content. A fetch is cancelled by dropping it.
+    pub fn cancel(&self) {
+        self.0.is_cancelled.store(true, Relaxed);
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if self.0.is_cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }
 
     pub(crate) fn start(&self, total: u64) {

@@ -177,3 +177,15 @@ fn a_stream_is_not_continued_from_a_seal_with_any_signature_forged() {
     }
     assert_eq!(start, genuine.len());
 }
+
+#[test]
+fn cancelled_signing_leaves_no_seal() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("file");
+    fs::write(&path, "content").unwrap();
+    let options = PublishOptions::default();
+    options.progress.cancel();
+    let outcome = Publication::sign(&path, &name(), &signer(), &options);
+    assert!(matches!(outcome, Err(Error::Cancelled)));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+}

@@ -200,6 +200,7 @@ impl Copier<'_> {
         let mut hasher = blake3::Hasher::new();
         let mut buffer = Vec::new();
         for start in bytes.clone().step_by(BLOCK_LEN as usize) {
+            self.progress.check()?;
             buffer.resize(len(&(start..bytes.end.min(start + BLOCK_LEN))), 0);
             self.source.read_at(start, &mut buffer)?;
             hasher.update(&buffer);

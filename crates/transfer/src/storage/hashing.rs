@@ -33,6 +33,7 @@ pub(crate) fn par_blocks<T: Send>(
 ) -> Result<(), Error> {
     thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
     let map = |block: &Range<u64>| {
+        progress.check()?;
         let mut scratch = SCRATCH.take();
         let result = map(block.clone(), &mut scratch);
         SCRATCH.set(scratch);
