@@ -1,6 +1,7 @@
 //! A publication as a seekable file.
 
 use std::collections::BTreeMap;
+use std::future::poll_fn;
 use std::io::{self, ErrorKind, SeekFrom};
 use std::ops::Range;
 use std::pin::Pin;
@@ -14,9 +15,13 @@ use crate::client::Fetch;
 use crate::content::Plaintext;
 use crate::{Client, DownloadOptions, Error, FetchStats, Subject};
 
+/// Sequential reads that fetch only what they need. A format's reader often takes a length, a header
+/// and a body in a row before it jumps, and a buffer splits the body in two.
+const EXACT_READS: u64 = 4;
+
 /// A file, or a range of one, as [`AsyncRead`] and [`AsyncSeek`] over verified bytes.
 ///
-/// It fetches what a read needs, and further ahead the longer the reads stay sequential. Errors
+/// It fetches what a read needs, and further ahead once several reads have been sequential. Errors
 /// come as [`io::Error`]s that wrap an [`Error`].
 #[derive(Debug)]
 pub struct Reader {
@@ -33,6 +38,9 @@ pub struct Reader {
     max_ahead: u64,
     /// Segments opened since the last jump.
     streak: u64,
+    /// Reads that have needed a segment since then, and where in the plaintext the last of them ends.
+    reads: u64,
+    read_end: u64,
     /// The segment opened last, and where it is in the plaintext.
     current: Bytes,
     current_bytes: Range<u64>,
@@ -82,6 +90,8 @@ impl Reader {
             arrived: BTreeMap::new(),
             max_ahead: client.options().window.div_ceil(2).max(1) as u64,
             streak: 0,
+            reads: 0,
+            read_end: 0,
             current: Bytes::new(),
             current_bytes: 0..0,
         }
@@ -97,22 +107,62 @@ impl Reader {
         Ok(self.fetch.stats())
     }
 
-    /// Asks for `needed` and what should follow it.
-    fn request(&mut self, needed: Range<u64>) {
+    /// The next of the `wanted` bytes that the caller is about to read, without a copy: at most a
+    /// segment, and nothing only at the end. Cancel-safe.
+    ///
+    /// ```
+    #[doc = include_str!("doc_setup.txt")]
+    /// let mut reader = client.reader(&notes, ..).await?;
+    /// assert_eq!(reader.chunk(5).await?, "hello");
+    /// assert_eq!(reader.chunk(100).await?, ", world");
+    /// # Ok(()) }
+    /// ```
+    pub async fn chunk(&mut self, wanted: u64) -> Result<Bytes, Error> {
+        let part = poll_fn(|cx| self.poll_advance(cx, wanted)).await?;
+        Ok(self.current.slice(part))
+    }
+
+    /// Moves past the first of `wanted` bytes, and gives their place in the current segment.
+    fn poll_advance(
+        &mut self,
+        cx: &mut Context<'_>,
+        wanted: u64,
+    ) -> Poll<Result<Range<usize>, Error>> {
+        let start = self.bytes.start.saturating_add(self.position);
+        let end = self.bytes.end.min(start.saturating_add(wanted));
+        if start >= end {
+            return Poll::Ready(Ok(0..0));
+        }
+        if !self.current_bytes.contains(&start) {
+            let needed = self.plaintext.segments_of(start..end);
+            self.request(needed.clone(), end);
+            ready!(self.poll_open(cx, needed.start))?;
+        }
+        let count = end.min(self.current_bytes.end) - start;
+        let within = (start - self.current_bytes.start) as usize;
+        self.position += count;
+        Poll::Ready(Ok(within..within + count as usize))
+    }
+
+    /// Asks for `needed`, which a read up to `read_end` needs, and for what should follow it.
+    fn request(&mut self, needed: Range<u64>, read_end: u64) {
         if !(self.ahead.start..=self.ahead.end).contains(&needed.start) {
             self.fetch.cancel();
             self.ahead = needed.start..needed.start;
             self.streak = 0;
+            self.reads = 0;
             self.arrived.clear();
+        }
+        if read_end != self.read_end {
+            self.read_end = read_end;
+            self.reads += 1;
         }
         self.ahead.start = needed.start;
         self.arrived = self.arrived.split_off(&needed.start);
         let last = self.plaintext.segments_of(self.bytes.clone()).end;
         let limit = last.min(needed.start + self.max_ahead);
-        let end = needed
-            .end
-            .max(needed.start + self.streak.saturating_pow(2).min(self.max_ahead))
-            .min(limit);
+        let guess = self.streak.saturating_mul(self.reads.saturating_sub(EXACT_READS));
+        let end = needed.end.saturating_add(guess).min(limit);
         // Topped up in large steps, so that requests and answers travel in batches.
         if end > self.ahead.end && (self.ahead.end - needed.start) * 4 <= (end - needed.start) * 3 {
             self.fetch.want(self.ahead.end..end);
@@ -142,20 +192,9 @@ impl AsyncRead for Reader {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let start = self.bytes.start.saturating_add(self.position);
-        let end = self.bytes.end.min(start.saturating_add(buffer.remaining() as u64));
-        if start >= end {
-            return Poll::Ready(Ok(()));
-        }
-        if !self.current_bytes.contains(&start) {
-            let needed = self.plaintext.segments_of(start..end);
-            self.request(needed.clone());
-            ready!(self.poll_open(cx, needed.start)).map_err(into_io_error)?;
-        }
-        let count = end.min(self.current_bytes.end) - start;
-        let within = (start - self.current_bytes.start) as usize;
-        buffer.put_slice(&self.current[within..within + count as usize]);
-        self.position += count;
+        let wanted = buffer.remaining() as u64;
+        let part = ready!(self.poll_advance(cx, wanted)).map_err(into_io_error)?;
+        buffer.put_slice(&self.current[part]);
         Poll::Ready(Ok(()))
     }
 }

@@ -90,6 +90,25 @@ async fn a_hundred_readers_share_one_face() {
 }
 
 #[tokio::test]
+async fn a_few_reads_in_a_row_fetch_only_their_own_segments() {
+    let content = noise(1, 4 << 20);
+    let mut options = PublishOptions::default();
+    options.sign.segment_size = Some(4096);
+    let signed =
+        Publication::sign_bytes(content.clone().into(), &name("/a/f"), &signer(), &options);
+    let (_node, client) = serving(signed.unwrap()).await;
+
+    let mut reader = client.reader(&name("/a/f"), ..).await.unwrap();
+    reader.seek(SeekFrom::Start(4096)).await.unwrap();
+    let mut read = vec![0; 200 * 4096];
+    for part in read.chunks_mut(100 * 4096) {
+        reader.read_exact(part).await.unwrap();
+    }
+    assert!(read == content[4096..][..read.len()]);
+    assert_eq!(reader.close().await.unwrap().segments_fetched, 200);
+}
+
+#[tokio::test]
 async fn a_directory_reads_as_its_files_and_never_as_its_listing() {
     let folder = tempfile::tempdir().unwrap();
     let tree = folder.path().join("tree");
