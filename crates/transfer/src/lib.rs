@@ -42,7 +42,7 @@ pub use client::{Client, ConsumerOptions, SourceUri, Traffic, WebError};
 pub use consumer::Consumer;
 pub use directory::{Entry, EntryKind, Listing};
 pub use download::{
-    DownloadError, DownloadOptions, FollowOptions, Join, Order, Report, Saved, Subject,
+    DownloadError, DownloadOptions, FollowOptions, Join, Order, Report, Saved, Snapshot, Subject,
 };
 pub use error::Error;
 pub use fetch::{Congestion, FetchStats, Fetcher, Limit, Sample, Trace, UnknownCongestion};

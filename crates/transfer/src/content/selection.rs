@@ -1,6 +1,5 @@
 //! The layer above the plaintext: which of its bytes, or of its paths, are wanted.
 
-use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
@@ -8,7 +7,7 @@ use rayon::prelude::*;
 
 use super::Runs;
 use crate::directory::scan::compile as globs;
-use crate::{DownloadError, Entry, EntryKind, Listing};
+use crate::{DownloadError, Entry, Listing};
 
 /// What a download is to deliver.
 #[derive(Clone, Debug)]
@@ -138,7 +137,7 @@ impl Choice {
     /// The file that was named, or that the named link leads to, if nothing else was named.
     pub(crate) fn single_file(&self) -> Option<Entry> {
         let [position] = self.named[..] else { return None };
-        let entry = resolve(&self.listing, &self.listing.entry(position).path)?;
+        let entry = self.listing.resolve(&self.listing.entry(position).path)?;
         entry.hash().is_some().then_some(entry)
     }
 }
@@ -157,30 +156,4 @@ fn find(listing: &Listing, given: &Path) -> Result<Vec<usize>, DownloadError> {
     let matches = |&position: &usize| glob.is_match(listing.entry(position).path);
     let found: Vec<_> = (0..listing.len()).filter(matches).collect();
     if found.is_empty() { Err(absent()) } else { Ok(found) }
-}
-
-/// The entry at `path`, following links as a file system would.
-fn resolve(listing: &Listing, path: &Path) -> Option<Entry> {
-    /// Linux's limit.
-    const MAX_LINKS: usize = 40;
-    let reversed = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
-    let mut steps = reversed(path);
-    let mut resolved = PathBuf::new();
-    let mut links = 0;
-    while let Some(step) = steps.pop() {
-        if step == ".." {
-            resolved.pop();
-        } else if step != "." {
-            resolved.push(step);
-            if let EntryKind::Link(target) = listing.find(&resolved)?.kind {
-                links += 1;
-                if links > MAX_LINKS {
-                    return None;
-                }
-                resolved.pop();
-                steps.extend(reversed(&target));
-            }
-        }
-    }
-    listing.find(&resolved)
 }

@@ -15,6 +15,7 @@ mod pipe;
 mod plan;
 mod record;
 mod search;
+mod snapshot;
 mod store;
 mod supply;
 mod trailer;
@@ -30,6 +31,7 @@ use ndnseal_security::{VerifiedManifest, VerifiedSegment};
 pub use options::{DownloadOptions, Report, Saved, Subject};
 pub use order::Order;
 pub(crate) use plan::Plan;
+pub use snapshot::Snapshot;
 use tokio::io::AsyncWrite;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
@@ -133,8 +135,7 @@ impl Client {
         subject: impl Into<Subject<'a>>,
         options: impl Into<DownloadOptions>,
     ) -> Result<Listing, Error> {
-        let options = DownloadOptions { decrypt: options.into().decrypt, ..Default::default() };
-        Ok(self.plan(subject.into(), &options).await?.into_listing()?)
+        Ok(self.snapshot(subject, options).await?.plan.into_listing()?)
     }
 
     /// Fetches `segments`, each once, and hands them to `take` as they are verified.
@@ -169,6 +170,9 @@ impl Client {
         subject: Subject<'_>,
         options: &DownloadOptions,
     ) -> Result<Plan, Error> {
+        if let Subject::Snapshot(snapshot) = subject {
+            return Ok(snapshot.plan.again(options)?);
+        }
         Plan::new(self, &self.manifest_of(subject).await?, options, None).await
     }
 
@@ -176,6 +180,7 @@ impl Client {
         match subject {
             Subject::Name(name) => self.open(name).await,
             Subject::Manifest(manifest) => Ok(manifest.clone()),
+            Subject::Snapshot(snapshot) => Ok(snapshot.plan.plaintext.manifest().clone()),
         }
     }
 }

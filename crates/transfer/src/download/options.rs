@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use ndnseal_packet::Name;
 use ndnseal_security::{Manifest, PrivateKey, VerifiedManifest};
 
-use super::Order;
+use super::{Order, Snapshot};
 use crate::{FetchStats, Progress};
 
-/// A publication: a [`Name`] to open, or a [`VerifiedManifest`], which pins its version.
+/// A publication: a [`Name`] to open, or a [`VerifiedManifest`] or [`Snapshot`], which pins its version.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Subject<'a> {
@@ -17,6 +17,8 @@ pub enum Subject<'a> {
     Name(&'a Name),
     /// One that is open already.
     Manifest(&'a VerifiedManifest),
+    /// One whose listing and content key are at hand too.
+    Snapshot(&'a Snapshot),
 }
 
 impl<'a> From<&'a Name> for Subject<'a> {
@@ -28,6 +30,12 @@ impl<'a> From<&'a Name> for Subject<'a> {
 impl<'a> From<&'a VerifiedManifest> for Subject<'a> {
     fn from(manifest: &'a VerifiedManifest) -> Self {
         Self::Manifest(manifest)
+    }
+}
+
+impl<'a> From<&'a Snapshot> for Subject<'a> {
+    fn from(snapshot: &'a Snapshot) -> Self {
+        Self::Snapshot(snapshot)
     }
 }
 

@@ -13,7 +13,7 @@ use crate::unix::access::Privacy;
 use crate::{Client, Error, FetchStats, Listing};
 
 /// A request, resolved against a manifest and its listing.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Plan {
     pub(crate) plaintext: Plaintext,
     pub(super) listing: Option<Listing>,
@@ -44,6 +44,12 @@ impl Plan {
         };
         plan.fetch_listing(client, remembered).await?;
         Ok(plan)
+    }
+
+    /// The plan for another request to the same content, which costs nothing more.
+    pub(super) fn again(&self, options: &DownloadOptions) -> Result<Self, DownloadError> {
+        check(self.plaintext.manifest(), options)?;
+        Ok(Self { spent: FetchStats::default(), ..self.clone() })
     }
 
     /// What is to be written at a path.

@@ -1,5 +1,6 @@
 //! Opening a name with the revocation lists and the attestation that it needs, fetched as it goes.
 
+mod enclosing;
 mod freshness;
 mod lists;
 mod memory;

@@ -3,6 +3,7 @@
 mod names;
 mod wire;
 
+use std::ffi::OsString;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -87,6 +88,40 @@ impl Listing {
     /// As [`iter`](Self::iter), all at once, which takes about twice the listing's own memory.
     pub fn entries(&self) -> &[Entry] {
         self.0.entries.get_or_init(|| self.iter().collect())
+    }
+
+    /// The entry at `path`, following links as a file system would.
+    pub fn resolve(&self, path: &Path) -> Option<Entry> {
+        /// Linux's limit.
+        const MAX_LINKS: usize = 40;
+        let reversed = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+        let mut steps = reversed(path);
+        let mut resolved = PathBuf::new();
+        let mut links = 0;
+        while let Some(step) = steps.pop() {
+            if step == ".." {
+                resolved.pop();
+            } else if step != "." {
+                resolved.push(step);
+                if let EntryKind::Link(target) = self.find(&resolved)?.kind {
+                    links += 1;
+                    if links > MAX_LINKS {
+                        return None;
+                    }
+                    resolved.pop();
+                    steps.extend(reversed(&target));
+                }
+            }
+        }
+        self.find(&resolved)
+    }
+
+    /// The entries directly in `folder`, where the empty path is the top. Links are not followed.
+    pub fn children(&self, folder: &Path) -> impl Iterator<Item = Entry> {
+        let first = self.position(folder).map_or(0, |position| position + 1);
+        let entries = (first..self.len()).map(|position| self.entry(position));
+        let under = entries.take_while(move |entry| entry.path.starts_with(folder));
+        under.filter(move |entry| entry.path.parent() == Some(folder))
     }
 
     pub(crate) fn len(&self) -> usize {
