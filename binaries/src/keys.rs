@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use ndnseal_security::{
     Certificate, Error, Fault, FileError, ImportedKey, PrivateKey, Signer, Timestamp, Trust,
 };
+use ndnseal_transfer::KeyFiles;
 
 use crate::failure::{Failure, Result};
 use crate::input::{self, Input, Secret};
@@ -71,7 +72,7 @@ pub(crate) fn imported(
     for certificate in certificates {
         read_certificates(certificate, |file| key.add_certificates(file))?;
     }
-    let beside = sibling(path, "cert");
+    let beside = KeyFiles::at(path).certificate;
     if key.chain().is_empty()
         && !input::is_dash(path)
         && beside.is_file()
@@ -118,14 +119,6 @@ pub(crate) fn trust(paths: &[PathBuf]) -> Result<Trust> {
     certificates(paths).map(Trust::new)
 }
 
-/// `STEM.extension`, whether or not `path` was given with `.key` or `.cert` already.
-pub(crate) fn sibling(path: &Path, extension: &str) -> PathBuf {
-    let has_ours = path.extension().is_some_and(|ours| ours == "key" || ours == "cert");
-    let mut name = if has_ours { path.with_extension("") } else { path.into() }.into_os_string();
-    name.push([".", extension].concat());
-    name.into()
-}
-
 pub(crate) fn unusable(path: &Path) -> impl Fn(Error) -> Failure {
     move |error| {
         Failure::new(error.fault(), format_args!("cannot use {}: {error}", input::label(path)))
@@ -142,7 +135,7 @@ struct KeyFile {
 
 impl KeyFile {
     fn read(path: &Path, passphrase: &Passphrase, output: &Output) -> Result<Self> {
-        let path = completed(path, "key");
+        let path = completed(path, KeyFiles::at(path).key);
         let input = Input::open(&path, "the key")?;
         let contents = input.read_whole()?;
         let (key, _) =
@@ -157,7 +150,7 @@ impl KeyFile {
 
     /// `option` is the one that would have given `certificate`.
     fn into_signer(self, certificate: Option<&Path>, option: &str) -> Result<Signer> {
-        let beside = sibling(&self.path, "cert");
+        let beside = KeyFiles::at(&self.path).certificate;
         let has_one_beside = !input::is_dash(&self.path) && beside.exists();
         let read = |file: &[u8]| Certificate::read_chain_of(file, self.key.public_key());
 
@@ -222,14 +215,13 @@ fn read_certificates<T>(
     path: &Path,
     read: impl FnOnce(&[u8]) -> std::result::Result<T, Error>,
 ) -> Result<T> {
-    let path = completed(path, "cert");
+    let path = completed(path, KeyFiles::at(path).certificate);
     let contents = Input::open(&path, "a certificate")?.read_whole()?;
     read(&contents).map_err(unusable(&path))
 }
 
-/// Takes a bare STEM for its file. A folder of that name is no rival, but a file or a pipe is.
-fn completed(path: &Path, extension: &str) -> PathBuf {
+/// Takes a bare STEM for its file, `whole`. A folder of that name is no rival, but a file or a pipe is.
+fn completed(path: &Path, whole: PathBuf) -> PathBuf {
     let is_readable = input::is_dash(path) || path.metadata().is_ok_and(|found| !found.is_dir());
-    let whole = sibling(path, extension);
     if path.extension().is_none() && !is_readable && whole.exists() { whole } else { path.into() }
 }

@@ -9,7 +9,7 @@ use ndnseal_enrolment::{
 };
 use ndnseal_net::{FaceUri, Node, NodeConfig};
 use ndnseal_security::Certificate;
-use ndnseal_transfer::AtomicFile;
+use ndnseal_transfer::{AtomicFile, KeyFiles};
 use serde_json::{Value, json};
 
 use super::enrol;
@@ -263,5 +263,5 @@ fn record_folder(given: Option<&Path>, key: Option<&Path>) -> Result<PathBuf> {
     let key = key.filter(|key| !is_stream(key)).ok_or_else(|| {
         Failure::usage("the key is not in a file, beside which a record could be; give --record")
     })?;
-    Ok(keys::sibling(key, "record"))
+    Ok(KeyFiles::at(key).key.with_extension("record"))
 }

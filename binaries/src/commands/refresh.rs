@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use ndnseal_net::Node;
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, Fault, PublicationName, RevocationList, Trust};
-use ndnseal_transfer::{Client, ConsumerOptions};
+use ndnseal_transfer::{Client, ConsumerOptions, Memory};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -64,7 +64,7 @@ impl Lists {
         for path in &self.revoked.files {
             trust = statements::with_file(&trust, path)?;
         }
-        let trust = reporting_to(&statements::memory().with_lists(&trust, &[]), &misses);
+        let trust = reporting_to(&Memory::of_user().with_lists(&trust, &[]), &misses);
         let mut followed = BTreeMap::new();
         for list in trust.lists() {
             let state = Followed { asked: Some(Instant::now()), ..Followed::default() };
@@ -162,7 +162,7 @@ impl Refresher {
 
     fn connect(&self, node: &Node) -> Result<Client> {
         let mut options = ConsumerOptions::default();
-        options.memory = statements::memory();
+        options.memory = Memory::of_user();
         Ok(Client::new([node.face()], self.trust.clone(), options)?)
     }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ndnseal_packet::Name;
 use ndnseal_security::{Proof, Scheme, Signer, Timestamp};
-use ndnseal_transfer::{Publication, PublishOptions, Seal};
+use ndnseal_transfer::{KeyFiles, Publication, PublishOptions, Seal};
 use serde_json::json;
 
 use super::statements::Revoked;
@@ -137,7 +137,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
 
 /// The key may be given by its stem.
 pub(super) fn key_file(key: &Path) -> PathBuf {
-    if key.is_file() { key.into() } else { keys::sibling(key, "key") }
+    if key.is_file() { key.into() } else { KeyFiles::at(key).key }
 }
 
 pub(super) fn expiry(text: &str) -> std::result::Result<Timestamp, String> {

@@ -7,10 +7,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ndnseal_security::{Timestamp, Trust};
-use ndnseal_transfer::{Client, Congestion, ConsumerOptions, Error, Sample, SourceUri, Trace};
+use ndnseal_transfer::{
+    Client, Congestion, ConsumerOptions, Error, Memory, Sample, SourceUri, Trace,
+};
 use serde_json::{Value, json};
 
-use super::statements::{self, Revoked};
+use super::statements::Revoked;
 use crate::failure::Result;
 use crate::output::Output;
 use crate::{runtime, values};
@@ -83,7 +85,7 @@ impl Sources {
         options.rate_limit = self.limit_rate;
         options.congestion = self.congestion;
         options.max_age = self.max_age;
-        options.memory = statements::memory();
+        options.memory = Memory::of_user();
         options.seeks_lists = true;
         options.tls_authorities = self.tls_ca;
         if self.is_selective {

@@ -1,4 +1,4 @@
-//! Revocation lists and freshness statements in files, and where consumers remember them.
+//! Revocation lists and freshness statements in files.
 
 use std::fs::File;
 use std::io::Read;
@@ -34,11 +34,11 @@ impl Revoked {
     pub(super) fn recipients(&self, paths: &[PathBuf]) -> Result<Vec<Certificate>> {
         let mut trust = Trust::new([]);
         for path in &self.files {
-            trust = with_given(&trust, read(path)?);
+            trust = Memory::of_user().with_given(&trust, read(path)?);
         }
         let mut recipients = Vec::new();
         for chain in keys::chains(paths)? {
-            memory().with_lists(&trust, &chain).check_revocations(&chain, keys::now())?;
+            Memory::of_user().with_lists(&trust, &chain).check_revocations(&chain, keys::now())?;
             recipients.push(chain[0].clone());
         }
         Ok(recipients)
@@ -49,41 +49,7 @@ impl Revoked {
 pub(super) fn with_file(trust: &Trust, path: &Path) -> Result<Trust> {
     let list = read(path)?;
     trust.check_list(&list).map_err(keys::unusable(path))?;
-    Ok(with_given(trust, list))
-}
-
-/// `trust` with `list`, or with a later version that has been given before.
-///
-/// These are kept apart from what the network gave, and count only beside a file of the same issuer.
-/// So leaving out `--revoked` still means what it says.
-fn with_given(trust: &Trust, list: RevocationList) -> Trust {
-    let given = memory_in("given");
-    given.remember(&list);
-    let mut trust = trust.with_list(list.clone());
-    for earlier in given.recall::<RevocationList>(list.name().prefix()) {
-        if earlier.name().version() > list.name().version() {
-            tracing::warn!(
-                "{} is older than {}, which was given before and is used",
-                list.name(),
-                earlier.name()
-            );
-        }
-        trust = trust.with_list(earlier);
-    }
-    trust
-}
-
-/// What this user's consumers have been sent.
-pub(super) fn memory() -> Memory {
-    memory_in("seen")
-}
-
-/// In the place that the XDG Base Directory Specification gives for state.
-fn memory_in(folder: &str) -> Memory {
-    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
-    let state = absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")));
-    state
-        .map_or_else(Memory::default, |state| Memory::in_folder(state.join("ndnseal").join(folder)))
+    Ok(Memory::of_user().with_given(trust, list))
 }
 
 /// The list or the freshness statement at `path`.

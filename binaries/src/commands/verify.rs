@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ndnseal_packet::Name;
 use ndnseal_security::{Attestation, Fault, Manifest, PublicationName, Timestamp, Trust};
-use ndnseal_transfer::{Damage, Error, Progress, Seal};
+use ndnseal_transfer::{Damage, Error, Memory, Progress, Seal};
 use serde_json::{Value, json};
 
 use super::statements::{self, Revoked};
@@ -82,7 +82,7 @@ fn verify(
         failure
     };
 
-    let memory = statements::memory();
+    let memory = Memory::of_user();
     let trust = memory.with_lists(trust, &seal.chain());
     if let Some(max_age) = args.max_age {
         let current = memory.current(&trust, given, claimed.name().prefix(), at, max_age);
@@ -119,10 +119,8 @@ fn verify(
     )
 }
 
-/// `wanted` may stop at the prefix, at the version or, for a stream, at the checkpoint.
 fn check_name(path: &Path, claimed: &PublicationName, wanted: &Name) -> Result {
-    let versioned = claimed.prefix().with_version(claimed.version());
-    if [claimed.prefix(), &versioned, claimed.as_name()].contains(&wanted) {
+    if claimed.is_called(wanted) {
         return Ok(());
     }
     Err(Failure::new(

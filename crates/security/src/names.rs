@@ -104,6 +104,11 @@ impl PublicationName {
         &self.full
     }
 
+    /// Whether `name` is this one up to its prefix, its version or its checkpoint.
+    pub fn is_called(&self, name: &Name) -> bool {
+        [&self.prefix, &self.prefix.with_version(self.version), &self.full].contains(&name)
+    }
+
     /// The name of a segment.
     pub fn segment(&self, index: u64) -> Name {
         self.full.with_segment(index)

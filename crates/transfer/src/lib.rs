@@ -25,6 +25,7 @@ mod download;
 mod error;
 mod fetch;
 mod hint;
+mod key_files;
 mod output;
 mod progress;
 mod publish;
@@ -46,6 +47,7 @@ pub use download::{
 };
 pub use error::Error;
 pub use fetch::{Congestion, FetchStats, Fetcher, Limit, Sample, Trace, UnknownCongestion};
+pub use key_files::KeyFiles;
 pub use ndnseal_net::{Face, FaceUri, Node, NodeConfig};
 pub use ndnseal_packet::{Bytes, Data, Interest, Name};
 pub use ndnseal_security::{

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ndnseal_security::{Certificate, Error, Fault, FileError, PrivateKey};
-use ndnseal_transfer::AtomicFile;
+use ndnseal_transfer::{AtomicFile, KeyFiles};
 
 use super::Args;
 use crate::failure::{Failure, Result};
@@ -32,8 +32,8 @@ pub(super) struct Pending {
 impl Files {
     pub(super) fn open(args: &Args, output: &Output) -> Result<Self> {
         let mut files = Self {
-            key_path: keys::sibling(&args.out, "key"),
-            cert_path: keys::sibling(&args.out, "cert"),
+            key_path: KeyFiles::at(&args.out).key,
+            cert_path: KeyFiles::at(&args.out).certificate,
             key: None,
             certificate: None,
             passphrase: None,

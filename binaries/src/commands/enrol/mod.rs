@@ -12,6 +12,7 @@ use ndnseal_enrolment::{Challenge, Credential, Request, Suite};
 use ndnseal_net::FaceUri;
 use ndnseal_packet::Name;
 use ndnseal_security::{Algorithm, Certificate, PrivateKey};
+use ndnseal_transfer::KeyFiles;
 use pin::PinSource;
 use serde_json::json;
 
@@ -156,7 +157,7 @@ fn credential(
         }
         let passphrase = Passphrase { passphrase_file: args.proof_passphrase_file.clone() };
         let key = keys::private_key(path, &passphrase, output)?;
-        let certificate = keys::chain(&keys::sibling(path, "cert"))?.remove(0);
+        let certificate = keys::chain(&KeyFiles::at(path).certificate)?.remove(0);
         return Ok(Some(Credential::new(key, certificate)?));
     }
     let is_renewable = |held: &Certificate| {

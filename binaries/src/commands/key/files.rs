@@ -1,6 +1,6 @@
 //! Writing STEM.key and STEM.cert.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ndnseal_security::{Certificate, Fault, PrivateKey};
 use ndnseal_transfer::AtomicFile;
@@ -9,31 +9,25 @@ use serde_json::json;
 use crate::commands::inspect::describe_certificate;
 use crate::failure::{Failure, Result};
 use crate::input::Secret;
-use crate::keys::{self, Passphrase};
+use crate::keys::Passphrase;
 use crate::output::{self, Output};
 
 /// Where a key and its certificate are to go.
-pub(super) struct KeyFiles {
-    key: PathBuf,
-    certificate: PathBuf,
-}
+pub(super) struct KeyFiles(ndnseal_transfer::KeyFiles);
 
 impl KeyFiles {
     /// Refuses a `stem` of which either file exists.
     pub(super) fn vacant(stem: &Path) -> Result<Self> {
-        let key = keys::sibling(stem, "key");
-        let certificate = keys::sibling(stem, "cert");
-        for path in [&key, &certificate] {
-            if path.symlink_metadata().is_ok() {
-                return Err(Failure::new(
-                    Fault::Local,
-                    format_args!(
-                        "{path:?} already exists, and keys are never overwritten; choose another --out"
-                    ),
-                ));
-            }
+        let files = ndnseal_transfer::KeyFiles::at(stem);
+        if let Some(path) = files.taken() {
+            return Err(Failure::new(
+                Fault::Local,
+                format_args!(
+                    "{path:?} already exists, and keys are never overwritten; choose another --out"
+                ),
+            ));
         }
-        Ok(Self { key, certificate })
+        Ok(Self(files))
     }
 
     /// The passphrase for the key, if `--encrypt` or `--passphrase-file` asks for one.
@@ -45,7 +39,7 @@ impl KeyFiles {
         if !encrypt && source.passphrase_file.is_none() {
             return Ok(None);
         }
-        source.choose(&self.key).map(Some)
+        source.choose(&self.0.key).map(Some)
     }
 
     pub(super) fn write(
@@ -54,19 +48,12 @@ impl KeyFiles {
         passphrase: Option<&Secret>,
         chain: &[Certificate],
     ) -> Result {
-        let pem = key.to_pem(passphrase.map(|passphrase| passphrase.as_slice()))?;
-        // Both are written before either is named, so that a full disk leaves neither.
-        let mut key_file = AtomicFile::create(&self.key, 0o600)?;
-        key_file.write(pem.as_bytes())?;
-        let cert_file = certificate_file(&self.certificate, chain)?;
-        key_file.keep_new()?;
-        cert_file.keep_new()?;
-        Ok(())
+        Ok(self.0.write(key, passphrase.map(|passphrase| passphrase.as_slice()), chain)?)
     }
 
     pub(super) fn report(&self, certificate: &Certificate, output: &Output) -> Result {
-        let key_path = output::path(&self.key);
-        let cert_path = output::path(&self.certificate);
+        let key_path = output::path(&self.0.key);
+        let cert_path = output::path(&self.0.certificate);
         let paths = json!({"key": key_path, "certificate": cert_path});
         output.summary(
             &output::joined(describe_certificate(certificate), &paths),

@@ -38,12 +38,47 @@ use crate::unix::read::{Links, open_regular};
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     folder: Option<PathBuf>,
+    /// For the lists that came in files.
+    given: Option<PathBuf>,
 }
 
 impl Memory {
     /// A memory in `folder`, which is made when there is first something to keep.
     pub fn in_folder(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: Some(folder.into()) }
+        Self { folder: Some(folder.into()), given: None }
+    }
+
+    /// The memory that all of this user's consumers share, the program `ndnseal` among them.
+    ///
+    /// It is in the place that the XDG Base Directory Specification gives for state.
+    pub fn of_user() -> Self {
+        let absolute =
+            |name| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
+        let state =
+            absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")));
+        let place = |folder| Some(state.as_ref()?.join("ndnseal").join(folder));
+        Self { folder: place("seen"), given: place("given") }
+    }
+
+    /// `trust` with `list`, which the user gave, or with a later version that they have given before.
+    ///
+    /// Only [`of_user`](Self::of_user) keeps these. They are apart from what the network gave, and
+    /// count only beside a list of the same issuer, so leaving a list out still means what it says.
+    pub fn with_given(&self, trust: &Trust, list: RevocationList) -> Trust {
+        let given = self.given.as_ref().map_or_else(Self::default, Self::in_folder);
+        given.remember(&list);
+        let mut trust = trust.with_list(list.clone());
+        for earlier in given.recall::<RevocationList>(list.name().prefix()) {
+            if earlier.name().version() > list.name().version() {
+                tracing::warn!(
+                    "{} is older than {}, which was given before and is used",
+                    list.name(),
+                    earlier.name()
+                );
+            }
+            trust = trust.with_list(earlier);
+        }
+        trust
     }
 
     /// `trust` with the remembered lists of its anchors and of the keys in `chain`.
