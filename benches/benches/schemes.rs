@@ -5,6 +5,9 @@
 //! The argument `-- tables` matches no Criterion benchmark, and so gives the tables alone.
 
 mod harness;
+#[path = "../../binaries/src/commands/bench/network.rs"]
+#[allow(dead_code, reason = "one consumer and one cold cache are enough here")]
+mod network;
 mod record;
 #[path = "../../binaries/src/commands/bench/workload.rs"]
 mod workload;
@@ -17,8 +20,9 @@ use ed25519_dalek::{Signer, SigningKey, Verifier, verify_batch};
 use harness::{Table, timed};
 use ndnseal_packet::Data;
 use ndnseal_security::Algorithm::{self, Ed25519, MlDsaB44};
-use ndnseal_security::{Fault, Proof, Scheme, SignOptions};
-use workload::{Packets, Workload};
+use ndnseal_security::{Fault, Proof, Scheme};
+use network::{Topology, Watch};
+use workload::{Packets, Shape, Workload};
 
 /// MiB of content, and KiB in a segment.
 const WORKLOADS: [(usize, usize); 3] = [(1, 4), (4, 4), (16, 8)];
@@ -40,6 +44,9 @@ fn compare(mib: usize, kib: usize) {
     let name = format!("schemes-{mib}");
     let workloads = [Ed25519, MlDsaB44].map(|algorithm| prepare(algorithm, mib, kib));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let fetch = |workload| {
+        runtime.block_on(network::run(workload, Topology::PLAIN, Watch::Duration)).unwrap()
+    };
     let packets = RefCell::new(Packets::default());
     let bare = Bare::new(&workloads[0][0].1);
 
@@ -47,7 +54,7 @@ fn compare(mib: usize, kib: usize) {
     for (row, workload) in workloads.iter().flatten() {
         table.add(row, produce, || workload.produce(&mut packets.borrow_mut()).unwrap());
         table.add(row, consume, || workload.consume().unwrap());
-        table.add(row, end_to_end, || runtime.block_on(workload.end_to_end()).unwrap().0);
+        table.add(row, end_to_end, || fetch(workload).fetch);
     }
     table.add("bare ed25519-dalek", produce, || timed(|| bare.sign()));
     table.add("bare ed25519-dalek", consume, || timed(|| bare.verify()));
@@ -55,11 +62,13 @@ fn compare(mib: usize, kib: usize) {
     table.run(Duration::from_secs(8), |_, seconds| seconds * 1e3);
 
     for (row, workload) in workloads.iter().flatten() {
-        let (_, network) = runtime.block_on(workload.end_to_end()).unwrap();
-        let each = (network.bytes_sent + network.bytes_received) / network.segments_fetched;
-        let overhead = each - (kib << 10) as u64;
-        println!("{row:<48}  {overhead} bytes on the wire beside each segment");
-        record::row(&name, row, [("Overhead, bytes", overhead as f64)]);
+        let counts = fetch(workload).counts;
+        let segments = counts.segments.bytes_sent + counts.segments.bytes_received;
+        let overhead = (segments - counts.content_bytes) / counts.segments.segments_fetched;
+        let opening = counts.total_bytes_sent + counts.total_bytes_received - segments;
+        println!("{row:<48}  {overhead} bytes beside each segment, and {opening} to open");
+        let cells = [("Overhead, bytes", overhead as f64), ("Opening, bytes", opening as f64)];
+        record::row(&name, row, cells);
     }
 }
 
@@ -67,10 +76,17 @@ fn compare(mib: usize, kib: usize) {
 fn prepare(algorithm: Algorithm, mib: usize, kib: usize) -> Vec<(String, Workload)> {
     let content = workload::sample(mib << 20);
     let variant = |(scheme, proof)| {
-        let mut options = SignOptions::default();
-        (options.scheme, options.proof, options.segment_size) = (scheme, proof, Some(kib << 10));
+        let shape = Shape {
+            size: content.len(),
+            segment_size: kib << 10,
+            fraction: FRACTION,
+            proof,
+            certificates: 0,
+            algorithm,
+            scheme,
+        };
         let paths = if proof == Proof::Full { ", full paths" } else { "" };
-        match Workload::new(content.clone(), algorithm, options, FRACTION) {
+        match Workload::new(shape, &content) {
             Err(error) if error.fault() == Fault::Usage && scheme == Scheme::PerSegment => None,
             workload => Some((format!("{scheme}, {algorithm}{paths}"), workload.unwrap())),
         }

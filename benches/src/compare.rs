@@ -188,25 +188,25 @@ fn directory(lab: &Lab) -> Result<Times> {
 }
 
 fn schemes(lab: &Lab) -> Result<Times> {
-    own_benchmark(lab, "ndnseal bench --alg ed25519 --time 300ms", "scheme")
+    let line = "ndnseal bench --alg ed25519 --time 300ms";
+    own_benchmark(lab, line, "scheme", &["produce", "consume", "end_to_end"])
 }
 
 fn signatures(lab: &Lab) -> Result<Times> {
-    own_benchmark(lab, "ndnseal bench signatures --alg ml-dsa-b-44 --size 32", "algorithm")
+    let line = "ndnseal bench signatures --alg ml-dsa-b-44 --size 32";
+    own_benchmark(lab, line, "algorithm", &["new_key", "sign", "verify", "decode_and_verify"])
 }
 
-/// Every time that `line` reports, named after the field `label` of its row.
-fn own_benchmark(lab: &Lab, line: &str, label: &str) -> Result<Times> {
+/// The time of each of `works` that `line` reports, named after the field `label` of its row.
+fn own_benchmark(lab: &Lab, line: &str, label: &str, works: &[&str]) -> Result<Times> {
     let report = lab.json(line)?;
     let mut times = Times::new();
     for row in report["results"].as_array().ok_or("`bench` reports no results")? {
         let label = row[label].as_str().unwrap_or_default();
-        for (field, value) in row.as_object().into_iter().flatten() {
-            if let Some(work) = field.strip_suffix("_seconds")
-                && let Some(seconds) = value.as_f64()
-            {
-                times.push((format!("bench, {label}, {}", work.replace('_', " ")), seconds));
-            }
+        for work in works {
+            let seconds = row[format!("{work}_seconds")].as_f64();
+            let seconds = seconds.ok_or_else(|| format!("`bench` reports no time for {work}"))?;
+            times.push((format!("bench, {label}, {}", work.replace('_', " ")), seconds));
         }
     }
     Ok(times)

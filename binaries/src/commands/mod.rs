@@ -68,7 +68,7 @@ pub(crate) enum Command {
     Status(status::Args),
     /// Show a seal, certificate, key or packet
     Inspect(inspect::Args),
-    /// Time the three schemes through an in-process forwarder, or the signature algorithms
+    /// Time the three schemes through in-process forwarders, or the signature algorithms
     Bench(bench::Args),
     /// Print a shell's completion script
     Completions(manual::CompletionsArgs),

@@ -1,8 +1,17 @@
 //! Measuring this build on this machine.
 
+mod chart;
+mod files;
+mod grid;
 mod machine;
+mod memory;
+mod network;
+mod plot;
+mod row;
+mod samples;
 mod schemes;
 mod signatures;
+mod tables;
 mod timing;
 mod workload;
 
@@ -32,7 +41,7 @@ enum Other {
     Signatures(signatures::Args),
 }
 
-pub(crate) fn run(args: Args, output: &Output) -> Result {
+pub(crate) fn run(args: Args, output: &mut Output) -> Result {
     if cfg!(debug_assertions) && !output.is_quiet() {
         output.warn("this is a debug build, so its times mean little; build with --release");
     }
@@ -44,7 +53,12 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
 
 /// Three significant digits, in the unit that suits.
 fn time(time: Duration) -> String {
-    let (number, unit) = match time.as_secs_f64() {
+    seconds(time.as_secs_f64())
+}
+
+/// As [`time`].
+fn seconds(seconds: f64) -> String {
+    let (number, unit) = match seconds {
         seconds @ ..1e-3 => (seconds * 1e6, "µs"),
         seconds @ ..1.0 => (seconds * 1e3, "ms"),
         seconds => (seconds, "s"),

@@ -1,118 +1,129 @@
-//! `ndnseal bench`: the three schemes, side by side.
+//! `ndnseal bench`: the three schemes, side by side, over every combination of the settings.
 
-use std::iter;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use ndnseal_security::{Algorithm, Fault, Scheme, SignOptions};
-use ndnseal_transfer::FetchStats;
-use serde_json::{Value, json};
+use ndnseal_security::Fault;
+use serde_json::{Map, Value};
 
-use super::timing::{Until, fastest_in_turns};
+use super::files::{self, Destination};
+use super::grid::{Case, Grid, Setting};
+use super::network::{self, Counts, Watch};
+use super::plot::{self, Measure};
+use super::row::{self, Row};
+use super::samples::Samples;
+use super::timing::{Until, repeat_in_turns};
 use super::workload::{Packets, Workload, sample};
-use super::{machine, time};
-use crate::commands::sign::ProofArg;
+use super::{machine, memory, tables};
 use crate::failure::{Failure, Result};
 use crate::output::{self, Output};
 use crate::{runtime, values};
 
+/// With fewer runs than this, percentiles are little more than the extremes.
+const FEW_RUNS: u64 = 5;
+/// The fields of a row that the whole report has too. Each is null there if the rows differ in it.
+const SHARED_FIELDS: [&str; 5] = ["size", "segment_size", "segments", "segments_fetched", "proof"];
+
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub(super) struct Args {
-    /// Bytes of content, at most 256MiB
-    #[arg(long, default_value = "4MiB", value_parser = super::size)]
-    size: usize,
-    /// Bytes of content in a segment
-    #[arg(long, value_name = "SIZE", default_value = "4KiB", value_parser = values::memory_size)]
-    segment_size: usize,
-    /// The share of the segments to fetch, in random order: 0.1 or 10%
-    #[arg(long, default_value = "0.1", value_parser = fraction)]
-    fraction: f64,
-    /// The schemes to compare; repeatable
-    #[arg(long, value_delimiter = ',', default_value = "per-segment,sha256-merkle,blake3-merkle")]
-    scheme: Vec<Scheme>,
-    /// The algorithms to sign with; repeatable
-    #[arg(long, visible_alias = "algorithm", value_delimiter = ',', default_value = "ed25519,ml-dsa-b-44", value_parser = super::signing_algorithm)]
-    alg: Vec<Algorithm>,
-    /// How far proofs reach
-    #[arg(long, ignore_case = true, default_value = "cap")]
-    proof: ProofArg,
-    /// How long to go on repeating the measurements
+    /// How long to go on repeating the measurements, all together
     #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = values::duration)]
     time: Duration,
+    /// Give every measurement this many turns, however long that takes
+    #[arg(long, value_name = "NUMBER", conflicts_with = "time", value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: Option<u32>,
+    /// Write a line for each combination to this file, or - for standard output
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    csv: Option<PathBuf>,
+    /// Draw a chart in this file, or - for standard output
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    svg: Option<PathBuf>,
+    /// What the chart shows [default: end-to-end]
+    #[arg(
+        long,
+        value_name = "MEASURE",
+        ignore_case = true,
+        requires = "svg",
+        help_heading = "Output"
+    )]
+    plot: Option<Measure>,
+    /// Replace those files if they exist
+    #[arg(long, short, help_heading = "Output")]
+    force: bool,
+    #[command(flatten)]
+    grid: Grid,
 }
 
-#[derive(Clone, Copy)]
-enum Stage {
-    Produce,
-    Consume,
-    EndToEnd,
-}
+pub(super) fn run(args: Args, output: &mut Output) -> Result {
+    let cases = args.grid.cases()?;
+    memory::check(&cases)?;
+    if let (Some(csv), Some(svg)) = (&args.csv, &args.svg)
+        && files::is_same(csv, svg)
+    {
+        return Err(Failure::usage(format_args!("--csv and --svg both name {csv:?}; choose two")));
+    }
+    let mut open = |path: Option<PathBuf>| {
+        path.map(|path| Destination::open(&path, args.force, output)).transpose()
+    };
+    let csv = open(args.csv)?;
+    let svg = open(args.svg)?;
 
-const STAGES: [Stage; 3] = [Stage::Produce, Stage::Consume, Stage::EndToEnd];
-
-/// One scheme under one algorithm, measured.
-struct Row {
-    scheme: Scheme,
-    algorithm: Algorithm,
-    /// One for each of [`STAGES`].
-    times: [Duration; 3],
-    network: FetchStats,
-}
-
-pub(super) fn run(args: Args, output: &Output) -> Result {
-    let workloads = prepare(&args, output)?;
-    let rows = machine::on_threads(1, output, || measure(&workloads, args.time))?;
-    let segments = workloads[0].manifest().segmentation().segments();
-    let wanted = workloads[0].wanted().len();
+    let until = args.rounds.map_or(Until::Spent(args.time), |it| Until::Rounds(it as usize));
+    let workloads = prepare(&cases, output)?;
+    let rows = machine::on_threads(1, output, || measure(&cases, &workloads, until))?;
+    let runs = rows.iter().map(|row| row.end_to_end.count).min().unwrap_or(0);
+    if runs < FEW_RUNS && !output.is_quiet() {
+        let runs = output::count(runs, "run");
+        output.warn(format_args!("a spread rests on only {runs}; raise --time or --rounds"));
+    }
 
     let (machine, heading) = machine::describe(1);
-    let report = json!({
-        "size": args.size,
-        "segment_size": args.segment_size,
-        "segments": segments,
-        "segments_fetched": wanted,
-        "proof": format!("{:?}", args.proof).to_lowercase(),
-        "results": rows.iter().map(Row::json).collect::<Value>(),
-    });
-    let header = ["algorithm", "scheme", "produce", "", "consume", "", "end to end", "", "wire"];
-    let cells = rows.iter().map(|row| row.cells(&rows));
-    let table = output::table(2, iter::once(header.map(String::from)).chain(cells));
-    output.result(
-        &output::joined(machine, &report),
-        format_args!(
-            "{heading}\n{} in {} of {}, of which {wanted} fetched in random order\n\n{table}\n\n{LEGEND}",
-            output::size(args.size as u64),
-            output::count(segments, "segment"),
-            output::size(args.segment_size as u64),
-        ),
-    )
+    let results: Vec<Value> = rows.iter().map(Row::json).collect();
+    if let Some(file) = csv {
+        let lines = results.iter().map(|result| output::joined(result.clone(), &machine));
+        file.write(&row::csv(&lines.collect::<Vec<_>>()))?;
+    }
+    if let Some(file) = svg {
+        file.write(&plot::svg(&rows, args.plot.unwrap_or_default(), &heading))?;
+    }
+    let report = output::joined(machine, &report(results));
+    output.result(&report, format_args!("{heading}\n{}", tables::text(&rows)))
 }
 
-const LEGEND: &str = "\
-produce     hash, sign and encode every segment
-consume     verify the manifest, then decode and verify the fetched segments
-end to end  fetch and verify them through an in-process forwarder with a cold cache
-wire        the Interests and Data of that fetch
-Each time is the least of many; × is the speed-up over per-segment with the same algorithm.";
+fn report(results: Vec<Value>) -> Value {
+    let mut report = Map::new();
+    for field in SHARED_FIELDS {
+        let first = &results[0][field];
+        let is_shared = results.iter().all(|result| result[field] == *first);
+        report.insert(field.into(), if is_shared { first.clone() } else { Value::Null });
+    }
+    report.insert("results".into(), results.into());
+    report.into()
+}
 
-/// Leaves out, with a warning, what cannot be signed as asked, unless that is everything.
-fn prepare(args: &Args, output: &Output) -> Result<Vec<Workload>> {
-    let content = sample(args.size);
+/// Signs each shape once. What cannot be signed is left out with a warning, unless that is all.
+fn prepare(cases: &[Case], output: &Output) -> Result<Vec<Workload>> {
+    let content = sample(cases.iter().map(|case| case.shape.size).max().unwrap_or(0));
+    let mut shapes = Vec::new();
     let mut workloads = Vec::new();
     let mut refusals = Vec::new();
-    for &algorithm in &args.alg {
-        for &scheme in &args.scheme {
-            let mut options = SignOptions::default();
-            options.scheme = scheme;
-            options.proof = args.proof.into();
-            options.segment_size = Some(args.segment_size);
-            match Workload::new(content.clone(), algorithm, options, args.fraction) {
-                Ok(workload) => workloads.push(workload),
-                Err(error) if error.fault() == Fault::Usage => {
-                    refusals.push(format!("cannot measure {scheme} with {algorithm}: {error}"));
+    for case @ Case { shape, .. } in cases {
+        if shapes.contains(shape) {
+            continue;
+        }
+        shapes.push(*shape);
+        match Workload::new(*shape, &content) {
+            Ok(workload) => workloads.push(workload),
+            Err(error) if error.fault() == Fault::Usage => {
+                let sizes = case.describe(&[Setting::Size, Setting::SegmentSize]);
+                let what = format!("{} with {} ({sizes})", shape.scheme, shape.algorithm);
+                let refusal = format!("cannot measure {what}: {error}");
+                if !refusals.contains(&refusal) {
+                    refusals.push(refusal);
                 }
-                Err(error) => return Err(error.into()),
             }
+            Err(error) => return Err(error.into()),
         }
     }
     if workloads.is_empty() {
@@ -124,76 +135,106 @@ fn prepare(args: &Args, output: &Output) -> Result<Vec<Workload>> {
     Ok(workloads)
 }
 
-fn measure(workloads: &[Workload], budget: Duration) -> Result<Vec<Row>> {
-    let mut packets = Packets::default();
-    let mut network = vec![FetchStats::default(); workloads.len()];
-    let times = fastest_in_turns(workloads.len() * STAGES.len(), Until::Spent(budget), |job| {
-        let row = job / STAGES.len();
-        match STAGES[job % STAGES.len()] {
-            Stage::Produce => Ok(workloads[row].produce(&mut packets)?),
-            Stage::Consume => Ok(workloads[row].consume()?),
-            Stage::EndToEnd => runtime::block_on(async {
-                let (time, stats) = workloads[row].end_to_end().await?;
-                network[row] = stats;
-                Ok(time)
-            }),
-        }
-    })?;
-    let mut rows = Vec::new();
-    for ((workload, &times), network) in workloads.iter().zip(times.as_chunks().0).zip(network) {
-        let manifest = workload.manifest();
-        let scheme = manifest.segmentation().scheme();
-        rows.push(Row { scheme, algorithm: manifest.algorithm(), times, network });
-    }
-    Ok(rows)
+/// A workload, and what is measured of it with no network. Several cases may share one.
+struct Offline<'a> {
+    workload: &'a Workload,
+    produce: Samples,
+    consume: Samples,
 }
 
-impl Row {
-    fn json(&self) -> Value {
-        let [produce, consume, end_to_end] = self.times.map(|time| time.as_secs_f64());
-        json!({
-            "scheme": self.scheme.to_string(),
-            "algorithm": self.algorithm.to_string(),
-            "produce_seconds": produce,
-            "consume_seconds": consume,
-            "end_to_end_seconds": end_to_end,
-            "bytes_sent": self.network.bytes_sent,
-            "bytes_received": self.network.bytes_received,
+/// A case, and what is measured of it through its network.
+struct Online {
+    case: Case,
+    /// The position of its workload.
+    offline: usize,
+    open: Samples,
+    end_to_end: Samples,
+    latency: Samples,
+    counts: Counts,
+}
+
+/// Each has the position of an [`Offline`] or an [`Online`].
+#[derive(Clone, Copy)]
+enum Job {
+    Produce(usize),
+    Consume(usize),
+    Fetch(usize, Watch),
+}
+
+fn measure(cases: &[Case], workloads: &[Workload], until: Until) -> Result<Vec<Row>> {
+    let mut offline: Vec<_> = workloads.iter().map(Offline::new).collect();
+    let mut online: Vec<_> = cases.iter().filter_map(|case| Online::new(case, workloads)).collect();
+    let mut jobs = Vec::new();
+    for position in 0..offline.len() {
+        jobs.extend([Job::Produce(position), Job::Consume(position)]);
+    }
+    for position in 0..online.len() {
+        jobs.push(Job::Fetch(position, Watch::Duration));
+        jobs.push(Job::Fetch(position, Watch::Latencies));
+    }
+
+    let mut packets = Packets::default();
+    repeat_in_turns(jobs.len(), until, |job| -> Result {
+        match jobs[job] {
+            Job::Produce(at) => offline[at].produce.add(workloads[at].produce(&mut packets)?),
+            Job::Consume(at) => offline[at].consume.add(workloads[at].consume()?),
+            Job::Fetch(at, watch) => {
+                let online = &mut online[at];
+                online.fetch(&workloads[online.offline], watch)?;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(online.iter().map(|online| online.row(&offline[online.offline])).collect())
+}
+
+impl<'a> Offline<'a> {
+    fn new(workload: &'a Workload) -> Self {
+        Self { workload, produce: Samples::new(), consume: Samples::new() }
+    }
+}
+
+impl Online {
+    /// `None` if `case` could not be signed.
+    fn new(case: &Case, workloads: &[Workload]) -> Option<Self> {
+        Some(Self {
+            case: *case,
+            offline: workloads.iter().position(|workload| workload.shape == case.shape)?,
+            open: Samples::new(),
+            end_to_end: Samples::new(),
+            latency: Samples::new(),
+            counts: Counts::default(),
         })
     }
 
-    fn cells(&self, all: &[Self]) -> [String; 9] {
-        let baseline = all
-            .iter()
-            .find(|row| row.scheme == Scheme::PerSegment && row.algorithm == self.algorithm);
-        let gain = |stage: usize| match baseline {
-            Some(baseline) if self.scheme != Scheme::PerSegment => {
-                format!("{:.1}×", baseline.times[stage].div_duration_f64(self.times[stage]))
+    fn fetch(&mut self, workload: &Workload, watch: Watch) -> Result {
+        let topology = self.case.topology;
+        let run = runtime::block_on(async { Ok(network::run(workload, topology, watch).await?) })?;
+        if watch == Watch::Latencies {
+            for latency in run.latencies {
+                self.latency.add(latency);
             }
-            _ => String::new(),
-        };
-        [
-            self.algorithm.to_string(),
-            self.scheme.to_string(),
-            time(self.times[0]),
-            gain(0),
-            time(self.times[1]),
-            gain(1),
-            time(self.times[2]),
-            gain(2),
-            output::size(self.network.bytes_sent + self.network.bytes_received).to_string(),
-        ]
+            return Ok(());
+        }
+        if self.end_to_end.is_new_least(run.fetch) {
+            self.counts = run.counts;
+        }
+        self.open.add(run.open);
+        self.end_to_end.add(run.fetch);
+        Ok(())
     }
-}
 
-fn fraction(text: &str) -> std::result::Result<f64, String> {
-    let text = text.trim();
-    let fraction = match text.strip_suffix('%') {
-        Some(percent) => percent.trim().parse().map(|percent: f64| percent / 100.0),
-        None => text.parse(),
-    };
-    match fraction {
-        Ok(fraction) if 0.0 < fraction && fraction <= 1.0 => Ok(fraction),
-        _ => Err("write a share above 0 and at most 1, such as 0.1 or 10%".into()),
+    fn row(&self, offline: &Offline) -> Row {
+        Row {
+            case: self.case,
+            segments: offline.workload.manifest().segmentation().segments(),
+            segments_fetched: offline.workload.wanted().len(),
+            produce: offline.produce.summary(),
+            consume: offline.consume.summary(),
+            open: self.open.summary(),
+            end_to_end: self.end_to_end.summary(),
+            latency: self.latency.summary(),
+            counts: self.counts,
+        }
     }
 }

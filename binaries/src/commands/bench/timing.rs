@@ -35,22 +35,37 @@ pub(crate) fn in_turns<T, E>(
     Ok(outcomes)
 }
 
-/// The least time of each of `0..jobs`, which time themselves.
+/// Runs each of `0..jobs` in turns.
 ///
 /// A turn is several runs of a short job, because the first finds the CPU's caches cold.
+pub(crate) fn repeat_in_turns<E>(
+    jobs: usize,
+    until: Until,
+    mut run: impl FnMut(usize) -> Result<(), E>,
+) -> Result<(), E> {
+    const TURN: Duration = Duration::from_millis(5);
+    in_turns(jobs, until, |job, _| {
+        let started = Instant::now();
+        run(job)?;
+        while started.elapsed() < TURN {
+            run(job)?;
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+/// The least time of each of `0..jobs`, which time themselves.
+#[allow(dead_code, reason = "only the benchmarks in `benches/` use it")]
 pub(crate) fn fastest_in_turns<E>(
     jobs: usize,
     until: Until,
     mut run: impl FnMut(usize) -> Result<Duration, E>,
 ) -> Result<Vec<Duration>, E> {
-    const TURN: Duration = Duration::from_millis(5);
-    let times = in_turns(jobs, until, |job, _| {
-        let started = Instant::now();
-        let mut fastest = run(job)?;
-        while started.elapsed() < TURN {
-            fastest = fastest.min(run(job)?);
-        }
-        Ok(fastest)
+    let mut fastest = vec![Duration::MAX; jobs];
+    repeat_in_turns(jobs, until, |job| {
+        fastest[job] = fastest[job].min(run(job)?);
+        Ok(())
     })?;
-    Ok(times.into_iter().map(|times| times.into_iter().min().expect("there was a round")).collect())
+    Ok(fastest)
 }

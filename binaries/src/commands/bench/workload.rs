@@ -1,4 +1,4 @@
-//! The three workloads: produce, consume and end to end.
+//! A publication in memory, and the work of producing and of consuming it.
 //!
 //! `benches/` compiles this file too, so it imports nothing from this package.
 
@@ -6,69 +6,81 @@ use std::hint::black_box;
 use std::ops::Range;
 use std::time::{Duration, Instant, SystemTime};
 
-use ndnseal_net::{Node, NodeConfig};
 use ndnseal_packet::{Bytes, Data, Name};
 use ndnseal_security::{
-    Algorithm, Manifest, Plan, PrivateKey, Scheme, SignOptions, Signer, Timestamp, Tree, Trust,
+    Algorithm, Certificate, Manifest, Plan, PrivateKey, Proof, Scheme, SignOptions, Signer,
+    Timestamp, Tree, Trust,
 };
-use ndnseal_transfer::{
-    Client, ConsumerOptions, Error, FetchStats, Producer, Publication, PublishOptions,
-};
+use ndnseal_transfer::{Error, Publication, PublishOptions};
+
+/// The identity of the anchor, and so the prefix of every name.
+pub(crate) const IDENTITY: &str = "/bench";
+const VALIDITY: Duration = Duration::from_secs(7 * 86400);
+
+/// What is published, and how much of it a consumer wants.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Shape {
+    pub(crate) size: usize,
+    pub(crate) segment_size: usize,
+    pub(crate) fraction: f64,
+    pub(crate) proof: Proof,
+    /// Those below the anchor, which a consumer must fetch.
+    pub(crate) certificates: u8,
+    pub(crate) algorithm: Algorithm,
+    pub(crate) scheme: Scheme,
+}
+
+impl Shape {
+    /// How many of `segments` a consumer wants: its fraction, and at least one.
+    pub(crate) fn share_of(&self, segments: u64) -> usize {
+        ((segments as f64 * self.fraction) as usize).max(1)
+    }
+}
 
 /// One signed publication in memory, and the shuffled share of it that a consumer wants.
 pub(crate) struct Workload {
+    pub(crate) shape: Shape,
+    pub(crate) trust: Trust,
+    pub(crate) publication: Publication,
     content: Bytes,
     signer: Signer,
     options: SignOptions,
     now: Timestamp,
-    trust: Trust,
-    publication: Publication,
-    wanted: Vec<u64>,
-    /// The packets of `wanted`, as they would arrive.
+    /// The packets that the first consumer wants, as they would arrive.
     packets: Vec<Bytes>,
     /// The part of the cap that does not fit the manifest, if any.
     pages: Vec<Data>,
 }
 
 impl Workload {
-    /// Signs `content`, of whose segments `fraction`, and at least one, will be wanted.
-    pub(crate) fn new(
-        content: Bytes,
-        algorithm: Algorithm,
-        options: SignOptions,
-        fraction: f64,
-    ) -> Result<Self, Error> {
+    /// Signs as much of the start of `content` as `shape` says.
+    pub(crate) fn new(shape: Shape, content: &Bytes) -> Result<Self, Error> {
+        let content = content.slice(..shape.size);
         let now = SystemTime::now().into();
-        let week = Duration::from_secs(7 * 86400);
-        let signer =
-            Signer::self_signed(PrivateKey::generate(algorithm)?, &name("/bench"), now, week)?;
+        let (signer, trust) = make_keys(&shape, now)?;
         let mut publish = PublishOptions::default();
-        publish.sign = options.clone();
+        publish.sign.scheme = shape.scheme;
+        publish.sign.proof = shape.proof;
+        publish.sign.segment_size = Some(shape.segment_size);
         publish.version = Some(1);
-        let publication =
-            Publication::sign_bytes(content.clone(), &name("/bench/file"), &signer, &publish)?;
+        let prefix = name(&format!("{}/file", signer.certificate().identity()));
+        let publication = Publication::sign_bytes(content.clone(), &prefix, &signer, &publish)?;
 
-        let segments = publication.seal().manifest().segmentation().segments();
-        let mut wanted: Vec<u64> = (0..segments).collect();
-        fastrand::Rng::with_seed(1).shuffle(&mut wanted);
-        wanted.truncate(((segments as f64 * fraction) as usize).max(1));
-
-        let trust = Trust::new([signer.certificate().clone()]);
         let mut workload = Self {
-            content,
-            signer,
-            options,
-            now,
+            shape,
             trust,
             publication,
-            wanted,
+            content,
+            signer,
+            options: publish.sign,
+            now,
             packets: Vec::new(),
             pages: Vec::new(),
         };
         let mut out = Packets::default();
         workload.produce(&mut out)?;
-        let packet = |&index| Bytes::copy_from_slice(out.get(index));
-        workload.packets = workload.wanted.iter().map(packet).collect();
+        let packet = |index| Bytes::copy_from_slice(out.get(index));
+        workload.packets = workload.wanted_by(0).into_iter().map(packet).collect();
         workload.pages = out.pages;
         Ok(workload)
     }
@@ -77,7 +89,15 @@ impl Workload {
         self.publication.seal().manifest()
     }
 
-    /// The packets that a consumer wants, in the order it wants them.
+    /// The segments that the consumer with this number wants, in its order. Each draws its own.
+    pub(crate) fn wanted_by(&self, consumer: usize) -> Vec<u64> {
+        let segments = self.manifest().segmentation().segments();
+        let mut wanted: Vec<u64> = (0..segments).collect();
+        fastrand::Rng::with_seed(1 + consumer as u64).shuffle(&mut wanted);
+        wanted[..self.shape.share_of(segments)].into()
+    }
+
+    /// The packets that the first consumer wants, in its order.
     pub(crate) fn wanted(&self) -> &[Bytes] {
         &self.packets
     }
@@ -115,47 +135,40 @@ impl Workload {
         Ok(started.elapsed())
     }
 
-    /// Decodes and verifies the manifest, and then the wanted segments, with a new verifier.
+    /// Decodes and verifies the certificates, the manifest and the wanted segments, all anew.
     pub(crate) fn consume(&self) -> Result<Duration, Error> {
         let manifest = self.manifest().packet().wire().clone();
         let decode = |wire: &Bytes| Data::decode(wire.clone()).expect("we encoded it");
+        let issued = &self.signer.chain()[..self.shape.certificates.into()];
 
         let started = Instant::now();
         let manifest = Manifest::from_packet(&decode(&manifest))?;
-        let mut verifier = self.trust.verify(&manifest, &[], &self.pages, self.now)?.verifier();
+        let mut chain = Vec::new();
+        for certificate in issued {
+            chain.push(Certificate::from_packet(&decode(certificate.packet().wire()))?);
+        }
+        let mut verifier = self.trust.verify(&manifest, &chain, &self.pages, self.now)?.verifier();
         for verdict in verifier.verify_all(self.packets.iter().map(decode).collect()) {
             black_box(verdict?);
         }
         Ok(started.elapsed())
     }
+}
 
-    /// Fetches the wanted segments through a new forwarder, whose content store is empty. The time
-    /// runs from the first Interest to the last verification; the manifest is fetched before.
-    pub(crate) async fn end_to_end(&self) -> Result<(Duration, FetchStats), Error> {
-        let node = Node::spawn(NodeConfig::default());
-        let mut producer = Producer::new([self.publication.clone()])?;
-        let mut face = node.face();
-        producer.register(&mut face).await?;
-        let fetch = async {
-            let client =
-                Client::new([node.face()], self.trust.clone(), ConsumerOptions::default())?;
-            let manifest = client.open(self.manifest().name().as_name()).await?;
-            let wanted = self.wanted.clone();
-            let mut taken = 0;
-
-            let started = Instant::now();
-            let stats = client.fetch(&manifest, wanted, |_| taken += 1).await?;
-            let elapsed = started.elapsed();
-            assert_eq!(taken, self.wanted.len(), "a fetch that succeeds is complete");
-            Ok((elapsed, stats))
-        };
-        let outcome = tokio::select! {
-            outcome = fetch => outcome,
-            error = producer.serve(&mut face, drop) => Err(error),
-        };
-        node.shutdown().await;
-        outcome
+/// The publisher, and trust in the anchor at the far end of its chain.
+fn make_keys(shape: &Shape, now: Timestamp) -> Result<(Signer, Trust), Error> {
+    let mut identity = name(IDENTITY);
+    let anchor = PrivateKey::generate(shape.algorithm)?;
+    let mut signer = Signer::self_signed(anchor, &identity, now, VALIDITY)?;
+    let trust = Trust::new([signer.certificate().clone()]);
+    for level in 1..=shape.certificates {
+        // Only an anchor may certify its own identity.
+        identity = name(&format!("{identity}/{level}"));
+        let key = PrivateKey::generate(shape.algorithm)?;
+        let chain = signer.certify(&identity, key.public_key(), now, VALIDITY)?;
+        signer = Signer::new(key, chain)?;
     }
+    Ok((signer, trust))
 }
 
 /// Encoded segments. The memory is used again, as a producer's is.
@@ -189,6 +202,6 @@ pub(crate) fn sample(len: usize) -> Bytes {
     bytes.into()
 }
 
-fn name(uri: &str) -> Name {
+pub(crate) fn name(uri: &str) -> Name {
     uri.parse().expect("the name is valid")
 }

@@ -1,0 +1,305 @@
+//! The end-to-end workload: consumers, a line of forwarders and a producer, all on one thread.
+//!
+//! `benches/` compiles this file too, so it imports only `workload` from this package.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use ndnseal_net::{Direction, FaceId, Node, NodeConfig, Scope, Transport};
+use ndnseal_packet::{Frame, Packet};
+use ndnseal_security::VerifiedManifest;
+use ndnseal_transfer::{Client, ConsumerOptions, Error, FetchStats, Producer};
+use tokio::task::JoinSet;
+
+use super::workload::{self, Workload};
+
+/// Bytes that a link between two forwarders holds, as a socket's buffer would.
+const LINK_BUFFER: usize = 256 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Topology {
+    /// Forwarders between the consumers and the producer.
+    pub(crate) hops: u8,
+    pub(crate) consumers: u16,
+    pub(crate) cache: Cache,
+}
+
+impl Topology {
+    /// One consumer, and one forwarder with nothing in its content store.
+    pub(crate) const PLAIN: Self = Self { hops: 1, consumers: 1, cache: Cache::Cold };
+}
+
+/// The state of the content stores when the consumers begin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cache {
+    Cold,
+    /// The forwarder next to the consumers has all that they want.
+    Warm,
+    /// Cold, and every forwarder verifies what it passes on.
+    Verifying,
+    Off,
+}
+
+/// Noting each Interest takes time, so a run measures either its duration or its latencies.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Watch {
+    Duration,
+    Latencies,
+}
+
+/// What one run found.
+pub(crate) struct Run {
+    /// From the first consumer's name to its verified manifest.
+    pub(crate) open: Duration,
+    /// From the first Interest for a segment to the last verification, of all consumers.
+    pub(crate) fetch: Duration,
+    /// Of each segment, from its Interest reaching the first forwarder until it is verified.
+    pub(crate) latencies: Vec<Duration>,
+    pub(crate) counts: Counts,
+}
+
+/// Sums over all consumers, or all forwarders.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Counts {
+    pub(crate) segments: FetchStats,
+    pub(crate) content_bytes: u64,
+    /// With discovery, the manifest, its cap and the certificates.
+    pub(crate) total_bytes_sent: u64,
+    pub(crate) total_bytes_received: u64,
+    pub(crate) forwarding: Forwarding,
+}
+
+/// What the forwarders did with the segments.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Forwarding {
+    pub(crate) cache_hits: u64,
+    pub(crate) aggregated: u64,
+    pub(crate) verified: u64,
+    pub(crate) from_producer: u64,
+}
+
+/// Has the consumers fetch their shares through new forwarders.
+pub(crate) async fn run(
+    workload: &Workload,
+    topology: Topology,
+    watch: Watch,
+) -> Result<Run, Error> {
+    let line = Line::new(workload, topology);
+    let mut producer = Producer::new([workload.publication.clone()])?;
+    let mut face = line.far().face();
+    producer.register(&mut face).await?;
+    line.connect().await?;
+    let outcome = tokio::select! {
+        outcome = line.fetch(watch) => outcome,
+        error = producer.serve(&mut face, drop) => Err(error),
+    };
+    for node in line.nodes {
+        node.shutdown().await;
+    }
+    outcome
+}
+
+struct Line<'a> {
+    workload: &'a Workload,
+    topology: Topology,
+    /// From the consumers to the producer.
+    nodes: Vec<Node>,
+}
+
+impl<'a> Line<'a> {
+    fn new(workload: &'a Workload, topology: Topology) -> Self {
+        let mut nodes = Vec::new();
+        for hop in 0..topology.hops {
+            let mut config = NodeConfig::default();
+            match topology.cache {
+                // It takes only the memory that it fills.
+                Cache::Warm if hop == 0 => config.forwarder.cache_size = usize::MAX / 16,
+                Cache::Cold | Cache::Warm => {}
+                Cache::Verifying => config.forwarder.trust = workload.trust.clone(),
+                Cache::Off => config.forwarder.cache_size = 0,
+            }
+            nodes.push(Node::spawn(config));
+        }
+        Self { workload, topology, nodes }
+    }
+
+    fn near(&self) -> &Node {
+        &self.nodes[0]
+    }
+
+    fn far(&self) -> &Node {
+        &self.nodes[self.nodes.len() - 1]
+    }
+
+    /// Joins each forwarder to the next by a byte stream in memory.
+    async fn connect(&self) -> Result<(), Error> {
+        let prefix = workload::name(workload::IDENTITY);
+        for (near, far) in self.nodes.iter().zip(&self.nodes[1..]) {
+            let (near_end, far_end) = tokio::io::duplex(LINK_BUFFER);
+            far.attach(Transport::stream(far_end, Scope::NonLocal)).await?;
+            let face = near.attach(Transport::stream(near_end, Scope::NonLocal)).await?;
+            near.add_face_route(&prefix, face, 0).await?;
+        }
+        Ok(())
+    }
+
+    async fn fetch(&self, watch: Watch) -> Result<Run, Error> {
+        if self.topology.cache == Cache::Warm {
+            self.warm_up().await?;
+        }
+        let mut consumers = Vec::new();
+        for number in 0..self.topology.consumers.into() {
+            consumers.push(self.open(self.workload.wanted_by(number)).await?);
+        }
+        let open = consumers[0].open;
+        let (sender, interests) = mpsc::channel();
+        if watch == Watch::Latencies {
+            self.report_interests(sender).await?;
+        }
+        let before = self.forwarding().await?;
+
+        let started = Instant::now();
+        let mut tasks = JoinSet::new();
+        for (number, consumer) in consumers.into_iter().enumerate() {
+            tasks.spawn(async move { (number, consumer.fetch(watch).await) });
+        }
+        let mut outcomes = tasks.join_all().await;
+
+        outcomes.sort_by_key(|&(number, _)| number);
+        let fetched = outcomes.into_iter().map(|(_, outcome)| outcome);
+        let fetched: Vec<Fetched> = fetched.collect::<Result<_, _>>()?;
+        let ended = fetched.iter().map(|it| it.ended).max().expect("there is a consumer");
+        let counts = add_up(&fetched, self.forwarding().await?.since(before));
+        let latencies = latencies(interests.try_iter(), &fetched);
+        Ok(Run { open, fetch: ended - started, latencies, counts })
+    }
+
+    /// Has an earlier consumer fetch all that the measured ones will want.
+    async fn warm_up(&self) -> Result<(), Error> {
+        let consumers = 0..self.topology.consumers.into();
+        let wanted = consumers.flat_map(|number| self.workload.wanted_by(number));
+        let consumer = self.open(Vec::new()).await?;
+        consumer.client.fetch(&consumer.manifest, wanted, drop).await?;
+        Ok(())
+    }
+
+    async fn open(&self, wanted: Vec<u64>) -> Result<Consumer, Error> {
+        let mut options = ConsumerOptions::default();
+        // As `get` does when it wants a selection.
+        options.first_segments = 0;
+        let client = Client::new([self.near().face()], self.workload.trust.clone(), options)?;
+        let name = self.workload.manifest().name().clone();
+        let started = Instant::now();
+        let manifest = client.open(name.as_name()).await?;
+        Ok(Consumer { client, manifest, wanted, open: started.elapsed() })
+    }
+
+    async fn report_interests(&self, sender: mpsc::Sender<Asked>) -> Result<(), Error> {
+        let publication = self.workload.manifest().name().clone();
+        let tap = move |face, direction, frame: &Frame| {
+            if direction == Direction::In
+                && let Packet::Interest(interest) = &frame.packet
+                && let Some(index) = publication.segment_index(interest.name())
+            {
+                let _ = sender.send(Asked { face, index, at: Instant::now() });
+            }
+        };
+        Ok(self.near().set_tap(tap).await?)
+    }
+
+    async fn forwarding(&self) -> Result<Forwarding, Error> {
+        let mut sum = Forwarding::default();
+        for node in &self.nodes {
+            let counters = node.status().await?.counters;
+            sum.cache_hits += counters.cache_hits;
+            sum.aggregated += counters.aggregated;
+            sum.verified += counters.verified;
+        }
+        // The producer's face is the oldest.
+        sum.from_producer = self.far().status().await?.faces[0].received.data;
+        Ok(sum)
+    }
+}
+
+impl Forwarding {
+    fn since(self, before: Self) -> Self {
+        Self {
+            cache_hits: self.cache_hits - before.cache_hits,
+            aggregated: self.aggregated - before.aggregated,
+            verified: self.verified - before.verified,
+            from_producer: self.from_producer - before.from_producer,
+        }
+    }
+}
+
+/// A consumer that has verified the manifest.
+struct Consumer {
+    client: Client,
+    manifest: VerifiedManifest,
+    wanted: Vec<u64>,
+    open: Duration,
+}
+
+/// A consumer that has verified its share.
+struct Fetched {
+    client: Client,
+    ended: Instant,
+    stats: FetchStats,
+    content_bytes: u64,
+    /// When each segment was verified, if latencies are watched.
+    arrivals: Vec<(u64, Instant)>,
+}
+
+/// An Interest for a segment, at the forwarder next to the consumers.
+struct Asked {
+    face: FaceId,
+    index: u64,
+    at: Instant,
+}
+
+impl Consumer {
+    async fn fetch(self, watch: Watch) -> Result<Fetched, Error> {
+        let Self { client, manifest, wanted, .. } = self;
+        let mut missing = wanted.len();
+        let mut content_bytes = 0;
+        let mut arrivals = Vec::new();
+        let fetch = client.fetch(&manifest, wanted, |segment| {
+            missing -= 1;
+            content_bytes += segment.content().len() as u64;
+            if watch == Watch::Latencies {
+                arrivals.push((segment.index(), Instant::now()));
+            }
+        });
+        let stats = fetch.await?;
+        let ended = Instant::now();
+        assert_eq!(missing, 0, "a fetch that succeeds is complete");
+        Ok(Fetched { client, ended, stats, content_bytes, arrivals })
+    }
+}
+
+fn add_up(consumers: &[Fetched], forwarding: Forwarding) -> Counts {
+    let mut counts = Counts { forwarding, ..Counts::default() };
+    for consumer in consumers {
+        let traffic = consumer.client.traffic();
+        counts.segments += consumer.stats;
+        counts.content_bytes += consumer.content_bytes;
+        counts.total_bytes_sent += traffic.bytes_sent;
+        counts.total_bytes_received += traffic.bytes_received;
+    }
+    counts
+}
+
+/// A segment that was asked for twice counts from the first time.
+fn latencies(interests: impl Iterator<Item = Asked>, consumers: &[Fetched]) -> Vec<Duration> {
+    // Faces are numbered as they are opened, so this is in the consumers' order.
+    let mut faces: BTreeMap<FaceId, HashMap<u64, Instant>> = BTreeMap::new();
+    for Asked { face, index, at } in interests {
+        faces.entry(face).or_default().entry(index).or_insert(at);
+    }
+    let mut latencies = Vec::new();
+    for (asked, consumer) in faces.values().zip(consumers) {
+        latencies.extend(consumer.arrivals.iter().map(|(index, at)| *at - asked[index]));
+    }
+    latencies
+}
