@@ -1,7 +1,7 @@
 //! Rewrites what lies between `<!-- KIND NAME -->` and `<!-- end -->` in `docs/performance.md`.
 
+use crate::Result;
 use crate::results::{Results, Row, figure};
-use crate::{Result, targets};
 
 const END: &str = "<!-- end -->";
 const MISSING: &str = "Not measured.";
@@ -19,7 +19,6 @@ pub(crate) fn rewrite(document: &str, results: &Results) -> Result<String> {
             Some(("command", section)) => results.note(section).map_or(MISSING.into(), |machine| {
                 format!("`cargo run -p ndnseal-benches -- {section}` on {machine}.")
             }),
-            None if marker == "targets" => targets::table(results),
             _ => return Err(format!("the document has an unknown marker, {line}").into()),
         };
         if lines.find(|line| line.starts_with("<!--")) != Some(END) {
@@ -28,6 +27,15 @@ pub(crate) fn rewrite(document: &str, results: &Results) -> Result<String> {
         out.extend([&block, "\n", END, "\n"]);
     }
     Ok(out)
+}
+
+/// Every table of `results` under its name, for the terminal.
+pub(crate) fn all_tables(results: &Results) -> String {
+    let mut out = String::new();
+    for (name, rows) in results.tables() {
+        out += &format!("## {name}\n\n{}\n\n", table(rows));
+    }
+    out
 }
 
 fn table(rows: &[Row]) -> String {

@@ -6,10 +6,11 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use crate::Result;
+use crate::contest::record;
 use crate::lab::{GET, Lab, SIGN, installed, output, peaks, summary};
 use crate::results::Results;
 use crate::timing::{Until, in_turns};
-use crate::transfer::{LEAST, MEDIAN, serve};
+use crate::transfer::serve;
 
 /// `sign` and `verify` of 1 GiB in the page cache, beside tools that hash or sign a file.
 pub(crate) fn sign(ndnseal: &Path, results: &mut Results) -> Result {
@@ -108,7 +109,7 @@ fn wire(results: &mut Results, gib: u64, report: &str) -> Result {
         let bytes = report[key].as_f64().ok_or_else(|| format!("`get` reports no {key}"));
         bytes.map(|bytes| 100.0 * bytes / (gib << 30) as f64)
     };
-    let (interests, data) = (share("bytes_sent")?, share("bytes_received")? - 100.0);
+    let (interests, data) = (share("total_bytes_sent")?, share("total_bytes_received")? - 100.0);
     if data < 0.0 {
         return Err("`get` received less than the file".into());
     }
@@ -156,10 +157,4 @@ pub(crate) fn write_small_files(lab: &Lab, folders: usize) -> Result {
         }
     }
     Ok(())
-}
-
-fn record(results: &mut Results, table: &str, row: &str, times: Vec<f64>) {
-    for (column, seconds) in [LEAST, MEDIAN].into_iter().zip(summary(times)) {
-        results.set(table, row, column, seconds);
-    }
 }

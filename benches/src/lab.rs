@@ -61,6 +61,9 @@ impl Lab {
         // Other NDN programs must find neither the user's forwarder nor the user's keys.
         command.env("HOME", self.folder.path()).env("NDN_CLIENT_TRANSPORT", sockets + "socket");
         command.env("NDN_CLIENT_PIB", "pib-memory:").env("NDN_CLIENT_TPM", "tpm-memory:");
+        for variable in ["http_proxy", "https_proxy", "all_proxy"] {
+            command.env_remove(variable).env_remove(variable.to_uppercase());
+        }
         command
     }
 

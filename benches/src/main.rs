@@ -3,13 +3,20 @@
 
 #![forbid(unsafe_code)]
 
+#[path = "../../binaries/src/commands/bench/chart/mod.rs"]
+mod chart;
 mod charts;
 mod compare;
+mod contest;
+mod direct;
 mod document;
 mod files;
 mod lab;
 mod loss;
+mod network;
+mod nginx;
 mod results;
+mod sendme;
 mod targets;
 #[path = "../../binaries/src/commands/bench/timing.rs"]
 #[allow(dead_code, reason = "each benchmark uses a part")]
@@ -19,6 +26,7 @@ mod update;
 mod web;
 
 use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::time::Instant;
@@ -30,7 +38,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const RESULTS: &str = "benches/results.tsv";
 const USAGE: &str =
-    "usage: cargo run -p ndnseal-benches -- all | redraw | SECTION... | compare PROGRAM";
+    "usage: cargo run -p ndnseal-benches -- all | SECTION... | redraw | show | compare PROGRAM";
 
 /// How a section is measured.
 enum Source {
@@ -40,8 +48,9 @@ enum Source {
     Processes(fn(&Path, &mut Results) -> Result),
 }
 
-const SECTIONS: [(&str, Source); 12] = [
+const SECTIONS: &[(&str, Source)] = &[
     ("transfer", Source::Processes(transfer::stacks)),
+    ("direct", Source::Processes(direct::pairs)),
     ("loss", Source::Processes(loss::goodput)),
     ("web", Source::Processes(web::whole_files)),
     ("sign", Source::Processes(files::sign)),
@@ -71,7 +80,11 @@ fn run(arguments: &[String]) -> Result {
         let other = fs::canonicalize(other).map_err(|error| format!("{other}: {error}"))?;
         return compare::run(&build_ndnseal()?, &other);
     }
-    let names = SECTIONS.map(|(name, _)| name);
+    let mut results = Results::parse(&fs::read_to_string(root().join(RESULTS))?)?;
+    if arguments == ["show"] {
+        return print(&format!("{}{}", document::all_tables(&results), targets::table(&results)));
+    }
+    let names: Vec<_> = SECTIONS.iter().map(|&(name, _)| name).collect();
     let known = |word: &str| ["all", "redraw"].contains(&word) || names.contains(&word);
     if arguments.is_empty() || !arguments.iter().all(|word| known(word)) {
         return Err(format!("{USAGE}\nsections: {}", names.join(" ")).into());
@@ -79,13 +92,13 @@ fn run(arguments: &[String]) -> Result {
     let asked = |name: &str| arguments.iter().any(|word| word == name || word == "all");
     let sections: Vec<_> = SECTIONS.iter().filter(|(name, _)| asked(name)).collect();
 
-    let mut results = Results::parse(&fs::read_to_string(root().join(RESULTS))?)?;
     let mut failed = Vec::new();
     if !sections.is_empty() {
         let ndnseal = build_ndnseal()?;
         let machine = machine(&ndnseal)?;
         for (name, source) in sections {
-            let (started, mut fresh) = (Instant::now(), Results::default());
+            let started = Instant::now();
+            let mut fresh = Results::default();
             let outcome = match source {
                 Source::Bench(feature) => bench(name, feature).map(|found| fresh = found),
                 Source::Processes(measure) => measure(&ndnseal, &mut fresh),
@@ -94,8 +107,10 @@ fn run(arguments: &[String]) -> Result {
                 Ok(()) => {
                     let place = fresh.note(name).map(|place| format!(", {place}"));
                     fresh.set_note(name, &format!("{machine}{}", place.unwrap_or_default()));
+                    let tables = document::all_tables(&fresh);
                     results.update(fresh);
                     fs::write(root().join(RESULTS), results.to_string())?;
+                    print(&tables)?;
                     eprintln!("{name}: done in {:.0?}", started.elapsed());
                 }
                 Err(error) => failed.push(format!("{name} keeps its old figures: {error}")),
@@ -105,8 +120,13 @@ fn run(arguments: &[String]) -> Result {
     for (path, text) in render(&results)? {
         fs::write(path, text)?;
     }
-    println!("{}", targets::table(&results));
+    print(&targets::table(&results))?;
     if failed.is_empty() { Ok(()) } else { Err(failed.join("\n").into()) }
+}
+
+/// A closed pipe is an error here, where `println!` would panic.
+fn print(text: &str) -> Result {
+    Ok(writeln!(io::stdout(), "{text}")?)
 }
 
 /// Every file that is drawn from `results`.

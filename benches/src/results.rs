@@ -1,7 +1,8 @@
 //! The figures, as `results.tsv` keeps them.
 //!
 //! A line is a table, a row and any number of `column=value`, separated by tabs. A line that starts
-//! with `#` is a section and the machine that it was measured on.
+//! with `#` is a section and the machine that it was measured on. Figures are not rounded, so that
+//! rounding decides no target.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -39,14 +40,13 @@ impl Results {
         Ok(results)
     }
 
-    /// Keeps five significant digits, so that what is drawn now is what a later redraw gives.
     pub(crate) fn set(&mut self, table: &str, row: &str, column: &str, value: f64) {
         let rows = self.tables.entry(table.into()).or_default();
         let at = rows.iter().position(|known| known.name == row).unwrap_or_else(|| {
             rows.push(Row { name: row.into(), cells: Vec::new() });
             rows.len() - 1
         });
-        rows[at].cells.push((column.into(), format!("{value:.4e}").parse().unwrap_or(value)));
+        rows[at].cells.push((column.into(), value));
     }
 
     pub(crate) fn set_note(&mut self, section: &str, note: &str) {
@@ -61,6 +61,10 @@ impl Results {
 
     pub(crate) fn note(&self, section: &str) -> Option<&str> {
         self.notes.get(section).map(String::as_str)
+    }
+
+    pub(crate) fn tables(&self) -> impl Iterator<Item = (&str, &[Row])> {
+        self.tables.iter().map(|(name, rows)| (name.as_str(), rows.as_slice()))
     }
 
     pub(crate) fn rows(&self, table: &str) -> &[Row] {

@@ -6,26 +6,20 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use crate::Result;
-use crate::lab::{GET, Lab, Process, SIGN, installed, peaks, summary};
+use crate::contest::{self, Settings};
+use crate::lab::{GET, Lab, Process, SIGN, installed, peaks};
 use crate::results::Results;
-use crate::timing::{Until, in_turns};
 
 pub(crate) const MIB: u64 = 256;
-pub(crate) const LEAST: &str = "Least, s";
-pub(crate) const MEDIAN: &str = "Median, s";
 
 pub(crate) const DEFAULT: &str = "ndnseal, defaults";
 pub(crate) const TRUSTING: &str = "ndnseal, `forward --trust`";
 pub(crate) const ENCRYPTED: &str = "ndnseal, `--to` and `--decrypt`";
-pub(crate) const RELAY: &str = "Three `socat` in a row";
+pub(crate) const RELAY: &str = "The limit: three `socat` in a row";
 pub(crate) const NDND: &str = "ndnd";
-pub(crate) const NFD: &str = "NFD";
-
-const ROUNDS: usize = 9;
-/// A stack that takes seconds runs in every third round.
-const SLOW_EVERY: usize = 3;
-/// A setting whose trial takes this many times its row's best is not timed further.
-const HOPELESS: f64 = 1.5;
+const NFD: &str = "NFD";
+/// The rows whose memory is measured too.
+const WEIGHED: [&str; 4] = [DEFAULT, ENCRYPTED, NDND, NFD];
 
 /// With no interface up, a program that listens on the network by default reaches nothing.
 const ISOLATED: &str = "unshare --map-root-user --net";
@@ -37,7 +31,8 @@ enum Stack {
     Ours([&'static str; 3]),
     Relay,
     Ndnd {
-        threads: u8,
+        /// The forwarding threads, if not the default.
+        threads: Option<u8>,
         /// How eagerly Go collects garbage.
         gogc: &'static str,
     },
@@ -46,13 +41,11 @@ enum Stack {
     },
 }
 
-/// One setting of a row.
-struct Contender {
-    name: String,
-    stack: Stack,
-    trial: f64,
-    memory: [f64; 3],
-    times: Vec<f64>,
+/// Sampling memory disturbs timing, so a run is good for only one of them.
+#[derive(Clone, Copy)]
+enum Watch {
+    Time,
+    Memory,
 }
 
 pub(crate) fn stacks(ndnseal: &Path, results: &mut Results) -> Result {
@@ -68,41 +61,21 @@ pub(crate) fn stacks(ndnseal: &Path, results: &mut Results) -> Result {
         "ndnseal sign file --name /bench/file --key ed25519.key --scheme per-segment --seal each",
     )?;
 
-    let weigh = |(name, stack): (String, Stack)| {
-        let (trial, memory) = stack.run(&lab, true)?;
-        eprintln!("{name}: {trial:.3} s in its trial");
-        Ok(Contender { name, stack, trial, memory, times: Vec::new() })
-    };
-    let rows = settings().into_iter().map(|row| row.into_iter().map(weigh).collect());
-    let mut rows: Vec<Vec<Contender>> = rows.collect::<Result<_>>()?;
-    for row in &mut rows {
-        let best = row.iter().map(|setting| setting.trial).fold(f64::MAX, f64::min);
-        row.retain(|setting| setting.trial <= best * HOPELESS);
-    }
-    let mut contenders: Vec<_> = rows.iter_mut().flatten().collect();
-    in_turns(contenders.len(), Until::Rounds(ROUNDS), |number, round| -> Result {
-        let contender = &mut contenders[number];
-        if contender.trial < 1.5 || round % SLOW_EVERY == 0 {
-            // In a virtual machine, memory that has lain unused is slow to touch again.
-            contender.stack.run(&lab, false)?;
-            contender.times.push(contender.stack.run(&lab, false)?.0);
+    let time = |stack: &Stack| Ok(stack.run(&lab, Watch::Time)?.0);
+    for (name, stack) in contest::hold(results, "transfer", settings(), time)? {
+        if !WEIGHED.iter().any(|row| name.starts_with(row)) {
+            continue;
         }
-        Ok(())
-    })?;
-    let median = |contender: &Contender| summary(contender.times.clone())[1];
-    rows.iter().flatten().for_each(|it| eprintln!("{}: {:.3} s", it.name, median(it)));
-    let fastest = |row: Vec<_>| row.into_iter().min_by(|a, b| median(a).total_cmp(&median(b)));
-    for Contender { name, memory, times, .. } in rows.into_iter().filter_map(fastest) {
-        let columns = [LEAST, MEDIAN, "Producer, MiB", "Forwarder, MiB", "Consumer, MiB"];
-        for (column, value) in columns.into_iter().zip(summary(times).into_iter().chain(memory)) {
-            results.set("transfer", &name, column, value);
+        let (_, peaks) = stack.run(&lab, Watch::Memory)?;
+        for (process, peak) in ["Producer", "Forwarder", "Consumer"].into_iter().zip(peaks) {
+            results.set("memory", &name, &format!("{process}, MiB"), peak);
         }
     }
     Ok(())
 }
 
 /// For each row, the settings to try.
-fn settings() -> Vec<Vec<(String, Stack)>> {
+fn settings() -> Vec<Settings<Stack>> {
     let ours = [
         (DEFAULT, ["file", "", ""]),
         (TRUSTING, ["file", "--trust bench.cert", ""]),
@@ -116,10 +89,12 @@ fn settings() -> Vec<Vec<(String, Stack)>> {
         rows.push(vec![(RELAY.into(), Stack::Relay)]);
     }
     if installed(&["unshare", "ndnd"]) {
-        let setting = |(threads, gogc)| {
-            (format!("{NDND}, `threads: {threads}`, `GOGC={gogc}`"), Stack::Ndnd { threads, gogc })
+        // Collecting less often buys speed with memory, so the defaults have a row of their own.
+        rows.push(vec![(format!("{NDND}, defaults"), Stack::Ndnd { threads: None, gogc: "100" })]);
+        let tuned = |gogc| {
+            (format!("{NDND}, `threads: 2`, `GOGC={gogc}`"), Stack::Ndnd { threads: Some(2), gogc })
         };
-        rows.push([(8, "100"), (2, "100"), (2, "400"), (2, "off")].map(setting).into());
+        rows.push(["100", "400", "off"].map(tuned).into());
     }
     if installed(&["unshare", "nfd", "nfdc", "ndnserve", "ndnget"]) {
         let setting =
@@ -131,8 +106,8 @@ fn settings() -> Vec<Vec<(String, Stack)>> {
 
 impl Stack {
     /// Moves `file` to `copy` through new processes, and compares the two. Gives the seconds and,
-    /// if asked to `weigh` them, the peak memory of producer, forwarder and consumer.
-    fn run(self, lab: &Lab, weigh: bool) -> Result<(f64, [f64; 3])> {
+    /// if that is watched, the peak memory of producer, forwarder and consumer.
+    fn run(self, lab: &Lab, watch: Watch) -> Result<(f64, [f64; 3])> {
         let (mut servers, mut last) = (self.start(lab)?, lab.command(&self.last_command()));
         if matches!(self, Self::Ndnd { .. } | Self::Nfd { .. }) {
             last.stdout(File::create(lab.path("copy"))?);
@@ -147,7 +122,10 @@ impl Stack {
         }
         let ids = [servers[0].id(), servers[1].id(), last.id()];
         let mut finish = || last.finish().map(|_| started.elapsed().as_secs_f64());
-        let (seconds, memory) = if weigh { peaks(ids, finish) } else { (finish(), [0.0; 3]) };
+        let (seconds, memory) = match watch {
+            Watch::Time => (finish(), [0.0; 3]),
+            Watch::Memory => peaks(ids, finish),
+        };
         let seconds = seconds?;
         drop(servers);
         lab.run("cmp file copy")?;
@@ -190,7 +168,10 @@ impl Stack {
                 listen(&format!("{SOCAT} UNIX-LISTEN:socket UNIX-CONNECT:next"), "socket")?,
             ]),
             Self::Ndnd { threads, gogc } => peer(
-                format!("{NDND_CONFIG}fw: {{threads: {threads}}}\n"),
+                match threads {
+                    Some(threads) => format!("{NDND_CONFIG}fw: {{threads: {threads}}}\n"),
+                    None => NDND_CONFIG.into(),
+                },
                 [
                     &format!("env GOGC={gogc} ndnd fw run"),
                     &format!("env GOGC={gogc} ndnd put"),

@@ -9,6 +9,9 @@ use crate::lab::{GET, Lab, SIGN, installed, summary};
 use crate::results::Results;
 use crate::timing::{Until, in_turns};
 
+pub(crate) const ALLOWED: &str = "Allowed, MB";
+pub(crate) const RECEIVED: &str = "ndnseal, MB";
+
 const ROUNDS: usize = 3;
 /// Names a folder with a real `model.safetensors`. Without it, the weights are noise of the same size.
 const MODEL_VARIABLE: &str = "NDNSEAL_BENCH_MODEL";
@@ -67,7 +70,7 @@ pub(crate) fn changes(ndnseal: &Path, results: &mut Results) -> Result {
             lab.run("diff -r new copy").map(|_| (bytes, seconds))
         })?;
         let allowed = 1.1 * changed as f64 + 0.003 * size.ok_or("sign gave no size")?;
-        results.set("update", name, "Target, MB", allowed / 1e6);
+        results.set("update", name, ALLOWED, allowed / 1e6);
         for (tool, runs) in ["ndnseal", "rsync"].into_iter().zip(runs) {
             let [_, median] = summary(runs.iter().map(|&(_, seconds)| seconds).collect());
             results.set("update", name, &format!("{tool}, MB"), runs[0].0 / 1e6);
@@ -103,7 +106,7 @@ fn record_of(lab: &Lab, old: &str) -> Result<Vec<u8>> {
 /// The bytes received.
 fn with_ndnseal(lab: &Lab) -> Result<f64> {
     let report = lab.json(&format!("{GET} copy --update"))?;
-    Ok(report["bytes_received"].as_f64().ok_or("get gave no count")?)
+    Ok(report["total_bytes_received"].as_f64().ok_or("get gave no count")?)
 }
 
 /// The bytes that the side with the new version sent, which leaves out the checksums that it got.

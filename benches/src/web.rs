@@ -1,27 +1,21 @@
 //! A whole file from a repository on nginx, beside curl: on loopback, and across an emulated link.
 
-use std::fs;
 use std::path::Path;
 
-use crate::lab::{Lab, Process, SIGN, summary};
-use crate::loss::{Network, SERVER};
+use crate::lab::{Lab, SIGN, summary};
+use crate::network::{Network, SERVER};
 use crate::results::Results;
 use crate::timing::{Until, in_turns};
-use crate::{Result, build};
+use crate::{Result, nginx};
 
 pub(crate) const LOOPBACK: &str = "1 GiB on loopback";
 pub(crate) const LINK: &str = "128 MiB across 100 Mbit/s, 50 ms";
 pub(crate) const OURS: &str = "ndnseal, s";
 pub(crate) const CURL: &str = "curl, s";
 
-const NGINX: &str = "daemon off; master_process off; pid nginx.pid; events {}
-http { access_log off; sendfile on; server { listen 80; root .; } }";
-
 pub(crate) fn whole_files(ndnseal: &Path, results: &mut Results) -> Result {
-    let wan = build("-p ndnseal-benches --features wan --bin wan")?;
     let lab = Lab::in_memory(ndnseal)?;
-    std::os::unix::fs::symlink(wan, lab.path("wan"))?;
-    fs::write(lab.path("nginx.conf"), NGINX)?;
+    Network::install(&lab)?;
     results.set_note("web", &lab.file_system()?);
 
     for (row, mib, rounds) in [(LOOPBACK, 1024, 7), (LINK, 128, 3)] {
@@ -29,7 +23,7 @@ pub(crate) fn whole_files(ndnseal: &Path, results: &mut Results) -> Result {
         let runs = in_turns(2, Until::Rounds(rounds), |tool, _| {
             // New hosts each time, since the kernel remembers what it learns of a path.
             let network = Network::new(&lab, "0%")?;
-            let _nginx = start_nginx(&lab, &network)?;
+            let _nginx = nginx::start(&lab, &network.server, "sendfile on;")?;
             let (host, address) = match row {
                 LOOPBACK => (&network.server, "127.0.0.1"),
                 _ => (&network.client, SERVER),
@@ -40,7 +34,7 @@ pub(crate) fn whole_files(ndnseal: &Path, results: &mut Results) -> Result {
                 ),
                 _ => format!("curl --silent --fail http://{address}/{object}"),
             };
-            let seconds = lab.time(&format!("{host} env no_proxy=* {fetch} -o copy"))?;
+            let seconds = lab.time(&format!("{host} {fetch} -o copy"))?;
             lab.run(&format!("cmp copy {object}"))?;
             lab.remove("copy").map(|()| seconds)
         })?;
@@ -59,13 +53,4 @@ fn store(lab: &Lab, mib: u64) -> Result<String> {
     lab.run(&format!("ndnseal repo add file --repo r {SIGN}"))?;
     lab.remove("file")?;
     Ok(lab.run("find r/objects -size +1M")?.trim().into())
-}
-
-fn start_nginx(lab: &Lab, network: &Network) -> Result<Process> {
-    let host = &network.server;
-    let mut command = lab.command(&format!("{host} nginx -e stderr -c nginx.conf -p"));
-    let mut nginx = lab.spawn(command.arg(lab.path("")))?;
-    let probe = format!("{host} curl --silent --fail --head --noproxy * http://127.0.0.1/r/index");
-    nginx.wait_until(|| lab.run(&probe).is_ok())?;
-    Ok(nginx)
 }
