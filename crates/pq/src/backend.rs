@@ -4,7 +4,7 @@ use core::fmt;
 
 /// A set of kernels that this CPU can run. All back ends give the same bytes.
 ///
-/// It displays as `avx2`, `neon` or `portable`.
+/// It displays as `avx512`, `avx2`, `neon` or `portable`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Backend(pub(crate) ndnseal_simd::Backend);
 
@@ -43,6 +43,10 @@ mod tests {
 
     /// Asks the standard library, whose detection is independent of ours.
     fn expected() -> &'static [&'static str] {
+        #[cfg(target_arch = "x86_64")]
+        if std::arch::is_x86_feature_detected!("avx512vl") {
+            return &["avx512", "avx2", "portable"];
+        }
         #[cfg(target_arch = "x86_64")]
         if std::arch::is_x86_feature_detected!("avx2") {
             return &["avx2", "portable"];

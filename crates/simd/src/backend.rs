@@ -1,4 +1,4 @@
-//! The one place that chooses among the vectors of eight lanes.
+//! The one place that chooses among the kinds of vector.
 
 use core::fmt;
 
@@ -6,12 +6,15 @@ use crate::vector::{self, Simd};
 
 /// A kind of [`vector`] that this CPU can run, or none. All back ends give the same bytes.
 ///
-/// It displays as `avx2`, `neon` or `portable`. Use [`dispatch!`](crate::dispatch) to run a kernel.
+/// It displays as `avx512`, `avx2`, `neon` or `portable`. Use [`dispatch!`](crate::dispatch) to run a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Backend {
     /// Plain integers.
     Portable,
+    /// AVX-512, with the proof that the CPU has it.
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    Avx512(vector::Avx512),
     /// AVX2, with the proof that the CPU has it.
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
     Avx2(vector::Avx2),
@@ -24,20 +27,26 @@ impl Backend {
     /// The fastest back end that this CPU can run.
     #[inline]
     pub fn best() -> Self {
-        #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-        if let Some(avx2) = vector::Avx2::detect() {
-            return Self::Avx2(avx2);
-        }
-        #[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]
-        return Self::Neon(vector::Neon);
-        #[allow(unreachable_code, reason = "NEON needs no detection")]
-        Self::Portable
+        Self::all().next().unwrap_or(Self::Portable)
     }
 
     /// Every back end that this CPU can run, fastest first. The last is the portable one.
+    #[inline]
     pub fn all() -> impl Iterator<Item = Self> {
-        let vectors = Some(Self::best()).filter(|&best| best != Self::Portable);
-        vectors.into_iter().chain([Self::Portable])
+        let backends = [
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            vector::Avx512::detect().map(Self::Avx512),
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            vector::Avx2::detect().map(Self::Avx2),
+            #[cfg(all(
+                target_arch = "aarch64",
+                target_feature = "neon",
+                target_endian = "little"
+            ))]
+            Some(Self::Neon(vector::Neon)),
+            Some(Self::Portable),
+        ];
+        backends.into_iter().flatten()
     }
 }
 
@@ -55,6 +64,8 @@ impl Backend {
 macro_rules! dispatch {
     ($backend:expr, $simd:ident => $vector:expr, _ => $portable:expr $(,)?) => {
         match $backend {
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            $crate::Backend::Avx512($simd) => $vector,
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
             $crate::Backend::Avx2($simd) => $vector,
             #[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]

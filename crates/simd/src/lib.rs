@@ -1,10 +1,11 @@
 //! Vectors, hash lanes and tree kernels, behind a safe interface. This crate holds all of ndnseal's
 //! `unsafe`, and needs neither `std` nor `alloc`.
 //!
-//! - [`vector`] has vectors of eight lanes, over which a kernel is written once for AVX2 and NEON.
+//! - [`vector`] has vectors over which a kernel is written once for AVX-512, AVX2 and NEON.
 //!   [`Backend`] says which of them this CPU has.
 //! - [`blake3`] hashes many short inputs at once, and its [`TreeKernel`](blake3::TreeKernel) the
 //!   chunks and parents of a tree.
+//! - [`keccak`] makes many SHAKE or TurboSHAKE streams at once.
 //! - [`sha256`] compresses two or sixteen messages at once.
 //!
 //! Only detecting an instruction set makes the value that runs its kernels.
@@ -24,6 +25,7 @@ extern crate std;
 
 mod backend;
 pub mod blake3;
+pub mod keccak;
 pub mod sha256;
 #[cfg(feature = "valgrind")]
 pub mod valgrind;

@@ -8,7 +8,7 @@ pub(super) const D: i32 = 13;
 /// Coefficients as signed representatives. Each kernel states the range it takes and gives.
 #[derive(Clone, Copy)]
 #[cfg_attr(test, derive(Debug, PartialEq))]
-#[repr(align(32))]
+#[repr(align(64))]
 pub(super) struct Poly(pub(super) [i32; N]);
 
 impl Default for Poly {

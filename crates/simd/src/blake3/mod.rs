@@ -1,4 +1,4 @@
-//! The BLAKE3 compression function on [`LANES`] independent inputs at once.
+//! The BLAKE3 compression function on many independent inputs at once.
 //!
 //! The `blake3` crate spreads one long input over lanes, but makes extended output a block at a
 //! time and has no call for many short inputs. Post-quantum schemes spend their time on those two:
@@ -10,6 +10,7 @@
 //!
 //! Nothing here branches on, or indexes by, the bytes hashed.
 
+mod rounds;
 mod scalar;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ mod vector;
 pub use scalar::{Mode, hash_short};
 pub use tree::{CHUNK_LEN, ChainingValue, Chunk, TreeKernel};
 
+use crate::vector::Simd;
 use crate::{Backend, dispatch, vectorized, wipe};
 
 /// The inputs that [`compress`] takes at once.
@@ -97,7 +99,7 @@ pub fn compress(
     out: &mut [Word; 8],
 ) {
     dispatch!(backend,
-        simd => vectorized!(simd, vector::compress(simd, cv, block, tweak, out)),
+        simd => vectorized!(simd, vector::compress(simd.eight(), cv, block, tweak, out)),
         _ => scalar::compress_lanes(cv, block, tweak, out),
     );
 }
@@ -182,22 +184,3 @@ const SCHEDULE: [[usize; 16]; 7] = {
     }
     schedule
 };
-
-/// The seven rounds over a function `$g`, written out so that every index is a constant.
-macro_rules! rounds {
-    ($g:ident, $state:expr, $block:expr) => {
-        rounds!($g, $state, $block, 0 1 2 3 4 5 6)
-    };
-    ($g:ident, $state:expr, $block:expr, $($round:literal)*) => {$({
-        const S: [usize; 16] = $crate::blake3::SCHEDULE[$round];
-        $g($state, [0, 4, 8, 12], $block[S[0]], $block[S[1]]);
-        $g($state, [1, 5, 9, 13], $block[S[2]], $block[S[3]]);
-        $g($state, [2, 6, 10, 14], $block[S[4]], $block[S[5]]);
-        $g($state, [3, 7, 11, 15], $block[S[6]], $block[S[7]]);
-        $g($state, [0, 5, 10, 15], $block[S[8]], $block[S[9]]);
-        $g($state, [1, 6, 11, 12], $block[S[10]], $block[S[11]]);
-        $g($state, [2, 7, 8, 13], $block[S[12]], $block[S[13]]);
-        $g($state, [3, 4, 9, 14], $block[S[14]], $block[S[15]]);
-    })*};
-}
-use rounds;

@@ -2,9 +2,27 @@
 
 use super::{
     BLOCK_LEN, CHUNK_END, CHUNK_START, DERIVE_KEY_CONTEXT, DERIVE_KEY_MATERIAL, IV, LANES, ROOT,
-    Streams, Tweak, Word, rounds,
+    SCHEDULE, Streams, Tweak, Word,
 };
 use crate::wipe;
+
+/// The seven rounds written out so that every index is a constant.
+macro_rules! rounds {
+    ($state:expr, $block:expr) => {
+        rounds!($state, $block, 0 1 2 3 4 5 6)
+    };
+    ($state:expr, $block:expr, $($round:literal)*) => {$({
+        const S: [usize; 16] = SCHEDULE[$round];
+        g($state, [0, 4, 8, 12], $block[S[0]], $block[S[1]]);
+        g($state, [1, 5, 9, 13], $block[S[2]], $block[S[3]]);
+        g($state, [2, 6, 10, 14], $block[S[4]], $block[S[5]]);
+        g($state, [3, 7, 11, 15], $block[S[6]], $block[S[7]]);
+        g($state, [0, 5, 10, 15], $block[S[8]], $block[S[9]]);
+        g($state, [1, 6, 11, 12], $block[S[10]], $block[S[11]]);
+        g($state, [2, 7, 8, 13], $block[S[12]], $block[S[13]]);
+        g($state, [3, 4, 9, 14], $block[S[14]], $block[S[15]]);
+    })*};
+}
 
 /// One of BLAKE3's modes: the key that starts each chunk, and the flags on every block.
 pub struct Mode {
@@ -76,7 +94,7 @@ pub(super) fn compress_lanes(cv: &[Word; 8], block: &[Word; 16], t: &Tweak, out:
         m.iter_mut().zip(block).for_each(|(m, word)| *m = word.0[lane]);
         v[8..12].copy_from_slice(&IV[..4]);
         (v[12], v[14], v[15]) = (t.counter.0[lane], t.block_len.0[lane], t.flags.0[lane]);
-        rounds!(g, &mut v, m);
+        rounds!(&mut v, m);
         out.iter_mut().enumerate().for_each(|(i, out)| out.0[lane] = v[i] ^ v[i + 8]);
     }
 }
@@ -128,7 +146,7 @@ const fn compress(
 ) -> [u32; 16] {
     let ([h0, h1, h2, h3, h4, h5, h6, h7], [i0, i1, i2, i3, ..]) = (*cv, IV);
     let mut v = [h0, h1, h2, h3, h4, h5, h6, h7, i0, i1, i2, i3, counter, 0, len, flags];
-    rounds!(g, &mut v, block);
+    rounds!(&mut v, block);
     let mut i = 0;
     while i < 8 {
         v[i] ^= v[i + 8];

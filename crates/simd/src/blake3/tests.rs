@@ -48,7 +48,7 @@ fn each_lane_has_its_own_key_block_counter_length_and_flags() {
 fn streams_are_right_however_they_fall_across_the_lanes() {
     for (mode, hasher) in modes() {
         for (seed, index_len) in [(pattern(32), 1), (pattern(32), 2), (pattern(64), 2)] {
-            for (count, blocks) in (0..10).flat_map(|n| [1, 2, 3, 7, 8, 9, 13, 17].map(|b| (n, b)))
+            for (count, blocks) in (0..10).flat_map(|n| [1, 3, 7, 8, 9, 15, 16, 17].map(|b| (n, b)))
             {
                 let indices: Vec<u16> = (0..count).map(|i| (255 - i) << (index_len - 1)).collect();
                 let len = blocks * BLOCK_LEN;

@@ -1,10 +1,11 @@
 //! All lanes at once, with each word of the state in one vector.
 
-use super::{BLOCK_LEN, IV, LANES, Streams, Tweak, Word, rounds};
-use crate::vector::{Simd, Vector};
+use super::rounds::rounds;
+use super::{BLOCK_LEN, IV, Streams, Tweak, Word};
+use crate::vector::{Eight, Halves, Simd, Vector, transpose};
 
 #[inline(always)]
-pub(super) fn compress<S: Simd>(
+pub(super) fn compress<S: Eight>(
     simd: S,
     cv: &[Word; 8],
     block: &[Word; 16],
@@ -25,7 +26,7 @@ pub(super) fn compress<S: Simd>(
     for i in 0..16 {
         m[i] = simd.load_unsigned(&block[i].0);
     }
-    rounds!(g, &mut v, m);
+    rounds(simd, &mut v, &m);
     for i in 0..8 {
         out[i].0 = (v[i] ^ v[i + 8]).to_unsigned();
     }
@@ -50,10 +51,10 @@ pub(super) fn expand<S: Simd, const INDEX_WORD: usize>(
         *m = simd.splat(word as i32);
     }
 
-    let lane = simd.load(&[0, 1, 2, 3, 4, 5, 6, 7]);
+    let lane = simd.load(&[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]);
     // The first stream not yet finished, and how many of its blocks are done.
     let (mut stream, mut done) = (0, 0);
-    for out in out.chunks_mut(LANES) {
+    for out in out.chunks_mut(S::LANES) {
         let mut v = start;
         // Each stream that reaches into this pass takes over the lanes from its first block on.
         let mut first_lane = -done;
@@ -63,48 +64,27 @@ pub(super) fn expand<S: Simd, const INDEX_WORD: usize>(
             let earlier = counter.shift_right(31);
             v[12] = counter ^ ((counter ^ v[12]) & earlier);
             m[INDEX_WORD] = index ^ ((index ^ m[INDEX_WORD]) & earlier);
-            done = LANES as i32 - first_lane;
+            done = S::LANES as i32 - first_lane;
             first_lane += streams.blocks_each as i32;
-            if first_lane <= LANES as i32 {
+            if first_lane <= S::LANES as i32 {
                 (stream, done) = (stream + 1, 0);
             }
         }
 
-        rounds!(g, &mut v, m);
-        let (mut low, mut high) = ([lane; 8], [lane; 8]);
+        rounds(simd, &mut v, &m);
         for i in 0..8 {
-            (low[i], high[i]) = (v[i] ^ v[i + 8], v[i + 8] ^ start[i]);
+            v[i] = v[i] ^ v[i + 8];
+            v[i + 8] = v[i + 8] ^ start[i];
         }
-        for (half, words) in [low, high].into_iter().enumerate() {
-            for (i, words) in transpose(words).into_iter().enumerate() {
-                if let Some(out) = out.get_mut(i) {
-                    out[32 * half..][..32].copy_from_slice(words.to_halves().as_flattened());
+        // A square of words becomes a part of each lane's block.
+        for part in 0..16 / S::LANES {
+            let square = &mut v[part * S::LANES..][..S::LANES];
+            transpose(square);
+            for (lane, words) in square.iter().enumerate() {
+                if let Some(out) = out.get_mut(lane) {
+                    words.store_bytes(&mut out[part * 4 * S::LANES..]);
                 }
             }
         }
     }
-}
-
-#[inline(always)]
-fn g<V: Vector>(v: &mut [V; 16], [a, b, c, d]: [usize; 4], x: V, y: V) {
-    v[a] = v[a] + x + v[b];
-    v[d] = (v[d] ^ v[a]).rotate_right(16);
-    v[c] = v[c] + v[d];
-    v[b] = (v[b] ^ v[c]).rotate_right(12);
-    v[a] = v[a] + y + v[b];
-    v[d] = (v[d] ^ v[a]).rotate_right(8);
-    v[c] = v[c] + v[d];
-    v[b] = (v[b] ^ v[c]).rotate_right(7);
-}
-
-#[inline(always)]
-pub(super) fn transpose<V: Vector>(mut v: [V; 8]) -> [V; 8] {
-    for i in [0, 4] {
-        let ((a, b), (c, d)) = (v[i].zip32(v[i + 1]), v[i + 2].zip32(v[i + 3]));
-        ((v[i], v[i + 1]), (v[i + 2], v[i + 3])) = (a.zip64(c), b.zip64(d));
-    }
-    for i in 0..4 {
-        (v[i], v[i + 4]) = v[i].zip128(v[i + 4]);
-    }
-    v
 }

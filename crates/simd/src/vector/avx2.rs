@@ -4,8 +4,9 @@ use core::arch::x86_64::*;
 use core::mem::transmute;
 use core::ops::{Add, BitAnd, BitOr, BitXor, Sub};
 
+use super::eight::set_lanes;
 use super::sealed::Sealed;
-use super::{Simd, Vector};
+use super::{Eight, Halves, Simd, Vector, first};
 
 cpufeatures::new!(cpuid, "avx2", "popcnt");
 
@@ -38,6 +39,14 @@ mod narrow;
 
 impl Simd for Avx2 {
     type Vector = Avx2Vector;
+    type Eight = Self;
+
+    const LANES: usize = 8;
+
+    #[inline(always)]
+    fn eight(self) -> Self {
+        self
+    }
 
     fn name(self) -> &'static str {
         "avx2"
@@ -59,11 +68,18 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn load(self, lanes: &[i32; 8]) -> Avx2Vector {
+    fn load(self, lanes: &[i32]) -> Avx2Vector {
         // SAFETY: the sizes are equal, and every bit pattern is valid in both types.
-        Avx2Vector(unsafe { transmute::<[i32; 8], __m256i>(*lanes) })
+        Avx2Vector(unsafe { transmute::<[i32; 8], __m256i>(*first(lanes)) })
     }
 
+    #[inline(always)]
+    fn load_quads(self, bytes: &[u8], stride: usize) -> Avx2Vector {
+        self.load_halves(first(bytes), first(&bytes[stride..]))
+    }
+}
+
+impl Eight for Avx2 {
     #[inline(always)]
     fn load_halves(self, low: &[u8; 16], high: &[u8; 16]) -> Avx2Vector {
         // SAFETY: `self` proves AVX2, and each pointer covers the 16 bytes read, at any alignment.
@@ -141,11 +157,33 @@ const fn rotation(bytes: usize) -> [u8; 16] {
     table
 }
 
-impl Vector for Avx2Vector {
+impl Halves for Avx2Vector {
     #[inline(always)]
     fn to_array(self) -> [i32; 8] {
         // SAFETY: the sizes are equal, and every bit pattern is valid in both types.
         unsafe { transmute(self.0) }
+    }
+}
+
+impl Vector for Avx2Vector {
+    #[inline(always)]
+    fn store(self, lanes: &mut [i32]) {
+        lanes[..8].copy_from_slice(&self.to_array());
+    }
+
+    #[inline(always)]
+    fn store_bytes(self, bytes: &mut [u8]) {
+        bytes[..32].copy_from_slice(self.to_halves().as_flattened());
+    }
+
+    #[inline(always)]
+    fn quad(self, index: usize) -> [u8; 16] {
+        self.to_halves()[index]
+    }
+
+    #[inline(always)]
+    fn and_not(self, other: Self) -> Self {
+        avx2!(_mm256_andnot_si256(other.0, self.0))
     }
 
     #[inline(always)]
@@ -186,9 +224,9 @@ impl Vector for Avx2Vector {
     }
 
     #[inline(always)]
-    fn sign_bits(self) -> u8 {
+    fn sign_bits(self) -> u16 {
         // SAFETY: a vector comes only from an `Avx2`, and an `Avx2` only from detection.
-        unsafe { _mm256_movemask_ps(_mm256_castsi256_ps(self.0)) as u8 }
+        unsafe { _mm256_movemask_ps(_mm256_castsi256_ps(self.0)) as u16 }
     }
 
     #[inline(always)]
@@ -223,13 +261,21 @@ impl Vector for Avx2Vector {
     }
 
     #[inline(always)]
+    fn rotate_left64(self, bits: i32) -> Self {
+        let high = avx2!(_mm256_sll_epi64(self.0, _mm_cvtsi32_si128(bits)));
+        let low = avx2!(_mm256_srl_epi64(self.0, _mm_cvtsi32_si128(64 - bits)));
+        high | low
+    }
+
+    #[inline(always)]
     fn shuffle_bytes(self, table: &[u8; 16]) -> Self {
         let table = Avx2(()).load_halves(table, table);
         avx2!(_mm256_shuffle_epi8(self.0, table.0))
     }
 
     #[inline(always)]
-    fn permute(self, indices: Self) -> Self {
+    fn compress(self, kept: u16) -> Self {
+        let indices = set_lanes(Avx2(()), kept);
         avx2!(_mm256_permutevar8x32_epi32(self.0, indices.0))
     }
 
@@ -261,5 +307,10 @@ impl Vector for Avx2Vector {
             avx2!(_mm256_permute2x128_si256::<0x20>(self.0, other.0)),
             avx2!(_mm256_permute2x128_si256::<0x31>(self.0, other.0)),
         )
+    }
+
+    #[inline(always)]
+    fn unzip128(self, other: Self) -> (Self, Self) {
+        self.zip128(other)
     }
 }

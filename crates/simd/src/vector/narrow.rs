@@ -1,8 +1,8 @@
-//! The same vectors seen as sixteen 16-bit lanes, which is all that ML-KEM's modulus needs.
+//! Vectors of eight lanes seen as sixteen 16-bit lanes, which is all that ML-KEM's modulus needs.
 
 use core::mem::transmute;
 
-use super::{Simd, Vector};
+use super::{Eight, Halves};
 
 /// Lanes 2i and 2i + 1 are the low and the high half of 32-bit lane i. All are signed, and wrap.
 pub trait Narrow: Copy + super::sealed::Sealed {
@@ -36,20 +36,20 @@ pub trait Narrow: Copy + super::sealed::Sealed {
 
 /// `value` in every 16-bit lane.
 #[inline(always)]
-pub fn splat16<S: Simd>(simd: S, value: i16) -> S::Vector {
+pub fn splat16<S: Eight>(simd: S, value: i16) -> S::Vector {
     load16(simd, &[value; 16])
 }
 
 /// The 16-bit lane i from `lanes[i]`.
 #[inline(always)]
-pub fn load16<S: Simd>(simd: S, lanes: &[i16; 16]) -> S::Vector {
+pub fn load16<S: Eight>(simd: S, lanes: &[i16; 16]) -> S::Vector {
     // SAFETY: the sizes are equal, and every bit pattern is valid in both types.
     simd.load(&unsafe { transmute::<[i16; 16], [i32; 8]>(*lanes) })
 }
 
 /// The 16-bit lanes in order.
 #[inline(always)]
-pub fn to_array16(vector: impl Vector) -> [i16; 16] {
+pub fn to_array16(vector: impl Halves) -> [i16; 16] {
     // SAFETY: the sizes are equal, and every bit pattern is valid in both types.
     unsafe { transmute(vector.to_array()) }
 }

@@ -4,8 +4,9 @@ use core::arch::aarch64::*;
 use core::mem::transmute;
 use core::ops::{Add, BitAnd, BitOr, BitXor, Sub};
 
+use super::eight::set_lanes;
 use super::sealed::Sealed;
-use super::{Simd, Vector};
+use super::{Eight, Halves, Simd, Vector, first};
 
 /// NEON, which every CPU of the target has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +41,14 @@ mod narrow;
 
 impl Simd for Neon {
     type Vector = NeonVector;
+    type Eight = Self;
+
+    const LANES: usize = 8;
+
+    #[inline(always)]
+    fn eight(self) -> Self {
+        self
+    }
 
     fn name(self) -> &'static str {
         "neon"
@@ -56,11 +65,18 @@ impl Simd for Neon {
     }
 
     #[inline(always)]
-    fn load(self, lanes: &[i32; 8]) -> NeonVector {
+    fn load(self, lanes: &[i32]) -> NeonVector {
         // SAFETY: the sizes are equal, and every bit pattern is valid in both types.
-        NeonVector(unsafe { transmute::<[i32; 8], [int32x4_t; 2]>(*lanes) })
+        NeonVector(unsafe { transmute::<[i32; 8], [int32x4_t; 2]>(*first(lanes)) })
     }
 
+    #[inline(always)]
+    fn load_quads(self, bytes: &[u8], stride: usize) -> NeonVector {
+        self.load_halves(first(bytes), first(&bytes[stride..]))
+    }
+}
+
+impl Eight for Neon {
     #[inline(always)]
     fn load_halves(self, low: &[u8; 16], high: &[u8; 16]) -> NeonVector {
         // SAFETY: the sizes are equal, and every bit pattern is valid in both types.
@@ -89,11 +105,43 @@ operators! {
     BitXor bitxor veorq_s32,
 }
 
-impl Vector for NeonVector {
+impl NeonVector {
+    /// Shifts each pair of lanes as one unsigned word, to the right if `bits` is negative.
+    #[inline(always)]
+    fn shift_left64(self, bits: i32) -> Self {
+        each_half!(a = self => vreinterpretq_s32_u64(
+            vshlq_u64(vreinterpretq_u64_s32(a), vdupq_n_s64(bits.into()))
+        ))
+    }
+}
+
+impl Halves for NeonVector {
     #[inline(always)]
     fn to_array(self) -> [i32; 8] {
         // SAFETY: the sizes are equal, and every bit pattern is valid in both types.
         unsafe { transmute(self.0) }
+    }
+}
+
+impl Vector for NeonVector {
+    #[inline(always)]
+    fn store(self, lanes: &mut [i32]) {
+        lanes[..8].copy_from_slice(&self.to_array());
+    }
+
+    #[inline(always)]
+    fn store_bytes(self, bytes: &mut [u8]) {
+        bytes[..32].copy_from_slice(self.to_halves().as_flattened());
+    }
+
+    #[inline(always)]
+    fn quad(self, index: usize) -> [u8; 16] {
+        self.to_halves()[index]
+    }
+
+    #[inline(always)]
+    fn and_not(self, other: Self) -> Self {
+        each_half!(a = self, b = other => vbicq_s32(a, b))
     }
 
     #[inline(always)]
@@ -137,9 +185,9 @@ impl Vector for NeonVector {
     }
 
     #[inline(always)]
-    fn sign_bits(self) -> u8 {
+    fn sign_bits(self) -> u16 {
         let Self([low, high]) = self.shift_right(31) & Neon.load(&[1, 2, 4, 8, 16, 32, 64, 128]);
-        neon!(vaddvq_s32(vorrq_s32(low, high))) as u8
+        neon!(vaddvq_s32(vorrq_s32(low, high))) as u16
     }
 
     #[inline(always)]
@@ -176,6 +224,13 @@ impl Vector for NeonVector {
     }
 
     #[inline(always)]
+    fn rotate_left64(self, bits: i32) -> Self {
+        let high = self.shift_left64(bits);
+        let low = self.shift_left64(bits - 64);
+        high | low
+    }
+
+    #[inline(always)]
     fn shuffle_bytes(self, table: &[u8; 16]) -> Self {
         let table = Neon.load_halves(table, table);
         each_half!(a = self, table = table => vreinterpretq_s32_u8(
@@ -184,7 +239,8 @@ impl Vector for NeonVector {
     }
 
     #[inline(always)]
-    fn permute(self, indices: Self) -> Self {
+    fn compress(self, kept: u16) -> Self {
+        let indices = set_lanes(Neon, kept);
         // Lane j is the bytes 4j to 4j + 3.
         let first_byte = (indices & Neon.splat(7)).mul_low(Neon.splat(0x0404_0404));
         let table = first_byte + Neon.splat(0x0302_0100);
@@ -222,5 +278,10 @@ impl Vector for NeonVector {
     #[inline(always)]
     fn zip128(self, other: Self) -> (Self, Self) {
         (Self([self.0[0], other.0[0]]), Self([self.0[1], other.0[1]]))
+    }
+
+    #[inline(always)]
+    fn unzip128(self, other: Self) -> (Self, Self) {
+        self.zip128(other)
     }
 }

@@ -1,3 +1,5 @@
+use ndnseal_simd::dispatch;
+use ndnseal_simd::keccak::Sponge;
 use shake::digest::{ExtendableOutput, XofReader};
 use shake::{Shake128, Shake256};
 
@@ -17,14 +19,33 @@ impl Functions for Shake {
         squeeze::<Shake256>(parts, out);
     }
 
-    fn expand(_: Backend, seed: Seed<'_>, indices: &[u16], len: usize, out: &mut [u8]) {
-        for (index, out) in streams(indices, len, out) {
-            match seed {
-                Seed::Public(seed) => squeeze::<Shake128>(&[seed, &index], out),
-                Seed::Secret(seed) => squeeze::<Shake256>(&[seed, &index], out),
+    fn expand(backend: Backend, seed: Seed<'_>, indices: &[u16], len: usize, out: &mut [u8]) {
+        match seed {
+            Seed::Public(seed) => {
+                expand::<Shake128>(backend, Sponge::SHAKE128, seed, indices, len, out);
+            }
+            Seed::Secret(seed) => {
+                expand::<Shake256>(backend, Sponge::SHAKE256, seed, indices, len, out);
             }
         }
     }
+}
+
+/// Makes the streams in the lanes of `sponge`, or without vectors one at a time with its equal, `S`.
+pub(super) fn expand<S: Default + ExtendableOutput>(
+    backend: Backend,
+    sponge: Sponge,
+    seed: &[u8],
+    indices: &[u16],
+    len: usize,
+    out: &mut [u8],
+) {
+    dispatch!(backend.0,
+        simd => sponge.expand(simd, seed, indices, len, out),
+        _ => for (index, out) in streams(indices, len, out) {
+            squeeze::<S>(&[seed, &index], out);
+        },
+    );
 }
 
 pub(super) fn squeeze<S: Default + ExtendableOutput>(parts: &[&[u8]], out: &mut [u8]) {

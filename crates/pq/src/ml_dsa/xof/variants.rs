@@ -9,10 +9,11 @@ use aes::Aes256;
 use aes::cipher::{InnerIvInit, KeyInit, StreamCipherCore};
 use ascon_hash::AsconXof128;
 use ctr::{CtrCore, flavors::Ctr32BE};
+use ndnseal_simd::keccak::Sponge;
 use sha2::{Digest, Sha256, Sha512};
 use turboshake::{TurboShake128, TurboShake256};
 
-use super::shake::squeeze;
+use super::shake::{expand, squeeze};
 use super::{Functions, Seed, Shake, Xof, streams};
 use crate::Backend;
 
@@ -29,11 +30,13 @@ impl Functions for TurboShake {
         squeeze::<TurboShake256>(parts, out);
     }
 
-    fn expand(_: Backend, seed: Seed<'_>, indices: &[u16], len: usize, out: &mut [u8]) {
-        for (index, out) in streams(indices, len, out) {
-            match seed {
-                Seed::Public(seed) => squeeze::<TurboShake128>(&[seed, &index], out),
-                Seed::Secret(seed) => squeeze::<TurboShake256>(&[seed, &index], out),
+    fn expand(backend: Backend, seed: Seed<'_>, indices: &[u16], len: usize, out: &mut [u8]) {
+        match seed {
+            Seed::Public(seed) => {
+                expand::<TurboShake128>(backend, Sponge::TURBO_SHAKE128, seed, indices, len, out);
+            }
+            Seed::Secret(seed) => {
+                expand::<TurboShake256>(backend, Sponge::TURBO_SHAKE256, seed, indices, len, out);
             }
         }
     }

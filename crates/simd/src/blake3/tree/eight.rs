@@ -2,12 +2,9 @@
 
 use super::ChainingValue;
 use super::kernel::{Block, Lanes};
-use crate::blake3::vector::transpose;
-use crate::vector::{Simd, Vector};
+use crate::vector::{Eight, Simd, Vector, transpose, transpose_quads};
 
-impl<S: Simd> Lanes<8> for S {
-    type Words = S::Vector;
-
+impl<S: Eight> Lanes<8> for S {
     #[inline(always)]
     fn splat(self, word: u32) -> S::Vector {
         Simd::splat(self, word as i32)
@@ -16,11 +13,6 @@ impl<S: Simd> Lanes<8> for S {
     #[inline(always)]
     fn load(self, words: &[u32; 8]) -> S::Vector {
         self.load_unsigned(words)
-    }
-
-    #[inline(always)]
-    fn rotate(self, words: S::Vector, bits: i32) -> S::Vector {
-        words.rotate_right(bits)
     }
 
     #[inline(always)]
@@ -33,18 +25,16 @@ impl<S: Simd> Lanes<8> for S {
                 let high = &blocks[i + 4].as_chunks().0[quarter];
                 words[i] = self.load_halves(low, high);
             }
-            let (a, b) = words[0].zip32(words[1]);
-            let (c, d) = words[2].zip32(words[3]);
-            (words[0], words[1]) = a.zip64(c);
-            (words[2], words[3]) = b.zip64(d);
+            transpose_quads(words);
         }
         words
     }
 
     #[inline(always)]
-    fn store(self, words: [S::Vector; 8], out: &mut [ChainingValue; 8]) {
-        for (out, words) in out.iter_mut().zip(transpose(words)) {
-            out.copy_from_slice(words.to_halves().as_flattened());
+    fn store(self, mut words: [S::Vector; 8], out: &mut [ChainingValue; 8]) {
+        transpose(&mut words);
+        for (out, words) in out.iter_mut().zip(words) {
+            words.store_bytes(out);
         }
     }
 }

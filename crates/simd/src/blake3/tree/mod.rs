@@ -53,7 +53,7 @@ pub struct TreeKernel(Kind);
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-    Avx512(avx512::Avx512),
+    Avx512(vector::Avx512),
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
     Avx2(vector::Avx2),
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
@@ -80,7 +80,7 @@ impl TreeKernel {
     pub fn all() -> impl Iterator<Item = Self> {
         let kinds: [Option<Kind>; _] = [
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            avx512::Avx512::detect().map(Kind::Avx512),
+            vector::Avx512::detect().map(Kind::Avx512),
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
             vector::Avx2::detect().map(Kind::Avx2),
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
@@ -119,7 +119,7 @@ impl TreeKernel {
         assert_eq!(inputs.len(), out.len());
         match self.0 {
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            Kind::Avx512(lanes) => lanes.hash_all(inputs, out),
+            Kind::Avx512(lanes) => avx512::hash_in_both_widths(lanes, inputs, out),
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
             Kind::Avx2(lanes) => crate::vectorized!(lanes, hash_all(lanes, inputs, out)),
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]

@@ -6,6 +6,7 @@ use core::ops::{Add, BitXor};
 
 use super::ChainingValue;
 use super::kernel::{Block, Input, Lanes, hash_all};
+use crate::blake3::rounds::Mixer;
 
 cpufeatures::new!(cpuid, "ssse3");
 
@@ -52,19 +53,8 @@ impl Ssse3 {
     }
 }
 
-impl<const SSSE3: bool> Lanes<4> for Sse<SSSE3> {
+impl<const SSSE3: bool> Mixer for Sse<SSSE3> {
     type Words = Words;
-
-    #[inline(always)]
-    fn splat(self, word: u32) -> Words {
-        sse2!(_mm_set1_epi32(word as i32))
-    }
-
-    #[inline(always)]
-    fn load(self, words: &[u32; 4]) -> Words {
-        // SAFETY: the sizes are equal, and every bit pattern is valid in both types.
-        Words(unsafe { transmute::<[u32; 4], __m128i>(*words) })
-    }
 
     #[inline(always)]
     fn rotate(self, Words(words): Words, bits: i32) -> Words {
@@ -80,6 +70,19 @@ impl<const SSSE3: bool> Lanes<4> for Sse<SSSE3> {
         let low = sse2!(_mm_srl_epi32(words, _mm_cvtsi32_si128(bits)));
         let high = sse2!(_mm_sll_epi32(words, _mm_cvtsi32_si128(32 - bits)));
         sse2!(_mm_or_si128(low.0, high.0))
+    }
+}
+
+impl<const SSSE3: bool> Lanes<4> for Sse<SSSE3> {
+    #[inline(always)]
+    fn splat(self, word: u32) -> Words {
+        sse2!(_mm_set1_epi32(word as i32))
+    }
+
+    #[inline(always)]
+    fn load(self, words: &[u32; 4]) -> Words {
+        // SAFETY: the sizes are equal, and every bit pattern is valid in both types.
+        Words(unsafe { transmute::<[u32; 4], __m128i>(*words) })
     }
 
     #[inline(always)]

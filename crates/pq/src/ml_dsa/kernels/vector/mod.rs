@@ -1,4 +1,4 @@
-//! The kernels eight coefficients at a time, for AVX2 and NEON alike.
+//! The kernels a vector of coefficients at a time, for AVX-512, AVX2 and NEON alike.
 //!
 //! They follow the portable kernels step for step, so the bounds argued there hold here.
 
@@ -16,16 +16,18 @@ use crate::ml_dsa::params::{Eta, Gamma2};
 use crate::ml_dsa::poly::{D, N, Packing, Poly, Q};
 
 /// The vectors in one polynomial.
-const VECTORS: usize = N / 8;
-
-#[inline(always)]
-fn get<S: Simd>(simd: S, p: &Poly, i: usize) -> S::Vector {
-    simd.load(&p.0.as_chunks().0[i])
+const fn vectors<S: Simd>() -> usize {
+    N / S::LANES
 }
 
 #[inline(always)]
-fn set(p: &mut Poly, i: usize, value: impl Vector) {
-    p.0.as_chunks_mut().0[i] = value.to_array();
+fn get<S: Simd>(simd: S, p: &Poly, i: usize) -> S::Vector {
+    simd.load(&p.0[i * S::LANES..])
+}
+
+#[inline(always)]
+fn set<S: Simd>(p: &mut Poly, i: usize, value: S::Vector) {
+    value.store(&mut p.0[i * S::LANES..]);
 }
 
 /// From (−q, q) to [0, q).
@@ -94,7 +96,7 @@ impl<S: Simd> Kernels for S {
 
 #[inline(always)]
 fn dot<S: Simd>(simd: S, a: &[Poly], b: &[Poly], out: &mut Poly) {
-    for i in (0..VECTORS).step_by(4) {
+    for i in (0..vectors::<S>()).step_by(4) {
         let mut sums = [[simd.splat(0); 2]; 4];
         for (a, b) in a.iter().zip(b) {
             for (j, sum) in sums.iter_mut().enumerate() {
@@ -102,22 +104,26 @@ fn dot<S: Simd>(simd: S, a: &[Poly], b: &[Poly], out: &mut Poly) {
             }
         }
         for (j, sum) in sums.into_iter().enumerate() {
-            set(out, i + j, Vector::montgomery_reduce(sum, simd.splat(Q), simd.splat(Q_INVERSE)));
+            set::<S>(
+                out,
+                i + j,
+                Vector::montgomery_reduce(sum, simd.splat(Q), simd.splat(Q_INVERSE)),
+            );
         }
     }
 }
 
 #[inline(always)]
 fn add<S: Simd>(simd: S, sum: &mut Poly, term: &Poly) {
-    for i in 0..VECTORS {
-        set(sum, i, get(simd, sum, i) + get(simd, term, i));
+    for i in 0..vectors::<S>() {
+        set::<S>(sum, i, get(simd, sum, i) + get(simd, term, i));
     }
 }
 
 #[inline(always)]
 fn reaches<S: Simd>(simd: S, p: &Poly, bound: i32) -> bool {
     let mut signs = simd.splat(0);
-    for i in 0..VECTORS {
+    for i in 0..vectors::<S>() {
         signs = signs | (simd.splat(bound - 1) - get(simd, p, i).abs());
     }
     signs.sign_bits() != 0
@@ -125,11 +131,11 @@ fn reaches<S: Simd>(simd: S, p: &Poly, bound: i32) -> bool {
 
 #[inline(always)]
 fn power2round<S: Simd>(simd: S, low: &mut Poly, high: &mut Poly) {
-    for i in 0..VECTORS {
+    for i in 0..vectors::<S>() {
         let r = canonical(simd, get(simd, low, i));
         let r1 = (r + simd.splat((1 << (D - 1)) - 1)).shift_right(D);
-        set(low, i, r - r1.shift_left(D));
-        set(high, i, r1);
+        set::<S>(low, i, r - r1.shift_left(D));
+        set::<S>(high, i, r1);
     }
 }
 
@@ -137,23 +143,24 @@ fn power2round<S: Simd>(simd: S, low: &mut Poly, high: &mut Poly) {
 fn decompose<S: Simd>(simd: S, gamma2: Gamma2, low: &mut Poly, high: &mut Poly) {
     let (reciprocal, step) = (simd.splat(gamma2.reciprocal()), simd.splat(2 * gamma2.value()));
     let last_step = simd.splat(gamma2.steps() - 1);
-    for i in 0..VECTORS {
+    for i in 0..vectors::<S>() {
         let r = canonical(simd, get(simd, low, i));
         let scaled = (r + simd.splat(127)).shift_right(7).mul_low(reciprocal);
         let r1 = (scaled + simd.splat(1 << 23)).shift_right(24);
         let wraps = r1.greater_than(last_step);
-        set(low, i, r - r1.mul_low(step) + wraps);
-        set(high, i, r1 ^ (r1 & wraps));
+        set::<S>(low, i, r - r1.mul_low(step) + wraps);
+        set::<S>(high, i, r1 ^ (r1 & wraps));
     }
 }
 
 #[inline(always)]
 fn make_hint<S: Simd>(simd: S, gamma2: Gamma2, low: &Poly, high: &Poly) -> HintBits {
     let mut bits = HintBits::default();
-    for (i, bits) in bits.iter_mut().enumerate() {
+    for (i, bits) in bits.chunks_exact_mut(S::LANES / 8).enumerate() {
         let (low, high) = (get(simd, low, i), get(simd, high, i));
         let floor = simd.splat(-gamma2.value()) - high.greater_than(simd.splat(0));
-        *bits = ((simd.splat(gamma2.value()) - low) | (low - floor)).sign_bits();
+        let outside = ((simd.splat(gamma2.value()) - low) | (low - floor)).sign_bits();
+        bits.copy_from_slice(&outside.to_le_bytes()[..S::LANES / 8]);
     }
     bits
 }

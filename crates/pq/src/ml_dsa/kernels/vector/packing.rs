@@ -1,12 +1,12 @@
-//! Bit packing for even widths, where each half of a vector fills `BITS / 2` whole bytes.
+//! Bit packing for even widths, where each quad of a vector fills `BITS / 2` whole bytes.
 //!
-//! Coefficient i of a half starts at bit i·`BITS`: a byte shuffle moves it between its lane and its
+//! Coefficient i of a quad starts at bit i·`BITS`: a byte shuffle moves it between its lane and its
 //! bytes, and a shift by lane makes up the rest.
 
-use ndnseal_simd::vector::{Simd, Vector};
+use ndnseal_simd::vector::{MAX_LANES, Simd, Vector};
 
-use super::{VECTORS, get, set};
-use crate::ml_dsa::poly::Poly;
+use super::{get, set, vectors};
+use crate::ml_dsa::poly::{N, Poly};
 
 #[inline(always)]
 pub(super) fn pack<S: Simd, const BITS: usize>(
@@ -15,8 +15,9 @@ pub(super) fn pack<S: Simd, const BITS: usize>(
     p: &Poly,
     out: &mut [u8],
 ) {
-    let out = &mut out[..BITS * VECTORS];
-    for i in 0..VECTORS {
+    let out = &mut out[..BITS * N / 8];
+    let quads = S::LANES / 4;
+    for i in 0..vectors::<S>() {
         let fields = match top {
             Some(top) => simd.splat(top) - get(simd, p, i),
             None => get(simd, p, i),
@@ -25,15 +26,17 @@ pub(super) fn pack<S: Simd, const BITS: usize>(
         // Neighbours can share a byte, so even and odd lanes move apart.
         let even = fields.shuffle_bytes(&const { scatter(BITS, 0) });
         let odd = fields.shuffle_bytes(&const { scatter(BITS, 1) });
-        let [low, high] = (even | odd).to_halves();
-        let out = &mut out[i * BITS..];
-        if out.len() >= BITS / 2 + 16 {
-            // Whole halves are quicker to store, and what follows overwrites the excess.
-            out[..16].copy_from_slice(&low);
-            out[BITS / 2..][..16].copy_from_slice(&high);
+        let packed = even | odd;
+        let out = &mut out[i * quads * BITS / 2..];
+        if out.len() >= reach::<S, BITS>() {
+            // Whole quads are quicker to store, and what follows overwrites the excess.
+            for quad in 0..quads {
+                out[quad * BITS / 2..][..16].copy_from_slice(&packed.quad(quad));
+            }
         } else {
-            out[..BITS / 2].copy_from_slice(&low[..BITS / 2]);
-            out[BITS / 2..][..BITS / 2].copy_from_slice(&high[..BITS / 2]);
+            for quad in 0..quads {
+                out[quad * BITS / 2..][..BITS / 2].copy_from_slice(&packed.quad(quad)[..BITS / 2]);
+            }
         }
     }
 }
@@ -45,38 +48,50 @@ pub(super) fn unpack<S: Simd, const BITS: usize>(
     bytes: &[u8],
     p: &mut Poly,
 ) {
-    let bytes = &bytes[..BITS * VECTORS];
-    for i in 0..VECTORS {
-        let (low, high) = (&bytes[i * BITS..], &bytes[i * BITS + BITS / 2..]);
-        let halves = match (low.first_chunk(), high.first_chunk()) {
-            (Some(low), Some(high)) => simd.load_halves(low, high),
-            _ => simd.load_halves(&padded(&low[..BITS / 2]), &padded(&high[..BITS / 2])),
+    let bytes = &bytes[..BITS * N / 8];
+    let len = BITS * S::LANES / 8;
+    for i in 0..vectors::<S>() {
+        let rest = &bytes[i * len..];
+        let fields = if rest.len() >= reach::<S, BITS>() {
+            fields::<S, BITS>(simd, rest)
+        } else {
+            let mut padded = [0; 4 * MAX_LANES];
+            padded[..len].copy_from_slice(&rest[..len]);
+            fields::<S, BITS>(simd, &padded)
         };
-        let windows = halves.shuffle_bytes(&const { gather(BITS) });
-        let fields = windows.shift_right_each(simd.load(&const { shifts(BITS) }));
-        let fields = fields & simd.splat((1 << BITS) - 1);
         match top {
-            Some(top) => set(p, i, simd.splat(top) - fields),
-            None => set(p, i, fields),
+            Some(top) => set::<S>(p, i, simd.splat(top) - fields),
+            None => set::<S>(p, i, fields),
         }
     }
 }
 
+/// A field for each lane, from at least [`reach`] bytes.
 #[inline(always)]
-fn padded(bytes: &[u8]) -> [u8; 16] {
-    let mut padded = [0; 16];
-    padded[..bytes.len()].copy_from_slice(bytes);
-    padded
+pub(super) fn fields<S: Simd, const BITS: usize>(simd: S, bytes: &[u8]) -> S::Vector {
+    let windows = simd.load_quads(bytes, BITS / 2).shuffle_bytes(&const { gather(BITS) });
+    let fields = windows.shift_right_each(simd.load(&const { shifts(BITS) }));
+    fields & simd.splat((1 << BITS) - 1)
+}
+
+/// The bytes that one vector's fields touch when its quads are moved whole.
+pub(super) const fn reach<S: Simd, const BITS: usize>() -> usize {
+    (S::LANES / 4 - 1) * BITS / 2 + 16
 }
 
 /// How far into its first byte each lane's field starts.
-const fn shifts(bits: usize) -> [i32; 8] {
-    let b = bits as i32;
-    [0, b % 8, 2 * b % 8, 3 * b % 8, 0, b % 8, 2 * b % 8, 3 * b % 8]
+const fn shifts(bits: usize) -> [i32; MAX_LANES] {
+    let mut table = [0; MAX_LANES];
+    let mut lane = 0;
+    while lane < MAX_LANES {
+        table[lane] = (lane % 4 * bits % 8) as i32;
+        lane += 1;
+    }
+    table
 }
 
 /// Gives each lane the four bytes from its field's first.
-pub(super) const fn gather(bits: usize) -> [u8; 16] {
+const fn gather(bits: usize) -> [u8; 16] {
     let (mut table, mut i) = ([0; 16], 0);
     while i < 16 {
         table[i] = (i / 4 * bits / 8 + i % 4) as u8;

@@ -1,9 +1,9 @@
-//! The kernels on sixteen coefficients at a time, for AVX2 and NEON alike.
+//! The kernels on sixteen coefficients at a time, on the eight-lane vectors of every back end.
 
 mod ntt;
 mod packing;
 
-use ndnseal_simd::vector::{Narrow, Simd, Vector, load16, splat16, to_array16};
+use ndnseal_simd::vector::{Eight, Halves, Narrow, Simd, Vector, load16, splat16, to_array16};
 use ndnseal_simd::vectorized;
 
 use super::field::{Q_INVERSE, R, centred_constant, gamma, table};
@@ -12,18 +12,18 @@ use crate::ml_kem::poly::{Eta, Poly, Q, Width};
 
 impl<S: Simd> Kernels for S {
     fn ntt(&self, p: &mut Poly) {
-        vectorized!(*self, ntt::forward(*self, p));
+        vectorized!(*self, ntt::forward(self.eight(), p));
     }
 
     fn inverse_ntt(&self, p: &mut Poly) {
-        vectorized!(*self, ntt::inverse(*self, p));
+        vectorized!(*self, ntt::inverse(self.eight(), p));
     }
 
     fn multiply(&self, matrix: &[Poly], order: Order, vector: &[Poly], out: &mut [Poly]) {
         match vector.len() {
-            2 => vectorized!(*self, multiply::<S, 2>(*self, matrix, order, vector, out)),
-            3 => vectorized!(*self, multiply::<S, 3>(*self, matrix, order, vector, out)),
-            4 => vectorized!(*self, multiply::<S, 4>(*self, matrix, order, vector, out)),
+            2 => vectorized!(*self, multiply::<_, 2>(self.eight(), matrix, order, vector, out)),
+            3 => vectorized!(*self, multiply::<_, 3>(self.eight(), matrix, order, vector, out)),
+            4 => vectorized!(*self, multiply::<_, 4>(self.eight(), matrix, order, vector, out)),
             _ => unreachable!("k is 2, 3 or 4"),
         }
     }
@@ -32,7 +32,7 @@ impl<S: Simd> Kernels for S {
         vectorized!(
             *self,
             for i in 0..16 {
-                store(sum, i, load(*self, sum, i).add16(load(*self, term, i)));
+                store(sum, i, load(self.eight(), sum, i).add16(load(self.eight(), term, i)));
             }
         );
     }
@@ -41,27 +41,27 @@ impl<S: Simd> Kernels for S {
         vectorized!(
             *self,
             for i in 0..16 {
-                store(p, i, canonical(*self, load(*self, p, i)));
+                store(p, i, canonical(self.eight(), load(self.eight(), p, i)));
             }
         );
     }
 
     fn encode(&self, width: Width, p: &Poly, bytes: &mut [u8]) {
-        with_constant_width!(width, D => vectorized!(*self, packing::encode::<S, D>(*self, p, bytes)));
+        with_constant_width!(width, D => vectorized!(*self, packing::encode::<_, D>(self.eight(), p, bytes)));
     }
 
     fn decode(&self, width: Width, bytes: &[u8], p: &mut Poly) {
-        with_constant_width!(width, D => vectorized!(*self, packing::decode::<S, D>(*self, bytes, p)));
+        with_constant_width!(width, D => vectorized!(*self, packing::decode::<_, D>(self.eight(), bytes, p)));
     }
 
     fn vartime_sample_uniform(&self, bytes: &[u8], p: &mut Poly) -> bool {
-        vectorized!(*self, packing::vartime_uniform(*self, bytes, p))
+        vectorized!(*self, packing::vartime_uniform(self.eight(), bytes, p))
     }
 
     fn sample_cbd(&self, eta: Eta, bytes: &[u8], p: &mut Poly) {
         match eta {
-            Eta::Two => vectorized!(*self, packing::cbd::<S, 4>(*self, bytes, p)),
-            Eta::Three => vectorized!(*self, packing::cbd::<S, 6>(*self, bytes, p)),
+            Eta::Two => vectorized!(*self, packing::cbd::<_, 4>(self.eight(), bytes, p)),
+            Eta::Three => vectorized!(*self, packing::cbd::<_, 6>(self.eight(), bytes, p)),
         }
     }
 }
@@ -69,7 +69,7 @@ impl<S: Simd> Kernels for S {
 /// (a0 + a1·X)(b0 + b1·X) is a·(b0, γb1) + a·(b1, b0)·X, so each coefficient is one dot product of
 /// pairs. Both forms of b serve every row, and carry the 2¹⁶ that the final reduction takes out.
 #[inline(always)]
-fn multiply<S: Simd, const K: usize>(
+fn multiply<S: Eight, const K: usize>(
     simd: S,
     matrix: &[Poly],
     order: Order,
@@ -125,7 +125,7 @@ impl Factors {
     /// Takes anything and gives |c| < q: the rounded ratio and the rounded quotient each err by
     /// at most a half.
     #[inline(always)]
-    fn times<S: Simd>(&self, simd: S, c: S::Vector) -> S::Vector {
+    fn times<S: Eight>(&self, simd: S, c: S::Vector) -> S::Vector {
         let quotient = c.mul_round16(load16(simd, &self.ratios));
         c.mul_low16(load16(simd, &self.values)).sub16(quotient.mul_low16(splat16(simd, Q)))
     }
@@ -133,24 +133,24 @@ impl Factors {
 
 /// Takes anything and gives |c| < q.
 #[inline(always)]
-fn reduce<S: Simd>(simd: S, c: S::Vector) -> S::Vector {
+fn reduce<S: Eight>(simd: S, c: S::Vector) -> S::Vector {
     const { Factors::splat(1) }.times(simd, c)
 }
 
 /// Takes anything and gives [0, q).
 #[inline(always)]
-fn canonical<S: Simd>(simd: S, c: S::Vector) -> S::Vector {
+fn canonical<S: Eight>(simd: S, c: S::Vector) -> S::Vector {
     let c = reduce(simd, c);
     c.add16(c.sign_mask16() & splat16(simd, Q))
 }
 
 /// Coefficients 16i to 16i + 15.
 #[inline(always)]
-fn load<S: Simd>(simd: S, p: &Poly, i: usize) -> S::Vector {
+fn load<S: Eight>(simd: S, p: &Poly, i: usize) -> S::Vector {
     load16(simd, &p.0.as_chunks().0[i])
 }
 
 #[inline(always)]
-fn store(p: &mut Poly, i: usize, c: impl Vector) {
+fn store(p: &mut Poly, i: usize, c: impl Halves) {
     p.0.as_chunks_mut().0[i] = to_array16(c);
 }

@@ -3,7 +3,7 @@
 //! Layer l has 2ˡ blocks. The outer pass does layers 0 to 2. The inner pass does layers 3 to 6 on
 //! pairs of vectors, which it shuffles so that each butterfly still joins one lane of both.
 
-use ndnseal_simd::vector::{Narrow, Simd, Vector};
+use ndnseal_simd::vector::{Eight, Halves, Narrow, Vector};
 
 use super::{Factors, load, reduce, store};
 use crate::ml_kem::kernels::field::{SCALE, table, zeta};
@@ -67,7 +67,7 @@ macro_rules! unrolled {
 
 /// Each of the seven layers adds less than q.
 #[inline(always)]
-pub(super) fn forward<S: Simd>(simd: S, p: &mut Poly) {
+pub(super) fn forward<S: Eight>(simd: S, p: &mut Poly) {
     for first in 0..2 {
         let mut v = gather(simd, p, first, 2);
         unrolled!(for layer in [0, 1, 2] {
@@ -96,7 +96,7 @@ pub(super) fn forward<S: Simd>(simd: S, p: &mut Poly) {
 
 /// Products are below q and sums double, so reducing the sums of layers 4 and 1 keeps all below 8q.
 #[inline(always)]
-pub(super) fn inverse<S: Simd>(simd: S, p: &mut Poly) {
+pub(super) fn inverse<S: Eight>(simd: S, p: &mut Poly) {
     for half in 0..2 {
         let mut v = gather(simd, p, 8 * half, 1);
         for i in 0..4 {
@@ -139,7 +139,7 @@ fn partners(layer: usize, i: usize) -> (usize, usize, usize) {
 
 /// The butterfly of algorithm 9.
 #[inline(always)]
-fn spread<S: Simd>(
+fn spread<S: Eight>(
     simd: S,
     (a, b): (S::Vector, S::Vector),
     zetas: &Factors,
@@ -150,7 +150,7 @@ fn spread<S: Simd>(
 
 /// The butterfly of algorithm 10.
 #[inline(always)]
-fn merge<S: Simd>(
+fn merge<S: Eight>(
     simd: S,
     (a, b): (S::Vector, S::Vector),
     zetas: &Factors,
@@ -159,7 +159,7 @@ fn merge<S: Simd>(
 }
 
 #[inline(always)]
-fn gather<S: Simd>(simd: S, p: &Poly, first: usize, stride: usize) -> [S::Vector; 8] {
+fn gather<S: Eight>(simd: S, p: &Poly, first: usize, stride: usize) -> [S::Vector; 8] {
     let mut v = [simd.splat(0); 8];
     for (i, v) in v.iter_mut().enumerate() {
         *v = load(simd, p, first + i * stride);
@@ -168,7 +168,7 @@ fn gather<S: Simd>(simd: S, p: &Poly, first: usize, stride: usize) -> [S::Vector
 }
 
 #[inline(always)]
-fn scatter<V: Vector>(p: &mut Poly, first: usize, stride: usize, v: [V; 8]) {
+fn scatter<V: Halves>(p: &mut Poly, first: usize, stride: usize, v: [V; 8]) {
     for (i, &v) in v.iter().enumerate() {
         store(p, first + i * stride, v);
     }

@@ -1,7 +1,7 @@
 //! Between bytes and coefficients. Eight values of `D` bits fill `D` bytes, so each half of a
 //! vector is packed alone, by way of four 32-bit lanes that hold two values each.
 
-use ndnseal_simd::vector::{Narrow, Simd, Vector, splat16, to_array16};
+use ndnseal_simd::vector::{Eight, Halves, Narrow, Vector, splat16, to_array16};
 
 use super::{canonical, load, store};
 use crate::ml_kem::kernels::field::table;
@@ -9,7 +9,7 @@ use crate::ml_kem::kernels::portable::vartime_fill_uniform;
 use crate::ml_kem::poly::{Poly, Q};
 
 #[inline(always)]
-pub(super) fn encode<S: Simd, const D: usize>(simd: S, p: &Poly, bytes: &mut [u8]) {
+pub(super) fn encode<S: Eight, const D: usize>(simd: S, p: &Poly, bytes: &mut [u8]) {
     for (i, bytes) in bytes[..32 * D].chunks_exact_mut(2 * D).enumerate() {
         let c = canonical(simd, load(simd, p, i));
         let values = if D == 12 { c } else { compress::<S, D>(simd, c) };
@@ -28,7 +28,7 @@ pub(super) fn encode<S: Simd, const D: usize>(simd: S, p: &Poly, bytes: &mut [u8
 
 /// Compress_d of coefficients in [0, q).
 #[inline(always)]
-fn compress<S: Simd, const D: usize>(simd: S, c: S::Vector) -> S::Vector {
+fn compress<S: Eight, const D: usize>(simd: S, c: S::Vector) -> S::Vector {
     // The estimate is the floor of a value less than 8q/2¹⁶ < ½ below c·2ᴰ/q, so it is the rounded
     // quotient or one less. The remainder, which fits in 16 bits, tells which.
     let reciprocal = const { ((1 << (13 + D)) / Q as i32) as i16 };
@@ -39,7 +39,7 @@ fn compress<S: Simd, const D: usize>(simd: S, c: S::Vector) -> S::Vector {
 }
 
 #[inline(always)]
-pub(super) fn decode<S: Simd, const D: usize>(simd: S, bytes: &[u8], p: &mut Poly) {
+pub(super) fn decode<S: Eight, const D: usize>(simd: S, bytes: &[u8], p: &mut Poly) {
     for i in 0..16 {
         let values = unpack::<S, D>(simd, &bytes[..32 * D][2 * D * i..]);
         let decompressed = values.shift_left(15 - D as i32).mul_round16(splat16(simd, Q));
@@ -49,7 +49,7 @@ pub(super) fn decode<S: Simd, const D: usize>(simd: S, bytes: &[u8], p: &mut Pol
 
 /// `D` is 2η.
 #[inline(always)]
-pub(super) fn cbd<S: Simd, const D: usize>(simd: S, bytes: &[u8], p: &mut Poly) {
+pub(super) fn cbd<S: Eight, const D: usize>(simd: S, bytes: &[u8], p: &mut Poly) {
     let eta = D as i32 / 2;
     let (lowest_bits, one_sum) = (splat16(simd, 1 | (1 << eta)), splat16(simd, (1 << eta) - 1));
     for i in 0..16 {
@@ -64,7 +64,7 @@ pub(super) fn cbd<S: Simd, const D: usize>(simd: S, bytes: &[u8], p: &mut Poly) 
 
 /// The portable code fills the last few places.
 #[inline(always)]
-pub(super) fn vartime_uniform<S: Simd>(simd: S, mut bytes: &[u8], p: &mut Poly) -> bool {
+pub(super) fn vartime_uniform<S: Eight>(simd: S, mut bytes: &[u8], p: &mut Poly) -> bool {
     let mut out = &mut p.0[..];
     while bytes.len() >= 12 + 16 && out.len() >= 16 {
         let candidates = unpack::<S, 12>(simd, bytes);
@@ -90,7 +90,7 @@ static CLOSE_GAPS: [[u8; 16]; 256] = table!(256, [0; 16], kept => table!(16, 0, 
 
 /// The sixteen values at the start of `bytes`.
 #[inline(always)]
-fn unpack<S: Simd, const D: usize>(simd: S, bytes: &[u8]) -> S::Vector {
+fn unpack<S: Eight, const D: usize>(simd: S, bytes: &[u8]) -> S::Vector {
     let windows = simd.load_halves(&window::<D>(bytes), &window::<D>(&bytes[D..]));
     let pairs =
         windows.shuffle_bytes(&const { table!(16, 0, i => (i / 4 * 2 * D / 8 + i % 4) as u8) });
