@@ -4,9 +4,11 @@
 //! [`representative`] of the message, and both must verify.
 
 use alloc::vec::Vec;
+use core::marker::PhantomData;
 
 use ed25519_dalek::{PUBLIC_KEY_LENGTH, SIGNATURE_LENGTH, Verifier};
 use ml_dsa::{MlDsa44, MlDsa65, MlDsaParams};
+use ndnseal_pq::ml_dsa::{self as lattice, ParameterSet, Shake};
 use sha2::{Digest, Sha512};
 
 const PREFIX: &[u8] = b"CompositeAlgorithmSignatures2025";
@@ -15,19 +17,24 @@ const PREFIX: &[u8] = b"CompositeAlgorithmSignatures2025";
 pub(super) trait Paired: MlDsaParams + 'static {
     /// Names the pair in what both keys sign, and is ML-DSA's own context too.
     const LABEL: &'static [u8];
+    /// The same set in `ndnseal-pq`, which verifies what the `ml-dsa` crate signs.
+    const SET: ParameterSet;
 }
 
 impl Paired for MlDsa44 {
     const LABEL: &'static [u8] = b"COMPSIG-MLDSA44-Ed25519-SHA512";
+    const SET: ParameterSet = ParameterSet::MlDsa44;
 }
 
 impl Paired for MlDsa65 {
     const LABEL: &'static [u8] = b"COMPSIG-MLDSA65-Ed25519-SHA512";
+    const SET: ParameterSet = ParameterSet::MlDsa65;
 }
 
 pub(super) struct VerifyingKey<P: Paired> {
-    lattice: ml_dsa::VerifyingKey<P>,
+    lattice: lattice::VerifyingKey<Shake>,
     curve: ed25519_dalek::VerifyingKey,
+    pair: PhantomData<P>,
 }
 
 impl<P: Paired> VerifyingKey<P> {
@@ -36,17 +43,17 @@ impl<P: Paired> VerifyingKey<P> {
         // A small-order key would leave ML-DSA standing alone.
         let curve =
             ed25519_dalek::VerifyingKey::from_bytes(curve).ok().filter(|key| !key.is_weak())?;
-        Some(Self { lattice: ml_dsa::VerifyingKey::decode(lattice.try_into().ok()?), curve })
+        let lattice = lattice::VerifyingKey::decode(P::SET, lattice).ok()?;
+        Some(Self { lattice, curve, pair: PhantomData })
     }
 
     pub(super) fn verify(&self, message: &[u8], context: &[u8], signature: &[u8]) -> bool {
         let Some((lattice, curve)) = signature.split_last_chunk::<SIGNATURE_LENGTH>() else {
             return false;
         };
-        let Ok(lattice) = ml_dsa::Signature::try_from(lattice) else { return false };
         let signed = representative::<P>(message, context);
         self.curve.verify(&signed, &curve.into()).is_ok()
-            && self.lattice.verify_with_context(&signed, P::LABEL, &lattice)
+            && self.lattice.verify(&signed, P::LABEL, lattice).is_ok()
     }
 }
 

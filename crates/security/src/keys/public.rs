@@ -6,9 +6,9 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use der::Tag;
-use ml_dsa::{MlDsa44, MlDsa65, MlDsa87, MlDsaParams};
+use ml_dsa::{MlDsa44, MlDsa65};
 use ndnseal_packet::Data;
-use ndnseal_pq::ml_dsa::{self as ml_dsa_b, ParameterSet};
+use ndnseal_pq::ml_dsa::{self as lattice, ParameterSet, Shake, Xof};
 use ndnseal_pq::ml_kem as ml_kem_b;
 use ndnseal_pq::slh_dsa::{
     self,
@@ -159,13 +159,6 @@ impl fmt::Debug for PublicKey {
 fn decode(algorithm: Algorithm, bytes: &[u8]) -> Option<Box<dyn Public>> {
     // These are not inlined, so that other algorithms do not pay for their stack frames.
     #[inline(never)]
-    fn standard<P: MlDsaParams + 'static>(bytes: &[u8]) -> Option<Box<dyn Public>>
-    where
-        ml_dsa::VerifyingKey<P>: Send + Sync,
-    {
-        Some(Box::new(ml_dsa::VerifyingKey::<P>::decode(bytes.try_into().ok()?)))
-    }
-    #[inline(never)]
     fn standard_kem(bytes: &[u8]) -> Option<Box<dyn Public>> {
         boxed(ml_kem::EncapsulationKey768::new(bytes.try_into().ok()?))
     }
@@ -183,7 +176,9 @@ fn decode(algorithm: Algorithm, bytes: &[u8]) -> Option<Box<dyn Public>> {
     fn boxed<E>(key: Result<impl Public + 'static, E>) -> Option<Box<dyn Public>> {
         Some(Box::new(key.ok()?))
     }
-    let variant = |set| boxed(<ml_dsa_b::VerifyingKey>::decode(set, bytes));
+    let variant = |set| boxed(<lattice::VerifyingKey>::decode(set, bytes));
+    // The `ml-dsa` crate makes these keys and their signatures, so each checks the other.
+    let standard = |set| boxed(lattice::VerifyingKey::<Shake>::decode(set, bytes));
     match algorithm {
         Algorithm::Ed25519 => {
             // A small-order key would accept one signature for nearly every message.
@@ -195,9 +190,9 @@ fn decode(algorithm: Algorithm, bytes: &[u8]) -> Option<Box<dyn Public>> {
         Algorithm::MlDsaB44 => variant(ParameterSet::MlDsa44),
         Algorithm::MlDsaB65 => variant(ParameterSet::MlDsa65),
         Algorithm::MlDsaB87 => variant(ParameterSet::MlDsa87),
-        Algorithm::MlDsa44 => standard::<MlDsa44>(bytes),
-        Algorithm::MlDsa65 => standard::<MlDsa65>(bytes),
-        Algorithm::MlDsa87 => standard::<MlDsa87>(bytes),
+        Algorithm::MlDsa44 => standard(ParameterSet::MlDsa44),
+        Algorithm::MlDsa65 => standard(ParameterSet::MlDsa65),
+        Algorithm::MlDsa87 => standard(ParameterSet::MlDsa87),
         Algorithm::MlKem768 => standard_kem(bytes),
         Algorithm::SlhDsaB128s => boxed(slh_dsa::VerifyingKey::decode(Small128, bytes)),
         Algorithm::SlhDsaB128f => boxed(slh_dsa::VerifyingKey::decode(Fast128, bytes)),
@@ -236,19 +231,9 @@ impl Public for p256::ecdsa::VerifyingKey {
     }
 }
 
-impl Public for ml_dsa_b::VerifyingKey {
+impl<X: Xof> Public for lattice::VerifyingKey<X> {
     fn verify(&self, message: &[u8], signature: &[u8]) -> bool {
         self.verify(message, &[], signature).is_ok()
-    }
-}
-
-impl<P: MlDsaParams> Public for ml_dsa::VerifyingKey<P>
-where
-    Self: Send + Sync,
-{
-    fn verify(&self, message: &[u8], signature: &[u8]) -> bool {
-        ml_dsa::Signature::try_from(signature)
-            .is_ok_and(|signature| self.verify_with_context(message, &[], &signature))
     }
 }
 
