@@ -4,7 +4,8 @@
 //!
 //! Criterion times the contenders one after another, for comparing commits. The tables at the end
 //! time them in turns, so that noise falls on all alike: take ratios from those. The argument
-//! `-- tables` matches no Criterion benchmark, and so gives the tables alone.
+//! `-- tables` matches no Criterion benchmark, and so gives the tables alone. The report program
+//! holds them against the targets.
 
 mod common;
 mod record;
@@ -12,16 +13,17 @@ mod record;
 use std::hint::black_box;
 use std::time::Duration;
 
-use common::{Job, consume, in_turns, keep, mean, median, verdict};
+use common::{Job, consume, in_turns, keep, mean, median};
 use criterion::Criterion;
 use ndnseal_pq::ml_dsa::variants::{Aes, Ascon, Sha2, TurboShake};
 use ndnseal_pq::ml_dsa::{Blake3, ParameterSet, Shake, Xof, hazmat};
 use ndnseal_pq::{Backend, Randomness, backend, hazmat::backends};
+use ndnseal_security::{Algorithm, PrivateKey, PublicKey};
 use rustix::time::ClockId;
 
 const SETS: [(u8, ParameterSet); 3] =
     [(44, ParameterSet::MlDsa44), (65, ParameterSet::MlDsa65), (87, ParameterSet::MlDsa87)];
-const OPERATIONS: [&str; 4] = ["keygen", "sign", "verify", "decode+verify"];
+const OPERATIONS: [&str; 5] = ["keygen", "sign", "verify", "decode+verify", "keygen+sign"];
 /// With one message the number of signing attempts is luck, so signing is averaged over this many.
 const MESSAGES: usize = 1000;
 const LONGEST: usize = 100 << 20;
@@ -35,6 +37,7 @@ fn main() {
     for (number, set) in SETS {
         let mut schemes = vec![ours::<Blake3>(backend(), set)];
         schemes.extend(rivals(set));
+        schemes.push(product(set));
         schemes.extend(backends().skip(1).map(|backend| ours::<Blake3>(backend, set)));
         for xof in [ours::<Shake>, ours::<TurboShake>, ours::<Aes>, ours::<Sha2>, ours::<Ascon>] {
             schemes.extend(backends().map(|backend| xof(backend, set)));
@@ -57,15 +60,12 @@ fn main() {
     if std::env::args().any(|argument| argument == "--list" || argument == "--test") {
         return;
     }
-    let mut ratios = Vec::new();
     for (number, schemes) in &groups {
         let schemes: Vec<_> = schemes.iter().chain(&ed25519).collect();
-        ratios.extend(short_messages(*number, &schemes, &data));
+        short_messages(*number, &schemes, &data);
     }
     let set_44 = &groups[0].1;
-    ratios.push(long_messages(&[&set_44[0], &set_44[1], &ed25519[0]], &data));
-    println!("\n{:<68} {:>6}  target", format!("ML-DSA-B on {}", backend()), "ratio");
-    ratios.iter().for_each(|line| println!("{line}"));
+    long_messages(&[&set_44[0], &set_44[1], &ed25519[0]], &data);
 }
 
 /// One implementation, holding a key. Each uses the fastest call that it offers.
@@ -76,6 +76,8 @@ struct Scheme {
     /// With the public key parsed beforehand, as far as the implementation allows.
     verify: Box<Verify>,
     decode_and_verify: Box<Verify>,
+    /// Makes a key from a seed and signs once, so that no implementation gains by what it keeps.
+    keygen_and_sign: Box<Keygen>,
 }
 
 type Keygen = dyn Fn(&[u8; 32]);
@@ -84,7 +86,7 @@ type Verify = dyn Fn(&[u8], &[u8]) -> bool;
 
 impl Scheme {
     /// The [`OPERATIONS`] on messages of `len` bytes.
-    fn jobs<'a>(&'a self, data: &'a [u8], len: usize) -> [Job<'a>; 4] {
+    fn jobs<'a>(&'a self, data: &'a [u8], len: usize) -> [Job<'a>; 5] {
         let message = move |i: usize| &data[i % MESSAGES * 64..][..len];
         let count = if len <= 1 << 17 { 32 } else { 1 };
         let signatures: Vec<_> = (0..count).map(|i| (self.sign)(message(i))).collect();
@@ -97,6 +99,7 @@ impl Scheme {
             Box::new(move |i| consume((self.sign)(message(i)))),
             verify(&self.verify, signatures.clone()),
             verify(&self.decode_and_verify, signatures),
+            Box::new(move |i| (self.keygen_and_sign)(message(i).first_chunk().unwrap())),
         ]
     }
 }
@@ -115,6 +118,32 @@ fn ours<X: Xof>(backend: Backend, set: ParameterSet) -> Scheme {
             let public = hazmat::decode_verifying_key::<X>(backend, set, public.as_bytes());
             public.unwrap().verify(m, b"", s).is_ok()
         }),
+        keygen_and_sign: Box::new(move |seed| {
+            let key = hazmat::signing_key_from_seed::<X>(backend, set, seed);
+            consume(key.sign(seed, b"", Randomness::Hedged(&SEED)).unwrap());
+        }),
+    }
+}
+
+/// What `--alg ml-dsa-44` and its kin do: the `ml-dsa` crate signs, and our core verifies.
+fn product(set: ParameterSet) -> Scheme {
+    let algorithm = match set {
+        ParameterSet::MlDsa44 => Algorithm::MlDsa44,
+        ParameterSet::MlDsa65 => Algorithm::MlDsa65,
+        ParameterSet::MlDsa87 => Algorithm::MlDsa87,
+    };
+    let from_seed = move |seed: &[u8; 32]| PrivateKey::from_seed(algorithm, seed).unwrap();
+    let key = keep(from_seed(&SEED));
+    let public = key.public_key();
+    Scheme {
+        name: "ndnseal product".into(),
+        keygen: Box::new(move |seed| consume(from_seed(seed))),
+        sign: Box::new(|m| key.sign(m).unwrap()),
+        verify: Box::new(|m, s| public.verify(m, s)),
+        decode_and_verify: Box::new(move |m, s| {
+            PublicKey::from_bytes(algorithm, public.as_bytes()).unwrap().verify(m, s)
+        }),
+        keygen_and_sign: Box::new(move |seed| consume(from_seed(seed).sign(seed).unwrap())),
     }
 }
 
@@ -141,6 +170,10 @@ fn rivals(set: ParameterSet) -> [Scheme; RIVALS] {
                 }),
                 verify: Box::new(verify),
                 decode_and_verify: Box::new(verify),
+                keygen_and_sign: Box::new(|seed| {
+                    let pair = generate_key_pair(*seed);
+                    consume(sign(&pair.signing_key, seed, b"", SEED).unwrap());
+                }),
             }
         }};
     }
@@ -169,18 +202,21 @@ fn aws_lc(algorithm: &'static aws_lc_rs::signature::PqdsaSigningAlgorithm) -> Sc
     let pair = keep(PqdsaKeyPair::from_seed(algorithm, &SEED).unwrap());
     let (verification, encoded) = (algorithm.verification_algorithm(), pair.public_key().as_ref());
     let parsed = ParsedPublicKey::new(verification, encoded).unwrap();
+    let from_seed = move |seed: &[u8; 32]| PqdsaKeyPair::from_seed(algorithm, seed).unwrap();
+    let sign = move |pair: &PqdsaKeyPair, m: &[u8]| {
+        let mut signature = vec![0; algorithm.signature_len()];
+        pair.sign(m, &mut signature).unwrap();
+        signature
+    };
     Scheme {
         name: "aws-lc-rs".into(),
-        keygen: Box::new(move |seed| consume(PqdsaKeyPair::from_seed(algorithm, seed).unwrap())),
-        sign: Box::new(|m| {
-            let mut signature = vec![0; algorithm.signature_len()];
-            pair.sign(m, &mut signature).unwrap();
-            signature
-        }),
+        keygen: Box::new(move |seed| consume(from_seed(seed))),
+        sign: Box::new(move |m| sign(pair, m)),
         verify: Box::new(move |m, s| parsed.verify_sig(m, s).is_ok()),
         decode_and_verify: Box::new(move |m, s| {
             UnparsedPublicKey::new(verification, encoded).verify(m, s).is_ok()
         }),
+        keygen_and_sign: Box::new(move |seed| consume(sign(&from_seed(seed), seed))),
     }
 }
 
@@ -201,6 +237,10 @@ fn rust_crypto<P: ml_dsa::MlDsaParams + 'static>() -> Scheme {
         }),
         verify: Box::new(move |m, s| verify(&public, m, s)),
         decode_and_verify: Box::new(move |m, s| verify(&VerifyingKey::decode(&encoded), m, s)),
+        keygen_and_sign: Box::new(|seed| {
+            let key = ml_dsa::ExpandedSigningKey::<P>::from_seed(seed.into());
+            consume(key.sign_deterministic(seed, b"").unwrap().encode());
+        }),
     }
 }
 
@@ -220,6 +260,7 @@ fn ed25519() -> Scheme {
         decode_and_verify: Box::new(move |m, s| {
             verify(&VerifyingKey::from_bytes(black_box(public.as_bytes())).unwrap(), m, s)
         }),
+        keygen_and_sign: Box::new(|seed| consume(SigningKey::from_bytes(seed).sign(seed))),
     }
 }
 
@@ -228,7 +269,7 @@ fn run_criterion(criterion: &mut Criterion, group: &str, schemes: &[Scheme], dat
     for scheme in schemes {
         for (operation, job) in OPERATIONS.into_iter().zip(scheme.jobs(data, 32)) {
             // Long enough for the slowest signer to get through all the messages.
-            let millis = if operation == "sign" { 3 * MESSAGES / 2 } else { 250 };
+            let millis = if operation.ends_with("sign") { 3 * MESSAGES / 2 } else { 250 };
             group.measurement_time(Duration::from_millis(millis as u64));
             let mut inputs = 0..;
             group.bench_function(format!("{operation}/{}", scheme.name), |bencher| {
@@ -238,12 +279,12 @@ fn run_criterion(criterion: &mut Criterion, group: &str, schemes: &[Scheme], dat
     }
 }
 
-/// Prints the table of one set and returns its ratios. `schemes` is ours, the rivals, others, Ed25519.
-fn short_messages(set: u8, schemes: &[&Scheme], data: &[u8]) -> Vec<String> {
+/// Prints the table of one set.
+fn short_messages(set: u8, schemes: &[&Scheme], data: &[u8]) {
     let jobs: Vec<_> = schemes.iter().flat_map(|scheme| scheme.jobs(data, 32)).collect();
     let times = in_turns(&jobs, ClockId::ThreadCPUTime, 40, MESSAGES / 40);
     let means: Vec<f64> = times.iter().map(|times| mean(times)).collect();
-    let rows = means.as_chunks::<4>().0;
+    let rows = means.as_chunks::<5>().0;
 
     println!("\nSet {set}, 32-byte messages: µs of CPU time, mean of {MESSAGES}");
     println!("{:<30}{}", "", OPERATIONS.map(|name| format!("{name:>14}")).concat());
@@ -251,39 +292,10 @@ fn short_messages(set: u8, schemes: &[&Scheme], data: &[u8]) -> Vec<String> {
         println!("{:<30}{}", scheme.name, row.map(|time| format!("{time:>14.1}")).concat());
         record::row(&format!("ml-dsa-{set}"), &scheme.name, OPERATIONS.into_iter().zip(*row));
     }
-
-    let [keygen, sign, verify, decode_and_verify] = [0, 1, 2, 3];
-    let (ours, ed25519) = (rows[0], rows[rows.len() - 1]);
-    let line = |what: &str, rival: &str, ratio: f64, target: Option<f64>| {
-        let verdict = match target.filter(|_| set != 87) {
-            Some(target) => format!("≥ {target:<4} {}", verdict(ratio >= target)),
-            None => String::new(),
-        };
-        format!("{:<68} {ratio:>6.2}  {verdict}", format!("{set} {what}: times as fast as {rival}"))
-    };
-    let against_fastest = |what, operation: usize, time: f64, target| {
-        let fastest =
-            (1..=RIVALS).min_by(|&a, &b| rows[a][operation].total_cmp(&rows[b][operation]));
-        let fastest = fastest.unwrap();
-        line(what, &schemes[fastest].name, rows[fastest][operation] / time, target)
-    };
-    let mut lines = vec![
-        against_fastest("keygen", keygen, ours[keygen], Some(1.3)),
-        against_fastest("sign", sign, ours[sign], Some(1.15)),
-        // aws-lc-rs and libcrux expand the matrix anew for each signature, and we do not.
-        against_fastest("sign, our keygen included", sign, ours[keygen] + ours[sign], None),
-        against_fastest("decode+verify", decode_and_verify, ours[decode_and_verify], Some(1.3)),
-    ];
-    if set == 44 {
-        for (i, target) in [(decode_and_verify, 2.0), (verify, 3.0)] {
-            lines.push(line(OPERATIONS[i], "ed25519-dalek", ed25519[i] / ours[i], Some(target)));
-        }
-    }
-    lines
 }
 
-/// Prints signing and verifying by message length, and returns the ratio for the longest.
-fn long_messages(schemes: &[&Scheme], data: &[u8]) -> String {
+/// Prints signing and verifying by message length.
+fn long_messages(schemes: &[&Scheme], data: &[u8]) {
     println!("\nSet 44 by message length: µs of wall time to sign / verify, median turn");
     let names: String = schemes.iter().map(|scheme| format!("{:>24}", scheme.name)).collect();
     println!("{:>10}{names}", "bytes");
@@ -306,7 +318,7 @@ fn long_messages(schemes: &[&Scheme], data: &[u8]) -> String {
     let hash = Box::new(|_| consume(blake3::Hasher::new().update_rayon(message).finalize()));
     let times = in_turns(&[sign, hash], ClockId::Monotonic, 101, 1);
     let ratios: Vec<f64> = times[0].iter().zip(&times[1]).map(|(sign, hash)| sign / hash).collect();
-    let (what, ratio) = ("44 sign 100 MiB: times as long as blake3 with rayon", median(&ratios));
+    let ratio = median(&ratios);
+    println!("\nSigning 100 MiB takes {ratio:.3} times as long as `blake3` with rayon");
     record::row("long-message", "sign 100 MiB", [("against blake3", ratio)]);
-    format!("{what:<68} {ratio:>6.2}  ≤ 1.1  {}", verdict(ratio <= 1.1))
 }

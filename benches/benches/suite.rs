@@ -10,7 +10,7 @@ mod record;
 
 use std::hint::black_box;
 
-use common::{Job, consume, in_turns, keep, median, verdict};
+use common::{Job, consume, in_turns, keep, median};
 use ndnseal_pq::ml_kem::{self as kem_b, ParameterSet::*};
 use ndnseal_pq::slh_dsa::{self as slh_b, ParameterSet::*};
 use ndnseal_pq::{Backend, Randomness, backend, hazmat::backends};
@@ -90,7 +90,8 @@ fn ratio_line<const N: usize>(
     let cells: String = (0..N).map(|i| format!("  {} {:5.2}", operations[i], ratios[i])).collect();
     let target = target.map_or(String::new(), |(target, range)| {
         let met = ratios[range.clone()].iter().all(|&ratio| ratio >= target);
-        format!("  | {} ≥ {target} {}", operations[range].join(", "), verdict(met))
+        let verdict = if met { "met" } else { "MISSED" };
+        format!("  | {} ≥ {target} {verdict}", operations[range].join(", "))
     });
     format!("{title:<15}{rival:<14}{cells}{target}")
 }
