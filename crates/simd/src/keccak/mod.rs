@@ -8,11 +8,14 @@ mod permutation;
 mod tests;
 
 use self::permutation::{State, permute};
-use crate::vector::{MAX_LANES, Simd, Vector};
+use crate::vector::{MAX_LANES, Simd, Vector, transpose_across_quads};
 use crate::{vectorized, wipe};
 
 /// The byte that follows the input, in SHAKE and by default in TurboSHAKE.
-const DOMAIN: i32 = 0x1f;
+const DOMAIN: u64 = 0x1f;
+
+/// The larger rate, rounded up to whole vectors.
+const BLOCK_WORDS: usize = 24;
 
 /// An extendable-output function on Keccak-p\[1600\].
 #[derive(Clone, Copy, Debug)]
@@ -67,23 +70,19 @@ impl Sponge {
         out: &mut [[u8; 8]],
     ) {
         let mut state = self.absorb(simd, seed, indices);
-        let mut block = [[0; 4 * MAX_LANES]; Self::SHAKE128.rate];
+        let mut blocks = [[0; 8 * BLOCK_WORDS]; MAX_LANES / 2];
         let mut done = 0;
         while done < words_each {
             permute(simd, &mut state, self.rounds);
-            for (word, bytes) in state.iter().zip(&mut block) {
-                word.store_bytes(bytes);
-            }
+            separate::<S>(&state, &mut blocks);
             let count = self.rate.min(words_each - done);
-            for lane in 0..indices.len() {
+            for (lane, block) in blocks[..indices.len()].iter().enumerate() {
                 let stream = &mut out[lane * words_each + done..][..count];
-                for (out, words) in stream.iter_mut().zip(&block) {
-                    *out = words.as_chunks().0[lane];
-                }
+                stream.copy_from_slice(&block.as_chunks().0[..count]);
             }
             done += count;
         }
-        wipe(block.as_flattened_mut());
+        wipe(blocks.as_flattened_mut());
     }
 
     /// The states before their first permutation. Each padded input is one block.
@@ -93,12 +92,28 @@ impl Sponge {
         for (word, bytes) in state.iter_mut().zip(seed.as_chunks().0) {
             *word = permutation::splat(simd, u64::from_le_bytes(*bytes));
         }
-        let mut endings = [0; MAX_LANES];
-        for ([low, _], &index) in endings.as_chunks_mut().0.iter_mut().zip(indices) {
-            *low = i32::from(index) | DOMAIN << 16;
+        let mut endings = [[0; 8]; MAX_LANES / 2];
+        for (ending, &index) in endings.iter_mut().zip(indices) {
+            *ending = (u64::from(index) | DOMAIN << 16).to_le_bytes();
         }
-        state[seed.len() / 8] = simd.load(&endings);
+        state[seed.len() / 8] = simd.load_quads(endings.as_flattened(), 16);
         state[self.rate - 1] = permutation::splat(simd, 1 << 63);
         state
+    }
+}
+
+/// Gives each lane's block the first words of that lane's state.
+#[inline(always)]
+fn separate<S: Simd>(state: &State<S::Vector>, blocks: &mut [[u8; 8 * BLOCK_WORDS]]) {
+    let side = S::LANES / 2;
+    let mut words = *state;
+    for (part, square) in words[..BLOCK_WORDS].chunks_exact_mut(side).enumerate() {
+        for [a, b] in square.as_chunks_mut().0 {
+            (*a, *b) = a.zip64(*b);
+        }
+        transpose_across_quads(square, 2);
+        for (words, block) in square.iter().zip(&mut *blocks) {
+            words.store_bytes(&mut block[8 * side * part..]);
+        }
     }
 }

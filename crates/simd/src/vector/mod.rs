@@ -193,7 +193,13 @@ fn first<T, const N: usize>(values: &[T]) -> &[T; N] {
 #[inline(always)]
 pub(crate) fn transpose<V: Vector>(rows: &mut [V]) {
     transpose_quads(rows);
-    for distance in [4, 8] {
+    transpose_across_quads(rows, 4);
+}
+
+/// Finishes the transposition of a square whose quads, of `side` words each, are transposed already.
+#[inline(always)]
+pub(crate) fn transpose_across_quads<V: Vector>(rows: &mut [V], side: usize) {
+    for distance in [side, 2 * side] {
         for i in 0..rows.len() {
             if i & distance == 0 && i + distance < rows.len() {
                 (rows[i], rows[i + distance]) = rows[i].unzip128(rows[i + distance]);
