@@ -36,7 +36,7 @@ impl fmt::Debug for Backend {
 
 #[cfg(test)]
 mod tests {
-    use std::{format, string::ToString, vec::Vec};
+    use std::{format, io::Write, string::ToString, vec::Vec};
 
     use super::*;
     use crate::ml_dsa::{Blake3, ParameterSet, SigningKey, VerifyingKey};
@@ -56,6 +56,19 @@ mod tests {
             return &["neon", "portable"];
         }
         &["portable"]
+    }
+
+    /// The other tests run on every back end that is there, so this one names the rest.
+    #[test]
+    fn every_back_end_is_tested_or_named_as_skipped() {
+        let mut known = std::vec!["avx512", "avx2", "neon", "portable"];
+        for backend in backends() {
+            let place = known.iter().position(|&name| name == backend.to_string());
+            known.remove(place.expect("a known back end"));
+        }
+        // Unlike `eprintln!`, this is not captured.
+        writeln!(std::io::stderr(), "skipped, as this CPU lacks them: {}", known.join(", "))
+            .unwrap();
     }
 
     #[test]

@@ -20,6 +20,9 @@ mod error;
 mod message;
 pub mod ml_dsa;
 pub mod ml_kem;
+#[cfg(feature = "valgrind")]
+#[doc(hidden)]
+pub mod probes;
 mod secret;
 pub mod slh_dsa;
 

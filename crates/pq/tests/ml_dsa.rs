@@ -76,8 +76,10 @@ const AFTER_10_000: &str = "994079e2d4096f7b1146b8f2b0809c6f8aee6faafa704be207a5
 
 #[test]
 #[ignore = "slow"]
-fn ten_thousand_rounds_agree_on_the_fastest_back_end() {
-    assert_eq!(accumulate(ndnseal_pq::backend(), 10_000), AFTER_10_000);
+fn ten_thousand_rounds_agree_on_each_vector_back_end() {
+    for backend in backends().filter(|backend| backend.to_string() != "portable") {
+        assert_eq!(accumulate(backend, 10_000), AFTER_10_000, "{backend}");
+    }
 }
 
 #[test]

@@ -27,6 +27,8 @@ mod signing_key;
 mod verifying_key;
 mod xof;
 
+#[cfg(feature = "valgrind")]
+pub(crate) use kernels::probe;
 pub use params::ParameterSet;
 pub use signing_key::SigningKey;
 pub use verifying_key::VerifyingKey;

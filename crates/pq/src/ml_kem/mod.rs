@@ -26,4 +26,6 @@ mod sample;
 
 pub use decapsulation_key::DecapsulationKey;
 pub use encapsulation_key::EncapsulationKey;
+#[cfg(feature = "valgrind")]
+pub(crate) use kernels::probe;
 pub use params::ParameterSet;

@@ -19,6 +19,8 @@ macro_rules! with_constant_packing {
 }
 
 mod portable;
+#[cfg(feature = "valgrind")]
+mod probe;
 #[cfg(test)]
 mod tests;
 mod vector;
@@ -29,6 +31,8 @@ use ndnseal_simd::dispatch;
 use super::params::{Eta, Gamma2};
 use super::poly::{N, Packing, Poly};
 use crate::Backend;
+#[cfg(feature = "valgrind")]
+pub(crate) use probe::probe;
 
 /// One bit for each coefficient, the least significant first.
 pub(super) type HintBits = [u8; N / 8];

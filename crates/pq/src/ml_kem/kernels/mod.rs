@@ -20,6 +20,8 @@ macro_rules! with_constant_width {
 
 mod field;
 mod portable;
+#[cfg(feature = "valgrind")]
+mod probe;
 #[cfg(test)]
 mod tests;
 mod vector;
@@ -28,6 +30,8 @@ use ndnseal_simd::dispatch;
 
 use super::poly::{Eta, Poly, Width};
 use crate::Backend;
+#[cfg(feature = "valgrind")]
+pub(crate) use probe::probe;
 
 /// How the polynomials of a matrix lie in a slice.
 #[derive(Clone, Copy)]
