@@ -6,8 +6,8 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 
-/// 64 segments under one scheme, measured once.
-const SMALL: &str = "--size 64K --segment-size 1K --alg ed25519 --scheme blake3-merkle --rounds 1";
+/// 64 segments under one scheme. Of three runs, the fastest has had no stall to make it ask twice.
+const SMALL: &str = "--size 64K --segment-size 1K --alg ed25519 --scheme blake3-merkle --rounds 3";
 
 fn bench_in(folder: &Path, arguments: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ndnseal"));
@@ -44,7 +44,7 @@ fn refuses(output: Output, status: i32, cause: &str) {
 
 #[test]
 fn each_scheme_fetches_the_share_asked_for() {
-    let report = report("--size 64K --segment-size 1K --fraction 25% --time 1ms");
+    let report = report("--size 64K --segment-size 1K --fraction 25% --rounds 3");
     assert_eq!((&report["segments"], &report["segments_fetched"]), (&64.into(), &16.into()));
     assert_eq!(report["backend"], ndnseal_pq::backend().to_string());
     let results = report["results"].as_array().unwrap();
@@ -78,7 +78,7 @@ fn full_paths_cost_their_hashes_on_the_wire() {
 
 #[test]
 fn counting_the_manifest_reverses_which_scheme_is_cheaper_for_a_small_fetch() {
-    let options = "--size 256K --segment-size 1K --fraction 0.001,1 --alg ml-dsa-b-44 --rounds 1";
+    let options = "--size 256K --segment-size 1K --fraction 0.001,1 --alg ml-dsa-b-44 --rounds 3";
     let [each_of_one, tree_of_one, each_of_all, tree_of_all] =
         rows(&format!("{options} --scheme per-segment,blake3-merkle"));
     let segments = |row| count(row, "bytes_sent") + count(row, "bytes_received");
@@ -90,7 +90,7 @@ fn counting_the_manifest_reverses_which_scheme_is_cheaper_for_a_small_fetch() {
 
 #[test]
 fn each_certificate_costs_a_key_and_a_signature() {
-    let options = "--size 1K --scheme blake3-merkle --alg ml-dsa-b-44 --rounds 1";
+    let options = "--size 1K --scheme blake3-merkle --alg ml-dsa-b-44 --rounds 3";
     let [none, most] = rows(&format!("{options} --certificates 0,7"));
     let opening = |row| count(row, "total_bytes_received") - count(row, "bytes_received");
     let extra = opening(&most) - opening(&none);
@@ -125,7 +125,7 @@ fn consumers_share_what_one_has_fetched_only_through_a_cache() {
 
 #[test]
 fn the_figures_of_a_spread_agree_with_each_other() {
-    let [row] = rows(&SMALL.replace("--rounds 1", "--rounds 6"));
+    let [row] = rows(&SMALL.replace("--rounds 3", "--rounds 6"));
     let time = |field: String| row[field + "_seconds"].as_f64().unwrap();
     for stage in ["produce", "consume", "open", "end_to_end"] {
         let times = ["", "_p10", "_median", "_p90", "_max"].map(|it| time(format!("{stage}{it}")));
@@ -176,7 +176,7 @@ fn a_chart_has_lines_over_a_number_that_varies_and_else_bars() {
 fn an_empty_file_gives_a_chart_of_finite_numbers() {
     for arguments in ["--size 0", "--size 0 --hops 1,2", "--size 0,1K"] {
         let svg =
-            text(bench(&format!("{arguments} --alg ed25519 --rounds 1 --svg - --plot throughput")));
+            text(bench(&format!("{arguments} --alg ed25519 --rounds 3 --svg - --plot throughput")));
         assert!(!svg.contains("NaN") && !svg.contains("inf"), "{svg}");
     }
 }

@@ -85,29 +85,29 @@ pub(crate) async fn run(
     topology: Topology,
     watch: Watch,
 ) -> Result<Run, Error> {
-    let line = Line::new(workload, topology);
+    let network = Network::new(workload, topology);
     let mut producer = Producer::new([workload.publication.clone()])?;
-    let mut face = line.far().face();
+    let mut face = network.far().face();
     producer.register(&mut face).await?;
-    line.connect().await?;
+    network.connect().await?;
     let outcome = tokio::select! {
-        outcome = line.fetch(watch) => outcome,
+        outcome = network.fetch(watch) => outcome,
         error = producer.serve(&mut face, drop) => Err(error),
     };
-    for node in line.nodes {
+    for node in network.nodes {
         node.shutdown().await;
     }
     outcome
 }
 
-struct Line<'a> {
+struct Network<'a> {
     workload: &'a Workload,
     topology: Topology,
     /// From the consumers to the producer.
     nodes: Vec<Node>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> Network<'a> {
     fn new(workload: &'a Workload, topology: Topology) -> Self {
         let mut nodes = Vec::new();
         for hop in 0..topology.hops {
