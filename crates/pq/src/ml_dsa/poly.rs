@@ -17,14 +17,6 @@ impl Default for Poly {
     }
 }
 
-impl Poly {
-    /// Multiplies by a small factor, without reduction.
-    #[inline]
-    pub(super) fn scale(&mut self, factor: i32) {
-        self.0.iter_mut().for_each(|c| *c *= factor);
-    }
-}
-
 /// The uses of SimpleBitPack and BitPack (FIPS 204, algorithms 16 to 19).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Packing {

@@ -93,7 +93,7 @@ impl<X: Xof> SigningKey<X> {
             kernels.add(t, s2);
             kernels.power2round(t, t1);
             kernels.pack(Packing::T1, t1, bytes);
-            s2.scale(-1);
+            kernels.scale(s2, -1);
             kernels.ntt(s2);
             kernels.ntt(t);
         }
@@ -222,7 +222,7 @@ impl<X: Xof> SigningKey<X> {
         for (i, secret) in self.secrets.chunks(1).enumerate() {
             product(kernels, &one_hat, secret, poly);
             if (p.l..p.l + p.k).contains(&i) {
-                poly.scale(-1);
+                kernels.scale(poly, -1);
             }
             let packing = if i < p.l + p.k { p.eta.packing() } else { Packing::T0 };
             let bytes;

@@ -79,11 +79,10 @@ impl<X: Xof> VerifyingKey<X> {
             let t1 = &mut rows[r * (p.l + 1) + p.l];
             kernels.unpack(Packing::T1, bytes, t1);
             // At most 1023·2¹³ = q − 1 in size, as the NTT requires.
-            t1.scale(-(1 << D));
+            kernels.scale(t1, -(1 << D));
             kernels.ntt(t1);
         }
-        let mut tr = [0; 64];
-        X::h(&[&encoded], &mut tr);
+        let tr = X::h_key(backend, &encoded);
         Self { set, backend, encoded, tr, rows, xof: PhantomData }
     }
 

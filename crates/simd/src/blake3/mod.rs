@@ -1,23 +1,26 @@
 //! The BLAKE3 compression function on many independent inputs at once.
 //!
 //! The `blake3` crate spreads one long input over lanes, but makes extended output a block at a
-//! time and has no call for many short inputs. Post-quantum schemes spend their time on those two:
+//! time and has no call for many short inputs. Post-quantum schemes spend most of their time on those:
 //!
 //! - [`expand`] makes the starts of many output streams that share a seed.
 //! - [`compress`] is the bare function. It takes and gives transposed words, so that the output of
 //!   one hash is the input of the next with no shuffling.
+//! - [`hash_side_by_side`] shortens the wait for one input of a few chunks.
 //! - [`TreeKernel`] hashes whole chunks and parents, from anywhere in a tree.
 //!
 //! Nothing here branches on, or indexes by, the bytes hashed.
 
 mod rounds;
 mod scalar;
+mod side_by_side;
 #[cfg(test)]
 mod tests;
 mod tree;
 mod vector;
 
 pub use scalar::{Mode, hash_short};
+pub use side_by_side::hash_side_by_side;
 pub use tree::{CHUNK_LEN, ChainingValue, Chunk, TreeKernel};
 
 use crate::vector::Simd;

@@ -133,11 +133,11 @@ pub(super) const fn words(bytes: &[u8]) -> [u32; 16] {
 }
 
 #[inline]
-fn put_words(words: &[u32], out: &mut [u8]) {
+pub(super) fn put_words(words: &[u32], out: &mut [u8]) {
     out.as_chunks_mut().0.iter_mut().zip(words).for_each(|(out, word)| *out = word.to_le_bytes());
 }
 
-const fn compress(
+pub(super) const fn compress(
     cv: &[u32; 8],
     block: &[u32; 16],
     counter: u32,

@@ -66,6 +66,22 @@ fn streams_are_right_however_they_fall_across_the_lanes() {
 }
 
 #[test]
+fn a_few_chunks_are_right_at_the_seams_of_blocks_and_chunks() {
+    for (mode, hasher) in modes() {
+        for whole in 1..LANES {
+            for rest in [1, 63, 64, 65, 288, 960, 961, 1023, 1024] {
+                let mut input = vec![0; whole * CHUNK_LEN + rest];
+                fastrand::Rng::with_seed(rest as u64).fill(&mut input);
+                for backend in Backend::all() {
+                    let out = dispatch!(backend, simd => hash_side_by_side(simd, &mode, &input), _ => continue);
+                    assert_eq!(out[..], oracle(&hasher, &input, 64), "{whole}, {rest}, {backend}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
 fn short_hashes_are_right_at_every_length() {
     for (mode, hasher) in modes() {
         for input in (0..=128).map(pattern) {

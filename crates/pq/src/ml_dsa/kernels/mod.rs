@@ -52,6 +52,9 @@ pub(super) trait Kernels {
     /// Adds without reduction.
     fn add(&self, sum: &mut Poly, term: &Poly);
 
+    /// Multiplies by a small factor, without reduction.
+    fn scale(&self, p: &mut Poly, factor: i32);
+
     /// Whether any |c| ≥ `bound`. Takes |c| < 2³⁰.
     fn reaches(&self, p: &Poly, bound: i32) -> bool;
 

@@ -53,6 +53,12 @@ impl Kernels for Portable {
         sum.0.iter_mut().zip(&term.0).for_each(|(sum, term)| *sum += term);
     }
 
+    fn scale(&self, p: &mut Poly, factor: i32) {
+        for c in &mut p.0 {
+            *c *= factor;
+        }
+    }
+
     fn reaches(&self, p: &Poly, bound: i32) -> bool {
         p.0.iter().fold(0, |signs, c| signs | (bound - 1 - c) | (bound - 1 + c)) < 0
     }

@@ -22,6 +22,7 @@ pub(crate) fn probe(backend: Backend, secret: &[u8; SECRET_LEN], measure: Measur
         kernels.dot(slice::from_ref(&p), slice::from_ref(high), low);
         kernels.inverse_ntt(low);
         kernels.add(low, &p);
+        kernels.scale(low, -1);
         black_box(kernels.reaches(low, 1 << 17));
     });
     measure("ML-DSA rounding", &mut || {

@@ -1,6 +1,7 @@
 use blake3::Hasher;
 use blake3::hazmat::HasherExt;
 use ndnseal_simd::blake3::{self as lanes, Mode};
+use ndnseal_simd::dispatch;
 
 use super::{Functions, Seed, Xof};
 use crate::Backend;
@@ -26,6 +27,17 @@ impl Functions for Blake3 {
 
     fn h_secret(parts: &[&[u8]], out: &mut [u8]) {
         lanes::hash_short(&H, parts, out);
+    }
+
+    fn h_key(backend: Backend, key: &[u8]) -> [u8; 64] {
+        dispatch!(backend.0,
+            simd => lanes::hash_side_by_side(simd, &H, key),
+            _ => {
+                let mut tr = [0; 64];
+                Self::h(&[key], &mut tr);
+                tr
+            },
+        )
     }
 
     fn expand(backend: Backend, seed: Seed<'_>, indices: &[u16], len: usize, out: &mut [u8]) {

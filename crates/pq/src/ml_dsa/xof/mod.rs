@@ -38,6 +38,13 @@ mod sealed {
             Self::h(parts, out);
         }
 
+        /// tr: [`Self::h`] of an encoded public key.
+        fn h_key(_: Backend, key: &[u8]) -> [u8; 64] {
+            let mut tr = [0; 64];
+            Self::h(&[key], &mut tr);
+            tr
+        }
+
         /// Splits `out` into one piece of `len` bytes, a multiple of 64, for each index, and fills
         /// it with the start of the stream of seed ‖ le16(index).
         fn expand(backend: Backend, seed: Seed<'_>, indices: &[u16], len: usize, out: &mut [u8]);

@@ -8,7 +8,7 @@ use crate::blake3::{BLOCK_LEN, CHUNK_END, CHUNK_START, IV, PARENT};
 pub(super) type Block = [u8; BLOCK_LEN];
 
 /// An instruction set that this CPU has, with `N` lanes of 32 bits.
-pub(super) trait Lanes<const N: usize>: Mixer {
+pub(in crate::blake3) trait Lanes<const N: usize>: Mixer {
     fn splat(self, word: u32) -> Self::Words;
 
     fn load(self, words: &[u32; N]) -> Self::Words;
@@ -21,7 +21,7 @@ pub(super) trait Lanes<const N: usize>: Mixer {
 }
 
 /// What one lane hashes.
-pub(super) trait Input {
+pub(in crate::blake3) trait Input {
     const BLOCKS: usize;
 
     fn block(&self, index: usize) -> &Block;

@@ -11,7 +11,8 @@ mod tests;
 
 use core::fmt;
 
-use self::kernel::{Input, hash_all};
+use self::kernel::hash_all;
+pub(super) use self::kernel::{Input, Lanes};
 use crate::vector;
 
 /// The bytes in a whole chunk.

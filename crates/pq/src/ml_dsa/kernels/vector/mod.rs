@@ -54,6 +54,10 @@ impl<S: Simd> Kernels for S {
         vectorized!(*self, add(*self, sum, term));
     }
 
+    fn scale(&self, p: &mut Poly, factor: i32) {
+        vectorized!(*self, scale(*self, p, factor));
+    }
+
     fn reaches(&self, p: &Poly, bound: i32) -> bool {
         vectorized!(*self, reaches(*self, p, bound))
     }
@@ -117,6 +121,13 @@ fn dot<S: Simd>(simd: S, a: &[Poly], b: &[Poly], out: &mut Poly) {
 fn add<S: Simd>(simd: S, sum: &mut Poly, term: &Poly) {
     for i in 0..vectors::<S>() {
         set::<S>(sum, i, get(simd, sum, i) + get(simd, term, i));
+    }
+}
+
+#[inline(always)]
+fn scale<S: Simd>(simd: S, p: &mut Poly, factor: i32) {
+    for i in 0..vectors::<S>() {
+        set::<S>(p, i, get(simd, p, i).mul_low(simd.splat(factor)));
     }
 }
 
