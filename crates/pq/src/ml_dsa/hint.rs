@@ -1,5 +1,7 @@
 //! The hints of a signature. They are public and few, so every back end shares this code.
 
+use core::hint::select_unpredictable;
+
 use super::kernels::HintBits;
 use super::params::{Gamma2, MAX_K};
 use super::poly::Poly;
@@ -48,9 +50,9 @@ pub(super) fn unpack(bytes: &[u8], omega: usize) -> Result<[&[u8]; MAX_K], Error
 pub(super) fn vartime_apply(gamma2: Gamma2, indices: &[u8], low: &Poly, high: &mut Poly) {
     let steps = gamma2.steps();
     for i in indices.iter().map(|&i| usize::from(i)) {
-        // Zero steps down.
-        let stepped = high.0[i] + if low.0[i] > 0 { 1 } else { steps - 1 };
-        high.0[i] = if stepped >= steps { stepped - steps } else { stepped };
+        // Zero steps down. The direction is a coin toss, which a branch would mispredict.
+        let stepped = high.0[i] + select_unpredictable(low.0[i] > 0, 1, steps - 1);
+        high.0[i] = select_unpredictable(stepped >= steps, stepped - steps, stepped);
     }
 }
 

@@ -55,9 +55,10 @@ pub(super) fn unpack<S: Simd, const BITS: usize>(
         let fields = if rest.len() >= reach::<S, BITS>() {
             fields::<S, BITS>(simd, rest)
         } else {
-            let mut padded = [0; 4 * MAX_LANES];
-            padded[..len].copy_from_slice(&rest[..len]);
-            fields::<S, BITS>(simd, &padded)
+            // Near the end, each quad takes the 16 bytes that end with its own.
+            let early = 16 - BITS / 2;
+            let quads = simd.load_quads(&bytes[i * len - early..], BITS / 2);
+            extract::<S, BITS>(simd, quads, &const { gather(BITS, 16 - BITS / 2) })
         };
         match top {
             Some(top) => set::<S>(p, i, simd.splat(top) - fields),
@@ -69,8 +70,12 @@ pub(super) fn unpack<S: Simd, const BITS: usize>(
 /// A field for each lane, from at least [`reach`] bytes.
 #[inline(always)]
 pub(super) fn fields<S: Simd, const BITS: usize>(simd: S, bytes: &[u8]) -> S::Vector {
-    let windows = simd.load_quads(bytes, BITS / 2).shuffle_bytes(&const { gather(BITS) });
-    let fields = windows.shift_right_each(simd.load(&const { shifts(BITS) }));
+    extract::<S, BITS>(simd, simd.load_quads(bytes, BITS / 2), &const { gather(BITS, 0) })
+}
+
+#[inline(always)]
+fn extract<S: Simd, const BITS: usize>(simd: S, quads: S::Vector, gather: &[u8; 16]) -> S::Vector {
+    let fields = quads.shuffle_bytes(gather).shift_right_each(simd.load(&const { shifts(BITS) }));
     fields & simd.splat((1 << BITS) - 1)
 }
 
@@ -90,11 +95,12 @@ const fn shifts(bits: usize) -> [i32; MAX_LANES] {
     table
 }
 
-/// Gives each lane the four bytes from its field's first.
-const fn gather(bits: usize) -> [u8; 16] {
+/// Gives each lane the four bytes from its field's first, where the fields start at byte `start`.
+/// A byte that wraps round lies beyond its field.
+const fn gather(bits: usize, start: usize) -> [u8; 16] {
     let (mut table, mut i) = ([0; 16], 0);
     while i < 16 {
-        table[i] = (i / 4 * bits / 8 + i % 4) as u8;
+        table[i] = ((start + i / 4 * bits / 8 + i % 4) % 16) as u8;
         i += 1;
     }
     table
@@ -104,7 +110,7 @@ const fn gather(bits: usize) -> [u8; 16] {
 const fn scatter(bits: usize, parity: usize) -> [u8; 16] {
     let (mut table, mut i) = ([0x80; 16], 0);
     while i < 16 {
-        let (lane, place) = (i / 4, gather(bits)[i] as usize);
+        let (lane, place) = (i / 4, gather(bits, 0)[i] as usize);
         if lane % 2 == parity && 8 * place < (lane + 1) * bits {
             table[place] = i as u8;
         }
