@@ -41,12 +41,11 @@ fn chaining_values<S: Eight>(simd: S, mode: &Mode, input: &[u8]) -> [[u32; 8]; L
         *cv = Lanes::splat(simd, word);
     }
     let mut last_cv = cv;
+    let mut next = load_blocks(simd, whole_blocks, &padded, 0);
     for index in 0..CHUNK_BLOCKS {
-        // A lane with nothing left to do repeats the ending.
-        let mut blocks = [&padded; LANES];
-        for (lane, block) in blocks.iter_mut().enumerate() {
-            *block = whole_blocks.get(lane * CHUNK_BLOCKS + index).unwrap_or(&padded);
-        }
+        let m = next;
+        // Transposed a step early, so that the chain never waits for it.
+        next = load_blocks(simd, whole_blocks, &padded, index + 1);
         let mut lens = [BLOCK_LEN as u32; LANES];
         let mut flags = [mode.flags | Chunk::flags(index); LANES];
         if index == last_index {
@@ -62,7 +61,7 @@ fn chaining_values<S: Eight>(simd: S, mode: &Mode, input: &[u8]) -> [[u32; 8]; L
         v[12] = simd.load_unsigned(&[0, 1, 2, 3, 4, 5, 6, 7]);
         v[14] = simd.load_unsigned(&lens);
         v[15] = simd.load_unsigned(&flags);
-        rounds(simd, &mut v, &simd.load_blocks(&blocks));
+        rounds(simd, &mut v, &m);
         for i in 0..8 {
             cv[i] = v[i] ^ v[i + 8];
         }
@@ -79,6 +78,21 @@ fn chaining_values<S: Eight>(simd: S, mode: &Mode, input: &[u8]) -> [[u32; 8]; L
         values[last_lane][i] = last_cv[i].to_unsigned()[last_lane];
     }
     values
+}
+
+/// Block `index` of each chunk. A lane with nothing left to do repeats the ending.
+#[inline(always)]
+fn load_blocks<S: Eight>(
+    simd: S,
+    whole_blocks: &[[u8; BLOCK_LEN]],
+    ending: &[u8; BLOCK_LEN],
+    index: usize,
+) -> [S::Vector; 16] {
+    let mut blocks = [ending; LANES];
+    for (lane, block) in blocks.iter_mut().enumerate() {
+        *block = whole_blocks.get(lane * CHUNK_BLOCKS + index).unwrap_or(ending);
+    }
+    simd.load_blocks(&blocks)
 }
 
 /// The output of the node above two or more chunks.

@@ -54,6 +54,7 @@ pub(super) fn expand<S: Simd, const INDEX_WORD: usize>(
     let lane = simd.load(&[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]);
     // The first stream not yet finished, and how many of its blocks are done.
     let (mut stream, mut done) = (0, 0);
+    let mut waiting = None;
     for out in out.chunks_mut(S::LANES) {
         let mut v = start;
         // Each stream that reaches into this pass takes over the lanes from its first block on.
@@ -76,14 +77,26 @@ pub(super) fn expand<S: Simd, const INDEX_WORD: usize>(
             v[i] = v[i] ^ v[i + 8];
             v[i + 8] = v[i + 8] ^ start[i];
         }
-        // A square of words becomes a part of each lane's block.
-        for part in 0..16 / S::LANES {
-            let square = &mut v[part * S::LANES..][..S::LANES];
-            transpose(square);
-            for (lane, words) in square.iter().enumerate() {
-                if let Some(out) = out.get_mut(lane) {
-                    words.store_bytes(&mut out[part * 4 * S::LANES..]);
-                }
+        // A pass is stored beside the end of the next, whose chain leaves the CPU room for that.
+        if let Some((words, out)) = waiting.replace((v, out)) {
+            store::<S>(words, out);
+        }
+    }
+    if let Some((words, out)) = waiting {
+        store::<S>(words, out);
+    }
+}
+
+/// Takes word i of every lane's block in vector i.
+#[inline(always)]
+fn store<S: Simd>(mut words: [S::Vector; 16], out: &mut [[u8; BLOCK_LEN]]) {
+    // A square of words becomes a part of each lane's block.
+    for part in 0..16 / S::LANES {
+        let square = &mut words[part * S::LANES..][..S::LANES];
+        transpose(square);
+        for (lane, words) in square.iter().enumerate() {
+            if let Some(out) = out.get_mut(lane) {
+                words.store_bytes(&mut out[part * 4 * S::LANES..]);
             }
         }
     }

@@ -115,9 +115,10 @@ fn small_products_equal_the_schoolbook_ones_exactly() {
             let [c, s] = [c, s].map(|p| [changed(p, |p| k.ntt(p))]);
             let mut product = changed(Poly::default(), |out| k.dot(&c, &s, out));
             k.inverse_ntt(&mut product);
+            k.scale(&mut product, -3);
             changed(product, |sum| k.add(sum, &expected))
         });
-        assert_eq!(sum.0, expected.0.map(|c| 2 * c));
+        assert_eq!(sum.0, expected.0.map(|c| -2 * c));
     }
 }
 
