@@ -53,7 +53,9 @@ impl Client {
             probes.spawn(probe);
             awaited.insert(depth);
         }
-        if awaited.is_empty() && !trust.covers(name) {
+        // A name above an anchor is no mistake of trust: it leads to what is covered.
+        let is_above_anchor = trust.anchors().iter().any(|it| it.identity().starts_with(name));
+        if !trust.covers(name) && !is_above_anchor {
             return Err(ndnseal_security::Error::NoAnchor(name.clone()).into());
         }
 

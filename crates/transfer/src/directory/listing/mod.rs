@@ -90,7 +90,7 @@ impl Listing {
         self.0.entries.get_or_init(|| self.iter().collect())
     }
 
-    /// The entry at `path`, following links as a file system would.
+    /// The entry at `path`, following links as a file system would. The top has the empty path.
     pub fn resolve(&self, path: &Path) -> Option<Entry> {
         /// Linux's limit.
         const MAX_LINKS: usize = 40;
@@ -112,6 +112,9 @@ impl Listing {
                     steps.extend(reversed(&target));
                 }
             }
+        }
+        if resolved.as_os_str().is_empty() {
+            return Some(Entry { path: resolved, kind: EntryKind::Folder, bytes: 0..0 });
         }
         self.find(&resolved)
     }
