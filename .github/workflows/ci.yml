@@ -13,7 +13,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile default --target aarch64-unknown-linux-gnu && rustup default 1.95
       - uses: Swatinem/rust-cache@v2
-      - run: bash .ci/run test lint faults web manual python-ndn ndncert package fuzz firmware
+      - run: bash .ci/run test lint faults web manual python python-ndn ndncert package fuzz firmware
       - run: bash .ci/pq rounds stack constant_time neon
 
   released:
@@ -64,4 +64,4 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.89 --profile minimal
-      - run: cargo +1.89 check --locked --workspace
+      - run: cargo +1.89 check --locked --workspace --features ndnseal-python/extension

@@ -1,0 +1,31 @@
+"""Publish and fetch large files over Named Data Networking or HTTPS, verified as they arrive.
+
+To publish, `sign` a path with a `Key`, and `serve` it. To fetch, ask a `Client` for a
+`Publication`, or give an `ndn://` URL to fsspec. No byte comes out before it is verified.
+"""
+
+from ._errors import Error, LocalError, NetworkError, NotFoundError, TrustError, UsageError
+from ._fetching import Client, Entry, Publication
+from ._file import File
+from ._native import Key, Manifest
+from ._native import __version__ as __version__
+from ._publishing import Server, serve, sign, verify
+
+__all__ = [
+    "Client",
+    "Entry",
+    "Error",
+    "File",
+    "Key",
+    "LocalError",
+    "Manifest",
+    "NetworkError",
+    "NotFoundError",
+    "Publication",
+    "Server",
+    "TrustError",
+    "UsageError",
+    "serve",
+    "sign",
+    "verify",
+]

@@ -1,0 +1,198 @@
+"""The `ndn://` file system for fsspec, which finds it by its entry point."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from typing import Any
+
+from fsspec import AbstractFileSystem
+from fsspec.callbacks import DEFAULT_CALLBACK
+
+from . import _native
+from ._errors import Error, NotFoundError, UsageError
+from ._fetching import Client
+from ._file import File
+from ._locating import Info, Locator, Place, absent, folder_info
+
+__all__ = ["FileSystem"]
+
+
+class FileSystem(AbstractFileSystem):
+    """Publications as a read-only file system.
+
+    `ndn://lab/site/index` is the name `/lab/site/index`, or `index` in the directory `/lab/site`.
+
+    It takes the arguments of `ndnseal.Client`, and can be pickled if they can. A name is looked up
+    again after `listings_expiry_time` seconds, or after `invalidate_cache`.
+    """
+
+    protocol = "ndn"
+    # An instance that fsspec kept would not see a new anchor or list under the same file name.
+    cachable = False
+
+    def __init__(
+        self,
+        *args: Any,
+        listings_expiry_time: float = 10,
+        asynchronous: bool = False,
+        **options: Any,
+    ) -> None:
+        # zarr passes `asynchronous` to every file system, and runs those like this one on threads.
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._locator = Locator(Client(*args, **options)._native, listings_expiry_time)
+
+    @classmethod
+    def _strip_protocol(cls, path: Any) -> Any:
+        if isinstance(path, list):
+            return [cls._strip_protocol(each) for each in path]
+        return super()._strip_protocol(path).lstrip("/")  # type: ignore[no-untyped-call]
+
+    def invalidate_cache(self, path: str | None = None) -> None:
+        self._locator.forget()
+
+    def info(self, path: str, **kwargs: Any) -> Info:
+        path = self._strip_protocol(path)
+        if found := self._find(path):
+            return found[1]
+        if not self._locator.is_prefix(path):
+            raise absent(path)
+        return folder_info(path)
+
+    def ls(self, path: str, detail: bool = True, **kwargs: Any) -> list[Info] | list[str]:
+        path = self._strip_protocol(path)
+        if found := self._find(path):
+            place, info = found
+            infos = place.children(path) if info["type"] == "directory" else [info]
+        else:
+            infos = self._locator.names_under(path)
+        return infos if detail else [info["name"] for info in infos]
+
+    # fsspec's own versions of the next four take a failure of any kind for an absent path.
+
+    def exists(self, path: str, **kwargs: Any) -> bool:
+        return self._type(path) is not None
+
+    def isfile(self, path: str) -> bool:
+        return self._type(path) == "file"
+
+    def isdir(self, path: str) -> bool:
+        return self._type(path) == "directory"
+
+    def walk(
+        self,
+        path: str,
+        maxdepth: int | None = None,
+        topdown: bool = True,
+        on_error: Any = None,
+        **kwargs: Any,
+    ) -> Iterator[Any]:
+        on_error = on_error or _raise_unless_absent
+        walk: Any = super().walk
+        yield from walk(path, maxdepth, topdown, on_error, **kwargs)
+
+    def cat_file(
+        self, path: str, start: int | None = None, end: int | None = None, **kwargs: Any
+    ) -> bytes:
+        publication, inner = self._file(path)
+        return publication.read(inner, start, end)
+
+    def cat_ranges(
+        self,
+        paths: list[str],
+        starts: list[int | None] | int | None,
+        ends: list[int | None] | int | None,
+        max_gap: int | None = None,
+        on_error: str = "return",
+        **kwargs: Any,
+    ) -> list[bytes | Exception]:
+        """Fetches the ranges side by side, so `max_gap` would gain nothing and is ignored."""
+        if not isinstance(paths, list):
+            raise TypeError("paths must be a list")
+        starts = starts if isinstance(starts, list) else [starts] * len(paths)
+        ends = ends if isinstance(ends, list) else [ends] * len(paths)
+        places: dict[str, Place | Exception] = {}
+        for path in dict.fromkeys(paths):
+            try:
+                places[path] = self._file(path)
+            except (Error, IsADirectoryError) as error:
+                places[path] = error
+
+        requests = []
+        for path, start, end in zip(paths, starts, ends, strict=True):
+            if isinstance(place := places[path], Place):
+                requests.append((place.publication, place.inner, start, end))
+        fetched = iter(_native.read_ranges(requests))
+        outcomes: list[bytes | Exception] = []
+        for path in paths:
+            place = places[path]
+            outcome = next(fetched) if isinstance(place, Place) else place
+            if isinstance(outcome, Exception) and on_error != "return":
+                raise outcome
+            outcomes.append(outcome)
+        return outcomes
+
+    def get_file(
+        self,
+        rpath: str,
+        lpath: Any = None,
+        callback: Any = DEFAULT_CALLBACK,
+        outfile: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        """As fsspec's, but a file gets its name only once it is complete."""
+        if not isinstance(lpath, str | os.PathLike) or outfile or self.isdir(rpath):
+            super().get_file(rpath, lpath, callback, outfile)  # type: ignore[no-untyped-call]
+            return
+        folder = os.path.dirname(os.path.abspath(lpath))
+        os.makedirs(folder, exist_ok=True)
+        partial = os.path.join(folder, f".ndnseal-{secrets.token_hex(8)}")
+        with self._open(rpath) as source:
+            callback.set_size(source.size)
+            mode = 0o600 if source.manifest.encrypted else 0o666
+            descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+            try:
+                with open(descriptor, "wb") as copy:
+                    shutil.copyfileobj(source, copy, self.blocksize)
+                os.replace(partial, lpath)
+            except BaseException:
+                os.unlink(partial)
+                raise
+            callback.absolute_update(source.size)
+
+    def _open(self, path: str, mode: str = "rb", *args: Any, **kwargs: Any) -> File:
+        if mode != "rb":
+            raise UsageError("ndn:// is read-only; publish with ndnseal.sign")
+        return File(*self._file(path))
+
+    def _find(self, path: str) -> tuple[Place, Info] | None:
+        """What is at `path`, or `None` if it can only be a prefix of names."""
+        try:
+            place = self._locator.locate(path)
+        except NotFoundError:
+            return None
+        if info := place.describe(path):
+            return place, info
+        if place.publication.manifest.kind == "directory":
+            raise absent(path)
+        return None
+
+    def _file(self, path: str) -> Place:
+        path = self._strip_protocol(path)
+        found = self._find(path)
+        if found is None:
+            raise absent(path)
+        if found[1]["type"] != "file":
+            raise IsADirectoryError(f"{path!r} is a folder; choose a file in it")
+        return found[0]
+
+    def _type(self, path: str) -> str | None:
+        try:
+            return str(self.info(path)["type"])
+        except NotFoundError:
+            return None
+
+
+def _raise_unless_absent(error: OSError) -> None:
+    if not isinstance(error, NotFoundError):
+        raise error

@@ -1,0 +1,169 @@
+//! Serving signed paths or a repository in the background.
+
+use std::path::{Path, PathBuf};
+
+use ndnseal_transfer::{
+    Activity, Error, Face, FaceUri, Node, NodeConfig, Producer, Publication, Repository, Seal,
+};
+use pyo3::prelude::*;
+use tokio::sync::watch;
+
+use crate::errors::{UsageError, exception, parse};
+use crate::process::PerProcess;
+use crate::runtime::{wait, work};
+
+#[pyclass(frozen, module = "ndnseal._native")]
+pub(crate) struct Server {
+    #[pyo3(get)]
+    uris: Vec<String>,
+    task: PerProcess<Task>,
+}
+
+/// The ends of the task that serves. It stops when this is dropped.
+struct Task {
+    stop: watch::Sender<bool>,
+    /// Gets the failure, if there is one, and is closed once the task has let go of its sockets.
+    end: watch::Receiver<Option<PyErr>>,
+}
+
+enum Content {
+    Paths(Box<Producer>),
+    Repository(Repository),
+}
+
+/// Content whose prefixes are registered.
+enum Service {
+    Paths(Box<Producer>, Box<Face>),
+    Repository(Box<ndnseal_transfer::Server>),
+}
+
+#[pymethods]
+impl Server {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        paths: Vec<PathBuf>,
+        repo: Option<PathBuf>,
+        listen: Vec<String>,
+        connect: Option<&str>,
+    ) -> PyResult<Self> {
+        let listen = listen.iter().map(|uri| parse(uri)).collect::<PyResult<Vec<FaceUri>>>()?;
+        let connect = connect.map(parse).transpose()?;
+        let content = work(py, move |_| Content::open(&paths, repo).map_err(exception))?;
+        let (uris, task) =
+            wait(py, async { start(content, &listen, connect).await.map_err(exception) })?;
+        let server = Self { uris, task: PerProcess::new() };
+        server.task.get_or_make(py, || Ok(task))?;
+        Ok(server)
+    }
+
+    fn wait(&self, py: Python<'_>) -> PyResult<()> {
+        let absent =
+            || Err(UsageError::new_err("the server is closed, or runs in the parent process"));
+        let end = self.task.get_or_make(py, absent)?.end.clone();
+        wait(py, ended(end.clone()))?;
+        end.borrow().as_ref().map_or(Ok(()), |failure| Err(failure.clone_ref(py)))
+    }
+
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        let Some(task) = self.task.take(py) else { return Ok(()) };
+        task.stop.send_replace(true);
+        wait(py, ended(task.end.clone()))
+    }
+}
+
+async fn ended(mut end: watch::Receiver<Option<PyErr>>) -> PyResult<()> {
+    while end.changed().await.is_ok() {}
+    Ok(())
+}
+
+/// Serves behind a forwarder of our own at `listen`, or else through the one at `connect`.
+async fn start(
+    content: Content,
+    listen: &[FaceUri],
+    connect: Option<FaceUri>,
+) -> Result<(Vec<String>, Task), Error> {
+    let mut uris = Vec::new();
+    let node = (!listen.is_empty()).then(|| Node::spawn(NodeConfig::embedded()));
+    let face = match &node {
+        Some(node) => node.face(),
+        None => {
+            let uri = connect.map_or_else(FaceUri::local_forwarder, Ok)?;
+            uris.push(uri.to_string());
+            Face::connect(&uri).await?
+        }
+    };
+    let service = content.register(face).await?;
+    if let Some(node) = &node {
+        for uri in listen {
+            uris.push(node.listen(uri).await?.to_string());
+        }
+    }
+
+    let (stop, mut stopped) = watch::channel(false);
+    let (failure, end) = watch::channel(None);
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = stopped.changed() => {}
+            error = service.run() => {
+                tracing::warn!("no longer serving: {error}");
+                failure.send_replace(Some(exception(error)));
+            }
+        }
+        if let Some(node) = node {
+            node.shutdown().await;
+        }
+        drop(failure);
+    });
+    Ok((uris, Task { stop, end }))
+}
+
+impl Content {
+    fn open(paths: &[PathBuf], repo: Option<PathBuf>) -> Result<Self, Error> {
+        // The caller may change the working directory while we serve.
+        let absolute = |path: &Path| {
+            std::path::absolute(path).map_err(|error| Error::Io("find", path.into(), error))
+        };
+        if let Some(repo) = repo {
+            return Ok(Self::Repository(Repository::open(&absolute(&repo)?)?));
+        }
+        let mut publications = Vec::new();
+        for path in paths {
+            let path = absolute(path)?;
+            publications.push(Publication::open(&path, Seal::open(&Seal::path_for(&path)?)?)?);
+        }
+        Ok(Self::Paths(Producer::new(publications)?.into()))
+    }
+
+    async fn register(self, mut face: Face) -> Result<Service, Error> {
+        match self {
+            Self::Paths(producer) => {
+                producer.register(&mut face).await?;
+                Ok(Service::Paths(producer, face.into()))
+            }
+            Self::Repository(repository) => {
+                let server = ndnseal_transfer::Server::start(repository, face).await?;
+                Ok(Service::Repository(server.into()))
+            }
+        }
+    }
+}
+
+impl Service {
+    /// Serves until nothing is left to serve, and says why.
+    async fn run(self) -> Error {
+        match self {
+            Self::Paths(mut producer, mut face) => {
+                let report = |error| tracing::warn!("no longer serving: {error}");
+                producer.serve(&mut face, report).await
+            }
+            Self::Repository(mut server) => loop {
+                for activity in server.serve().await {
+                    if let Activity::Failed(error) = activity {
+                        tracing::warn!("{error}");
+                    }
+                }
+            },
+        }
+    }
+}

@@ -1,0 +1,163 @@
+"""ndn:// through fsspec, and the libraries that read through it."""
+
+import json
+import pickle
+import struct
+from pathlib import Path
+
+import fsspec
+import numpy
+import pandas
+import pyarrow
+import pyarrow.parquet
+import pytest
+import safetensors.numpy
+
+import ndnseal
+from conftest import NOISE
+
+
+@pytest.fixture
+def fs(source):
+    return fsspec.filesystem("ndn", trust=["lab.cert"], connect=[source.uri], asynchronous=False)
+
+
+def test_a_url_goes_on_into_a_directory(source):
+    options = {"trust": ["lab.cert"], "connect": [source.uri]}
+    for url in ["ndn://lab/data/site/index", "ndn:///lab/data/site/v=1/docs/up/index"]:
+        with fsspec.open(url, "rt", **options) as file:
+            assert file.read() == "welcome\n"
+
+
+def test_listing_goes_from_names_into_directories(fs):
+    assert fs.ls("", detail=False) == ["lab"]
+    assert fs.ls("ndn://lab") == [
+        {"name": "lab/data", "type": "directory", "size": 0},
+        {"name": "lab/noise", "type": "file", "size": len(NOISE), "publication": "/lab/noise/v=1"},
+    ]
+    assert fs.glob("lab/**/noise") == ["lab/data/site/docs/deep/noise", "lab/noise"]
+    inside = ["docs/100% [sure]*.txt", "docs/deep/noise", "docs/up", "empty", "home", "index"]
+    assert fs.find("lab/data/site") == [f"lab/data/site/{path}" for path in inside]
+    assert fs.size("lab/data/site/home") == 8
+    assert fs.isdir("lab/data")
+    for path in ["lab/absent", "lab/100%", "lab/noise/more", "lab/data/site/absent"]:
+        assert not fs.exists(path)
+        with pytest.raises(FileNotFoundError):
+            fs.open(path)
+    assert fs.glob("lab/absent/*") == []
+    with pytest.raises(IsADirectoryError):
+        fs.open("lab/data/site/docs")
+    with pytest.raises(ndnseal.UsageError, match="read-only"):
+        fs.open("lab/noise", "wb")
+
+
+def test_ranges(fs):
+    assert fs.cat_file("lab/noise", -10, -2) == NOISE[-10:-2]
+    assert fs.cat_file("lab/data/site/docs/100% [sure]*.txt") == b"odd\n"
+    starts = list(range(0, 3_000_000, 30_000))
+    parts = fs.cat_ranges(["lab/noise"] * 100, starts, [start + 9 for start in starts])
+    assert parts == [NOISE[start : start + 9] for start in starts]
+    paths = ["lab/data/site/absent", "lab/data/site/index"]
+    missing, found = fs.cat_ranges(paths, 3, None)
+    assert (type(missing), found) == (ndnseal.NotFoundError, b"come\n")
+    with pytest.raises(FileNotFoundError):
+        fs.cat_ranges(paths, 3, None, on_error="raise")
+
+
+def test_a_failure_is_not_taken_for_an_absent_path(source):
+    stranger = ndnseal.Key.generate("/lab").certificate
+    untrusting = fsspec.filesystem("ndn", trust=stranger, connect=source.uri)
+    for call in [untrusting.isfile, untrusting.find]:
+        with pytest.raises(ndnseal.TrustError):
+            call("lab/data/site")
+    source.is_silent = True
+    unheard = fsspec.filesystem("ndn", trust="lab.cert", connect=source.uri, timeout=0.3)
+    for call in [unheard.exists, unheard.isfile, unheard.isdir, unheard.find]:
+        with pytest.raises(ndnseal.NetworkError):
+            call("lab/data/site")
+
+
+def test_get_leaves_a_whole_file_or_none(source):
+    fs = fsspec.filesystem("ndn", trust="lab.cert", connect=source.uri, timeout=2)
+    fs.get("lab/data/site", "copy", recursive=True)
+    assert Path("copy/docs/deep/noise").read_bytes() == NOISE[:100_000]
+    source.damage = NOISE[2_000_000:2_000_004]
+    with pytest.raises(ndnseal.TrustError):
+        fs.get("lab/noise", "out/noise")
+    assert list(Path("out").iterdir()) == []
+
+
+def test_the_longest_name_answers_and_a_listing_is_fetched_once(key, serve_repo):
+    Path("many").mkdir()
+    for number in range(2000):
+        Path(f"many/{number}").write_text(str(number))
+    Path("own").write_text("its own")
+    ndnseal.sign("many", "/lab/many", key, repo="repo")
+    ndnseal.sign("own", "/lab/many/own", key, repo="repo")
+    source = serve_repo()
+    fs = fsspec.filesystem("ndn", trust="lab.cert", connect=source.uri)
+    assert fs.cat("lab/many/0") == b"0"
+    assert source.received > 90_000
+    source.received = 0
+    assert fs.cat("lab/many/1999") == b"1999"
+    assert source.received < 20_000
+    assert fs.cat("lab/many/own") == b"its own"
+
+
+def test_a_pickled_file_system_and_open_file_work(fs):
+    assert pickle.loads(pickle.dumps(fs)).cat("lab/data/site/index") == b"welcome\n"
+    opener = fsspec.open("ndn://lab/noise", **fs.storage_options)
+    with pickle.loads(pickle.dumps(opener)) as file:
+        assert file.read(10) == NOISE[:10]
+
+
+def test_pyarrow_fetches_little_more_than_one_column(key, serve_repo):
+    rng = numpy.random.default_rng(1)
+    table = pyarrow.table({f"c{number}": rng.random(200_000) for number in range(12)})
+    Path("data").mkdir()
+    pyarrow.parquet.write_table(table, "data/t.parquet", row_group_size=100_000)
+    metadata = pyarrow.parquet.read_metadata("data/t.parquet")
+    wanted = sum(metadata.row_group(group).column(5).total_compressed_size for group in range(2))
+    ndnseal.sign("data", "/lab/data", key, repo="repo")
+    source = serve_repo()
+
+    fs = fsspec.filesystem("ndn", trust="lab.cert", connect=source.uri)
+    column = pyarrow.parquet.read_table("lab/data/t.parquet", columns=["c5"], filesystem=fs)
+    assert column == table.select(["c5"])
+    # Packets add some 5%, and pyarrow takes the last 64 KiB for the footer.
+    assert wanted < source.received < 1.1 * wanted + 200_000
+
+
+@pytest.mark.parametrize("tensor", ["layer0", "layer7"])
+def test_one_tensor_fetches_little_more_than_its_bytes(key, serve_repo, tensor):
+    rng = numpy.random.default_rng(1)
+    tensors = {f"layer{number}": rng.random((500, 1000), "f4") for number in range(10)}
+    safetensors.numpy.save_file(tensors, "model.safetensors")
+    ndnseal.sign("model.safetensors", "/lab/model", key, repo="repo")
+    source = serve_repo()
+
+    with fsspec.open("ndn://lab/model", trust="lab.cert", connect=source.uri) as file:
+        [header_len] = struct.unpack("<Q", file.read(8))
+        described = json.loads(file.read(header_len))[tensor]
+        file.seek(described["data_offsets"][0], 1)
+        array = numpy.empty(described["shape"], "<f4")
+        file.readinto(array)
+        # Whatever was asked for ahead has come by the time that this has.
+        file.seek(-1, 2)
+        file.read(1)
+    assert numpy.array_equal(array, tensors[tensor])
+    assert array.nbytes < source.received < 1.1 * array.nbytes + 100_000
+
+
+def test_pandas_reads_csv_and_a_partitioned_dataset(key, serve_repo):
+    frame = pandas.DataFrame({"value": range(1000), "year": [2025, 2026] * 500})
+    Path("data").mkdir()
+    frame.to_csv("data/all.csv.gz", index=False)
+    frame.to_parquet("data/parts", partition_cols=["year"])
+    ndnseal.sign("data", "/lab/data", key, repo="repo")
+    options = {"trust": ["lab.cert"], "connect": [serve_repo().uri]}
+
+    assert pandas.read_csv("ndn://lab/data/all.csv.gz", storage_options=options).equals(frame)
+    filters = [("year", "=", 2026)]
+    part = pandas.read_parquet("ndn://lab/data/parts", filters=filters, storage_options=options)
+    assert list(part["value"]) == list(range(1, 1000, 2))
