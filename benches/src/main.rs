@@ -15,6 +15,7 @@ mod lab;
 mod loss;
 mod network;
 mod nginx;
+mod python;
 mod results;
 mod sendme;
 mod targets;
@@ -25,6 +26,7 @@ mod transfer;
 mod update;
 mod web;
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -53,6 +55,7 @@ const SECTIONS: &[(&str, Source)] = &[
     ("direct", Source::Processes(direct::pairs)),
     ("loss", Source::Processes(loss::goodput)),
     ("web", Source::Processes(web::whole_files)),
+    ("python", Source::Processes(python::reads)),
     ("sign", Source::Processes(files::sign)),
     ("directory", Source::Processes(files::directory)),
     ("update", Source::Processes(update::changes)),
@@ -142,8 +145,15 @@ fn root() -> &'static Path {
 }
 
 fn cargo(arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO"));
-    command.args(arguments.split(' ')).current_dir(root()).stderr(Stdio::inherit());
+    let mut command = in_workspace(env!("CARGO"));
+    command.args(arguments.split(' '));
+    command
+}
+
+/// A command that builds something of this workspace.
+fn in_workspace(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(root()).stderr(Stdio::inherit());
     // What `cargo run` says of this package would make build scripts that watch it run again.
     for (name, _) in std::env::vars_os() {
         let text = name.to_string_lossy();

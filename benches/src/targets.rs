@@ -3,7 +3,7 @@
 use crate::contest::MEDIAN;
 use crate::results::{Results, Row, figure};
 use crate::transfer::{DEFAULT, ENCRYPTED, NDND, RELAY, TRUSTING};
-use crate::{direct, update, web};
+use crate::{direct, python, update, web};
 
 #[derive(Clone, Copy)]
 enum Bound {
@@ -83,6 +83,9 @@ fn transfers(results: &Results) -> Vec<Target> {
         let what = format!("From nginx, {row}: speed against curl's, which verifies nothing");
         targets.push(Target(what, ratio, AtLeast(least)));
     }
+    let what = "Python, reading sequentially: speed against that of `get -o -`";
+    let ratio = time_ratio(results, "python", python::PROGRAM, python::LARGE_READS);
+    targets.push(Target(what.into(), ratio, AtLeast(0.7)));
     let spent = |row: &Row| Some(row.get(update::RECEIVED)? / row.get(update::ALLOWED)?);
     let worst = results.rows("update").iter().filter_map(spent).reduce(f64::max);
     let what = "Updates, at worst: bytes against 1.1 times the new ones plus 0.3% of all";
