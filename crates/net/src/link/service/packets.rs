@@ -25,6 +25,11 @@ const PACKET_COST: usize = 400;
 /// A link may always repair this many packets, whatever the others hold.
 const MIN_UNACKED: usize = 2;
 
+/// A packet keeps alive all of the buffer that it was received or made in. So it is copied out if
+/// it is still here after this time, and at once if it is so short that a copy costs nothing.
+const SHARE_FOR: Duration = Duration::from_millis(50);
+const COPY_BELOW: usize = 1024;
+
 #[derive(Debug)]
 pub(super) struct Packets {
     queue: VecDeque<Queued>,
@@ -52,6 +57,8 @@ pub(super) struct Outgoing {
 #[derive(Debug)]
 pub(super) struct Queued {
     pub(super) whole: LpPacket,
+    /// When the packet is to be copied, if it has not been.
+    shared_until: Option<Instant>,
     /// Only Data has one.
     fingerprint: Option<u64>,
     lifetime: Duration,
@@ -95,8 +102,6 @@ impl Packets {
 
     pub(super) fn push(&mut self, now: Instant, frame: &Frame) {
         let mut whole = LpPacket::from(frame);
-        // A slice would keep alive all of the buffer that the packet was received or made in.
-        whole.fragment = Bytes::copy_from_slice(&whole.fragment);
         whole.pit_token = whole.pit_token.as_deref().map(Bytes::copy_from_slice);
         let lifetime = match &frame.packet {
             Packet::Interest(interest) => interest.lifetime().min(MAX_AGE),
@@ -105,7 +110,12 @@ impl Packets {
         let fingerprint = self.fingerprint(frame);
         self.data.extend(fingerprint);
         self.backlog += whole.fragment.len();
-        self.queue.push_back(Queued { whole, fingerprint, lifetime, expiry: now + MAX_AGE });
+        let shared_until = (whole.fragment.len() >= COPY_BELOW).then_some(now + SHARE_FOR);
+        if shared_until.is_none() {
+            whole.fragment = Bytes::copy_from_slice(&whole.fragment);
+        }
+        let expiry = now + MAX_AGE;
+        self.queue.push_back(Queued { whole, shared_until, fingerprint, lifetime, expiry });
     }
 
     /// The next fragment of the packet that was last [begun](Self::begin).
@@ -195,12 +205,19 @@ impl Packets {
         }
     }
 
-    /// Gives up the oldest packets while they are past repair, and lets go of spare room.
+    /// Gives up the oldest packets while they are past repair, and lets go of shared buffers and
+    /// spare room.
     pub(super) fn expire(&mut self, now: Instant) {
         while self.unacked.first_key_value().is_some_and(|(_, old)| old.packet.expiry <= now) {
             self.give_up_oldest();
         }
         self.lost.retain(|id| self.unacked.contains_key(&id.packet));
+        let unacked = self.unacked.values_mut().map(|unacked| &mut unacked.packet);
+        for packet in self.queue.iter_mut().chain(unacked) {
+            if packet.shared_until.take_if(|until| *until <= now).is_some() {
+                packet.whole.fragment = Bytes::copy_from_slice(&packet.whole.fragment);
+            }
+        }
         self.queue.shrink_to(2 * self.queue.len());
         self.data.shrink_to(2 * self.data.len());
     }
@@ -252,5 +269,33 @@ impl Queued {
 
     fn cost(&self) -> usize {
         self.whole.fragment.len() + PACKET_COST
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndnseal_packet::Data;
+
+    use super::*;
+
+    #[test]
+    fn a_packet_that_waits_lets_go_of_its_buffer() {
+        let now = Instant::now();
+        for is_sent in [false, true] {
+            let data = Data::builder("/a".parse().unwrap()).content(&[7; 8000]).digest();
+            let wire = data.wire().clone();
+            let mut packets = Packets::new(&Budgets::default());
+            packets.push(now, &data.into());
+            if is_sent {
+                let packet = packets.pop_queued(now).unwrap();
+                let cut = Cut::new(&packet.whole, 1400, Numbering::Numbered);
+                packets.begin(now, packet, cut, 0, Numbering::Numbered);
+                while packets.pop_fresh().is_some() {}
+            }
+            packets.expire(now);
+            assert!(!wire.is_unique());
+            packets.expire(now + SHARE_FOR);
+            assert!(wire.is_unique());
+        }
     }
 }
