@@ -46,18 +46,18 @@ fn datagrams(mut script: Script) {
     let mut link = LinkService::new(Role::Listener, Some(mtu), &Budgets::default());
     let mut sent = Vec::new();
     while !script.is_empty() {
-        let datagram = script.chunk();
-        if let Ok(Received::Frame(frame)) = link.handle_datagram(now, datagram) {
+        let datagram = Bytes::copy_from_slice(script.chunk());
+        if let Ok(Received::Frame(frame)) = link.handle_datagram(now, datagram.clone()) {
             assert!(frame.payload().len() <= MAX_FRAME_LEN);
         }
-        match LpPacket::decode(Bytes::copy_from_slice(datagram)) {
+        match LpPacket::decode(datagram.clone()) {
             Ok(packet) => reencode(&packet),
             Err(_) => now += Duration::from_millis(10 * datagram.len() as u64),
         }
         // No input could guess a TxSequence, so its bytes choose among the true ones.
         let mut acks = LpPacket::default();
         acks.acks.extend(datagram.iter().take(8).filter_map(|&at| sent.iter().nth_back(at.into())));
-        link.handle_datagram(now, &encode(&acks)).unwrap();
+        link.handle_datagram(now, encode(&acks).into()).unwrap();
         link.push(now, &frame);
         for datagram in transmit(&mut link, now) {
             assert!(datagram.len() <= mtu);
@@ -70,7 +70,7 @@ fn datagrams(mut script: Script) {
     link.sweep(now);
     let mut pieces = cut(&frame, mtu);
     fastrand::shuffle(&mut pieces);
-    let received = pieces.iter().map(|piece| link.handle_datagram(now, piece).unwrap());
+    let received = pieces.into_iter().map(|piece| link.handle_datagram(now, piece.into()).unwrap());
     let whole: Vec<_> = received.filter(|received| *received != Received::Nothing).collect();
     assert_eq!(whole, [Received::Frame(frame)]);
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use common::{answer, name, produce};
 use ndnseal_net::{DatagramTransport, Error, Face, FaceUri, Node, NodeConfig, Scope, Transport};
-use ndnseal_packet::{Frame, Interest, LpPacket};
+use ndnseal_packet::{Bytes, Frame, Interest, LpPacket};
 use tokio::io::{BufWriter, duplex};
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -34,9 +34,9 @@ impl DatagramTransport for Lossy {
     fn poll_receive(
         &mut self,
         cx: &mut Context,
-        deliver: &mut dyn FnMut(&[u8]),
+        deliver: &mut dyn FnMut(Bytes),
     ) -> Poll<io::Result<()>> {
-        deliver(&ready!(self.incoming.poll_recv(cx)).ok_or(io::ErrorKind::BrokenPipe)?);
+        deliver(ready!(self.incoming.poll_recv(cx)).ok_or(io::ErrorKind::BrokenPipe)?.into());
         Poll::Ready(Ok(()))
     }
 }

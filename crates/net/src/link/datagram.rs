@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Instant;
 
-use ndnseal_packet::Frame;
+use ndnseal_packet::{Bytes, Frame};
 
 use super::service::{LinkService, LinkStatus, Received};
 use super::{Input, now};
@@ -96,7 +96,7 @@ impl Datagram {
     pub(crate) fn receive(
         &mut self,
         now: Instant,
-        datagram: &[u8],
+        datagram: Bytes,
         input: &mut Input,
         frames: &mut Vec<Frame>,
     ) -> io::Result<()> {
@@ -123,7 +123,7 @@ impl Drop for Datagram {
 fn receive(
     service: &mut LinkService,
     now: Instant,
-    datagram: &[u8],
+    datagram: Bytes,
     input: &mut Input,
     frames: &mut Vec<Frame>,
 ) -> io::Result<()> {

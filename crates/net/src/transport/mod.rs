@@ -1,5 +1,6 @@
 //! What carries a face's bytes: a stream or datagrams, ours or the user's.
 
+mod inbox;
 mod tcp;
 mod udp;
 
@@ -9,11 +10,12 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use ndnseal_forwarder::Scope;
-use ndnseal_packet::MAX_FRAME_LEN;
+use ndnseal_packet::{Bytes, MAX_FRAME_LEN};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+pub(crate) use self::inbox::Inbox;
 pub(crate) use self::tcp::listen_tcp;
 use self::tcp::tune_tcp;
 pub(crate) use self::udp::{Port, UdpPeer};
@@ -152,6 +154,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync + 'static> StreamTransport 
 /// use std::task::{Context, Poll, ready};
 ///
 /// use ndnseal_net::DatagramTransport;
+/// use ndnseal_packet::Bytes;
 /// use tokio::sync::mpsc::{Receiver, Sender};
 ///
 /// struct Radio(Sender<Vec<u8>>, Receiver<Vec<u8>>);
@@ -165,9 +168,9 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync + 'static> StreamTransport 
 ///     fn poll_receive(
 ///         &mut self,
 ///         cx: &mut Context,
-///         deliver: &mut dyn FnMut(&[u8]),
+///         deliver: &mut dyn FnMut(Bytes),
 ///     ) -> Poll<io::Result<()>> {
-///         deliver(&ready!(self.1.poll_recv(cx)).ok_or(io::ErrorKind::BrokenPipe)?);
+///         deliver(ready!(self.1.poll_recv(cx)).ok_or(io::ErrorKind::BrokenPipe)?.into());
 ///         Poll::Ready(Ok(()))
 ///     }
 ///
@@ -181,10 +184,12 @@ pub trait DatagramTransport: Send + Sync + 'static {
     fn poll_send(&mut self, cx: &mut Context<'_>, datagram: &[u8]) -> Poll<io::Result<()>>;
 
     /// Waits for one or more datagrams, and gives each to `deliver`.
+    ///
+    /// A packet that fits one datagram is not copied, and keeps that datagram alive.
     fn poll_receive(
         &mut self,
         cx: &mut Context<'_>,
-        deliver: &mut dyn FnMut(&[u8]),
+        deliver: &mut dyn FnMut(Bytes),
     ) -> Poll<io::Result<()>>;
 
     /// The largest datagram that may get through, as far as the transport knows.

@@ -1,30 +1,27 @@
 //! UDP sockets that send and receive in batches.
 
-use std::io::{self, ErrorKind, IoSliceMut};
+use std::io::{self, ErrorKind};
+use std::mem;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
-use std::{array, mem};
 
-use ndnseal_packet::{MAX_FRAME_LEN, types};
+use ndnseal_packet::{Bytes, MAX_FRAME_LEN, types};
 use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
 use socket2::{Domain, SockRef, Socket, Type};
 use tokio::io::Interest;
 use tokio::net::UdpSocket;
 use tokio::time::Instant;
 
+use super::inbox::{Inbox, RECEIVES};
 use super::{DatagramTransport, Ends, Families};
 use crate::unix;
 use crate::uri::Address;
 
 /// UDP has no flow control, so a window's worth of Data has to fit here.
 const SOCKET_BUFFER: usize = 8 << 20;
-
-/// The most that the kernel joins into one receive, and how many of those one call takes.
-const RECEIVE_LEN: usize = 64 << 10;
-const RECEIVES: usize = 16;
 
 /// One send is one UDP payload until the kernel cuts it up, and so under 64 KiB.
 const MAX_TRAIN_LEN: usize = 62_000;
@@ -59,32 +56,25 @@ impl Port {
         self.socket.local_addr()
     }
 
-    /// Receives one batch into `scratch`, and gives `deliver` each datagram with its origin.
+    /// Receives one batch into `inbox`, and gives `deliver` each datagram with its origin.
     pub(crate) fn poll_receive(
         &self,
         cx: &mut Context,
-        scratch: &mut Vec<u8>,
-        mut deliver: impl FnMut(&RecvMeta, &[u8]),
+        inbox: &mut Inbox,
+        mut deliver: impl FnMut(&RecvMeta, Bytes),
     ) -> Poll<io::Result<()>> {
-        if scratch.is_empty() {
-            *scratch = vec![0; RECEIVES * RECEIVE_LEN];
-        }
-        let mut chunks = scratch.chunks_mut(RECEIVE_LEN).map(IoSliceMut::new);
-        let mut buffers: [_; RECEIVES] = array::from_fn(|_| chunks.next().expect("sized above"));
         let mut metas = [RecvMeta::default(); RECEIVES];
         let count = loop {
             ready!(self.socket.poll_recv_ready(cx))?;
-            let receive = || self.state.recv((&self.socket).into(), &mut buffers, &mut metas);
+            let receive = || self.state.recv((&self.socket).into(), &mut inbox.slots(), &mut metas);
             match self.socket.try_io(Interest::READABLE, receive) {
                 // A router's word that an earlier datagram was too large is reported here.
                 Err(error) if is_transient(&error) || unix::is_too_large(&error) => {}
                 outcome => break outcome?,
             }
         };
-        for (meta, buffer) in metas.iter().zip(&buffers).take(count) {
-            for datagram in buffer[..meta.len].chunks(meta.stride.max(1)) {
-                deliver(meta, datagram);
-            }
+        for (slot, meta) in metas[..count].iter().enumerate() {
+            inbox.take(slot, meta.len, meta.stride.max(1), |datagram| deliver(meta, datagram));
         }
         Poll::Ready(Ok(()))
     }
@@ -105,7 +95,7 @@ pub(crate) struct UdpPeer {
 /// Who reads the port.
 enum Owner {
     /// It is connected to the peer.
-    This { scratch: Vec<u8> },
+    This { inbox: Inbox },
     /// `source` is the address that the peer wrote to, which a host with several must answer from.
     Listener { source: Option<IpAddr> },
 }
@@ -119,7 +109,7 @@ impl UdpPeer {
         if let Some(error) = port.socket.take_error()? {
             return Err(error);
         }
-        Ok(Self::new(Arc::new(port), Owner::This { scratch: Vec::new() }, peer))
+        Ok(Self::new(Arc::new(port), Owner::This { inbox: Inbox::default() }, peer))
     }
 
     /// It only sends: the listener hands the link what it receives.
@@ -217,10 +207,10 @@ impl DatagramTransport for UdpPeer {
     fn poll_receive(
         &mut self,
         cx: &mut Context,
-        deliver: &mut dyn FnMut(&[u8]),
+        deliver: &mut dyn FnMut(Bytes),
     ) -> Poll<io::Result<()>> {
-        let Owner::This { scratch } = &mut self.owner else { return Poll::Pending };
-        self.port.poll_receive(cx, scratch, |_, datagram| deliver(datagram))
+        let Owner::This { inbox } = &mut self.owner else { return Poll::Pending };
+        self.port.poll_receive(cx, inbox, |_, datagram| deliver(datagram))
     }
 
     fn max_len(&mut self) -> usize {

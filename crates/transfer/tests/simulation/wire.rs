@@ -190,7 +190,7 @@ impl DatagramTransport for End {
     fn poll_receive(
         &mut self,
         cx: &mut Context<'_>,
-        deliver: &mut dyn FnMut(&[u8]),
+        deliver: &mut dyn FnMut(Bytes),
     ) -> Poll<io::Result<()>> {
         let mut inbox = self.inbox.lock().unwrap();
         inbox.reader = Some(cx.waker().clone());
@@ -203,7 +203,7 @@ impl DatagramTransport for End {
         }
         let later = inbox.datagrams.split_off(&(Instant::now(), u64::MAX));
         for datagram in std::mem::replace(&mut inbox.datagrams, later).into_values() {
-            deliver(&datagram);
+            deliver(datagram.into());
         }
         Poll::Ready(Ok(()))
     }

@@ -142,12 +142,12 @@ impl LinkService {
     pub(crate) fn handle_datagram(
         &mut self,
         now: Instant,
-        datagram: &[u8],
+        datagram: Bytes,
     ) -> Result<Received, DecodeError> {
         if datagram.len() > MAX_FRAME_LEN {
             return Err(DecodeError::Invalid(types::LP_PACKET));
         }
-        let mut packet = LpPacket::decode(Bytes::copy_from_slice(datagram))?;
+        let mut packet = LpPacket::decode(datagram)?;
         if packet.goodbye {
             return Ok(Received::Goodbye);
         }

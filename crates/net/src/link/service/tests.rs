@@ -84,7 +84,7 @@ impl End {
         let mut frames = Vec::new();
         while let Some(next) = from.on_the_way.first_entry().filter(|next| next.key().0 <= now) {
             if let Received::Frame(frame) =
-                self.service.handle_datagram(now, &next.remove()).unwrap()
+                self.service.handle_datagram(now, next.remove().into()).unwrap()
             {
                 frames.push(frame);
             }
@@ -179,7 +179,7 @@ fn drain(service: &mut LinkService, now: Instant) -> Vec<LpPacket> {
 fn deliver(service: &mut LinkService, now: Instant, packet: &LpPacket) -> Received {
     let mut datagram = Vec::new();
     packet.encode(&mut datagram);
-    service.handle_datagram(now, &datagram).unwrap()
+    service.handle_datagram(now, datagram.into()).unwrap()
 }
 
 #[test]

@@ -8,12 +8,13 @@ use std::{io, mem};
 
 use foldhash::HashMap;
 use ndnseal_forwarder::{FaceId, Forwarder, Persistency};
+use ndnseal_packet::Bytes;
 use quinn_udp::RecvMeta;
 
 use super::{Driver, Source};
 use crate::link::{Link, Role};
 use crate::node::listener::Listener;
-use crate::transport::{Port, UdpPeer};
+use crate::transport::{Inbox, Port, UdpPeer};
 use crate::uri::Address;
 use crate::{FaceUri, Transport, unix};
 
@@ -45,13 +46,13 @@ pub(super) struct UdpPeers {
     /// By listener and address, with the time when each was last heard.
     faces: HashMap<(usize, SocketAddr), (FaceId, Instant)>,
     /// What the listeners receive into.
-    scratch: Vec<u8>,
+    inbox: Inbox,
 }
 
 impl UdpPeers {
     pub(super) fn new(max_faces: usize) -> Self {
         let capacity = max_faces.div_ceil(FACES_PER_UDP_PEER);
-        Self { capacity, faces: HashMap::default(), scratch: Vec::new() }
+        Self { capacity, faces: HashMap::default(), inbox: Inbox::default() }
     }
 
     pub(super) fn remove(&mut self, face: FaceId) {
@@ -151,13 +152,13 @@ impl Driver {
         index: usize,
         port: &Arc<Port>,
     ) -> Poll<io::Result<()>> {
-        let mut scratch = mem::take(&mut self.udp_peers.scratch);
-        let turn = port.poll_receive(cx, &mut scratch, |origin, datagram| {
+        let mut inbox = mem::take(&mut self.udp_peers.inbox);
+        let turn = port.poll_receive(cx, &mut inbox, |origin, datagram| {
             if let Some(face) = self.udp_face(index, port, origin) {
                 self.handle_datagram(face, datagram);
             }
         });
-        self.udp_peers.scratch = scratch;
+        self.udp_peers.inbox = inbox;
         turn
     }
 
@@ -181,7 +182,7 @@ impl Driver {
         Some(face)
     }
 
-    fn handle_datagram(&mut self, face: FaceId, datagram: &[u8]) {
+    fn handle_datagram(&mut self, face: FaceId, datagram: Bytes) {
         let now = self.queues.now;
         // Its Acks need writing, even if the forwarder has nothing to send.
         let Some(Link::Datagram(link)) = self.queues.touch(face) else { return };
