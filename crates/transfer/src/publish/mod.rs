@@ -4,6 +4,7 @@ mod error;
 mod job;
 mod live;
 mod outputs;
+mod packet_buffers;
 mod producer;
 mod publication;
 mod resign;

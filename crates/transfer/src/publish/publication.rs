@@ -4,10 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use bytes::BytesMut;
-use ndnseal_packet::{Data, MAX_PACKET_LEN};
+use ndnseal_packet::Data;
 use ndnseal_security::{Hash, Manifest};
 
+use super::packet_buffers::PacketBuffers;
 use super::secrets::KeyGuard;
 use crate::directory::DirectoryContent;
 use crate::storage::{Change, CustomContent, FileContent, Source, Wait, blocks, len};
@@ -43,7 +43,7 @@ pub(super) struct Scratch {
     content: Vec<u8>,
     leaves: Vec<Hash>,
     signature: Vec<u8>,
-    packets: BytesMut,
+    packets: PacketBuffers,
 }
 
 impl Publication {
@@ -175,12 +175,9 @@ impl Publication {
             let (content, after) = rest.split_at(len(&segmentation.bytes_of(index..index + 1)));
             rest = after;
             self.seal().signature_value(manifest, index, wait, &mut scratch.signature)?;
-            if scratch.packets.capacity() < MAX_PACKET_LEN {
-                // Gets the same memory back once the packets in it have been sent.
-                scratch.packets.reserve(BATCH * MAX_PACKET_LEN);
-            }
-            manifest.put_segment(index, content, &scratch.signature, &mut scratch.packets);
-            let wire = scratch.packets.split().freeze();
+            let buffer = scratch.packets.next();
+            manifest.put_segment(index, content, &scratch.signature, buffer);
+            let wire = buffer.split().freeze();
             packets.push(Data::decode(wire).expect("segments are well formed"));
         }
         Ok(packets)
