@@ -1,5 +1,6 @@
 //! Content paired with its seal, and the packets that the two make.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -168,12 +169,8 @@ impl Publication {
         scratch: &mut Scratch,
     ) -> Result<Vec<Data>, Error> {
         self.read_checked(manifest, segments, wait, scratch)?;
-        let segmentation = manifest.segmentation();
         let mut packets = Vec::with_capacity(segments.len());
-        let mut rest = &scratch.content[..];
-        for &index in segments {
-            let (content, after) = rest.split_at(len(&segmentation.bytes_of(index..index + 1)));
-            rest = after;
+        for (index, content) in self.contents(manifest, segments, &scratch.content) {
             self.seal().signature_value(manifest, index, wait, &mut scratch.signature)?;
             let buffer = scratch.packets.next();
             manifest.put_segment(index, content, &scratch.signature, buffer);
@@ -205,7 +202,9 @@ impl Publication {
                 let segments = segmentation.segments_of(bytes.clone());
                 self.read_checked(manifest, &Vec::from_iter(segments.clone()), wait, scratch)?;
                 let skipped = (start - segmentation.bytes_of(segments).start) as usize;
-                request.kind.put_answer(&scratch.content[skipped..][..len(&bytes)], &mut answer);
+                request
+                    .kind
+                    .put_answer(self.as_read(bytes, &scratch.content, skipped), &mut answer);
             }
         }
         Ok(Some(answer))
@@ -239,6 +238,8 @@ impl Publication {
     }
 
     /// Reads `segments` into the scratch, and returns one that does not match the seal, if any.
+    ///
+    /// Content that is in memory is hashed where it lies.
     fn read(
         &self,
         manifest: &Manifest,
@@ -247,31 +248,52 @@ impl Publication {
         scratch: &mut Scratch,
     ) -> Result<Option<u64>, Error> {
         let segmentation = manifest.segmentation();
-        let most = segments.len() * segmentation.segment_size();
-        if scratch.content.len() < most {
-            scratch.content.resize(most, 0);
-        }
-        let mut rest = &mut scratch.content[..];
-        let mut contents = Vec::with_capacity(segments.len());
+        let mut end = 0;
         let mut cut_short = None;
         // Consecutive segments take one read.
         for run in segments.chunk_by(|a, b| a + 1 == *b) {
             let last = run[run.len() - 1];
             let bytes = segmentation.bytes_of(run[0]..last + 1);
-            let (content, after) = rest.split_at_mut(len(&bytes));
-            rest = after;
-            if !wait.read(&*self.0.content, bytes.start, content)? {
+            let start = end;
+            end += len(&bytes);
+            if self.0.content.in_memory(bytes.clone()).is_some() {
+                continue;
+            }
+            if scratch.content.len() < end {
+                scratch.content.resize(segments.len() * segmentation.segment_size(), 0);
+            }
+            if !wait.read(&*self.0.content, bytes.start, &mut scratch.content[start..end])? {
                 cut_short = Some(last);
             }
-            // An empty file is one empty segment.
-            let parts = content.chunks(segmentation.segment_size()).chain([&[][..]]);
-            contents.extend(run.iter().copied().zip(parts));
         }
+        let contents = self.contents(manifest, segments, &scratch.content).collect();
         scratch.leaves.clear();
         segmentation.scattered_leaves(contents, &mut scratch.leaves);
         let mut found = segments.iter().zip(&scratch.leaves);
         let wrong = found.find(|&(&index, leaf)| self.seal().leaf(manifest, index) != *leaf);
         Ok(wrong.map(|(&index, _)| index).or(cut_short))
+    }
+
+    /// Each of `segments` with its content, once they have been [`read`](Self::read).
+    fn contents<'a>(
+        &'a self,
+        manifest: &'a Manifest,
+        segments: &'a [u64],
+        scratch: &'a [u8],
+    ) -> impl Iterator<Item = (u64, &'a [u8])> {
+        let mut position = 0;
+        segments.iter().map(move |&index| {
+            let bytes = manifest.segmentation().bytes_of(index..index + 1);
+            let content = self.as_read(bytes, scratch, position);
+            position += content.len();
+            (index, content)
+        })
+    }
+
+    /// `bytes` of the content, which a read has put at `position` unless they were in memory.
+    fn as_read<'a>(&'a self, bytes: Range<u64>, scratch: &'a [u8], position: usize) -> &'a [u8] {
+        let end = position + len(&bytes);
+        self.0.content.in_memory(bytes).unwrap_or_else(|| &scratch[position..end])
     }
 
     fn spot_checked(self) -> Result<Self, Error> {

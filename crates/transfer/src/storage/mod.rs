@@ -61,6 +61,11 @@ pub(crate) trait Source: Send + Sync {
         self.read_exactly(bytes, &mut buffer).map(|()| buffer.into())
     }
 
+    /// `bytes` where they lie, if they are in memory and cannot change.
+    fn in_memory(&self, _bytes: Range<u64>) -> Option<&[u8]> {
+        None
+    }
+
     /// Fills `buffer` from `offset` if that takes no waiting, and returns whether it did.
     fn read_cached(&self, _offset: u64, _buffer: &mut [u8]) -> bool {
         false
@@ -135,6 +140,10 @@ impl Source for Bytes {
         present.copy_from_slice(&rest[..present.len()]);
         missing.fill(0);
         Ok(missing.is_empty())
+    }
+
+    fn in_memory(&self, bytes: Range<u64>) -> Option<&[u8]> {
+        self.get(bytes.start.try_into().ok()?..bytes.end.try_into().ok()?)
     }
 
     fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
