@@ -4,12 +4,12 @@ use alloc::vec::Vec;
 use core::iter;
 use core::time::Duration;
 
-use bytes::Bytes;
+use bytes::{BufMut, Bytes, BytesMut};
 use sha2::{Digest, Sha256};
 
 use crate::data::millis;
 use crate::tlv::{self, Field, Reader};
-use crate::{Component, Data, DecodeError, Name, SignatureInfo, hint, types};
+use crate::{Component, Data, DecodeError, Name, SignatureInfo, arena, hint, types};
 
 /// The packet format's InterestLifetime for an Interest that states none.
 const DEFAULT_LIFETIME_MS: u64 = 4000;
@@ -278,7 +278,13 @@ impl InterestBuilder {
     ///
     /// If the name is the root, which no Interest may have.
     pub fn build(self) -> Interest {
-        self.encode(&[])
+        self.encode(&[], None)
+    }
+
+    /// As [`build`](Self::build), in memory that is cut from `arena`.
+    #[doc(hidden)]
+    pub fn build_in(self, arena: &mut BytesMut) -> Interest {
+        self.encode(&[], Some(arena))
     }
 
     /// Encodes the Interest with ApplicationParameters, whose digest is added to the name.
@@ -308,10 +314,10 @@ impl InterestBuilder {
         let digest = Sha256::digest(tail);
         let digest =
             Component::new(types::PARAMETERS_DIGEST, &digest).expect("SHA-256 gives 32 bytes");
-        Self { name: self.name.with(digest), ..self }.encode(tail)
+        Self { name: self.name.with(digest), ..self }.encode(tail, None)
     }
 
-    fn encode(self, tail: &[u8]) -> Interest {
+    fn encode(self, tail: &[u8], mut arena: Option<&mut BytesMut>) -> Interest {
         // Two flags, a Nonce, the longest lifetime and a HopLimit.
         let mut fields = [0; 2 + 2 + 6 + 10 + 3];
         let mut out = &mut fields[..];
@@ -333,20 +339,42 @@ impl InterestBuilder {
         let unused = out.len();
         let fields = &fields[..fields.len() - unused];
 
-        let len =
-            tlv::element_len(types::NAME, self.name.value().len()) + fields.len() + tail.len();
-        let mut wire = Vec::with_capacity(tlv::element_len(types::INTEREST, len));
-        tlv::put_header(&mut wire, types::INTEREST, len);
-        tlv::put(&mut wire, types::NAME, self.name.value());
-        wire.extend_from_slice(fields);
-        wire.extend_from_slice(tail);
-        match Interest::decode(wire.into()) {
+        let parts = Parts { name: self.name.value(), fields, tail };
+        let len = tlv::element_len(types::INTEREST, parts.len());
+        let wire = if let Some(arena) = &mut arena {
+            arena::cut(arena, len, |out| parts.put(out))
+        } else {
+            let mut wire = Vec::with_capacity(len);
+            parts.put(&mut wire);
+            wire.into()
+        };
+        match Interest::decode(wire) {
             // The name may be a stranger's, such as a KeyLocator, so this must not panic.
             Err(DecodeError::Invalid(types::PARAMETERS_DIGEST)) => {
-                Self { name: with_last_digest_only(&self.name), ..self }.encode(tail)
+                Self { name: with_last_digest_only(&self.name), ..self }.encode(tail, arena)
             }
             decoded => decoded.expect("an Interest's name has at least one component"),
         }
+    }
+}
+
+/// The value of an Interest that is being built.
+struct Parts<'a> {
+    name: &'a [u8],
+    fields: &'a [u8],
+    tail: &'a [u8],
+}
+
+impl Parts<'_> {
+    fn len(&self) -> usize {
+        tlv::element_len(types::NAME, self.name.len()) + self.fields.len() + self.tail.len()
+    }
+
+    fn put(&self, out: &mut impl BufMut) {
+        tlv::put_header(out, types::INTEREST, self.len());
+        tlv::put(out, types::NAME, self.name);
+        out.put_slice(self.fields);
+        out.put_slice(self.tail);
     }
 }
 
@@ -365,6 +393,20 @@ fn with_last_digest_only(name: &Name) -> Name {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn interests_from_one_arena_are_the_same_as_those_built_alone() {
+        let prefix: Name = "/a/v=1".parse().unwrap();
+        let mut arena = BytesMut::from(&b"left over"[..]);
+        let mut shared = Vec::new();
+        for segment in 0..300 {
+            let name = prefix.with_segment_in(segment, &mut arena);
+            shared.push(Interest::builder(name).nonce(7).build_in(&mut arena));
+        }
+        for (segment, interest) in (0..).zip(shared) {
+            assert_eq!(interest, Interest::builder(prefix.with_segment(segment)).nonce(7).build());
+        }
+    }
 
     #[test]
     fn parameters_are_given_only_if_the_name_has_their_digest() {

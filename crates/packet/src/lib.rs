@@ -19,6 +19,7 @@
 
 extern crate alloc;
 
+mod arena;
 mod data;
 mod error;
 mod hint;

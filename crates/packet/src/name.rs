@@ -3,10 +3,10 @@
 use alloc::vec::Vec;
 use core::mem;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 
 use crate::tlv::{self, Reader};
-use crate::{DecodeError, types};
+use crate::{DecodeError, arena, types};
 
 /// An NDN name, held as its encoded components.
 ///
@@ -125,6 +125,17 @@ impl Name {
     #[must_use]
     pub fn with_sequence(&self, sequence: u64) -> Self {
         self.with_number(types::SEQUENCE_NUM, sequence)
+    }
+
+    /// As [`with_segment`](Self::with_segment), in memory that is cut from `arena`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_segment_in(&self, segment: u64, arena: &mut BytesMut) -> Self {
+        let len = self.0.len() + tlv::element_len(types::SEGMENT, tlv::integer_len(segment));
+        Self(arena::cut(arena, len, |out| {
+            out.extend_from_slice(&self.0);
+            tlv::put_integer(out, types::SEGMENT, segment);
+        }))
     }
 
     fn with_number(&self, typ: u32, number: u64) -> Self {

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::time::{Duration, Instant};
 
+use bytes::BytesMut;
 use ndnseal_packet::{Frame, Interest, Name};
 use ndnseal_security::{PublicationName, Role, VerifiedManifest};
 
@@ -44,6 +45,7 @@ pub(crate) struct Engine {
     last_progress: Option<Instant>,
     is_short_of_memory: bool,
     will_continue: bool,
+    arena: BytesMut,
     rng: fastrand::Rng,
 }
 
@@ -72,6 +74,7 @@ impl Engine {
             last_progress: None,
             is_short_of_memory: false,
             will_continue: false,
+            arena: BytesMut::new(),
             rng: fastrand::Rng::with_seed(seed),
         }
     }
@@ -293,6 +296,7 @@ impl Engine {
             number: &mut self.turns,
             sources: &mut self.sources,
             early: &mut self.early,
+            arena: &mut self.arena,
             rng: &mut self.rng,
             send,
         };

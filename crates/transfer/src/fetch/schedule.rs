@@ -3,6 +3,7 @@
 use std::collections::btree_map::Entry;
 use std::time::Instant;
 
+use bytes::BytesMut;
 use ndnseal_packet::{Interest, InterestBuilder};
 use ndnseal_security::Lookup;
 
@@ -25,6 +26,8 @@ pub(super) struct Turn<'a> {
     pub(super) sources: &'a mut [Source],
     pub(super) budget: Budget,
     pub(super) early: &'a mut EarlySegments,
+    /// The memory that Interests are cut from.
+    pub(super) arena: &'a mut BytesMut,
     pub(super) rng: &'a mut fastrand::Rng,
     pub(super) send: &'a mut dyn FnMut(usize, Interest),
 }
@@ -170,7 +173,8 @@ impl Transfer {
 
     fn transmit(&mut self, turn: &mut Turn, source: usize, index: u64) {
         let interest = self.interest_for(turn, source, index).nonce(turn.rng.u32(..));
-        let interest = super::outliving(interest, self.flows[source].rtt.slowest()).build();
+        let interest = super::outliving(interest, self.flows[source].rtt.slowest());
+        let interest = interest.build_in(turn.arena);
         self.record(turn.now, &mut turn.sources[source], source, index, &interest);
         (turn.send)(source, interest);
     }
@@ -199,7 +203,7 @@ impl Transfer {
     }
 
     fn interest_for(&mut self, turn: &mut Turn, source: usize, index: u64) -> InterestBuilder {
-        let name = self.name_of(index);
+        let name = self.manifest().name().as_name().with_segment_in(index, turn.arena);
         let request = self.requests.get_mut(&index).expect("a request is made before it is sent");
         request.retry = None;
         // A bulk source passes its caches itself, and can then still join neighbours.
