@@ -3,7 +3,7 @@
 //! One producer behind a forwarder may be far or dead while another is near and well, so these
 //! belong to the flow and not to the source.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::rtt::{Rtt, backed_off};
@@ -21,8 +21,8 @@ const REVIVAL_INTERVAL: Duration = Duration::from_millis(500);
 #[derive(Debug)]
 pub(super) struct Flow {
     pub(super) rtt: Rtt,
-    /// By ticket, which counts up, so the oldest comes first.
-    in_flight: BTreeMap<u64, Sent>,
+    /// By ticket, which counts up. Most answers are to the oldest, which comes first.
+    in_flight: VecDeque<Sent>,
     /// The part of the source's `in_flight` that is this flow's.
     charged: usize,
     is_answered: bool,
@@ -44,6 +44,7 @@ pub(super) struct Flow {
 
 #[derive(Clone, Copy, Debug)]
 struct Sent {
+    ticket: u64,
     segment: u64,
     /// How often the segment had been asked for before.
     repeats: u32,
@@ -63,7 +64,7 @@ impl Flow {
     pub(super) fn new(source: &Source) -> Self {
         Self {
             rtt: source.rtt.clone(),
-            in_flight: BTreeMap::new(),
+            in_flight: VecDeque::new(),
             charged: 0,
             is_answered: false,
             next_ticket: 0,
@@ -135,7 +136,7 @@ impl Flow {
         }
         self.is_probe_due = false;
         self.next_ticket += 1;
-        self.in_flight.insert(self.next_ticket, Sent { segment, repeats, stamp });
+        self.in_flight.push_back(Sent { ticket: self.next_ticket, segment, repeats, stamp });
         if !self.is_silent() {
             self.charge(source, self.charged + bytes);
         }
@@ -152,12 +153,12 @@ impl Flow {
         if self.is_silent() {
             self.timeouts = 0;
             self.next_revival = None;
-            let oldest = self.in_flight.values().next();
+            let oldest = self.in_flight.front();
             if oldest.is_some_and(|oldest| now > oldest.stamp.at + OUTAGE) && self.rtt.is_measured()
             {
                 self.last_in_outage = self.next_ticket;
             }
-            self.charge(source, self.in_flight.values().map(|sent| sent.stamp.bytes).sum());
+            self.charge(source, self.in_flight.iter().map(|sent| sent.stamp.bytes).sum());
         }
     }
 
@@ -206,12 +207,12 @@ impl Flow {
     /// Gives up all that is in flight, and returns its segments.
     pub(super) fn abandon(&mut self, source: &mut Source) -> Vec<u64> {
         self.charge(source, 0);
-        std::mem::take(&mut self.in_flight).into_values().map(|sent| sent.segment).collect()
+        std::mem::take(&mut self.in_flight).into_iter().map(|sent| sent.segment).collect()
     }
 
     /// Gives up the oldest Interest, and returns its segment.
     pub(super) fn abandon_oldest(&mut self, source: &mut Source) -> Option<u64> {
-        let ticket = *self.in_flight.first_key_value()?.0;
+        let ticket = self.in_flight.front()?.ticket;
         self.remove(source, ticket).map(|sent| sent.segment)
     }
 
@@ -222,8 +223,8 @@ impl Flow {
         source: &mut Source,
         age: Duration,
     ) -> Option<u64> {
-        let mut overdue = self.in_flight.iter().take_while(|(_, sent)| sent.stamp.at + age <= now);
-        let ticket = *overdue.find(|(_, sent)| sent.repeats == 0)?.0;
+        let mut overdue = self.in_flight.iter().take_while(|sent| sent.stamp.at + age <= now);
+        let ticket = overdue.find(|sent| sent.repeats == 0)?.ticket;
         self.remove(source, ticket).map(|sent| sent.segment)
     }
 
@@ -250,9 +251,9 @@ impl Flow {
             self.fall_silent(source);
         }
         let delay = self.rtt.loss_delay(now);
-        let old = self.overtaken().take_while(|(_, sent)| sent.stamp.at + delay <= now);
-        let lost = old.filter(|(_, sent)| sent.loss_time(delay) <= now);
-        let tickets: Vec<u64> = lost.map(|(&ticket, _)| ticket).collect();
+        let old = self.overtaken().take_while(|sent| sent.stamp.at + delay <= now);
+        let lost = old.filter(|sent| sent.loss_time(delay) <= now);
+        let tickets: Vec<u64> = lost.map(|sent| sent.ticket).collect();
         let mut segments = Vec::new();
         for ticket in tickets {
             let sent = self.remove(source, ticket).expect("the ticket is in flight");
@@ -269,7 +270,7 @@ impl Flow {
     pub(super) fn deadline(&self, now: Instant) -> Option<Instant> {
         let mut deadline = self.timeout_time(now).into_iter().chain(self.paused_until).min();
         let delay = self.rtt.loss_delay(now);
-        for (_, sent) in self.overtaken() {
+        for sent in self.overtaken() {
             if deadline.is_some_and(|deadline| deadline <= sent.stamp.at + delay) {
                 break;
             }
@@ -278,8 +279,8 @@ impl Flow {
         deadline
     }
 
-    fn overtaken(&self) -> impl Iterator<Item = (&u64, &Sent)> {
-        self.in_flight.range(..self.newest_answered)
+    fn overtaken(&self) -> impl Iterator<Item = &Sent> {
+        self.in_flight.iter().take_while(|sent| sent.ticket < self.newest_answered)
     }
 
     fn timeout_time(&self, now: Instant) -> Option<Instant> {
@@ -294,7 +295,12 @@ impl Flow {
     }
 
     fn remove(&mut self, source: &mut Source, ticket: u64) -> Option<Sent> {
-        let sent = self.in_flight.remove(&ticket)?;
+        let sent = if self.in_flight.front()?.ticket == ticket {
+            self.in_flight.pop_front()?
+        } else {
+            let position = self.in_flight.binary_search_by_key(&ticket, |sent| sent.ticket).ok()?;
+            self.in_flight.remove(position)?
+        };
         self.charge(source, self.charged.saturating_sub(sent.stamp.bytes));
         Some(sent)
     }

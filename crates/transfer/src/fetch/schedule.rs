@@ -1,6 +1,6 @@
 //! Which Interest a [`Transfer`] sends next, and to which source.
 
-use std::collections::btree_map::Entry;
+use std::collections::hash_map::Entry;
 use std::time::Instant;
 
 use bytes::BytesMut;
@@ -53,8 +53,9 @@ impl Transfer {
 
     /// Asks a stalled source for a segment that another owes, so that its silence delays nothing.
     fn try_to_revive(&mut self, turn: &mut Turn, source: usize) {
-        if let Some((&index, _)) = self.requests.last_key_value()
+        if !self.requests.is_empty()
             && self.flows[source].take_revival(turn.now)
+            && let Some(&index) = self.requests.keys().max()
         {
             let interest = Interest::builder(self.name_of(index)).nonce(turn.rng.u32(..));
             self.emit(turn, source, index, interest.build());

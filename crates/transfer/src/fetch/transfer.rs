@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use ndnseal_packet::{Interest, Name};
 use ndnseal_security::{Lookup, VerifiedManifest, Verifier};
 use smallvec::SmallVec;
@@ -20,7 +21,7 @@ pub(super) struct Transfer {
     /// One for each source.
     pub(super) flows: Vec<Flow>,
     /// Segments asked for and not verified yet. Each is in flight, `lost` or `forged`.
-    pub(super) requests: BTreeMap<u64, Request>,
+    pub(super) requests: HashMap<u64, Request>,
     pub(super) lost: BTreeSet<u64>,
     pub(super) forged: VecDeque<u64>,
     /// Interests for the rest of a retry answer, each with its source and segment.
@@ -66,7 +67,7 @@ impl Transfer {
             verifier: manifest.verifier(),
             demands: BTreeMap::new(),
             flows: sources.iter().map(Flow::new).collect(),
-            requests: BTreeMap::new(),
+            requests: HashMap::default(),
             lost: BTreeSet::new(),
             forged: VecDeque::new(),
             pieces: Vec::new(),
@@ -186,7 +187,8 @@ impl Transfer {
     fn cause_of_timeout(&self, serial: u64, timeout: Duration) -> Failure {
         let is_forged =
             |request: &Request| request.forgeries > 0 && request.demands.contains(&serial);
-        match self.requests.iter().find(|(_, request)| is_forged(request)) {
+        let forged = self.requests.iter().filter(|(_, request)| is_forged(request));
+        match forged.min_by_key(|(index, _)| **index) {
             Some((&index, request)) => {
                 Failure::NoGenuineCopy { name: self.name_of(index), copies: request.forgeries }
             }
