@@ -182,5 +182,8 @@ fn in_groups<T: Sync, U: Send>(
         use rayon::prelude::*;
         return items.par_chunks(size).flat_map_iter(map).collect();
     }
+    if items.len() <= size {
+        return map(items);
+    }
     items.chunks(size).flat_map(map).collect()
 }

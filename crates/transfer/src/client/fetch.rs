@@ -131,7 +131,11 @@ impl Mailbox {
         contents.driver.get_or_insert_with(|| cx.waker().clone());
         contents.is_driver_short_of_memory = is_short_of_memory;
         contents.stats = stats;
-        contents.segments.append(&mut demand.take_verified());
+        if contents.segments.is_empty() {
+            contents.segments = demand.take_verified();
+        } else {
+            contents.segments.append(&mut demand.take_verified());
+        }
         contents.failure = demand.take_failure();
         let has_failed = contents.failure.is_some();
         let has_mail = has_failed || !contents.segments.is_empty();

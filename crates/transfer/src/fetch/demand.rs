@@ -14,6 +14,9 @@ use crate::Error;
 /// default size, or 40 Mbit/s over 50 ms.
 const RESERVE: usize = 32;
 
+/// The segments that one read of a socket brings.
+const USUAL_BATCH: usize = 32;
+
 /// Segment numbers, in the order in which to ask for them.
 pub(crate) type Segments = Box<dyn Iterator<Item = u64> + Send>;
 
@@ -145,6 +148,9 @@ impl Demand {
     }
 
     pub(super) fn deliver(&mut self, segment: VerifiedSegment) {
+        if self.verified.is_empty() {
+            self.verified.reserve(self.outstanding.min(USUAL_BATCH));
+        }
         self.outstanding -= 1;
         self.held += 1;
         self.stats.segments_fetched += 1;
