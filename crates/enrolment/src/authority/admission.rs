@@ -113,7 +113,7 @@ impl Authority {
             return Err(Refusal::new(code::INVALID_PARAMETER, reason));
         }
         if self.trust.lists().iter().any(|list| list.contains(subject.public_key())) {
-            let reason = format_args!("key {} is revoked; enrol a new one", subject.key_name());
+            let reason = format!("key {} is revoked; enrol a new one", subject.key_name());
             return Err(Refusal::new(code::INVALID_PARAMETER, reason));
         }
         Ok(())

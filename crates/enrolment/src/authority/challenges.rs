@@ -268,7 +268,7 @@ impl Authority {
             return Err(Refusal::new(code::NAME_NOT_ALLOWED, reason));
         }
         if self.signer.certificate().public_key().verify_packet(credential.packet()).is_err() {
-            let reason = format_args!("it did not issue {}; use a PIN", credential.name());
+            let reason = format!("it did not issue {}; use a PIN", credential.name());
             return Err(Refusal::new(code::BAD_SIGNATURE, reason));
         }
         credential.check_validity(now)?;
