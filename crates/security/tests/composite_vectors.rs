@@ -44,7 +44,7 @@ fn check<P: composite::Paired>(algorithm: Algorithm, id: &str) {
     let with_context = bytes(&case["sWithContext"]);
     assert!(public.verify(&message, &plain));
     assert!(!public.verify(&message, &with_context));
-    let verifier = composite::VerifyingKey::<P>::decode(public.as_bytes()).unwrap();
+    let verifier = composite::VerifyingKey::decode::<P>(public.as_bytes()).unwrap();
     assert!(verifier.verify(&message, &context, &with_context));
     assert!(!verifier.verify(&message, &context, &plain));
 

@@ -4,7 +4,6 @@
 //! [`representative`] of the message, and both must verify.
 
 use alloc::vec::Vec;
-use core::marker::PhantomData;
 
 use ed25519_dalek::{PUBLIC_KEY_LENGTH, SIGNATURE_LENGTH, Verifier};
 use ml_dsa::{MlDsa44, MlDsa65, MlDsaParams};
@@ -31,34 +30,34 @@ impl Paired for MlDsa65 {
     const SET: ParameterSet = ParameterSet::MlDsa65;
 }
 
-pub(super) struct VerifyingKey<P: Paired> {
+pub(super) struct VerifyingKey {
     lattice: lattice::VerifyingKey<Shake>,
     curve: ed25519_dalek::VerifyingKey,
-    pair: PhantomData<P>,
+    label: &'static [u8],
 }
 
-impl<P: Paired> VerifyingKey<P> {
-    pub(super) fn decode(bytes: &[u8]) -> Option<Self> {
+impl VerifyingKey {
+    pub(super) fn decode<P: Paired>(bytes: &[u8]) -> Option<Self> {
         let (lattice, curve) = bytes.split_last_chunk::<PUBLIC_KEY_LENGTH>()?;
         // A small-order key would leave ML-DSA standing alone.
         let curve =
             ed25519_dalek::VerifyingKey::from_bytes(curve).ok().filter(|key| !key.is_weak())?;
         let lattice = lattice::VerifyingKey::decode(P::SET, lattice).ok()?;
-        Some(Self { lattice, curve, pair: PhantomData })
+        Some(Self { lattice, curve, label: P::LABEL })
     }
 
     pub(super) fn verify(&self, message: &[u8], context: &[u8], signature: &[u8]) -> bool {
         let Some((lattice, curve)) = signature.split_last_chunk::<SIGNATURE_LENGTH>() else {
             return false;
         };
-        let signed = representative::<P>(message, context);
+        let signed = representative(self.label, message, context);
         self.curve.verify(&signed, &curve.into()).is_ok()
-            && self.lattice.verify(&signed, P::LABEL, lattice).is_ok()
+            && self.lattice.verify(&signed, self.label, lattice).is_ok()
     }
 }
 
 /// The draft's M′. NDN packets are signed with an empty `context`.
-pub(super) fn representative<P: Paired>(message: &[u8], context: &[u8]) -> Vec<u8> {
+pub(super) fn representative(label: &[u8], message: &[u8], context: &[u8]) -> Vec<u8> {
     let context_len = u8::try_from(context.len()).expect("no context comes from outside");
-    [PREFIX, P::LABEL, &[context_len], context, &Sha512::digest(message)].concat()
+    [PREFIX, label, &[context_len], context, &Sha512::digest(message)].concat()
 }

@@ -277,7 +277,7 @@ where
     }
 
     fn sign(&self, message: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        let signed = composite::representative::<P>(message, &[]);
+        let signed = composite::representative(P::LABEL, message, &[]);
         let mut signature = self.lattice.sign_with_context(&signed, P::LABEL)?;
         signature.extend(ed25519_dalek::Signer::sign(&self.curve, &signed).to_bytes());
         Ok(Some(signature))

@@ -163,11 +163,8 @@ fn decode(algorithm: Algorithm, bytes: &[u8]) -> Option<Box<dyn Public>> {
         boxed(ml_kem::EncapsulationKey768::new(bytes.try_into().ok()?))
     }
     #[inline(never)]
-    fn paired<P: composite::Paired>(bytes: &[u8]) -> Option<Box<dyn Public>>
-    where
-        composite::VerifyingKey<P>: Send + Sync,
-    {
-        Some(Box::new(composite::VerifyingKey::<P>::decode(bytes)?))
+    fn paired<P: composite::Paired>(bytes: &[u8]) -> Option<Box<dyn Public>> {
+        Some(Box::new(composite::VerifyingKey::decode::<P>(bytes)?))
     }
     #[inline(never)]
     fn hybrid_kem(bytes: &[u8]) -> Option<Box<dyn Public>> {
@@ -237,10 +234,7 @@ impl<X: Xof> Public for lattice::VerifyingKey<X> {
     }
 }
 
-impl<P: composite::Paired> Public for composite::VerifyingKey<P>
-where
-    Self: Send + Sync,
-{
+impl Public for composite::VerifyingKey {
     fn verify(&self, message: &[u8], signature: &[u8]) -> bool {
         self.verify(message, &[], signature)
     }
