@@ -31,9 +31,10 @@ pub(super) struct Pending {
 
 impl Files {
     pub(super) fn open(args: &Args, output: &Output) -> Result<Self> {
+        let paths = KeyFiles::at(&args.out);
         let mut files = Self {
-            key_path: KeyFiles::at(&args.out).key,
-            cert_path: KeyFiles::at(&args.out).certificate,
+            key_path: paths.key,
+            cert_path: paths.certificate,
             key: None,
             certificate: None,
             passphrase: None,
