@@ -38,13 +38,11 @@ mod vetting;
 #[cfg(feature = "web")]
 mod web;
 
-pub use client::{Client, ConsumerOptions, SourceUri, Traffic, WebError};
+pub use client::*;
 #[allow(deprecated)]
 pub use consumer::Consumer;
-pub use directory::{Entry, EntryKind, Listing};
-pub use download::{
-    DownloadError, DownloadOptions, FollowOptions, Join, Order, Report, Saved, Snapshot, Subject,
-};
+pub use directory::*;
+pub use download::*;
 pub use error::Error;
 pub use fetch::{Congestion, FetchStats, Fetcher, Limit, Sample, Trace, UnknownCongestion};
 pub use key_files::KeyFiles;
@@ -55,16 +53,11 @@ pub use ndnseal_security::{
     VerifiedSegment,
 };
 pub use progress::Progress;
-pub use publish::{
-    Activity, Control, LiveStream, Meter, Producer, ProducerHandle, Publication, PublishError,
-    PublishOptions,
-};
+pub use publish::*;
 pub use reader::Reader;
-pub use repository::{
-    Added, MirrorOptions, Mirrored, Removed, Repository, RepositoryError, Server,
-};
-pub use seal::{Damage, Seal};
-pub use storage::{AtomicFile, ReadAt};
+pub use repository::*;
+pub use seal::*;
+pub use storage::*;
 pub use vetting::Memory;
 
 /// The time at which certificates are judged, unless the caller gives another.

@@ -1,0 +1,3 @@
+//! The formats of ndnseal's listings, seals and repositories, with no I/O.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,3 @@
+//! Stores of bytes, and ndnseal's repositories over any of them.
+
+#![forbid(unsafe_code)]
