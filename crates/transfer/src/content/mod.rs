@@ -4,9 +4,10 @@
 //! one file, or as files and a listing, of which a [`Selection`] names the part that is wanted.
 
 mod plaintext;
-mod runs;
+mod segment_set;
 mod selection;
 
+pub(crate) use ndnseal_format::RangeSet as Runs;
 pub(crate) use plaintext::Plaintext;
-pub(crate) use runs::{Runs, SegmentSet};
+pub(crate) use segment_set::SegmentSet;
 pub(crate) use selection::{Choice, Selection, Span};
