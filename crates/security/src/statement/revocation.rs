@@ -1,5 +1,6 @@
 //! The keys that one issuer has revoked.
 
+use alloc::collections::BTreeSet;
 use core::ops::Deref;
 
 use ndnseal_packet::{Component, Name, types};
@@ -45,7 +46,12 @@ impl RevocationList {
     /// The name, without a version, of the list of the key in `issuer`.
     pub fn name_for(issuer: &Certificate) -> Name {
         let digest = digest_of(issuer.public_key());
-        issuer.identity().with(REVOKED).with(Component::generic(&digest[..FINGERPRINT_LEN]))
+        Self::prefix_for(issuer.identity()).with(Component::generic(&digest[..FINGERPRINT_LEN]))
+    }
+
+    /// What the names of the lists of all keys of `identity` start with.
+    pub fn prefix_for(identity: &Name) -> Name {
+        identity.with(REVOKED)
     }
 
     /// Whether `prefix` is the name of some key's list.
@@ -77,33 +83,48 @@ impl RevocationList {
         self.keys().any(|revoked| *revoked.digest == digest)
     }
 
-    /// Signs the list that follows `previous`, with the first key of each of `chains` added.
+    /// Whether this is `other`, or a later list of the same key that revokes all that `other` does.
+    pub fn supersedes(&self, other: &Self) -> bool {
+        if self.name().prefix() != other.name().prefix()
+            || self.issuer().public_key() != other.issuer().public_key()
+            || self.name().version() < other.name().version()
+        {
+            return false;
+        }
+        // A list usually grows at its end, which needs no table.
+        self.entries().starts_with(other.entries()) || {
+            let own: BTreeSet<_> = self.keys().map(|key| key.digest).collect();
+            other.keys().all(|key| own.contains(key.digest))
+        }
+    }
+
+    /// Signs the list that follows all of `previous`, with the first key of each of `chains` added.
     ///
     /// A chain is a certificate and as many of its issuers as are at hand. With no chains, this
     /// renews the list, or makes an empty one.
     #[cfg(feature = "std")]
-    pub fn sign(
+    pub fn sign<'a>(
         issuer: &crate::Signer,
-        previous: Option<&Self>,
+        previous: impl IntoIterator<Item = &'a Self>,
         chains: &[&[Certificate]],
         now: crate::Timestamp,
         valid_for: core::time::Duration,
     ) -> Result<Self, Error> {
         let own = issuer.certificate();
+        let previous: alloc::vec::Vec<_> = previous.into_iter().collect();
         let mut entries = alloc::vec::Vec::new();
-        if let Some(previous) = previous {
-            Self::check_signer(previous.name().prefix(), own)?;
-            entries.extend_from_slice(previous.entries());
+        for list in &previous {
+            Self::check_signer(list.name().prefix(), own)?;
+            entries.extend_from_slice(list.entries());
         }
         for chain in chains {
             let Some(subject) = chain.first() else { continue };
             check_above(own, subject, chain)?;
-            let digest = digest_of(subject.public_key());
-            if entries.iter().all(|(_, listed)| *listed != digest) {
-                entries.push((subject.key_name().clone(), digest));
-            }
+            entries.push((subject.key_name().clone(), digest_of(subject.public_key())));
         }
-        let previous = previous.map(Deref::deref);
+        let mut listed = BTreeSet::new();
+        entries.retain(|(_, digest)| listed.insert(*digest));
+        let previous = previous.into_iter().map(Deref::deref).max_by_key(|it| it.name().version());
         Statement::sign(issuer, Self::name_for(own), previous, &entries, now, valid_for).map(Self)
     }
 

@@ -39,20 +39,19 @@ impl Trust {
         chain: &[Certificate],
         at: Timestamp,
     ) -> Result<SignedManifest, Error> {
-        let link = Link::of(manifest);
-        let prefix = manifest.name().prefix();
-        let chain = if RevocationList::is_name(prefix) {
-            // A list has to be fetched before the lists are at hand.
-            let chain = self.deferring_lists().chain_of(link, chain, at)?;
-            RevocationList::check_signer(prefix, &chain[0])?;
+        let is_list = RevocationList::is_name(manifest.name().prefix());
+        let chain = if is_list {
+            // A list has to be fetched before the lists are at hand, so none is required for it.
+            let chain = self.chain_of_list(manifest, chain)?;
+            self.check_not_revoked(&chain)?;
             chain
         } else {
-            self.chain_of(link, chain, at)?
+            self.chain_of(Link::of(manifest), chain, at)?
         };
         if !chain[0].public_key().is_canonical(manifest.packet().signature_value()) {
             return Err(Error::Forged(manifest.packet().name().clone()));
         }
-        if let Some(expires) = manifest.expires().filter(|&expires| at > expires) {
+        if let Some(expires) = manifest.expires().filter(|&expires| at > expires && !is_list) {
             return Err(Error::Expired(manifest.name().as_name().clone(), expires));
         }
         Ok(SignedManifest {
@@ -99,7 +98,12 @@ impl VerifiedManifest {
     }
 
     /// The last second at which the manifest and its whole chain are valid.
+    ///
+    /// A revocation list verifies for ever, since what it revokes stays revoked.
     pub fn valid_until(&self) -> Timestamp {
+        if RevocationList::is_name(self.name().prefix()) {
+            return Timestamp::from_unix(u64::MAX);
+        }
         let ends = self.chain.iter().map(Certificate::not_after).chain(self.expires());
         ends.min().expect("a chain ends in an anchor")
     }

@@ -40,7 +40,9 @@ pub const MAX_CHAIN_LEN: usize = 8;
 #[derive(Clone, Debug)]
 pub struct Trust {
     anchors: Arc<[Certificate]>,
-    /// The newest of each key.
+    /// Issuers of the anchors. They vouch for nothing, but their revocation lists count.
+    issuers: Arc<[Certificate]>,
+    /// The newest list of each key, and older ones that revoke a key which it omits.
     lists: Arc<[RevocationList]>,
     /// Whether a declared list may be missing or expired.
     defers_lists: bool,
@@ -52,10 +54,25 @@ impl Trust {
     pub fn new(anchors: impl IntoIterator<Item = Certificate>) -> Self {
         Self {
             anchors: anchors.into_iter().collect(),
+            issuers: Arc::new([]),
             lists: Arc::new([]),
             defers_lists: false,
             watcher: None,
         }
+    }
+
+    /// This trust, with the certificates that `file` is about as further anchors.
+    ///
+    /// The issuers that the file carries do not become anchors. They only show whose revocation
+    /// lists can revoke the anchors.
+    pub fn with_anchor_file(&self, file: &[u8]) -> Result<Self, Error> {
+        let mut anchors = self.anchors.to_vec();
+        let mut issuers = self.issuers.to_vec();
+        for anchor in Certificate::read_all(file)? {
+            issuers.extend(Certificate::read_chain_of(file, anchor.public_key())?.split_off(1));
+            anchors.push(anchor);
+        }
+        Ok(Self { anchors: anchors.into(), issuers: issuers.into(), ..self.clone() })
     }
 
     /// The anchors.
@@ -66,6 +83,25 @@ impl Trust {
     /// Whether `name` is under the identity of an anchor.
     pub fn covers(&self, name: &Name) -> bool {
         self.anchors.iter().any(|anchor| name.starts_with(anchor.identity()))
+    }
+
+    /// Whether a publication called `prefix` could verify: it is [covered](Self::covers), or it is
+    /// the revocation list of a key that may have issued an anchor.
+    pub fn may_verify(&self, prefix: &Name) -> bool {
+        let is_below_list = |anchor: &Certificate| {
+            !anchor.is_self_signed()
+                && anchor.identity().starts_with(&prefix.prefix(prefix.len() - 2))
+        };
+        self.covers(prefix)
+            || RevocationList::is_name(prefix) && self.anchors.iter().any(is_below_list)
+    }
+
+    /// Whether a key that is trusted for its name signed `manifest`, and is not revoked.
+    ///
+    /// Dates are not judged, so this is not enough to use the content. It says whether a version
+    /// outranks lower ones, which it still does after it has expired.
+    pub fn has_signed(&self, manifest: &Manifest, chain: &[Certificate]) -> bool {
+        self.path(Link::of(manifest), chain, None).is_ok_and(|chain| !self.revokes(&chain))
     }
 
     /// The certificates from the signer of `link` to an anchor, each link checked, and no key revoked.

@@ -5,36 +5,56 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::panic::RefUnwindSafe;
 
+use ndnseal_packet::Name;
+
 use crate::keys::key_name_of;
-use crate::{Certificate, Error, RevocationList, StatementError, Timestamp, Trust};
+use crate::{Certificate, Error, MAX_CHAIN_LEN, RevocationList, StatementError, Timestamp, Trust};
+
+/// Bounds what the thief of an issuer's key can make a consumer hold. An honest key needs only one.
+const MAX_LISTS_OF_ONE_KEY: usize = 64;
 
 /// Is told of the lists that verifications lack.
 #[derive(Clone)]
 pub(super) struct Watcher(Arc<dyn Fn(&Certificate) + Send + Sync + RefUnwindSafe>);
 
 impl Trust {
-    /// This trust with `list`, unless it has that version of the list or a later one.
+    /// This trust with `list`. Revocations only accumulate: a list is dropped only for a later one
+    /// of the same key that revokes all that it does.
     ///
     /// A list needs no trust of its own, since it counts only below the key that signed it.
     /// [`RevocationList`] has an example.
     #[must_use]
     pub fn with_list(&self, list: RevocationList) -> Self {
-        let held = self.list_of(list.issuer());
-        if held.is_some_and(|held| held.name().version() >= list.name().version()) {
+        if self.lists.iter().any(|held| held.supersedes(&list)) {
             return self.clone();
         }
-        let others = self.lists.iter().filter(|other| !is_same_key(other.issuer(), list.issuer()));
-        Self { lists: others.cloned().chain([list.clone()]).collect(), ..self.clone() }
+        let (mut own, others): (Vec<_>, Vec<_>) = (self.lists.iter())
+            .filter(|held| !list.supersedes(held))
+            .chain([&list])
+            .partition(|held| is_same_key(held.issuer(), list.issuer()));
+        if own.len() > MAX_LISTS_OF_ONE_KEY {
+            // The oldest were signed before any theft of the key, and the newest shows freshness.
+            own.sort_by_key(|held| held.name().version());
+            own.remove(MAX_LISTS_OF_ONE_KEY - 1);
+        }
+        Self { lists: others.into_iter().chain(own).cloned().collect(), ..self.clone() }
     }
 
-    /// The newest revocation list that it has of each key.
+    /// This trust with all of `lists`.
+    #[must_use]
+    pub fn with_all_lists<'a>(&self, lists: impl IntoIterator<Item = &'a RevocationList>) -> Self {
+        lists.into_iter().fold(self.clone(), |trust, list| trust.with_list(list.clone()))
+    }
+
+    /// The revocation lists in force. One key has several if its later ones omit a revocation.
     pub fn lists(&self) -> &[RevocationList] {
         &self.lists
     }
 
-    /// The list of the key in `issuer`.
+    /// The newest list of the key in `issuer`.
     pub fn list_of(&self, issuer: &Certificate) -> Option<&RevocationList> {
-        self.lists.iter().find(|list| is_same_key(list.issuer(), issuer))
+        let own = self.lists.iter().filter(|list| is_same_key(list.issuer(), issuer));
+        own.max_by_key(|list| list.name().version())
     }
 
     /// This trust, except that a declared list may be missing or expired.
@@ -57,12 +77,40 @@ impl Trust {
     }
 
     /// The certificates of the keys whose lists count for `chain`, from the highest down.
+    ///
+    /// Where the chain ends at an anchor that was itself issued, this includes that anchor's
+    /// issuers, as far as they are known.
     pub fn issuers_of<'a>(&'a self, chain: &'a [Certificate]) -> Vec<&'a Certificate> {
-        // An anchor may have been certified by another anchor.
-        let top = chain.last().filter(|top| !top.is_self_signed());
-        let above = top.and_then(Certificate::issuer).and_then(key_name_of);
-        let above = self.anchors.iter().find(|anchor| Some(anchor.key_name()) == above.as_ref());
-        above.into_iter().chain(chain.iter().skip(1).rev()).collect()
+        self.extended(chain).into_iter().skip(1).rev().collect()
+    }
+
+    /// The name of the key that issued the top of `chain`, if its certificate is not at hand.
+    pub fn unknown_issuer_of(&self, chain: &[Certificate]) -> Option<Name> {
+        issuer_name(self.extended(chain).last()?)
+    }
+
+    /// `chain`, followed by the known issuers of its last certificate.
+    fn extended<'a>(&'a self, chain: &'a [Certificate]) -> Vec<&'a Certificate> {
+        let mut chain: Vec<_> = chain.iter().collect();
+        while chain.len() < 2 * MAX_CHAIN_LEN
+            && let Some(&top) = chain.last()
+            && let Some(name) = issuer_name(top)
+        {
+            let in_lists = self.lists.iter().flat_map(|list| list.chain());
+            let mut known = self.anchors.iter().chain(&*self.issuers).chain(in_lists);
+            let Some(issuer) = known.find(|it| *it.key_name() == name && has_issued(it, top))
+            else {
+                break;
+            };
+            chain.push(issuer);
+        }
+        chain
+    }
+
+    /// Whether the key in `issuer` stands above an anchor, so that its list can revoke that anchor.
+    pub(super) fn is_above_anchor(&self, issuer: &Certificate) -> bool {
+        self.issuers.iter().any(|known| is_same_key(known, issuer))
+            || self.anchors.iter().any(|it| !it.is_self_signed() && has_issued(issuer, it))
     }
 
     /// Whether what `issuer` certifies is refused without a current list.
@@ -72,6 +120,14 @@ impl Trust {
         let known = self.anchors.iter().chain(self.lists.iter().map(RevocationList::issuer));
         let mut own = known.chain([issuer]).filter(|it| is_same_key(it, issuer));
         own.any(Certificate::publishes_revocations)
+    }
+
+    /// Whether `chain` is refused without a current list of `issuer`, one of its
+    /// [issuers](Self::issuers_of). A key above the anchors cannot demand that: the user has
+    /// vouched for the anchor, and may use sources that carry nothing of that key.
+    pub fn requires_list_for(&self, chain: &[Certificate], issuer: &Certificate) -> bool {
+        let mut trusted = chain.iter().chain(&*self.anchors);
+        trusted.any(|it| is_same_key(it, issuer)) && self.requires_list_of(issuer)
     }
 
     /// Refuses `chain` if a key in it is revoked, or a list that it declares is missing or has
@@ -91,7 +147,7 @@ impl Trust {
             if let Some(Watcher(tell)) = &self.watcher {
                 tell(issuer);
             }
-            if !self.requires_list_of(issuer) {
+            if !self.requires_list_for(chain, issuer) {
                 continue;
             }
             let list = RevocationList::name_for(issuer);
@@ -110,19 +166,29 @@ impl Trust {
         self.check_not_revoked(chain).is_err()
     }
 
-    pub(super) fn check_not_revoked(&self, chain: &[Certificate]) -> Result<(), StatementError> {
+    /// Refuses `chain` if it is [revoked](Self::revokes), and names the key and the list.
+    pub fn check_not_revoked(&self, chain: &[Certificate]) -> Result<(), StatementError> {
+        if self.lists.iter().all(|list| list.keys().len() == 0) {
+            return Ok(());
+        }
+        let chain = self.extended(chain);
+        let unknown_issuer = chain.last().and_then(|top| issuer_name(top));
         for list in self.lists.iter() {
-            let issuer = list.issuer().public_key();
-            for (position, certificate) in chain.iter().enumerate() {
-                if !list.contains(certificate.public_key()) {
-                    continue;
-                }
-                let mut from_here = chain[position..].iter();
-                if from_here.any(|it| issuer.verify_packet(it.packet()).is_ok()) {
-                    let key = certificate.key_name().clone();
-                    let list = list.name().as_name().clone();
-                    return Err(StatementError::Revoked { key, list });
-                }
+            // Where the chain breaks off, nothing can prove who is above it, so names must do.
+            let above_break =
+                unknown_issuer.as_ref().filter(|key| may_be_above(list.issuer(), key));
+            let listed = (0..chain.len()).find(|&position| {
+                list.contains(chain[position].public_key())
+                    && (above_break.is_some()
+                        || chain[position..].iter().any(|it| has_issued(list.issuer(), it)))
+            });
+            let key = match listed {
+                Some(position) => Some(chain[position].key_name()),
+                None => above_break.filter(|&name| list.keys().any(|key| key.name == name)),
+            };
+            if let Some(key) = key {
+                let list = list.name().as_name().clone();
+                return Err(StatementError::Revoked { key: key.clone(), list });
             }
         }
         Ok(())
@@ -137,4 +203,20 @@ impl fmt::Debug for Watcher {
 
 fn is_same_key(a: &Certificate, b: &Certificate) -> bool {
     a.identity() == b.identity() && a.public_key() == b.public_key()
+}
+
+fn has_issued(issuer: &Certificate, subject: &Certificate) -> bool {
+    issuer.public_key().verify_packet(subject.packet()).is_ok()
+}
+
+/// The name of the key that issued `certificate`, unless that is its own.
+fn issuer_name(certificate: &Certificate) -> Option<Name> {
+    certificate.issuer().filter(|_| !certificate.is_self_signed()).and_then(key_name_of)
+}
+
+/// Whether the naming rules let the key in `issuer` stand above the key called `key_name`.
+fn may_be_above(issuer: &Certificate, key_name: &Name) -> bool {
+    let is_shorter = issuer.key_name().len() < key_name.len();
+    key_name.starts_with(issuer.identity())
+        && (is_shorter || issuer.is_self_signed() && issuer.key_name() != key_name)
 }

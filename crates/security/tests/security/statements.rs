@@ -157,6 +157,57 @@ fn a_trust_never_goes_back_to_an_older_list() {
 }
 
 #[test]
+fn a_list_made_anew_is_fresh_and_takes_no_revocation_back() {
+    let plain = root(1);
+    let lab = declaring(&plain, &plain);
+    let [alice, bob, carol] = [2, 3, 4].map(|seed| below(&lab, "/lab/member", seed));
+    let first = list(&lab, &[&alice]);
+    let anew = RevocationList::sign(&lab, None, &[bob.chain()], now().plus(DAY), DAY).unwrap();
+    for order in [[&first, &anew], [&anew, &first]] {
+        let trust = trusting(&[&lab]).with_all_lists(order);
+        assert!(is_revoked(&trust, &alice) && is_revoked(&trust, &bob));
+        assert_eq!(verdict(&trust, &carol, now().plus(DAY * 2)), Ok(()));
+
+        let merged = RevocationList::sign(&lab, trust.lists(), &[], now(), DAY).unwrap();
+        assert_eq!(merged.keys().len(), 2);
+        assert_eq!(trust.with_list(merged).lists().len(), 1);
+    }
+}
+
+#[test]
+fn an_expired_list_still_verifies() {
+    let lab = root(1);
+    let list = list(&lab, &[]);
+    let verified = trusting(&[&lab]).verify(list.manifest(), &[], &[], now().plus(YEAR * 9));
+    assert!(verified.unwrap().valid_until() > now().plus(YEAR * 9));
+}
+
+#[test]
+fn an_anchor_is_revoked_from_above_whether_or_not_its_file_has_its_issuers() {
+    let lab = root(1);
+    let team = below(&lab, "/lab/team", 2);
+    let alice = below(&team, "/lab/team/alice", 3);
+    let sibling = below(&lab, "/lab/team", 4);
+    let file = Certificate::write_chain(alice.chain());
+    let whole = Trust::new([]).with_anchor_file(file.as_bytes()).unwrap();
+    assert_eq!(whole.anchors(), &alice.chain()[..1]);
+    assert!(!whole.covers(team.certificate().identity()));
+
+    for trust in [&whole, &trusting(&[&alice])] {
+        for (issuer, subject) in [(&lab, &team), (&lab, &alice), (&team, &alice)] {
+            assert!(is_revoked(&trust.with_list(list(issuer, &[subject])), &alice));
+        }
+        assert!(!is_revoked(&trust.with_list(list(&lab, &[&sibling])), &alice));
+        let captured = below(&sibling, "/lab/team/alice", 3);
+        assert!(!is_revoked(&trust.with_list(list(&sibling, &[&captured])), &alice));
+        assert_eq!(trust.check_list(&list(&team, &[])), Ok(()));
+        assert!(trust.check_list(&list(&sibling, &[])).is_err());
+        assert!(trust.check_list(&list(&root(9), &[])).is_err());
+    }
+    assert_eq!(whole.check_list(&list(&lab, &[])), Ok(()));
+}
+
+#[test]
 fn no_changed_byte_or_cut_changes_what_a_list_says() {
     let lab = root(1);
     let genuine = list(&lab, &[&below(&lab, "/lab/alice", 2)]);
