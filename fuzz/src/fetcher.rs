@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use ndnseal_packet::{Data, Frame, Interest, NackReason, Packet};
+use ndnseal_proto::Error;
+use ndnseal_proto::fetch::{FetchOptions, Fetcher};
 use ndnseal_security::{Proof, Scheme, VerifiedManifest};
-use ndnseal_transfer::{ConsumerOptions, Error, Fetcher};
 
 use crate::fixture::{PUBLISHER, Published, options, pattern, tamper};
 use crate::script::{Script, random_scripts};
@@ -40,8 +41,8 @@ pub(crate) fn check(input: &[u8]) {
     let mut script = Script::new(input);
     let (published, manifest) = script.pick(&*PUBLICATIONS);
     let (sources, count) = (1 + script.below(3), published.segments.len());
-    let mut options = ConsumerOptions::default();
-    (options.window, options.timeout) = (1 + script.below(32), Duration::MAX);
+    let window = 1 + script.below(32);
+    let options = FetchOptions { window, timeout: Duration::MAX, ..Default::default() };
     let mut fetch = Fetch {
         fetcher: Fetcher::new(manifest, sources, &options, 1),
         published,

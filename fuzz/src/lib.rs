@@ -24,8 +24,6 @@ use std::fs;
 use std::path::Path;
 
 use enrolment::{authority, requester};
-// The opener, which `resolver` includes from its crate, looks for this here.
-use ndnseal_transfer::Error;
 
 /// A group of properties, and the inputs from which a fuzzer starts.
 pub struct Target {

@@ -1,20 +1,14 @@
 //! Version discovery, pieces and the resolver, on a network that loses, alters and invents.
 
-#[path = "../../crates/transfer/src/fetch/discovery.rs"]
-mod discovery;
-#[allow(dead_code, reason = "the engine uses the rest")]
-#[path = "../../crates/transfer/src/fetch/opener.rs"]
-mod opener;
-
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use ndnseal_packet::{
-    Component, ContentType, Data, Frame, Interest, InterestBuilder, MAX_PACKET_LEN, NackReason,
-    Packet, SignatureInfo,
+    Component, ContentType, Data, Frame, Interest, MAX_PACKET_LEN, NackReason, Packet,
+    SignatureInfo,
 };
+use ndnseal_proto::fetch::{Timeouts, Query, ResolverEvent, SourceResolver};
 use ndnseal_security::{Manifest, SignOptions};
-use opener::{Opener, Output, Patience, Query};
 
 use crate::fixture::{IMPOSTOR, PUBLISHER, Published, now, pattern, tamper, trust};
 use crate::script::{Script, random_scripts};
@@ -30,37 +24,37 @@ pub(crate) fn check(input: &[u8]) {
     let published = *script.pick(&[&SMALL[0], &*PAGED]);
     let name = published.manifest.name();
     let requested = *script.pick(&[name.prefix(), name.as_name()]);
-    let patience = Patience { timeout: Duration::from_secs(15), through_no_route: false };
+    let timeouts = Timeouts { timeout: Duration::from_secs(15), through_no_route: false };
     let mut clock = Instant::now();
     let query = Query {
         name: requested.clone(),
         min_version: 0,
         trust: trust(),
         at: now(),
-        patience,
+        timeouts,
         certificates: Vec::new(),
     };
-    let mut opener = Opener::new(clock, query, Duration::ZERO, 1).unwrap();
+    let mut resolver = SourceResolver::new(clock, query, Duration::ZERO, 1).unwrap();
     let (mut waiting, mut interfered) = (Vec::new(), false);
 
     // The bound is far above what the script and the timeout allow.
     for _ in 0..10_000 {
-        for output in opener.poll_output() {
-            if let Output::Interest(interest) = output {
+        for event in resolver.poll_events() {
+            if let ResolverEvent::Interest(interest) = event {
                 waiting.push(interest);
             }
         }
         assert!(waiting.len() < 1000);
         assert!(waiting.iter().all(|interest| interest.wire().len() <= MAX_PACKET_LEN));
         let outcome = if waiting.is_empty() {
-            clock = opener.poll_timeout();
-            opener.handle_timeout(clock).map(|()| None)
+            clock = resolver.poll_timeout();
+            resolver.handle_timeout(clock).map(|()| None)
         } else {
             let interest = waiting.remove(script.below(waiting.len()));
             let honest = published.answer(&interest).map(Frame::from);
             let frame = reply(&mut script, published, &interest);
             interfered |= frame != honest;
-            frame.map_or(Ok(None), |frame| opener.handle_frame(clock, &frame))
+            frame.map_or(Ok(None), |frame| resolver.handle_frame(clock, &frame))
         };
         match outcome {
             Ok(None) => {}
@@ -72,12 +66,7 @@ pub(crate) fn check(input: &[u8]) {
             Err(error) => return assert!(interfered, "{error}"),
         }
     }
-    panic!("the opener never ends");
-}
-
-/// The opener looks for this in its parent. Lifetimes mean nothing on this network.
-fn outliving(interest: InterestBuilder, _rtt: Duration) -> InterestBuilder {
-    interest
+    panic!("the resolver never ends");
 }
 
 /// What comes back for `interest`. A script that is used up is honest.

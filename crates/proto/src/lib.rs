@@ -1,3 +1,12 @@
 //! ndnseal's fetching and trust decisions, with no I/O and no clock.
+//!
+//! The caller supplies packets and the time, and sends the packets that it is given. So the same
+//! code runs under tokio, in a simulation, in a fuzzer and in a browser.
 
 #![forbid(unsafe_code)]
+
+mod error;
+pub mod fetch;
+
+pub use error::{Error, SourceError};
+pub use web_time::Instant;

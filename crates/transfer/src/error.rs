@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ndnseal_packet::Name;
+use ndnseal_proto::SourceError;
 use ndnseal_security::Fault;
 
 use crate::{Damage, DownloadError, PublishError};
@@ -77,6 +78,9 @@ pub enum Error {
     /// A repository on a web server cannot be read.
     #[error(transparent)]
     Web(#[from] crate::WebError),
+    /// A source failed for a reason of its own.
+    #[error(transparent)]
+    Source(#[from] SourceError),
     /// A page of a catalogue is malformed, or does not follow on from the one before.
     #[error("the catalogue of {prefix} came malformed; try another source")]
     BadCatalog {
@@ -110,6 +114,7 @@ impl Error {
             Self::Security(error) => error.fault(),
             Self::Publish(error) => error.fault(),
             Self::Repository(error) => error.fault(),
+            Self::Source(error) => error.fault(),
             Self::Web(error) => error.fault(),
             Self::BadCatalog { .. } | Self::CatalogTooLarge { .. } => Fault::Network,
             Self::Download(error) => error.fault(),
@@ -132,6 +137,38 @@ impl Error {
             | Self::NoGenuineCopy(..)
             | Self::Rollback(..)
             | Self::Encrypted(_) => Fault::Verification,
+        }
+    }
+}
+
+impl From<ndnseal_proto::Error> for Error {
+    fn from(error: ndnseal_proto::Error) -> Self {
+        use ndnseal_proto::Error as Proto;
+        match error {
+            Proto::Security(error) => Self::Security(error),
+            Proto::NotServed(name) => Self::NotServed(name),
+            Proto::Timeout(name, waited) => Self::Timeout(name, waited),
+            Proto::NoGenuineCopy(name, copies) => Self::NoGenuineCopy(name, copies),
+            Proto::Rollback(name, minimum) => Self::Rollback(name, minimum),
+            Proto::Unsigned(name) => Self::Unsigned(name),
+            Proto::Stopped => Self::Stopped,
+            Proto::Source(error) => Self::Source(error),
+        }
+    }
+}
+
+impl From<Error> for ndnseal_proto::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Security(error) => Self::Security(error),
+            Error::NotServed(name) => Self::NotServed(name),
+            Error::Timeout(name, waited) => Self::Timeout(name, waited),
+            Error::NoGenuineCopy(name, copies) => Self::NoGenuineCopy(name, copies),
+            Error::Rollback(name, minimum) => Self::Rollback(name, minimum),
+            Error::Unsigned(name) => Self::Unsigned(name),
+            Error::Stopped => Self::Stopped,
+            Error::Source(error) => Self::Source(error),
+            other => SourceError::new(other.fault(), other).into(),
         }
     }
 }

@@ -10,8 +10,8 @@
 //! [`follow`](Client::follow)s it, or opens a [`Reader`]. No byte comes out before it is verified.
 //! With the cargo feature `web`, a [source](SourceUri) may be a repository on any web server.
 //!
-//! [`Seal::verify`] checks a copy offline. [`Fetcher`] is the consumer's protocol logic, without
-//! sockets or a clock, for those who bring their own. The types of the lower crates that a
+//! [`Seal::verify`] checks a copy offline. The crate `ndnseal-proto` has the consumer's protocol
+//! logic, for those who bring their own sockets and clock. The types of the lower crates that a
 //! program needs, such as [`Name`] and [`Trust`], are exported here too.
 
 #![forbid(unsafe_code)]
@@ -23,7 +23,6 @@ mod content;
 mod directory;
 mod download;
 mod error;
-mod fetch;
 mod hint;
 mod key_files;
 mod output;
@@ -44,10 +43,11 @@ pub use consumer::Consumer;
 pub use directory::*;
 pub use download::*;
 pub use error::Error;
-pub use fetch::{Congestion, FetchStats, Fetcher, Limit, Sample, Trace, UnknownCongestion};
+pub use fetch::{Congestion, FetchStats, Limit, Sample, Trace, UnknownCongestion};
 pub use key_files::KeyFiles;
 pub use ndnseal_net::{Face, FaceUri, Node, NodeConfig};
 pub use ndnseal_packet::{Bytes, Data, Interest, Name};
+use ndnseal_proto::fetch;
 pub use ndnseal_security::{
     Algorithm, Certificate, Fault, Manifest, PrivateKey, Signer, Trust, VerifiedManifest,
     VerifiedSegment,

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use super::Client;
 use super::driver::Command;
 use crate::Error;
-use crate::fetch::Audience;
+use crate::fetch::Fanout;
 
 impl Client {
     /// The first answer to `interest`: from the best source, or after a Nack or a silence the next.
@@ -20,7 +20,7 @@ impl Client {
         interest: InterestBuilder,
         patience: Duration,
     ) -> Result<Data, Error> {
-        Ok(self.inquire(interest, Audience::Any, patience).await?.swap_remove(0))
+        Ok(self.inquire(interest, Fanout::Any, patience).await?.swap_remove(0))
     }
 
     /// As [`ask`](Self::ask), with one answer from each source that has one, and at least one.
@@ -29,17 +29,17 @@ impl Client {
         interest: InterestBuilder,
         patience: Duration,
     ) -> Result<Vec<Data>, Error> {
-        self.inquire(interest, Audience::Each, patience).await
+        self.inquire(interest, Fanout::Each, patience).await
     }
 
     async fn inquire(
         &self,
         interest: InterestBuilder,
-        audience: Audience,
+        fanout: Fanout,
         patience: Duration,
     ) -> Result<Vec<Data>, Error> {
         let (reply, outcome) = oneshot::channel();
-        self.send(Command::Ask { interest, audience, patience, reply });
+        self.send(Command::Ask { interest, fanout, patience, reply });
         outcome.await.unwrap_or(Err(Error::Stopped)).map_err(|error| self.0.troubles.explain(error))
     }
 }

@@ -17,7 +17,7 @@ use super::tracer::Tracer;
 use super::traffic::TrafficCounter;
 use super::{Channel, ConsumerOptions};
 use crate::Error;
-use crate::fetch::{Audience, Connection, Engine, FetchId, Inquiry, Opening, Query};
+use crate::fetch::{Connection, Engine, Fanout, FetchId, ManifestResolver, Query, UnsignedRequest};
 use crate::vetting::Terms;
 
 /// Lets the tasks that share the driver's thread run.
@@ -26,22 +26,9 @@ const STEPS_BETWEEN_YIELDS: usize = 16;
 const MAX_CERTIFICATES: usize = 64;
 
 pub(super) enum Command {
-    Open {
-        name: Name,
-        trust: Trust,
-        terms: Terms,
-        reply: Reply<VerifiedManifest>,
-    },
-    Ask {
-        interest: InterestBuilder,
-        audience: Audience,
-        patience: Duration,
-        reply: Reply<Vec<Data>>,
-    },
-    Fetch {
-        manifest: VerifiedManifest,
-        mailbox: Mailbox,
-    },
+    Open { name: Name, trust: Trust, terms: Terms, reply: Reply<VerifiedManifest> },
+    Ask { interest: InterestBuilder, fanout: Fanout, patience: Duration, reply: Reply<Vec<Data>> },
+    Fetch { manifest: VerifiedManifest, mailbox: Mailbox },
 }
 
 type Reply<T> = oneshot::Sender<Result<T, Error>>;
@@ -53,8 +40,8 @@ pub(super) struct Driver {
     frames: Vec<Frame>,
     engine: Engine,
     fetches: Vec<(FetchId, Mailbox)>,
-    openings: Vec<(Opening, Reply<VerifiedManifest>)>,
-    inquiries: Vec<(Inquiry, Reply<Vec<Data>>)>,
+    resolvers: Vec<(ManifestResolver, Reply<VerifiedManifest>)>,
+    requests: Vec<(UnsignedRequest, Reply<Vec<Data>>)>,
     /// From chains that have verified, newest first.
     certificates: Vec<Certificate>,
     options: ConsumerOptions,
@@ -72,7 +59,7 @@ impl Driver {
         seed: u64,
     ) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let mut engine = Engine::new(faces.len(), &options, rng.u64(..));
+        let mut engine = Engine::new(faces.len(), &options.for_engine(), rng.u64(..));
         for (source, face) in faces.iter().enumerate() {
             engine.handle_connection(source, face.is_connected());
             if face.is_bulk() {
@@ -86,8 +73,8 @@ impl Driver {
             faces,
             frames: Vec::new(),
             fetches: Vec::new(),
-            openings: Vec::new(),
-            inquiries: Vec::new(),
+            resolvers: Vec::new(),
+            requests: Vec::new(),
             certificates: Vec::new(),
             tracer: options.trace.clone().map(Tracer::new),
             traffic: TrafficCounter::default(),
@@ -119,8 +106,8 @@ impl Driver {
 
     /// Fails all that is under way or waiting to begin.
     pub(super) fn stop_all(&mut self) {
-        self.openings.clear();
-        self.inquiries.clear();
+        self.resolvers.clear();
+        self.requests.clear();
         for (id, mailbox) in self.fetches.drain(..) {
             self.engine.finish(id);
             mailbox.stop();
@@ -137,10 +124,11 @@ impl Driver {
         while let Some(command) = ready!(self.commands.poll_recv(cx)) {
             match command {
                 Command::Open { name, trust, terms, reply } => self.open(name, trust, terms, reply),
-                Command::Ask { interest, audience, patience, reply } => {
+                Command::Ask { interest, fanout, patience, reply } => {
                     let now = self.clock.now();
-                    let inquiry = Inquiry::new(now, interest, audience, self.faces.len(), patience);
-                    self.inquiries.push((inquiry, reply));
+                    let request =
+                        UnsignedRequest::new(now, interest, fanout, self.faces.len(), patience);
+                    self.requests.push((request, reply));
                 }
                 Command::Fetch { manifest, mailbox } => {
                     self.fetches.push((self.engine.start(&manifest), mailbox));
@@ -156,12 +144,12 @@ impl Driver {
             min_version: terms.min_version,
             trust,
             at: self.options.at.unwrap_or_else(crate::now),
-            patience: terms.patience,
+            timeouts: terms.timeouts,
             certificates: self.certificates.clone(),
         };
-        match Opening::new(self.clock.now(), &query, &self.engine, &mut self.rng) {
-            Ok(opening) => self.openings.push((opening, reply)),
-            Err(error) => drop(reply.send(Err(error))),
+        match ManifestResolver::new(self.clock.now(), &query, &self.engine, &mut self.rng) {
+            Ok(resolver) => self.resolvers.push((resolver, reply)),
+            Err(error) => drop(reply.send(Err(error.into()))),
         }
     }
 
@@ -173,8 +161,8 @@ impl Driver {
             tracer.update(began, &mut self.engine);
         }
         let has_news = self.exchange(cx);
-        self.settle_openings(cx, began);
-        self.settle_inquiries(cx, began);
+        self.settle_resolvers(cx, began);
+        self.settle_requests(cx, began);
 
         // What has arrived is read before any timer is believed.
         let event = self.poll_faces(cx);
@@ -182,16 +170,16 @@ impl Driver {
         if let Poll::Ready((source, event)) = event {
             self.handle_event(now, source, event);
         }
-        let openings = self.openings.iter().filter_map(|(opening, _)| opening.poll_timeout());
+        let resolvers = self.resolvers.iter().filter_map(|(resolver, _)| resolver.poll_timeout());
         let sampling = self.tracer.as_ref().and_then(Tracer::deadline);
-        let inquiries = self.inquiries.iter().filter_map(|(inquiry, _)| inquiry.poll_timeout());
+        let requests = self.requests.iter().filter_map(|(request, _)| request.poll_timeout());
         let engine = self.engine.poll_timeout(began);
-        let deadline = openings.chain(inquiries).chain(sampling).chain(engine).min();
+        let deadline = resolvers.chain(requests).chain(sampling).chain(engine).min();
         let wake_at = self.clock.expect(now, deadline);
         if deadline.is_some_and(|deadline| deadline <= now) {
             self.engine.handle_timeout(now);
-            for (opening, _) in &mut self.openings {
-                opening.handle_timeout(now);
+            for (resolver, _) in &mut self.resolvers {
+                resolver.handle_timeout(now);
             }
         } else if event.is_pending() && !has_news {
             let Some(wake_at) = wake_at else { return Poll::Pending };
@@ -207,11 +195,11 @@ impl Driver {
             sent += interest.wire().len();
             self.faces[source].send(interest);
         };
-        for (opening, _) in &mut self.openings {
-            opening.poll_transmit(now, &mut self.engine, &mut send);
+        for (resolver, _) in &mut self.resolvers {
+            resolver.poll_transmit(now, &mut self.engine, &mut send);
         }
-        for (inquiry, _) in &mut self.inquiries {
-            inquiry.poll_transmit(now, &self.engine, &mut self.rng, &mut send);
+        for (request, _) in &mut self.requests {
+            request.poll_transmit(now, &self.engine, &mut self.rng, &mut send);
         }
         self.engine.poll_transmit(now, &mut send);
         self.traffic.add_sent(sent);
@@ -235,29 +223,29 @@ impl Driver {
     }
 
     /// Answers the opens that are over, and drops those that nobody awaits.
-    fn settle_openings(&mut self, cx: &mut Context<'_>, now: Instant) {
-        for position in (0..self.openings.len()).rev() {
-            let (opening, reply) = &mut self.openings[position];
-            if let Some(outcome) = opening.poll_outcome(now, &self.connections) {
-                let (_, reply) = self.openings.remove(position);
+    fn settle_resolvers(&mut self, cx: &mut Context<'_>, now: Instant) {
+        for position in (0..self.resolvers.len()).rev() {
+            let (resolver, reply) = &mut self.resolvers[position];
+            if let Some(outcome) = resolver.poll_outcome(now, &self.connections) {
+                let (_, reply) = self.resolvers.remove(position);
                 if let Ok(manifest) = &outcome {
                     self.remember(manifest.chain());
                 }
-                let _ = reply.send(outcome);
+                let _ = reply.send(outcome.map_err(Error::from));
             } else if reply.poll_closed(cx).is_ready() {
-                self.openings.remove(position);
+                self.resolvers.remove(position);
             }
         }
     }
 
-    fn settle_inquiries(&mut self, cx: &mut Context<'_>, now: Instant) {
-        for position in (0..self.inquiries.len()).rev() {
-            let (inquiry, reply) = &mut self.inquiries[position];
-            if let Some(outcome) = inquiry.poll_outcome(now, &self.connections) {
-                let (_, reply) = self.inquiries.remove(position);
-                let _ = reply.send(outcome);
+    fn settle_requests(&mut self, cx: &mut Context<'_>, now: Instant) {
+        for position in (0..self.requests.len()).rev() {
+            let (request, reply) = &mut self.requests[position];
+            if let Some(outcome) = request.poll_outcome(now, &self.connections) {
+                let (_, reply) = self.requests.remove(position);
+                let _ = reply.send(outcome.map_err(Error::from));
             } else if reply.poll_closed(cx).is_ready() {
-                self.inquiries.remove(position);
+                self.requests.remove(position);
             }
         }
     }
@@ -268,8 +256,8 @@ impl Driver {
             self.certificates.insert(0, certificate.clone());
         }
         self.certificates.truncate(MAX_CERTIFICATES);
-        for (opening, _) in &mut self.openings {
-            opening.offer(chain);
+        for (resolver, _) in &mut self.resolvers {
+            resolver.offer(chain);
         }
     }
 
@@ -291,14 +279,14 @@ impl Driver {
             _ => {}
         }
         self.traffic.add_received(self.frames.iter().map(|frame| frame.payload().len()).sum());
-        for (inquiry, _) in &mut self.inquiries {
+        for (request, _) in &mut self.requests {
             for frame in &self.frames {
-                inquiry.handle_frame(now, source, frame);
+                request.handle_frame(now, source, frame);
             }
         }
         for frame in self.engine.handle_frames(now, source, self.frames.drain(..)) {
-            for (opening, _) in &mut self.openings {
-                opening.handle_frame(now, source, &frame);
+            for (resolver, _) in &mut self.resolvers {
+                resolver.handle_frame(now, source, &frame);
             }
         }
     }
@@ -316,8 +304,8 @@ impl Driver {
     fn handle_reconnection(&mut self, now: Instant, source: usize) {
         self.connections[source] = Connection::Up;
         self.engine.handle_connection(source, true);
-        for (opening, _) in &mut self.openings {
-            opening.handle_reconnection(now, source);
+        for (resolver, _) in &mut self.resolvers {
+            resolver.handle_reconnection(now, source);
         }
     }
 }

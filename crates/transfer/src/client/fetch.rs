@@ -8,7 +8,7 @@ use std::{fmt, mem};
 use ndnseal_security::VerifiedSegment;
 
 use super::Client;
-use crate::fetch::{Engine, Failure, FetchId, Segments};
+use crate::fetch::{Engine, FetchId, Segments};
 use crate::{Error, FetchStats};
 
 /// Says which segments of a publication are wanted and takes them once verified, on any thread.
@@ -30,7 +30,7 @@ struct Contents {
     segments: Vec<VerifiedSegment>,
     stats: FetchStats,
     /// Set once the fetch is over, by either side.
-    failure: Option<Failure>,
+    failure: Option<ndnseal_proto::Error>,
     /// Set while the reader waits for segments.
     reader: Option<Waker>,
     driver: Option<Waker>,
@@ -123,7 +123,7 @@ impl Mailbox {
     pub(super) fn exchange(&self, cx: &Context<'_>, engine: &mut Engine, id: FetchId) -> Exchange {
         let is_short_of_memory = engine.is_short_of_memory();
         let stats = engine.stats(id);
-        let demand = engine.demand_mut(id);
+        let request = engine.request_mut(id);
         let mut contents = self.lock();
         if contents.failure.is_some() {
             return Exchange::Finished;
@@ -132,11 +132,11 @@ impl Mailbox {
         contents.is_driver_short_of_memory = is_short_of_memory;
         contents.stats = stats;
         if contents.segments.is_empty() {
-            contents.segments = demand.take_verified();
+            contents.segments = request.take_verified();
         } else {
-            contents.segments.append(&mut demand.take_verified());
+            contents.segments.append(&mut request.take_verified());
         }
-        contents.failure = demand.take_failure();
+        contents.failure = request.take_failure();
         let has_failed = contents.failure.is_some();
         let has_mail = has_failed || !contents.segments.is_empty();
         let reader = contents.reader.take_if(|_| has_mail);
@@ -148,13 +148,13 @@ impl Mailbox {
         if let Some(reader) = reader {
             reader.wake();
         }
-        demand.release(released);
-        let began_waiting = is_reader_waiting && !demand.is_reader_waiting;
-        demand.is_reader_waiting = is_reader_waiting;
+        request.release(released);
+        let began_waiting = is_reader_waiting && !request.is_reader_waiting;
+        request.is_reader_waiting = is_reader_waiting;
         let is_news = !orders.is_empty() || is_short_of_memory && (released > 0 || began_waiting);
         for order in orders {
             match order {
-                Order::Want(segments) => engine.demand_mut(id).want(segments),
+                Order::Want(segments) => engine.request_mut(id).want(segments),
                 Order::Cancel => engine.cancel(id),
             }
         }
@@ -170,7 +170,7 @@ impl Mailbox {
     /// Ends the fetch, and tells both sides.
     pub(super) fn stop(&self) {
         let mut contents = self.lock();
-        contents.failure.get_or_insert(Failure::Stopped);
+        contents.failure.get_or_insert(ndnseal_proto::Error::Stopped);
         contents.wake_driver();
         if let Some(reader) = contents.reader.take() {
             reader.wake();

@@ -31,7 +31,7 @@ pub(crate) use self::trouble::Troubles;
 pub use self::trouble::WebError;
 pub use self::uri::SourceUri;
 use crate::Error;
-use crate::fetch::Patience;
+use crate::fetch::Timeouts;
 use crate::vetting::{Knowledge, Terms};
 
 /// Fetches publications from forwarders and web servers. It cannot be made without trust anchors.
@@ -122,16 +122,16 @@ impl Client {
     ///
     /// The revocation lists that its chain declares are fetched too.
     pub async fn open(&self, name: &Name) -> Result<VerifiedManifest, Error> {
-        let patience = Patience { timeout: self.options().timeout, through_no_route: false };
-        self.open_with(name, patience).await
+        let timeouts = Timeouts { timeout: self.options().timeout, through_no_route: false };
+        self.open_with(name, timeouts).await
     }
 
     pub(crate) async fn open_with(
         &self,
         name: &Name,
-        patience: Patience,
+        timeouts: Timeouts,
     ) -> Result<VerifiedManifest, Error> {
-        let terms = Terms { patience, min_version: self.options().min_version };
+        let terms = Terms { timeouts, min_version: self.options().min_version };
         match self.options().max_age {
             Some(max_age) => self.open_current(name, max_age, terms).await,
             None => self.open_vetted(name, terms).await,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ndnseal_security::Timestamp;
 
+use crate::fetch::FetchOptions;
 use crate::{Congestion, Memory, Trace};
 
 /// How a [`Client`](crate::Client) fetches.
@@ -45,16 +46,25 @@ pub struct ConsumerOptions {
     pub tls_authorities: Vec<PathBuf>,
 }
 
+impl ConsumerOptions {
+    pub(crate) fn for_engine(&self) -> FetchOptions {
+        let Self { timeout, window, rate_limit, congestion, first_segments, .. } = *self;
+        FetchOptions { timeout, window, rate_limit, congestion, first_segments }
+    }
+}
+
 impl Default for ConsumerOptions {
     fn default() -> Self {
+        let FetchOptions { timeout, window, rate_limit, congestion, first_segments } =
+            FetchOptions::default();
         Self {
-            timeout: Duration::from_secs(15),
-            window: 8192,
+            timeout,
+            window,
             min_version: 0,
             at: None,
-            rate_limit: None,
-            congestion: Congestion::default(),
-            first_segments: 1,
+            rate_limit,
+            congestion,
+            first_segments,
             trace: None,
             max_age: None,
             memory: Memory::default(),

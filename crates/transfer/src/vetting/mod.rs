@@ -19,7 +19,7 @@ use tokio::time::Instant;
 pub(crate) use self::freshness::attestation_names;
 use self::lists::Turn;
 pub use self::memory::Memory;
-use crate::fetch::Patience;
+use crate::fetch::Timeouts;
 use crate::seal::FileSeal;
 use crate::{Client, Error, FetchStats, Publication, Report, VerifiedSegment};
 
@@ -50,7 +50,7 @@ struct State {
 /// On what terms a name is opened.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Terms {
-    pub(crate) patience: Patience,
+    pub(crate) timeouts: Timeouts,
     pub(crate) min_version: u64,
 }
 
@@ -186,8 +186,8 @@ impl Client {
 
     /// A minimum version is meant for content, and not for what vouches for it.
     fn statement_terms(&self) -> Terms {
-        let patience = Patience { timeout: self.options().timeout, through_no_route: false };
-        Terms { patience, min_version: 0 }
+        let timeouts = Timeouts { timeout: self.options().timeout, through_no_route: false };
+        Terms { timeouts, min_version: 0 }
     }
 
     fn time(&self) -> Timestamp {

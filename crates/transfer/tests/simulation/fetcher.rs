@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant, SystemTime};
 
 use ndnseal_packet::{Bytes, Data, Frame, NackReason, Name, Packet};
+use ndnseal_proto::Error;
+use ndnseal_proto::fetch::{Congestion, FetchOptions, FetchStats, Fetcher};
 use ndnseal_security::{Algorithm, PrivateKey, Role, Signer, Trust, VerifiedManifest};
-use ndnseal_transfer::{
-    Congestion, ConsumerOptions, Error, FetchStats, Fetcher, Producer, Publication,
-};
+use ndnseal_transfer::{Producer, Publication};
 
 const MS: Duration = Duration::from_millis(1);
 
@@ -90,9 +90,8 @@ impl World {
     fn fetch(&mut self, links: &[Link], seed: u64) -> Result<Outcome, Error> {
         let (start, mut rng) = (Instant::now(), fastrand::Rng::with_seed(seed));
         let segmentation = *self.manifest.segmentation();
-        let mut options = ConsumerOptions::default();
-        options.window = 1024;
-        options.congestion = self.congestion;
+        let options =
+            FetchOptions { window: 1024, congestion: self.congestion, ..Default::default() };
         let mut fetcher = Fetcher::new(&self.manifest, links.len(), &options, seed);
         fetcher.want(0..segmentation.segments());
         // By time, then by order of creation. `None` is the disk finishing a segment.
@@ -310,7 +309,7 @@ fn a_nack_brings_a_retransmission_after_a_pause() {
     let world = World::new(1);
     for reason in [NackReason::CONGESTION, NackReason::DUPLICATE, NackReason::NO_ROUTE] {
         let (mut fetcher, now, mut sent) = (
-            Fetcher::new(&world.manifest, 1, &ConsumerOptions::default(), 1),
+            Fetcher::new(&world.manifest, 1, &FetchOptions::default(), 1),
             Instant::now(),
             Vec::new(),
         );

@@ -88,10 +88,8 @@ async fn a_streams_version_opens_its_latest_checkpoint_with_what_the_producer_an
     let publication = stream.publication().unwrap();
     stream.run(|| Control::End).unwrap();
 
-    // Producers of version 0.1.0 answer no discovery under a version, and caches perhaps none.
-    for (ignored, checkpoint) in
-        [(&[][..], 2), (&["/lab/log/v=1"], 2), (&["/lab/log/v=1", "/lab/log"], 0)]
-    {
+    // A cache may answer no discovery.
+    for (ignored, checkpoint) in [(&[][..], 2), (&["/lab/log/v=1", "/lab/log"], 0)] {
         let mut producer = Producer::new([publication.clone()]).unwrap();
         let node = serve(move |interest| {
             let role = match Role::of(interest.name()) {

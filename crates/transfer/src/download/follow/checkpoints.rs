@@ -7,7 +7,7 @@ use ndnseal_security::{Error::Fork, Fault, Hash, PublicationName, VerifiedManife
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep_until};
 
-use crate::fetch::Patience;
+use crate::fetch::Timeouts;
 use crate::{Client, Error};
 
 /// Checkpoints asked for before they exist: enough for one each 100 ms over a round trip of 1.6 s.
@@ -162,8 +162,8 @@ async fn latest(client: Client, known: PublicationName) -> Result<VerifiedManife
 }
 
 /// A producer that is restarting has no route for a while.
-fn within(timeout: Duration) -> Patience {
-    Patience { timeout, through_no_route: true }
+fn within(timeout: Duration) -> Timeouts {
+    Timeouts { timeout, through_no_route: true }
 }
 
 fn sequence(checkpoint: &VerifiedManifest) -> u64 {

@@ -1,6 +1,6 @@
 //! From a name to a verified manifest, through one source: discovery, then a resolver.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ndnseal_packet::{
     Data, Frame, Interest, InterestBuilder, NackReason, Name, Packet, tlv, types,
@@ -8,8 +8,9 @@ use ndnseal_packet::{
 use ndnseal_security::{
     Certificate, PublicationName, Resolver, Role, Timestamp, Trust, VerifiedManifest,
 };
+use web_time::Instant;
 
-use super::discovery::{Discovery, Hint, Origin};
+use super::discovery::{Discovery, DiscoveryReply, Responder};
 use crate::Error;
 
 /// Unanswered Interests are sent again after this long, doubling up to the maximum, or after two
@@ -23,32 +24,39 @@ const FALLBACK_TICKS: u32 = 2;
 const GRACE: Duration = Duration::from_secs(2);
 /// A producer that has been silent for this long, or for half the timeout, is taken to be down.
 const PRODUCER_DOWN_AFTER: Duration = Duration::from_secs(4);
-/// Hints followed in all, so that endless false ones cannot keep us busy.
+/// Discovery replies followed in all, so that endless false ones cannot keep us busy.
 const MAX_RESOLVERS: usize = 8;
 
 /// How long to wait, and for what.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Patience {
-    pub(crate) timeout: Duration,
+pub struct Timeouts {
+    /// How long to go on with no answer.
+    pub timeout: Duration,
     /// Whether to wait out the timeout even if there is no route, as when a producer is restarting.
-    pub(crate) through_no_route: bool,
+    pub through_no_route: bool,
 }
 
 /// What to open, and on what terms.
 #[derive(Clone, Debug)]
-pub(crate) struct Query {
-    pub(crate) name: Name,
-    pub(crate) min_version: u64,
-    pub(crate) trust: Trust,
-    pub(crate) at: Timestamp,
-    pub(crate) patience: Patience,
+pub struct Query {
+    /// A prefix, or one version or checkpoint of it.
+    pub name: Name,
+    /// Versions below this are refused as a rollback.
+    pub min_version: u64,
+    /// What the manifest must verify under.
+    pub trust: Trust,
+    /// The time at which certificates must be valid.
+    pub at: Timestamp,
+    /// When to give up.
+    pub timeouts: Timeouts,
     /// Certificates that need not be fetched.
-    pub(crate) certificates: Vec<Certificate>,
+    pub certificates: Vec<Certificate>,
 }
 
-/// What an opener has for the engine.
+/// What a [`SourceResolver`] has for the engine.
 #[derive(Debug)]
-pub(super) enum Output {
+pub enum ResolverEvent {
+    /// An Interest to send to the source.
     Interest(Interest),
     /// The manifest of this file or directory is being asked for, so its segments may be too.
     Candidate(PublicationName),
@@ -56,18 +64,20 @@ pub(super) enum Output {
     Rtt(Duration),
 }
 
+/// Finds and verifies the manifest of one name at one source.
 #[derive(Debug)]
-pub(super) struct Opener {
+pub struct SourceResolver {
     query: Query,
     /// The requested name, if it has a version.
     given: Option<PublicationName>,
-    discoveries: Vec<Discovery>,
-    cached_hint: Option<Hint>,
+    /// `None` if the name is that of one checkpoint.
+    discovery: Option<Discovery>,
+    cached_reply: Option<DiscoveryReply>,
     /// The publication that the producer named.
-    live_hint: Option<PublicationName>,
+    live_reply: Option<PublicationName>,
     resolvers: Vec<Resolver>,
     resolvers_started: usize,
-    outbox: Vec<Output>,
+    outbox: Vec<ResolverEvent>,
     rng: fastrand::Rng,
     /// Zero if it is not known.
     rtt: Duration,
@@ -84,8 +94,9 @@ pub(super) struct Opener {
     refusal: Option<Error>,
 }
 
-impl Opener {
-    pub(super) fn new(now: Instant, query: Query, rtt: Duration, seed: u64) -> Result<Self, Error> {
+impl SourceResolver {
+    /// Starts at `now`. `rtt` is zero if it is not known, and `seed` should be random.
+    pub fn new(now: Instant, query: Query, rtt: Duration, seed: u64) -> Result<Self, Error> {
         let given = PublicationName::parse(&query.name);
         let prefix = given.as_ref().map_or(&query.name, PublicationName::prefix);
         PublicationName::check_prefix(prefix)?;
@@ -96,16 +107,14 @@ impl Opener {
             return Err(Error::Rollback(query.name, query.min_version));
         }
         // A version may be a stream's, whose latest checkpoint only the producer knows.
-        let mut discoveries = Vec::new();
-        if given.as_ref().is_none_or(|given| given.checkpoint().is_none()) {
-            discoveries.push(Discovery::new(prefix, &query.name));
-        }
-        let mut opener = Self {
+        let is_exact = given.as_ref().is_some_and(|given| given.checkpoint().is_some());
+        let discovery = (!is_exact).then(|| Discovery::new(prefix, &query.name));
+        let mut started = Self {
             query,
             given: given.clone(),
-            discoveries,
-            cached_hint: None,
-            live_hint: None,
+            discovery,
+            cached_reply: None,
+            live_reply: None,
             resolvers: Vec::new(),
             resolvers_started: 0,
             outbox: Vec::new(),
@@ -120,17 +129,18 @@ impl Opener {
             accepts_stale: false,
             refusal: None,
         };
-        opener.discover(now);
+        started.discover(now);
         if let Some(given) = given {
-            opener.pursue(given, &[]);
+            started.pursue(given, &[]);
         }
-        Ok(opener)
+        Ok(started)
     }
 
-    pub(super) fn poll_output(&mut self) -> Vec<Output> {
-        let mut output = std::mem::take(&mut self.outbox);
-        output.append(&mut self.poll_resolvers());
-        output
+    /// What has come up since the last call.
+    pub fn poll_events(&mut self) -> Vec<ResolverEvent> {
+        let mut events = std::mem::take(&mut self.outbox);
+        events.append(&mut self.poll_resolvers());
+        events
     }
 
     /// Supplies certificates that need not be fetched.
@@ -140,15 +150,16 @@ impl Opener {
         }
     }
 
-    pub(super) fn poll_timeout(&self) -> Instant {
+    /// When [`handle_timeout`](Self::handle_timeout) is next due.
+    pub fn poll_timeout(&self) -> Instant {
         let tick = MAX_TICK.min(FIRST_TICK * (1 << self.ticks.min(2))).max(self.rtt * 2);
         let next_tick = self.last_tick + tick;
-        let end = self.last_progress.checked_add(self.query.patience.timeout);
+        let end = self.last_progress.checked_add(self.query.timeouts.timeout);
         end.map_or(next_tick, |end| end.min(next_tick))
     }
 
-    /// A manifest, or an error, ends the opener's work.
-    pub(super) fn handle_frame(
+    /// Takes in a frame from the source. A manifest, or an error, is final.
+    pub fn handle_frame(
         &mut self,
         now: Instant,
         frame: &Frame,
@@ -163,7 +174,8 @@ impl Opener {
         Ok(None)
     }
 
-    pub(super) fn handle_timeout(&mut self, now: Instant) -> Result<(), Error> {
+    /// Asks again if that is due, or gives up.
+    pub fn handle_timeout(&mut self, now: Instant) -> Result<(), Error> {
         if now < self.poll_timeout() {
             return Ok(());
         }
@@ -173,7 +185,7 @@ impl Opener {
         self.ticks += 1;
         self.accepts_stale |= self.seems_down(now);
         self.no_route = false;
-        if self.live_hint.is_none() {
+        if self.live_reply.is_none() {
             self.fall_back();
         }
         self.ask_again(now);
@@ -197,16 +209,17 @@ impl Opener {
 
     /// Whether the producer has said which version it has.
     pub(super) fn has_heard_producer(&self) -> bool {
-        self.live_hint.is_some()
+        self.live_reply.is_some()
     }
 
-    /// One who waits through a restart wants the producer itself, and nothing that a cache has.
+    /// True once the producer is silent or unroutable. Always false if the caller chose to wait for
+    /// a restart.
     fn seems_down(&self, now: Instant) -> bool {
-        let patience = self.query.patience;
+        let timeouts = self.query.timeouts;
         let waited = now.saturating_duration_since(self.last_progress);
-        let is_silent = waited >= PRODUCER_DOWN_AFTER.min(patience.timeout / 2);
+        let is_silent = waited >= PRODUCER_DOWN_AFTER.min(timeouts.timeout / 2);
         let is_unrouted = self.no_route && self.ticks >= FALLBACK_TICKS;
-        (is_silent || is_unrouted) && self.live_hint.is_none() && !patience.through_no_route
+        (is_silent || is_unrouted) && self.live_reply.is_none() && !timeouts.through_no_route
     }
 
     /// Whether having no route for `name` means that the publication is not served.
@@ -214,14 +227,14 @@ impl Opener {
         match Role::of(name) {
             Role::Discovery(prefix) => self.given.is_none() && prefix == self.query.name,
             Role::Manifest(name) => {
-                self.live_hint.as_ref().is_none_or(|live| *live == name) && self.is_pursuing(&name)
+                self.live_reply.as_ref().is_none_or(|live| *live == name) && self.is_pursuing(&name)
             }
             _ => false,
         }
     }
 
-    fn takes_any_hint(&self) -> bool {
-        self.accepts_stale && self.live_hint.is_none()
+    fn takes_any_reply(&self) -> bool {
+        self.accepts_stale && self.live_reply.is_none()
     }
 
     fn is_pursuing(&self, name: &PublicationName) -> bool {
@@ -233,13 +246,13 @@ impl Opener {
         let is_refused = self.refusal.is_some()
             || self.resolvers.iter().find_map(Resolver::refusal).is_some_and(is_final);
         let is_unserved = self.no_route || self.is_unsigned();
-        let is_doomed = is_refused || is_unserved && !self.query.patience.through_no_route;
+        let is_doomed = is_refused || is_unserved && !self.query.timeouts.through_no_route;
         let waited = now.saturating_duration_since(self.last_progress);
-        waited >= self.query.patience.timeout || is_doomed && waited >= GRACE.max(self.rtt * 4)
+        waited >= self.query.timeouts.timeout || is_doomed && waited >= GRACE.max(self.rtt * 4)
     }
 
     fn is_unsigned(&self) -> bool {
-        self.is_foreign && !self.has_answer && self.live_hint.is_none()
+        self.is_foreign && !self.has_answer && self.live_reply.is_none()
     }
 
     fn failure(&mut self) -> Error {
@@ -253,25 +266,18 @@ impl Opener {
         } else if self.no_route {
             Error::NotServed(name)
         } else {
-            Error::Timeout(name, self.query.patience.timeout)
+            Error::Timeout(name, self.query.timeouts.timeout)
         }
     }
 
-    /// Tries what may work where no producer answers as a current one does.
+    /// Discovery got no answer: tries the cached version, then checkpoint 0, then segment 0.
     fn fall_back(&mut self) {
         let version = self.given.clone().filter(|given| given.checkpoint().is_none());
-        if let Some(version) = &version
-            && self.discoveries.len() == 1
-            && !self.has_answer
-        {
-            // Producers of version 0.1.0 answer only for a prefix.
-            self.discoveries.push(Discovery::new(version.prefix(), version.prefix()));
-        }
         if self.ticks < FALLBACK_TICKS {
             return;
         }
-        if let Some(hint) = self.cached_hint.take() {
-            self.pursue(hint.name, &hint.certificates);
+        if let Some(reply) = self.cached_reply.take() {
+            self.pursue(reply.name, &reply.certificates);
         } else if let Some(version) =
             version.filter(|_| self.resolvers_started == 1 && !self.has_answer)
         {
@@ -301,15 +307,15 @@ impl Opener {
         if self.resolvers.iter().any(|it| it.name().segment_index(data.name()).is_some()) {
             self.is_foreign |= !may_have_manifest(data);
         }
-        if let Some(hint) = self.discoveries.iter_mut().find_map(|it| it.handle_data(now, data)) {
-            self.handle_hint(now, hint)?;
+        if let Some(reply) = self.discovery.as_mut().and_then(|it| it.handle_data(now, data)) {
+            self.handle_reply(now, reply)?;
         }
         Ok(None)
     }
 
     fn resolve(&mut self, position: usize, data: &Data) -> Result<Option<VerifiedManifest>, Error> {
         let error = match self.resolvers[position].handle_data(data) {
-            Ok(Some(manifest)) if self.takes_any_hint() && self.given.is_none() => {
+            Ok(Some(manifest)) if self.takes_any_reply() && self.given.is_none() => {
                 let name = manifest.name();
                 tracing::warn!(
                     "no producer answers, so {name}, which a cache has, may not be the newest"
@@ -321,7 +327,7 @@ impl Opener {
         };
         let failed = self.resolvers.remove(position);
         let failed = Some(failed.name());
-        if failed == self.live_hint.as_ref() || failed == self.given.as_ref() {
+        if failed == self.live_reply.as_ref() || failed == self.given.as_ref() {
             return Err(error);
         }
         // A cache suggested it, and the producer may yet name another.
@@ -329,52 +335,48 @@ impl Opener {
         Ok(None)
     }
 
-    fn handle_hint(&mut self, now: Instant, hint: Hint) -> Result<(), Error> {
-        if self.given.as_ref().is_some_and(|given| given.version() != hint.name.version()) {
+    fn handle_reply(&mut self, now: Instant, reply: DiscoveryReply) -> Result<(), Error> {
+        if self.given.as_ref().is_some_and(|given| given.version() != reply.name.version()) {
             return Ok(());
         }
         let min_version = self.query.min_version;
-        let is_rollback = hint.name.version() < min_version;
-        let rollback = || Error::Rollback(hint.name.as_name().clone(), min_version);
-        match hint.origin {
-            Origin::Producer { .. } if is_rollback => {
+        let is_rollback = reply.name.version() < min_version;
+        let rollback = || Error::Rollback(reply.name.as_name().clone(), min_version);
+        match reply.responder {
+            Responder::Producer { .. } if is_rollback => {
                 // Another producer behind the same forwarder may have the version that is asked for.
                 self.refusal = Some(rollback());
                 self.pursue(
-                    PublicationName::new(hint.name.prefix().clone(), min_version)?,
-                    &hint.certificates,
+                    PublicationName::new(reply.name.prefix().clone(), min_version)?,
+                    &reply.certificates,
                 );
             }
-            Origin::Unknown if is_rollback => self.refusal = Some(rollback()),
-            Origin::Unknown if self.is_pursuing(&hint.name) || self.takes_any_hint() => {
-                self.pursue(hint.name, &hint.certificates);
+            Responder::Unknown if is_rollback => self.refusal = Some(rollback()),
+            Responder::Unknown if self.is_pursuing(&reply.name) || self.takes_any_reply() => {
+                self.pursue(reply.name, &reply.certificates);
             }
-            Origin::Unknown => self.cached_hint = Some(hint),
-            Origin::Producer { rtt } => {
+            Responder::Unknown => self.cached_reply = Some(reply),
+            Responder::Producer { rtt } => {
                 self.rtt = rtt;
-                self.outbox.push(Output::Rtt(rtt));
-                if self.live_hint.replace(hint.name.clone()).is_none() {
+                self.outbox.push(ResolverEvent::Rtt(rtt));
+                if self.live_reply.replace(reply.name.clone()).is_none() {
                     // What a cache suggested may verify, and still be an older version.
-                    let kept = [Some(&hint.name), self.given.as_ref()];
+                    let kept = [Some(&reply.name), self.given.as_ref()];
                     self.resolvers.retain(|resolver| kept.contains(&Some(resolver.name())));
                     self.refusal = None;
                     self.last_tick = now;
                 }
-                self.pursue(hint.name, &hint.certificates);
+                self.pursue(reply.name, &reply.certificates);
             }
         }
         Ok(())
     }
 
     fn discover(&mut self, now: Instant) {
-        let mut interests = Vec::new();
-        let takes_any_hint = self.takes_any_hint();
-        for discovery in &mut self.discoveries {
-            if takes_any_hint {
-                interests.extend(discovery.ask_caches());
-            }
-            interests.extend(discovery.ask(now, self.rng.u64(..)));
-        }
+        let takes_any_reply = self.takes_any_reply();
+        let Some(discovery) = &mut self.discovery else { return };
+        let mut interests = if takes_any_reply { discovery.ask_caches() } else { Vec::new() };
+        interests.extend(discovery.ask(now, self.rng.u64(..)));
         for interest in interests {
             self.send(interest);
         }
@@ -397,11 +399,11 @@ impl Opener {
         let mut interests = self.poll_resolvers();
         self.outbox.append(&mut interests);
         if is_new && name.checkpoint().is_none() {
-            self.outbox.push(Output::Candidate(name));
+            self.outbox.push(ResolverEvent::Candidate(name));
         }
     }
 
-    fn poll_resolvers(&mut self) -> Vec<Output> {
+    fn poll_resolvers(&mut self) -> Vec<ResolverEvent> {
         let interests = self.resolvers.iter_mut().flat_map(Resolver::poll_interests);
         interests.map(|interest| finish(interest, self.rtt, &mut self.rng)).collect()
     }
@@ -428,6 +430,6 @@ fn find(elements: &[u8], typ: u32) -> Option<&[u8]> {
     elements.find(|element| element.typ == typ).map(|element| element.value)
 }
 
-fn finish(interest: InterestBuilder, rtt: Duration, rng: &mut fastrand::Rng) -> Output {
-    Output::Interest(super::outliving(interest, rtt).nonce(rng.u32(..)).build())
+fn finish(interest: InterestBuilder, rtt: Duration, rng: &mut fastrand::Rng) -> ResolverEvent {
+    ResolverEvent::Interest(super::outliving(interest, rtt).nonce(rng.u32(..)).build())
 }

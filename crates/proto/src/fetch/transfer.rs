@@ -1,27 +1,29 @@
-//! All that is being fetched of one publication. A segment that several demands want is asked for
+//! All that is being fetched of one publication. A segment that several fetches want is asked for
 //! once. `schedule` chooses the Interests, and `arrivals` takes in the answers.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use ndnseal_packet::{Interest, Name};
 use ndnseal_security::{Lookup, VerifiedManifest, Verifier};
 use smallvec::SmallVec;
+use web_time::Instant;
 
-use super::demand::{Demand, Failure};
 use super::flow::{Flow, Standing};
-use super::source::Source;
+use super::peer::Peer;
+use super::request::FetchRequest;
 use super::stats::FetchStats;
+use crate::Error;
 
 pub(super) struct Transfer {
     pub(super) verifier: Verifier,
     /// By serial number.
-    pub(super) demands: BTreeMap<u64, Demand>,
+    pub(super) fetches: BTreeMap<u64, FetchRequest>,
     /// One for each source.
     pub(super) flows: Vec<Flow>,
     /// Segments asked for and not verified yet. Each is in flight, `lost` or `forged`.
-    pub(super) requests: HashMap<u64, Request>,
+    pub(super) requests: HashMap<u64, SegmentRequest>,
     pub(super) lost: BTreeSet<u64>,
     pub(super) forged: VecDeque<u64>,
     /// Interests for the rest of a retry answer, each with its source and segment.
@@ -29,9 +31,9 @@ pub(super) struct Transfer {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Request {
-    /// The serial numbers of the demands that want the segment.
-    pub(super) demands: SmallVec<[u64; 2]>,
+pub(super) struct SegmentRequest {
+    /// The serial numbers of the fetches that want the segment.
+    pub(super) fetches: SmallVec<[u64; 2]>,
     /// The ticket of the Interest in flight, which went to `last_source`.
     pub(super) ticket: Option<u64>,
     pub(super) last_source: usize,
@@ -45,7 +47,7 @@ pub(super) struct Request {
     pub(super) retry: Option<Box<Lookup>>,
 }
 
-impl Request {
+impl SegmentRequest {
     /// The ticket of the Interest in flight, if it went to `source`.
     pub(super) fn ticket_at(&self, source: usize) -> Option<u64> {
         self.ticket.filter(|_| self.last_source == source)
@@ -62,10 +64,10 @@ impl Request {
 }
 
 impl Transfer {
-    pub(super) fn new(manifest: &VerifiedManifest, sources: &[Source]) -> Self {
+    pub(super) fn new(manifest: &VerifiedManifest, sources: &[Peer]) -> Self {
         Self {
             verifier: manifest.verifier(),
-            demands: BTreeMap::new(),
+            fetches: BTreeMap::new(),
             flows: sources.iter().map(Flow::new).collect(),
             requests: HashMap::default(),
             lost: BTreeSet::new(),
@@ -90,34 +92,34 @@ impl Transfer {
         (bytes.end - bytes.start) as usize + OVERHEAD
     }
 
-    pub(super) fn best_standing(&self, sources: &[Source]) -> Standing {
+    pub(super) fn best_standing(&self, sources: &[Peer]) -> Standing {
         let standings = self.flows.iter().zip(sources).map(|(flow, source)| flow.standing(source));
         standings.min().unwrap_or(Standing::Disconnected)
     }
 
-    /// Counts a cost of segment `index` for each demand that wants it, or else for the oldest.
+    /// Counts a cost of segment `index` for each fetch that wants it, or else for the oldest.
     pub(super) fn count(&mut self, index: u64, add: impl Fn(&mut FetchStats)) {
-        if self.demands.len() > 1
+        if self.fetches.len() > 1
             && let Some(request) = self.requests.get(&index)
         {
-            for serial in &request.demands {
+            for serial in &request.fetches {
                 add(&mut self
-                    .demands
+                    .fetches
                     .get_mut(serial)
-                    .expect("a demand outlives its requests")
+                    .expect("a fetch outlives its requests")
                     .stats);
             }
-        } else if let Some(oldest) = self.demands.values_mut().next() {
+        } else if let Some(oldest) = self.fetches.values_mut().next() {
             add(&mut oldest.stats);
         }
     }
 
-    /// Stops fetching all that one demand wants.
-    pub(super) fn cancel(&mut self, serial: u64, sources: &mut [Source]) {
+    /// Stops fetching all that one fetch wants.
+    pub(super) fn cancel(&mut self, serial: u64, sources: &mut [Peer]) {
         let mut unwanted = Vec::new();
         for (&index, request) in &mut self.requests {
-            request.demands.retain(|other| *other != serial);
-            if request.demands.is_empty() {
+            request.fetches.retain(|other| *other != serial);
+            if request.fetches.is_empty() {
                 unwanted.push(index);
             }
         }
@@ -126,20 +128,20 @@ impl Transfer {
                 self.withdraw(index, &request, sources);
             }
         }
-        if let Some(demand) = self.demands.get_mut(&serial) {
-            demand.clear();
+        if let Some(fetch) = self.fetches.get_mut(&serial) {
+            fetch.clear();
         }
     }
 
-    pub(super) fn fail(&mut self, serial: u64, failure: Failure, sources: &mut [Source]) {
+    pub(super) fn fail(&mut self, serial: u64, failure: Error, sources: &mut [Peer]) {
         self.cancel(serial, sources);
-        if let Some(demand) = self.demands.get_mut(&serial) {
-            demand.failure = Some(failure);
+        if let Some(fetch) = self.fetches.get_mut(&serial) {
+            fetch.failure = Some(failure);
         }
     }
 
     /// Forgets where a request that has been removed was waiting.
-    pub(super) fn withdraw(&mut self, index: u64, request: &Request, sources: &mut [Source]) {
+    pub(super) fn withdraw(&mut self, index: u64, request: &SegmentRequest, sources: &mut [Peer]) {
         if let Some(ticket) = request.ticket {
             self.flows[request.last_source].forget(&mut sources[request.last_source], ticket);
         } else if !self.lost.remove(&index) {
@@ -159,7 +161,7 @@ impl Transfer {
     }
 
     /// Queues all that is in flight at one source to be asked for again.
-    pub(super) fn abandon_flow(&mut self, number: usize, sources: &mut [Source]) {
+    pub(super) fn abandon_flow(&mut self, number: usize, sources: &mut [Peer]) {
         for index in self.flows[number].abandon(&mut sources[number]) {
             self.requeue(index);
         }
@@ -167,32 +169,31 @@ impl Transfer {
 
     pub(super) fn deadline(&self, now: Instant, timeout: Duration) -> Option<Instant> {
         let flows = self.flows.iter().filter_map(|flow| flow.deadline(now));
-        let demands = self.demands.values().filter_map(|demand| demand.give_up_time(timeout));
-        flows.chain(demands).min()
+        let fetches = self.fetches.values().filter_map(|fetch| fetch.give_up_time(timeout));
+        flows.chain(fetches).min()
     }
 
-    /// Finds losses, and fails the demands that have had nothing for the whole `timeout`.
-    pub(super) fn expire(&mut self, now: Instant, timeout: Duration, sources: &mut [Source]) {
+    /// Finds losses, and fails the fetches that have had nothing for the whole `timeout`.
+    pub(super) fn expire(&mut self, now: Instant, timeout: Duration, sources: &mut [Peer]) {
         for (number, source) in sources.iter_mut().enumerate() {
             for index in self.flows[number].expire(now, source) {
                 self.requeue(index);
             }
         }
-        let is_over = |demand: &Demand| demand.give_up_time(timeout).is_some_and(|at| at <= now);
-        while let Some((&serial, _)) = self.demands.iter().find(|(_, demand)| is_over(demand)) {
+        let is_over =
+            |fetch: &FetchRequest| fetch.give_up_time(timeout).is_some_and(|at| at <= now);
+        while let Some((&serial, _)) = self.fetches.iter().find(|(_, fetch)| is_over(fetch)) {
             self.fail(serial, self.cause_of_timeout(serial, timeout), sources);
         }
     }
 
-    fn cause_of_timeout(&self, serial: u64, timeout: Duration) -> Failure {
+    fn cause_of_timeout(&self, serial: u64, timeout: Duration) -> Error {
         let is_forged =
-            |request: &Request| request.forgeries > 0 && request.demands.contains(&serial);
+            |request: &SegmentRequest| request.forgeries > 0 && request.fetches.contains(&serial);
         let forged = self.requests.iter().filter(|(_, request)| is_forged(request));
         match forged.min_by_key(|(index, _)| **index) {
-            Some((&index, request)) => {
-                Failure::NoGenuineCopy { name: self.name_of(index), copies: request.forgeries }
-            }
-            None => Failure::Timeout { name: self.manifest().name().as_name().clone(), timeout },
+            Some((&index, request)) => Error::NoGenuineCopy(self.name_of(index), request.forgeries),
+            None => Error::Timeout(self.manifest().name().as_name().clone(), timeout),
         }
     }
 }

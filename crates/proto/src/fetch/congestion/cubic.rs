@@ -1,6 +1,8 @@
 //! CUBIC (RFC 9438), which takes every loss and mark for congestion.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 use super::{Answer, Controller, INITIAL_WINDOW, SEGMENT};
 use crate::fetch::stats::Limit;

@@ -7,7 +7,9 @@ mod model;
 
 use std::fmt::{self, Debug};
 use std::str::FromStr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 pub(super) use self::bulk::Bulk;
 use self::cubic::Cubic;

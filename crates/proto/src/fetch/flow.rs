@@ -4,10 +4,12 @@
 //! belong to the flow and not to the source.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use web_time::Instant;
+
+use super::peer::{Peer, Stamp};
 use super::rtt::{Rtt, backed_off};
-use super::source::{Source, Stamp};
 
 /// Timeouts in a row after which a flow is only probed, if there is a better one.
 const STALLED_AFTER: u32 = 2;
@@ -61,7 +63,7 @@ pub(super) enum Standing {
 }
 
 impl Flow {
-    pub(super) fn new(source: &Source) -> Self {
+    pub(super) fn new(source: &Peer) -> Self {
         Self {
             rtt: source.rtt.clone(),
             in_flight: VecDeque::new(),
@@ -79,7 +81,7 @@ impl Flow {
         }
     }
 
-    pub(super) fn standing(&self, source: &Source) -> Standing {
+    pub(super) fn standing(&self, source: &Peer) -> Standing {
         if !source.is_connected {
             Standing::Disconnected
         } else if self.timeouts >= STALLED_AFTER {
@@ -106,7 +108,7 @@ impl Flow {
             && (self.is_probe_due || self.in_flight.is_empty())
     }
 
-    pub(super) fn has_room(&self, now: Instant, source: &Source) -> bool {
+    pub(super) fn has_room(&self, now: Instant, source: &Peer) -> bool {
         if self.is_silent() {
             source.is_connected && self.wants_probe()
         } else if self.paused_until.is_some() {
@@ -125,7 +127,7 @@ impl Flow {
     pub(super) fn send(
         &mut self,
         now: Instant,
-        source: &mut Source,
+        source: &mut Peer,
         segment: u64,
         bytes: usize,
         repeats: u32,
@@ -144,7 +146,7 @@ impl Flow {
     }
 
     /// Notes that something came, whether or not it was wanted.
-    pub(super) fn hear(&mut self, now: Instant, source: &mut Source) {
+    pub(super) fn hear(&mut self, now: Instant, source: &mut Peer) {
         self.silent_since = self.silent_since.max(Some(now));
         source.timeouts = 0;
         if !std::mem::replace(&mut self.is_answered, true) {
@@ -162,7 +164,7 @@ impl Flow {
         }
     }
 
-    pub(super) fn answer(&mut self, now: Instant, source: &mut Source, ticket: u64, marked: bool) {
+    pub(super) fn answer(&mut self, now: Instant, source: &mut Peer, ticket: u64, marked: bool) {
         let Some(sent) = self.remove(source, ticket) else { return };
         let elapsed = now.saturating_duration_since(sent.stamp.at);
         let rtt = (sent.repeats == 0).then_some(elapsed);
@@ -184,19 +186,19 @@ impl Flow {
     }
 
     /// Stops waiting for an Interest, with no judgement of the path.
-    pub(super) fn forget(&mut self, source: &mut Source, ticket: u64) {
+    pub(super) fn forget(&mut self, source: &mut Peer, ticket: u64) {
         self.remove(source, ticket);
     }
 
     /// Notes a Nack for congestion, and pauses so that the Interest does not bounce at full speed.
-    pub(super) fn refuse(&mut self, now: Instant, source: &mut Source, ticket: u64) {
+    pub(super) fn refuse(&mut self, now: Instant, source: &mut Peer, ticket: u64) {
         let Some(sent) = self.remove(source, ticket) else { return };
         source.on_loss(now, &sent.stamp);
         self.paused_until.get_or_insert(now + self.rtt.quick_delay().min(NO_ROUTE_PAUSE));
     }
 
     /// Notes a Nack that says there is no route.
-    pub(super) fn turn_away(&mut self, now: Instant, source: &mut Source, ticket: u64) {
+    pub(super) fn turn_away(&mut self, now: Instant, source: &mut Peer, ticket: u64) {
         self.remove(source, ticket);
         if self.paused_until.is_none() {
             self.paused_until = Some(now + NO_ROUTE_PAUSE);
@@ -205,13 +207,13 @@ impl Flow {
     }
 
     /// Gives up all that is in flight, and returns its segments.
-    pub(super) fn abandon(&mut self, source: &mut Source) -> Vec<u64> {
+    pub(super) fn abandon(&mut self, source: &mut Peer) -> Vec<u64> {
         self.charge(source, 0);
         std::mem::take(&mut self.in_flight).into_iter().map(|sent| sent.segment).collect()
     }
 
     /// Gives up the oldest Interest, and returns its segment.
-    pub(super) fn abandon_oldest(&mut self, source: &mut Source) -> Option<u64> {
+    pub(super) fn abandon_oldest(&mut self, source: &mut Peer) -> Option<u64> {
         let ticket = self.in_flight.front()?.ticket;
         self.remove(source, ticket).map(|sent| sent.segment)
     }
@@ -220,7 +222,7 @@ impl Flow {
     pub(super) fn abandon_overdue(
         &mut self,
         now: Instant,
-        source: &mut Source,
+        source: &mut Peer,
         age: Duration,
     ) -> Option<u64> {
         let mut overdue = self.in_flight.iter().take_while(|sent| sent.stamp.at + age <= now);
@@ -239,7 +241,7 @@ impl Flow {
     }
 
     /// Returns the segments that are lost by `now`.
-    pub(super) fn expire(&mut self, now: Instant, source: &mut Source) -> Vec<u64> {
+    pub(super) fn expire(&mut self, now: Instant, source: &mut Peer) -> Vec<u64> {
         self.paused_until.take_if(|until| *until <= now);
         if self.timeout_time(now).is_some_and(|at| at <= now) {
             source.timeouts = source.timeouts.saturating_add(1);
@@ -288,13 +290,13 @@ impl Flow {
         Some(since + self.rtt.timeout(now, self.timeouts))
     }
 
-    fn fall_silent(&mut self, source: &mut Source) {
+    fn fall_silent(&mut self, source: &mut Peer) {
         self.timeouts = self.timeouts.saturating_add(1);
         self.is_probe_due = true;
         self.charge(source, 0);
     }
 
-    fn remove(&mut self, source: &mut Source, ticket: u64) -> Option<Sent> {
+    fn remove(&mut self, source: &mut Peer, ticket: u64) -> Option<Sent> {
         let sent = if self.in_flight.front()?.ticket == ticket {
             self.in_flight.pop_front()?
         } else {
@@ -305,7 +307,7 @@ impl Flow {
         Some(sent)
     }
 
-    fn charge(&mut self, source: &mut Source, bytes: usize) {
+    fn charge(&mut self, source: &mut Peer, bytes: usize) {
         source.in_flight = source.in_flight - self.charged + bytes;
         if !self.is_answered {
             source.untried = source.untried - self.charged + bytes;

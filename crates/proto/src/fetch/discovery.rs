@@ -1,14 +1,15 @@
 //! Asking one source which version, or which checkpoint of a stream, is the latest.
 //!
-//! The answers are unsigned hints: the manifest has to bind the name that they give.
+//! The replies are unsigned: the manifest has to bind the name that they give.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ndnseal_packet::{Bytes, Data, InterestBuilder, Name, tlv, types};
 use ndnseal_security::{Lookup, MAX_CHAIN_LEN, PublicationName};
+use web_time::Instant;
 
 /// In a discovery answer, after the Name: the Name of a certificate that the manifest will need.
-const CERTIFICATE_HINT: u32 = 400;
+const NEEDED_CERTIFICATE: u32 = 400;
 /// Requests whose answers are still welcome: at one a second, a round trip of that many seconds.
 const MAX_LIVE_LOOKUPS: usize = 16;
 
@@ -25,14 +26,14 @@ pub(super) struct Discovery {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Hint {
+pub(super) struct DiscoveryReply {
     pub(super) name: PublicationName,
     pub(super) certificates: Vec<Name>,
-    pub(super) origin: Origin,
+    pub(super) responder: Responder,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Origin {
+pub(super) enum Responder {
     /// Anyone, caches included.
     Unknown,
     Producer {
@@ -65,35 +66,35 @@ impl Discovery {
         self.direct.interests()
     }
 
-    /// The hint that `data` gives, if it is an answer and names a publication under the prefix.
-    pub(super) fn handle_data(&mut self, now: Instant, data: &Data) -> Option<Hint> {
+    /// The reply in `data`, if it is an answer that names a publication under the prefix.
+    pub(super) fn handle_data(&mut self, now: Instant, data: &Data) -> Option<DiscoveryReply> {
         let live = self.live.iter().position(|(lookup, _)| lookup.wants(data.name()));
-        let hint = if let Some(position) = live {
+        let reply = if let Some(position) = live {
             let (mut lookup, sent) = self.live.remove(position);
-            let origin = Origin::Producer { rtt: now.saturating_duration_since(sent) };
-            Hint::read(&lookup.handle(data).ok()??, origin)
+            let responder = Responder::Producer { rtt: now.saturating_duration_since(sent) };
+            DiscoveryReply::read(&lookup.handle(data).ok()??, responder)
         } else if self.direct.wants(data.name()) {
-            Hint::read(data, Origin::Unknown)
+            DiscoveryReply::read(data, Responder::Unknown)
         } else {
             None
         };
-        hint.filter(|hint| *hint.name.prefix() == self.prefix)
+        reply.filter(|reply| *reply.name.prefix() == self.prefix)
     }
 }
 
-impl Hint {
-    fn read(answer: &Data, origin: Origin) -> Option<Self> {
+impl DiscoveryReply {
+    fn read(answer: &Data, responder: Responder) -> Option<Self> {
         let mut reader = tlv::Reader::new(answer.content());
         let name = PublicationName::parse(&read_name(&mut reader)?)?;
         let mut certificates = Vec::new();
         while certificates.len() < MAX_CHAIN_LEN
             && let Ok(element) = reader.element()
         {
-            if element.typ == CERTIFICATE_HINT {
+            if element.typ == NEEDED_CERTIFICATE {
                 certificates.extend(read_name(&mut tlv::Reader::new(element.value)));
             }
         }
-        Some(Self { name, certificates, origin })
+        Some(Self { name, certificates, responder })
     }
 }
 

@@ -1,13 +1,12 @@
 //! What a [`Transfer`] does with Data and Nacks.
 
-use std::time::Instant;
-
 use ndnseal_packet::{Data, Frame, Interest, NackReason, Name, Packet};
 use ndnseal_security::VerifiedSegment;
+use web_time::Instant;
 
-use super::demand::Failure;
-use super::source::Source;
+use super::peer::Peer;
 use super::transfer::Transfer;
+use crate::Error;
 
 /// Forged copies of one segment from each source, asked for in every way there is, after which no
 /// genuine one is expected.
@@ -34,7 +33,7 @@ impl Transfer {
         &mut self,
         from: Arrival,
         frames: Vec<(u64, Frame)>,
-        sources: &mut [Source],
+        sources: &mut [Peer],
     ) -> bool {
         let mut packets = Vec::with_capacity(frames.len());
         let mut expected = Vec::with_capacity(frames.len());
@@ -74,7 +73,7 @@ impl Transfer {
         from: Arrival,
         index: u64,
         data: Data,
-        sources: &mut [Source],
+        sources: &mut [Peer],
     ) -> Option<Data> {
         self.flows[from.source].hear(from.now, &mut sources[from.source]);
         let request = self.requests.get_mut(&index)?;
@@ -95,7 +94,7 @@ impl Transfer {
     }
 
     /// The other pieces of a retry take a round trip of their own, which must not look like a loss.
-    fn restart_timer(&mut self, from: Arrival, index: u64, sources: &mut [Source]) {
+    fn restart_timer(&mut self, from: Arrival, index: u64, sources: &mut [Peer]) {
         let bytes = self.size_of(index);
         let Some(request) = self.requests.get_mut(&index) else { return };
         let Some(ticket) = request.ticket_at(from.source) else { return };
@@ -110,7 +109,7 @@ impl Transfer {
         from: Arrival,
         segment: VerifiedSegment,
         is_marked: bool,
-        sources: &mut [Source],
+        sources: &mut [Peer],
     ) {
         let Some(request) = self.requests.remove(&segment.index()) else { return };
         let flow = &mut self.flows[from.source];
@@ -126,14 +125,14 @@ impl Transfer {
             }
             self.withdraw(segment.index(), &request, sources);
         }
-        let copies = std::iter::repeat_n(segment, request.demands.len());
-        for (serial, segment) in request.demands.into_iter().zip(copies) {
-            let demand = self.demands.get_mut(&serial).expect("a demand outlives its requests");
-            demand.deliver(segment);
+        let copies = std::iter::repeat_n(segment, request.fetches.len());
+        for (serial, segment) in request.fetches.into_iter().zip(copies) {
+            let fetch = self.fetches.get_mut(&serial).expect("a fetch outlives its requests");
+            fetch.deliver(segment);
         }
     }
 
-    fn reject(&mut self, from: Arrival, index: u64, sources: &mut [Source]) {
+    fn reject(&mut self, from: Arrival, index: u64, sources: &mut [Peer]) {
         self.count(index, |stats| stats.segments_rejected += 1);
         sources[from.source].on_forgery();
         let Some(request) = self.requests.get_mut(&index) else { return };
@@ -143,12 +142,8 @@ impl Transfer {
         request.suspect(from.source);
         let copies = request.forgeries;
         if copies >= MAX_FORGED_COPIES * sources.len() as u32 {
-            for serial in request.demands.clone() {
-                self.fail(
-                    serial,
-                    Failure::NoGenuineCopy { name: self.name_of(index), copies },
-                    sources,
-                );
+            for serial in request.fetches.clone() {
+                self.fail(serial, Error::NoGenuineCopy(self.name_of(index), copies), sources);
             }
         } else {
             self.flows[from.source].answer(from.now, &mut sources[from.source], ticket, false);
@@ -162,7 +157,7 @@ impl Transfer {
         index: u64,
         interest: &Interest,
         reason: NackReason,
-        source: &mut Source,
+        source: &mut Peer,
     ) {
         let Some(request) = self.requests.get_mut(&index) else { return };
         let Some(ticket) = request.ticket_at(from.source) else { return };

@@ -3,7 +3,9 @@
 //! Answers come from several distances, so a mean and a variance describe none of them. A late
 //! answer is judged by the slowest of the recent ones.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 /// RFC 6298's timeout before there is a sample.
 const INITIAL_TIMEOUT: Duration = Duration::from_secs(1);

@@ -2,7 +2,8 @@
 
 use std::fmt;
 use std::ops::AddAssign;
-use std::time::Instant;
+
+use web_time::Instant;
 
 /// What a fetch has cost so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,7 +51,7 @@ pub enum Limit {
     Loss,
     /// No source was answering.
     Silence,
-    /// The bound on memory, [`window`](crate::ConsumerOptions::window).
+    /// The bound on memory, [`window`](super::FetchOptions::window).
     Window,
     /// The disk, pipe or program that takes the segments.
     Output,

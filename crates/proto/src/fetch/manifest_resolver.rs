@@ -1,12 +1,13 @@
 //! One name opened through all sources at once, and the choice among their answers.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ndnseal_packet::{Frame, Interest, Name};
 use ndnseal_security::{Certificate, Fault, PublicationName, VerifiedManifest};
+use web_time::Instant;
 
 use super::engine::Engine;
-use super::opener::{Opener, Output, Query};
+use super::source_resolver::{Query, ResolverEvent, SourceResolver};
 use crate::Error;
 
 /// Once one source has a manifest, the others get this long to name a newer version: time to connect
@@ -15,11 +16,12 @@ const TIME_TO_NAME: Duration = Duration::from_secs(1);
 /// One that has named a newer version gets this long to prove it, so a false claim costs no more.
 const TIME_TO_PROVE: Duration = Duration::from_secs(5);
 
+/// Resolves one name at all sources of an [`Engine`], and keeps the best outcome.
 #[derive(Debug)]
-pub(crate) struct Opening {
+pub struct ManifestResolver {
     requested: Name,
     /// One for each source, until it has an outcome.
-    openers: Vec<Option<Opener>>,
+    resolvers: Vec<Option<SourceResolver>>,
     best: Option<Result<VerifiedManifest, Error>>,
     /// When the first manifest came.
     found_at: Option<Instant>,
@@ -27,93 +29,107 @@ pub(crate) struct Opening {
 
 /// How the connection to a source stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Connection {
+pub enum Connection {
     /// The first attempt has not ended.
     Pending,
+    /// It carries packets.
     Up,
+    /// It failed, and is being tried again.
     Down,
 }
 
-impl Opening {
-    pub(crate) fn new(
+impl ManifestResolver {
+    /// Fails at once if no anchor covers the name, or no publication can have it.
+    pub fn new(
         now: Instant,
         query: &Query,
         engine: &Engine,
         rng: &mut fastrand::Rng,
     ) -> Result<Self, Error> {
-        let mut openers = Vec::new();
+        let mut resolvers = Vec::new();
         for rtt in engine.round_trips() {
-            openers.push(Some(Opener::new(now, query.clone(), rtt, rng.u64(..))?));
+            resolvers.push(Some(SourceResolver::new(now, query.clone(), rtt, rng.u64(..))?));
         }
-        Ok(Self { requested: query.name.clone(), openers, best: None, found_at: None })
+        Ok(Self { requested: query.name.clone(), resolvers, best: None, found_at: None })
     }
 
     /// Hands `send` the Interests for each source, and tells `engine` what it can use.
-    pub(crate) fn poll_transmit(
+    pub fn poll_transmit(
         &mut self,
         now: Instant,
         engine: &mut Engine,
         send: &mut dyn FnMut(usize, Interest),
     ) {
-        for (source, opener) in self.openers.iter_mut().enumerate() {
-            let Some(opener) = opener else { continue };
-            for output in opener.poll_output() {
-                match output {
-                    Output::Interest(interest) => send(source, interest),
-                    Output::Candidate(name) => engine.ask_early(now, source, &name, send),
-                    Output::Rtt(rtt) => engine.handle_round_trip(source, rtt),
+        for (source, resolver) in self.resolvers.iter_mut().enumerate() {
+            let Some(resolver) = resolver else { continue };
+            for event in resolver.poll_events() {
+                match event {
+                    ResolverEvent::Interest(interest) => send(source, interest),
+                    ResolverEvent::Candidate(name) => engine.ask_early(now, source, &name, send),
+                    ResolverEvent::Rtt(rtt) => engine.handle_round_trip(source, rtt),
                 }
             }
         }
     }
 
-    pub(crate) fn poll_timeout(&self) -> Option<Instant> {
-        self.openers.iter().flatten().map(Opener::poll_timeout).chain(self.settle_by()).min()
+    /// When `handle_timeout` and `poll_outcome` are next due.
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        self.resolvers
+            .iter()
+            .flatten()
+            .map(SourceResolver::poll_timeout)
+            .chain(self.settle_by())
+            .min()
     }
 
     /// The newest manifest, or else the most telling error, once there is no more to wait for.
-    pub(crate) fn poll_outcome(
+    pub fn poll_outcome(
         &mut self,
         now: Instant,
         connections: &[Connection],
     ) -> Option<Result<VerifiedManifest, Error>> {
-        let is_awaited = |(opener, connection): (&Option<Opener>, &Connection)| match connection {
-            Connection::Up => opener.as_ref().is_some_and(|opener| self.may_do_better(opener)),
-            // One that drops SYNs is pending for long, so it gets only the grace.
-            Connection::Pending => self.found_at.is_some(),
-            Connection::Down => false,
-        };
+        let is_awaited =
+            |(resolver, connection): (&Option<SourceResolver>, &Connection)| match connection {
+                Connection::Up => {
+                    resolver.as_ref().is_some_and(|resolver| self.may_do_better(resolver))
+                }
+                // One that drops SYNs is pending for long, so it gets only the grace.
+                Connection::Pending => self.found_at.is_some(),
+                Connection::Down => false,
+            };
         let is_settled = self.settle_by().is_some_and(|at| at <= now);
-        let is_over = is_settled || !self.openers.iter().zip(connections).any(is_awaited);
+        let is_over = is_settled || !self.resolvers.iter().zip(connections).any(is_awaited);
         self.best.take_if(|_| is_over)
     }
 
     /// Supplies certificates that need not be fetched.
-    pub(crate) fn offer(&mut self, certificates: &[Certificate]) {
-        for opener in self.openers.iter_mut().flatten() {
-            opener.offer(certificates);
+    pub fn offer(&mut self, certificates: &[Certificate]) {
+        for resolver in self.resolvers.iter_mut().flatten() {
+            resolver.offer(certificates);
         }
     }
 
     /// Notes that `source` has a new connection, and knows nothing of what it was asked before.
-    pub(crate) fn handle_reconnection(&mut self, now: Instant, source: usize) {
-        if let Some(opener) = &mut self.openers[source] {
-            opener.ask_again(now);
+    pub fn handle_reconnection(&mut self, now: Instant, source: usize) {
+        if let Some(resolver) = &mut self.resolvers[source] {
+            resolver.ask_again(now);
         }
     }
 
-    pub(crate) fn handle_frame(&mut self, now: Instant, source: usize, frame: &Frame) {
-        if let Some(opener) = &mut self.openers[source]
-            && let Some(outcome) = opener.handle_frame(now, frame).transpose()
+    /// Takes in a frame that came from `source`.
+    pub fn handle_frame(&mut self, now: Instant, source: usize, frame: &Frame) {
+        if let Some(resolver) = &mut self.resolvers[source]
+            && let Some(outcome) = resolver.handle_frame(now, frame).transpose()
         {
             self.conclude(now, source, outcome);
         }
     }
 
-    pub(crate) fn handle_timeout(&mut self, now: Instant) {
-        for source in 0..self.openers.len() {
-            if let Some(opener) = &mut self.openers[source]
-                && let Err(error) = opener.handle_timeout(now)
+    /// Asks again where that is due, and gives up on the sources whose time is over.
+    pub fn handle_timeout(&mut self, now: Instant) {
+        for source in 0..self.resolvers.len() {
+            if let Some(resolver) = &mut self.resolvers[source]
+                && let Err(error) = resolver.handle_timeout(now)
             {
                 self.conclude(now, source, Err(error));
             }
@@ -125,7 +141,7 @@ impl Opening {
         let found_at = self.found_at?;
         if self.found().is_some_and(|found| *found.as_name() == self.requested) {
             Some(found_at)
-        } else if self.openers.iter().flatten().any(|opener| self.offers_newer(opener)) {
+        } else if self.resolvers.iter().flatten().any(|resolver| self.offers_newer(resolver)) {
             Some(found_at + TIME_TO_PROVE)
         } else {
             Some(found_at + TIME_TO_NAME)
@@ -136,16 +152,16 @@ impl Opening {
         Some(self.best.as_ref()?.as_ref().ok()?.name())
     }
 
-    fn offers_newer(&self, opener: &Opener) -> bool {
-        opener.offered().map(Merit::of_name) > self.found().map(Merit::of_name)
+    fn offers_newer(&self, resolver: &SourceResolver) -> bool {
+        resolver.offered().map(Merit::of_name) > self.found().map(Merit::of_name)
     }
 
-    fn may_do_better(&self, opener: &Opener) -> bool {
-        self.found().is_none() || !opener.has_heard_producer() || self.offers_newer(opener)
+    fn may_do_better(&self, resolver: &SourceResolver) -> bool {
+        self.found().is_none() || !resolver.has_heard_producer() || self.offers_newer(resolver)
     }
 
     fn conclude(&mut self, now: Instant, source: usize, outcome: Result<VerifiedManifest, Error>) {
-        self.openers[source] = None;
+        self.resolvers[source] = None;
         if outcome.is_ok() {
             self.found_at.get_or_insert(now);
         }

@@ -1,35 +1,38 @@
 //! One Interest for a packet that nothing vouches for, such as a page of a catalogue.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ndnseal_packet::{Data, Frame, Interest, InterestBuilder, NackReason, Packet};
+use web_time::Instant;
 
 use super::engine::Engine;
-use super::opening::Connection;
+use super::manifest_resolver::Connection;
 use crate::Error;
 
 /// Once one source has answered, the others get this long, since not all forwarders send Nacks.
 const OTHERS_GRACE: Duration = Duration::from_secs(1);
 
-/// Whose answers an inquiry wants.
+/// Whose answers an [`UnsignedRequest`] wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Audience {
+pub enum Fanout {
     /// The best source's, or after a Nack or a silence the next one's.
     Any,
+    /// One from each source that has one.
     Each,
 }
 
+/// Sends one Interest until it is answered, refused or out of time.
 #[derive(Debug)]
-pub(crate) struct Inquiry {
+pub struct UnsignedRequest {
     builder: InterestBuilder,
     /// What the answers are matched with.
     interest: Interest,
-    audience: Audience,
+    fanout: Fanout,
     sources: Vec<Status>,
     answers: Vec<Data>,
     /// When to ask again. `None` is at once.
     next_try: Option<Instant>,
-    patience: Duration,
+    timeout: Duration,
     deadline: Option<Instant>,
 }
 
@@ -39,27 +42,29 @@ enum Status {
     Done,
 }
 
-impl Inquiry {
-    pub(crate) fn new(
+impl UnsignedRequest {
+    /// A request to some of so many `sources`, which gives up after `timeout`.
+    pub fn new(
         now: Instant,
         builder: InterestBuilder,
-        audience: Audience,
+        fanout: Fanout,
         sources: usize,
-        patience: Duration,
+        timeout: Duration,
     ) -> Self {
         Self {
             interest: builder.clone().build(),
             builder,
-            audience,
+            fanout,
             sources: vec![Status::Open { times_asked: 0 }; sources],
             answers: Vec::new(),
             next_try: None,
-            patience,
-            deadline: now.checked_add(patience),
+            timeout,
+            deadline: now.checked_add(timeout),
         }
     }
 
-    pub(crate) fn poll_transmit(
+    /// Hands `send` the Interest for each source that is to be asked now.
+    pub fn poll_transmit(
         &mut self,
         now: Instant,
         engine: &Engine,
@@ -75,7 +80,7 @@ impl Inquiry {
                 open.push((source, times_asked));
             }
         }
-        if self.audience == Audience::Any {
+        if self.fanout == Fanout::Any {
             open.sort_by_key(|&(_, times_asked)| times_asked);
             open.truncate(1);
         }
@@ -88,12 +93,13 @@ impl Inquiry {
         self.next_try = wait.map(|wait| now + wait);
     }
 
-    pub(crate) fn poll_timeout(&self) -> Option<Instant> {
+    /// When `poll_transmit` and `poll_outcome` are next due.
+    pub fn poll_timeout(&self) -> Option<Instant> {
         self.next_try.into_iter().chain(self.deadline).min()
     }
 
     /// At least one answer, or else the reason, once there is no more to wait for.
-    pub(crate) fn poll_outcome(
+    pub fn poll_outcome(
         &mut self,
         now: Instant,
         connections: &[Connection],
@@ -101,7 +107,7 @@ impl Inquiry {
         let mut sources = self.sources.iter().zip(connections);
         let is_awaited = sources.any(|(&it, &link)| it != Status::Done && link == Connection::Up);
         let all_have_spoken = !is_awaited && self.sources.contains(&Status::Done);
-        let is_enough = self.audience == Audience::Any && !self.answers.is_empty();
+        let is_enough = self.fanout == Fanout::Any && !self.answers.is_empty();
         if !is_enough && !all_have_spoken && self.deadline.is_none_or(|at| now < at) {
             return None;
         }
@@ -111,11 +117,12 @@ impl Inquiry {
         } else if all_have_spoken {
             Err(Error::NotServed(name))
         } else {
-            Err(Error::Timeout(name, self.patience))
+            Err(Error::Timeout(name, self.timeout))
         })
     }
 
-    pub(crate) fn handle_frame(&mut self, now: Instant, source: usize, frame: &Frame) {
+    /// Takes in a frame that came from `source`.
+    pub fn handle_frame(&mut self, now: Instant, source: usize, frame: &Frame) {
         if self.sources[source] == Status::Done {
             return;
         }
@@ -127,7 +134,7 @@ impl Inquiry {
             }
             Packet::Nack(nacked, NackReason::NO_ROUTE) if nacked.name() == self.interest.name() => {
                 self.sources[source] = Status::Done;
-                self.next_try.take_if(|_| self.audience == Audience::Any);
+                self.next_try.take_if(|_| self.fanout == Fanout::Any);
             }
             _ => {}
         }

@@ -4,13 +4,12 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-/// Is told ten times a second, while a [`Client`](crate::Client) fetches, how each source is doing.
+/// Is told ten times a second, while a client fetches, how each source is doing.
 ///
 /// ```
-/// use ndnseal_transfer::{ConsumerOptions, Trace};
+/// use ndnseal_proto::fetch::Trace;
 ///
-/// let mut options = ConsumerOptions::default();
-/// options.trace = Some(Trace::new(|sample| println!("{:?}: {} lost", sample.time, sample.losses)));
+/// let trace = Trace::new(|sample| println!("{:?}: {} lost", sample.time, sample.losses));
 /// ```
 #[derive(Clone)]
 pub struct Trace(Arc<Mutex<Observer>>);
@@ -23,7 +22,8 @@ impl Trace {
         Self(Arc::new(Mutex::new(observe)))
     }
 
-    pub(crate) fn record(&self, sample: &Sample) {
+    /// Hands the observer one sample.
+    pub fn record(&self, sample: &Sample) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)(sample);
     }
 }

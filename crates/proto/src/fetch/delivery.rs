@@ -1,6 +1,8 @@
 //! What answers say about a path: how fast it delivers, and which of them did not cross it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 /// An answer that is this many times quicker than the typical one came from a nearer cache.
 const NEARER: f64 = 4.0;

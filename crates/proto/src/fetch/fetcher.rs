@@ -1,13 +1,14 @@
 //! The engine with one fetch, for programs that bring their own sockets and clock.
 
 use std::fmt;
-use std::time::Instant;
 
 use ndnseal_packet::{Frame, Interest};
 use ndnseal_security::{VerifiedManifest, VerifiedSegment};
+use web_time::Instant;
 
-use super::{Engine, FetchId, FetchStats};
-use crate::{ConsumerOptions, Error};
+use super::engine::{Engine, FetchId, FetchOptions};
+use super::stats::FetchStats;
+use crate::Error;
 
 /// Fetches a set of segments from any number of sources, and verifies each on arrival.
 ///
@@ -25,19 +26,19 @@ impl Fetcher {
     pub fn new(
         manifest: &VerifiedManifest,
         sources: usize,
-        options: &ConsumerOptions,
+        options: &FetchOptions,
         seed: u64,
     ) -> Self {
         let mut engine = Engine::new(sources, options, seed);
         let id = engine.start(manifest);
         // The caller may need a whole window of segments before it can release one.
-        engine.demand_mut(id).is_reader_waiting = true;
+        engine.request_mut(id).is_reader_waiting = true;
         Self { engine, id, stray_bytes: 0 }
     }
 
     /// Adds segments to fetch, in this order. Numbers past the end are skipped.
     pub fn want(&mut self, segments: impl Iterator<Item = u64> + Send + 'static) {
-        self.engine.demand_mut(self.id).want(Box::new(segments));
+        self.engine.request_mut(self.id).want(Box::new(segments));
     }
 
     /// Stops fetching all that is wanted.
@@ -49,7 +50,7 @@ impl Fetcher {
     ///
     /// Until then they count against the window, so a slow disk slows the requests.
     pub fn release(&mut self, count: usize) {
-        self.engine.demand_mut(self.id).release(count);
+        self.engine.request_mut(self.id).release(count);
     }
 
     /// The totals so far.
@@ -61,7 +62,7 @@ impl Fetcher {
 
     /// The segments verified since the last call, in order of arrival.
     pub fn poll_verified(&mut self) -> Vec<VerifiedSegment> {
-        self.engine.demand_mut(self.id).take_verified()
+        self.engine.request_mut(self.id).take_verified()
     }
 
     /// Hands `send` each Interest that may go now, with the number of its source.
@@ -99,10 +100,7 @@ impl Fetcher {
     }
 
     fn outcome(&mut self) -> Result<(), Error> {
-        match self.engine.demand_mut(self.id).take_failure() {
-            Some(failure) => Err(failure.into()),
-            None => Ok(()),
-        }
+        self.engine.request_mut(self.id).take_failure().map_or(Ok(()), Err)
     }
 }
 

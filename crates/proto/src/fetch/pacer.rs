@@ -1,6 +1,8 @@
 //! Spreads Interests over time, so that their answers do not come in bursts.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 /// Timers tick in milliseconds and fire late, so this much lost time is made up for at once.
 const CATCH_UP: Duration = Duration::from_millis(4);

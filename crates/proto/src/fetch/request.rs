@@ -1,12 +1,12 @@
 //! One fetch: the segments it wants, those it holds, and its share of memory.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use ndnseal_packet::Name;
 use ndnseal_security::VerifiedSegment;
+use web_time::Instant;
 
-use super::source::BURST;
+use super::peer::BURST;
 use super::stats::{FetchStats, Limit, LimitTimes};
 use crate::Error;
 
@@ -18,10 +18,11 @@ const RESERVE: usize = 32;
 const USUAL_BATCH: usize = 32;
 
 /// Segment numbers, in the order in which to ask for them.
-pub(crate) type Segments = Box<dyn Iterator<Item = u64> + Send>;
+pub type Segments = Box<dyn Iterator<Item = u64> + Send>;
 
+/// One reader's side of an [`Engine`](super::Engine).
 #[derive(Default)]
-pub(crate) struct Demand {
+pub struct FetchRequest {
     /// The number of segments in the publication.
     count: u64,
     next: Option<u64>,
@@ -33,69 +34,54 @@ pub(crate) struct Demand {
     verified: Vec<VerifiedSegment>,
     /// Whether the reader has taken all there is and waits for more. What such a reader still
     /// holds, it cannot release until more comes.
-    pub(crate) is_reader_waiting: bool,
+    pub is_reader_waiting: bool,
     /// When the wait that ends in a timeout began.
     waiting_since: Option<Instant>,
-    /// Among equals, the demand whose last turn is longest ago goes first.
+    /// Among equals, the fetch whose last turn is longest ago goes first.
     pub(super) last_turn: u64,
-    pub(super) failure: Option<Failure>,
+    pub(super) failure: Option<Error>,
     pub(super) stats: FetchStats,
     pub(super) limits: LimitTimes,
 }
 
-/// The memory that all demands share, in segments.
+/// The memory that all fetches share, in segments.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Budget {
     pub(super) bound: usize,
     pub(super) used: usize,
-    /// How far a demand gets ahead of a reader that is busy or idle.
+    /// How far a fetch gets ahead of a reader that is busy or idle.
     pub(super) read_ahead: usize,
 }
 
-/// Why a fetch ended.
-#[derive(Clone, Debug)]
-pub(crate) enum Failure {
-    Timeout { name: Name, timeout: Duration },
-    NoGenuineCopy { name: Name, copies: u32 },
-    Stopped,
-}
-
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::Timeout { name, timeout } => Self::Timeout(name, timeout),
-            Failure::NoGenuineCopy { name, copies } => Self::NoGenuineCopy(name, copies),
-            Failure::Stopped => Self::Stopped,
-        }
-    }
-}
-
-impl Demand {
+impl FetchRequest {
     pub(super) fn new(count: u64) -> Self {
         Self { count, ..Self::default() }
     }
 
     /// Adds segments to fetch. Numbers past the end are skipped.
-    pub(crate) fn want(&mut self, segments: Segments) {
+    pub fn want(&mut self, segments: Segments) {
         self.wanted.push_back(segments);
         if self.next.is_none() {
             self.advance();
         }
     }
 
-    pub(crate) fn release(&mut self, count: usize) {
+    /// Says that `count` verified segments no longer count against the window.
+    pub fn release(&mut self, count: usize) {
         self.held = self.held.saturating_sub(count);
     }
 
-    pub(crate) fn take_verified(&mut self) -> Vec<VerifiedSegment> {
+    /// The segments verified since the last call, in order of arrival.
+    pub fn take_verified(&mut self) -> Vec<VerifiedSegment> {
         std::mem::take(&mut self.verified)
     }
 
-    pub(crate) fn take_failure(&mut self) -> Option<Failure> {
+    /// Why the fetch has ended, if it has.
+    pub fn take_failure(&mut self) -> Option<Error> {
         self.failure.take()
     }
 
-    pub(crate) fn stats(&self) -> FetchStats {
+    pub(super) fn stats(&self) -> FetchStats {
         FetchStats { limit: self.limits.longest(), ..self.stats }
     }
 
@@ -165,7 +151,7 @@ impl Demand {
         self.waiting_since = None;
     }
 
-    /// Runs the timeout only while the network owes an answer. A demand that awaits its turn is
+    /// Runs the timeout only while the network owes an answer. A fetch that awaits its turn is
     /// owed none as long as others make progress, which they last did at `progress`.
     pub(super) fn update_clock(
         &mut self,

@@ -2,7 +2,9 @@
 //!
 //! It need only keep that source busy, and keep a slow one from holding much that others could bring.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 use super::{Answer, Controller};
 use crate::fetch::stats::Limit;

@@ -2,24 +2,25 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
-use std::time::{Duration, Instant};
+use std::num::NonZeroU64;
+use std::time::Duration;
 
 use bytes::BytesMut;
 use ndnseal_packet::{Frame, Interest, Name};
 use ndnseal_security::{PublicationName, Role, VerifiedManifest};
+use web_time::Instant;
 
 use super::arrivals::{Arrival, name_of};
-use super::congestion::SEGMENT;
-use super::demand::{Budget, Demand};
+use super::congestion::{Congestion, SEGMENT};
 use super::early::EarlySegments;
 use super::flow::Flow;
 use super::pacer::Pacer;
+use super::peer::Peer;
+use super::request::{Budget, FetchRequest};
 use super::schedule::Turn;
-use super::source::Source;
 use super::stats::{FetchStats, Limit};
 use super::trace::Sample;
 use super::transfer::Transfer;
-use crate::ConsumerOptions;
 
 /// Segments fetched ahead of a busy reader on any path: 10 ms at the speed of a Unix socket.
 const MIN_READ_AHEAD: usize = 1024;
@@ -28,8 +29,38 @@ const MAX_FIRST_SEGMENTS: u64 = 10;
 /// An early Interest is not waited for once its lifetime is over.
 const EARLY_LIFETIME: Duration = Duration::from_secs(15);
 
-pub(crate) struct Engine {
-    sources: Vec<Source>,
+/// The settings of an [`Engine`] or a [`Fetcher`](super::Fetcher).
+#[derive(Clone, Debug)]
+pub struct FetchOptions {
+    /// How long a fetch goes on with no progress.
+    pub timeout: Duration,
+    /// The most segments requested and not yet released, by all fetches together.
+    pub window: usize,
+    /// The most bytes of segments to ask for in a second, by all fetches together.
+    pub rate_limit: Option<NonZeroU64>,
+    /// The congestion controller that each source gets.
+    pub congestion: Congestion,
+    /// How many of a file's first segments are asked for together with its manifest, up to 10.
+    pub first_segments: u64,
+}
+
+impl Default for FetchOptions {
+    fn default() -> Self {
+        Self {
+            // It outlasts a daemon's restart.
+            timeout: Duration::from_secs(15),
+            // 64 MiB at the default size: enough for 1 Gbit/s over 250 ms.
+            window: 8192,
+            rate_limit: None,
+            congestion: Congestion::default(),
+            first_segments: 1,
+        }
+    }
+}
+
+/// Fetches and verifies segments over NDN. Its sources are numbered from 0.
+pub struct Engine {
+    sources: Vec<Peer>,
     /// By the serial number of the fetch that began each.
     transfers: BTreeMap<u64, Transfer>,
     early: EarlySegments,
@@ -51,17 +82,16 @@ pub(crate) struct Engine {
 
 /// Names a fetch from [`Engine::start`] until [`Engine::finish`].
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct FetchId {
+pub struct FetchId {
     transfer: u64,
     serial: u64,
 }
 
 impl Engine {
-    pub(crate) fn new(sources: usize, options: &ConsumerOptions, seed: u64) -> Self {
+    /// An engine for so many `sources`. `seed` should be random.
+    pub fn new(sources: usize, options: &FetchOptions, seed: u64) -> Self {
         Self {
-            sources: (0..sources)
-                .map(|_| Source::new(options.congestion, options.timeout))
-                .collect(),
+            sources: (0..sources).map(|_| Peer::new(options.congestion, options.timeout)).collect(),
             transfers: BTreeMap::new(),
             early: EarlySegments::default(),
             first_segments: options.first_segments.min(MAX_FIRST_SEGMENTS),
@@ -81,17 +111,17 @@ impl Engine {
 
     /// Notes, before any fetch, that a source answers every Interest, sets its own pace, and does
     /// best with long runs of segments.
-    pub(crate) fn set_bulk(&mut self, source: usize) {
+    pub fn set_bulk(&mut self, source: usize) {
         self.sources[source].set_bulk();
     }
 
-    /// Whether more Interests are to come, and no fetch is held up if the latest wait for them.
-    pub(crate) fn will_continue(&self) -> bool {
+    /// True if a source may delay the latest Interests, to batch them with the next.
+    pub fn will_continue(&self) -> bool {
         self.will_continue
     }
 
     /// Begins a fetch that wants nothing yet.
-    pub(crate) fn start(&mut self, manifest: &VerifiedManifest) -> FetchId {
+    pub fn start(&mut self, manifest: &VerifiedManifest) -> FetchId {
         self.serials += 1;
         let serial = self.serials;
         let mut transfers = self.transfers.iter();
@@ -99,54 +129,57 @@ impl Engine {
         let id = FetchId { transfer: same.map_or(serial, |(&key, _)| key), serial };
         let entry = self.transfers.entry(id.transfer);
         let transfer = entry.or_insert_with(|| Transfer::new(manifest, &self.sources));
-        transfer.demands.insert(serial, Demand::new(manifest.segmentation().segments()));
+        transfer.fetches.insert(serial, FetchRequest::new(manifest.segmentation().segments()));
         id
     }
 
-    pub(crate) fn stats(&self, id: FetchId) -> FetchStats {
+    /// What one fetch has cost so far.
+    pub fn stats(&self, id: FetchId) -> FetchStats {
         let transfer = &self.transfers[&id.transfer];
-        let mut stats = transfer.demands[&id.serial].stats();
+        let mut stats = transfer.fetches[&id.serial].stats();
         self.early.add_cost(transfer.manifest().name(), &mut stats);
         stats
     }
 
-    pub(crate) fn demand_mut(&mut self, id: FetchId) -> &mut Demand {
+    /// What one fetch wants and has. It must not have finished.
+    pub fn request_mut(&mut self, id: FetchId) -> &mut FetchRequest {
         let transfer = self.transfers.get_mut(&id.transfer);
-        let demand = transfer.and_then(|transfer| transfer.demands.get_mut(&id.serial));
-        demand.expect("the fetch has not finished")
+        let fetch = transfer.and_then(|transfer| transfer.fetches.get_mut(&id.serial));
+        fetch.expect("the fetch has not finished")
     }
 
     /// Stops fetching all that one fetch wants.
-    pub(crate) fn cancel(&mut self, id: FetchId) {
+    pub fn cancel(&mut self, id: FetchId) {
         if let Some(transfer) = self.transfers.get_mut(&id.transfer) {
             transfer.cancel(id.serial, &mut self.sources);
         }
     }
 
-    pub(crate) fn finish(&mut self, id: FetchId) {
+    /// Ends a fetch, and frees its share of the window.
+    pub fn finish(&mut self, id: FetchId) {
         self.cancel(id);
         let Some(transfer) = self.transfers.get_mut(&id.transfer) else { return };
-        transfer.demands.remove(&id.serial);
-        if transfer.demands.is_empty() {
+        transfer.fetches.remove(&id.serial);
+        if transfer.fetches.is_empty() {
             self.early.forget(transfer.manifest().name());
             self.transfers.remove(&id.transfer);
         }
     }
 
     /// Whether some fetch would ask for more if segments were released.
-    pub(crate) fn is_short_of_memory(&self) -> bool {
+    pub fn is_short_of_memory(&self) -> bool {
         self.is_short_of_memory
     }
 
     /// Whether any fetch is waiting for the network.
-    pub(crate) fn is_active(&self) -> bool {
-        let mut demands = self.transfers.values().flat_map(|transfer| transfer.demands.values());
-        demands.any(Demand::is_active)
+    pub fn is_active(&self) -> bool {
+        let mut fetches = self.transfers.values().flat_map(|transfer| transfer.fetches.values());
+        fetches.any(FetchRequest::is_active)
     }
 
     /// The state of each source, and its counts since the last call.
-    pub(crate) fn take_samples(&mut self) -> impl Iterator<Item = Sample> {
-        let samples = self.sources.iter_mut().map(Source::take_sample);
+    pub fn take_samples(&mut self) -> impl Iterator<Item = Sample> {
+        let samples = self.sources.iter_mut().map(Peer::take_sample);
         samples.enumerate().map(|(source, sample)| Sample { source, ..sample })
     }
 
@@ -205,7 +238,7 @@ impl Engine {
     }
 
     /// Notes whether the connection to a source is up. Each starts up.
-    pub(crate) fn handle_connection(&mut self, number: usize, is_connected: bool) {
+    pub fn handle_connection(&mut self, number: usize, is_connected: bool) {
         if self.sources[number].is_connected == is_connected {
             return;
         }
@@ -219,7 +252,7 @@ impl Engine {
     }
 
     /// Verifies the segments among what came from `source`, and returns the other frames.
-    pub(crate) fn handle_frames(
+    pub fn handle_frames(
         &mut self,
         now: Instant,
         source: usize,
@@ -271,14 +304,14 @@ impl Engine {
     }
 
     /// Finds losses, and fails the fetches that have had nothing for the whole timeout.
-    pub(crate) fn handle_timeout(&mut self, now: Instant) {
+    pub fn handle_timeout(&mut self, now: Instant) {
         for transfer in self.transfers.values_mut() {
             transfer.expire(now, self.timeout, &mut self.sources);
         }
     }
 
     /// When `handle_timeout` and `poll_transmit` are next due.
-    pub(crate) fn poll_timeout(&self, now: Instant) -> Option<Instant> {
+    pub fn poll_timeout(&self, now: Instant) -> Option<Instant> {
         let transfers = self.transfers.values();
         let timers = transfers.filter_map(|transfer| transfer.deadline(now, self.timeout));
         let pacers = self.sources.iter().filter_map(|source| source.paced_until(now));
@@ -286,7 +319,7 @@ impl Engine {
     }
 
     /// Hands `send` each Interest that may go now, with the number of its source.
-    pub(crate) fn poll_transmit(&mut self, now: Instant, send: &mut dyn FnMut(usize, Interest)) {
+    pub fn poll_transmit(&mut self, now: Instant, send: &mut dyn FnMut(usize, Interest)) {
         if let Some(time) = now.checked_sub(EARLY_LIFETIME) {
             self.early.expire(time);
         }
@@ -323,11 +356,11 @@ impl Engine {
     }
 
     fn budget(&self) -> Budget {
-        let demands = self.transfers.values().flat_map(|transfer| transfer.demands.values());
-        let windows: usize = self.sources.iter().map(Source::window).sum();
+        let fetches = self.transfers.values().flat_map(|transfer| transfer.fetches.values());
+        let windows: usize = self.sources.iter().map(Peer::window).sum();
         Budget {
             bound: self.window,
-            used: demands.map(Demand::size).sum(),
+            used: fetches.map(FetchRequest::size).sum(),
             read_ahead: MIN_READ_AHEAD.max(windows / SEGMENT),
         }
     }
@@ -340,23 +373,23 @@ impl Engine {
         self.will_continue = true;
         for transfer in self.transfers.values_mut() {
             let network = transfer.network_limit(&self.sources);
-            for demand in transfer.demands.values_mut() {
-                demand.update_clock(now, self.last_progress, budget);
-                let memory = demand.lack_of_memory(budget);
+            for fetch in transfer.fetches.values_mut() {
+                fetch.update_clock(now, self.last_progress, budget);
+                let memory = fetch.lack_of_memory(budget);
                 self.is_short_of_memory |= memory.is_some();
-                let limit = if !demand.is_active() {
+                let limit = if !fetch.is_active() {
                     memory.unwrap_or(Limit::Nothing)
                 } else if network == Limit::Silence {
                     network
                 } else if limited_until.is_some() {
                     Limit::RateLimit
-                } else if demand.can_ask(budget) {
+                } else if fetch.can_ask(budget) {
                     network
                 } else {
                     memory.unwrap_or(Limit::RoundTrips)
                 };
-                demand.limits.enter(now, limit);
-                self.will_continue &= limit != Limit::Silence && demand.can_wait(limit);
+                fetch.limits.enter(now, limit);
+                self.will_continue &= limit != Limit::Silence && fetch.can_wait(limit);
             }
         }
     }

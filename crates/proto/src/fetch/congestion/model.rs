@@ -5,7 +5,9 @@
 //! Loss and marks count as congestion when the round trip shows a queue too, or when loss is heavy.
 //! The window then gets a ceiling that falls and rises as TCP's does, so that the two can share.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 use super::estimates::{Delay, Distance, RecentRates};
 use super::{Answer, Controller, INITIAL_WINDOW, SEGMENT};

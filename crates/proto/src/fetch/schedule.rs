@@ -1,19 +1,19 @@
 //! Which Interest a [`Transfer`] sends next, and to which source.
 
 use std::collections::hash_map::Entry;
-use std::time::Instant;
 
 use bytes::BytesMut;
 use ndnseal_packet::{Interest, InterestBuilder};
 use ndnseal_security::Lookup;
+use web_time::Instant;
 
 use super::arrivals::Arrival;
-use super::demand::Budget;
 use super::early::{Early, EarlySegments};
 use super::flow::Standing;
-use super::source::Source;
+use super::peer::Peer;
+use super::request::Budget;
 use super::stats::Limit;
-use super::transfer::{Request, Transfer};
+use super::transfer::{SegmentRequest, Transfer};
 
 /// Forgeries of a segment after which stalled sources are tried for it too.
 const DESPERATE_AFTER: u32 = 3;
@@ -23,7 +23,7 @@ pub(super) struct Turn<'a> {
     pub(super) now: Instant,
     /// Counts the turns.
     pub(super) number: &'a mut u64,
-    pub(super) sources: &'a mut [Source],
+    pub(super) sources: &'a mut [Peer],
     pub(super) budget: Budget,
     pub(super) early: &'a mut EarlySegments,
     /// The memory that Interests are cut from.
@@ -65,8 +65,8 @@ impl Transfer {
     /// The lowest goes first: each fetch gets as many Interests in flight as any other.
     pub(super) fn rank(&self) -> (usize, u64) {
         let in_flight: usize = self.flows.iter().map(|flow| flow.len()).sum();
-        let active = self.demands.values().filter(|demand| demand.is_active()).count();
-        let last_turn = self.demands.values().map(|demand| demand.last_turn).max();
+        let active = self.fetches.values().filter(|fetch| fetch.is_active()).count();
+        let last_turn = self.fetches.values().map(|fetch| fetch.last_turn).max();
         (in_flight / active.max(1), last_turn.unwrap_or(0))
     }
 
@@ -119,7 +119,7 @@ impl Transfer {
     }
 
     /// A forged segment is asked of each source in turn, even of one that has forged before.
-    fn next_in_rotation(&self, request: &Request, sources: &[Source]) -> Option<usize> {
+    fn next_in_rotation(&self, request: &SegmentRequest, sources: &[Peer]) -> Option<usize> {
         let standing = |number: usize| self.flows[number].standing(&sources[number]);
         let rotation = (1..=sources.len()).map(|step| (request.last_source + step) % sources.len());
         let connected = rotation.filter(|&number| standing(number) != Standing::Disconnected);
@@ -139,22 +139,22 @@ impl Transfer {
         }
     }
 
-    /// Makes a request for the demand whose turn it is. Those that exist are joined on the way.
+    /// Makes a request for the fetch whose turn it is. Those that exist are joined on the way.
     fn next_wanted(&mut self, turn: &mut Turn) -> Option<u64> {
         loop {
-            let ready = self.demands.iter_mut().filter(|(_, demand)| demand.can_ask(&turn.budget));
-            let (&serial, demand) =
-                ready.min_by_key(|(_, demand)| (demand.outstanding, demand.last_turn))?;
-            let index = demand.advance()?;
+            let ready = self.fetches.iter_mut().filter(|(_, fetch)| fetch.can_ask(&turn.budget));
+            let (&serial, fetch) =
+                ready.min_by_key(|(_, fetch)| (fetch.outstanding, fetch.last_turn))?;
+            let index = fetch.advance()?;
             let entry = self.requests.entry(index);
             let is_new = matches!(entry, Entry::Vacant(_));
             let request = entry.or_default();
-            if !request.demands.contains(&serial) {
-                request.demands.push(serial);
-                demand.outstanding += 1;
+            if !request.fetches.contains(&serial) {
+                request.fetches.push(serial);
+                fetch.outstanding += 1;
                 turn.budget.used += 1;
                 *turn.number += 1;
-                demand.last_turn = *turn.number;
+                fetch.last_turn = *turn.number;
             }
             if is_new {
                 return Some(index);
@@ -184,7 +184,7 @@ impl Transfer {
     fn record(
         &mut self,
         sent: Instant,
-        source: &mut Source,
+        source: &mut Peer,
         number: usize,
         index: u64,
         interest: &Interest,
@@ -237,7 +237,7 @@ impl Transfer {
     }
 
     /// What in the network holds this transfer back.
-    pub(super) fn network_limit(&self, sources: &[Source]) -> Limit {
+    pub(super) fn network_limit(&self, sources: &[Peer]) -> Limit {
         let flows = self.flows.iter().zip(sources);
         let working = flows.filter(|(flow, source)| source.is_connected && !flow.is_silent());
         let widest = working.max_by_key(|(_, source)| source.window());

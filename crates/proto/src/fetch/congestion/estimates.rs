@@ -1,7 +1,9 @@
 //! What is known of a path: its rate, its round trip when nothing queues, and whether it has a queue.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 /// Rounds for which a rate is remembered: longer than from one probe to the next.
 const RATE_ROUNDS: usize = 10;

@@ -4,10 +4,10 @@
 //! want one treats it as the answer to an Interest of its own.
 
 use std::collections::VecDeque;
-use std::time::Instant;
 
 use ndnseal_packet::{Data, Frame, Interest, Name, Packet};
 use ndnseal_security::PublicationName;
+use web_time::Instant;
 
 use super::arrivals::name_of;
 use super::stats::FetchStats;

@@ -1,6 +1,8 @@
 //! One source of segments: the congestion state that all flows through it share, and its record.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 use super::congestion::{Answer, Bulk, Congestion, Controller};
 use super::delivery::{Delivery, Snapshot, TypicalRtt};
@@ -12,10 +14,10 @@ use super::trace::Sample;
 /// Forgeries after which a source is used only if there is no better one.
 const MAX_FORGERIES: u32 = 3;
 /// The segments that a bulk source is asked for in a row: 1 MiB at the default size.
-pub(crate) const BURST: usize = 128;
+pub const BURST: usize = 128;
 
 #[derive(Debug)]
-pub(super) struct Source {
+pub(super) struct Peer {
     congestion: Congestion,
     timeout: Duration,
     controller: Box<dyn Controller>,
@@ -50,7 +52,7 @@ pub(super) struct Stamp {
     delivery: Snapshot,
 }
 
-impl Source {
+impl Peer {
     pub(super) fn new(congestion: Congestion, timeout: Duration) -> Self {
         let controller = congestion.controller();
         Self {

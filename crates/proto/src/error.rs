@@ -1,0 +1,72 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use ndnseal_packet::Name;
+use ndnseal_security::Fault;
+
+/// Why a name was not resolved, or a fetch ended.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// Verification or trust failed.
+    #[error(transparent)]
+    Security(#[from] ndnseal_security::Error),
+    /// No source has this name.
+    #[error("nobody serves {0}")]
+    NotServed(Name),
+    /// Nothing came for this name for this long.
+    #[error("no answer for {0} in {1:.1?}")]
+    Timeout(Name, Duration),
+    /// Every copy of the segment of this name, of which so many came, was forged.
+    #[error("no genuine copy of {0} came, only {1} forged or damaged")]
+    NoGenuineCopy(Name, u32),
+    /// The newest version on offer has this name, and is below this minimum.
+    #[error("{0} is older than version {1}, the minimum asked for")]
+    Rollback(Name, u64),
+    /// This name is served by a program that publishes no signed manifest.
+    #[error("{0} is served without a signed manifest")]
+    Unsigned(Name),
+    /// Whatever drove the fetch has stopped.
+    #[error("the fetch was stopped")]
+    Stopped,
+    /// A source failed for a reason of its own, such as a web server's status.
+    #[error(transparent)]
+    Source(#[from] SourceError),
+}
+
+impl Error {
+    /// Who is at fault.
+    pub fn fault(&self) -> Fault {
+        match self {
+            Self::Security(error) => error.fault(),
+            Self::NotServed(_) | Self::Timeout(..) | Self::Unsigned(_) => Fault::Network,
+            Self::NoGenuineCopy(..) | Self::Rollback(..) => Fault::Verification,
+            Self::Stopped => Fault::Local,
+            Self::Source(error) => error.fault(),
+        }
+    }
+}
+
+/// A failure that only one kind of source can have. It displays as its cause does.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct SourceError {
+    fault: Fault,
+    cause: Arc<dyn std::error::Error + Send + Sync>,
+}
+
+impl SourceError {
+    /// `cause` should name the source, and say what to do.
+    pub fn new(fault: Fault, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self { fault, cause: cause.into().into() }
+    }
+
+    /// Who is at fault.
+    pub fn fault(&self) -> Fault {
+        self.fault
+    }
+
+    /// The cause, for callers that downcast it.
+    pub fn cause(&self) -> &(dyn std::error::Error + 'static) {
+        &*self.cause
+    }
+}

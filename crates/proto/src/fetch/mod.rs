@@ -1,0 +1,47 @@
+//! Fetching over NDN: from a name to a verified manifest, and from that to verified segments.
+//!
+//! The [`Engine`] runs any number of fetches over the same sources. Each fetch is a
+//! [`FetchRequest`]. Those for one publication share a `Transfer`, which asks for each segment
+//! once. A transfer has a `Flow` through each `Peer`: the flow finds losses, and the peer sets the
+//! pace for all its flows. A [`ManifestResolver`] gets the manifest that a fetch starts from.
+
+mod arrivals;
+mod congestion;
+mod delivery;
+mod discovery;
+mod early;
+mod engine;
+mod fetcher;
+mod flow;
+mod manifest_resolver;
+mod pacer;
+mod peer;
+mod request;
+mod rtt;
+mod schedule;
+mod source_resolver;
+mod stats;
+mod trace;
+mod transfer;
+mod unsigned_request;
+
+use std::time::Duration;
+
+pub use congestion::{Congestion, UnknownCongestion};
+pub use engine::{Engine, FetchId, FetchOptions};
+pub use fetcher::Fetcher;
+pub use manifest_resolver::{Connection, ManifestResolver};
+use ndnseal_packet::InterestBuilder;
+pub use peer::BURST;
+pub use request::{FetchRequest, Segments};
+pub use source_resolver::{Query, ResolverEvent, SourceResolver, Timeouts};
+pub use stats::{FetchStats, Limit};
+pub use trace::{Sample, Trace};
+pub use unsigned_request::{Fanout, UnsignedRequest};
+
+/// Gives `interest` a lifetime well above `rtt`, since a forwarder drops an answer that comes later.
+fn outliving(interest: InterestBuilder, rtt: Duration) -> InterestBuilder {
+    /// Covers the queue that a crowd builds on a slow link before anyone has measured it.
+    const MIN_LIFETIME: Duration = Duration::from_secs(15);
+    interest.lifetime(MIN_LIFETIME.max(rtt * 4))
+}
