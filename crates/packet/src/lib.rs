@@ -27,6 +27,7 @@ mod interest;
 mod link;
 mod name;
 mod signature;
+mod signed_interest;
 pub mod tlv;
 pub mod types;
 mod uri;
@@ -38,6 +39,7 @@ pub use interest::{Interest, InterestBuilder};
 pub use link::{Frame, LpPacket, NackReason, Packet};
 pub use name::{Component, Components, Name};
 pub use signature::SignatureInfo;
+pub use signed_interest::InterestSignature;
 
 /// The largest frame that stock forwarders accept, link headers included.
 pub const MAX_FRAME_LEN: usize = 8800;

@@ -8,7 +8,6 @@ use ndnseal_security::{Certificate, PublicKey, PublicationName, Timestamp};
 use super::{Authority, Open, Refusal};
 use crate::session::{Agreement, Session, Side};
 use crate::suite::Secret;
-use crate::wire::signed::Signature;
 use crate::wire::{CA, Message, NEW, code, service, typ};
 use crate::{RequestId, Suite, recipient};
 
@@ -160,16 +159,20 @@ pub(super) fn check_signature(
     key: &PublicKey,
     now: Timestamp,
 ) -> Result<(), Refusal> {
-    let signature = Signature::of(request, base).map_err(|error| {
+    let signature = request.signature().map_err(|error| {
         Refusal::new(code::BAD_INTEREST, format_args!("the Interest is not signed: {error}"))
     })?;
+    if signature.name != *base {
+        return Err(Refusal::new(code::BAD_INTEREST, format_args!("the name is not {base}")));
+    }
+    // ndnd and ndn-cxx send no SignatureTime.
     let is_off = |time_ms: u64| (time_ms / 1000).abs_diff(now.unix()) > CLOCK_SKEW.as_secs();
-    if signature.time_ms.is_some_and(is_off) {
+    if signature.info.time.is_some_and(is_off) {
         let reason =
             format_args!("the request was signed over 2 minutes from {now}; check your clock");
         return Err(Refusal::new(code::BAD_SIGNATURE, reason));
     }
-    if !signature.is_by(key) {
+    if !key.verify_interest(&signature) {
         let reason = "the Interest is not signed by the key of the request";
         return Err(Refusal::new(code::BAD_SIGNATURE, reason));
     }

@@ -2,7 +2,6 @@
 
 pub(crate) mod datasets;
 mod parameters;
-mod signature;
 
 use std::time::Duration;
 
@@ -10,7 +9,6 @@ use ndnseal_packet::tlv::{self, Reader};
 use ndnseal_packet::{Component, DecodeError, Name};
 
 pub(crate) use self::parameters::Parameters;
-pub(crate) use self::signature::Signature;
 use crate::fib::Route;
 
 const CONTROL_RESPONSE: u32 = 101;

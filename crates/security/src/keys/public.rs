@@ -94,6 +94,12 @@ impl PublicKey {
         if signed { Ok(()) } else { Err(Error::Forged(packet.name().clone())) }
     }
 
+    /// Whether this key made `signature`. Whether to trust the key is a separate question.
+    pub fn verify_interest(&self, signature: &ndnseal_packet::InterestSignature) -> bool {
+        self.algorithm().signature_type() == Some(signature.info.signature_type)
+            && self.verify(&signature.signed_portion, &signature.value)
+    }
+
     /// Whether `signature` is in the one form that segments and manifests may carry. Anyone can
     /// turn an ECDSA signature into a second one, so only its low-s form counts. The algorithms
     /// that are only verified sign no publication.

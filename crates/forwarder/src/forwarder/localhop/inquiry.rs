@@ -41,7 +41,7 @@ pub(super) enum Progress {
 
 impl Inquiry {
     pub(super) fn new(now: Instant, requester: Requester, claim: Claim) -> Self {
-        let wanted = claim.signature.locator.clone();
+        let wanted = claim.locator.clone();
         Self {
             face: requester.face,
             key_name: claim.key_name.clone(),

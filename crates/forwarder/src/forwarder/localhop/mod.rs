@@ -10,7 +10,7 @@ mod registrants;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use ndnseal_packet::{Data, Interest, Name};
+use ndnseal_packet::{Data, Interest, InterestSignature, Name};
 use ndnseal_security::{Certificate, Error, StatementError, Trust};
 
 use self::inquiry::{Inquiry, Progress};
@@ -18,7 +18,7 @@ use self::registrants::Registrants;
 use super::Forwarder;
 use super::commands::{Command, Outcome, RouteChange};
 use crate::fib::Route;
-use crate::management::{Response, Signature, millis};
+use crate::management::{Response, millis};
 use crate::profile::Requester;
 use crate::{FaceId, Links};
 
@@ -50,7 +50,10 @@ pub(super) struct Localhop {
 #[derive(Debug)]
 struct Claim {
     change: RouteChange,
-    signature: Signature,
+    signature: InterestSignature,
+    /// The KeyLocator, which names the key or one of its certificates.
+    locator: Name,
+    time_ms: u64,
     key_name: Name,
 }
 
@@ -109,8 +112,10 @@ impl Forwarder {
             return Err(forbidden("a remote command may change only its own face's client routes"));
         }
         let unsigned = || forbidden("the command must be signed by a named key, with a time");
-        let signature = Signature::of(interest).map_err(|_| unsigned())?;
-        let key_name = Certificate::key_name_in(&signature.locator).ok_or_else(unsigned)?;
+        let signature = interest.signature().map_err(|_| unsigned())?;
+        let locator = signature.info.key_locator.clone().ok_or_else(unsigned)?;
+        let time_ms = signature.info.time.ok_or_else(unsigned)?;
+        let key_name = Certificate::key_name_in(&locator).ok_or_else(unsigned)?;
         let identity = key_name.prefix(key_name.len() - 2);
         if !self.localhop.trust.covers(&identity) {
             return Err(forbidden(format_args!("no key of {identity} is trusted here")));
@@ -123,11 +128,11 @@ impl Forwarder {
         // ahead only shows that the clock has been put back.
         let now_ms = self.reports.now_ms();
         let start_ms = self.reports.start_ms();
-        let predates_run = signature.time_ms < start_ms && start_ms <= now_ms;
-        if predates_run || signature.time_ms.abs_diff(now_ms) > GRACE_MS {
+        let predates_run = time_ms < start_ms && start_ms <= now_ms;
+        if predates_run || time_ms.abs_diff(now_ms) > GRACE_MS {
             return Err(forbidden("the SignatureTime is not recent; check both clocks"));
         }
-        Ok(Claim { change, signature, key_name })
+        Ok(Claim { change, signature, locator, time_ms, key_name })
     }
 
     fn handle_claim(&mut self, now: Instant, to: Requester, claim: Claim, links: &mut impl Links) {
@@ -228,18 +233,18 @@ impl Forwarder {
     }
 
     fn grant(&mut self, now: Instant, from: FaceId, claim: Claim) -> Outcome {
-        let Claim { mut change, signature, key_name } = claim;
+        let Claim { mut change, signature, time_ms, key_name, .. } = claim;
         let registrant = self.localhop.registrants.get_mut(&key_name);
         let registrant =
             registrant.ok_or_else(|| forbidden("the certificate is of another key"))?;
-        if signature.time_ms <= registrant.last_time_ms {
+        if time_ms <= registrant.last_time_ms {
             return Err(forbidden("the key has signed a later command; this may be a replay"));
         }
-        if !signature.is_by(registrant.public_key()) {
+        if !registrant.public_key().verify_interest(&signature) {
             self.count_failure(from);
             return Err(forbidden("the signature does not verify"));
         }
-        registrant.last_time_ms = signature.time_ms;
+        registrant.last_time_ms = time_ms;
         registrant.kept_until = now + MAX_LEASE;
 
         let valid_for =
