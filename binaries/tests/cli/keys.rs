@@ -157,19 +157,24 @@ fn a_request_is_certified_only_with_a_good_signature_and_the_expected_identity()
     lab.refuses(&issue("twin.cert --identity /lab/a"), 3, "is for /lab, not /lab/a");
 
     lab.run("ndnseal key new /lab/b --out b --issuer twin.key");
-    for (rest, warning) in [
-        ("a.cert", None),
-        ("twin.cert", Some("the issuer's own identity")),
-        ("twin.cert --identity /lab", None),
-        ("b.cert", Some("signed by another issuer")),
-    ] {
-        let said = lab.fails(&mut lab.command(&issue(rest)), 0);
-        assert!(
-            warning.map_or(said.is_empty(), |warning| said.contains(warning)),
-            "{rest}: {said}"
-        );
+    lab.refuses(&issue("twin.cert"), 3, "the issuer's own identity");
+    lab.refuses(&issue("b.cert"), 3, "signed by another issuer");
+    for rest in ["a.cert", "twin.cert --identity /lab", "b.cert --identity /lab/b"] {
+        assert_eq!(lab.fails(&mut lab.command(&issue(rest)), 0), "");
+        // What the issuer has confirmed once, it renews without being told again.
+        lab.run(&issue("new.cert"));
         fs::remove_file(lab.path("new.cert")).unwrap();
     }
+}
+
+#[test]
+fn a_new_key_has_its_issuers_algorithm_unless_another_is_asked_for() {
+    let lab = Lab::new();
+    lab.run("ndnseal key new /lab --out lab --alg ml-dsa-65-ed25519");
+    let new = |rest: &str| format!("ndnseal key new /lab/a --issuer lab.key --out {rest}");
+    assert_eq!(lab.json(&new("a"))["algorithm"], "ml-dsa-65-ed25519");
+    assert_eq!(lab.json(&new("b --alg ed25519"))["algorithm"], "ed25519");
+    lab.refuses(&new(&format!("c --seed {}", "07".repeat(32))), 2, "give --alg");
 }
 
 #[test]
@@ -188,7 +193,7 @@ fn a_chain_from_a_hash_based_anchor_verifies_across_a_forwarder() {
     lab.write("file", noise(50_000));
     lab.run("ndnseal key new /org --out root --alg slh-dsa-b-128f");
     lab.run("ndnseal key new /org/lab --out lab --alg ecdsa-p256 --issuer root.key");
-    lab.run("ndnseal key new /org/lab/alice --out alice --issuer lab.key --valid-for 30d");
+    lab.run("ndnseal key new /org/lab/alice --out alice --issuer lab.key --valid-for 30d --alg ml-dsa-b-44");
     lab.run("ndnseal key new /org/lab/bob --out bob --issuer lab.key");
     lab.refuses(
         "ndnseal key new /org/other --out x --issuer lab.key",

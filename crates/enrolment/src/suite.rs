@@ -5,7 +5,6 @@ use std::fmt;
 use getrandom::SysRng;
 use getrandom::rand_core::UnwrapErr;
 use ndnseal_packet::{DecodeError, tlv};
-use ndnseal_security::Algorithm;
 use p256::ecdh::EphemeralSecret;
 use p256::elliptic_curve::sec1::ToSec1Point;
 use x_wing::{Decapsulate, Decapsulator, Encapsulate, Generate, KeyExport};
@@ -34,14 +33,6 @@ impl Suite {
         match self {
             Self::PostQuantum => "post-quantum",
             Self::Standard => "standard",
-        }
-    }
-
-    /// The algorithm for a new signing key, which any authority of this suite takes.
-    pub fn usual_algorithm(self) -> Algorithm {
-        match self {
-            Self::PostQuantum => Algorithm::default(),
-            Self::Standard => Algorithm::EcdsaP256,
         }
     }
 

@@ -89,8 +89,9 @@ mod tests {
         let base: Name = "/lab/CA/NEW".parse().unwrap();
         let info = SignatureInfo::new(3, None);
         let unsigned = Interest::builder(base.clone()).build_with_parameters(b"a");
-        let signed =
-            unsigned.name().with(Component::generic(&element(types::SIGNATURE_INFO, &info.value())));
+        let signed = unsigned
+            .name()
+            .with(Component::generic(&element(types::SIGNATURE_INFO, &info.value())));
         let name = signed.with(Component::generic(&element(types::SIGNATURE_VALUE, b"value")));
         let carrying = |parameters: &[u8]| {
             let parameters = element(types::APPLICATION_PARAMETERS, parameters);
@@ -99,7 +100,8 @@ mod tests {
         };
 
         let signed_portion = signed.value().into();
-        let expected = InterestSignature { name: base, info, signed_portion, value: "value".into() };
+        let expected =
+            InterestSignature { name: base, info, signed_portion, value: "value".into() };
         assert_eq!(carrying(b"a").signature(), Ok(expected));
         assert_eq!(carrying(b"b").signature(), Err(DecodeError::Invalid(types::PARAMETERS_DIGEST)));
         assert_eq!(unsigned.signature(), Err(DecodeError::Missing(types::INTEREST_SIGNATURE_INFO)));

@@ -2,18 +2,15 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use ndnseal_security::{Error, FileError};
-use ndnseal_transfer::{Algorithm, Certificate, KeyFiles, Name, PrivateKey, Signer};
+use ndnseal_transfer::{Algorithm, Certificate, Issuance, KeyFiles, Name, PrivateKey, Signer};
 use pyo3::prelude::*;
 use zeroize::Zeroizing;
 
 use crate::errors::{LocalError, UsageError, duration, exception, parse, unusable};
 use crate::runtime::work;
-use crate::trust::{MAX_KEY_FILE_LEN, now, read_file};
-
-const YEAR: Duration = Duration::from_secs(365 * 86_400);
+use crate::trust::{MAX_KEY_FILE_LEN, read_file};
 
 /// A private key, and the certificate that names it. It cannot be pickled.
 #[pyclass(frozen, module = "ndnseal")]
@@ -30,8 +27,8 @@ impl Key {
     /// Makes a key that may sign the names under `identity`, or for `algorithm` "ml-kem-768" or
     /// "x-wing", that can be encrypted to.
     ///
-    /// `issuer` signs its certificate, for `valid_for` seconds or else a year. Without one it signs
-    /// its own, for ten years.
+    /// `issuer` signs its certificate, for `valid_for` seconds or else a year, and by default the
+    /// key has the issuer's algorithm. Without one it signs its own, for ten years.
     #[staticmethod]
     #[pyo3(signature = (identity, *, algorithm=None, issuer=None, valid_for=None))]
     fn generate(
@@ -42,15 +39,14 @@ impl Key {
         valid_for: Option<f64>,
     ) -> PyResult<Self> {
         let identity: Name = parse(identity)?;
-        let algorithm: Algorithm = algorithm.map(parse).transpose()?.unwrap_or_default();
-        let validity = valid_for.map(|seconds| duration("valid_for", seconds)).transpose()?;
-        let issuer = issuer.map(Self::signer).transpose()?;
-        if issuer.is_none() && algorithm.signature_type().is_none() {
-            return Err(UsageError::new_err(format!(
-                "a key of algorithm {algorithm} cannot sign its own certificate; give `issuer`"
-            )));
-        }
-        work(py, move |_| Self::new(algorithm, &identity, issuer, validity).map_err(exception))
+        let mut issuance = Issuance::by(issuer.map(Self::signer).transpose()?);
+        issuance.valid_for = valid_for.map(|seconds| duration("valid_for", seconds)).transpose()?;
+        let algorithm: Algorithm = algorithm.map_or(Ok(issuance.algorithm()), parse)?;
+        work(py, move |_| {
+            let private = PrivateKey::generate(algorithm).map_err(exception)?;
+            let chain = issuance.certify(&private, &identity).map_err(exception)?;
+            Ok(Self { private, chain, file: None })
+        })
     }
 
     /// Reads STEM.key, given by that path or by its stem, and STEM.cert or else the certificate in
@@ -107,25 +103,6 @@ impl Key {
 impl Key {
     pub(crate) fn signer(&self) -> PyResult<Signer> {
         Signer::new(self.private.clone(), self.chain.clone()).map_err(exception)
-    }
-
-    fn new(
-        algorithm: Algorithm,
-        identity: &Name,
-        issuer: Option<Signer>,
-        validity: Option<Duration>,
-    ) -> Result<Self, Error> {
-        let private = PrivateKey::generate(algorithm)?;
-        let chain = match issuer {
-            Some(issuer) => {
-                issuer.certify(identity, private.public_key(), now(), validity.unwrap_or(YEAR))?
-            }
-            None => {
-                let validity = validity.unwrap_or(10 * YEAR);
-                Signer::self_signed(private.clone(), identity, now(), validity)?.chain().into()
-            }
-        };
-        Ok(Self { private, chain, file: None })
     }
 
     fn read(given: &Path, passphrase: Option<&[u8]>) -> PyResult<Self> {

@@ -74,8 +74,15 @@ impl Files {
                 key.algorithm()
             )));
         }
-        if args.encrypt {
-            output.warn(format_args!("{:?} is there already, and stays as it is", self.key_path));
+        let is_plain = || -> Result<bool> {
+            let file = Input::open(&self.key_path, "the key")?.read_whole()?;
+            Ok(PrivateKey::from_pem(&file, None).is_ok())
+        };
+        if args.encrypt && is_plain()? {
+            return Err(Failure::usage(format_args!(
+                "{:?} has no passphrase, and keys are never overwritten; leave out --encrypt, or choose another --out",
+                self.key_path
+            )));
         }
         Ok(key)
     }

@@ -32,7 +32,7 @@ pub(crate) struct Args {
     /// The path of both files, without .key or .cert; a key that is there is certified or renewed, and never overwritten
     #[arg(long, short, value_name = "STEM")]
     out: PathBuf,
-    /// The algorithm of a new key, as for `key new` [default: ml-dsa-b-44, or ecdsa-p256 in the standard suite]
+    /// The algorithm of a new key, as for `key new` [default: the authority's]
     #[arg(long)]
     alg: Option<Algorithm>,
     /// A forwarder, or the authority itself: unix:///path, tcp://host:port or udp://host:port [default: the local forwarder]
@@ -53,7 +53,7 @@ pub(crate) struct Args {
     /// Use this suite or fail [default: post-quantum if the authority has it]
     #[arg(long, value_parser = suite())]
     suite: Option<Suite>,
-    /// How long the certificate is to be valid [default: as long as the authority allows]
+    /// How long the certificate is to be valid [default: as long as the authority allows; a renewal gets no longer than the old certificate had]
     #[arg(long, value_name = "DURATION", value_parser = validity)]
     valid_for: Option<Duration>,
     /// Give up after this long without an answer
@@ -105,7 +105,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
         let suite = profile.choose(args.suite)?;
         let key = match &files.key {
             Some(key) => key.clone(),
-            None => PrivateKey::generate(args.alg.unwrap_or(suite.usual_algorithm()))?,
+            None => PrivateKey::generate(args.alg.unwrap_or(authority[0].inherited_algorithm()))?,
         };
         let pending = files.prepare(&key)?;
 

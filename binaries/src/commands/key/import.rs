@@ -1,6 +1,7 @@
 //! `key import`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, ImportedKey};
@@ -11,6 +12,9 @@ use crate::failure::{Failure, Result};
 use crate::input;
 use crate::keys::{self, Passphrase};
 use crate::output::Output;
+
+/// The certificate that only carries a key's name to its issuer is not kept.
+const REQUEST_VALIDITY: Duration = Duration::from_secs(60);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -63,7 +67,7 @@ pub(super) fn run(args: Args, output: &Output) -> Result {
 /// The key's certificate and its issuers. It keeps as much as the options allow: its certificate,
 /// or else its name.
 fn chain(imported: &ImportedKey, args: &Args, output: &Output) -> Result<Vec<Certificate>> {
-    let certification = &args.certification;
+    let mut issuance = args.certification.load(output)?;
     let former = imported.identity();
     let Some(identity) = args.identity.as_ref().or(former.as_ref()) else {
         return Err(Failure::usage(format_args!(
@@ -72,17 +76,20 @@ fn chain(imported: &ImportedKey, args: &Args, output: &Output) -> Result<Vec<Cer
         )));
     };
     if former.as_ref() != Some(identity) {
-        return certification.first_chain(imported.key(), identity, output);
+        return Ok(issuance.certify(imported.key(), identity)?);
     }
-    match (imported.chain().first(), certification.issuer(output)?) {
-        (Some(_), None) if certification.has_terms() => Err(Failure::usage(
+    if imported.chain().is_empty() {
+        let own = imported.self_signed(identity, keys::now(), REQUEST_VALIDITY)?;
+        issuance.issuer.get_or_insert_with(|| own.clone());
+        return Ok(issuance.reissue(own.chain(), Some(identity))?);
+    }
+    if issuance.issuer.is_some() {
+        return Ok(issuance.reissue(imported.chain(), Some(identity))?);
+    }
+    if issuance.valid_for.is_some() || issuance.publishes_revocations {
+        return Err(Failure::usage(
             "the key keeps its certificate, which --valid-for and --publishes-revocations cannot change; leave them out, or give --issuer",
-        )),
-        (Some(_), None) => Ok(imported.chain().into()),
-        (Some(own), Some(issuer)) => certification.next_chain(own, &issuer),
-        (None, issuer) => {
-            let own = imported.self_signed(identity, keys::now(), certification.validity())?;
-            certification.next_chain(own.certificate(), issuer.as_ref().unwrap_or(&own))
-        }
+        ));
     }
+    Ok(imported.chain().into())
 }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Certificate, Error, Fault, FileError, PrivateKey, RequestOrigin, Signer};
+use ndnseal_security::{Certificate, Error, Fault, FileError, PrivateKey};
+use ndnseal_transfer::Issuance;
 use serde_json::json;
 
 use super::files::certificate_file;
-use super::{ANCHOR_VALIDITY, ISSUED_VALIDITY};
 use crate::commands::inspect::describe_certificate;
 use crate::failure::{Failure, Result};
 use crate::input::{self, Input};
@@ -28,7 +28,7 @@ pub(crate) struct Args {
     /// The issuer's certificate [default: STEM.cert beside its key, or the one in its key file]
     #[arg(long, value_name = "FILE")]
     issuer_cert: Option<PathBuf>,
-    /// Refuse a request for any other identity than this
+    /// Refuse a request for any other identity than this; needed for the issuer's own identity, and for a certificate from another issuer
     #[arg(long, value_name = "IDENTITY")]
     identity: Option<Name>,
     /// Where to write the certificate, with its issuers, or - for standard output; replaces only a certificate of the same key
@@ -49,36 +49,26 @@ pub(super) fn run(args: Args, output: &mut Output) -> Result {
     if to_stdout {
         output.give_stdout_to_content();
     }
-    let mut carried = keys::chain(&args.subject)?;
-    let subject = carried.remove(0);
+    let request = keys::chain(&args.subject)?;
+    let subject = &request[0];
     let issuer = keys::issuer(&args.issuer, args.issuer_cert.as_deref(), &args.passphrase, output)?;
-    let origin = issuer.check_request(&subject, &carried, args.identity.as_ref())?;
+    let is_renewal = issuer.certificate().public_key().verify_packet(subject.packet()).is_ok();
+    let mut issuance = Issuance::by(Some(issuer));
+    issuance.valid_for = args.valid_for;
+    issuance.publishes_revocations = args.publishes_revocations;
+    let chain = issuance.reissue(&request, args.identity.as_ref()).map_err(naming_the_option)?;
 
-    let renews_anchor = subject.key_name() == issuer.certificate().key_name();
-    let usual = if renews_anchor { ANCHOR_VALIDITY } else { ISSUED_VALIDITY };
-    let valid_for = args.valid_for.unwrap_or(usual);
-    let chain = if args.publishes_revocations {
-        issuer.reissue_declaring_revocations(&subject, keys::now(), valid_for)?
-    } else {
-        issuer.reissue(&subject, keys::now(), valid_for)?
-    };
     if to_stdout {
         let text = Certificate::write_chain(&chain);
         std::io::stdout().write_all(text.as_bytes()).map_err(output::closed)?;
     } else if args.out.exists() {
-        check_replaceable(&args.out, &subject)?;
+        check_replaceable(&args.out, subject)?;
         certificate_file(&args.out, &chain)?.replace()?;
     } else {
         certificate_file(&args.out, &chain)?.keep_new()?;
     }
 
-    if args.identity.is_none() && origin != RequestOrigin::ThisChain && !renews_anchor {
-        warn_of_surprises(&subject, origin, &issuer, output);
-    }
-    if args.publishes_revocations
-        && !subject.publishes_revocations()
-        && origin == RequestOrigin::ThisChain
-    {
+    if args.publishes_revocations && !subject.publishes_revocations() && is_renewal {
         output.warn(format_args!(
             "the key's earlier certificate declares no list, and a thief can show that one until {}; to bind every consumer now, certify a new key and revoke this one",
             subject.not_after()
@@ -91,23 +81,12 @@ pub(super) fn run(args: Args, output: &mut Output) -> Result {
     )
 }
 
-/// Says what an issuer who stated no identity may not have meant to certify.
-fn warn_of_surprises(
-    subject: &Certificate,
-    origin: RequestOrigin,
-    issuer: &Signer,
-    output: &Output,
-) {
-    let identity = subject.identity();
-    if identity == issuer.certificate().identity() {
-        output.warn(format_args!(
-            "the request is for {identity}, the issuer's own identity, so its key can now sign all that the issuer's can; confirm that with --identity, or delete the certificate"
-        ));
-    }
-    if origin == RequestOrigin::OtherIssuer {
-        output.warn(format_args!(
-            "the request was signed by another issuer and not by its own key, so nothing shows that the key belongs to {identity}; confirm that with --identity, or delete the certificate"
-        ));
+fn naming_the_option(error: Error) -> Failure {
+    match error {
+        Error::UncheckedRequest { .. } | Error::RequestForOwnIdentity { .. } => {
+            Failure::new(error.fault(), format_args!("{error}, with --identity"))
+        }
+        error => error.into(),
     }
 }
 

@@ -7,15 +7,8 @@ mod import;
 mod issue;
 mod new;
 
-use std::time::Duration;
-
 use crate::failure::Result;
 use crate::output::Output;
-
-const YEAR: Duration = Duration::from_secs(365 * 86400);
-/// An anchor is costly to replace, since every consumer holds it. An issued certificate is not.
-const ANCHOR_VALIDITY: Duration = YEAR.saturating_mul(10);
-const ISSUED_VALIDITY: Duration = YEAR;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum KeyCommand {

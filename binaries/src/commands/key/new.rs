@@ -19,9 +19,9 @@ pub(crate) struct Args {
     /// The path of both files, without .key or .cert
     #[arg(long, short, value_name = "STEM")]
     out: PathBuf,
-    /// ed25519, ecdsa-p256, ml-dsa-b-44|65|87, ml-dsa-44|65|87, slh-dsa-b-128s|128f or the hybrid ml-dsa-44|65-ed25519; for a recipient, ml-kem-768, the hybrid x-wing or the experimental ml-kem-b-768
-    #[arg(long, default_value_t)]
-    alg: Algorithm,
+    /// ed25519, ecdsa-p256, ml-dsa-b-44|65|87, ml-dsa-44|65|87, slh-dsa-b-128s|128f or the hybrid ml-dsa-44|65-ed25519; for a recipient, ml-kem-768, the hybrid x-wing or the experimental ml-kem-b-768 [default: the issuer's, or else ml-dsa-b-44]
+    #[arg(long)]
+    alg: Option<Algorithm>,
     /// Make the key from this seed, to restore it or for tests
     #[arg(long, value_name = "HEX")]
     seed: Option<String>,
@@ -36,15 +36,24 @@ pub(crate) struct Args {
 
 pub(super) fn run(mut args: Args, output: &Output) -> Result {
     let files = KeyFiles::vacant(&args.out)?;
-    let key = match args.seed.take() {
-        Some(seed) => restore(args.alg, &Zeroizing::new(seed))?,
-        None => PrivateKey::generate(args.alg)?,
+    let issuance = args.certification.load(output)?;
+    let algorithm = args.alg.unwrap_or(issuance.algorithm());
+    let key = match args.seed.take().map(Zeroizing::new) {
+        // The same seed gives another key under another algorithm.
+        Some(_) if args.alg.is_none() && algorithm != Algorithm::default() => {
+            return Err(Failure::usage(format_args!(
+                "the seed could be that of a key of {algorithm}, like the issuer's, or of {}; give --alg",
+                Algorithm::default()
+            )));
+        }
+        Some(seed) => restore(algorithm, &seed)?,
+        None => PrivateKey::generate(algorithm)?,
     };
-    let chain = args.certification.first_chain(&key, &args.identity, output)?;
+    let chain = issuance.certify(&key, &args.identity)?;
     let passphrase = files.choose_passphrase(&args.passphrase, args.encrypt)?;
     files.write(&key, passphrase.as_ref(), &chain)?;
 
-    if args.alg == Algorithm::MlKemB768 {
+    if algorithm == Algorithm::MlKemB768 {
         output.warn(
             "ml-kem-b-768 is experimental and has had no analysis; ml-kem-768 is the standard",
         );

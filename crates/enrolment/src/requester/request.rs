@@ -138,7 +138,7 @@ impl Request {
         now: Timestamp,
     ) -> Result<InterestSigner, Error> {
         let key = if self.is_for_recipient() {
-            PrivateKey::generate(Suite::PostQuantum.usual_algorithm())?
+            PrivateKey::generate(Algorithm::default())?
         } else {
             self.key.clone()
         };

@@ -113,13 +113,21 @@ pub enum Error {
         /// The certificate.
         name: Name,
     },
-    /// A certificate that was to be issued again names an issuer whose key is not at hand.
+    /// A certificate that was to be issued again is signed by a third party, and not by its own key.
     #[error(
-        "the signature of the request {name} cannot be checked without its issuer's certificate; ask for a self-signed one, or state the identity that you expect"
+        "the request {name} is signed by another issuer, so nothing shows that its key belongs to that identity; ask for a self-signed one, or state the identity that you expect"
     )]
     UncheckedRequest {
         /// The certificate.
         name: Name,
+    },
+    /// A request is for its issuer's own identity, and the issuer has not said that it expects that.
+    #[error(
+        "the request is for {identity}, the issuer's own identity, so its key could sign all that the issuer's can; if you mean that, state the identity that you expect"
+    )]
+    RequestForOwnIdentity {
+        /// The identity of both keys.
+        identity: Name,
     },
     /// A request is for another identity than its issuer expects.
     #[error("the request is for {found}, not {expected}; check who sent it")]

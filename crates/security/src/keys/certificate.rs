@@ -203,6 +203,22 @@ impl Certificate {
         self.validity[1]
     }
 
+    /// When it was issued, as its version says. Validity may start earlier, to allow for slow clocks.
+    pub fn issued_at(&self) -> Timestamp {
+        let version = self.name().components().last().and_then(|it| it.number(types::VERSION));
+        let stated = version.map(|millis| Timestamp::from_unix(millis / 1000));
+        stated.filter(|&at| self.check_validity(at).is_ok()).unwrap_or(self.not_before())
+    }
+
+    /// The algorithm of a new key under this one, unless its holder chooses another.
+    ///
+    /// It is the same algorithm, since a chain is only as strong as its weakest key. Where that is
+    /// only verified here, it is ECDSA on P-256, which all other NDN software takes.
+    pub fn inherited_algorithm(&self) -> crate::Algorithm {
+        let own = self.public_key.algorithm();
+        if own.is_verify_only() { crate::Algorithm::EcdsaP256 } else { own }
+    }
+
     /// Refuses a time outside the validity period.
     pub fn check_validity(&self, at: Timestamp) -> Result<(), Error> {
         match self.validity {

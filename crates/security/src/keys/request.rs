@@ -25,7 +25,8 @@ impl Signer {
     /// [issued again](Self::reissue).
     ///
     /// Its signature must verify under the key that it names. Its identity must be `expected`, if
-    /// that is given; and that must be given if the key that it names is not at hand.
+    /// that is given. It must be given if a third party signed the request, or if the request is for
+    /// the issuer's own identity, with which its key could sign all that the issuer's can.
     ///
     /// ```
     /// use ndnseal_security::{Algorithm, PrivateKey, RequestOrigin, Signer};
@@ -60,6 +61,7 @@ impl Signer {
             return Err(Error::KeyNameTaken { key_name: request.key_name().clone() });
         }
 
+        let unconfirmed = || Error::UncheckedRequest { name: request.name().clone() };
         let (origin, signer) = if request.is_self_signed() {
             (RequestOrigin::OwnKey, request)
         } else if let Some(issuer) = issuer_among(self.chain(), request) {
@@ -71,11 +73,20 @@ impl Signer {
         } else if expected.is_some() {
             return Ok(RequestOrigin::Unknown);
         } else {
-            return Err(Error::UncheckedRequest { name: request.name().clone() });
+            return Err(unconfirmed());
         };
-        match signer.public_key().verify_packet(request.packet()) {
-            Ok(()) => Ok(origin),
-            Err(_) => Err(Error::ForgedRequest { name: request.name().clone() }),
+        if signer.public_key().verify_packet(request.packet()).is_err() {
+            return Err(Error::ForgedRequest { name: request.name().clone() });
+        }
+        let own = self.certificate();
+        let is_rival =
+            request.identity() == own.identity() && request.public_key() != own.public_key();
+        match (origin, expected) {
+            (RequestOrigin::OtherIssuer, None) => Err(unconfirmed()),
+            (RequestOrigin::OwnKey, None) if is_rival => {
+                Err(Error::RequestForOwnIdentity { identity: own.identity().clone() })
+            }
+            _ => Ok(origin),
         }
     }
 }

@@ -21,7 +21,10 @@ fn no_flipped_bit_of_a_self_signed_request_is_certified() {
     for identity in ["/", "/a"] {
         let requester = anchor(identity, Ed25519, 2);
         let request = requester.certificate();
-        assert_eq!(issuer.check_request(request, &[], None), Ok(RequestOrigin::OwnKey));
+        assert_eq!(
+            issuer.check_request(request, &[], Some(&name(identity))),
+            Ok(RequestOrigin::OwnKey)
+        );
         for packet in bit_flips(request.packet()) {
             let Ok(altered) = Certificate::from_packet(&packet) else { continue };
             assert!(issuer.reissue(&altered, now(), YEAR).is_err(), "{altered:?}");
@@ -57,14 +60,18 @@ fn a_request_must_be_signed_by_the_key_that_it_names() {
 }
 
 #[test]
-fn a_certificate_from_another_issuer_needs_that_issuer_or_a_stated_identity() {
+fn a_certificate_from_another_issuer_needs_a_stated_identity() {
     let old = anchor("/a", Ed25519, 1);
     let new = anchor("/a", Ed25519, 2);
     let subject = issued(&old, "/a/b", Ed25519, 3);
     let request = subject.certificate();
     assert_eq!(old.check_request(request, &[], None), Ok(RequestOrigin::ThisChain));
-    assert_eq!(new.check_request(request, old.chain(), None), Ok(RequestOrigin::OtherIssuer));
-    assert!(matches!(new.check_request(request, &[], None), Err(Error::UncheckedRequest { .. })));
+    for carried in [old.chain(), &[]] {
+        let outcome = new.check_request(request, carried, None);
+        assert!(matches!(outcome, Err(Error::UncheckedRequest { .. })));
+    }
+    let stated = new.check_request(request, old.chain(), Some(&name("/a/b")));
+    assert_eq!(stated, Ok(RequestOrigin::OtherIssuer));
     assert_eq!(new.check_request(request, &[], Some(&name("/a/b"))), Ok(RequestOrigin::Unknown));
     assert_eq!(
         old.check_request(request, &[], Some(&name("/a/c"))),
