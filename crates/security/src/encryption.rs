@@ -146,7 +146,7 @@ impl ContentKey {
         let key = self.segment_key(segment.index());
         if open(&key, segment.content(), &mut out[start..]).is_none() {
             out.truncate(start);
-            return Err(Error::Forged(segment.packet().name().clone()));
+            return Err(Error::Forged(segment.to_packet().name().clone()));
         }
         Ok(())
     }

@@ -1,8 +1,9 @@
 //! One signature over a Merkle tree, and everything needed to trust it. No I/O and no clock.
 //!
 //! **To verify**, put anchors in a [`Trust`]. It turns a signed manifest into a
-//! [`VerifiedManifest`], whose [`Verifier`] turns Data packets into [`VerifiedSegment`]s, in any
-//! order. Nothing else makes either type. A [`Resolver`] says which Interests fetch a manifest.
+//! [`VerifiedManifest`], whose [`Verifier`] turns Data packets, or a [`Run`] of stored segments, into
+//! [`VerifiedSegment`]s, in any order. Nothing else makes either type. A [`Resolver`] says which
+//! Interests fetch a manifest.
 //!
 //! **To sign**, pair a [`PrivateKey`] with its [`Certificate`] in a [`Signer`], make a [`Plan`],
 //! hash the segments into a [`Tree`], and sign it to get the [`Manifest`], which encodes segments.
@@ -68,6 +69,7 @@ mod matcher;
 mod merkle;
 mod names;
 mod retrieval;
+mod run;
 mod statement;
 mod time;
 mod trust;
@@ -86,6 +88,7 @@ pub use matcher::Matcher;
 pub use merkle::{GrowingTree, Hash, Tree, TreeHash};
 pub use names::{PublicationName, Role};
 pub use retrieval::{Lookup, MAX_PIECED_LEN, Resolver, answer};
+pub use run::{Proofs, Run};
 pub use statement::{Attestation, Current, RevocationList, RevokedKey, Statement};
 pub use time::Timestamp;
 pub use trust::{MAX_CHAIN_LEN, Trust, VerifiedData, VerifiedManifest};

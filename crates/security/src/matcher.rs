@@ -74,7 +74,7 @@ impl Matcher {
 
         let count = self.segmentation.segments();
         let hash = self.segmentation.scheme().tree_hash();
-        let (proof, _) = segment.packet().signature_value().as_chunks();
+        let (proof, _) = segment.proof().as_chunks();
         let mut ancestor = self.segmentation.leaf(index, segment.content());
         for ((step, level), sibling) in sibling_levels(count, index, top).enumerate().zip(proof) {
             let above = || [&[ancestor], &proof[step + 1..]].concat();

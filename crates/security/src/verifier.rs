@@ -1,11 +1,13 @@
 //! Checking segments against a verified manifest.
 
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use ndnseal_packet::Data;
+use bytes::Bytes;
+use ndnseal_packet::{Data, Name};
 
 use crate::merkle::{Climb, Hash, ParentMemo};
-use crate::{Error, Scheme, VerifiedManifest};
+use crate::{Error, Manifest, Run, Scheme, VerifiedManifest};
 
 /// At most 400 kB for each level of a proof, whatever the size of the file.
 const MEMO_SLOTS_PER_LEVEL: usize = 4096;
@@ -30,7 +32,13 @@ pub struct Verifier {
 #[derive(Clone, Debug)]
 pub struct VerifiedSegment {
     index: u64,
-    packet: Data,
+    form: Form,
+}
+
+#[derive(Clone, Debug)]
+enum Form {
+    Packet(Data),
+    Run(Arc<(Manifest, Run)>),
 }
 
 impl VerifiedSegment {
@@ -41,13 +49,48 @@ impl VerifiedSegment {
 
     /// The content.
     pub fn content(&self) -> &[u8] {
-        self.packet.content()
+        self.parts().0
     }
 
-    /// The packet it came in.
-    pub fn packet(&self) -> &Data {
-        &self.packet
+    /// The content, with no copy. It keeps the whole buffer that it arrived in alive.
+    pub fn shared_content(&self) -> Bytes {
+        match &self.form {
+            Form::Packet(packet) => packet.wire().slice_ref(packet.content()),
+            Form::Run(run) => run.1.content.slice_ref(self.content()),
+        }
     }
+
+    /// The SignatureValue: a Merkle proof, or a signature under `per-segment`.
+    pub fn proof(&self) -> &[u8] {
+        self.parts().1
+    }
+
+    /// The segment's one valid packet. It is encoded now if the segment came in a [`Run`].
+    pub fn to_packet(&self) -> Data {
+        match &self.form {
+            Form::Packet(packet) => packet.clone(),
+            Form::Run(run) => run.0.segment(self.index, self.content(), self.proof()),
+        }
+    }
+
+    fn parts(&self) -> (&[u8], &[u8]) {
+        match &self.form {
+            Form::Packet(packet) => (packet.content(), packet.signature_value()),
+            Form::Run(run) => {
+                let (manifest, run) = &**run;
+                run.segment(manifest.segmentation(), self.index).expect("it was verified")
+            }
+        }
+    }
+}
+
+/// A segment whose number and sizes are right, and whose content is yet to be checked.
+struct Candidate<'a> {
+    index: u64,
+    content: &'a [u8],
+    proof: &'a [u8],
+    /// What a signature would cover, if the segment came in a packet.
+    signed_portion: Option<&'a [u8]>,
 }
 
 impl Verifier {
@@ -68,87 +111,119 @@ impl Verifier {
 
     /// Accepts `packet` only if it is, bit for bit, a segment of the publication.
     pub fn verify(&mut self, packet: Data) -> Result<VerifiedSegment, Error> {
-        let Some(index) = self.framed_index(&packet) else { return Err(forged(&packet)) };
+        let Some(candidate) = self.framed(&packet) else { return Err(forged(packet.name())) };
+        let index = candidate.index;
         let passed = if self.manifest.segmentation().scheme() == Scheme::PerSegment {
-            is_signed(&self.manifest, &packet)
+            is_signed(&self.manifest, &candidate, &mut self.scratch)
         } else {
-            let leaf = self.manifest.segmentation().leaf(index, packet.content());
-            self.which_reach_the_cap(&[(index, &packet)], &[leaf]) == [true]
+            let leaf = self.manifest.segmentation().leaf(index, candidate.content);
+            self.which_reach_the_cap(&[&candidate], &[leaf]) == [true]
         };
-        if passed { Ok(VerifiedSegment { index, packet }) } else { Err(forged(&packet)) }
+        verdict_on(packet, passed.then_some(index))
     }
 
     /// As [`verify`](Self::verify) on each packet, but across SIMD lanes and, where it pays, threads.
     pub fn verify_all(&mut self, packets: Vec<Data>) -> Vec<Result<VerifiedSegment, Error>> {
-        let indices: Vec<_> = packets.iter().map(|packet| self.framed_index(packet)).collect();
-        let framed: Vec<_> = indices
-            .iter()
-            .zip(&packets)
-            .filter_map(|(index, packet)| Some(((*index)?, packet)))
-            .collect();
-        let passed = match self.manifest.segmentation().scheme() {
-            Scheme::PerSegment => self.which_are_signed(&framed),
-            _ => self.which_are_proven(&framed),
-        };
-
-        // Only the framed packets have an entry in `passed`.
-        let mut passed = passed.into_iter();
-        let mut verdicts = Vec::with_capacity(packets.len());
-        for (index, packet) in indices.into_iter().zip(packets) {
-            verdicts.push(match index {
-                Some(index) if passed.next() == Some(true) => Ok(VerifiedSegment { index, packet }),
-                _ => Err(forged(&packet)),
-            });
-        }
-        verdicts
+        let candidates: Vec<_> = packets.iter().map(|packet| self.framed(packet)).collect();
+        let passed = self.which_pass(&candidates);
+        packets.into_iter().zip(passed).map(|(packet, index)| verdict_on(packet, index)).collect()
     }
 
-    fn which_are_signed(&self, framed: &[(u64, &Data)]) -> Vec<bool> {
-        in_groups(framed, SIGNATURES_PER_TASK, |group| {
-            group.iter().map(|(_, packet)| is_signed(&self.manifest, packet)).collect()
+    /// As [`verify_all`](Self::verify_all) for stored segments, which need no packets: it gives one
+    /// verdict for each proof of `run`, in order, and copies no content.
+    ///
+    /// ```
+    /// use ndnseal_security::Run;
+    #[doc = example_manifest!()]
+    ///
+    /// let mut verifier = trust.verify(&manifest, &[], &[], now)?.verifier();
+    /// let run = Run { first: 0, content: "hello".into(), proofs: [b""].into_iter().collect() };
+    /// assert_eq!(verifier.verify_run(run).remove(0)?.content(), b"hello");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn verify_run(&mut self, run: Run) -> Vec<Result<VerifiedSegment, Error>> {
+        let shared = Arc::new((Manifest::clone(&self.manifest), run));
+        let (manifest, run) = &*shared;
+        let candidate = |index| {
+            let (content, proof) = run.segment(manifest.segmentation(), index)?;
+            let is_sized = proof.len() == self.proof_size(index, proof);
+            is_sized.then_some(Candidate { index, content, proof, signed_portion: None })
+        };
+        let candidates: Vec<_> = run.segments().map(candidate).collect();
+        let verdict = |(index, passed): (u64, Option<u64>)| match passed {
+            Some(index) => Ok(VerifiedSegment { index, form: Form::Run(shared.clone()) }),
+            None => Err(Error::Forged(manifest.name().segment(index))),
+        };
+        run.segments().zip(self.which_pass(&candidates)).map(verdict).collect()
+    }
+
+    /// For each of `candidates`, its segment number if it is genuine.
+    fn which_pass(&mut self, candidates: &[Option<Candidate<'_>>]) -> Vec<Option<u64>> {
+        let present: Vec<_> = candidates.iter().flatten().collect();
+        let passed = match self.manifest.segmentation().scheme() {
+            Scheme::PerSegment => self.which_are_signed(&present),
+            _ => self.which_are_proven(&present),
+        };
+        let mut passed = passed.into_iter();
+        let index = |candidate: &Option<Candidate<'_>>| {
+            let index = candidate.as_ref()?.index;
+            passed.next()?.then_some(index)
+        };
+        candidates.iter().map(index).collect()
+    }
+
+    fn which_are_signed(&self, candidates: &[&Candidate<'_>]) -> Vec<bool> {
+        in_groups(candidates, SIGNATURES_PER_TASK, |group| {
+            let mut scratch = Vec::new();
+            group.iter().map(|it| is_signed(&self.manifest, it, &mut scratch)).collect()
         })
     }
 
-    fn which_are_proven(&mut self, framed: &[(u64, &Data)]) -> Vec<bool> {
+    fn which_are_proven(&mut self, candidates: &[&Candidate<'_>]) -> Vec<bool> {
         let segmentation = *self.manifest.segmentation();
-        let leaves = in_groups(framed, BYTES_PER_TASK / segmentation.segment_size(), |group| {
-            let segments = group.iter().map(|(index, packet)| (*index, packet.content())).collect();
+        let leaves = in_groups(candidates, BYTES_PER_TASK / segmentation.segment_size(), |group| {
+            let segments = group.iter().map(|it| (it.index, it.content)).collect();
             let mut leaves = Vec::with_capacity(group.len());
             segmentation.scattered_leaves(segments, &mut leaves);
             leaves
         });
-        self.which_reach_the_cap(framed, &leaves)
+        self.which_reach_the_cap(candidates, &leaves)
     }
 
-    /// The segment number, if all but the Content and SignatureValue is right, and their sizes too.
-    fn framed_index(&mut self, packet: &Data) -> Option<u64> {
+    /// `packet`'s segment, if all but its Content and SignatureValue is right, and their sizes too.
+    fn framed<'a>(&mut self, packet: &'a Data) -> Option<Candidate<'a>> {
         let segmentation = self.manifest.segmentation();
         let index = self
             .manifest
             .name()
             .segment_index(packet.name())
             .filter(|&index| index < segmentation.segments())?;
-        let signature_len = match segmentation.scheme() {
-            Scheme::PerSegment => packet.signature_value().len(),
-            _ => self.manifest.proof_len(index) * size_of::<Hash>(),
-        };
+        let proof = packet.signature_value();
         let framed = self.manifest.format().frames(
             packet.wire(),
             index,
             segmentation.segment_len(index),
-            signature_len,
+            self.proof_size(index, proof),
             &mut self.scratch,
         );
-        framed.then_some(index)
+        let signed_portion = Some(packet.signed_portion());
+        framed.then_some(Candidate { index, content: packet.content(), proof, signed_portion })
     }
 
-    /// Whether the proof of each packet leads from its leaf to the cap.
-    fn which_reach_the_cap(&mut self, framed: &[(u64, &Data)], leaves: &[Hash]) -> Vec<bool> {
-        let mut climbs = Vec::with_capacity(framed.len());
-        for (&(index, packet), &node) in framed.iter().zip(leaves) {
+    /// The size that `proof` must have for segment `index`. A signature's size is its key's to judge.
+    fn proof_size(&self, index: u64, proof: &[u8]) -> usize {
+        match self.manifest.segmentation().scheme() {
+            Scheme::PerSegment => proof.len(),
+            _ => self.manifest.proof_len(index) * size_of::<Hash>(),
+        }
+    }
+
+    /// Whether the proof of each candidate leads from its leaf to the cap.
+    fn which_reach_the_cap(&mut self, candidates: &[&Candidate<'_>], leaves: &[Hash]) -> Vec<bool> {
+        let mut climbs = Vec::with_capacity(candidates.len());
+        for (&&Candidate { index, proof, .. }, &node) in candidates.iter().zip(leaves) {
             let (_, top) = self.manifest.cap_above(index);
-            let (proof, _) = packet.signature_value().as_chunks();
-            climbs.push(Climb { index, top, node, proof });
+            climbs.push(Climb { index, top, node, proof: proof.as_chunks().0 });
         }
         let segmentation = self.manifest.segmentation();
         self.memo.climb(segmentation.scheme().tree_hash(), segmentation.segments(), &mut climbs);
@@ -157,14 +232,30 @@ impl Verifier {
     }
 }
 
-fn is_signed(manifest: &VerifiedManifest, packet: &Data) -> bool {
+/// Whether the candidate's signature covers the bytes that its packet would have.
+fn is_signed(manifest: &VerifiedManifest, it: &Candidate<'_>, scratch: &mut Vec<u8>) -> bool {
     let key = manifest.chain()[0].public_key();
-    let signature = packet.signature_value();
-    key.is_canonical(signature) && key.verify(packet.signed_portion(), signature)
+    let signed = match it.signed_portion {
+        Some(signed) => signed,
+        None => {
+            scratch.clear();
+            manifest.format().put_signed_portion(it.index, it.content, scratch);
+            scratch
+        }
+    };
+    key.is_canonical(it.proof) && key.verify(signed, it.proof)
 }
 
-fn forged(packet: &Data) -> Error {
-    Error::Forged(packet.name().clone())
+/// `index` is that of the segment which `packet` was found to be.
+fn verdict_on(packet: Data, index: Option<u64>) -> Result<VerifiedSegment, Error> {
+    match index {
+        Some(index) => Ok(VerifiedSegment { index, form: Form::Packet(packet) }),
+        None => Err(forged(packet.name())),
+    }
+}
+
+fn forged(name: &Name) -> Error {
+    Error::Forged(name.clone())
 }
 
 // Each is 100 µs of work or more, several times the cost of waking a thread.

@@ -63,7 +63,8 @@ impl Image {
             return None;
         }
         let segment = self.0.verify(decode(packet)?).ok()?;
-        let wire = segment.packet().wire();
+        let verified = segment.to_packet();
+        let wire = verified.wire();
         let start = segment.content().as_ptr().addr() - wire.as_ptr().addr();
         Some((segment.index(), &packet[start..][..segment.content().len()]))
     }

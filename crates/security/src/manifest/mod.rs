@@ -208,7 +208,9 @@ impl Manifest {
         index: u64,
         content: &[u8],
     ) -> Result<Vec<u8>, Error> {
-        signer.key().sign(self.segment(index, content, &[]).signed_portion())
+        let mut signed = Vec::new();
+        self.0.format.put_signed_portion(index, content, &mut signed);
+        signer.key().sign(&signed)
     }
 
     /// The peaks of a checkpoint, the last being the leaf of its last segment; empty for a file.

@@ -63,6 +63,13 @@ impl SegmentFormat {
         out.put_slice(signature);
     }
 
+    /// Appends what a signature on the segment covers: all from the Name to the SignatureInfo.
+    pub(crate) fn put_signed_portion(&self, index: u64, content: &[u8], out: &mut Vec<u8>) {
+        self.put_name_to_content(index, content.len(), out);
+        out.put_slice(content);
+        out.put_slice(&self.signature_info);
+    }
+
     /// Whether `wire`, whose Content and SignatureValue have these sizes, is right in all other bytes.
     pub(crate) fn frames(
         &self,
@@ -90,6 +97,10 @@ impl SegmentFormat {
         out: &mut impl BufMut,
     ) {
         tlv::put_header(out, types::DATA, self.value_len(index, content_len, signature_len));
+        self.put_name_to_content(index, content_len, out);
+    }
+
+    fn put_name_to_content(&self, index: u64, content_len: usize, out: &mut impl BufMut) {
         tlv::put_header(out, types::NAME, self.name_len(index));
         out.put_slice(self.name.value());
         tlv::put_integer(out, types::SEGMENT, index);

@@ -151,12 +151,12 @@ impl VerifiedManifest {
     fn earlier_peaks(&self, old: &Segmentation, overlap: &VerifiedSegment) -> Option<Vec<Hash>> {
         let index = old.segments() - 1;
         // It may have been verified under another manifest than this one.
-        let overlap = self.verifier().without_memo().verify(overlap.packet().clone()).ok()?;
+        let overlap = self.verifier().without_memo().verify(overlap.to_packet()).ok()?;
         if overlap.index() != index {
             return None;
         }
         let (peak, top) = self.cap_above(index);
-        let (proof, _) = overlap.packet().signature_value().as_chunks();
+        let (proof, _) = overlap.proof().as_chunks();
         let mut peaks = self.cap[..peak].to_vec();
         for (level, sibling) in (0..top).zip(proof).rev() {
             if index >> level & 1 == 1 {

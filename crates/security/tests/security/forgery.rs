@@ -92,6 +92,46 @@ fn swapped_truncated_and_spliced_segments_are_refused() {
     }
 }
 
+#[test]
+fn a_run_passes_exactly_where_its_packets_would() {
+    let signer = anchor("/a", Algorithm::Ed25519, 1);
+    for (&scheme, len) in Scheme::ALL.iter().flat_map(|it| [0, 1, 7 * 1024 + 40].map(|n| (it, n))) {
+        let content = pattern(len);
+        let published =
+            Published::new("/a/f/v=1", &content, &signer, &options(scheme, 1024, Proof::Full));
+        let packets = published.segments();
+        let proofs: Vec<_> = packets.iter().map(|it| it.signature_value().to_vec()).collect();
+        let mut verifier = published.verified().verifier();
+        let mut passing = |first: u64, content: &[u8], proofs: &[Vec<u8>]| {
+            let run =
+                Run { first, content: content.to_vec().into(), proofs: proofs.iter().collect() };
+            let segments = verifier.verify_run(run).into_iter().flatten();
+            let check = |it: &VerifiedSegment| {
+                assert_eq!(it.to_packet(), packets[it.index() as usize]);
+                assert_eq!(it.shared_content(), packets[it.index() as usize].content());
+            };
+            segments.inspect(check).map(|it| it.index()).collect::<Vec<_>>()
+        };
+        assert_eq!(passing(0, &content, &proofs), Vec::from_iter(0..packets.len() as u64));
+        for first in [1, 8, u64::MAX] {
+            assert_eq!(passing(first, &content, &proofs), [0; 0]);
+        }
+        if packets.len() == 1 {
+            continue;
+        }
+        assert_eq!(passing(5, &content[5 * 1024..], &proofs[5..]), [5, 6, 7]);
+        assert_eq!(passing(0, &content[..3 * 1024 - 1], &proofs), [0, 1]);
+        let mut edited = content.clone();
+        edited[1500] ^= 1;
+        let mut spoilt = proofs.clone();
+        spoilt[2][0] ^= 1;
+        spoilt[3].clear();
+        spoilt[4].push(0);
+        spoilt[5].extend([0; 32]);
+        assert_eq!(passing(0, &edited, &spoilt), [0, 6, 7]);
+    }
+}
+
 /// NDN allows a non-critical element after the SignatureValue, where nothing covers it.
 fn with_unsigned_tail(packet: &Data) -> Data {
     let mut wire = Vec::new();

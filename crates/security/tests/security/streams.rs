@@ -25,19 +25,14 @@ fn checkpoint(
         .unwrap();
     let manifest = trusting(&signer).verify(&manifest, &[], &[], now()).unwrap();
 
+    let mut run = Run { content: content.to_vec().into(), ..Run::default() };
+    for index in 0..manifest.segmentation().segments() {
+        run.proofs.push_with(|out| manifest.put_stream_proof(&tree, index, out));
+    }
     let mut verifier = manifest.verifier();
-    let segment = |index| {
-        let (bytes, mut proof) = (manifest.segmentation().bytes_of(index..index + 1), Vec::new());
-        manifest.put_stream_proof(&tree, index, &mut proof);
-        verifier
-            .verify(manifest.segment(
-                index,
-                &content[bytes.start as usize..bytes.end as usize],
-                &proof,
-            ))
-            .unwrap()
-    };
-    let segments = (0..manifest.segmentation().segments()).map(segment).collect();
+    let verdicts = verifier.verify_run(run);
+    let segments: Vec<_> = verdicts.into_iter().collect::<Result<_, _>>().unwrap();
+    assert!(segments.iter().all(|segment| verifier.verify(segment.to_packet()).is_ok()));
     (manifest, segments)
 }
 

@@ -100,7 +100,7 @@ impl Plaintext {
     /// The plaintext of `segment`, which is no copy unless it has to be decrypted.
     pub(crate) fn open_segment(&self, segment: &VerifiedSegment) -> Result<Bytes, Error> {
         if !self.is_decrypted() {
-            return Ok(segment.packet().wire().slice_ref(segment.content()));
+            return Ok(segment.shared_content());
         }
         let mut decrypted = Vec::new();
         self.append(segment, &mut decrypted)?;

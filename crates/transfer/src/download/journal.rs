@@ -54,7 +54,7 @@ impl Journal {
     pub(super) fn record(&mut self, segments: &[VerifiedSegment]) -> Result<(), Error> {
         self.slots.clear();
         for segment in segments {
-            self.table.put(segment.packet().signature_value(), &mut self.slots);
+            self.table.put(segment.proof(), &mut self.slots);
         }
         let first = segments[0].index();
         self.file.write_at(self.table.bytes_of(first..first).start, &self.slots)

@@ -34,7 +34,7 @@ impl Trailer {
                 Ok(content) => bytes[start..][..content.len()].copy_from_slice(&content),
                 Err(error) => opened = Err(error),
             }
-            let value = segment.packet().signature_value();
+            let value = segment.proof();
             signature_values[(index - segments.start) as usize] = value.into();
         };
         let spent = client.fetch(plaintext.manifest(), segments.clone(), keep).await?;
