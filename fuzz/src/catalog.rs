@@ -1,10 +1,7 @@
 //! The pages of a catalogue, as a consumer reads them.
 
-#[allow(dead_code, reason = "the producer's half is tried through a producer")]
-#[path = "../../crates/transfer/src/catalog/wire.rs"]
-mod wire;
+use ndnseal_format::catalog::{Page, Query};
 
-use self::wire::{Page, Query};
 use crate::fixture::name;
 
 /// A page that is taken brings its reader forward, stays under the prefix, and encodes back.

@@ -1,7 +1,32 @@
-//! The formats of ndnseal's listings, seals and repositories, with no I/O.
+//! The formats of ndnseal's listings, seals and repositories: bytes in, values out.
+//!
+//! Nothing here opens a file or a socket, reads a clock or starts a thread, so the crate builds
+//! for WebAssembly. Decoding checks that bytes are well formed, and never that they are trusted:
+//! that takes `ndnseal-security`. `docs/format.md` gives each layout.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | [`listing`] | The paths, sizes and hashes of a published directory |
+//! | [`seal`] | A manifest with its certificates and tree, for a file or a live stream |
+//! | [`version`] | A repository's file for one version, which can be read by ranges |
+//! | [`index`] | The nodes of a repository's index |
+//! | [`catalog`] | The packets that list what producers offer |
+//! | [`delta`] | The block checksums with which an update finds data in older files |
+//! | [`frame`] | The magic number, format number and checksum around a stored file |
 
 #![forbid(unsafe_code)]
 
+pub mod catalog;
+pub mod delta;
+mod error;
+pub mod frame;
+pub mod index;
+mod input;
+pub mod listing;
 mod range_set;
+pub mod seal;
+pub mod version;
 
+pub use error::{Error, ListingError};
+pub use input::Input;
 pub use range_set::RangeSet;

@@ -7,8 +7,8 @@ use ndnseal_packet::{Data, Interest, InterestBuilder, Name};
 use ndnseal_security::PublicationName;
 use tokio::time::Instant;
 
-use super::wire::{MAX_ENTRIES_LEN, MAX_PRODUCERS, Page, Query, Version};
 use crate::{Client, Error};
+use ndnseal_format::catalog::{MAX_ENTRIES_LEN, MAX_PRODUCERS, Page, Query, Version};
 
 /// The pages and the names of one catalogue may take this much: about 700,000 short names.
 const MAX_BYTES: usize = 128 << 20;
@@ -33,7 +33,7 @@ impl Client {
     /// The versions that producers say they have under `prefix`, by name and then from the lowest.
     ///
     /// It is an unsigned hint: a version exists only once [`open`](Self::open) has verified it, and
-    /// any may have been left out. Producers of the first release have no catalogue.
+    /// any may have been left out.
     ///
     /// ```
     #[doc = include_str!("../doc_setup.txt")]

@@ -3,7 +3,6 @@
 mod compare;
 mod content;
 mod hashing;
-mod listing;
 pub(crate) mod scan;
 mod survey;
 mod walk;
@@ -11,5 +10,5 @@ mod walk;
 pub(crate) use compare::compare;
 pub(crate) use content::DirectoryContent;
 pub(crate) use hashing::{Block, LOOKAHEAD, hash_files};
-pub use listing::{Entry, EntryKind, Listing};
+pub use ndnseal_format::listing::{Entry, EntryKind, Listing};
 pub(crate) use survey::Survey;

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use globset::GlobSet;
+use ndnseal_format::ListingError;
+use ndnseal_format::listing::{MAX_LISTING_LEN, put_entry, put_exclusions};
 
-use super::listing::{MAX_LISTING_LEN, put_entry, put_exclusions};
 use super::scan::compile;
 use super::walk::{Fingerprint, check_unchanged, walk};
 use super::{DirectoryContent, EntryKind, Listing};
@@ -68,7 +69,8 @@ impl Survey {
             Ok(())
         })?;
         let start = if targets.is_empty() { FOLLOWED_LINKS.len() } else { 0 };
-        let listing = Listing::encoded(Bytes::from(wire).slice(start..))?;
+        let listing = Listing::decode(Bytes::from(wire).slice(start..))
+            .map_err(|ListingError(problem)| PublishError::Unlistable { problem })?;
         let is_emptied = has_excluded && !has_files;
         Ok((Self { excludes, folders, targets, fingerprints, is_emptied }, listing))
     }

@@ -2,9 +2,6 @@
 
 mod damage;
 mod file;
-mod history;
-mod record;
-mod signatures;
 mod stream;
 mod verify;
 
@@ -12,21 +9,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use damage::Damage;
-pub(crate) use file::FileSeal;
-use ndnseal_packet::tlv::Reader;
+pub(crate) use file::StoredSeal as FileSeal;
+use ndnseal_format::frame::Magic;
+pub use ndnseal_format::seal::Head;
+pub(crate) use ndnseal_format::seal::SignatureTable;
+use ndnseal_format::seal::read_magic;
+use ndnseal_format::{Input, ListingError};
 use ndnseal_packet::{Bytes, Data};
-use ndnseal_security::{Certificate, Hash, MAX_CHAIN_LEN, Manifest, PublicationName};
-pub(crate) use signatures::SignatureTable;
+use ndnseal_security::{Certificate, Hash, Manifest, PublicationName};
 pub(crate) use stream::StreamSeal;
 
 use crate::storage::{Change, FileContent, Source, Wait, WatchedFile, beside};
 use crate::{Error, Listing, PublishError};
-
-const FILE_MAGIC: &[u8; 8] = b"NDNSEALF";
-const STREAM_MAGIC: &[u8; 8] = b"NDNSEALS";
-const FORMAT_VERSION: u32 = 1;
-/// The magic number and the format version.
-const PREAMBLE_LEN: u64 = 12;
 
 const TRUNCATED: &str = "is cut short; copy it again, or sign again";
 const DAMAGED: &str = "is damaged; copy it again, or sign again";
@@ -54,14 +48,6 @@ const DAMAGED: &str = "is damaged; copy it again, or sign again";
 #[derive(Clone)]
 pub struct Seal(Kind);
 
-/// All that a consumer needs of a seal before any segment.
-#[derive(Debug)]
-pub(crate) struct Head {
-    pub(crate) manifest: Manifest,
-    pub(crate) chain: Vec<Certificate>,
-    pub(crate) pages: Vec<Data>,
-}
-
 #[derive(Clone)]
 enum Kind {
     File(Arc<FileSeal>),
@@ -76,7 +62,7 @@ impl Seal {
 
     /// Whether a file that starts with `bytes` claims to be a seal.
     pub fn has_magic(bytes: &[u8]) -> bool {
-        bytes.starts_with(FILE_MAGIC) || bytes.starts_with(STREAM_MAGIC)
+        Magic::FILE_SEAL.starts(bytes) || Magic::STREAM_SEAL.starts(bytes)
     }
 
     /// Reads a seal, and checks that it is whole and that its tree is its manifest's.
@@ -109,7 +95,7 @@ impl Seal {
     }
 
     fn read(source: Box<dyn Source>, len: u64) -> Result<Self, Error> {
-        Ok(if read_preamble(&*source)? == *FILE_MAGIC {
+        Ok(if read_magic(&*source)? == Magic::FILE_SEAL {
             FileSeal::read(source, len)?.into()
         } else {
             Arc::new(StreamSeal::read(source, len)?).into()
@@ -137,9 +123,12 @@ impl Seal {
     }
 
     pub(crate) fn head(&self) -> Head {
-        let manifest = self.manifest();
-        let pages = (0..manifest.page_count()).filter_map(|index| self.page(index)).collect();
-        Head { manifest, chain: self.chain(), pages }
+        match &self.0 {
+            Kind::File(seal) => seal.head(),
+            Kind::Stream(seal) => {
+                Head { manifest: seal.latest(), chain: seal.chain(), pages: Vec::new() }
+            }
+        }
     }
 
     pub(crate) fn page(&self, index: u64) -> Option<Data> {
@@ -204,8 +193,8 @@ impl Seal {
     pub(crate) fn check_replaceable(path: &Path) -> Result<(), Error> {
         let Ok(existing) = FileContent::open(path) else { return Ok(()) };
         let is_named_as_seal = path.extension().is_some_and(|extension| extension == "seal");
-        match read_preamble(&existing) {
-            Ok(magic) if magic == *STREAM_MAGIC => {
+        match read_magic(&existing as &dyn Source) {
+            Ok(Magic::STREAM_SEAL) => {
                 Err(PublishError::SealOverStream { seal: path.into() }.into())
             }
             Err(_) if existing.len()? > 0 && !is_named_as_seal => {
@@ -234,101 +223,33 @@ impl std::fmt::Debug for Seal {
     }
 }
 
-fn preamble(magic: &[u8; 8]) -> Vec<u8> {
-    [&magic[..], &FORMAT_VERSION.to_be_bytes()].concat()
+/// Lets the format crate decode a seal from a file, and names the file in its errors.
+impl Input for dyn Source + '_ {
+    type Error = Error;
+
+    fn fill(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, Error> {
+        self.read_at(offset, buffer)
+    }
+
+    fn refuse(&self, error: ndnseal_format::Error) -> Error {
+        use ndnseal_format::Error as Format;
+        match error {
+            Format::Truncated => bad(self, TRUNCATED),
+            Format::Damaged => bad(self, DAMAGED),
+            Format::WrongMagic => bad(self, "is not a seal; give the .seal file"),
+            Format::LaterFormat(_) => bad(self, "is of a later format; upgrade ndnseal"),
+            Format::Listing(error) => error.into(),
+            Format::Security(error) => error.into(),
+        }
+    }
 }
 
-/// The magic number of a seal of a format that we read.
-fn read_preamble(source: &dyn Source) -> Result<[u8; 8], Error> {
-    let mut bytes = [0; PREAMBLE_LEN as usize];
-    let whole = source.read_at(0, &mut bytes)?;
-    let [magic @ .., _, _, _, _] = bytes;
-    if !whole {
-        return Err(bad(source, TRUNCATED));
+impl From<ListingError> for Error {
+    fn from(ListingError(problem): ListingError) -> Self {
+        Self::BadListing(problem)
     }
-    if !Seal::has_magic(&magic) {
-        return Err(bad(source, "is not a seal; give the .seal file"));
-    }
-    if bytes[..] != preamble(&magic) {
-        return Err(bad(source, "is of a later format; upgrade ndnseal"));
-    }
-    Ok(magic)
 }
 
 fn bad(source: &dyn Source, problem: &'static str) -> Error {
     Error::BadSeal(source.path().into(), problem)
-}
-
-/// No hash is zero. A hole in a sparse file is, and would fill memory at no cost in disk.
-fn decode_leaves<'a>(source: &dyn Source, bytes: &'a [u8]) -> Result<&'a [Hash], Error> {
-    match bytes.as_chunks() {
-        (leaves, []) if !leaves.contains(&Hash::default()) => Ok(leaves),
-        _ => Err(bad(source, DAMAGED)),
-    }
-}
-
-/// A manifest, followed by its chain.
-fn encode_packets(manifest: &Manifest, chain: &[Certificate]) -> Vec<u8> {
-    let packets = [manifest.packet()].into_iter().chain(chain.iter().map(Certificate::packet));
-    packets.map(|packet| &packet.wire()[..]).collect::<Vec<_>>().concat()
-}
-
-fn decode_packets(
-    source: &dyn Source,
-    bytes: &[u8],
-) -> Result<(Manifest, Vec<Certificate>), Error> {
-    let mut reader = Reader::new(bytes);
-    let mut packets = Vec::new();
-    while !reader.is_empty() && packets.len() <= MAX_CHAIN_LEN {
-        let packet =
-            reader.element().and_then(|element| Data::decode(Bytes::copy_from_slice(element.wire)));
-        packets.push(packet.map_err(|_| bad(source, DAMAGED))?);
-    }
-    let (manifest, chain) =
-        packets.split_first().filter(|_| reader.is_empty()).ok_or_else(|| bad(source, DAMAGED))?;
-    let explain = |error| match error {
-        ndnseal_security::Error::FormatVersion(_) => Error::Security(error),
-        _ => bad(source, DAMAGED),
-    };
-    let chain =
-        chain.iter().map(Certificate::from_packet).collect::<Result<_, _>>().map_err(explain)?;
-    Ok((Manifest::from_packet(manifest).map_err(explain)?, chain))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::io::Write;
-    use std::time::Duration;
-
-    use ndnseal_security::{Algorithm, Plan, PrivateKey, Proof, SignOptions, Signer, Tree};
-
-    use super::*;
-
-    /// Opens `start` followed by a hole, which makes a file of 200 GiB that takes no space.
-    fn open_sparse(start: &[u8]) -> Result<Seal, Error> {
-        let mut file = tempfile::NamedTempFile::new().unwrap();
-        file.write_all(start).unwrap();
-        file.as_file().set_len(200 << 30).unwrap();
-        Seal::open(file.path())
-    }
-
-    #[test]
-    fn a_sparse_seal_that_claims_a_huge_tree_is_refused_without_allocating_it() {
-        let (prefix, now) = ("/a".parse().unwrap(), crate::now());
-        let key = PrivateKey::from_seed(Algorithm::Ed25519, &[1; 32]).unwrap();
-        let signer = Signer::self_signed(key, &prefix, now, Duration::from_secs(60)).unwrap();
-        let mut options = SignOptions::default();
-        options.segment_size = Some(1024);
-        options.proof = Proof::Full;
-        let name = PublicationName::new(prefix, 1).unwrap();
-        let plan = Plan::new(name, 4 << 40, &signer, &options, now).unwrap();
-        let manifest = plan.sign(&Tree::new(options.scheme.tree_hash(), vec![[1; 32]])).unwrap();
-        let header = encode_packets(&manifest, &[]);
-
-        let file = [preamble(FILE_MAGIC), (header.len() as u32).to_be_bytes().into(), header];
-        let stream = [preamble(STREAM_MAGIC), record::head(u32::MAX, u32::MAX).into()];
-        for start in [file.concat(), stream.concat()] {
-            assert!(matches!(open_sparse(&start), Err(Error::BadSeal(_, DAMAGED))));
-        }
-    }
 }

@@ -1,21 +1,18 @@
-//! The seal of a live stream: a log with one record for each checkpoint.
+//! The seal of a live stream in its file, which one thread appends to while others serve from it.
 
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
-use std::ops::Range;
 use std::path::Path;
 use std::sync::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use ndnseal_format::Input;
+use ndnseal_format::frame::Magic;
+use ndnseal_format::seal::{StreamLog, read_magic};
 use ndnseal_security::{Certificate, GrowingTree, Hash, Manifest, PublicationName, TreeHash};
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::history::{self, Tenure};
-use super::record::Record;
-use super::{
-    DAMAGED, PREAMBLE_LEN, STREAM_MAGIC, TRUNCATED, bad, decode_packets, encode_packets, preamble,
-    read_preamble,
-};
+use super::{TRUNCATED, bad};
 use crate::error::Context;
 use crate::storage::{FileContent, Source, Wait, locked, sync_folder};
 use crate::{Error, PublishError};
@@ -33,13 +30,7 @@ pub(crate) struct StreamSeal {
 }
 
 struct State {
-    tree: GrowingTree,
-    /// Where each checkpoint's packets are in the log.
-    packets: Vec<Range<u64>>,
-    /// Empty only until a new stream's first checkpoint.
-    tenures: Vec<Tenure>,
-    /// The end of the last whole record.
-    end: u64,
+    log: StreamLog,
     /// Who is to be told of the next checkpoint.
     listeners: Vec<UnboundedSender<PublicationName>>,
 }
@@ -47,11 +38,11 @@ struct State {
 impl StreamSeal {
     /// Reads the log of a stream that has at least one checkpoint.
     pub(super) fn read(source: Box<dyn Source>, total: u64) -> Result<Self, Error> {
-        let state = State::replay(&*source, total, TreeHash::Blake3)?;
-        if state.tenures.is_empty() {
+        let log = StreamLog::read(&*source, total, TreeHash::Blake3)?;
+        if log.latest().is_none() {
             return Err(bad(&*source, TRUNCATED));
         }
-        Ok(Self::new(source, state, &[]))
+        Ok(Self::new(source, log, &[]))
     }
 
     /// Reads or starts the log in `file`, which the caller has locked. A new one is to use `hash`.
@@ -65,24 +56,25 @@ impl StreamSeal {
         anchors: &[Certificate],
     ) -> Result<Self, Error> {
         let source = FileContent::own(file.try_clone().doing("read", path)?, path);
+        let input: &dyn Source = &source;
         if source.len()? == 0 {
-            write_at(file, 0, &preamble(STREAM_MAGIC)).doing("write", path)?;
+            write_at(file, 0, &Magic::STREAM_SEAL.preamble()).doing("write", path)?;
             sync_folder(path);
-        } else if read_preamble(&source)? != *STREAM_MAGIC {
+        } else if read_magic(input)? != Magic::STREAM_SEAL {
             return Err(PublishError::NotAStream { seal: path.into() }.into());
         }
-        let state = State::replay(&source, source.len()?, hash)?;
-        history::check(&state.tenures, chain, anchors)
+        let log = StreamLog::read(input, source.len()?, hash)?;
+        log.check_history(chain, anchors)
             .map_err(|source| PublishError::ForeignHistory { seal: path.into(), source })?;
-        file.set_len(state.end).doing("write", path)?;
-        Ok(Self::new(Box::new(source), state, chain))
+        file.set_len(log.end()).doing("write", path)?;
+        Ok(Self::new(Box::new(source), log, chain))
     }
 
-    fn new(source: Box<dyn Source>, state: State, signer_chain: &[Certificate]) -> Self {
+    fn new(source: Box<dyn Source>, log: StreamLog, signer_chain: &[Certificate]) -> Self {
         Self {
             source,
             signer_chain: signer_chain.into(),
-            state: RwLock::new(state),
+            state: RwLock::new(State { log, listeners: Vec::new() }),
             recent: Mutex::default(),
         }
     }
@@ -94,28 +86,31 @@ impl StreamSeal {
         leaves: &[Hash],
         sign: impl FnOnce(&GrowingTree) -> Result<Manifest, Error>,
     ) -> Result<(), Error> {
-        self.state_mut().grow(leaves);
+        self.state_mut().log.grow(leaves);
 
         let state = self.state();
-        let checkpoint = sign(&state.tree)?;
-        let is_same_signer = state.tenures.last().is_some_and(|it| it.chain == self.signer_chain);
-        let start = state.end;
+        let checkpoint = sign(state.log.tree())?;
+        let name = checkpoint.name().clone();
+        let record = state.log.encode(checkpoint, &self.signer_chain, leaves);
+        let start = state.log.end();
         drop(state);
 
-        let chain = if is_same_signer { &[] } else { &self.signer_chain[..] };
-        let record = Record { packets: &encode_packets(&checkpoint, chain), leaves };
         let path = self.source.path();
-        write_at(file, start, &record.encode()).doing("write", path)?;
+        write_at(file, start, &record.bytes).doing("write", path)?;
         file.sync_data().doing("write", path)?;
 
-        self.state_mut().accept(checkpoint, chain.into(), &record);
+        let mut state = self.state_mut();
+        state.log.accept(record);
+        for listener in state.listeners.drain(..) {
+            let _ = listener.send(name.clone());
+        }
         Ok(())
     }
 
     /// Sends `listener` one checkpoint's name, as soon as there is one after number `seen`.
     pub(crate) fn notify(&self, seen: u64, listener: &UnboundedSender<PublicationName>) {
         let mut state = self.state_mut();
-        if let Some(latest) = state.latest().filter(|it| it.name().checkpoint() > Some(seen)) {
+        if let Some(latest) = state.log.latest().filter(|it| it.name().checkpoint() > Some(seen)) {
             // A listener that is gone needs no news.
             let _ = listener.send(latest.name().clone());
             return;
@@ -125,7 +120,7 @@ impl StreamSeal {
     }
 
     pub(crate) fn last(&self) -> Option<Manifest> {
-        self.state().latest().cloned()
+        self.state().log.latest().cloned()
     }
 
     pub(super) fn latest(&self) -> Manifest {
@@ -134,13 +129,13 @@ impl StreamSeal {
 
     /// The chain of the latest checkpoint.
     pub(super) fn chain(&self) -> Vec<Certificate> {
-        self.state().tenures.last().map(|tenure| tenure.chain.clone()).unwrap_or_default()
+        self.state().log.chains().next().unwrap_or_default().into()
     }
 
     /// The certificates behind all checkpoints, past and to come, each once.
     pub(super) fn certificates(&self) -> Vec<Certificate> {
         let mut all = self.signer_chain.clone();
-        for certificate in self.state().tenures.iter().rev().flat_map(|tenure| &tenure.chain) {
+        for certificate in self.state().log.chains().flatten() {
             if !all.contains(certificate) {
                 all.push(certificate.clone());
             }
@@ -160,34 +155,22 @@ impl StreamSeal {
         if let Some(recent) = locked(&self.recent).iter().find(|it| it.name() == name) {
             return Ok(Some(recent.clone()));
         }
-        let Some(sequence) = name.checkpoint() else { return Ok(None) };
-        if latest.name().at_checkpoint(sequence) != *name {
-            return Ok(None);
-        }
-        let Some(bytes) = self.state().packets_of(sequence) else { return Ok(None) };
-
-        let source = &*self.source;
-        let (checkpoint, _) = decode_packets(source, &wait.read_range(source, bytes)?)?;
-        let most_segments = self.state().tree.leaves().len() as u64 + 1;
-        if checkpoint.name() != name || checkpoint.segmentation().segments() > most_segments {
-            return Err(bad(source, DAMAGED));
-        }
+        let Some(range) = self.state().log.checkpoint_range(name) else { return Ok(None) };
+        let bytes = wait.read_range(&*self.source, range)?;
+        let checkpoint = self.state().log.decode_checkpoint(name, &bytes);
+        let checkpoint = checkpoint.map_err(|error| self.source.refuse(error))?;
         let mut recent = locked(&self.recent);
         recent.push_front(checkpoint.clone());
         recent.truncate(MAX_RECENT);
         Ok(Some(checkpoint))
     }
 
-    /// The last segment may have grown since, so its leaf comes from the checkpoint.
     pub(super) fn leaf(&self, checkpoint: &Manifest, index: u64) -> Hash {
-        match checkpoint.peaks() {
-            [.., last] if index + 1 == checkpoint.segmentation().segments() => *last,
-            _ => self.state().tree.leaves()[index as usize],
-        }
+        self.state().log.leaf(checkpoint, index)
     }
 
     pub(super) fn put_proof(&self, checkpoint: &Manifest, index: u64, out: &mut Vec<u8>) {
-        checkpoint.put_stream_proof(&self.state().tree, index, out);
+        checkpoint.put_stream_proof(self.state().log.tree(), index, out);
     }
 
     fn state(&self) -> RwLockReadGuard<'_, State> {
@@ -196,75 +179,6 @@ impl StreamSeal {
 
     fn state_mut(&self) -> RwLockWriteGuard<'_, State> {
         self.state.write().expect("nothing panics while it holds the lock")
-    }
-}
-
-impl State {
-    fn replay(source: &dyn Source, total: u64, hash: TreeHash) -> Result<Self, Error> {
-        let mut state = Self {
-            tree: GrowingTree::new(hash),
-            packets: Vec::new(),
-            tenures: Vec::new(),
-            end: PREAMBLE_LEN,
-            listeners: Vec::new(),
-        };
-        let mut buffer = Vec::new();
-        while let Some(record) = Record::read(source, state.end, total, &mut buffer)? {
-            let (checkpoint, chain) = decode_packets(source, record.packets)?;
-            if state.latest().is_none() {
-                state.tree = GrowingTree::new(checkpoint.segmentation().scheme().tree_hash());
-            }
-            state.grow(record.leaves);
-            if !state.continues_with(&checkpoint) {
-                return Err(bad(source, DAMAGED));
-            }
-            state.accept(checkpoint, chain, &record);
-        }
-        Ok(state)
-    }
-
-    fn latest(&self) -> Option<&Manifest> {
-        self.tenures.last().map(|tenure| &tenure.last)
-    }
-
-    fn packets_of(&self, sequence: u64) -> Option<Range<u64>> {
-        self.packets.get(usize::try_from(sequence).ok()?).cloned()
-    }
-
-    fn grow(&mut self, leaves: &[Hash]) {
-        for &leaf in leaves {
-            self.tree.push(leaf);
-        }
-    }
-
-    /// Whether `next` comes next, and covers the tree as it is now.
-    fn continues_with(&self, next: &Manifest) -> bool {
-        let sequence = self.packets.len() as u64;
-        let count = next.segmentation().segments() - 1;
-        let earlier_peaks = next.peaks().split_last().map(|(_, earlier)| earlier);
-        let leads_to_next = |latest: &Manifest| {
-            let digest = latest.packet().implicit_digest();
-            latest.name().at_checkpoint(sequence) == *next.name()
-                && latest.segmentation().scheme() == next.segmentation().scheme()
-                && next.checkpoint().is_some_and(|next| next.previous == Some(digest))
-        };
-        next.name().checkpoint() == Some(sequence)
-            && self.latest().is_none_or(leads_to_next)
-            && self.tree.leaves().len() as u64 == count
-            && self.tree.peaks(count).as_deref() == earlier_peaks
-    }
-
-    /// `chain` is empty if it is that of the checkpoint before.
-    fn accept(&mut self, checkpoint: Manifest, chain: Vec<Certificate>, record: &Record) {
-        self.packets.push(record.packets_at(self.end));
-        self.end += record.encoded_len();
-        for listener in self.listeners.drain(..) {
-            let _ = listener.send(checkpoint.name().clone());
-        }
-        match self.tenures.last_mut() {
-            Some(tenure) if chain.is_empty() => tenure.last = checkpoint,
-            _ => self.tenures.push(Tenure { chain, last: checkpoint }),
-        }
     }
 }
 

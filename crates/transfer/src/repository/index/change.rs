@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ndnseal_security::Hash;
 
-use super::{Index, Item, Key, MAX_RETIRED, Node};
+use super::{Index, Item, Key, MAX_RETIRED, Node, Root};
 use crate::Error;
 use crate::repository::layout::{Area, WriteLock, remove};
 
@@ -30,7 +30,7 @@ impl Index {
         let Rewrite { mut retired, written, .. } = rewrite;
         retired.retain(|id| !written.contains(id));
         let (expired, kept) = retired.split_at(retired.len().saturating_sub(MAX_RETIRED));
-        lock.write(&self.layout.index(), &Self::encode(&root, kept))?;
+        lock.write(&self.layout.index(), &Root { node: root, retired: kept.into() }.encode())?;
         for id in expired {
             remove(&self.layout.path(Area::Nodes, id))?;
         }

@@ -3,22 +3,20 @@
 //! So any change appears in one rename and writes a few nodes, and a reader needs no lock.
 
 mod change;
-mod node;
 
 use std::ops::ControlFlow;
 
-use bytes::Bytes;
 pub(super) use change::Changes;
+use ndnseal_format::frame::Magic;
+pub(super) use ndnseal_format::index::{Item, Key, Kind};
+use ndnseal_format::index::{Node, Root};
 use ndnseal_packet::Name;
 use ndnseal_security::{Hash, PublicationName};
-pub(super) use node::{Item, Key, Kind};
 
-use self::node::Node;
 use super::RepositoryError;
-use super::layout::{Area, Layout, after_preamble, preamble};
+use super::layout::{Area, Layout};
 use crate::Error;
 
-const MAGIC: &[u8; 8] = b"NDNSEALI";
 /// Replaced nodes that are kept for readers of an older root, such as a web cache may hold.
 const MAX_RETIRED: usize = 64;
 
@@ -48,13 +46,19 @@ impl Index {
             return Ok(Self::empty(layout));
         }
         let wire = layout.read_index()?;
-        if let Some(index) = Self::decode(layout, &wire)? {
-            return Ok(index);
-        }
-        if wire.starts_with(MAGIC) || layout.has_versions() {
-            return Err(RepositoryError::DamagedIndex { path }.into());
-        }
-        Err(RepositoryError::NotARepository { path: layout.root().into() }.into())
+        let error = match Root::decode(&wire) {
+            Ok((Root { node, retired }, checksum)) => {
+                return Ok(Self { layout: layout.clone(), root: node, retired, checksum });
+            }
+            Err(ndnseal_format::Error::LaterFormat(format)) => {
+                RepositoryError::LaterFormat { path, format }
+            }
+            Err(_) if Magic::INDEX.starts(&wire) || layout.has_versions() => {
+                RepositoryError::DamagedIndex { path }
+            }
+            Err(_) => RepositoryError::NotARepository { path: layout.root().into() },
+        };
+        Err(error.into())
     }
 
     /// Runs `read` on the index. If that fails while a writer changes things, it is run again.
@@ -192,33 +196,6 @@ impl Index {
         };
         let node = wire.as_ref().and_then(Node::decode).filter(fits);
         node.ok_or_else(|| RepositoryError::DamagedIndex { path }.into())
-    }
-
-    fn encode(root: &Node, retired: &[Hash]) -> Vec<u8> {
-        let mut wire = preamble(MAGIC);
-        wire.push(retired.len() as u8);
-        wire.extend_from_slice(retired.as_flattened());
-        wire.extend_from_slice(&root.encode());
-        wire.extend_from_slice(blake3::hash(&wire).as_bytes());
-        wire
-    }
-
-    fn decode(layout: &Layout, wire: &Bytes) -> Result<Option<Self>, RepositoryError> {
-        let parse = |rest: &[u8]| {
-            let (rest, checksum) = rest.split_last_chunk::<32>()?;
-            if blake3::hash(wire.strip_suffix(checksum)?) != *checksum {
-                return None;
-            }
-            let (&count, rest) = rest.split_first()?;
-            let (retired, root) = rest.split_at_checked(usize::from(count) * size_of::<Hash>())?;
-            Some(Self {
-                layout: layout.clone(),
-                root: Node::decode(&wire.slice_ref(root))?,
-                retired: retired.as_chunks().0.into(),
-                checksum: *checksum,
-            })
-        };
-        Ok(after_preamble(wire, MAGIC, &layout.index())?.and_then(parse))
     }
 }
 

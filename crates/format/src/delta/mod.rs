@@ -1,6 +1,7 @@
-//! What a producer tells a consumer that is looking for a publication's bytes in its own files.
+//! Delta checksums: how a consumer finds a publication's bytes in files that it already has.
 //!
-//! None of it is signed. The consumer pieces a copy together from it, and the tree decides.
+//! The checksums are not signed. They only suggest where to look, and whatever is found is verified
+//! against the tree.
 
 mod sum;
 
@@ -10,38 +11,42 @@ use ndnseal_packet::tlv::{self, Reader};
 use ndnseal_packet::{Component, Name, types};
 use ndnseal_security::{PublicationName, Role};
 
-pub(crate) use self::sum::{Rolling, SUM_LEN, Sum};
+pub use self::sum::{Rolling, SUM_LEN, Sum};
 
-/// The two sizes of block. Both are counted from the first byte of the content.
-pub(crate) const COARSE: u64 = 8192;
-pub(crate) const FINE: u64 = 256;
+/// The size of a coarse block. Blocks are counted from the first byte of the content.
+pub const COARSE: u64 = 8192;
+/// The size of a fine block.
+pub const FINE: u64 = 256;
 
 /// In one request. With the longest prefix, a name and its answer then fit a packet.
 const MAX_RUNS: usize = 32;
 const SKIP: u32 = 128;
 const TAKE: u32 = 130;
 
-/// What is asked about blocks.
+/// What a request asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub enum Kind {
+    /// The checksums of coarse blocks.
     CoarseSums,
+    /// The checksums of fine blocks.
     FineSums,
     /// The bytes of fine blocks.
     Bytes,
 }
 
 impl Kind {
-    pub(crate) fn block_len(self) -> u64 {
+    /// The size of the blocks that this kind counts in.
+    pub fn block_len(self) -> u64 {
         if self == Self::CoarseSums { COARSE } else { FINE }
     }
 
     /// The bytes of an answer for each block.
-    pub(crate) fn answer_len(self) -> usize {
+    pub fn answer_len(self) -> usize {
         if self == Self::Bytes { FINE as usize } else { SUM_LEN }
     }
 
     /// Appends the answer for `bytes`, which are those of one run. A last block is padded with zeros.
-    pub(crate) fn put_answer(self, bytes: &[u8], out: &mut Vec<u8>) {
+    pub fn put_answer(self, bytes: &[u8], out: &mut Vec<u8>) {
         let block_len = self.block_len() as usize;
         let mut padded = Vec::new();
         for mut block in bytes.chunks(block_len) {
@@ -77,15 +82,16 @@ impl Kind {
 
 /// A question about some blocks, whose answer fits one packet.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Request {
-    pub(crate) kind: Kind,
+pub struct Request {
+    /// What is asked for.
+    pub kind: Kind,
     /// Ascending runs of block numbers.
-    pub(crate) blocks: Vec<Range<u64>>,
+    pub blocks: Vec<Range<u64>>,
 }
 
 impl Request {
     /// As few requests as will cover ascending `runs`.
-    pub(crate) fn covering(kind: Kind, runs: impl Iterator<Item = Range<u64>>) -> Vec<Self> {
+    pub fn covering(kind: Kind, runs: impl Iterator<Item = Range<u64>>) -> Vec<Self> {
         let mut requests = Vec::new();
         let mut request = Self { kind, blocks: Vec::new() };
         for mut run in runs {
@@ -104,12 +110,13 @@ impl Request {
         requests
     }
 
-    pub(crate) fn count(&self) -> u64 {
+    /// The number of blocks.
+    pub fn count(&self) -> u64 {
         self.blocks.iter().map(|run| run.end - run.start).sum()
     }
 
-    /// It is beside the manifest's name, where no Interest for a segment can find its answer.
-    pub(crate) fn name(&self, publication: &PublicationName) -> Name {
+    /// The name to ask under. It is beside the manifest's, so no Interest for a segment matches it.
+    pub fn name(&self, publication: &PublicationName) -> Name {
         let mut runs = Vec::new();
         let mut position = 0;
         for run in &self.blocks {
@@ -123,7 +130,7 @@ impl Request {
     }
 
     /// The request that `name` is, if it is within the limits.
-    pub(crate) fn parse(name: &Name) -> Option<(PublicationName, Self)> {
+    pub fn parse(name: &Name) -> Option<(PublicationName, Self)> {
         let (rest, runs) = name.split_last().filter(|(_, last)| last.typ() == types::GENERIC)?;
         let (beside_manifest, keyword) = rest.split_last()?;
         let kinds = [Kind::CoarseSums, Kind::FineSums, Kind::Bytes];

@@ -3,7 +3,7 @@
 mod names;
 mod wire;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -12,11 +12,11 @@ use std::sync::{Arc, OnceLock};
 use bytes::{Bytes, BytesMut};
 use ndnseal_security::{Hash, Manifest};
 
-pub(super) use self::wire::{put_entry, put_exclusions};
-use crate::{Error, PublishError};
+pub use self::wire::{check_entry, put_entry, put_exclusions};
+use crate::ListingError;
 
-/// About three million entries. A listing is held in memory.
-pub(super) const MAX_LISTING_LEN: u64 = 256 << 20;
+/// The size of the largest listing: about three million entries. A listing is held in memory.
+pub const MAX_LISTING_LEN: u64 = 256 << 20;
 
 /// What a published directory holds. Every path in it is relative, distinct, and inside the directory.
 ///
@@ -38,6 +38,8 @@ struct Inner {
 #[non_exhaustive]
 pub struct Entry {
     /// The path within the directory. It comes from the network: escape it before printing it.
+    ///
+    /// On Unix it is exact. Elsewhere bytes that are not UTF-8 are replaced; see [`Listing::path_bytes`].
     pub path: PathBuf,
     /// What is there.
     pub kind: EntryKind,
@@ -47,7 +49,6 @@ pub struct Entry {
 
 /// What an [`Entry`] is.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum EntryKind {
     /// A folder.
     Folder,
@@ -76,8 +77,10 @@ impl Entry {
 
 impl Listing {
     /// Reads a listing, and refuses any that could write outside its folder or to one path twice.
-    pub fn decode(wire: Bytes) -> Result<Self, Error> {
-        Self::from_wire(wire).map_err(Error::BadListing)
+    pub fn decode(wire: Bytes) -> Result<Self, ListingError> {
+        Self::check_len(wire.len() as u64)?;
+        let (index, excludes) = wire::decode(&wire)?;
+        Ok(Self(Arc::new(Inner { index, entries: OnceLock::new(), excludes, wire })))
     }
 
     /// The entries, each folder before what it holds.
@@ -127,35 +130,43 @@ impl Listing {
         under.filter(move |entry| entry.path.parent() == Some(folder))
     }
 
-    pub(crate) fn len(&self) -> usize {
+    /// The number of entries.
+    pub fn len(&self) -> usize {
         self.0.index.offsets.len()
     }
 
-    pub(crate) fn entry(&self, position: usize) -> Entry {
-        let (path, kind) = wire::entry_at(self.wire(), self.0.index.offsets[position]);
-        Entry { path: path.into(), kind, bytes: self.bytes_of(position) }
+    /// True if the directory holds nothing.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 
-    pub(crate) fn bytes_of(&self, position: usize) -> Range<u64> {
+    /// The entry at `position`, which must be below [`len`](Self::len).
+    pub fn entry(&self, position: usize) -> Entry {
+        let (path, kind) = wire::entry_at(self.wire(), self.0.index.offsets[position]);
+        Entry { path: wire::to_path(path), kind, bytes: self.bytes_of(position) }
+    }
+
+    /// The path at `position` exactly as it was signed: names separated by `/`, in no set encoding.
+    pub fn path_bytes(&self, position: usize) -> &[u8] {
+        wire::entry_at(self.wire(), self.0.index.offsets[position]).0
+    }
+
+    /// Where the bytes of the entry at `position` are in the content.
+    pub fn bytes_of(&self, position: usize) -> Range<u64> {
         let ends = &self.0.index.ends;
         position.checked_sub(1).map_or(0, |before| ends[before])..ends[position]
     }
 
     /// The entries that hold any of `bytes`, with the empty ones among them.
-    pub(crate) fn positions_under(&self, bytes: Range<u64>) -> Range<usize> {
+    pub fn positions_under(&self, bytes: Range<u64>) -> Range<usize> {
         let ends = &self.0.index.ends;
         let first = ends.partition_point(|&end| end <= bytes.start);
         let last = ends.partition_point(|&end| end < bytes.end);
         if bytes.is_empty() { first..first } else { first..self.len().min(last + 1) }
     }
 
-    /// Checks a listing that is to be published, as a consumer would.
-    pub(crate) fn encoded(wire: Bytes) -> Result<Self, Error> {
-        Self::from_wire(wire).map_err(|problem| PublishError::Unlistable { problem }.into())
-    }
-
     /// Takes from `hashes` one for each entry. It copies nothing unless the listing is shared.
-    pub(crate) fn with_hashes(self, mut hashes: impl Read) -> io::Result<Self> {
+    pub fn with_hashes(self, mut hashes: impl Read) -> io::Result<Self> {
         let Inner { index, excludes, wire, .. } = Arc::unwrap_or_clone(self.0);
         let mut wire = BytesMut::from(wire);
         let mut hash = Hash::default();
@@ -167,65 +178,66 @@ impl Listing {
     }
 
     /// Refuses a listing of `len` bytes that would be too large to hold.
-    pub(crate) fn check_len(len: u64) -> Result<(), Error> {
-        check_len(len).map_err(Error::BadListing)
+    pub fn check_len(len: u64) -> Result<(), ListingError> {
+        if len <= MAX_LISTING_LEN {
+            Ok(())
+        } else {
+            Err("its listing is larger than 256 MiB".into())
+        }
     }
 
     /// Reads the listing that follows `files_len` bytes of files.
-    pub(crate) fn after_files(files_len: u64, wire: Bytes) -> Result<Self, Error> {
+    pub fn after_files(files_len: u64, wire: Bytes) -> Result<Self, ListingError> {
         let listing = Self::decode(wire)?;
         if listing.files_len() != files_len {
-            return Err(Error::BadListing("its sizes do not add up to the signed length".into()));
+            return Err("its sizes do not add up to the signed length".into());
         }
         Ok(listing)
     }
 
     /// The segments of a public `manifest` that hold its listing, or `None` if it is not a directory's.
-    pub(crate) fn segments(manifest: &Manifest) -> Result<Option<Range<u64>>, Error> {
+    pub fn segments(manifest: &Manifest) -> Result<Option<Range<u64>>, ListingError> {
         let Some(len) = manifest.listing_len() else { return Ok(None) };
         Self::check_len(len)?;
         let segmentation = manifest.segmentation();
         Ok(Some(segmentation.segments_of(segmentation.length() - len..segmentation.length())))
     }
 
-    pub(crate) fn wire(&self) -> &Bytes {
+    /// The listing's bytes.
+    pub fn wire(&self) -> &Bytes {
         &self.0.wire
     }
 
-    pub(crate) fn excludes(&self) -> &[String] {
+    /// The patterns for the paths that the publisher left out.
+    pub fn excludes(&self) -> &[String] {
         &self.0.excludes
     }
 
     /// The size of all files together, which is where the listing starts in the plaintext.
-    pub(crate) fn files_len(&self) -> u64 {
+    pub fn files_len(&self) -> u64 {
         self.0.index.ends.last().copied().unwrap_or(0)
     }
 
-    pub(crate) fn position(&self, path: &Path) -> Option<usize> {
-        let compare = |&offset: &u32| wire::entry_at(self.wire(), offset).0.cmp(path);
+    /// The position of the entry at `path`. Links are not followed.
+    pub fn position(&self, path: &Path) -> Option<usize> {
+        let compare = |&offset: &u32| {
+            let listed = wire::names_of(wire::entry_at(self.wire(), offset).0);
+            listed.cmp(path.iter().map(OsStr::as_encoded_bytes))
+        };
         self.0.index.offsets.binary_search_by(compare).ok()
     }
 
-    pub(crate) fn find(&self, path: &Path) -> Option<Entry> {
+    /// The entry at `path`. Links are not followed.
+    pub fn find(&self, path: &Path) -> Option<Entry> {
         self.position(path).map(|position| self.entry(position))
     }
-
-    fn from_wire(wire: Bytes) -> Result<Self, String> {
-        check_len(wire.len() as u64)?;
-        let (index, excludes) = wire::decode(&wire)?;
-        Ok(Self(Arc::new(Inner { index, entries: OnceLock::new(), excludes, wire })))
-    }
-}
-
-fn check_len(len: u64) -> Result<(), String> {
-    if len <= MAX_LISTING_LEN { Ok(()) } else { Err("its listing is larger than 256 MiB".into()) }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn listing(entries: &[(&str, EntryKind)]) -> Result<Listing, Error> {
+    fn listing(entries: &[(&str, EntryKind)]) -> Result<Listing, ListingError> {
         let mut wire = Vec::new();
         for (path, kind) in entries {
             put_entry(&mut wire, Path::new(path), kind, 1);
@@ -254,6 +266,8 @@ mod tests {
             [("a", folder()), ("a", link("b"))],
             [("b", file()), ("a", file())],
             [("a", file()), ("a/b", file())],
+            [("a.c", file()), ("a", folder())],
+            [("ab", folder()), ("ab/c/d", file())],
             [("a", link(".")), ("a/b", file())],
             [("a", folder()), ("a/b", link("../.."))],
             [("a", link(".")), ("b", link("a/.."))],

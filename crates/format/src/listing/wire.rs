@@ -1,14 +1,13 @@
 //! A listing's bytes, and the rules that make one safe to extract.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ndnseal_packet::tlv::{self, Reader};
-
-use super::EntryKind;
 use ndnseal_security::Hash;
 
+use super::EntryKind;
 use super::names::Dialect;
-use crate::unix::path_from_bytes;
+use crate::ListingError;
 
 /// Linux's PATH_MAX and NAME_MAX, with room for the output folder's own path.
 const MAX_PATH_LEN: usize = 3072;
@@ -22,14 +21,15 @@ const EXECUTABLE: u32 = 165;
 const LINK: u32 = 167;
 const EXCLUDE: u32 = 169;
 
-/// They come before the entries.
-pub(crate) fn put_exclusions(wire: &mut Vec<u8>, patterns: &[String]) {
+/// Appends the exclusions, which come before the entries.
+pub fn put_exclusions(wire: &mut Vec<u8>, patterns: &[String]) {
     for pattern in patterns {
         tlv::put(wire, EXCLUDE, pattern.as_bytes());
     }
 }
 
-pub(crate) fn put_entry(wire: &mut Vec<u8>, path: &Path, kind: &EntryKind, size: u64) {
+/// Appends an entry. Paths must ascend name by name, and each folder must be listed.
+pub fn put_entry(wire: &mut Vec<u8>, path: &Path, kind: &EntryKind, size: u64) {
     let path = bytes_of(path);
     let file = |hash: &[u8]| [&size.to_be_bytes(), hash, path].concat();
     match kind {
@@ -60,7 +60,7 @@ pub(super) struct Index {
 }
 
 /// The entry at an offset from the [`Index`] of `wire`.
-pub(super) fn entry_at(wire: &[u8], offset: u32) -> (&Path, EntryKind) {
+pub(super) fn entry_at(wire: &[u8], offset: u32) -> (&[u8], EntryKind) {
     let element = Reader::new(&wire[offset as usize..]).element().ok();
     let entry = element.and_then(|element| decode_entry(element.typ, element.value));
     let (path, kind, _) = entry.expect("it was decoded before");
@@ -68,22 +68,22 @@ pub(super) fn entry_at(wire: &[u8], offset: u32) -> (&Path, EntryKind) {
 }
 
 /// The entries and the exclusions, or what is wrong with them. `wire` is under 4 GiB.
-pub(super) fn decode(wire: &[u8]) -> Result<(Index, Vec<String>), String> {
+pub(super) fn decode(wire: &[u8]) -> Result<(Index, Vec<String>), ListingError> {
     let mut index = Index::default();
     let mut excludes = Vec::new();
     // The last path, and the innermost folder that it is or is in.
-    let (mut previous, mut folder) = (Path::new(""), Path::new(""));
+    let (mut previous, mut folder) = (&[][..], &[][..]);
     let mut reader = Reader::new(wire);
     while !reader.is_empty() {
         let offset = wire.len() - reader.rest().len();
-        let element = reader.element().map_err(|error| error.to_string())?;
+        let element = reader.element().map_err(|error| ListingError(error.to_string()))?;
         match element.typ {
             FOLDER | FILE | EXECUTABLE | LINK => {
                 let (path, kind, size) =
                     decode_entry(element.typ, element.value).ok_or("an entry is cut short")?;
-                let parent = check_entry(path, &kind)
+                let parent = check(path, &kind)
                     .and_then(|()| check_place(path, previous, folder))
-                    .map_err(|problem| format!("{path:?} {problem}"))?;
+                    .map_err(|problem| ListingError(format!("{:?} {problem}", to_path(path))))?;
                 let start = index.ends.last().unwrap_or(&0);
                 index.ends.push(start.checked_add(size).ok_or("its sizes overflow")?);
                 index.offsets.push(offset as u32);
@@ -103,35 +103,40 @@ pub(super) fn decode(wire: &[u8]) -> Result<(Index, Vec<String>), String> {
     Ok((index, excludes))
 }
 
-fn decode_entry(typ: u32, value: &[u8]) -> Option<(&Path, EntryKind, u64)> {
+fn decode_entry(typ: u32, value: &[u8]) -> Option<(&[u8], EntryKind, u64)> {
     match typ {
-        FOLDER => Some((path_from_bytes(value), EntryKind::Folder, 0)),
+        FOLDER => Some((value, EntryKind::Folder, 0)),
         LINK => {
             let nul = value.iter().position(|&byte| byte == 0)?;
-            let target = path_from_bytes(&value[nul + 1..]);
-            Some((path_from_bytes(&value[..nul]), EntryKind::Link(target.into()), 0))
+            let target = to_path(&value[nul + 1..]);
+            Some((&value[..nul], EntryKind::Link(target), 0))
         }
         _ => {
             let (size, rest) = value.split_first_chunk()?;
             let (&hash, path) = rest.split_first_chunk()?;
             let kind =
                 if typ == FILE { EntryKind::File(hash) } else { EntryKind::Executable(hash) };
-            Some((path_from_bytes(path), kind, u64::from_be_bytes(*size)))
+            Some((path, kind, u64::from_be_bytes(*size)))
         }
     }
 }
 
-fn check_entry(path: &Path, kind: &EntryKind) -> Result<(), &'static str> {
+/// Checks that a listing may hold this entry. The error completes a sentence that starts with its path.
+pub fn check_entry(path: &Path, kind: &EntryKind) -> Result<(), &'static str> {
+    check(bytes_of(path), kind)
+}
+
+fn check(path: &[u8], kind: &EntryKind) -> Result<(), &'static str> {
     if !names_of(path).all(|name| Dialect::HERE.is_plain(name)) {
         return Err("is not a plain relative path");
     }
     let depth = names_of(path).count();
     let has_long_name = names_of(path).any(|name| name.len() > MAX_NAME_LEN);
-    if bytes_of(path).len() > MAX_PATH_LEN || depth > MAX_DEPTH || has_long_name {
+    if path.len() > MAX_PATH_LEN || depth > MAX_DEPTH || has_long_name {
         return Err("is over 3,072 bytes or 256 levels, or has a name over 255 bytes");
     }
     match kind {
-        EntryKind::Link(target) if !stays_inside(target, depth) => {
+        EntryKind::Link(target) if !stays_inside(bytes_of(target), depth) => {
             Err("is a link that may lead out of the directory")
         }
         _ => Ok(()),
@@ -140,31 +145,43 @@ fn check_entry(path: &Path, kind: &EntryKind) -> Result<(), &'static str> {
 
 /// Returns the parent of `path`. As paths ascend, a listed one is `folder` or above it.
 fn check_place<'a>(
-    path: &'a Path,
-    previous: &Path,
-    folder: &Path,
-) -> Result<&'a Path, &'static str> {
-    if previous >= path {
+    path: &'a [u8],
+    previous: &[u8],
+    folder: &[u8],
+) -> Result<&'a [u8], &'static str> {
+    if names_of(previous).ge(names_of(path)) {
         return Err("is listed twice or out of order");
     }
-    path.parent().filter(|parent| folder.starts_with(parent)).ok_or("is not inside a listed folder")
+    let parent = &path[..path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)];
+    let is_listed =
+        parent.is_empty() || matches!(folder.strip_prefix(parent), Some([] | [b'/', ..]));
+    if is_listed { Ok(parent) } else { Err("is not inside a listed folder") }
 }
 
 /// With `..` only at its start, the target of a link at `depth` cannot climb out by way of another link.
-fn stays_inside(target: &Path, depth: usize) -> bool {
-    let bytes = bytes_of(target);
+fn stays_inside(target: &[u8], depth: usize) -> bool {
     let steps = names_of(target).filter(|name| !matches!(*name, b"" | b"."));
     let ups = steps.clone().take_while(|name| *name == b"..").count();
-    (1..=MAX_PATH_LEN).contains(&bytes.len())
-        && !bytes.starts_with(b"/")
+    (1..=MAX_PATH_LEN).contains(&target.len())
+        && !target.starts_with(b"/")
         && ups < depth
         && steps.skip(ups).all(|name| Dialect::HERE.is_plain(name))
+}
+
+pub(super) fn names_of(path: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+    path.split(|&byte| byte == b'/')
 }
 
 fn bytes_of(path: &Path) -> &[u8] {
     path.as_os_str().as_encoded_bytes()
 }
 
-fn names_of(path: &Path) -> impl Iterator<Item = &[u8]> + Clone {
-    bytes_of(path).split(|&byte| byte == b'/')
+#[cfg(unix)]
+pub(super) fn to_path(bytes: &[u8]) -> PathBuf {
+    <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into()
+}
+
+#[cfg(not(unix))]
+pub(super) fn to_path(bytes: &[u8]) -> PathBuf {
+    String::from_utf8_lossy(bytes).into_owned().into()
 }

@@ -4,9 +4,9 @@ use bytes::Bytes;
 use ndnseal_packet::{Name, tlv};
 use ndnseal_security::{Hash, PublicationName};
 
-/// Two levels then hold at least 250,000 versions with names of 40 bytes, and a reader of a web
+/// The size of the largest node. Two levels then hold at least 250,000 versions with names of 40 bytes, and a reader of a web
 /// server finds any of them in 128 KiB.
-pub(super) const MAX_NODE_LEN: usize = 64 << 10;
+pub const MAX_NODE_LEN: usize = 64 << 10;
 /// Far more than any disk can fill.
 const MAX_HEIGHT: u8 = 8;
 /// An item's number, id and head length.
@@ -18,47 +18,57 @@ const CERTIFICATE: u32 = 2;
 ///
 /// At height 0 they are what is stored. Above, each has the first key and the id of a lower node.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Node {
-    pub(super) height: u8,
-    pub(super) items: Vec<Item>,
+pub struct Node {
+    /// The number of levels below this node.
+    pub height: u8,
+    /// The items.
+    pub items: Vec<Item>,
 }
 
+/// One entry of a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Item {
-    pub(crate) key: Key,
+pub struct Item {
+    /// What it is filed under.
+    pub key: Key,
     /// The hash of the file that it stands for.
-    pub(crate) id: Hash,
+    pub id: Hash,
     /// For a version, the bytes of its file that come before the leaves. One request can fetch them.
-    pub(crate) head_len: u32,
+    pub head_len: u32,
 }
 
-/// The keys of one kind under any prefix are neighbours.
+/// What items are ordered by. The keys of one kind under any prefix are adjacent.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Key {
-    pub(crate) kind: Kind,
-    pub(crate) name: Name,
+pub struct Key {
+    /// What the item is.
+    pub kind: Kind,
+    /// A publication's name without its version, or a certificate's name.
+    pub name: Name,
     /// A publication's version. For a certificate, the start of its id: two may claim one name.
-    pub(crate) number: u64,
+    pub number: u64,
 }
 
+/// What an item at height 0 stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Kind {
+pub enum Kind {
+    /// A version's file.
     Version,
+    /// A certificate, stored as an object.
     Certificate,
 }
 
 impl Key {
-    pub(crate) fn version(name: &PublicationName) -> Self {
+    /// The key of a version.
+    pub fn version(name: &PublicationName) -> Self {
         Self { kind: Kind::Version, name: name.prefix().clone(), number: name.version() }
     }
 
     /// Comes before all other keys of `kind` under `prefix`.
-    pub(crate) fn first(kind: Kind, prefix: &Name) -> Self {
+    pub fn first(kind: Kind, prefix: &Name) -> Self {
         Self { kind, name: prefix.clone(), number: 0 }
     }
 
     /// The name with its number as a version.
-    pub(crate) fn versioned(&self) -> Name {
+    pub fn versioned(&self) -> Name {
         self.name.with_version(self.number)
     }
 }
@@ -85,7 +95,7 @@ impl Item {
 
 impl Node {
     /// `items` in as few nodes of about one size as will hold them.
-    pub(super) fn pack(height: u8, items: Vec<Item>) -> Vec<Self> {
+    pub fn pack(height: u8, items: Vec<Item>) -> Vec<Self> {
         let total: usize = items.iter().map(Item::encoded_len).sum();
         let room = MAX_NODE_LEN - 1;
         let share = total.div_ceil(total.div_ceil(room).max(1));
@@ -106,11 +116,12 @@ impl Node {
     }
 
     /// The position of the last item whose key is at most `key`.
-    pub(super) fn floor(&self, key: &Key) -> Option<usize> {
+    pub fn floor(&self, key: &Key) -> Option<usize> {
         self.items.partition_point(|item| item.key <= *key).checked_sub(1)
     }
 
-    pub(super) fn encode(&self) -> Vec<u8> {
+    /// The node's file.
+    pub fn encode(&self) -> Vec<u8> {
         let mut wire = vec![self.height];
         for Item { key, id, head_len } in &self.items {
             let typ = match key.kind {
@@ -126,7 +137,8 @@ impl Node {
         wire
     }
 
-    pub(super) fn decode(wire: &Bytes) -> Option<Self> {
+    /// `None` if the node is malformed, too large or out of order.
+    pub fn decode(wire: &Bytes) -> Option<Self> {
         let (&height, rest) = wire.split_first()?;
         if height > MAX_HEIGHT || wire.len() > MAX_NODE_LEN {
             return None;

@@ -2,34 +2,38 @@
 //!
 //! It is a polynomial in 64-bit words, not in bytes, so a block takes an eighth of the multiplications.
 
-/// A false match costs a few segments, and 48 bits make one rare below some gigabytes.
-pub(crate) const SUM_LEN: usize = 6;
+/// The size of a checksum. A false match costs a few segments, and 48 bits make one rare below some gigabytes.
+pub const SUM_LEN: usize = 6;
 const WORD: usize = 8;
 /// 2⁶⁴ divided by the golden ratio, which is odd.
 const BASE: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// The top 48 bits of the polynomial.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Sum(u64);
+pub struct Sum(u64);
 
 impl Sum {
-    pub(crate) const BITS: u32 = 8 * SUM_LEN as u32;
+    /// The size of a checksum in bits.
+    pub const BITS: u32 = 8 * SUM_LEN as u32;
 
-    /// `block` is a whole number of 32 bytes.
-    pub(crate) fn of(block: &[u8]) -> Self {
+    /// The checksum of `block`, which is a whole number of 32 bytes.
+    pub fn of(block: &[u8]) -> Self {
         Self::from_polynomial(polynomial(block))
     }
 
-    pub(crate) fn from_bytes(bytes: &[u8; SUM_LEN]) -> Self {
+    /// Decodes a checksum.
+    pub fn from_bytes(bytes: &[u8; SUM_LEN]) -> Self {
         Self(bytes.iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte)))
     }
 
-    pub(crate) fn to_bytes(self) -> [u8; SUM_LEN] {
+    /// Encodes the checksum.
+    pub fn to_bytes(self) -> [u8; SUM_LEN] {
         let [_, _, bytes @ ..] = self.0.to_be_bytes();
         bytes
     }
 
-    pub(crate) fn top_bits(self, count: u32) -> usize {
+    /// The highest `count` bits, to index a table with.
+    pub fn top_bits(self, count: u32) -> usize {
         (self.0 >> (Self::BITS - count)) as usize
     }
 
@@ -39,19 +43,20 @@ impl Sum {
 }
 
 /// Looks for blocks of one length at every offset.
-pub(crate) struct Rolling {
+pub struct Rolling {
     block_len: usize,
     /// The weight of a block's first word.
     weight: u64,
 }
 
 impl Rolling {
-    pub(crate) fn new(block_len: usize) -> Self {
+    /// A search for blocks of `block_len` bytes.
+    pub fn new(block_len: usize) -> Self {
         Self { block_len, weight: BASE.wrapping_pow((block_len / WORD) as u32) }
     }
 
     /// The first offset in `bytes` at which a block starts whose sum is `wanted`.
-    pub(crate) fn find(&self, bytes: &[u8], mut wanted: impl FnMut(Sum) -> bool) -> Option<usize> {
+    pub fn find(&self, bytes: &[u8], mut wanted: impl FnMut(Sum) -> bool) -> Option<usize> {
         // One polynomial for each offset within a word, since each rolls by a whole word.
         let mut lanes = [0; WORD];
         for (offset, lane) in lanes.iter_mut().enumerate() {

@@ -1,4 +1,4 @@
-//! The packets of a catalogue. `docs/format.md` gives their layout.
+//! The packets of a catalogue: an unsigned list of the versions that producers offer under a prefix.
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -15,52 +15,57 @@ const ENTRIES: u32 = 417;
 const ENTRY: u32 = 419;
 const MORE: u32 = 421;
 
-/// A query's `heard` has room for no more.
-pub(super) const MAX_PRODUCERS: usize = 64;
+/// The most producers that a query's `heard` has room for.
+pub const MAX_PRODUCERS: usize = 64;
 /// The longest prefix of a publication.
 const MAX_NAME_LEN: usize = 1024;
-/// With the longest query for a name, a page stays under 8,750 bytes.
-pub(super) const MAX_ENTRIES_LEN: usize = 5800;
+/// The room for versions in a page. With the longest query for a name, a page stays under 8,750 bytes.
+pub const MAX_ENTRIES_LEN: usize = 5800;
 /// As for a discovery answer: a cached page hides a new version for no longer than this.
 const FRESHNESS: Duration = Duration::from_millis(10);
 
 /// A prefix and a version.
-pub(crate) type Version = (Name, u64);
+pub type Version = (Name, u64);
 
 /// Asks for one page of the versions under a prefix.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Query {
-    pub(crate) prefix: Name,
+pub struct Query {
+    /// Only names under this prefix are listed.
+    pub prefix: Name,
     /// The producer that is to answer. A forwarder may have several behind it.
-    pub(super) producer: Option<u64>,
+    pub producer: Option<u64>,
     /// Producers that are not to answer.
-    pub(super) heard: Vec<u64>,
+    pub heard: Vec<u64>,
     /// The last version of the page before.
-    pub(crate) after: Option<Version>,
+    pub after: Option<Version>,
 }
 
 /// Versions in ascending order.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Page {
+pub struct Page {
     /// A number that the producer chose when it started.
-    pub(super) producer: u64,
-    pub(super) versions: Vec<Version>,
-    pub(super) has_more: bool,
+    pub producer: u64,
+    /// Ordered by name, and then by version.
+    pub versions: Vec<Version>,
+    /// True if another page follows.
+    pub has_more: bool,
     /// What the versions take, encoded.
     len: usize,
 }
 
 impl Query {
     /// The name under which the catalogue of `prefix` is asked for.
-    pub(crate) fn route(prefix: &Name) -> Name {
+    pub fn route(prefix: &Name) -> Name {
         prefix.with(CATALOG)
     }
 
-    pub(crate) fn is_route(name: &Name) -> bool {
+    /// True if `name` is the [`route`](Self::route) of some prefix.
+    pub fn is_route(name: &Name) -> bool {
         name.components().last() == Some(CATALOG)
     }
 
-    pub(crate) fn parse(name: &Name) -> Option<Self> {
+    /// The query that `name` encodes, if it is within the limits.
+    pub fn parse(name: &Name) -> Option<Self> {
         let (route, fields) = name.split_last().filter(|(_, it)| it.typ() == types::GENERIC)?;
         let (prefix, _) = route.split_last().filter(|(_, keyword)| *keyword == CATALOG)?;
         let [producer, heard, after] =
@@ -79,11 +84,13 @@ impl Query {
         is_bounded.then_some(query)
     }
 
-    pub(crate) fn is_for(&self, producer: u64) -> bool {
+    /// True if this `producer` is to answer.
+    pub fn is_for(&self, producer: u64) -> bool {
         self.producer.is_none_or(|it| it == producer) && !self.heard.contains(&producer)
     }
 
-    pub(super) fn name(&self) -> Name {
+    /// The name of the Interest that carries the query.
+    pub fn name(&self) -> Name {
         let mut fields = Vec::new();
         if let Some(producer) = self.producer {
             tlv::put(&mut fields, PRODUCER, &producer.to_be_bytes());
@@ -98,12 +105,13 @@ impl Query {
 }
 
 impl Page {
-    pub(crate) fn new(producer: u64) -> Self {
+    /// An empty page from `producer`.
+    pub fn new(producer: u64) -> Self {
         Self { producer, versions: Vec::new(), has_more: false, len: 0 }
     }
 
     /// Adds a version if `query` asks for it. They must come in order, until this says to stop.
-    pub(crate) fn offer(&mut self, query: &Query, name: &Name, version: u64) -> ControlFlow<()> {
+    pub fn offer(&mut self, query: &Query, name: &Name, version: u64) -> ControlFlow<()> {
         if query.after.as_ref().is_some_and(|after| (name, version) <= (&after.0, after.1)) {
             return ControlFlow::Continue(());
         }
@@ -119,8 +127,8 @@ impl Page {
         ControlFlow::Continue(())
     }
 
-    /// The answer to `query`, which came under `name`. It is a hint, and has a digest for a signature.
-    pub(crate) fn packet(&self, query: &Query, name: &Name) -> Data {
+    /// The answer to `query`, which came under `name`. Its signature is only a digest.
+    pub fn packet(&self, query: &Query, name: &Name) -> Data {
         let mut content = Vec::new();
         tlv::put(&mut content, PRODUCER, &self.producer.to_be_bytes());
         tlv::put_nested(&mut content, ENTRIES, |out| {
@@ -134,8 +142,8 @@ impl Page {
         Data::builder(name.clone()).freshness(FRESHNESS).content(&content).digest()
     }
 
-    /// Reads an answer to `query`. A page that would not bring its reader nearer the end is none.
-    pub(super) fn decode(query: &Query, content: &[u8]) -> Option<Self> {
+    /// Reads an answer to `query`. Refuses a page that makes no progress, so that paging ends.
+    pub fn decode(query: &Query, content: &[u8]) -> Option<Self> {
         let [producer, entries, more] =
             tlv::Reader::new(content).fields([PRODUCER, ENTRIES, MORE]).ok()?;
         let entries = entries.required().ok()?;

@@ -1,4 +1,4 @@
-//! Whether a stream found on disk is one that a signer may call its own.
+//! Checks that a stream found on disk was signed by the key that is to continue it, or by a peer.
 //!
 //! Each checkpoint holds the digest of the one before, and reading the seal checks those. So the
 //! signature on a checkpoint vouches for all before it, and one signature a key is enough.
@@ -7,23 +7,23 @@ use ndnseal_security::{Certificate, Error, Manifest, Timestamp, Trust};
 
 /// The checkpoints that were signed in a row under one chain of certificates.
 #[derive(Clone)]
-pub(super) struct Tenure {
+pub(super) struct SignerPeriod {
     pub(super) chain: Vec<Certificate>,
     pub(super) last: Manifest,
 }
 
-/// Checks that each tenure was signed by its own key, and that the last one leads to a key in
+/// Checks that each period was signed by its own key, and that the last one leads to a key in
 /// `ours`, to the issuer of the last of those, or to one of `anchors`.
 pub(super) fn check(
-    tenures: &[Tenure],
+    periods: &[SignerPeriod],
     ours: &[Certificate],
     anchors: &[Certificate],
 ) -> Result<(), Error> {
-    let Some((latest, earlier)) = tenures.split_last() else { return Ok(()) };
-    for tenure in earlier {
-        let missing = || Error::MissingCertificate(tenure.last.key_locator().clone());
-        let signer = tenure.chain.first().ok_or_else(missing)?;
-        signer.public_key().verify_packet(tenure.last.packet())?;
+    let Some((latest, earlier)) = periods.split_last() else { return Ok(()) };
+    for period in earlier {
+        let missing = || Error::MissingCertificate(period.last.key_locator().clone());
+        let signer = period.chain.first().ok_or_else(missing)?;
+        signer.public_key().verify_packet(period.last.packet())?;
     }
 
     // A key that has been renewed since is known by its old certificate, with its old dates.

@@ -1,0 +1,44 @@
+//! A repository's index: a B+ tree of versions and certificates.
+//!
+//! The index file holds the [`Root`]. Every other [`Node`] is a file named by its BLAKE3 hash.
+
+mod node;
+
+use bytes::Bytes;
+use ndnseal_security::Hash;
+
+pub use self::node::{Item, Key, Kind, MAX_NODE_LEN, Node};
+use crate::Error;
+use crate::frame::{Magic, append_checksum};
+
+/// What the index file holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Root {
+    /// The top of the tree.
+    pub node: Node,
+    /// Replaced nodes that are kept for readers of an older root, oldest first. At most 255.
+    pub retired: Vec<Hash>,
+}
+
+impl Root {
+    /// The index file.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut wire = Magic::INDEX.preamble();
+        wire.push(self.retired.len().try_into().expect("at most 255 nodes are retired"));
+        wire.extend_from_slice(self.retired.as_flattened());
+        wire.extend_from_slice(&self.node.encode());
+        append_checksum(&mut wire);
+        wire
+    }
+
+    /// Decodes an index file. Also returns its checksum, which changes whenever the index does.
+    pub fn decode(wire: &Bytes) -> Result<(Self, Hash), Error> {
+        let parse = |body: &[u8]| {
+            let (&count, rest) = body.split_first()?;
+            let (retired, node) = rest.split_at_checked(usize::from(count) * size_of::<Hash>())?;
+            let node = Node::decode(&wire.slice_ref(node))?;
+            Some((Self { node, retired: retired.as_chunks().0.into() }, *wire.last_chunk()?))
+        };
+        parse(Magic::INDEX.strip_checked(wire)?).ok_or(Error::Damaged)
+    }
+}
