@@ -1,0 +1,128 @@
+//! What every store must do. A new back end adds one test that calls `check_writable`, or
+//! `check_reads` if it cannot be written.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::{fs, thread};
+
+use ndnseal_store::{Bytes, Caches, Condition, MemoryStore, Store, StoreError};
+use pollster::block_on;
+
+const KEY: &str = "objects/ab/large";
+const LEN: u64 = 300_000;
+const WRITERS: u8 = 4;
+const ROUNDS: u8 = 10;
+
+#[test]
+fn memory() {
+    check_writable(&MemoryStore::default());
+}
+
+fn content() -> Bytes {
+    (0..LEN).map(|offset| (offset % 251) as u8).collect()
+}
+
+fn check_writable(store: &dyn Store) {
+    block_on(async {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("large");
+        fs::write(&file, content()).unwrap();
+        store.put_files(&[(KEY.into(), file)]).await.unwrap();
+        check_reads(store).await;
+        check_conditions(store).await;
+        check_list_and_delete(store).await;
+    });
+    check_no_update_is_lost(store);
+    check_lock_excludes(store);
+}
+
+/// The store must hold `content()` under `KEY`.
+async fn check_reads(store: &dyn Store) {
+    let content = content();
+    for range in [0..LEN, 7..8, 1000..200_000, 9..9, LEN - 5..LEN + 5, LEN..LEN + 1, 0..1 << 40] {
+        let expected = content.slice(range.start as usize..range.end.min(LEN) as usize);
+        assert!(store.read(KEY, range.clone()).await.unwrap() == expected, "{range:?}");
+        assert!(store.read_ahead(KEY, range.clone(), 99).await.unwrap() == expected, "{range:?}");
+
+        let mut reader = store.reader(KEY, range.clone(), Caches::Allowed);
+        for piece in expected.chunks(70_001) {
+            assert!(reader.read(70_001).await.unwrap() == piece, "{range:?}");
+        }
+        assert!(reader.read(1).await.unwrap().is_empty(), "{range:?}");
+    }
+    assert!(store.read(KEY, 2 * LEN..3 * LEN).await.unwrap().is_empty());
+    for absent in ["objects/ab/absent", "absent/ab/absent"] {
+        let error = store.read(absent, 0..1).await.unwrap_err();
+        assert!(matches!(&error, StoreError::Missing(it) if *it == store.describe(absent)));
+        let outcome = store.reader(absent, 0..1, Caches::Allowed).read(1).await;
+        assert!(matches!(outcome, Err(StoreError::Missing(_))));
+    }
+}
+
+async fn check_conditions(store: &dyn Store) {
+    let holds = |text: &'static str| Condition::Holds(text.into());
+    for (text, when, expected) in [
+        ("never", holds(""), None),
+        ("one", Condition::Absent, Some("one")),
+        ("never", Condition::Absent, Some("one")),
+        ("never", holds("on"), Some("one")),
+        ("two", holds("one"), Some("two")),
+        ("", Condition::Always, Some("")),
+        ("never", Condition::Absent, Some("")),
+    ] {
+        match store.put("index", text.into(), when).await {
+            Ok(()) => assert_ne!(text, "never"),
+            Err(error) => assert!(text == "never" && matches!(error, StoreError::Conflict(_))),
+        }
+        assert_eq!(store.read("index", 0..100).await.ok(), expected.map(Bytes::from));
+    }
+}
+
+async fn check_list_and_delete(store: &dyn Store) {
+    for key in ["nodes/aa/1", "nodes/bb/22", "nodes2/cc/3"] {
+        store.put(key, key.into(), Condition::Always).await.unwrap();
+    }
+    let mut listed = store.list("nodes").await.unwrap();
+    listed.sort();
+    assert_eq!(listed, [("nodes/aa/1".into(), 10), ("nodes/bb/22".into(), 11)]);
+    assert_eq!(store.list("absent").await.unwrap(), []);
+
+    for _ in 0..2 {
+        store.delete("nodes/aa/1").await.unwrap();
+        assert_eq!(store.list("nodes").await.unwrap(), listed[1..]);
+    }
+    assert!(matches!(store.read("nodes/aa/1", 0..1).await, Err(StoreError::Missing(_))));
+}
+
+/// Writers add to one counter with no lock.
+fn check_no_update_is_lost(store: &dyn Store) {
+    block_on(store.put("index", vec![0].into(), Condition::Always)).unwrap();
+    race(async || {
+        loop {
+            let old = store.read("index", 0..1).await.unwrap();
+            match store.put("index", vec![old[0] + 1].into(), Condition::Holds(old)).await {
+                Err(StoreError::Conflict(_)) => {}
+                outcome => return outcome.unwrap(),
+            }
+        }
+    });
+    assert_eq!(block_on(store.read("index", 0..1)).unwrap()[0], WRITERS * ROUNDS);
+}
+
+fn check_lock_excludes(store: &dyn Store) {
+    let is_held = AtomicBool::new(false);
+    race(async || {
+        let _lock = store.lock().await.unwrap();
+        assert!(!is_held.swap(true, SeqCst));
+        store.put("index", "held".into(), Condition::Holds("held".into())).await.unwrap_err();
+        thread::yield_now();
+        is_held.store(false, SeqCst);
+    });
+}
+
+fn race(round: impl AsyncFn() + Sync) {
+    thread::scope(|scope| {
+        for _ in 0..WRITERS {
+            scope.spawn(|| (0..ROUNDS).for_each(|_| block_on(round())));
+        }
+    });
+}
