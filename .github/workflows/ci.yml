@@ -16,18 +16,6 @@ jobs:
       - run: bash .ci/run test lint faults web manual python python-ndn ndncert package fuzz firmware
       - run: bash .ci/pq rounds stack constant_time neon
 
-  released:
-    runs-on: ubuntu-24.04
-    timeout-minutes: 45
-    steps:
-      - uses: actions/checkout@v4
-        with:
-          # The release is built from the history.
-          fetch-depth: 0
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - uses: Swatinem/rust-cache@v2
-      - run: bash .ci/run released
-
   # Third-party vectors are not kept in this repository. The repository variable VECTORS_URL names a
   # gzipped tar of the JSON files; without it this job shows as skipped.
   vectors:

@@ -103,7 +103,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result<(), Failure> {
     config.forwarder.regions.clone_from(&args.region);
     config.queue_size = args.queue_size.unwrap_or(config.queue_size);
     config.max_faces = args.max_faces.map_or(config.max_faces, |faces| faces as usize);
-    config.mtu = args.mtu.map_or(config.mtu, usize::from);
+    config.mtu = args.mtu.map(usize::from);
 
     let usual = if output.is_quiet() { LevelFilter::WARN } else { LevelFilter::INFO };
     tracing_subscriber::fmt()

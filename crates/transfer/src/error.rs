@@ -21,9 +21,9 @@ pub enum Error {
     /// A forwarder could not be reached, or refused a prefix.
     #[error(transparent)]
     Net(#[from] ndnseal_net::Error),
-    /// What was asked cannot be done; the text says why and what would work.
-    #[error("{0}")]
-    Usage(String),
+    /// A client was given no source.
+    #[error("there is no source to fetch from; give at least one")]
+    NoSource,
     /// The seal at this path is unusable, for this reason.
     #[error("the seal {0:?} {1}")]
     BadSeal(PathBuf, &'static str),
@@ -127,7 +127,7 @@ impl Error {
             Self::Io(..) | Self::Changed(_) | Self::Exists(_) | Self::Busy(_) => Fault::Local,
             Self::Stopped | Self::Cancelled => Fault::Local,
             Self::Unsigned(_) => Fault::Network,
-            Self::Usage(_) => Fault::Usage,
+            Self::NoSource => Fault::Usage,
             Self::Net(_) | Self::NotServed(_) | Self::Timeout(..) | Self::Truncated(_) => {
                 Fault::Network
             }

@@ -18,7 +18,6 @@
 
 mod catalog;
 mod client;
-mod consumer;
 mod content;
 mod directory;
 mod download;
@@ -39,8 +38,6 @@ mod vetting;
 mod web;
 
 pub use client::*;
-#[allow(deprecated)]
-pub use consumer::Consumer;
 pub use directory::*;
 pub use download::*;
 pub use error::Error;

@@ -1,7 +1,5 @@
 //! Producer and consumer through a real forwarder, with its content store, in one process.
 
-#![allow(deprecated, reason = "these also hold the released interface to its word")]
-
 use std::io::{SeekFrom, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -58,10 +56,10 @@ async fn network(
     node
 }
 
-fn consumer(node: &Node, timeout: Duration) -> Consumer {
+fn client(node: &Node, timeout: Duration) -> Client {
     let mut options = ConsumerOptions::default();
     options.timeout = timeout;
-    Consumer::new([node.face()], Trust::new([signer().certificate().clone()]), options).unwrap()
+    Client::new([node.face()], Trust::new([signer().certificate().clone()]), options).unwrap()
 }
 
 const PATIENT: Duration = Duration::from_secs(60);
@@ -77,8 +75,8 @@ async fn download(
     options: &DownloadOptions,
     timeout: Duration,
 ) -> Result<Report, Error> {
-    let manifest = consumer(node, PATIENT).open(&name(uri)).await?;
-    consumer(node, timeout).download(&manifest, path, options).await
+    let manifest = client(node, PATIENT).open(&name(uri)).await?;
+    Ok(client(node, timeout).download(&manifest, path, options).await?.report)
 }
 
 #[tokio::test]
@@ -240,16 +238,14 @@ async fn without_hints_reuse_fetches_what_differs_in_place_and_little_else() {
 async fn a_reader_seeks_like_a_file_and_fetches_only_what_it_needs() {
     let content = noise(3 << 20);
     let node = network(vec![publish("/a/f/v=1", &content, Scheme::default())], Some).await;
-    let manifest = consumer(&node, PATIENT).open(&name("/a/f")).await.unwrap();
-    let mut reader = consumer(&node, PATIENT).into_reader(&manifest, None).unwrap();
+    let manifest = client(&node, PATIENT).open(&name("/a/f")).await.unwrap();
+    let mut reader = client(&node, PATIENT).reader(&manifest, ..).await.unwrap();
     reader.seek(SeekFrom::Start((1 << 20) - 500)).await.unwrap();
     reader.read_exact(&mut [0; 1024]).await.unwrap();
     assert_eq!(reader.close().await.unwrap().segments_fetched, 2);
 
-    let (mut reader, mut rng) = (
-        consumer(&node, PATIENT).into_reader(&manifest, None).unwrap(),
-        fastrand::Rng::with_seed(4),
-    );
+    let (mut reader, mut rng) =
+        (client(&node, PATIENT).reader(&manifest, ..).await.unwrap(), fastrand::Rng::with_seed(4));
     let mut position = 0;
     for _ in 0..200 {
         position = if rng.bool() {
@@ -292,10 +288,10 @@ async fn a_pipe_that_blocks_for_longer_than_the_timeout_is_no_network_failure() 
     let content = noise(12 << 20);
     let node = network(vec![publish("/a/f/v=1", &content, Scheme::default())], Some).await;
     let (manifest, pipe) =
-        (consumer(&node, PATIENT).open(&name("/a/f")).await.unwrap(), SlowPipe::default());
+        (client(&node, PATIENT).open(&name("/a/f")).await.unwrap(), SlowPipe::default());
     let mut options = DownloadOptions::default();
     options.order = Order::Reverse;
-    consumer(&node, Duration::from_secs(1))
+    client(&node, Duration::from_secs(1))
         .write_to(&manifest, pipe.clone(), &options)
         .await
         .unwrap();

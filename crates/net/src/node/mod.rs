@@ -64,9 +64,9 @@ pub struct NodeConfig {
     /// Bytes in all send queues together, 64 MiB by default. One face may take half of what the
     /// others leave free, up to 16 MiB.
     pub queue_size: usize,
-    /// The largest datagram sent, kept within 256 to 8,800 bytes. By default it is
-    /// [`PATH_MTU`](Self::PATH_MTU).
-    pub mtu: usize,
+    /// The largest datagram sent, kept within 256 to 8,800 bytes. By default each link starts at
+    /// 1,300 bytes and finds what its path carries.
+    pub mtu: Option<usize>,
     /// Who else may manage the node with NFD's tools; nobody by default.
     pub operators: Operators,
 }
@@ -77,17 +77,13 @@ impl Default for NodeConfig {
             forwarder: Config::default(),
             max_faces: 4096,
             queue_size: 64 << 20,
-            mtu: Self::PATH_MTU,
+            mtu: None,
             operators: Operators::default(),
         }
     }
 }
 
 impl NodeConfig {
-    /// The [`mtu`](Self::mtu) with which each link starts at 1,300 bytes and finds what its path
-    /// carries.
-    pub const PATH_MTU: usize = usize::MAX;
-
     /// Smaller tables and no content store, for a node that stands in front of one producer.
     pub fn embedded() -> Self {
         let mut forwarder = Config::default();

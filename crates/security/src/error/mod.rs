@@ -69,15 +69,9 @@ pub enum Error {
     /// This name cannot be that of a publication or identity, for this reason.
     #[error("the name {0} {1}; choose another")]
     UnusableName(Name, &'static str),
-    /// No longer returned: see [`Argument`](Self::Argument).
-    #[error("{0}")]
-    Unsupported(String),
     /// The key is of an algorithm that cannot do what was asked.
     #[error("a key of algorithm {0} cannot {1}")]
     WrongUse(Algorithm, &'static str),
-    /// No longer returned: see [`File`](Self::File).
-    #[error("{0}")]
-    BadFile(&'static str),
     /// The key file is encrypted and no passphrase was given.
     #[error("it is protected by a passphrase, and none was given")]
     PassphraseNeeded,
@@ -194,9 +188,7 @@ impl Error {
             Self::Argument(_)
             | Self::File(_)
             | Self::UnusableName(..)
-            | Self::Unsupported(_)
             | Self::WrongUse(..)
-            | Self::BadFile(_)
             | Self::PassphraseNeeded
             | Self::WrongPassphrase => Fault::Usage,
             Self::Statement(error) => error.fault(),

@@ -95,7 +95,7 @@ impl Client {
         options: ConsumerOptions,
     ) -> Result<Self, Error> {
         if faces.is_empty() {
-            return Err(Error::Usage("a consumer needs at least one source".into()));
+            return Err(Error::NoSource);
         }
         let seed = getrandom::u64().map_err(|_| ndnseal_security::Error::Randomness)?;
         let (commands, inbox) = mpsc::unbounded_channel();

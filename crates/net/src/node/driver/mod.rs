@@ -53,13 +53,12 @@ enum Source {
 
 impl Driver {
     pub(super) fn new(config: NodeConfig) -> Self {
-        let mtu = (config.mtu != NodeConfig::PATH_MTU).then_some(config.mtu);
         let mut forwarder = Forwarder::new(config.forwarder);
         forwarder.accept_face_requests();
         Self {
             max_faces: config.max_faces,
             operators: config.operators,
-            settings: LinkSettings { mtu, ..LinkSettings::default() },
+            settings: LinkSettings { mtu: config.mtu, ..LinkSettings::default() },
             forwarder,
             queues: Queues::new(config.queue_size, now()),
             ready: ReadyList::new(),
