@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ndnseal_security::Trust;
+use ndnseal_security::{Fault, Trust};
+use ndnseal_transfer::Attested;
 
 use super::repo::Place;
 use super::statements;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::keys::{self, Passphrase};
 use crate::output::{self, Output};
 use crate::values;
@@ -42,12 +43,25 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     anchors.extend(signer.chain().last().cloned());
     let file = args.out.as_deref().map(statements::start_file).transpose()?;
 
-    let attestation = repository.attest(&signer, &Trust::new(anchors), args.valid_for)?;
+    let Attested { attestation, omitted, .. } =
+        repository.attest(&signer, &Trust::new(anchors), args.valid_for)?;
     if let Some(mut file) = file {
         file.write(&attestation.to_file())?;
         file.replace()?;
     }
     let count = attestation.versions().count() as u64;
+    if let Some((name, cause)) = omitted.first() {
+        let left = output::count(omitted.len() as u64, "name");
+        let mut failure = Failure::new(
+            Fault::Verification,
+            format_args!(
+                "{} is stored without {left} whose highest version must be mended, removed or given --trust, the first being {name}: {cause}",
+                attestation.name()
+            ),
+        );
+        failure.details = statements::describe_attestation(&attestation);
+        return Err(failure);
+    }
     if count == 0 {
         output.warn(format_args!(
             "the repository has nothing to attest under {}; check the key",

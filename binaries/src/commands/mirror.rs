@@ -23,7 +23,7 @@ pub(crate) struct Args {
     place: Place,
     #[command(flatten)]
     sources: Sources,
-    /// Fetch and keep only this many of the newest versions of each name [default: all]
+    /// Fetch and keep only this many of the newest sound versions of each name [default: all]
     #[arg(long, value_name = "N", value_parser = versions_to_keep)]
     keep: Option<NonZeroUsize>,
     /// Keep running, and look for new versions this often, such as 30s or 10m
@@ -47,6 +47,7 @@ struct Round {
     added: Vec<Value>,
     removed: Vec<String>,
     skipped: Vec<Value>,
+    withheld: Vec<String>,
     failed: Vec<(String, Failure)>,
     bytes_received: u64,
     warnings: Vec<String>,
@@ -161,7 +162,19 @@ impl Round {
                 self.warnings.push(format!("cannot mirror {name}: {error}"));
                 self.failed.push((name.to_string(), error.into()));
             }
+            Mirrored::Withheld(name, reason) => {
+                self.warnings.push(format!(
+                    "{name} is no longer served, and `repo remove` frees its files: {reason}"
+                ));
+                self.withheld.push(name.to_string());
+            }
+            Mirrored::Ahead(name) => self.warnings.push(format!(
+                "consumers get {name}, which is above all that the sources offer; if it was withdrawn, `repo remove` it here too"
+            )),
             Mirrored::Pruned(removed) => {
+                for (name, cause) in removed.unsound {
+                    self.warnings.push(format!("{name} does not count towards --keep: {cause}"));
+                }
                 for name in removed.versions {
                     let _ = output.say(format_args!("removed {name}"));
                     self.removed.push(name.to_string());
@@ -178,6 +191,7 @@ impl Round {
             "added": self.added,
             "removed": self.removed,
             "skipped": self.skipped,
+            "withheld": self.withheld,
             "failed": failed.collect::<Value>(),
             "bytes_received": self.bytes_received,
         })

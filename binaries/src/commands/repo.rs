@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use ndnseal_packet::Name;
 use ndnseal_security::{Fault, PublicationName, Timestamp};
-use ndnseal_transfer::{Added, Error, Progress, Removed, Repository, RepositoryError};
+use ndnseal_transfer::{Added, Allowances, Error, Progress, Removed, Repository, RepositoryError};
 use serde_json::{Value, json};
 
 use super::sign::Signing;
@@ -24,7 +24,7 @@ pub(crate) enum RepoCommand {
     List(Scope),
     /// Remove one version, or all versions of a name
     Remove(RemoveArgs),
-    /// Keep only the newest versions of each name, and delete what nothing needs
+    /// Keep only the newest sound versions of each name, and delete what nothing needs
     Prune(PruneArgs),
     /// Check every stored byte, and with --trust every signature
     Verify(VerifyArgs),
@@ -60,6 +60,15 @@ pub(crate) struct AddArgs {
     /// The seal of a PATH that is signed already [default: PATH.seal]
     #[arg(long, value_name = "FILE", conflicts_with = "key")]
     seal: Option<PathBuf>,
+    /// Store a version below the highest of its name, which consumers get only by its number
+    #[arg(long)]
+    allow_older: bool,
+    /// Store a version that has expired, or whose certificate has
+    #[arg(long)]
+    allow_expired: bool,
+    /// Store a version that those who trust the last version's anchor cannot verify
+    #[arg(long)]
+    allow_new_anchor: bool,
     #[command(flatten)]
     signing: Signing,
 }
@@ -76,9 +85,12 @@ pub(crate) struct RemoveArgs {
 pub(crate) struct PruneArgs {
     #[command(flatten)]
     scope: Scope,
-    /// The versions to keep of each name
+    /// The sound versions to keep of each name
     #[arg(long, value_name = "N", value_parser = versions_to_keep)]
     keep: NonZeroUsize,
+    /// Count only the versions that this certificate vouches for; repeatable [default: count each anchor's versions apart]
+    #[arg(long, value_name = "STEM.cert")]
+    trust: Vec<PathBuf>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -102,9 +114,7 @@ impl RepoCommand {
             Self::Add(args) => add(*args, output),
             Self::List(scope) => list(&scope, output),
             Self::Remove(args) => print_removed(&args.place.open()?.remove(&args.name)?, output),
-            Self::Prune(PruneArgs { scope, keep }) => {
-                print_removed(&scope.place.open()?.prune(scope.checked_prefix()?, keep)?, output)
-            }
+            Self::Prune(args) => prune(&args, output),
             Self::Verify(args) => verify(&args, output),
             Self::Attest(args) => attest::run(args, output),
             Self::Reindex(place) => reindex(&place, output),
@@ -131,12 +141,17 @@ fn add(args: AddArgs, output: &Output) -> Result {
         }
         path.metadata().map_err(|error| Failure::io("read", path, error))?;
     }
+    let mut allowances = Allowances::default();
+    allowances.older = args.allow_older;
+    allowances.expired = args.allow_expired;
+    allowances.new_anchor = args.allow_new_anchor;
+    let create = || Repository::create(&args.place.repo).map(|it| it.allowing(allowances));
     let added = match args.signing.load(None, output)? {
         Some((name, signer, options)) => {
             let names = put::names_for(&args.paths, &name)?;
             let sources: Vec<_> = args.paths.into_iter().zip(names).collect();
             let _bar = output.bar("adding", &options.progress);
-            Repository::create(&args.place.repo)?.sign(&sources, &signer, &options)?
+            create()?.sign(&sources, &signer, &options)?
         }
         None => {
             if args.seal.is_some() && args.paths.len() > 1 {
@@ -146,19 +161,13 @@ fn add(args: AddArgs, output: &Output) -> Result {
             let publications: Vec<_> = args.paths.iter().map(open).collect::<Result<_>>()?;
             let progress = Progress::default();
             let _bar = output.bar("adding", &progress);
-            Repository::create(&args.place.repo)?.add(&publications, &progress)?
+            create()?.add(&publications, &progress)?
         }
     };
     added.iter().try_for_each(|added| print_added(added, output))
 }
 
 fn print_added(added: &Added, output: &Output) -> Result {
-    let name = added.manifest.name();
-    if let Some(newer) = added.newer_version.filter(|_| added.is_new) {
-        output.warn(format_args!(
-            "{name} is lower than version {newer}, which the repository has, so consumers will still get that one; give a higher --version"
-        ));
-    }
     let verb = if added.is_new { "added" } else { "already had" };
     let more = json!({"added": added.is_new, "bytes_stored": added.bytes_stored});
     let outline = output::outline(&added.manifest);
@@ -180,6 +189,16 @@ fn list(scope: &Scope, output: &Output) -> Result {
         }
     }
     table.finish(None)
+}
+
+fn prune(args: &PruneArgs, output: &Output) -> Result {
+    let repository = args.scope.place.open()?;
+    let trust = if args.trust.is_empty() { None } else { Some(keys::trust(&args.trust)?) };
+    let removed = repository.prune(args.scope.checked_prefix()?, args.keep, trust.as_ref())?;
+    for (name, cause) in &removed.unsound {
+        output.warn(format_args!("{name} does not count towards --keep: {cause}"));
+    }
+    print_removed(&removed, output)
 }
 
 fn print_removed(removed: &Removed, output: &Output) -> Result {
@@ -246,9 +265,21 @@ fn verify(args: &VerifyArgs, output: &Output) -> Result {
 }
 
 fn reindex(place: &Place, output: &Output) -> Result {
-    let found = Repository::reindex(&place.repo)?.len() as u64;
-    let count = output::count(found, "version");
-    output.summary(&json!({"versions": found}), format_args!("indexed {count}"))
+    let found = Repository::reindex(&place.repo)?;
+    let details = json!({"versions": found.versions.len(), "set_aside": found.set_aside});
+    let mut outline = format!("indexed {}", output::count(found.versions.len() as u64, "version"));
+    if found.set_aside > 0 {
+        let files = output::count(found.set_aside as u64, "file");
+        let record = place.repo.join("set-aside");
+        outline +=
+            &format!("; pruning leaves the {files} in {record:?} until you delete that list");
+    }
+    let Some(first) = found.damaged.first() else { return output.summary(&details, outline) };
+    let count = output::count(found.damaged.len() as u64, "damaged version");
+    let message = format!("left out {count}, the first in {first:?}, and {outline}");
+    let mut failure = Failure::new(Fault::Verification, message);
+    failure.details = details;
+    Err(failure)
 }
 
 /// Refuses a prefix that ends in a version, under which no name is.

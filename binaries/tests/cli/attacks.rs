@@ -172,8 +172,9 @@ fn a_fast_forward_stops_counting_once_its_key_is_revoked() {
     let _origin = lab.serve_folder("origin");
     lab.rejects(&format!("{update} --connect @origin.s"), &LAST.to_string());
 
+    lab.add_sealed("origin", "poison");
     lab.revoke("old.cert");
-    lab.add_sealed("origin", "list poison");
+    lab.add_sealed("origin", "list");
     lab.run(&format!("{update} --connect @origin.s"));
     assert_eq!(lab.read("copy"), b"mended");
     lab.gets("--connect @thief.s --connect @origin.s", "mended");
@@ -233,9 +234,11 @@ fn a_stolen_key_cannot_fast_forward_a_list_or_a_statement() {
     let _thief = lab.serve_folder("thief");
     lab.gets("--connect @thief.s --max-age 1h", "poison");
 
-    lab.revoke("stolen.cert");
     lab.add_signed("origin", "new", 2, "mended");
-    lab.add_sealed("origin", "list poison inflated-list inflated-statement");
+    lab.add_sealed("origin", "poison inflated-statement");
+    lab.rejects("ndnseal repo add inflated-list --repo origin", "whose list it is not");
+    lab.revoke("stolen.cert");
+    lab.add_sealed("origin", "list");
     lab.attest("origin", "lab");
     let attest = "ndnseal repo attest --repo origin --key stolen.key";
     lab.rejects(attest, "is revoked");

@@ -2,6 +2,7 @@
 
 mod attacks;
 mod combinations;
+mod deletion;
 mod directories;
 mod encryption;
 mod faults;

@@ -76,7 +76,7 @@ fn a_mirror_fetches_only_what_changed_and_never_goes_back() {
     for name in ["d", "f"] {
         let first = mirror(name, "--keep 2");
         let added = names(first["added"].as_array().unwrap());
-        assert_eq!(added, [2, 3].map(|version| format!("/lab/{name}/v={version}")));
+        assert_eq!(added, [3, 2].map(|version| format!("/lab/{name}/v={version}")));
     }
     publish(4);
     for name in ["d", "f"] {
@@ -84,7 +84,7 @@ fn a_mirror_fetches_only_what_changed_and_never_goes_back() {
         assert!(update["bytes_received"].as_u64().unwrap() < 400_000, "{update}");
         assert_eq!(update["removed"][0], format!("/lab/{name}/v=2"));
         lab.run(&format!("ndnseal repo remove /lab/{name}/v=4 --repo r"));
-        assert_eq!(mirror(name, "")["bytes_received"], 0);
+        assert_eq!(mirror(name, "--keep 2")["bytes_received"], 0);
         let kept = [3, 4].map(|version| format!("/lab/{name}/v={version}"));
         assert_eq!(lab.stored(&format!("{name}.m")), kept);
     }
@@ -98,7 +98,9 @@ fn a_mirror_stores_nothing_unverified_and_goes_on_to_the_rest() {
     lab.write("bad", noise(100_000));
     lab.add("good", "/lab/good/v=1");
     lab.add("bad", "/lab/damaged/v=1");
-    lab.run("ndnseal repo add bad --repo r --key stranger.key --name /lab/good/v=99");
+    lab.run(
+        "ndnseal repo add bad --repo r --key stranger.key --name /lab/good/v=99 --allow-new-anchor",
+    );
     flip(&lab.object("r", &noise(100_000)), 99_000);
     let _origin = lab.serve("ndnseal serve r --listen @s");
 

@@ -133,8 +133,7 @@ fn a_sealed_path_is_added_only_as_it_was_signed_and_a_version_never_changes() {
     flip(&lab.path("f"), 9000);
     lab.refuses("ndnseal repo add f --repo r", 3, "damaged bytes 8192-16383");
     lab.refuses("ndnseal repo add f --repo r --key lab.key --name /lab/f/v=5", 1, "never changes");
-    lab.add("f", "/lab/f/v=4");
-    assert!(lab.stderr().contains("lower than version 5"));
+    lab.add("f", "/lab/f/v=4 --allow-older");
     lab.run("ndnseal sign f --name /lab/f/v=3 --key lab.key");
     assert!(lab.stderr().contains("lower than version 5"));
     assert_eq!(lab.stored("r"), ["/lab/f/v=4", "/lab/f/v=5"]);

@@ -36,8 +36,7 @@ fn an_undeclared_list_of_an_issuer_below_the_anchor_counts_from_the_network() {
     lab.new_key_below("/lab/data/file", "stolen", "old");
     lab.add_signed("origin", "stolen", 1, "text");
     lab.run("ndnseal cert revoke stolen.cert --issuer old.key --list list");
-    lab.add_sealed("origin", "list");
-    let _origin = lab.serve_folder("origin");
+    let _origin = lab.serve("ndnseal put text list --listen @origin.s").0;
 
     // Sources get only a moment to offer such a list, which a busy machine may let pass.
     for line in [GET, "ndnseal mirror /lab/data/file --trust lab.cert --repo mirror"] {

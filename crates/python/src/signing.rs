@@ -44,10 +44,6 @@ pub(crate) fn sign(
         let repository = Repository::create(&repo).map_err(exception)?;
         let added = repository.sign(&[(path, name)], &signer, &options);
         let added = added.map_err(exception)?.remove(0);
-        if let Some(newer) = added.newer_version {
-            let name = added.manifest.name();
-            tracing::warn!("{name} is lower than version {newer}, which consumers will still get");
-        }
         Ok(Manifest(added.manifest))
     })
 }

@@ -5,11 +5,13 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Hash, Manifest, Scheme, Signer};
+use ndnseal_security::{Hash, Manifest, Scheme, Signer, Trust};
 use rayon::prelude::*;
 
+use super::admission::Admission;
+use super::index::Index;
 use super::layout::{Area, remove};
-use super::staging::Staging;
+use super::staging::{Admit, Staging};
 use super::{Repository, RepositoryError};
 use crate::error::Context;
 use crate::storage::{FileContent, Source, len};
@@ -28,22 +30,27 @@ pub struct Added {
     pub is_new: bool,
     /// The bytes of content that no stored version had.
     pub bytes_stored: u64,
-    /// The highest stored version of its name, if that is higher: consumers will still get that one.
-    pub newer_version: Option<u64>,
 }
 
 impl Repository {
     /// Copies `publications` in, checking every byte against its seal. All appear at once, or none.
     ///
-    /// A live stream is refused. The [type's example](Self) shows its use.
+    /// It refuses a live stream, a revoked signer, a list that omits a stored revocation, and unless
+    /// it is [`allowing`](Self::allowing) them, other versions that consumers would not get.
+    /// The [type's example](Self) shows its use.
     pub fn add(
         &self,
         publications: &[Publication],
         progress: &Progress,
     ) -> Result<Vec<Added>, Error> {
+        let mut admission = Admission::default();
+        for publication in publications {
+            admission.push(publication)?;
+        }
+        let admit = |index: &Index| self.admit(index, &admission);
+        Index::consult(&self.layout, admit)?;
         Staging::clear_abandoned(&self.layout)?;
-        let added = store(&mut Staging::for_adding(&self.layout)?, publications, progress)?;
-        Ok(self.discount_revoked(added))
+        store(&mut Staging::for_adding(&self.layout)?, publications, progress, &admit)
     }
 
     /// Signs each file or directory under its name, as [`Publication::sign`] does, and adds them.
@@ -67,34 +74,39 @@ impl Repository {
         if let Some(key) = options.key_file.as_ref().filter(|key| self.holds_path(key)) {
             return Err(RepositoryError::KeyInside { path: key.clone() }.into());
         }
+        let chains = [signer.chain(), &options.sign.recipients].concat();
+        let identities = chains.iter().map(|it| it.identity());
+        let identities = identities.flat_map(|it| (0..=it.len()).map(|depth| it.prefix(depth)));
+        let trust = Index::consult(&self.layout, |index| {
+            self.with_lists(index, &Trust::new([]), identities.clone())?.complete()
+        })?;
+        for chain in options.sign.recipients.chunks(1).chain([signer.chain()]) {
+            trust.check_not_revoked(chain).map_err(ndnseal_security::Error::from)?;
+        }
         Staging::clear_abandoned(&self.layout)?;
         let mut staging = Staging::for_adding(&self.layout)?;
         loop {
+            let mut admission = Admission::default();
             let outcome = sources.iter().try_for_each(|(path, name)| {
                 let publication =
                     Publication::sign_aside(path, name, signer, options, self.path())?;
+                admission.push(&publication)?;
                 stage(&mut staging, &publication, &options.progress).map_err(|error| match error {
                     Error::Damaged(..) => Error::Changed(path.clone()),
                     other => other,
                 })
             });
-            let outcome = outcome.and_then(|()| staging.commit());
+            let outcome = outcome.and_then(|()| staging.commit(&|it| self.admit(it, &admission)));
             if outcome.is_ok() || !staging.should_retry() {
-                return outcome.map(|added| self.discount_revoked(added));
+                return outcome;
             }
         }
     }
 
-    /// A higher version hides none if its key is revoked.
-    fn discount_revoked(&self, mut added: Vec<Added>) -> Vec<Added> {
-        for added in added.iter_mut().filter(|added| added.newer_version.is_some()) {
-            let name = added.manifest.name();
-            if let Ok(Some(offered)) = self.offered_head(name.prefix()) {
-                let offered = offered.manifest.name().version();
-                added.newer_version = Some(offered).filter(|&it| it > name.version());
-            }
-        }
-        added
+    /// Adds what a client has verified, whatever its place among the stored versions.
+    pub(super) fn add_verified(&self, publications: &[Publication]) -> Result<Vec<Added>, Error> {
+        let mut staging = Staging::for_adding(&self.layout)?;
+        store(&mut staging, publications, &Progress::default(), &|_| Ok(()))
     }
 
     fn holds_path(&self, path: &Path) -> bool {
@@ -108,10 +120,11 @@ pub(super) fn store(
     staging: &mut Staging,
     publications: &[Publication],
     progress: &Progress,
+    admit: Admit,
 ) -> Result<Vec<Added>, Error> {
     loop {
         let outcome = publications.iter().try_for_each(|it| stage(staging, it, progress));
-        let outcome = outcome.and_then(|()| staging.commit());
+        let outcome = outcome.and_then(|()| staging.commit(admit));
         if outcome.is_ok() || !staging.should_retry() {
             return outcome;
         }
@@ -124,11 +137,7 @@ fn stage(
     progress: &Progress,
 ) -> Result<(), Error> {
     let seal = publication.seal();
-    let manifest = seal.manifest();
-    if manifest.checkpoint().is_some() {
-        return Err(RepositoryError::Stream { name: manifest.name().as_name().clone() }.into());
-    }
-    progress.start(manifest.segmentation().length());
+    progress.start(seal.manifest().segmentation().length());
     let copier = Copier { staging, source: publication.content(), progress };
     let object = match seal.listing()? {
         Some(listing) => copier.directory(seal, listing).map(|()| None)?,

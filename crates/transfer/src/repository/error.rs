@@ -37,6 +37,22 @@ pub enum RepositoryError {
     )]
     Stream { name: Name },
     #[error(
+        "{name} is lower than version {highest}, which consumers would still get; give a higher --version, remove that one, or store this anyway with --allow-older"
+    )]
+    Older { name: Name, highest: u64 },
+    #[error("consumers would refuse {name}, so it is stored only with --allow-expired: {cause}")]
+    OutOfDate { name: Name, cause: Box<crate::Error> },
+    #[error(
+        "{name} is not signed under {anchor}, as the version before it is, so consumers who trust that key would refuse it; check the key, or give --allow-new-anchor"
+    )]
+    NewAnchor { name: Name, anchor: Name },
+    #[error(
+        "{list} omits {key}, which the repository's list revokes; run `cert revoke` again with that key's certificate, or on the earlier list's file"
+    )]
+    ListOmits { list: Name, key: Name },
+    #[error("{url:?} is a URL, and a repository to be changed or served is a folder; give a path")]
+    Url { url: String },
+    #[error(
         "the signing key {path:?} is inside the repository, all of which is public; move it out"
     )]
     KeyInside { path: PathBuf },
@@ -50,10 +66,14 @@ impl RepositoryError {
     /// Who is at fault.
     pub fn fault(&self) -> Fault {
         match self {
-            Self::LaterFormat { .. } | Self::DamagedIndex { .. } | Self::DamagedVersion { .. } => {
-                Fault::Verification
-            }
-            Self::Stream { .. } | Self::KeyInside { .. } => Fault::Usage,
+            Self::LaterFormat { .. }
+            | Self::DamagedIndex { .. }
+            | Self::DamagedVersion { .. }
+            | Self::Older { .. }
+            | Self::OutOfDate { .. }
+            | Self::NewAnchor { .. }
+            | Self::ListOmits { .. } => Fault::Verification,
+            Self::Stream { .. } | Self::Url { .. } | Self::KeyInside { .. } => Fault::Usage,
             _ => Fault::Local,
         }
     }

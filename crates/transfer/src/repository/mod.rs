@@ -1,16 +1,21 @@
 //! A plain folder that holds many versions of many publications.
 
 mod add;
+mod admission;
+mod attest;
 mod error;
 mod index;
 mod layout;
+mod lists;
 mod mirror;
 mod prune;
+mod record;
 #[cfg(feature = "web")]
 mod remote;
+mod retention;
 mod server;
 mod staging;
-mod statements;
+mod standing;
 mod verify;
 mod version;
 
@@ -18,21 +23,24 @@ use std::fs;
 use std::path::Path;
 
 pub use add::Added;
+pub use admission::Allowances;
+pub use attest::Attested;
 pub use error::RepositoryError;
 pub use mirror::{MirrorOptions, Mirrored};
 use ndnseal_packet::Name;
-use ndnseal_security::{Manifest, PublicationName};
+use ndnseal_security::{Certificate, Manifest, PublicationName, Trust};
 pub use prune::Removed;
 #[cfg(feature = "web")]
 pub(crate) use remote::WebChannel;
 pub use server::Server;
+pub use verify::Reindexed;
 
 use self::index::{Changes, Index, Item, Kind};
 use self::layout::Layout;
-use self::statements::ListCache;
+use self::lists::ListCache;
 use self::version::Version;
 use crate::error::Context;
-use crate::{Error, Publication};
+use crate::{Error, Memory, Publication};
 
 /// A folder of versions, complete without any process: `rsync` or a web server can carry it.
 ///
@@ -60,23 +68,24 @@ use crate::{Error, Publication};
 pub struct Repository {
     layout: Layout,
     lists: ListCache,
+    allowances: Allowances,
 }
 
 impl Repository {
     /// Opens the repository at `path`. That writes nothing, and takes the same time at any size.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let layout = Layout::new(path);
-        Index::read(&layout)?;
-        Ok(Self { layout, lists: ListCache::default() })
+        let repository = Self::at(Layout::new(path))?;
+        Index::read(&repository.layout)?;
+        Ok(repository)
     }
 
     /// As [`open`](Self::open), and takes an empty folder for a repository that holds nothing yet.
     ///
     /// It is for a server, which may not write, and may start before whatever fills the folder.
     pub fn open_early(path: &Path) -> Result<Self, Error> {
-        let layout = Layout::early(path);
-        Index::read(&layout)?;
-        Ok(Self { layout, lists: ListCache::default() })
+        let repository = Self::at(Layout::early(path))?;
+        Index::read(&repository.layout)?;
+        Ok(repository)
     }
 
     /// Opens the repository at `path`, or makes one if there is no folder or an empty one.
@@ -84,8 +93,8 @@ impl Repository {
         let is_absent = |outcome: &Result<Self, Error>| {
             matches!(outcome, Err(Error::Repository(RepositoryError::NotARepository { .. })))
         };
+        let layout = Self::at(Layout::new(path))?.layout;
         fs::create_dir_all(path).doing("create", path)?;
-        let layout = Layout::new(path);
         // In this order, since another process may be making it now.
         if !layout.is_vacant()? {
             let found = Self::open(path);
@@ -99,6 +108,12 @@ impl Repository {
             Index::empty(&layout).change(&lock, Changes::new())?;
         }
         Self::open(path)
+    }
+
+    /// This repository, which also takes what `allowances` name.
+    #[must_use]
+    pub fn allowing(self, allowances: Allowances) -> Self {
+        Self { allowances, ..self }
     }
 
     /// The folder.
@@ -121,6 +136,21 @@ impl Repository {
     pub fn publication(&self, name: &Name) -> Result<Publication, Error> {
         let publication = self.with_version(name, |version| version.publication())?;
         publication.ok_or_else(|| RepositoryError::NotStored { name: name.clone() }.into())
+    }
+
+    /// Refuses a URL, which would otherwise become a local folder called `s3:` or `https:`.
+    fn at(layout: Layout) -> Result<Self, Error> {
+        let location = layout.root().to_string_lossy();
+        if location.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/')) {
+            return Err(RepositoryError::Url { url: location.into() }.into());
+        }
+        Ok(Self { layout, lists: ListCache::default(), allowances: Allowances::default() })
+    }
+
+    /// `trust` with the lists that the user remembers, of `chain` and of all stored certificates.
+    fn with_remembered(&self, trust: &Trust, chain: &[Certificate]) -> Result<Trust, Error> {
+        let stored = Index::consult(&self.layout, |index| self.certificates_in(index))?;
+        Ok(Memory::of_user().with_lists(trust, &[chain, &stored].concat()))
     }
 
     /// Runs `read` on the version that `name` ends in, or else on its highest, if there is one.

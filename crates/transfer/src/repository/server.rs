@@ -87,7 +87,10 @@ impl Library for Repository {
     }
 
     fn open(&self, name: &PublicationName) -> Result<Option<Publication>, Error> {
-        self.with_version(name.as_name(), |version| version.publication())
+        self.with_version(name.as_name(), |version| {
+            self.check_not_revoked(&version.head)?;
+            version.publication()
+        })
     }
 
     fn certificates(&self, name: &Name) -> Result<Vec<Certificate>, Error> {
@@ -144,8 +147,8 @@ impl Library for Repository {
 
 impl Repository {
     /// The certificates of all stored versions. One that is damaged is left to `verify`.
-    pub(super) fn stored_certificates(&self) -> Result<Vec<Certificate>, Error> {
-        let items = Index::consult(&self.layout, |it| it.under(Kind::Certificate, &Name::root()))?;
+    pub(super) fn certificates_in(&self, index: &Index) -> Result<Vec<Certificate>, Error> {
+        let items = index.under(Kind::Certificate, &Name::root())?;
         Ok(items.iter().filter_map(|item| self.certificate(item).ok()).collect())
     }
 

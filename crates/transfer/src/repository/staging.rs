@@ -30,6 +30,9 @@ const MAX_SINGLE_SYNCS: usize = 256;
 /// How often a version is staged again because a prune took a file that it was to share.
 const MAX_RETRIES: usize = 8;
 
+/// Refuses the staged versions if they may not join this index.
+pub(super) type Admit<'a> = &'a dyn Fn(&Index) -> Result<(), Error>;
+
 /// A folder under `work/`, and the versions that are ready in it. It goes when this is dropped.
 pub(super) struct Staging {
     layout: Layout,
@@ -171,13 +174,14 @@ impl Staging {
     }
 
     /// Makes all the staged versions appear at once, or none of them.
-    pub(super) fn commit(&mut self) -> Result<Vec<Added>, Error> {
+    pub(super) fn commit(&mut self, admit: Admit) -> Result<Vec<Added>, Error> {
         self.sync_staged()?;
         let lock = self.layout.lock()?;
         let index = Index::read(&self.layout)?;
         if let Some(path) = self.lost_file() {
             return Err(RepositoryError::Pruned { path }.into());
         }
+        admit(&index)?;
         let mut changes = Changes::new();
         for (key, item) in &self.certificates {
             if index.get(key)? != *item {
@@ -185,7 +189,6 @@ impl Staging {
             }
         }
         let mut added = Vec::new();
-        let mut newest = BTreeMap::new();
         for (item, manifest, bytes) in &self.versions {
             let held = match changes.get(&item.key) {
                 Some(staged) => staged.clone(),
@@ -194,14 +197,10 @@ impl Staging {
             if held.as_ref().is_some_and(|held| !self.is_same(held, item, manifest)) {
                 return Err(RepositoryError::VersionTaken { name: item.key.versioned() }.into());
             }
-            if !newest.contains_key(&item.key.name) {
-                newest.insert(&item.key.name, index.find(&item.key.name)?.map(|it| it.key.number));
-            }
             added.push(Added {
                 manifest: manifest.clone(),
                 is_new: held.is_none(),
                 bytes_stored: *bytes,
-                newer_version: newest[&item.key.name].filter(|&it| it > item.key.number),
             });
             if held.as_ref() != Some(item) {
                 changes.insert(item.key.clone(), Some(item.clone()));

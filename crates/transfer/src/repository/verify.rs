@@ -5,19 +5,32 @@ use ndnseal_security::{PublicationName, Timestamp, Trust};
 
 use super::index::{Changes, Index, Item, Kind};
 use super::layout::{Area, Layout, hash_of};
+use super::record::Record;
 use super::staging::certificate_item;
-use super::statements::is_statement;
+use super::standing::Judge;
 use super::version::Version;
 use super::{Repository, RepositoryError, names_of};
 use crate::directory::{Block, DirectoryContent, hash_files};
 use crate::storage::Source;
 use crate::{Error, Progress, Seal};
 
+/// What [`Repository::reindex`] has found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Reindexed {
+    /// The versions that the new index lists.
+    pub versions: Vec<PublicationName>,
+    /// The files of versions that are damaged, and were not set aside before.
+    pub damaged: Vec<std::path::PathBuf>,
+    /// How many files have been set aside.
+    pub set_aside: usize,
+}
+
 impl Repository {
     /// Checks every byte of every version under `prefix`, and tells `report` of each.
     ///
-    /// With `trust` it also checks their signatures, as of that time and against the stored
-    /// revocation lists. Without, it finds damage but not forgery. It fails only if the index cannot be read.
+    /// With `trust` it also checks their signatures, as of that time and against the stored and
+    /// remembered revocation lists. Without, it finds damage but not forgery. It fails only if the index cannot be read.
     ///
     /// ```
     #[doc = include_str!("doc_setup.txt")]
@@ -42,6 +55,8 @@ impl Repository {
                 index.under(Kind::Certificate, &Name::root())?,
             ))
         })?;
+        let remembered = trust.map(|(trust, _)| self.with_remembered(trust, &[])).transpose()?;
+        let trust = remembered.as_ref().zip(trust.map(|(_, at)| at));
         let check = Check {
             repository: self,
             layout: &self.layout,
@@ -62,31 +77,31 @@ impl Repository {
         Ok(())
     }
 
-    /// Builds a new index from the files of the versions, and returns those that it found.
+    /// Builds a new index from the files of the versions.
     ///
-    /// It mends a repository whose index is lost or damaged. Files that are damaged are left out.
+    /// It mends a repository whose index is lost or damaged. What it cannot account for is listed in
+    /// the file `set-aside`, and is not pruned while that file exists.
     ///
     /// ```
     #[doc = include_str!("doc_setup.txt")]
     /// std::fs::remove_file(repository.path().join("index"))?;
-    /// assert_eq!(Repository::reindex(repository.path())?.len(), 2);
+    /// assert_eq!(Repository::reindex(repository.path())?.versions.len(), 2);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    pub fn reindex(path: &std::path::Path) -> Result<Vec<PublicationName>, Error> {
-        let layout = Layout::new(path);
+    pub fn reindex(path: &std::path::Path) -> Result<Reindexed, Error> {
+        let repository = Self::at(Layout::new(path))?;
+        let layout = repository.layout.clone();
         match Index::read(&layout) {
             Ok(_) | Err(Error::Repository(RepositoryError::DamagedIndex { .. })) => {}
             Err(error) => return Err(error),
         }
         let lock = layout.lock()?;
         let mut changes = Changes::new();
+        let mut damaged = Vec::new();
         for id in layout.ids(Area::Versions)? {
             let version = Version::read(&layout, &id)?.filter(|it| it.check_whole().is_ok());
             let Some(version) = version else {
-                tracing::warn!(
-                    "{:?} is damaged, and is left out",
-                    layout.path(Area::Versions, &id)
-                );
+                damaged.push(id);
                 continue;
             };
             for item in version.head.chain.iter().map(certificate_item).chain([version.item()]) {
@@ -94,9 +109,23 @@ impl Repository {
             }
         }
         let items = changes.values().flatten().filter(|item| item.key.kind == Kind::Version);
-        let names = names_of(items);
+        let items: Vec<_> = items.cloned().collect();
+
+        // A damaged version may need any object, and a lost one any that the others do not.
+        let known = Record::SetAside.read(&layout)?;
+        damaged.retain(|id| !known.contains(&Area::Versions.file(id)));
+        let mut objects = layout.ids(Area::Objects)?;
+        if damaged.is_empty() {
+            let needed = repository.objects_of(&items)?;
+            objects.retain(|id| !needed.contains(id));
+        }
+        let files = damaged.iter().map(|id| Area::Versions.file(id));
+        let files: Vec<_> = files.chain(objects.iter().map(|id| Area::Objects.file(id))).collect();
+        let set_aside = files.len();
+        Record::SetAside.extend(&layout, &lock, files)?;
         Index::empty(&layout).change(&lock, changes)?;
-        Ok(names)
+        let damaged = damaged.iter().map(|id| layout.path(Area::Versions, id)).collect();
+        Ok(Reindexed { versions: names_of(&items), damaged, set_aside })
     }
 }
 
@@ -131,13 +160,9 @@ impl Check<'_> {
         let content = self.content(&version, &seal)?;
         version.check_derived(&seal, &*content)?;
         if let Some((trust, at)) = self.trust {
-            let head = &version.head;
-            let with_lists = |index: &Index| self.repository.with_lists(index, trust, &head.chain);
-            let trust = Index::consult(self.layout, with_lists)?;
-            // Lists and attestations are meant to run out, and stay until they are pruned.
-            let is_statement = is_statement(head.manifest.name().prefix());
-            let at = head.manifest.expires().filter(|_| is_statement).map_or(at, |end| end.min(at));
-            let manifest = trust.verify(&head.manifest, &head.chain, &head.pages, at)?;
+            let manifest = Index::consult(self.layout, |index| {
+                Judge::new(self.repository, index, trust, at).standing(&version.head).into_result()
+            })?;
             seal.verify_signatures(&manifest, &*content, self.progress)?;
         }
         Ok(())

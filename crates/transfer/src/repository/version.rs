@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use ndnseal_packet::{Data, Name, tlv};
-use ndnseal_security::{Hash, Tree};
+use ndnseal_security::{Hash, Statement, Tree};
 
 use super::RepositoryError;
 use super::index::{Item, Key};
@@ -147,8 +147,15 @@ impl Version {
         Ok(file)
     }
 
+    /// The list or freshness statement that this version is.
+    pub(super) fn statement(&self) -> Result<Statement, Error> {
+        let Head { manifest, chain, .. } = &self.head;
+        Statement::check_manifest(manifest)?;
+        Ok(Statement::new(manifest.clone(), chain.clone(), self.small_content()?)?)
+    }
+
     /// All the content of a small file, whose root is its BLAKE3 hash.
-    pub(super) fn small_content(&self) -> Result<Bytes, Error> {
+    fn small_content(&self) -> Result<Bytes, Error> {
         let id = self.head.manifest.root();
         let len = self.head.manifest.segmentation().length();
         let content = match &self.layout.carrier {

@@ -128,8 +128,8 @@ impl Intake {
     fn finish(&mut self) -> Result<Option<Added>, Error> {
         let outcome = match self.shape {
             Shape::Whole => (self.downloaded())
-                .and_then(|it| store(&mut self.staging, &[it], &Progress::default())),
-            _ => self.stage().and_then(|()| self.staging.commit()),
+                .and_then(|it| store(&mut self.staging, &[it], &Progress::default(), &|_| Ok(()))),
+            _ => self.stage().and_then(|()| self.staging.commit(&|_| Ok(()))),
         };
         if outcome.is_err() && self.staging.should_retry() {
             return Ok(None);

@@ -1,21 +1,25 @@
 //! Bringing a repository up to date with what the network offers.
 
 mod fetch;
+mod name;
 mod statements;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 use std::num::NonZeroUsize;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Fault, PublicationName, VerifiedManifest};
+use ndnseal_security::{Attestation, Fault, PublicationName, Trust};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use self::name::{NameMirror, Versions};
 use self::statements::Statements;
-use super::index::Index;
-use super::statements::is_statement;
-use super::{Added, Removed, Repository, RepositoryError};
-use crate::vetting::is_void;
+use super::index::{Index, Kind};
+use super::record::Record;
+use super::retention::Retention;
+use super::standing::{Judge, is_statement};
+use super::version::Version;
+use super::{Added, Removed, Repository};
 use crate::{Client, Error, Report, blocking};
 
 /// Names that are fetched at once: enough to hide the round trips of small publications.
@@ -25,7 +29,7 @@ const CONCURRENT_NAMES: usize = 8;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct MirrorOptions {
-    /// How many of the highest versions of each name to fetch and to keep.
+    /// How many of the highest sound versions of each name to fetch and to keep.
     pub keep: Option<NonZeroUsize>,
 }
 
@@ -39,35 +43,23 @@ pub enum Mirrored {
     Skipped(PublicationName, Error),
     /// This version could not be fetched, verified or stored. The next run tries it again.
     Failed(PublicationName, Error),
-    /// Versions beyond those to keep, or of revoked keys, have been removed.
+    /// This stored version is revoked. A server withholds its content, and its files stay.
+    Withheld(PublicationName, Error),
+    /// This stored version is above all that the sources offer, and is the one that consumers get.
+    Ahead(PublicationName),
+    /// Versions beyond those to keep have been removed, or could not be.
     Pruned(Removed),
-}
-
-/// The work on one name.
-struct Follower {
-    repository: Repository,
-    client: Client,
-    keep: Option<NonZeroUsize>,
-    steps: mpsc::UnboundedSender<Mirrored>,
-}
-
-/// What is known of one name.
-#[derive(Default)]
-struct Versions {
-    held: BTreeSet<u64>,
-    offered: BTreeSet<u64>,
 }
 
 impl Repository {
     /// Fetches, verifies and stores the versions under `prefix` that `client`'s sources have and
     /// this lacks, and tells `report` of each. What stored versions hold is not fetched again.
     ///
-    /// It takes no version below the lowest that it holds of a name, so what was pruned stays so. It
-    /// removes nothing because a source has. A version that fails does not stop the others, and an
+    /// A version that was pruned is fetched again only if no higher one is left. Nothing is removed
+    /// because a source has removed it. A version that fails does not stop the others, and an
     /// interrupted call is continued by the next.
     ///
-    /// It also stores the newest revocation lists and attestations that bear on `prefix`, and removes
-    /// the versions that a revoked key has signed.
+    /// It also stores the revocation lists and the newest freshness statements that bear on `prefix`.
     ///
     /// ```
     #[doc = include_str!("../../doc_setup.txt")]
@@ -87,168 +79,141 @@ impl Repository {
         let (statements, offered) = offered.into_iter().partition(|it| is_statement(it.prefix()));
         let statements = Statements::new(self, client, prefix, statements);
         statements.update_lists(&mut report).await?;
-        let revoked = statements.withdraw_revoked().await?;
+        let attestations = statements.fetch_attestations(&mut report).await?;
 
-        let names = self.wanted(prefix, offered, options.keep).await?;
-        self.follow_all(client, names, options, &mut report).await;
+        let names = self.on_thread({
+            let (prefix, attestations) = (prefix.clone(), attestations.clone());
+            move |repository| repository.survey(&prefix, offered, &attestations)
+        });
+        let counted = self.mirror_names(client, names.await?, options.keep, &mut report).await;
         statements.store_lists(&mut report).await?;
-        statements.update_attestations(&mut report).await?;
+        // These come last, so that the mirror has what they name.
+        for attestation in &attestations {
+            statements.store(attestation, &mut report).await?;
+        }
 
-        if !revoked.is_empty() {
-            let repository = self.clone();
-            let prefix = prefix.clone();
-            let swept = blocking(move || repository.prune(&prefix, NonZeroUsize::MAX)).await?;
-            report(Mirrored::Pruned(Removed { versions: revoked, ..swept }));
-        }
-        if let Some(keep) = options.keep
-            && let Some(removed) = self.prune_if_needed(prefix, keep).await?
-        {
-            report(Mirrored::Pruned(removed));
-        }
+        let (prefix, keep) = (prefix.clone(), options.keep);
+        let trust = client.trust().deferring_lists();
+        let steps = self.on_thread(move |repository| {
+            let mut steps = Vec::new();
+            if let Some(keep) = keep {
+                let retention = Retention::new(repository, keep.get(), &trust, &counted);
+                steps.push(Mirrored::Pruned(repository.prune_if_needed(retention, &prefix)?));
+            }
+            steps.extend(Index::consult(&repository.layout, |index| {
+                repository.withheld(index, &prefix, &trust)
+            })?);
+            Ok(steps)
+        });
+        steps.await?.into_iter().for_each(report);
         Ok(())
     }
 
-    async fn follow_all(
+    /// Returns the versions that count among those to keep.
+    async fn mirror_names(
         &self,
         client: &Client,
         names: BTreeMap<Name, Versions>,
-        options: &MirrorOptions,
+        keep: Option<NonZeroUsize>,
         report: &mut impl FnMut(Mirrored),
-    ) {
-        let mut names = names.into_iter();
+    ) -> HashSet<PublicationName> {
+        let mut names = names.into_iter().filter(|(_, versions)| !versions.are_settled(keep));
         let (steps, mut taken) = mpsc::unbounded_channel();
-        let mut followers = JoinSet::new();
+        let mut tasks = JoinSet::new();
+        let mut counted = HashSet::new();
         loop {
-            while followers.len() < CONCURRENT_NAMES
+            while tasks.len() < CONCURRENT_NAMES
                 && let Some((name, versions)) = names.next()
             {
-                let follower = Follower {
-                    repository: self.clone(),
-                    client: client.clone(),
-                    keep: options.keep,
-                    steps: steps.clone(),
-                };
-                followers.spawn(async move { follower.follow(&name, &versions).await });
+                let (repository, client, steps) = (self.clone(), client.clone(), steps.clone());
+                tasks.spawn(NameMirror { repository, client, keep, steps, name, versions }.run());
             }
             tokio::select! {
                 biased;
                 Some(step) = taken.recv() => report(step),
-                ended = followers.join_next() => match ended {
+                ended = tasks.join_next() => match ended {
                     None => break,
+                    Some(Ok(versions)) => counted.extend(versions),
                     Some(Err(error)) if error.is_panic() => {
                         std::panic::resume_unwind(error.into_panic());
                     }
-                    Some(_) => {}
+                    Some(Err(_)) => {}
                 },
             }
         }
+        while let Ok(step) = taken.try_recv() {
+            report(step);
+        }
+        counted
     }
 
-    /// The names of which there is something to fetch.
-    async fn wanted(
+    /// The versions of each name that is `offered`.
+    fn survey(
         &self,
         prefix: &Name,
         offered: Vec<PublicationName>,
-        keep: Option<NonZeroUsize>,
+        attestations: &[Attestation],
     ) -> Result<BTreeMap<Name, Versions>, Error> {
-        let repository = self.clone();
-        let prefix = prefix.clone();
-        let held = blocking(move || repository.versions(&prefix)).await?;
+        let pruned = Record::Pruned.read(&self.layout)?;
         let mut names: BTreeMap<Name, Versions> = BTreeMap::new();
         for name in offered {
-            let start = held.partition_point(|it| it.prefix() < name.prefix());
-            let own = &held[start..held.partition_point(|it| it.prefix() <= name.prefix())];
-            // Whatever the source says, a version below these would be pruned at once.
-            let kept = &own[keep.map_or(0, |keep| own.len().saturating_sub(keep.get()))..];
-            let is_above_lowest = kept.first().is_none_or(|it| name.version() > it.version());
-            let position = kept.binary_search_by_key(&name.version(), PublicationName::version);
-            if is_above_lowest && position.is_err() {
-                let versions = names.entry(name.prefix().clone()).or_insert_with(|| Versions {
-                    held: kept.iter().map(PublicationName::version).collect(),
-                    offered: BTreeSet::new(),
-                });
-                versions.offered.insert(name.version());
+            let versions = names.entry(name.prefix().clone()).or_default();
+            versions.offered.insert(name.version());
+            versions.pruned.extend(pruned.contains(&name.to_string()).then_some(name.version()));
+        }
+        for name in self.versions(prefix)? {
+            if let Some(versions) = names.get_mut(name.prefix()) {
+                versions.held.insert(name.version());
+            }
+        }
+        let unexpired = attestations.iter().filter(|it| crate::now() <= it.expires());
+        for current in unexpired.flat_map(Attestation::versions) {
+            if let Some(versions) = names.get_mut(current.name.prefix()) {
+                versions.current.insert(current.name.version());
             }
         }
         Ok(names)
     }
 
-    /// Pruning reads the whole repository, which a run that changed nothing should not.
-    async fn prune_if_needed(
+    /// Deleting reads the whole repository, which a run that changed nothing should not.
+    fn prune_if_needed(&self, mut retention: Retention, prefix: &Name) -> Result<Removed, Error> {
+        let plan = Index::consult(&self.layout, |index| retention.plan(index, prefix))?;
+        if plan.surplus.is_empty() {
+            return Ok(Removed { unsound: plan.unsound, ..Removed::default() });
+        }
+        self.carry_out(&mut retention, prefix)
+    }
+
+    /// The stored versions under `prefix` that are revoked.
+    fn withheld(
         &self,
+        index: &Index,
         prefix: &Name,
-        keep: NonZeroUsize,
-    ) -> Result<Option<Removed>, Error> {
-        let repository = self.clone();
-        let prefix = prefix.clone();
-        blocking(move || {
-            if Index::consult(&repository.layout, |it| repository.surplus(it, &prefix, keep))?
-                .is_empty()
+        trust: &Trust,
+    ) -> Result<Vec<Mirrored>, Error> {
+        let is_listed = |key| trust.lists().iter().any(|list| list.contains(key));
+        if !self.certificates_in(index)?.iter().any(|it| is_listed(it.public_key())) {
+            return Ok(Vec::new());
+        }
+        let judge = Judge::new(self, index, trust, crate::now());
+        let mut steps = Vec::new();
+        for item in index.under(Kind::Version, prefix)? {
+            if let Ok(Version { head, .. }) = Version::of(&self.layout, &item)
+                && let Some(refusal) = judge.revocation(&head)?
             {
-                return Ok(None);
-            }
-            repository.prune(&prefix, keep).map(Some)
-        })
-        .await
-    }
-}
-
-impl Follower {
-    async fn follow(&self, prefix: &Name, versions: &Versions) {
-        let mut held = versions.held.clone();
-        // From the lowest, so that each is the older copy of the next and an interruption leaves no gap.
-        for manifest in self.choose(prefix, versions).await.into_iter().rev() {
-            let name = manifest.name().clone();
-            let older = held.range(..name.version()).next_back().or(held.last());
-            let older = older.map(|&version| prefix.with_version(version));
-            match fetch::version(&self.repository, &self.client, &manifest, older).await {
-                Ok((added, report)) => {
-                    held.insert(name.version());
-                    self.tell(Mirrored::Added(added, report));
-                }
-                Err(error) => self.tell(Mirrored::Failed(name, error)),
+                steps.push(Mirrored::Withheld(head.manifest.name().clone(), refusal.into()));
             }
         }
+        Ok(steps)
     }
 
-    /// The manifests to fetch, from the highest. Only a version that verifies counts towards `keep`.
-    async fn choose(&self, prefix: &Name, versions: &Versions) -> Vec<VerifiedManifest> {
-        let mut chosen = Vec::new();
-        let mut revoked = Vec::new();
-        for &version in versions.offered.iter().rev() {
-            let higher = chosen.len() + versions.held.range(version..).count();
-            if self.keep.is_some_and(|keep| higher >= keep.get()) {
-                break;
-            }
-            let Ok(name) = PublicationName::new(prefix.clone(), version) else { break };
-            match self.client.open(name.as_name()).await {
-                Ok(manifest) if manifest.checkpoint().is_some() => {
-                    let error = RepositoryError::Stream { name: name.as_name().clone() };
-                    self.tell(Mirrored::Skipped(name, error.into()));
-                }
-                Ok(manifest) => chosen.push(manifest),
-                Err(error @ Error::Security(ndnseal_security::Error::Expired(..)))
-                    if higher > 0 =>
-                {
-                    self.tell(Mirrored::Skipped(name, error));
-                }
-                Err(Error::Security(refusal)) if is_void(&refusal) => revoked.push((name, refusal)),
-                Err(error @ Error::Rollback(..)) => self.tell(Mirrored::Skipped(name, error)),
-                Err(error) => self.tell(Mirrored::Failed(name, error)),
-            }
-        }
-        // A revoked key's version is a failure only if it leaves the mirror with none.
-        let has_none = chosen.is_empty() && versions.held.is_empty();
-        let step = if has_none { Mirrored::Failed } else { Mirrored::Skipped };
-        for (name, refusal) in revoked {
-            self.tell(step(name, refusal.into()));
-        }
-        chosen
-    }
-
-    fn tell(&self, step: Mirrored) {
-        // Nobody listens once the run has been dropped.
-        let _ = self.steps.send(step);
+    /// Runs `job`, which blocks, on one of the runtime's threads for that.
+    async fn on_thread<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let repository = self.clone();
+        blocking(move || job(&repository)).await
     }
 }
 

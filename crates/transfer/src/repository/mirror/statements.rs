@@ -1,73 +1,82 @@
-//! A mirror's lists and attestations: it takes only the newest, also from above its prefix.
+//! A mirror's revocation lists and freshness statements, which may lie above its prefix.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Attestation, Error as Refusal, PublicationName, RevocationList, Statement};
+use ndnseal_security::{
+    Attestation, Error as Refusal, PublicationName, RevocationList, Statement, Trust,
+};
 
 use super::Mirrored;
 use crate::repository::Repository;
-use crate::repository::index::{Index, Kind};
+use crate::repository::index::Index;
+use crate::repository::lists::issuers_of;
+use crate::repository::record::Record;
+use crate::repository::standing::Judge;
 use crate::vetting::{attestation_names, is_void};
-use crate::{Client, Error, Progress, Publication, blocking};
+use crate::{Client, Error, Memory, Publication};
 
-/// One run of a mirror, as far as it is about lists and attestations.
+/// One run of a mirror, as far as it is about lists and statements.
 pub(super) struct Statements<'a> {
     repository: &'a Repository,
     client: &'a Client,
     prefix: &'a Name,
-    /// The highest version of each that the catalogue has.
-    offered: BTreeMap<Name, PublicationName>,
+    /// The versions that the catalogue has, by name and then from the lowest.
+    offered: Vec<PublicationName>,
 }
 
 impl<'a> Statements<'a> {
-    /// `offered` is in the catalogue's order.
     pub(super) fn new(
         repository: &'a Repository,
         client: &'a Client,
         prefix: &'a Name,
         offered: Vec<PublicationName>,
     ) -> Self {
-        let offered = offered.into_iter().map(|name| (name.prefix().clone(), name)).collect();
         Self { repository, client, prefix, offered }
     }
 
-    /// Gives the client the stored lists, and then any later ones that the sources have.
+    /// Gives the client the stored and remembered lists, and each offered one that is new.
     pub(super) async fn update_lists(
         &self,
         report: &mut impl FnMut(Mirrored),
     ) -> Result<(), Error> {
-        let repository = self.repository.clone();
-        let mut issuers = self.client.trust().anchors().to_vec();
-        issuers.extend(blocking(move || repository.stored_certificates()).await?);
-        let issuers: BTreeMap<_, _> =
-            issuers.into_iter().map(|it| (RevocationList::name_for(&it), it)).collect();
-
-        let repository = self.repository.clone();
-        let names: Vec<_> = issuers.keys().cloned().collect();
-        let stored = blocking(move || {
-            Index::consult(&repository.layout, |index| {
-                let lists = names.iter().filter_map(|it| repository.list(index, it).transpose());
-                lists.collect::<Result<Vec<_>, _>>()
-            })
-        });
-        for list in stored.await? {
-            self.client.add_list(list);
+        let trust = self.client.trust();
+        let memory = self.client.options().memory.clone();
+        let known = self.repository.on_thread(move |it| it.known_lists(&trust, &memory));
+        let (known, issuers) = known.await?;
+        for list in known.lists() {
+            self.client.add_list(list.clone());
         }
-
-        for (name, issuer) in &issuers {
-            if self.prefix.starts_with(issuer.identity()) && !self.offered.contains_key(name) {
+        for (name, identity) in &issuers {
+            if self.prefix.starts_with(identity) && self.newest_offered(name).is_none() {
                 // Most keys have none. If one is declared, what depends on it fails and says so.
                 let _ = self.client.refresh_list(name).await;
             }
         }
-        for (name, offered) in self.offered.iter().filter(|(it, _)| RevocationList::is_name(it)) {
-            let is_held = self.client.trust().lists().iter().any(|list| list.name() == offered);
-            if !is_held && let Err(error) = self.client.refresh_list(name).await {
-                report(setback(offered.clone(), error));
+
+        // An older version may revoke a key that the newest omits, so each is read once.
+        let offered = self.offered.iter().filter(|it| RevocationList::is_name(it.prefix()));
+        let offered: Vec<_> = offered.rev().cloned().collect();
+        let mut fetched = Vec::new();
+        for name in self.repository.on_thread(|it| it.unseen(offered)).await? {
+            if self.newest_offered(name.prefix()) != Some(&name) {
+                continue;
+            }
+            match self.client.refresh_list(name.prefix()).await {
+                Ok(()) => fetched.push(name),
+                Err(error) => report(setback(name, error)),
             }
         }
-        self.store_lists(report).await
+        self.store_lists(report).await?;
+        let trust = self.client.trust();
+        fetched.retain(|name| trust.lists().iter().all(|list| list.name() != name));
+        let superseded: Vec<_> = fetched.iter().map(ToString::to_string).collect();
+        if superseded.is_empty() {
+            return Ok(());
+        }
+        let record =
+            |it: &Repository| Record::Pruned.extend(&it.layout, &it.layout.lock()?, superseded);
+        self.repository.on_thread(record).await
     }
 
     /// Stores the client's lists, so that consumers of this mirror get them too.
@@ -78,74 +87,47 @@ impl<'a> Statements<'a> {
         Ok(())
     }
 
-    /// Takes the versions that revoked keys signed out of the index, and returns their names.
-    ///
-    /// Their files stay until the next sweep, since the versions that replace them may share some.
-    pub(super) async fn withdraw_revoked(&self) -> Result<Vec<PublicationName>, Error> {
-        let trust = self.client.trust();
-        if trust.lists().iter().all(|list| list.keys().len() == 0) {
-            return Ok(Vec::new());
-        }
-        let repository = self.repository.clone();
-        let prefix = self.prefix.clone();
-        blocking(move || {
-            let is_listed = |key| trust.lists().iter().any(|list| list.contains(key));
-            if !repository.stored_certificates()?.iter().any(|it| is_listed(it.public_key())) {
-                return Ok(Vec::new());
-            }
-            let lock = repository.layout.lock()?;
-            let index = Index::read(&repository.layout)?;
-            let mut items = index.under(Kind::Version, &prefix)?;
-            items.retain(|item| repository.chain_of(item).is_some_and(|it| trust.revokes(&it)));
-            if !items.is_empty() {
-                index.change(&lock, items.iter().map(|item| (item.key.clone(), None)).collect())?;
-            }
-            Ok(crate::repository::names_of(&items))
-        })
-        .await
-    }
-
-    /// Stores the attestations that are later than those held. They come last, so that the mirror
-    /// has what they name.
-    pub(super) async fn update_attestations(
+    /// The newest statement of each name, from the sources or else from the repository.
+    pub(super) async fn fetch_attestations(
         &self,
         report: &mut impl FnMut(Mirrored),
-    ) -> Result<(), Error> {
-        let mut names = attestation_names(&self.client.trust(), self.prefix);
+    ) -> Result<Vec<Attestation>, Error> {
+        let mut names = BTreeSet::from_iter(attestation_names(&self.client.trust(), self.prefix));
         names.retain(|name| !name.starts_with(self.prefix));
-        names.extend(self.offered.keys().filter(|name| Attestation::is_name(name)).cloned());
+        let offered = self.offered.iter().map(PublicationName::prefix);
+        names.extend(offered.filter(|name| Attestation::is_name(name)).cloned());
+        let mut newest = Vec::new();
         for name in names {
-            let held = self.newest_held(&name).await?;
-            let offered = self.offered.get(&name);
-            if offered.is_some_and(|offered| Some(offered.version()) <= held) {
-                continue;
-            }
-            match (self.client.attestation_after(&name, held).await, offered) {
-                (Ok(Some(attestation)), _) => {
-                    self.store_lists(report).await?;
-                    self.store(&attestation, report).await?;
+            let (trust, owned) = (self.client.trust(), name.clone());
+            let held = self.repository.on_thread(move |it| it.newest_attestation(&owned, &trust));
+            let mut held = held.await?;
+            let version = held.as_ref().map(|held| held.name().version());
+            let offered = self.newest_offered(&name);
+            if offered.is_none_or(|offered| Some(offered.version()) > version) {
+                match (self.client.attestation_after(&name, version).await, offered) {
+                    (Ok(Some(later)), _) => held = Some(later),
+                    (Err(error), Some(offered)) => report(setback(offered.clone(), error)),
+                    (Ok(None) | Err(_), _) => {}
                 }
-                (Err(error), Some(offered)) => report(setback(offered.clone(), error)),
-                (Ok(None) | Err(_), _) => {}
             }
+            newest.extend(held);
         }
-        Ok(())
+        Ok(newest)
     }
 
-    async fn store(
+    /// Stores `statement`, unless the repository has it intact.
+    pub(super) async fn store(
         &self,
         statement: &Statement,
         report: &mut impl FnMut(Mirrored),
     ) -> Result<(), Error> {
-        let name = statement.name().clone();
-        if self.newest_held(name.prefix()).await? >= Some(name.version()) {
-            return Ok(());
-        }
-        let repository = self.repository.clone();
-        let publication = Publication::from_statement(statement)?;
-        let added = blocking(move || {
-            let added = repository.add(&[publication], &Progress::default())?;
-            repository.trim(name.prefix()).map(|()| added)
+        let owned = statement.clone();
+        let added = self.repository.on_thread(move |repository| {
+            if repository.has_statement(owned.name()) {
+                return Ok(Vec::new());
+            }
+            let added = repository.add_verified(&[Publication::from_statement(&owned)?])?;
+            repository.trim(owned.name().prefix()).map(|()| added)
         });
         for added in added.await? {
             report(Mirrored::Added(added, self.client.take_report(statement)));
@@ -153,19 +135,49 @@ impl<'a> Statements<'a> {
         Ok(())
     }
 
-    async fn newest_held(&self, name: &Name) -> Result<Option<u64>, Error> {
-        let repository = self.repository.clone();
-        let name = name.clone();
-        blocking(move || {
-            let held =
-                Index::consult(&repository.layout, |it| repository.newest_standing(it, &name))?;
-            Ok(held.map(|version| version.head.manifest.name().version()))
-        })
-        .await
+    fn newest_offered(&self, name: &Name) -> Option<&PublicationName> {
+        self.offered.iter().rfind(|offered| offered.prefix() == name)
     }
 }
 
-/// One that is out of date harms nobody by being left out.
+impl Repository {
+    /// `trust` with the stored and remembered lists, and the list name and identity of each known key.
+    fn known_lists(
+        &self,
+        trust: &Trust,
+        memory: &Memory,
+    ) -> Result<(Trust, BTreeMap<Name, Name>), Error> {
+        Index::consult(&self.layout, |index| {
+            let keys = [trust.anchors(), &self.certificates_in(index)?].concat();
+            let own = keys.iter().map(|it| it.identity().clone());
+            // A damaged list is left out here, and fetched again.
+            let stored = self.with_lists(index, trust, own.chain(issuers_of(&keys)))?.trust;
+            let names = keys.iter().map(|it| (RevocationList::name_for(it), it.identity().clone()));
+            Ok((memory.with_lists(&stored, &keys), names.collect()))
+        })
+    }
+
+    /// Those of `lists` that are neither stored nor pruned.
+    fn unseen(&self, mut lists: Vec<PublicationName>) -> Result<Vec<PublicationName>, Error> {
+        let pruned = Record::Pruned.read(&self.layout)?;
+        lists.retain(|name| !pruned.contains(&name.to_string()) && !self.has_statement(name));
+        Ok(lists)
+    }
+
+    fn has_statement(&self, name: &PublicationName) -> bool {
+        matches!(self.with_version(name.as_name(), |version| version.statement()), Ok(Some(_)))
+    }
+
+    /// `None` also if the newest is damaged, so that it is fetched again.
+    fn newest_attestation(&self, name: &Name, trust: &Trust) -> Result<Option<Attestation>, Error> {
+        Index::consult(&self.layout, |index| {
+            let highest = Judge::new(self, index, trust, crate::now()).highest(name).ok().flatten();
+            Ok(highest.and_then(|version| version.statement().ok()?.try_into().ok()))
+        })
+    }
+}
+
+/// A list or statement that is out of date or revoked harms nobody by being left out.
 fn setback(name: PublicationName, error: Error) -> Mirrored {
     match &error {
         Error::Rollback(..) | Error::Security(Refusal::Expired(..)) => {

@@ -22,7 +22,7 @@ use self::content::Buffers;
 use self::files::Files;
 use self::stored::Stored;
 use super::layout::Layout;
-use super::statements::is_statement;
+use super::standing::is_statement;
 use super::{Repository, RepositoryError};
 use crate::catalog::Query;
 use crate::publish::{Unanswered, look_up};
@@ -51,7 +51,11 @@ impl Remote {
         let layout = Layout::carried(root.as_ref(), files.clone());
         Self {
             files,
-            repository: Repository { layout, lists: Default::default() },
+            repository: Repository {
+                layout,
+                lists: Default::default(),
+                allowances: Default::default(),
+            },
             producer: fastrand::u64(..),
             open: Mutex::default(),
             buffers: Buffers::default(),
