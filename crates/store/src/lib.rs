@@ -4,10 +4,14 @@
 
 #![forbid(unsafe_code)]
 
+mod index;
+mod layout;
 mod memory;
 mod store;
 
 pub use async_trait::async_trait;
 pub use bytes::Bytes;
+pub use index::{Index, ReadError};
+pub use layout::{Area, INDEX, MAX_SMALL_LEN};
 pub use memory::MemoryStore;
 pub use store::{Caches, Condition, ObjectReader, Store, StoreError, StoreLock};
