@@ -116,7 +116,8 @@ pub(crate) fn chains(paths: &[PathBuf]) -> Result<Vec<Vec<Certificate>>> {
 }
 
 pub(crate) fn trust(paths: &[PathBuf]) -> Result<Trust> {
-    certificates(paths).map(Trust::new)
+    let add = |all: Trust, path| Ok(all.with_anchors_of(&read_certificates(path, Trust::read)?));
+    paths.iter().map(PathBuf::as_path).try_fold(Trust::new([]), add)
 }
 
 pub(crate) fn unusable(path: &Path) -> impl Fn(Error) -> Failure {

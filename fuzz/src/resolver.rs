@@ -29,6 +29,7 @@ pub(crate) fn check(input: &[u8]) {
     let query = Query {
         name: requested.clone(),
         min_version: 0,
+        allow_stale: true,
         trust: trust(),
         at: now(),
         timeouts,

@@ -12,21 +12,13 @@ use crate::output::Output;
 
 /// Manifests that are fetched at once.
 const CONCURRENT: usize = 16;
-/// Versions of a name that are tried, from the highest, for one that verifies.
-const MAX_TRIES: usize = 8;
 
 /// What a row shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Rows {
-    /// The highest version of a name that verifies.
+    /// The version of a name that `get` would fetch.
     Names,
     Versions,
-}
-
-/// What came of the candidates for one row.
-struct Tried {
-    failed: Vec<(PublicationName, Error)>,
-    verified: Option<VerifiedManifest>,
 }
 
 /// Verifies and prints `offered`. It fails only if nothing verifies.
@@ -45,33 +37,31 @@ pub(super) async fn print(
         while pending.len() < CONCURRENT
             && let Some(group) = groups.next()
         {
-            let candidates = group.iter().rev().take(MAX_TRIES).cloned().collect();
-            pending.push_back(tokio::spawn(first_verified(client.clone(), candidates)));
+            pending.push_back((group, tokio::spawn(inspect(client.clone(), group.into(), rows))));
         }
-        let Some(next) = pending.pop_front() else { break };
-        let Tried { failed, verified } = next.await.expect("opening does not panic");
-        if let Some(manifest) = verified {
-            for (name, error) in failed {
-                output.warn(format_args!("{name} is offered too, and is unverified: {error}"));
+        let Some((group, next)) = pending.pop_front() else { break };
+        match next.await.expect("opening does not panic") {
+            Ok(manifest) => {
+                table.add(&manifest)?;
+                has_verified = true;
             }
-            table.add(&manifest)?;
-            has_verified = true;
-        } else if let Some((name, error)) = failed.first() {
-            table.add_unsound(name, "unverified", error)?;
-            fault = fault.filter(|&it| it == Fault::Verification).or(Some(error.fault()));
+            Err(error) => {
+                table.add_unsound(&group[group.len() - 1], "unverified", &error)?;
+                fault = fault.filter(|&it| it == Fault::Verification).or(Some(error.fault()));
+            }
         }
     }
     let problem = "nothing that is listed could be verified; the warnings say why";
     table.finish(fault.filter(|_| !has_verified).map(|fault| Failure::new(fault, problem)))
 }
 
-async fn first_verified(client: Client, candidates: Vec<PublicationName>) -> Tried {
-    let mut failed = Vec::new();
-    for name in candidates {
-        match client.open(name.as_name()).await {
-            Ok(manifest) => return Tried { failed, verified: Some(manifest) },
-            Err(error) => failed.push((name, error)),
-        }
+async fn inspect(
+    client: Client,
+    versions: Vec<PublicationName>,
+    rows: Rows,
+) -> std::result::Result<VerifiedManifest, Error> {
+    match rows {
+        Rows::Names => client.inspect_newest(versions[0].prefix(), &versions).await,
+        Rows::Versions => client.inspect(versions[0].as_name()).await,
     }
-    Tried { failed, verified: None }
 }

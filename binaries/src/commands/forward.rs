@@ -89,9 +89,6 @@ struct Route {
 pub(crate) fn run(args: Args, output: &Output) -> Result<(), Failure> {
     let mut config = NodeConfig::default();
     let key = args.registration.load(output)?;
-    let refresher = args.lists.load(&args.trust, &args.register_trust)?;
-    config.forwarder.trust = refresher.cache_trust();
-    config.forwarder.registration_trust = refresher.registration_trust();
     for operator in &args.operator {
         match *operator {
             Operator::User(user) => config.operators.users.push(user),
@@ -119,9 +116,10 @@ pub(crate) fn run(args: Args, output: &Output) -> Result<(), Failure> {
         let mut stop = Stop::catch()?;
         let node = Node::spawn(config);
         monitoring::tap(&node, recorder).await?;
+        let lists = args.lists.load(&args.trust, &args.register_trust, &node).await?;
         let outcome = tokio::select! {
             outcome = serve(&node, &args, key, output) => outcome,
-            outcome = refresher.run(&node) => outcome,
+            outcome = lists => outcome,
             () = stop.requested() => Ok(()),
         };
         node.shutdown().await;

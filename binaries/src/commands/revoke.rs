@@ -1,10 +1,12 @@
 //! `cert revoke`: keeping an issuer's list of revoked keys.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ndnseal_security::{Certificate, RevocationList, Trust};
+use ndnseal_transfer::Memory;
 use serde_json::json;
 
 use super::statements;
@@ -57,9 +59,19 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
         )));
     }
     let now = keys::now();
-    let list = RevocationList::sign(&issuer, previous.as_ref(), &chains, now, args.valid_for)?;
+    // The file may be missing or out of date, and the new list must take nothing back.
+    let memory = Memory::of_user();
+    let known = memory.recall(&Trust::new([]).with_all_lists(&previous))?;
+    let earlier = known.lists().iter().filter(|list| *list.name().prefix() == name);
+    let listed: BTreeSet<_> =
+        earlier.clone().flat_map(|it| it.keys()).map(|it| it.digest).collect();
+    let list = RevocationList::sign(&issuer, earlier, &chains, now, args.valid_for)?;
     file.write(&list.to_file())?;
     if previous.is_some() { file.replace() } else { file.keep_new() }?;
+    memory.remember(&list).map_err(|error| {
+        let problem = "the list is written, but your other commands will not know of it";
+        Failure::new(error.fault(), format_args!("{problem}: {error}"))
+    })?;
 
     let trust = Trust::new([]).with_list(list.clone());
     for chain in chains.iter().filter(|chain| !trust.revokes(chain)) {
@@ -68,7 +80,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
             chain[0].key_name()
         ));
     }
-    let added = list.keys().len() - previous.map_or(0, |previous| previous.keys().len());
+    let added = list.keys().len() - listed.len();
     let path = output::path(&args.list);
     output.summary(
         &output::joined(statements::describe_list(&list), &json!({"list": path, "added": added})),

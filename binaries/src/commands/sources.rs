@@ -7,9 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ndnseal_security::{Timestamp, Trust};
-use ndnseal_transfer::{
-    Client, Congestion, ConsumerOptions, Error, Memory, Sample, SourceUri, Trace,
-};
+use ndnseal_transfer::{Client, Congestion, ConsumerOptions, Error, Sample, SourceUri, Trace};
 use serde_json::{Value, json};
 
 use super::statements::Revoked;
@@ -39,6 +37,9 @@ pub(super) struct Sources {
     /// Refuse any version below this
     #[arg(long, value_name = "NUMBER")]
     min_version: Option<u64>,
+    /// When the origin does not answer, take the version that a cache has, which may not be the newest
+    #[arg(long)]
+    allow_stale: bool,
     /// Judge certificates as of this time [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<Timestamp>,
@@ -85,8 +86,7 @@ impl Sources {
         options.rate_limit = self.limit_rate;
         options.congestion = self.congestion;
         options.max_age = self.max_age;
-        options.memory = Memory::of_user();
-        options.seeks_lists = true;
+        options.allow_stale = self.allow_stale;
         options.tls_authorities = self.tls_ca;
         if self.is_selective {
             options.first_segments = 0;

@@ -9,7 +9,7 @@ use ndnseal_transfer::{AtomicFile, Memory};
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, Result};
-use crate::input::Input;
+use crate::input::{Input, is_dash};
 use crate::keys;
 use crate::output::joined;
 
@@ -21,6 +21,12 @@ pub(super) struct Revoked {
 }
 
 impl Revoked {
+    /// The files, for the library to open.
+    pub(super) fn paths(&self) -> Vec<PathBuf> {
+        let named = |path: &PathBuf| if is_dash(path) { "/dev/stdin".into() } else { path.clone() };
+        self.files.iter().map(named).collect()
+    }
+
     /// The anchors at `paths`, with the lists, each of which must have to do with them.
     pub(super) fn trust(&self, paths: &[PathBuf]) -> Result<Trust> {
         let mut trust = keys::trust(paths)?;
@@ -46,7 +52,7 @@ impl Revoked {
 }
 
 /// `trust` with the list at `path`, which must have to do with its anchors.
-pub(super) fn with_file(trust: &Trust, path: &Path) -> Result<Trust> {
+fn with_file(trust: &Trust, path: &Path) -> Result<Trust> {
     let list = read(path)?;
     trust.check_list(&list).map_err(keys::unusable(path))?;
     Ok(Memory::of_user().with_given(trust, list))

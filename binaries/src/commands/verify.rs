@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Attestation, Fault, Manifest, PublicationName, Timestamp, Trust};
-use ndnseal_transfer::{Damage, Error, Memory, Progress, Seal};
+use ndnseal_security::{Timestamp, Trust};
+use ndnseal_transfer::{Damage, Error, Progress, Seal, TrustError, VerifyOptions};
 use serde_json::{Value, json};
 
 use super::statements::{self, Revoked};
 use crate::failure::{Failure, Result};
 use crate::output::{self, Output};
-use crate::{keys, values};
+use crate::values;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -29,7 +29,7 @@ pub(crate) struct Args {
     /// A statement from `repo attest --out`, beside those that `get` has remembered; repeatable
     #[arg(long, value_name = "FILE", requires = "max_age")]
     statement: Vec<PathBuf>,
-    /// Require the seal to be for this name, with or without a version
+    /// The name that the seal must be for, or a prefix of it; needed unless the --trust key itself signed
     #[arg(long)]
     name: Option<Name>,
     /// The seal [default: PATH.seal]
@@ -38,9 +38,15 @@ pub(crate) struct Args {
     /// Judge certificates, and also the publication's own expiry (Expires), as of this time, such as 2026-12-25 or 2026-12-25T09:30:00Z [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<Timestamp>,
-    /// Refuse a live stream whose end was not signed, and which may therefore be cut short
-    #[arg(long)]
+    /// Refuse a stream whose end was not signed, as is the default
+    #[arg(long, conflicts_with = "allow_unfinished")]
     require_end: bool,
+    /// Accept a stream whose end was not signed, and which may therefore be cut short
+    #[arg(long)]
+    allow_unfinished: bool,
+    /// Accept paths that the seal's exclusions match, as in the publisher's own folder; nothing vouches for them
+    #[arg(long)]
+    allow_excluded: bool,
 }
 
 /// Every path is checked, and the exit status is that of the last failure.
@@ -49,12 +55,19 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
         return Err(Failure::usage("--seal names the seal of one path; verify one at a time"));
     }
     let trust = args.revoked.trust(&args.trust)?;
-    let given = args.statement.iter().map(|path| statements::read(path));
-    let given: Vec<Attestation> = given.collect::<Result<_>>()?;
-    let at = args.at.unwrap_or_else(keys::now);
+    let mut options = VerifyOptions::default();
+    options.name.clone_from(&args.name);
+    options.at = args.at;
+    options.max_age = args.max_age;
+    options.statements =
+        args.statement.iter().map(|path| statements::read(path)).collect::<Result<_>>()?;
+    options.allow_unfinished = args.allow_unfinished;
+    options.allow_excluded = args.allow_excluded;
     let mut last_failure = None;
     for path in &args.paths {
-        let Err(failure) = verify(path, &args, &trust, &given, at, output) else { continue };
+        options.progress = Progress::default();
+        let seal = args.seal.as_deref();
+        let Err(failure) = verify(path, seal, &trust, &options, output) else { continue };
         if let Some(earlier) = last_failure.replace(failure) {
             output.failure(&earlier);
         }
@@ -64,49 +77,26 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
 
 fn verify(
     path: &Path,
-    args: &Args,
+    seal: Option<&Path>,
     trust: &Trust,
-    given: &[Attestation],
-    at: Timestamp,
+    options: &VerifyOptions,
     output: &Output,
 ) -> Result {
-    let seal = Seal::open(&args.seal.clone().map_or_else(|| Seal::path_for(path), Ok)?)?;
-    let claimed = seal.manifest();
-    if let Some(name) = &args.name {
-        check_name(path, claimed.name(), name)?;
-    }
+    let seal = Seal::open(&seal.map_or_else(|| Seal::path_for(path), |it| Ok(it.into()))?)?;
     let shown = output::path(path);
-    let unverified = |mut failure: Failure| {
-        let details = output::joined(json!({"path": shown, "verified": false}), &failure.details);
-        failure.details = output::describe(&claimed, &details);
-        failure
-    };
-
-    let memory = Memory::of_user();
-    let trust = memory.with_lists(trust, &seal.chain());
-    if let Some(max_age) = args.max_age {
-        let current = memory.current(&trust, given, claimed.name().prefix(), at, max_age);
-        let verdict = current.and_then(|current| Ok(current.check(&claimed)?));
-        verdict.map_err(|error| unverified(error.into()))?;
-    }
-
-    let progress = Progress::default();
-    let bar = output.bar("verifying", &progress);
-    let verdict = seal.verify(path, &trust, at, &progress);
+    let bar = output.bar("verifying", &options.progress);
+    let verdict = seal.verify_copy(path, trust, options);
     drop(bar);
-    let manifest = verdict.map_err(|error| unverified(explain(error, output)))?;
-    if args.require_end {
-        check_ended(path, &manifest).map_err(unverified)?;
-    }
+    let manifest = verdict.map_err(|error| {
+        let mut failure = explain(path, error, output);
+        let details = output::joined(json!({"path": shown, "verified": false}), &failure.details);
+        failure.details = output::describe(&seal.manifest(), &details);
+        failure
+    })?;
 
-    let excluded = seal.excluded_paths(path)?;
+    let excluded = if options.allow_excluded { seal.excluded_paths(path)? } else { Vec::new() };
     if !excluded.is_empty() {
         output.say(labelled("excluded", &excluded).collect::<Vec<_>>().join("\n"))?;
-        output.warn(format_args!(
-            "the seal's exclusions hide {} in {path:?}, starting with {:?}; nothing vouches for what is hidden",
-            output::count(excluded.len() as u64, "path"),
-            excluded[0]
-        ));
     }
     let fields = json!({"path": shown, "verified": true, "excluded": as_json(&excluded)});
     output.summary(
@@ -119,35 +109,20 @@ fn verify(
     )
 }
 
-fn check_name(path: &Path, claimed: &PublicationName, wanted: &Name) -> Result {
-    if claimed.is_called(wanted) {
-        return Ok(());
-    }
-    Err(Failure::new(
-        Fault::Verification,
-        format_args!(
-            "the seal of {path:?} is for {claimed}, not {wanted}; check that it is the right file"
-        ),
-    ))
-}
-
-/// Anything but a stream is whole by its nature.
-fn check_ended(path: &Path, manifest: &Manifest) -> Result {
-    if manifest.checkpoint().is_none_or(|checkpoint| checkpoint.end) {
-        return Ok(());
-    }
-    Err(Failure::new(
-        Fault::Verification,
-        format_args!(
-            "{path:?} is the stream up to {}, which is not a signed end, so it may be cut short; get a copy with its end",
-            manifest.name()
-        ),
-    ))
-}
-
 /// Prints all of any damage, where the error's one sentence has room for only some.
-fn explain(error: Error, output: &Output) -> Failure {
-    let Error::Damaged(_, damage) = &error else { return error.into() };
+fn explain(path: &Path, error: Error, output: &Output) -> Failure {
+    let damage = match &error {
+        Error::Damaged(_, damage) => damage,
+        Error::Trust(refusal) => {
+            let flag = match refusal {
+                TrustError::NameNeeded { .. } | TrustError::Superseded { .. } => " (--name)",
+                TrustError::Unfinished { .. } => " (--allow-unfinished)",
+                _ => "",
+            };
+            return Failure::new(error.fault(), format_args!("{path:?} is refused: {error}{flag}"));
+        }
+        _ => return error.into(),
+    };
     // The failure matters more than a closed pipe.
     let _ = output.say(itemise(damage));
     let more = json!({"executable": as_json(&damage.executable)});

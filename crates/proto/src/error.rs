@@ -4,12 +4,17 @@ use std::time::Duration;
 use ndnseal_packet::Name;
 use ndnseal_security::Fault;
 
+use crate::trust_policy::TrustError;
+
 /// Why a name was not resolved, or a fetch ended.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// Verification or trust failed.
     #[error(transparent)]
     Security(#[from] ndnseal_security::Error),
+    /// The trust policy refused a version.
+    #[error(transparent)]
+    Trust(#[from] TrustError),
     /// No source has this name.
     #[error("nobody serves {0}")]
     NotServed(Name),
@@ -38,6 +43,7 @@ impl Error {
     pub fn fault(&self) -> Fault {
         match self {
             Self::Security(error) => error.fault(),
+            Self::Trust(error) => error.fault(),
             Self::NotServed(_) | Self::Timeout(..) | Self::Unsigned(_) => Fault::Network,
             Self::NoGenuineCopy(..) | Self::Rollback(..) => Fault::Verification,
             Self::Stopped => Fault::Local,

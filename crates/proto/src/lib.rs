@@ -7,6 +7,7 @@
 
 mod error;
 pub mod fetch;
+pub mod trust_policy;
 
 pub use error::{Error, SourceError};
 pub use web_time::Instant;

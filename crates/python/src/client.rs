@@ -6,9 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ndnseal_security::PublicationName;
-use ndnseal_transfer::{
-    ConsumerOptions, Error, FaceUri, Memory, Name, PrivateKey, SourceUri, Trust,
-};
+use ndnseal_transfer::{ConsumerOptions, Error, FaceUri, Name, PrivateKey, SourceUri, Trust};
 use pyo3::prelude::*;
 use tokio::sync::OnceCell;
 
@@ -54,8 +52,6 @@ impl Client {
         let mut options = ConsumerOptions::default();
         options.timeout = duration("timeout", timeout)?;
         options.max_age = max_age.map(|seconds| duration("max_age", seconds)).transpose()?;
-        options.memory = Memory::of_user();
-        options.seeks_lists = true;
         options.tls_authorities = tls_ca;
         // Opening does not tell which bytes will be read.
         options.first_segments = 0;

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use ndnseal_security::{RevocationList, Statement, Timestamp};
+use ndnseal_security::Timestamp;
 use ndnseal_transfer::{Certificate, Error, Memory, Trust};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -38,19 +38,15 @@ pub(crate) fn now() -> Timestamp {
 
 /// The trust in `anchors`, less what the lists at `revoked` take away.
 pub(crate) fn load(anchors: &[Certificates], revoked: &[PathBuf]) -> PyResult<Trust> {
-    let mut certificates = Vec::new();
+    let mut trust = Trust::new([]);
     for file in anchors {
-        certificates.extend(file.read(Certificate::read_all)?);
+        trust = trust.with_anchors_of(&file.read(Trust::read)?);
     }
-    if certificates.is_empty() {
+    if trust.anchors().is_empty() {
         return Err(UsageError::new_err("nothing is trusted; give a certificate as `trust`"));
     }
-    let mut trust = Trust::new(certificates);
     for path in revoked {
-        let statement = Statement::read(&read_file(path, Statement::MAX_FILE_LEN)?);
-        let list = statement.and_then(RevocationList::try_from).map_err(unusable(path))?;
-        trust.check_list(&list).map_err(unusable(path))?;
-        trust = Memory::of_user().with_given(&trust, list);
+        trust = Memory::of_user().with_list_file(&trust, path).map_err(exception)?;
     }
     Ok(trust)
 }

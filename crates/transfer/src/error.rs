@@ -18,6 +18,17 @@ pub enum Error {
     /// Signing was refused, or verification or trust failed.
     #[error(transparent)]
     Security(#[from] ndnseal_security::Error),
+    /// The trust policy refused a version, or cannot use its records.
+    #[error(transparent)]
+    Trust(#[from] crate::TrustError),
+    /// A file that was given as a revocation list is not one of these anchors'.
+    #[error("cannot use {path:?}: {cause}")]
+    UnusableList {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: ndnseal_security::Error,
+    },
     /// A forwarder could not be reached, or refused a prefix.
     #[error(transparent)]
     Net(#[from] ndnseal_net::Error),
@@ -111,7 +122,8 @@ impl Error {
     pub fn fault(&self) -> Fault {
         use ndnseal_net::Error as Net;
         match self {
-            Self::Security(error) => error.fault(),
+            Self::Security(error) | Self::UnusableList { cause: error, .. } => error.fault(),
+            Self::Trust(error) => error.fault(),
             Self::Publish(error) => error.fault(),
             Self::Repository(error) => error.fault(),
             Self::Source(error) => error.fault(),
@@ -146,6 +158,7 @@ impl From<ndnseal_proto::Error> for Error {
         use ndnseal_proto::Error as Proto;
         match error {
             Proto::Security(error) => Self::Security(error),
+            Proto::Trust(error) => Self::Trust(error),
             Proto::NotServed(name) => Self::NotServed(name),
             Proto::Timeout(name, waited) => Self::Timeout(name, waited),
             Proto::NoGenuineCopy(name, copies) => Self::NoGenuineCopy(name, copies),
@@ -161,6 +174,7 @@ impl From<Error> for ndnseal_proto::Error {
     fn from(error: Error) -> Self {
         match error {
             Error::Security(error) => Self::Security(error),
+            Error::Trust(error) => Self::Trust(error),
             Error::NotServed(name) => Self::NotServed(name),
             Error::Timeout(name, waited) => Self::Timeout(name, waited),
             Error::NoGenuineCopy(name, copies) => Self::NoGenuineCopy(name, copies),

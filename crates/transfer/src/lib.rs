@@ -47,6 +47,7 @@ pub use key_files::KeyFiles;
 pub use ndnseal_net::{Face, FaceUri, Node, NodeConfig};
 pub use ndnseal_packet::{Bytes, Data, Interest, Name};
 use ndnseal_proto::fetch;
+pub use ndnseal_proto::trust_policy::TrustError;
 pub use ndnseal_security::{
     Algorithm, Certificate, Fault, Manifest, PrivateKey, Signer, Trust, VerifiedManifest,
     VerifiedSegment,
@@ -57,7 +58,7 @@ pub use reader::Reader;
 pub use repository::*;
 pub use seal::*;
 pub use storage::*;
-pub use vetting::Memory;
+pub use vetting::*;
 
 /// The time at which certificates are judged, unless the caller gives another.
 fn now() -> ndnseal_security::Timestamp {

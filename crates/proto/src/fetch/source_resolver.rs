@@ -6,12 +6,14 @@ use ndnseal_packet::{
     Data, Frame, Interest, InterestBuilder, NackReason, Name, Packet, tlv, types,
 };
 use ndnseal_security::{
-    Certificate, PublicationName, Resolver, Role, Timestamp, Trust, VerifiedManifest,
+    Certificate, PublicationName, Resolver, RevocationList, Role, Timestamp, Trust,
+    VerifiedManifest,
 };
 use web_time::Instant;
 
 use super::discovery::{Discovery, DiscoveryReply, Responder};
 use crate::Error;
+use crate::trust_policy::TrustError;
 
 /// Unanswered Interests are sent again after this long, doubling up to the maximum, or after two
 /// round trips if that is longer. A producer holds an Interest for a future checkpoint, and this
@@ -43,6 +45,8 @@ pub struct Query {
     pub name: Name,
     /// Versions below this are refused as a rollback.
     pub min_version: u64,
+    /// Whether a cache may say which version is the newest, when no producer answers.
+    pub allow_stale: bool,
     /// What the manifest must verify under.
     pub trust: Trust,
     /// The time at which certificates must be valid.
@@ -100,7 +104,7 @@ impl SourceResolver {
         let given = PublicationName::parse(&query.name);
         let prefix = given.as_ref().map_or(&query.name, PublicationName::prefix);
         PublicationName::check_prefix(prefix)?;
-        if !query.trust.covers(prefix) {
+        if !query.trust.may_verify(prefix) {
             return Err(ndnseal_security::Error::NoAnchor(query.name).into());
         }
         if given.as_ref().is_some_and(|given| given.version() < query.min_version) {
@@ -316,10 +320,13 @@ impl SourceResolver {
     fn resolve(&mut self, position: usize, data: &Data) -> Result<Option<VerifiedManifest>, Error> {
         let error = match self.resolvers[position].handle_data(data) {
             Ok(Some(manifest)) if self.takes_any_reply() && self.given.is_none() => {
-                let name = manifest.name();
-                tracing::warn!(
-                    "no producer answers, so {name}, which a cache has, may not be the newest"
-                );
+                let cached = manifest.name().as_name().clone();
+                if !self.query.allow_stale {
+                    return Err(TrustError::OnlyCached { cached }.into());
+                }
+                if !RevocationList::is_name(manifest.name().prefix()) {
+                    tracing::warn!("no producer answers, so {cached} may not be the newest");
+                }
                 return Ok(Some(manifest));
             }
             Ok(manifest) => return Ok(manifest),

@@ -17,6 +17,8 @@ const OTHERS_GRACE: Duration = Duration::from_secs(1);
 pub enum Fanout {
     /// The best source's, or after a Nack or a silence the next one's.
     Any,
+    /// The first to come, with every source asked at once, even one that is still connecting.
+    First,
     /// One from each source that has one.
     Each,
 }
@@ -105,9 +107,12 @@ impl UnsignedRequest {
         connections: &[Connection],
     ) -> Option<Result<Vec<Data>, Error>> {
         let mut sources = self.sources.iter().zip(connections);
-        let is_awaited = sources.any(|(&it, &link)| it != Status::Done && link == Connection::Up);
+        let is_awaited = sources.any(|(&status, &link)| {
+            let is_coming = link == Connection::Pending && self.fanout == Fanout::First;
+            status != Status::Done && (link == Connection::Up || is_coming)
+        });
         let all_have_spoken = !is_awaited && self.sources.contains(&Status::Done);
-        let is_enough = self.fanout == Fanout::Any && !self.answers.is_empty();
+        let is_enough = self.fanout != Fanout::Each && !self.answers.is_empty();
         if !is_enough && !all_have_spoken && self.deadline.is_none_or(|at| now < at) {
             return None;
         }

@@ -61,18 +61,25 @@ impl Trust {
         }
     }
 
-    /// This trust, with the certificates that `file` is about as further anchors.
+    /// Trusts the certificates that `file` is about.
     ///
     /// The issuers that the file carries do not become anchors. They only show whose revocation
     /// lists can revoke the anchors.
-    pub fn with_anchor_file(&self, file: &[u8]) -> Result<Self, Error> {
-        let mut anchors = self.anchors.to_vec();
-        let mut issuers = self.issuers.to_vec();
-        for anchor in Certificate::read_all(file)? {
+    pub fn read(file: &[u8]) -> Result<Self, Error> {
+        let anchors = Certificate::read_all(file)?;
+        let mut issuers = Vec::new();
+        for anchor in &anchors {
             issuers.extend(Certificate::read_chain_of(file, anchor.public_key())?.split_off(1));
-            anchors.push(anchor);
         }
-        Ok(Self { anchors: anchors.into(), issuers: issuers.into(), ..self.clone() })
+        Ok(Self { issuers: issuers.into(), ..Self::new(anchors) })
+    }
+
+    /// This trust, with the anchors of `other` too.
+    #[must_use]
+    pub fn with_anchors_of(&self, other: &Self) -> Self {
+        let anchors = [&*self.anchors, &*other.anchors].concat().into();
+        let issuers = [&*self.issuers, &*other.issuers].concat().into();
+        Self { anchors, issuers, ..self.clone() }
     }
 
     /// The anchors.

@@ -189,7 +189,7 @@ fn an_anchor_is_revoked_from_above_whether_or_not_its_file_has_its_issuers() {
     let alice = below(&team, "/lab/team/alice", 3);
     let sibling = below(&lab, "/lab/team", 4);
     let file = Certificate::write_chain(alice.chain());
-    let whole = Trust::new([]).with_anchor_file(file.as_bytes()).unwrap();
+    let whole = Trust::read(file.as_bytes()).unwrap();
     assert_eq!(whole.anchors(), &alice.chain()[..1]);
     assert!(!whole.covers(team.certificate().identity()));
 

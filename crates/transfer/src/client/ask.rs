@@ -32,7 +32,7 @@ impl Client {
         self.inquire(interest, Fanout::Each, patience).await
     }
 
-    async fn inquire(
+    pub(crate) async fn inquire(
         &self,
         interest: InterestBuilder,
         fanout: Fanout,

@@ -6,8 +6,9 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use ndnseal_net::Event;
-use ndnseal_packet::{Data, Frame, Interest, InterestBuilder, Name};
-use ndnseal_security::{Certificate, Trust, VerifiedManifest};
+use ndnseal_packet::{Data, Frame, Interest, InterestBuilder};
+use ndnseal_proto::trust_policy::ResolveRequest;
+use ndnseal_security::{Certificate, VerifiedManifest};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Sleep, sleep_until};
 
@@ -17,8 +18,9 @@ use super::tracer::Tracer;
 use super::traffic::TrafficCounter;
 use super::{Channel, ConsumerOptions};
 use crate::Error;
-use crate::fetch::{Connection, Engine, Fanout, FetchId, ManifestResolver, Query, UnsignedRequest};
-use crate::vetting::Terms;
+use crate::fetch::{
+    Connection, Engine, Fanout, FetchId, ManifestResolver, Query, Timeouts, UnsignedRequest,
+};
 
 /// Lets the tasks that share the driver's thread run.
 const STEPS_BETWEEN_YIELDS: usize = 16;
@@ -26,7 +28,7 @@ const STEPS_BETWEEN_YIELDS: usize = 16;
 const MAX_CERTIFICATES: usize = 64;
 
 pub(super) enum Command {
-    Open { name: Name, trust: Trust, terms: Terms, reply: Reply<VerifiedManifest> },
+    Open { request: ResolveRequest, reply: Reply<VerifiedManifest> },
     Ask { interest: InterestBuilder, fanout: Fanout, patience: Duration, reply: Reply<Vec<Data>> },
     Fetch { manifest: VerifiedManifest, mailbox: Mailbox },
 }
@@ -123,7 +125,7 @@ impl Driver {
     fn poll_commands(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         while let Some(command) = ready!(self.commands.poll_recv(cx)) {
             match command {
-                Command::Open { name, trust, terms, reply } => self.open(name, trust, terms, reply),
+                Command::Open { request, reply } => self.open(request, reply),
                 Command::Ask { interest, fanout, patience, reply } => {
                     let now = self.clock.now();
                     let request =
@@ -138,15 +140,12 @@ impl Driver {
         Poll::Ready(())
     }
 
-    fn open(&mut self, name: Name, trust: Trust, terms: Terms, reply: Reply<VerifiedManifest>) {
-        let query = Query {
-            name,
-            min_version: terms.min_version,
-            trust,
-            at: self.options.at.unwrap_or_else(crate::now),
-            timeouts: terms.timeouts,
-            certificates: self.certificates.clone(),
-        };
+    fn open(&mut self, request: ResolveRequest, reply: Reply<VerifiedManifest>) {
+        let ResolveRequest { name, trust, at, min_version, allow_stale, wait } = request;
+        let timeout = wait.unwrap_or(self.options.timeout);
+        let timeouts = Timeouts { timeout, through_no_route: wait.is_some() };
+        let certificates = self.certificates.clone();
+        let query = Query { name, min_version, allow_stale, trust, at, timeouts, certificates };
         match ManifestResolver::new(self.clock.now(), &query, &self.engine, &mut self.rng) {
             Ok(resolver) => self.resolvers.push((resolver, reply)),
             Err(error) => drop(reply.send(Err(error.into()))),

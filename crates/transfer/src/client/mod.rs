@@ -12,11 +12,13 @@ mod traffic;
 mod trouble;
 mod uri;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use ndnseal_net::{Face, FaceUri};
 use ndnseal_packet::Name;
+use ndnseal_proto::trust_policy::{ResolveRequest, TrustPolicy};
 use ndnseal_security::{Trust, VerifiedManifest};
 use tokio::sync::{mpsc, oneshot};
 
@@ -30,9 +32,7 @@ use self::traffic::TrafficCounter;
 pub(crate) use self::trouble::Troubles;
 pub use self::trouble::WebError;
 pub use self::uri::SourceUri;
-use crate::Error;
-use crate::fetch::Timeouts;
-use crate::vetting::{Knowledge, Terms};
+use crate::{Error, FetchStats};
 
 /// Fetches publications from forwarders and web servers. It cannot be made without trust anchors.
 ///
@@ -49,7 +49,7 @@ use crate::vetting::{Knowledge, Terms};
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// # let name = "/example/greeting".parse()?;
-/// # let key = PrivateKey::from_seed(Algorithm::Ed25519, &[1; 32])?;
+/// # let key = PrivateKey::generate(Algorithm::Ed25519)?;
 /// # let signer = Signer::self_signed(key, &"/example".parse()?, SystemTime::now().into(), Duration::from_secs(60))?;
 /// # let publication = Publication::sign_bytes("hello".into(), &name, &signer, &Default::default())?;
 /// # let node = Node::spawn(NodeConfig::default());
@@ -72,7 +72,10 @@ struct Shared {
     /// The driver, while no task runs it.
     parked: Mutex<Option<Driver>>,
     options: ConsumerOptions,
-    knowledge: Knowledge,
+    source_count: usize,
+    policy: TrustPolicy,
+    /// What the latest fetch of each list and freshness statement has cost.
+    statement_costs: Mutex<HashMap<Name, FetchStats>>,
     troubles: Troubles,
     traffic: TrafficCounter,
 }
@@ -99,14 +102,17 @@ impl Client {
         }
         let seed = getrandom::u64().map_err(|_| ndnseal_security::Error::Randomness)?;
         let (commands, inbox) = mpsc::unbounded_channel();
+        let source_count = faces.len();
         let driver = Driver::new(inbox, faces, options.clone(), seed);
         let traffic = driver.traffic();
-        let knowledge = Knowledge::new(trust);
+        let policy = TrustPolicy::new(trust, options.memory.records(), options.for_policy());
         Ok(Self(Arc::new(Shared {
             commands,
             parked: Mutex::new(Some(driver)),
             options,
-            knowledge,
+            source_count,
+            policy,
+            statement_costs: Mutex::default(),
             troubles,
             traffic,
         })))
@@ -117,36 +123,13 @@ impl Client {
         Self::new([Face::connect(uri).await?], trust, ConsumerOptions::default())
     }
 
-    /// Fetches and verifies the manifest of `name`: that version if it ends in one, else the newest
-    /// that a source offers. Only [`ConsumerOptions::max_age`] can show that it is still current.
-    ///
-    /// The revocation lists that its chain declares are fetched too.
-    pub async fn open(&self, name: &Name) -> Result<VerifiedManifest, Error> {
-        let timeouts = Timeouts { timeout: self.options().timeout, through_no_route: false };
-        self.open_with(name, timeouts).await
-    }
-
-    pub(crate) async fn open_with(
+    /// The best manifest that any source has, before the trust policy has judged it.
+    pub(crate) async fn resolve_manifest(
         &self,
-        name: &Name,
-        timeouts: Timeouts,
-    ) -> Result<VerifiedManifest, Error> {
-        let terms = Terms { timeouts, min_version: self.options().min_version };
-        match self.options().max_age {
-            Some(max_age) => self.open_current(name, max_age, terms).await,
-            None => self.open_vetted(name, terms).await,
-        }
-    }
-
-    /// Opens `name` under `trust` as it stands.
-    pub(crate) async fn open_under(
-        &self,
-        name: &Name,
-        trust: Trust,
-        terms: Terms,
+        request: ResolveRequest,
     ) -> Result<VerifiedManifest, Error> {
         let (reply, outcome) = oneshot::channel();
-        self.send(Command::Open { name: name.clone(), trust, terms, reply });
+        self.send(Command::Open { request, reply });
         outcome.await.unwrap_or(Err(Error::Stopped)).map_err(|error| self.0.troubles.explain(error))
     }
 
@@ -155,8 +138,16 @@ impl Client {
         self.0.traffic.read()
     }
 
-    pub(crate) fn knowledge(&self) -> &Knowledge {
-        &self.0.knowledge
+    pub(crate) fn policy(&self) -> &TrustPolicy {
+        &self.0.policy
+    }
+
+    pub(crate) fn source_count(&self) -> usize {
+        self.0.source_count
+    }
+
+    pub(crate) fn statement_costs(&self) -> MutexGuard<'_, HashMap<Name, FetchStats>> {
+        self.0.statement_costs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn options(&self) -> &ConsumerOptions {

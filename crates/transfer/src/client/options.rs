@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ndnseal_proto::trust_policy::TrustOptions;
 use ndnseal_security::Timestamp;
 
 use crate::fetch::FetchOptions;
@@ -34,19 +35,23 @@ pub struct ConsumerOptions {
     pub first_segments: u64,
     /// Is told how each source is doing.
     pub trace: Option<Trace>,
-    /// Opens only a version that an attestation of at most this age names.
+    /// Opens only a version that a freshness statement of at most this age names.
     pub max_age: Option<Duration>,
-    /// Where revocation lists and attestations are kept beyond the life of the client.
+    /// Takes a cache's word for which version is the newest, when the origin does not answer.
+    pub allow_stale: bool,
+    /// Where revocations and the highest versions seen are kept: by default with the user's other
+    /// programs, the command `ndnseal` among them.
     pub memory: Memory,
-    /// Whether to ask for the revocation lists of issuers that declare none. That is one Interest a
-    /// minute for each, and a round trip for each below the anchor. A source can withhold such a
-    /// list unnoticed.
-    pub seeks_lists: bool,
     /// PEM files of the authorities that may certify a web server's TLS, beside the system's.
     pub tls_authorities: Vec<PathBuf>,
 }
 
 impl ConsumerOptions {
+    pub(crate) fn for_policy(&self) -> TrustOptions {
+        let Self { min_version, at, max_age, allow_stale, .. } = *self;
+        TrustOptions { min_version, at, max_age, allow_stale }
+    }
+
     pub(crate) fn for_engine(&self) -> FetchOptions {
         let Self { timeout, window, rate_limit, congestion, first_segments, .. } = *self;
         FetchOptions { timeout, window, rate_limit, congestion, first_segments }
@@ -67,8 +72,8 @@ impl Default for ConsumerOptions {
             first_segments,
             trace: None,
             max_age: None,
+            allow_stale: false,
             memory: Memory::default(),
-            seeks_lists: false,
             tls_authorities: Vec::new(),
         }
     }

@@ -7,7 +7,6 @@ use ndnseal_security::{Error::Fork, Fault, Hash, PublicationName, VerifiedManife
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep_until};
 
-use crate::fetch::Timeouts;
 use crate::{Client, Error};
 
 /// Checkpoints asked for before they exist: enough for one each 100 ms over a round trip of 1.6 s.
@@ -95,8 +94,7 @@ impl Checkpoints {
             self.asked.entry(sequence).or_insert_with(|| {
                 let client = self.client.clone();
                 let name = self.newest.name().at_checkpoint(sequence);
-                let open =
-                    async move { client.open_with(name.as_name(), within(Duration::MAX)).await };
+                let open = async move { client.open_within(name.as_name(), Duration::MAX).await };
                 self.upcoming.spawn(open)
             });
         }
@@ -147,23 +145,18 @@ impl Checkpoints {
 /// The latest checkpoint on offer of the stream whose newest known one is `known`.
 async fn latest(client: Client, known: PublicationName) -> Result<VerifiedManifest, Error> {
     let timeout = client.options().timeout;
-    let newest = client.open_with(known.prefix(), within(timeout)).await?;
+    let newest = client.open_within(known.prefix(), timeout).await?;
     if newest.name().version() == known.version() {
         return Ok(newest);
     }
     let stream = PublicationName::new(known.prefix().clone(), known.version())?;
     if newest.name().version() < known.version() {
-        return client.open_with(stream.as_name(), within(timeout)).await;
+        return client.open_within(stream.as_name(), timeout).await;
     }
     // A later version is no fork for as long as this one is served beside it.
-    let own = client.open_with(stream.as_name(), within(IDLE_CHECK.min(timeout))).await;
+    let own = client.open_within(stream.as_name(), IDLE_CHECK.min(timeout)).await;
     let own = own.ok().filter(|own| own.name().checkpoint() >= known.checkpoint());
     own.ok_or_else(|| Fork(newest.name().as_name().clone()).into())
-}
-
-/// A producer that is restarting has no route for a while.
-fn within(timeout: Duration) -> Timeouts {
-    Timeouts { timeout, through_no_route: true }
 }
 
 fn sequence(checkpoint: &VerifiedManifest) -> u64 {

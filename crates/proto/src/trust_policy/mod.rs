@@ -1,0 +1,117 @@
+//! The one trust policy: which version of a name a consumer may use.
+//!
+//! A version is accepted if its chain leads to an anchor, no key in that chain is revoked, and it
+//! is not lower than one that was accepted before. Every program decides this here.
+
+mod enclosing;
+mod error;
+mod freshness;
+mod lists;
+mod network;
+mod offline;
+mod open;
+mod records;
+mod seen;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use ndnseal_packet::Name;
+use ndnseal_security::{Attestation, Timestamp, Trust};
+
+pub use self::error::{TrustError, is_revoked};
+pub use self::freshness::attestation_names;
+pub use self::network::{Network, ResolveRequest};
+pub use self::records::{RecordStore, Records};
+use crate::Instant;
+
+/// How long sources get to say that they have a list or a statement that may not exist.
+const OFFER_TIMEOUT: Duration = Duration::from_secs(3);
+/// The least that a single source gets for that. Not every forwarder says "no" with a Nack, and
+/// every fetch through such a forwarder waits this long.
+const MIN_OFFER_WAIT: Duration = Duration::from_millis(250);
+
+/// Anchors, revocation lists, freshness statements and the highest version seen of each name.
+///
+/// It owns no socket and reads no clock. Its methods take a [`Network`], which supplies both, so
+/// their futures run on any executor.
+#[derive(Debug)]
+pub struct TrustPolicy {
+    options: TrustOptions,
+    records: Records,
+    state: Mutex<PolicyState>,
+}
+
+/// What a user may choose about the policy.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TrustOptions {
+    /// Versions below this are refused.
+    pub min_version: u64,
+    /// The time at which certificates must be valid, if not the present.
+    pub at: Option<Timestamp>,
+    /// Accept only a version that a freshness statement of at most this age names.
+    pub max_age: Option<Duration>,
+    /// Take a cache's word for which version is the newest, when no producer answers.
+    pub allow_stale: bool,
+}
+
+#[derive(Debug)]
+struct PolicyState {
+    trust: Trust,
+    /// The records of the lists that are in `trust` already.
+    recalled: HashSet<String>,
+    /// When each list was last asked for. Opens that need the same list take turns, so that it is
+    /// fetched once, and none goes ahead without it.
+    asked: HashMap<Name, Arc<futures_util::lock::Mutex<Option<Instant>>>>,
+    /// Statements that the user supplied.
+    given: Vec<Attestation>,
+    /// The names that were last opened with an explicit version, and that version.
+    pinned: HashMap<Name, u64>,
+}
+
+impl TrustPolicy {
+    /// A policy for the anchors of `trust`, which adds to `records` what it learns.
+    pub fn new(trust: Trust, records: Records, options: TrustOptions) -> Self {
+        let policy = Self {
+            options,
+            records,
+            state: Mutex::new(PolicyState {
+                trust: trust.clone(),
+                recalled: HashSet::new(),
+                asked: HashMap::new(),
+                given: Vec::new(),
+                pinned: HashMap::new(),
+            }),
+        };
+        for list in trust.lists() {
+            policy.add_list(list.clone());
+        }
+        policy
+    }
+
+    /// The anchors, with the revocation lists that were given, recalled or fetched so far.
+    pub fn trust(&self) -> Trust {
+        self.state().trust.clone()
+    }
+
+    /// The time at which certificates are judged.
+    fn time(&self, network: &impl Network) -> Timestamp {
+        self.options.at.unwrap_or_else(|| network.time())
+    }
+
+    fn state(&self) -> MutexGuard<'_, PolicyState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// How long to wait for an offer, after an exchange with the sources that took `elapsed`.
+///
+/// One source could withhold the answer anyway, so it gets only a fair time. Among several, the
+/// honest one may be the slowest.
+fn offer_wait(network: &impl Network, elapsed: Duration) -> Duration {
+    if network.source_count() > 1 {
+        return OFFER_TIMEOUT;
+    }
+    elapsed.clamp(MIN_OFFER_WAIT, OFFER_TIMEOUT)
+}

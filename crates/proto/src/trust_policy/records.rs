@@ -1,0 +1,250 @@
+//! What the policy remembers from one run to the next. `docs/format.md` has the layout.
+//!
+//! Writers need no lock: each adds a record under a name of its own, and only then removes the
+//! records that this one makes redundant.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt::{Debug, Display};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ndnseal_packet::Name;
+use ndnseal_security::{Attestation, Certificate, RevocationList, Statement, Trust};
+
+use super::TrustError;
+use super::seen::SeenVersion;
+
+const LISTS: &str = "lists";
+const ATTESTATIONS: &str = "statements";
+const VERSIONS: &str = "versions";
+/// Version 1 of the layout kept lists and statements in subfolders of these.
+const VERSION_1_FOLDERS: [&str; 2] = ["seen", "given"];
+
+/// Small records with names such as `lists/3f2a-91c0`: files on disk, or a browser's storage.
+pub trait RecordStore: Debug + Send + Sync {
+    /// The last steps of the names directly under `folder`. A folder that is not there is empty.
+    fn list(&self, folder: &str) -> Vec<String>;
+
+    /// The record called `name`, or `None` if there is none.
+    fn read(&self, name: &str) -> Result<Option<Vec<u8>>, TrustError>;
+
+    /// Writes a record, whole or not at all.
+    fn write(&self, name: &str, record: &[u8]) -> Result<(), TrustError>;
+
+    /// Removes a record, if it can. One that stays does no harm.
+    fn remove(&self, name: &str);
+
+    /// How a message names the record.
+    fn describe(&self, name: &str) -> String {
+        name.into()
+    }
+}
+
+/// Revocation lists, freshness statements and the highest versions seen, in a [`RecordStore`].
+///
+/// A record can only make the policy refuse more, so records need no trust. One that cannot be read
+/// is an error, since it may hold a revocation. Clones share the store.
+#[derive(Clone, Debug)]
+pub struct Records(Arc<dyn RecordStore>);
+
+impl Records {
+    /// The records in `store`.
+    pub fn new(store: impl RecordStore + 'static) -> Self {
+        Self(Arc::new(store))
+    }
+
+    /// Records that last only as long as this value and its clones.
+    pub fn temporary() -> Self {
+        Self::new(TemporaryStore::default())
+    }
+
+    /// Every revocation list.
+    pub fn lists(&self) -> Result<Vec<RevocationList>, TrustError> {
+        self.lists_except(&mut HashSet::new())
+    }
+
+    /// Keeps `list`, and drops those that it supersedes.
+    pub fn keep_list(&self, list: &RevocationList) -> Result<(), TrustError> {
+        let name_of = |list: &RevocationList| {
+            let packet = list.manifest().packet().wire();
+            format!("{LISTS}/{}-{}", signer_hash(list.chain()), short_hash(packet))
+        };
+        let name = name_of(list);
+        let own = format!("{LISTS}/{}-", signer_hash(list.chain()));
+        let mut held = self.read_all(LISTS, |name| name.starts_with(&own), RevocationList::read)?;
+        let trust = Trust::new([]).with_all_lists(held.iter().map(|(_, it)| it).chain([list]));
+        let kept: Vec<_> = trust.lists().iter().map(name_of).collect();
+        if kept.contains(&name) && held.iter().all(|(held, _)| *held != name) {
+            self.0.write(&name, &list.to_file())?;
+        }
+        held.retain(|(name, _)| !kept.contains(name));
+        held.iter().for_each(|(name, _)| self.0.remove(name));
+        Ok(())
+    }
+
+    /// The lists whose records are not among `known`, to which these are added.
+    pub(super) fn lists_except(
+        &self,
+        known: &mut HashSet<String>,
+    ) -> Result<Vec<RevocationList>, TrustError> {
+        let unmoved = self.migrate()?.into_iter().filter_map(|it| it.try_into().ok());
+        let found = self.read_all(LISTS, |name| !known.contains(name), RevocationList::read)?;
+        let (names, lists): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        known.extend(names);
+        Ok(unmoved.chain(lists).collect())
+    }
+
+    /// The statements called `name`: the latest of each signer.
+    pub(super) fn attestations(&self, name: &Name) -> Result<Vec<Attestation>, TrustError> {
+        let unmoved = self.migrate()?.into_iter().filter(|it| it.name().prefix() == name);
+        let found = self.read_all(&folder_of(ATTESTATIONS, name), |_| true, Attestation::read)?;
+        let unmoved = unmoved.filter_map(|it| it.try_into().ok());
+        Ok(unmoved.chain(found.into_iter().map(|(_, it)| it)).collect())
+    }
+
+    pub(super) fn keep_attestation(&self, attestation: &Attestation) -> Result<(), TrustError> {
+        let name = attestation.name();
+        let folder = folder_of(ATTESTATIONS, name.prefix());
+        self.keep_highest(&folder, attestation.chain(), name.version(), || attestation.to_file())
+    }
+
+    /// The highest version of `prefix` that was seen from each signer.
+    pub(super) fn versions(&self, prefix: &Name) -> Result<Vec<SeenVersion>, TrustError> {
+        let decode = |record: &[u8]| {
+            SeenVersion::decode(record).ok_or("it is damaged, or of a later format")
+        };
+        let found = self.read_all(&folder_of(VERSIONS, prefix), |_| true, decode)?;
+        Ok(found.into_iter().map(|(_, seen)| seen).collect())
+    }
+
+    /// Keeps `seen` if it is its signer's highest, or else in place of the higher ones `replaced`.
+    pub(super) fn keep_version(
+        &self,
+        seen: &SeenVersion,
+        replaced: &[SeenVersion],
+    ) -> Result<(), TrustError> {
+        let folder = folder_of(VERSIONS, seen.manifest.name().prefix());
+        if replaced.is_empty() {
+            return self.keep_highest(&folder, &seen.chain, seen.version(), || seen.encode());
+        }
+        let name_of =
+            |it: &SeenVersion| format!("{folder}/{}-{}", signer_hash(&it.chain), it.version());
+        self.0.write(&name_of(seen), &seen.encode())?;
+        replaced.iter().for_each(|higher| self.0.remove(&name_of(higher)));
+        Ok(())
+    }
+
+    /// Writes `folder/SIGNER-VERSION` in place of that signer's lower versions, unless it has this
+    /// version or a higher one.
+    fn keep_highest(
+        &self,
+        folder: &str,
+        chain: &[Certificate],
+        version: u64,
+        encode: impl FnOnce() -> Vec<u8>,
+    ) -> Result<(), TrustError> {
+        let own = format!("{}-", signer_hash(chain));
+        let names = self.0.list(folder);
+        let held: Vec<u64> =
+            names.iter().filter_map(|name| name.strip_prefix(&own)?.parse().ok()).collect();
+        if held.iter().all(|&held| held < version) {
+            self.0.write(&format!("{folder}/{own}{version}"), &encode())?;
+            held.iter().for_each(|lower| self.0.remove(&format!("{folder}/{own}{lower}")));
+        }
+        Ok(())
+    }
+
+    /// Moves the records of version 1 to their places, and gives those that could not be written.
+    fn migrate(&self) -> Result<Vec<Statement>, TrustError> {
+        let mut unmoved = Vec::new();
+        for top in VERSION_1_FOLDERS {
+            for folder in self.0.list(top) {
+                let found = self.read_all(&format!("{top}/{folder}"), |_| true, Statement::read)?;
+                for (name, statement) in found {
+                    let kept = match (statement.clone().try_into(), statement.clone().try_into()) {
+                        (Ok(list), _) => self.keep_list(&list),
+                        (_, Ok(attestation)) => self.keep_attestation(&attestation),
+                        _ => continue,
+                    };
+                    match kept {
+                        Ok(()) => self.0.remove(&name),
+                        Err(_) => unmoved.push(statement),
+                    }
+                }
+            }
+        }
+        Ok(unmoved)
+    }
+
+    /// The records in `folder` that are wanted, with their names.
+    fn read_all<T, E: Display>(
+        &self,
+        folder: &str,
+        is_wanted: impl Fn(&str) -> bool,
+        decode: impl Fn(&[u8]) -> Result<T, E>,
+    ) -> Result<Vec<(String, T)>, TrustError> {
+        let mut found = Vec::new();
+        let mut tried = HashSet::new();
+        // A record that vanishes was replaced by one that a second listing shows.
+        let mut may_have_more = true;
+        while std::mem::take(&mut may_have_more) {
+            for name in self.0.list(folder).iter().map(|name| format!("{folder}/{name}")) {
+                if !is_wanted(&name) || !tried.insert(name.clone()) {
+                    continue;
+                }
+                let Some(record) = self.0.read(&name)? else {
+                    may_have_more = true;
+                    continue;
+                };
+                let value = decode(&record).map_err(|cause| TrustError::UnreadableRecord {
+                    record: self.0.describe(&name),
+                    cause: cause.to_string(),
+                })?;
+                found.push((name, value));
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn folder_of(kind: &str, name: &Name) -> String {
+    format!("{kind}/{}", short_hash(name.value()))
+}
+
+fn signer_hash(chain: &[Certificate]) -> String {
+    short_hash(chain[0].public_key().as_bytes())
+}
+
+fn short_hash(bytes: &[u8]) -> String {
+    blake3::hash(bytes).to_hex()[..32].into()
+}
+
+#[derive(Debug, Default)]
+struct TemporaryStore(Mutex<BTreeMap<String, Vec<u8>>>);
+
+impl TemporaryStore {
+    fn records(&self) -> MutexGuard<'_, BTreeMap<String, Vec<u8>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl RecordStore for TemporaryStore {
+    fn list(&self, folder: &str) -> Vec<String> {
+        let folder = format!("{folder}/");
+        let records = self.records();
+        let names = records.range(folder.clone()..).map(|(name, _)| name.strip_prefix(&folder));
+        names.map_while(|name| name.map(String::from)).collect()
+    }
+
+    fn read(&self, name: &str) -> Result<Option<Vec<u8>>, TrustError> {
+        Ok(self.records().get(name).cloned())
+    }
+
+    fn write(&self, name: &str, record: &[u8]) -> Result<(), TrustError> {
+        self.records().insert(name.into(), record.into());
+        Ok(())
+    }
+
+    fn remove(&self, name: &str) {
+        self.records().remove(name);
+    }
+}

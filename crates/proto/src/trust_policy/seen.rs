@@ -1,0 +1,150 @@
+//! The highest version seen of each name, below which a consumer does not go unasked.
+//!
+//! One is kept for each signer. So when a thief's key is revoked, the last honest version is the
+//! lowest acceptable one again.
+
+use ndnseal_packet::tlv::Reader;
+use ndnseal_packet::{Bytes, Data, Name, types};
+use ndnseal_security::{Certificate, MAX_CHAIN_LEN, Manifest, Timestamp, VerifiedManifest};
+
+use super::freshness::Attested;
+use super::{Network, TrustError, TrustPolicy};
+use crate::Error;
+
+/// The magic number and the format version. `docs/format.md` has the layout.
+const PREAMBLE: &[u8; 12] = b"NDNSEALH\0\0\0\x01";
+
+/// A version that was accepted, with what is needed to judge it again under later lists.
+#[derive(Clone, Debug)]
+pub(super) struct SeenVersion {
+    pub(super) manifest: Manifest,
+    pub(super) chain: Vec<Certificate>,
+    /// When it was known to be current, in milliseconds. Only a later statement can go below it.
+    current_at: u64,
+    /// The higher version that a statement replaced with this one, if any.
+    pub(super) replaces: Option<u64>,
+}
+
+impl SeenVersion {
+    pub(super) fn new(manifest: &VerifiedManifest, now: Timestamp) -> Self {
+        Self {
+            manifest: (**manifest).clone(),
+            chain: manifest.chain().into(),
+            // A statement of the same second may have been signed before the version was.
+            current_at: now.unix() * 1000 + 999,
+            replaces: None,
+        }
+    }
+
+    /// Dates it by the statement that named it, since the next one is later whatever our clock says.
+    pub(super) fn named_by(self, attested: &Attested) -> Self {
+        Self { current_at: self.current_at.min(attested.statement_version), ..self }
+    }
+
+    pub(super) fn version(&self) -> u64 {
+        self.manifest.name().version()
+    }
+
+    /// Whether the statement was signed after this version was seen, and so may replace it.
+    pub(super) fn yields_to(&self, attested: &Attested) -> bool {
+        attested.statement_version > self.current_at
+    }
+
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let numbers = [self.current_at, self.replaces.unwrap_or(0)].map(u64::to_be_bytes);
+        let mut record = [PREAMBLE, numbers.as_flattened(), self.manifest.packet().wire()].concat();
+        for certificate in &self.chain {
+            record.extend_from_slice(certificate.packet().wire());
+        }
+        record
+    }
+
+    pub(super) fn decode(record: &[u8]) -> Option<Self> {
+        let (current_at, rest) = record.strip_prefix(PREAMBLE)?.split_first_chunk()?;
+        let (replaces, rest) = rest.split_first_chunk()?;
+        let mut reader = Reader::new(rest);
+        let packet = |reader: &mut Reader<'_>| {
+            Data::decode(Bytes::copy_from_slice(reader.expect(types::DATA).ok()?.wire)).ok()
+        };
+        let manifest = Manifest::from_packet(&packet(&mut reader)?).ok()?;
+        let mut chain = Vec::new();
+        while chain.is_empty() || !reader.is_empty() && chain.len() < MAX_CHAIN_LEN {
+            chain.push(Certificate::from_packet(&packet(&mut reader)?).ok()?);
+        }
+        // A damaged manifest would pass for a stranger's, and be ignored.
+        chain[0].public_key().verify_packet(manifest.packet()).ok()?;
+        let replaces = Some(u64::from_be_bytes(*replaces)).filter(|&version| version > 0);
+        Some(Self { manifest, chain, current_at: u64::from_be_bytes(*current_at), replaces })
+    }
+}
+
+impl TrustPolicy {
+    /// Whether a copy of `had`, signed under `chain`, may be replaced with the lower `offered`.
+    ///
+    /// It may if the user named that version, a statement went back to it, or `had` is a revoked
+    /// key's. It may not if the policy has merely never seen `had`, as on another machine.
+    pub async fn allows_going_back(
+        &self,
+        network: &impl Network,
+        had: &Manifest,
+        chain: &[Certificate],
+        offered: &VerifiedManifest,
+    ) -> Result<bool, Error> {
+        let (prefix, version) = (offered.name().prefix(), offered.name().version());
+        let is_pinned = self.state().pinned.get(prefix) == Some(&version);
+        let is_attested = self.highest_seen(prefix)?.is_some_and(|seen| {
+            seen.version() == version && seen.replaces >= Some(had.name().version())
+        });
+        Ok(is_pinned || is_attested || self.revokes(network, chain).await?)
+    }
+
+    /// The highest version of `prefix` that was seen and that the present anchors and lists accept.
+    pub(super) fn highest_seen(&self, prefix: &Name) -> Result<Option<SeenVersion>, Error> {
+        Ok(self.seen_versions(prefix)?.into_iter().max_by_key(SeenVersion::version))
+    }
+
+    /// Refuses `manifest` if a higher version was seen, unless a later statement `attested` it.
+    /// In that case, gives the version that it replaces.
+    pub(super) async fn check_order(
+        &self,
+        network: &impl Network,
+        manifest: &Manifest,
+        attested: Option<&Attested>,
+    ) -> Result<Option<u64>, Error> {
+        let name = manifest.name();
+        while let Some(seen) = self.highest_seen(name.prefix())?
+            && seen.version() > name.version()
+        {
+            if attested.is_some_and(|attested| seen.yields_to(attested)) {
+                return Ok(Some(seen.version()));
+            }
+            if !self.revokes(network, &seen.chain).await? {
+                let offered = name.as_name().clone();
+                return Err(TrustError::Superseded { offered, seen: seen.version() }.into());
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn remember_version(&self, seen: &SeenVersion) -> Result<(), Error> {
+        let name = seen.manifest.name();
+        let mut replaced = Vec::new();
+        if seen.replaces.is_some() {
+            replaced = self.seen_versions(name.prefix())?;
+            replaced.retain(|other| other.version() > seen.version());
+        }
+        if let Err(error) = self.records.keep_version(seen, &replaced) {
+            tracing::warn!("later runs will not know of {name}: {error}");
+        }
+        Ok(())
+    }
+
+    fn seen_versions(&self, prefix: &Name) -> Result<Vec<SeenVersion>, Error> {
+        let trust = self.trust();
+        let mut versions = self.records.versions(prefix)?;
+        // Revocation is judged as `revokes` does it, so that loops over both agree and end.
+        versions
+            .retain(|it| trust.has_signed(&it.manifest, &it.chain) && !trust.revokes(&it.chain));
+        Ok(versions)
+    }
+}
