@@ -147,7 +147,7 @@ impl Fetch {
     fn collect(&mut self) {
         for segment in self.fetcher.poll_verified() {
             let index = segment.index() as usize;
-            assert_eq!(*segment.packet(), self.published.segments[index]);
+            assert_eq!(segment.to_packet(), self.published.segments[index]);
             assert!(!std::mem::replace(&mut self.arrived[index], true), "{index} came twice");
             self.held += 1;
         }

@@ -1,10 +1,10 @@
 //! `resign`: a new signature over the tree in a seal.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Certificate, Manifest, Proof, Scheme, Signer, Timestamp, Trust};
-use ndnseal_transfer::{Error, PublishOptions, Seal};
+use ndnseal_security::{Manifest, Proof, Timestamp};
+use ndnseal_transfer::{PublishOptions, Resigned, Seal};
 use serde_json::json;
 
 use super::sign::{self, ProofArg};
@@ -40,10 +40,13 @@ pub(crate) struct Args {
     /// The seal, which is replaced [default: PATH.seal]
     #[arg(long, value_name = "FILE")]
     seal: Option<PathBuf>,
-    /// Refuse a seal that was not signed under this certificate; repeatable [default: only warn, if it was not under the key's own]
+    /// Refuse a seal that was not signed under this certificate; repeatable [default: hash the content again, if it was not under the key's own]
     #[arg(long, value_name = "STEM.cert")]
     trust: Vec<PathBuf>,
-    /// Also read all the content, and compare it with the seal
+    /// Refuse to sign with a key that is on this list from `cert revoke`, and to rely on its seals; repeatable
+    #[arg(long, value_name = "FILE")]
+    revoked: Vec<PathBuf>,
+    /// Compare all the content with the seal even if the seal is trusted
     #[arg(long)]
     rehash: bool,
     #[command(flatten)]
@@ -61,49 +64,31 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     options.key_file = Some(sign::key_file(&args.key));
     options.sign.proof = args.proof.map_or_else(|| proof_of(&was), Proof::from);
     options.sign.expires = args.expires.or(was.expires()).filter(|_| !args.no_expiry);
+    options.trust = sign::trust(&args.trust, &args.revoked)?;
+    options.rehash = args.rehash;
 
-    // Expiry is a reason to sign again, so the old signature is judged as of its last valid moment.
-    let ends = old.chain().into_iter().map(|it| it.not_after()).chain(was.expires());
-    let at = ends.fold(keys::now(), Timestamp::min);
-    let is_trusted = is_trusted(&old, &args.trust, &signer, at)?;
-    // At the least, it must be signed by the key that it names.
-    let itself = Trust::new(old.chain().into_iter().take(1));
-    let bar = output.bar("signing", &options.progress);
-    if args.rehash {
-        old.verify(&args.path, &itself, at, &options.progress)?;
-    } else if !is_trusted {
-        old.verify_manifest(&itself, at)?;
-    }
-    let is_compared = args.rehash || was.segmentation().scheme() == Scheme::PerSegment;
-    let is_suspect = !is_compared && is_newer(&args.path, &seal_path);
     let name = args.name.unwrap_or_else(|| was.name().prefix().clone());
-    let manifest = old.resign(&args.path, &name, &signer, &options)?.manifest();
+    let bar = output.bar("signing", &options.progress);
+    let Resigned { seal, was_trusted, is_compared, .. } =
+        old.resign(&args.path, &name, &signer, &options)?;
     drop(bar);
 
+    let manifest = seal.manifest();
     let path = output::path(&args.path);
-    if !is_trusted && !is_compared {
-        output.warn(format_args!(
-            "nothing vouches for {}, which signed the old seal, so its hashes were taken on trust; give its certificate with --trust, or compare them with --rehash",
-            was.key_locator()
-        ));
-    }
-    if is_suspect {
-        output.warn(format_args!("{path} was written after its seal; check it with `verify`"));
-    }
-    let signature = if is_trusted { "is trusted" } else { "is by a key that nothing vouches for" };
+    let signature = if was_trusted { "is trusted" } else { "is not trusted" };
     let content =
         if is_compared { "all the content matches it" } else { "the content was only sampled" };
     let more = json!({
         "path": path,
         "seal": output::path(&seal_path),
         "previous": was.name().to_string(),
-        "previous_trusted": is_trusted,
+        "previous_trusted": was_trusted,
         "content_compared": is_compared,
     });
     output.summary(
         &output::describe(&manifest, &more),
         format_args!(
-            "signed {path} as {}\nroot {}\nseal {}\nthe seal of {} was trusted only as far as it was verified: it is whole, its signature {signature}, and {content}",
+            "signed {path} as {}\nroot {}\nseal {}\nthe seal of {} {signature}, and {content}",
             output::outline(&manifest),
             hex::encode(manifest.root()),
             output::path(&seal_path),
@@ -112,32 +97,8 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     )
 }
 
-/// Whether `seal` was signed under one of `anchors`, which it must be, or else under `signer`'s own.
-fn is_trusted(seal: &Seal, anchors: &[PathBuf], signer: &Signer, at: Timestamp) -> Result<bool> {
-    let verify = |trust: &Trust| -> std::result::Result<_, Error> {
-        // Revocation is a reason to sign again too, so no list is asked for.
-        let trust = &trust.deferring_lists();
-        seal.verify_manifest(trust, keys::now()).or_else(|_| seal.verify_manifest(trust, at))
-    };
-    if !anchors.is_empty() {
-        verify(&keys::trust(anchors)?)?;
-        return Ok(true);
-    }
-    let mut own: Vec<Certificate> = signer.chain().into();
-    // The certificates that these were renewed from.
-    let is_ours =
-        |old: &Certificate| signer.chain().iter().any(|it| it.public_key() == old.public_key());
-    own.extend(seal.chain().into_iter().filter(is_ours));
-    Ok(verify(&Trust::new(own)).is_ok())
-}
-
 /// A small tree has the same proofs either way, and then the default is as good.
 fn proof_of(manifest: &Manifest) -> Proof {
     let height = manifest.segmentation().segments().next_power_of_two().ilog2() as usize;
     if height > 0 && manifest.proof_len(0) == height { Proof::Full } else { Proof::Cap }
-}
-
-fn is_newer(path: &Path, than: &Path) -> bool {
-    let modified = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
-    modified(path) > modified(than)
 }

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Proof, Scheme, Signer, Timestamp};
-use ndnseal_transfer::{KeyFiles, Publication, PublishOptions, Seal};
+use ndnseal_security::{Proof, Scheme, Signer, Timestamp, Trust};
+use ndnseal_transfer::{KeyFiles, Memory, Publication, PublishOptions, Seal};
 use serde_json::json;
 
-use super::statements::Revoked;
+use super::statements;
 use crate::failure::{Failure, Result};
 use crate::keys::{self, Passphrase};
 use crate::output::{self, Output};
@@ -56,12 +56,21 @@ pub(super) struct Signing {
     /// Encrypt to this recipient, and publish PATH.enc; repeatable
     #[arg(long, value_name = "FILE.cert", requires = "key")]
     to: Vec<PathBuf>,
-    /// Refuse a recipient whose key is on this list from `cert revoke`; repeatable
-    #[arg(long, value_name = "FILE", requires = "to")]
+    /// Publish in the clear although the last version was encrypted
+    #[arg(long, requires = "key", conflicts_with = "to")]
+    allow_unencrypted: bool,
+    /// An anchor beside the key's own, for recipients and for the past of a stream; repeatable
+    #[arg(long, value_name = "STEM.cert", requires = "key")]
+    trust: Vec<PathBuf>,
+    /// Refuse a signer or recipient that is on this list from `cert revoke`; repeatable
+    #[arg(long, value_name = "FILE", requires = "key")]
     revoked: Vec<PathBuf>,
     /// Leave out of a directory what matches this glob, such as .git or '*.tmp'; repeatable
     #[arg(long, value_name = "GLOB", requires = "key")]
     exclude: Vec<String>,
+    /// Publish what matches although it has a private key or a name like .env, or was excluded last time; repeatable
+    #[arg(long, value_name = "GLOB", requires = "key")]
+    allow_private: Vec<String>,
     /// In a directory, sign what links point to, wherever that is, in place of the links
     #[arg(long)]
     dereference: bool,
@@ -99,7 +108,12 @@ impl Signing {
         options.sign.segment_size = self.segment_size;
         options.sign.proof = self.proof.map(Proof::from).unwrap_or_default();
         options.sign.expires = self.expires;
-        options.sign.recipients = Revoked { files: self.revoked }.recipients(&self.to)?;
+        for chain in keys::chains(&self.to)? {
+            options.encrypt_to(chain);
+        }
+        options.trust = trust(&self.trust, &self.revoked)?;
+        options.allow_unencrypted = self.allow_unencrypted;
+        options.allow_private = self.allow_private;
         options.version = self.version;
         options.seal = seal;
         options.exclude = self.exclude;
@@ -133,6 +147,15 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
             hex::encode(manifest.root())
         ),
     )
+}
+
+/// The `anchors`, which may be none, with the lists in the files `revoked`.
+pub(super) fn trust(anchors: &[PathBuf], revoked: &[PathBuf]) -> Result<Trust> {
+    let mut trust = keys::trust(anchors)?;
+    for path in revoked {
+        trust = Memory::of_user().with_given(&trust, statements::read(path)?);
+    }
+    Ok(trust)
 }
 
 /// The key may be given by its stem.

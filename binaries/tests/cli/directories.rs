@@ -86,13 +86,14 @@ fn verify_lists_changed_missing_and_extra_but_not_excluded_paths() {
     lab.write("tree/a/.git/config", "x");
     lab.run("ndnseal sign tree --name /lab/t --key lab.key --exclude .git --exclude *.tmp");
     lab.write("tree/a/b/new.tmp", "x");
-    lab.run("ndnseal verify tree --trust lab.cert");
+    let verify = "ndnseal verify tree --trust lab.cert --allow-excluded";
+    lab.run(verify);
 
     lab.write("tree/a/b/deep", [0; 10]);
     lab.write("tree/new", "x");
     lab.run("chmod -x tree/run");
     lab.run("rm -r tree/a/empty tree/hollow");
-    lab.refuses("ndnseal verify tree --trust lab.cert", 3, "does not match its seal");
+    lab.refuses(verify, 3, "does not match its seal");
     assert_eq!(
         lab.read("stdout"),
         b"changed a/b/deep\nchanged run\nmissing a/empty\nmissing hollow\nextra new\n"
@@ -104,7 +105,7 @@ fn links_that_leave_the_tree_and_special_files_are_refused_by_name() {
     let lab = tree();
     let sign = "ndnseal sign tree --name /lab/t --key lab.key";
     symlink("../../lab.key", lab.path("tree/a/out")).unwrap();
-    lab.refuses(sign, 2, "\"a/out\" is a link that may lead out");
+    lab.refuses(sign, 2, "\"tree/a/out\" is a link that may lead out");
     lab.run("mkfifo tree/fifo");
     lab.refuses(&format!("{sign} --exclude a/out"), 2, "tree/fifo");
     lab.run(&format!("{sign} --exclude a/out --exclude fifo"));

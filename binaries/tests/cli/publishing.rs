@@ -8,6 +8,7 @@ use serde_json::json;
 use super::*;
 
 const SIGN: &str = "--name /lab/d --key lab.key";
+const ANN: &str = "ndnseal key new /lab/ann --out ann --alg ml-kem-768 --issuer lab.key";
 const REFUSED_KEY: &str = "holds the signing key";
 
 /// Runs a command that must succeed, and gives its stderr.
@@ -33,17 +34,22 @@ fn said(lab: &Lab) -> String {
 #[test]
 fn the_signing_key_is_refused_in_every_guise() {
     let lab = Lab::with_key();
+    lab.run(ANN);
+    lab.write("d/public", "x");
     let key = String::from_utf8(lab.read("lab.key")).unwrap();
     let utf16 = key.encode_utf16().flat_map(u16::to_be_bytes).collect();
     let in_json = json!({"key": key}).to_string().into_bytes();
     let mut guises = vec![key.replace('\n', "\r\n").into_bytes(), utf16, in_json];
     // Inside a larger file, on either side of a boundary between two reads.
-    for before in [(256 << 10) - 5, 256 << 10, 600_000] {
+    for before in [(256 << 10) - 20, (256 << 10) - 5, 256 << 10, 600_000] {
         guises.push([&noise(before), key.as_bytes(), &noise(100)].concat());
     }
     for guise in guises {
         lab.write("d/sub/copy", guise);
         lab.refuses(&format!("ndnseal sign d {SIGN}"), 2, "\"d/sub/copy\" holds the signing key");
+        for how in ["", "--allow-private *", "--to ann.cert"] {
+            lab.refuses(&format!("ndnseal sign d/sub/copy {SIGN} {how}"), 2, REFUSED_KEY);
+        }
         let mut piped = lab.command(&format!("ndnseal put - {SIGN} --listen @s"));
         let message = lab.fails(piped.stdin(File::open(lab.path("d/sub/copy")).unwrap()), 2);
         assert!(message.contains(REFUSED_KEY), "{message}");
@@ -82,31 +88,195 @@ fn a_followed_file_stops_before_the_signing_key() {
     lab.run("ndnseal verify log --trust lab.cert");
 }
 
+/// The paths in the version of `/lab/d` that `d.seal` describes.
+fn published(lab: &Lab) -> String {
+    let _put = lab.serve("ndnseal put d --listen @s");
+    lab.run(&format!("ndnseal get /lab/d {FROM} -o copy"));
+    let found = String::from_utf8(lab.run("find copy -type f")).unwrap();
+    fs::remove_dir_all(lab.path("copy")).unwrap();
+    let mut paths = Vec::from_iter(found.lines().map(|line| &line["copy/".len()..]));
+    paths.sort_unstable();
+    paths.join(" ")
+}
+
 #[test]
-fn other_keys_an_emptied_folder_and_a_false_size_get_warnings() {
+fn one_refusal_names_every_private_or_unpublishable_path_with_its_remedy() {
     let lab = Lab::with_key();
     lab.write("d/manual", "A key starts with -----BEGIN PRIVATE KEY----- and is secret.\n");
     lab.write("d/lab.cert", lab.read("lab.cert"));
-    assert_eq!(warnings(&lab, &format!("ndnseal sign d {SIGN}")), "");
+    lab.write("d/.env.example", "TOKEN=");
+    let sign = format!("ndnseal sign d {SIGN}");
+    assert_eq!(warnings(&lab, &sign), "");
 
     lab.run("ndnseal key new /other --out d/other");
     let digits = "QUJD".repeat(16);
     lab.write("d/id_rsa", format!("-----BEGIN OPENSSH PRIVATE KEY-----\n{digits}\n"));
-    let warned = warnings(&lab, &format!("ndnseal sign d {SIGN}"));
-    assert!(warned.contains("d/other.key\" holds a private key"), "{warned}");
-    assert!(warned.contains("d/id_rsa\" holds a private key"), "{warned}");
-    assert_eq!(warned.lines().count(), 2);
+    lab.write("d/.env", "TOKEN=made-up");
+    lab.write("d/sub/.git/config", "made-up");
+    for link in ["d/first", "d/second"] {
+        symlink(lab.path("lab.cert"), lab.path(link)).unwrap();
+    }
+    for part in [
+        r#""d/id_rsa", "d/other.key" hold private keys (give --exclude, or --allow-private"#,
+        r#""d/.env", "d/sub/.git" usually hold secrets (give --exclude, or --allow-private"#,
+        r#""d/first", "d/second" are links that may lead out of the directory (give --exclude or"#,
+    ] {
+        lab.refuses(&sign, 2, part);
+        lab.refuses(&format!("ndnseal put d {SIGN} --listen @s"), 2, part);
+    }
+    lab.run(&format!(
+        "{sign} --dereference --exclude .env --exclude other.* --allow-private d/id_rsa --allow-private .git"
+    ));
+    assert_eq!(published(&lab), ".env.example first id_rsa lab.cert manual second sub/.git/config");
 
-    assert!(
-        warnings(&lab, &format!("ndnseal sign d {SIGN} --exclude *")).contains("leave no file")
-    );
-    if cfg!(target_os = "linux") {
-        lab.run("mkdir proc");
-        symlink("/proc/version", lab.path("proc/version")).unwrap();
-        for source in ["/proc/version", "proc --dereference"] {
-            let warned = warnings(&lab, &format!("ndnseal sign {source} {SIGN} --seal v.seal"));
-            assert!(warned.contains("states a size of 0 bytes and holds more"), "{warned}");
-        }
+    lab.refuses(&format!("ndnseal sign d/id_rsa {SIGN}"), 2, "holds a private key");
+    lab.run(&format!("ndnseal sign d/id_rsa {SIGN} --allow-private id_rsa"));
+}
+
+#[test]
+fn the_key_of_an_issuer_cannot_be_allowed() {
+    let lab = Lab::with_key();
+    lab.run("ndnseal key new /lab/d --out data --issuer lab.key");
+    lab.write("d/archive", [noise(700_000), lab.read("lab.key")].concat());
+    for path in ["d", "d/archive"] {
+        let sign = format!("ndnseal sign {path} --name /lab/d --key data.key --allow-private *");
+        lab.refuses(&sign, 2, "\"d/archive\" holds the signing key or an issuer's");
+    }
+}
+
+#[test]
+fn an_exclusion_is_read_as_the_shell_completes_it_or_refused() {
+    let lab = Lab::with_key();
+    for file in ["d/page", "d/drafts/plan", "d/old/drafts/note", "d/copy[1]", "elsewhere/f"] {
+        lab.write(file, "x");
+    }
+    let absolute = lab.path("d/drafts").display().to_string();
+    for pattern in ["d/drafts/", "./d/drafts", "elsewhere/../d/dra*", "/drafts", &absolute] {
+        lab.run(&format!("ndnseal sign d {SIGN} --exclude {pattern} --exclude d/copy[1]"));
+        assert_eq!(published(&lab), "old/drafts/note page", "{pattern}");
+        assert!(!String::from_utf8_lossy(&lab.read("d.seal")).contains(&absolute));
+        fs::remove_file(lab.path("d.seal")).unwrap();
+    }
+    for pattern in ["elsewhere/f", "../drafts", "draft/plan", "drafts//plan", "."] {
+        lab.refuses(&format!("ndnseal sign d {SIGN} --exclude {pattern}"), 2, "cannot match");
+    }
+    lab.refuses(&format!("ndnseal sign d {SIGN} --exclude *"), 2, "leave no file");
+}
+
+#[test]
+fn a_new_version_keeps_private_what_the_last_one_did() {
+    let lab = Lab::with_key();
+    lab.run(ANN);
+    lab.write("d/page", "x");
+    let sign = format!("ndnseal sign d {SIGN}");
+    lab.run(&format!("{sign} --exclude private"));
+    // The exclusion outlasts a version in which it has nothing to match.
+    lab.run(&sign);
+    lab.write("d/private/names", "x");
+    lab.refuses(&sign, 2, "\"d/private\" was excluded from the last version");
+    lab.run(&format!("{sign} --exclude d/private"));
+    assert_eq!(published(&lab), "page");
+    lab.run(&format!("{sign} --allow-private private"));
+    lab.run(&sign);
+    assert_eq!(published(&lab), "page private/names");
+
+    for sign in [sign.clone(), format!("{sign} --seal other.seal")] {
+        lab.run(&format!("{sign} --to ann.cert"));
+        lab.refuses(&sign, 2, "was encrypted, and this one would be public");
+        lab.run(&format!("{sign} --allow-unencrypted"));
+        lab.run(&sign);
+        fs::remove_file(lab.path("d.enc")).unwrap();
+    }
+}
+
+#[test]
+fn a_repository_holds_a_new_version_to_the_last_one_too() {
+    let lab = Lab::with_key();
+    lab.run(ANN);
+    lab.write("d/page", "x");
+    lab.write("d/private/names", "x");
+    let add = format!("ndnseal repo add d --repo r {SIGN}");
+    lab.run(&format!("{add} --exclude private"));
+    lab.refuses(&add, 2, "\"d/private\" was excluded from the last version");
+    lab.run(&format!("{add} --exclude private --to ann.cert"));
+    lab.refuses(&format!("{add} --exclude private"), 2, "this one would be public");
+    lab.run(&format!("{add} --exclude private --allow-unencrypted"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_that_holds_more_than_it_states_is_refused() {
+    let lab = Lab::with_key();
+    lab.run("mkdir proc");
+    symlink("/proc/version", lab.path("proc/version")).unwrap();
+    for source in ["/proc/version", "proc --dereference"] {
+        let sign = format!("ndnseal sign {source} {SIGN} --seal v.seal");
+        lab.refuses(&sign, 2, "proc/version\" does not hold the size that it states");
+    }
+}
+
+#[test]
+fn a_recipient_needs_a_chain_to_the_signers_anchor_or_to_a_named_one() {
+    let lab = Lab::with_key();
+    lab.write("f", "x");
+    lab.run("ndnseal key new /lab --out fake");
+    lab.run("ndnseal key new /lab/ann --out impostor --alg ml-kem-768 --issuer fake.key");
+    lab.run("ndnseal key new /lab/d --out data --issuer lab.key");
+    lab.run("ndnseal key new /lab/staff --out staff --issuer lab.key");
+    lab.run("ndnseal key new /lab/staff/ben --out ben --alg ml-kem-768 --issuer staff.key");
+    let sign = "ndnseal sign f --name /lab/d --key data.key --to ben.cert";
+    lab.refuses(&format!("{sign} --to impostor.cert"), 3, "give its anchor with --trust");
+    lab.run(sign);
+    for anchor in ["fake.cert", "impostor.cert"] {
+        lab.run(&format!("{sign} --to impostor.cert --trust {anchor}"));
+    }
+}
+
+#[test]
+fn a_key_that_is_known_to_be_revoked_signs_nothing() {
+    let lab = Lab::with_key();
+    lab.write("f", "x");
+    lab.run("ndnseal key new /lab/d --out data --issuer lab.key");
+    lab.run("ndnseal sign f --name /lab/d --key data.key");
+    lab.run("ndnseal cert revoke data.cert --issuer lab.key --list list");
+    let signing = "--name /lab/d --key data.key --revoked list";
+    for command in ["sign f", "resign f", "put f --follow --seal log.seal --listen @s"] {
+        let message = lab.fails(&mut lab.command(&format!("ndnseal {command} {signing}")), 3);
+        assert!(message.contains("revoked"), "{message}");
+    }
+}
+
+#[test]
+fn signing_says_when_the_certificate_ends_soon_and_promises_nothing_beyond_it() {
+    let lab = Lab::with_key();
+    lab.write("f", "x");
+    lab.write("g", "y");
+    lab.run("ndnseal key new /lab/d --out data --issuer lab.key --valid-for 2d");
+    let sign = "ndnseal sign f --name /lab/d --key data.key";
+    lab.refuses(&format!("{sign} --expires 30d"), 2, "give an earlier --expires");
+    assert!(warnings(&lab, sign).contains("consumers will refuse this publication after"));
+    assert_eq!(warnings(&lab, &format!("{sign} --expires 1d")), "");
+    let _put =
+        put(&lab, &mut lab.command("ndnseal put f g --name /lab/d --key data.key --listen @s"));
+    assert_eq!(said(&lab).lines().count(), 1);
+}
+
+#[test]
+fn the_forwarder_inside_a_server_takes_no_registrations() {
+    let lab = Lab::with_key();
+    lab.write("f", "genuine");
+    lab.write("g", "junk");
+    lab.run("ndnseal key new /lab --out stranger");
+    lab.run(&format!("ndnseal repo add f --repo r {SIGN}"));
+    for server in ["serve r".into(), format!("put f {SIGN}")] {
+        let (_server, ready) = lab.serve(&format!("ndnseal {server} --listen tcp://127.0.0.1:0"));
+        let from = format!("--connect tcp://{}", lab::address(&ready, "tcp"));
+        let intruder = format!("ndnseal put g --name /lab/d --key stranger.key {from}");
+        assert!(lab.fails(&mut lab.command(&intruder), 4).contains("only its own program"));
+        assert_eq!(
+            lab.run(&format!("ndnseal get /lab/d --trust lab.cert {from} -o -")),
+            b"genuine"
+        );
     }
 }
 
@@ -122,7 +292,7 @@ fn a_seal_inside_its_folder_is_refused_the_first_time_unless_it_is_excluded() {
     }
     for _ in 0..2 {
         lab.run(&format!("ndnseal sign d {SIGN} --seal d/d.seal --exclude *.seal"));
-        lab.run("ndnseal verify d --seal d/d.seal --trust lab.cert");
+        lab.run("ndnseal verify d --seal d/d.seal --trust lab.cert --allow-excluded");
     }
     symlink("../outside", lab.path("d/link")).unwrap();
     let through_link = format!("ndnseal sign d {SIGN} --dereference --seal outside/s");
@@ -147,11 +317,16 @@ fn two_paths_do_not_become_two_versions_of_one_name() {
 #[cfg(target_os = "linux")]
 fn put_serves_from_where_no_seal_can_be_written_and_sign_points_to_the_option() {
     let lab = Lab::with_key();
-    let message = lab.fails(&mut lab.command(&format!("ndnseal sign /proc/version {SIGN}")), 1);
+    lab.write("f", "content");
+    let reading = |line: &str| {
+        let mut command = lab.command(&format!("ndnseal {line} /proc/self/fd/0 {SIGN}"));
+        command.stdin(File::open(lab.path("f")).unwrap());
+        command
+    };
+    let message = lab.fails(&mut reading("sign"), 1);
     assert!(message.contains("--seal"), "{message}");
     for scheme in ["blake3-merkle", "per-segment"] {
-        let line = format!("ndnseal put /proc/version {SIGN} --scheme {scheme} --listen @{scheme}");
-        let _put = put(&lab, &mut lab.command(&line));
+        let _put = put(&lab, &mut reading(&format!("put --scheme {scheme} --listen @{scheme}")));
         assert!(said(&lab).contains("the seal is kept in memory"));
         lab.run(&format!("ndnseal get /lab/d --trust lab.cert --connect @{scheme} -o -"));
     }
@@ -174,7 +349,7 @@ fn dereference_publishes_what_links_point_to() {
     lab.run("ndnseal verify snapshot copy --trust lab.cert");
 
     symlink("nowhere", lab.path("snapshot/dangling")).unwrap();
-    lab.refuses(&sign, 1, "\"snapshot/dangling\" cannot be followed");
+    lab.refuses(&sign, 2, "\"snapshot/dangling\" cannot be followed");
     symlink("../../snapshot", lab.path("blobs/more/back")).unwrap();
     lab.refuses(&format!("{sign} --exclude dangling"), 2, "\"snapshot/folder/back\" leads back");
     lab.write("blobs/1", vec![0; 100_000]);
@@ -193,7 +368,7 @@ fn a_link_stands_for_a_file_only_if_the_signer_followed_links() {
 }
 
 #[test]
-fn verify_tells_the_executable_bit_from_content_and_names_what_exclusions_hide() {
+fn verify_tells_the_executable_bit_from_content_and_ignores_excluded_paths_only_if_asked() {
     let lab = Lab::with_key();
     lab.write("d/f", "x");
     lab.write("d/g", "y");
@@ -201,7 +376,8 @@ fn verify_tells_the_executable_bit_from_content_and_names_what_exclusions_hide()
     assert_eq!(lab.json("ndnseal verify d --trust lab.cert")["excluded"], json!([]));
 
     lab.write("d/.git/hooks/post-checkout", "added later");
-    let verify = "ndnseal verify d --trust lab.cert";
+    lab.refuses("ndnseal verify d --trust lab.cert", 3, "extra \".git\"");
+    let verify = "ndnseal verify d --trust lab.cert --allow-excluded";
     assert_eq!(lab.json(verify)["excluded"], json!([".git/hooks/post-checkout"]));
     assert!(lab.run(verify).starts_with(b"excluded .git/hooks/post-checkout\n"));
     assert!(warnings(&lab, &format!("{verify} --quiet")).contains("exclusions hide 1 path"));

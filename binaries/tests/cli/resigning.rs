@@ -24,17 +24,32 @@ fn a_seal_is_signed_again_under_another_key_name_and_expiry() {
 }
 
 #[test]
-fn resign_reads_little_and_says_what_it_took_on_trust() {
+fn resign_hashes_everything_again_unless_the_seal_is_trusted() {
     let lab = Lab::with_key();
     lab.run("ndnseal key new /lab --out new");
+    lab.run("ndnseal key new /lab/guest --out guest --issuer lab.key");
     lab.write("f", noise(2_000_000));
-    lab.run("ndnseal sign f --name /lab/f --key lab.key");
+    lab.run("ndnseal sign f --name /lab/f --key lab.key --seal own.seal");
+    lab.run("ndnseal sign f --name /lab/guest/f --key guest.key --seal guest.seal");
     // No sample of 64 segments takes in the second.
     flip(&lab.path("f"), 9000);
-    lab.refuses("ndnseal resign f --key new.key --rehash", 3, "damaged bytes 8192-16383");
-    let said = String::from_utf8(lab.run("ndnseal resign f --key new.key")).unwrap();
-    assert!(said.contains("only as far as it was verified") && said.contains("only sampled"));
-    assert!(lab.stderr().contains("taken on trust"));
+    let refuses = |options: &str| {
+        let message = lab.fails(&mut lab.command(&format!("ndnseal resign f {options}")), 3);
+        assert!(message.contains("damaged bytes 8192-16383"), "{options}: {message}");
+    };
+    refuses("--seal own.seal --key lab.key");
+    File::open(lab.path("f")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    refuses("--seal own.seal --key new.key");
+    refuses("--seal own.seal --key lab.key --rehash");
+    refuses("--seal guest.seal --key lab.key --name /lab/firmware");
+    lab.run("cp guest.seal f.seal");
+    assert_eq!(lab.json("ndnseal resign f --key lab.key")["content_compared"], false);
+    lab.run("ndnseal cert revoke guest.cert --issuer lab.key --list list");
+    refuses("--seal guest.seal --key lab.key --revoked list");
+
+    flip(&lab.path("f"), 9000);
+    let report = lab.json("ndnseal resign f --key new.key");
+    assert!(report["previous_trusted"] == false && report["content_compared"] == true);
 
     lab.write("f", "another size");
     lab.refuses("ndnseal resign f --key new.key", 3, "does not match its seal");

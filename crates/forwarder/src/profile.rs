@@ -29,6 +29,8 @@ pub struct FaceProfile {
     /// Whether its `/localhost` commands may change more than its own routes. True at first, for
     /// a local face.
     pub is_operator: bool,
+    /// Whether its `/localhost` commands may register prefixes. True at first.
+    pub may_register: bool,
     /// Whether it is made of datagrams.
     pub is_datagram: bool,
     /// The size of its datagrams, if that is fixed.
@@ -44,6 +46,7 @@ impl FaceProfile {
             local_uri: "internal://".into(),
             persistency: Persistency::OnDemand,
             is_operator: scope == Scope::Local,
+            may_register: true,
             is_datagram: false,
             mtu: None,
             is_certified: false,

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use super::{is_stdin, spool_folder};
 use crate::failure::{Failure, Result};
 use crate::output::Output;
-use crate::{keys, values};
+use crate::values;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Live streams")]
@@ -34,9 +34,6 @@ pub(super) struct Live {
     /// Sign the file as it stands as the stream's end; a pipe's end is signed when it closes
     #[arg(long, requires = "follow")]
     end: bool,
-    /// Also continue a stream that was signed under this anchor, and not under the key's own; repeatable
-    #[arg(long, value_name = "STEM.cert", requires = "follow")]
-    trust: Vec<PathBuf>,
 }
 
 pub(super) struct Feed {
@@ -60,7 +57,6 @@ impl Feed {
         options.checkpoint_interval =
             live.checkpoint_interval.unwrap_or(options.checkpoint_interval);
         options.checkpoint_bytes = live.checkpoint_bytes.unwrap_or(options.checkpoint_bytes);
-        options.history_anchors = keys::certificates(&live.trust)?;
         let open = |path: &Path| {
             let _bar = output.bar("checking", &options.progress);
             LiveStream::open(path, name, signer, &options).map_err(with_advice)

@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::{Bytes, BytesMut};
 use ndnseal_security::{Hash, Manifest};
 
-pub use self::wire::{check_entry, put_entry, put_exclusions};
+pub use self::wire::{MAX_EXCLUDES, check_entry, put_entry, put_exclusions};
 use crate::ListingError;
 
 /// The size of the largest listing: about three million entries. A listing is held in memory.

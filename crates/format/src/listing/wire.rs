@@ -13,7 +13,8 @@ use crate::ListingError;
 const MAX_PATH_LEN: usize = 3072;
 const MAX_NAME_LEN: usize = 255;
 const MAX_DEPTH: usize = 256;
-const MAX_EXCLUDES: usize = 256;
+/// The most exclusions in a listing.
+pub const MAX_EXCLUDES: usize = 256;
 
 const FOLDER: u32 = 161;
 const FILE: u32 = 163;

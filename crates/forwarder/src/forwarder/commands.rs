@@ -116,6 +116,10 @@ impl Forwarder {
     fn local_command(&mut self, now: Instant, from: FaceId, command: &Command) -> Outcome {
         let run = match (command.module, command.verb) {
             (b"rib", b"register" | b"unregister") => {
+                if self.profile(from).is_some_and(|profile| !profile.may_register) {
+                    let text = "this forwarder serves only its own program; publish through `ndnseal forward`";
+                    return Err(Response::new(403, text));
+                }
                 let change = RouteChange::of(command, from)?;
                 if change.route.face != from {
                     self.check_operator(from)?;

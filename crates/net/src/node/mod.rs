@@ -69,6 +69,9 @@ pub struct NodeConfig {
     pub mtu: Option<usize>,
     /// Who else may manage the node with NFD's tools; nobody by default.
     pub operators: Operators,
+    /// Whether programs on this host may register prefixes, as by default. Faces from
+    /// [`Node::face`] always may.
+    pub takes_registrations: bool,
 }
 
 impl Default for NodeConfig {
@@ -79,19 +82,22 @@ impl Default for NodeConfig {
             queue_size: 64 << 20,
             mtu: None,
             operators: Operators::default(),
+            takes_registrations: true,
         }
     }
 }
 
 impl NodeConfig {
-    /// Smaller tables and no content store, for a node that stands in front of one producer.
+    /// For a node in front of one producer in this process: smaller tables, no content store, and
+    /// no registrations from other programs, which could otherwise take over the producer's names.
     pub fn embedded() -> Self {
         let mut forwarder = Config::default();
         forwarder.cache_size = 0;
         forwarder.follows_hints = false;
         forwarder.pit_size = 16 << 20;
         forwarder.fib_size = 1 << 20;
-        Self { forwarder, max_faces: 1024, queue_size: 32 << 20, ..Self::default() }
+        let (max_faces, queue_size) = (1024, 32 << 20);
+        Self { forwarder, max_faces, queue_size, takes_registrations: false, ..Self::default() }
     }
 }
 

@@ -22,9 +22,10 @@ enum Verdict {
 }
 
 /// Compares the paths and files of `content` with its listing, in one pass that also hands `take`
-/// each leaf of what it read.
+/// each leaf of what it read. Paths that `ignored` matches are not counted as extra.
 pub(crate) fn compare(
     content: &DirectoryContent,
+    ignored: &[String],
     segmentation: &Segmentation,
     progress: &Progress,
     mut take: impl FnMut(Hash),
@@ -33,8 +34,12 @@ pub(crate) fn compare(
     let mut damage = Damage::default();
     let mut verdicts = vec![Verdict::Missing; listing.len()];
     let mut fingerprints = vec![Fingerprint::NONE; listing.len()];
-    let treat = |path: &Path| Ok(treatment(root, listing, path));
-    walk(root, &compile(listing.excludes())?, treat, |item| {
+    let ignored = compile(ignored)?;
+    let choose = |path: &Path, is_link| {
+        let links = if is_link { treatment(root, listing, path) } else { Links::Keep };
+        Ok((!ignored.is_match(path)).then_some(links))
+    };
+    walk(root, choose, |item| {
         match listing.position(&item.path) {
             Some(position) => {
                 verdicts[position] = judge(&item, &listing.entry(position));

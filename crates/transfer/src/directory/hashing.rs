@@ -14,8 +14,6 @@ use crate::{Error, Progress};
 
 /// Wide enough for BLAKE3's vector code. On average, a block is read with half a piece after it.
 const PIECE_LEN: u64 = 32 << 10;
-/// The least that is read after a block, so that a short pattern across its end can be seen.
-pub(crate) const LOOKAHEAD: usize = 128;
 
 /// A run of segments as it was read.
 pub(crate) struct Block<'a> {
@@ -53,8 +51,7 @@ pub(crate) fn hash_files<T: Send>(
         let bytes = segmentation.bytes_of(segments.clone());
         let bytes = bytes.start.min(content.len())..bytes.end.min(content.len());
         let pieces = pieces_starting_in(content, &bytes);
-        let end = pieces.last().map_or(0, |piece| piece.bytes.end);
-        let end = end.max(bytes.end + LOOKAHEAD as u64).min(content.len());
+        let end = pieces.last().map_or(0, |piece| piece.bytes.end).max(bytes.end);
         buffer.resize(len(&(bytes.start..end)), 0);
         let is_complete = content.read_at(bytes.start, buffer)?;
 

@@ -2,6 +2,7 @@
 
 mod compare;
 mod content;
+mod filter;
 mod hashing;
 pub(crate) mod scan;
 mod survey;
@@ -9,6 +10,7 @@ mod walk;
 
 pub(crate) use compare::compare;
 pub(crate) use content::DirectoryContent;
-pub(crate) use hashing::{Block, LOOKAHEAD, hash_files};
+pub(crate) use filter::Filter;
+pub(crate) use hashing::{Block, hash_files};
 pub use ndnseal_format::listing::{Entry, EntryKind, Listing};
 pub(crate) use survey::Survey;

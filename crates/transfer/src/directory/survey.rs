@@ -1,61 +1,79 @@
 //! What a directory that is to be signed holds, as far as that is known without reading its files.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use globset::GlobSet;
-use ndnseal_format::ListingError;
-use ndnseal_format::listing::{MAX_LISTING_LEN, put_entry, put_exclusions};
+use ndnseal_format::listing::{MAX_LISTING_LEN, check_entry, put_entry, put_exclusions};
 
-use super::scan::compile;
-use super::walk::{Fingerprint, check_unchanged, walk};
-use super::{DirectoryContent, EntryKind, Listing};
-use crate::error::Context;
+use super::walk::{Fingerprint, Item, check_unchanged, walk};
+use super::{DirectoryContent, EntryKind, Filter, Listing};
 use crate::storage::{Source, folder_of};
 use crate::unix::read::{Identity, Links, Stamp};
-use crate::{Error, PublishError};
+use crate::{Error, Objection, Objections, PublishError};
 
 /// An empty element that starts a listing for which links were followed. Its type is even, so a
 /// reader that does not know it skips it.
 const FOLLOWED_LINKS: [u8; 2] = [170, 0];
+/// A survey ends at this many objections, since followed links can yield paths without end.
+const MAX_OBJECTIONS: usize = 100_000;
 
 /// What signing needs to know of a directory beside its listing.
 pub(crate) struct Survey {
-    excludes: GlobSet,
+    pub(crate) filter: Filter,
+    /// The paths that may not be published. The listing leaves them out.
+    pub(crate) objections: Vec<(Objection, PathBuf)>,
     /// Each folder, the directory itself included.
     folders: Vec<(PathBuf, Identity)>,
     /// What the links that were followed lead to.
     targets: HashSet<Identity>,
     fingerprints: Vec<Fingerprint>,
-    is_emptied: bool,
 }
 
 impl Survey {
     /// Surveys `root`, and gives its listing with zeros for the hashes.
     pub(crate) fn new(
         root: &Path,
-        patterns: &[String],
+        mut filter: Filter,
         links: Links,
     ) -> Result<(Self, Listing), Error> {
-        let excludes = compile(patterns)?;
-        let mut wire = FOLLOWED_LINKS.to_vec();
-        put_exclusions(&mut wire, patterns);
+        let objections = RefCell::new(Vec::new());
+        let object = |objection, path: &Path| {
+            objections.borrow_mut().push((objection, root.join(path)));
+            match objections.borrow().len() {
+                ..MAX_OBJECTIONS => Ok(()),
+                _ => Objections::check(objections.borrow().clone()).map_err(Error::from),
+            }
+        };
+        let mut has_excluded = false;
+        let choose = |path: &Path, is_link| {
+            if filter.excludes(path) {
+                has_excluded = true;
+                return Ok(None);
+            }
+            let links = if is_link { links } else { Links::Keep };
+            let unfollowable = || check_link(root, path).err();
+            match filter.judge(path).or_else(|| (links == Links::Follow).then(unfollowable)?) {
+                Some(objection) => object(objection, path).map(|()| None),
+                None => Ok(Some(links)),
+            }
+        };
+
+        let mut wire = Vec::new();
         let mut folders = Vec::from_iter(Stamp::at(root).map(|it| (PathBuf::new(), it.identity)));
         let mut targets = HashSet::new();
         let mut fingerprints = Vec::new();
         let mut has_files = false;
-        let treat = |path: &Path| match links {
-            Links::Follow => check_link(root, path).map(|()| links),
-            Links::Keep => Ok(links),
-        };
-        let has_excluded = walk(root, &excludes, treat, |item| {
-            let special = || PublishError::SpecialFile { path: root.join(&item.path) };
-            let kind = item.kind.as_ref().ok_or_else(special)?;
+        walk(root, choose, |item| {
+            let kind = match listed_kind(&item) {
+                Ok(kind) => kind,
+                Err(objection) => return object(objection, &item.path),
+            };
             put_entry(&mut wire, &item.path, kind, item.size());
             // Links to folders can make a small directory hold more paths than memory does.
-            if (wire.len() - FOLLOWED_LINKS.len()) as u64 > MAX_LISTING_LEN {
+            if wire.len() as u64 > MAX_LISTING_LEN {
                 return Err(PublishError::TooManyPaths { path: root.into() }.into());
             }
             fingerprints.push(item.fingerprint());
@@ -68,16 +86,17 @@ impl Survey {
             }
             Ok(())
         })?;
-        let start = if targets.is_empty() { FOLLOWED_LINKS.len() } else { 0 };
-        let listing = Listing::decode(Bytes::from(wire).slice(start..))
-            .map_err(|ListingError(problem)| PublishError::Unlistable { problem })?;
-        let is_emptied = has_excluded && !has_files;
-        Ok((Self { excludes, folders, targets, fingerprints, is_emptied }, listing))
-    }
+        let objections = objections.into_inner();
+        if has_excluded && !has_files && objections.is_empty() {
+            return Err(PublishError::AllExcluded { path: root.into() }.into());
+        }
 
-    /// Whether exclusions have left nothing but folders.
-    pub(crate) fn is_emptied(&self) -> bool {
-        self.is_emptied
+        let mut start = if targets.is_empty() { Vec::new() } else { FOLLOWED_LINKS.to_vec() };
+        put_exclusions(&mut start, &filter.signed_exclusions());
+        wire.splice(..0, start);
+        let listing = Listing::decode(wire.into())
+            .map_err(|it| PublishError::Unlistable { problem: it.0 })?;
+        Ok((Self { filter, objections, folders, targets, fingerprints }, listing))
     }
 
     /// Whether a file written at `path` would be part of the directory, or change a part.
@@ -86,7 +105,7 @@ impl Survey {
         let folder = identity(folder_of(path));
         let name = path.file_name().unwrap_or_default();
         let would_list = |(place, found): &(PathBuf, Identity)| {
-            Some(*found) == folder && !self.excludes.is_match(place.join(name))
+            Some(*found) == folder && !self.filter.excludes(&place.join(name))
         };
         self.folders.iter().any(would_list)
             || identity(path).is_some_and(|existing| self.targets.contains(&existing))
@@ -126,18 +145,27 @@ pub(super) fn links_of(listing: &Listing) -> Links {
     if listing.wire().starts_with(&FOLLOWED_LINKS) { Links::Follow } else { Links::Keep }
 }
 
+/// The kind under which `item` is listed, if a listing can hold it.
+fn listed_kind(item: &Item) -> Result<&EntryKind, Objection> {
+    let kind = item.kind.as_ref().ok_or(Objection::SpecialFile)?;
+    check_entry(&item.path, &EntryKind::Folder).map_err(|_| Objection::Unlistable)?;
+    if matches!(kind, EntryKind::Link(_)) {
+        check_entry(&item.path, kind).map_err(|_| Objection::OutwardLink)?;
+    }
+    Ok(kind)
+}
+
 /// Refuses the link at `path` if it leads nowhere, or to a folder above one on the way to it.
-fn check_link(root: &Path, path: &Path) -> Result<(), Error> {
+fn check_link(root: &Path, path: &Path) -> Result<(), Objection> {
     let link = root.join(path);
-    let broken = |source| PublishError::BrokenLink { path: link.clone(), source };
-    if !link.metadata().map_err(broken)?.is_dir() {
+    if !link.metadata().map_err(|_| Objection::BrokenLink)?.is_dir() {
         return Ok(());
     }
-    let target = link.canonicalize().map_err(broken)?;
+    let real = |path: &Path| path.canonicalize().map_err(|_| Objection::BrokenLink);
+    let target = real(&link)?;
     for folder in path.ancestors().skip(1) {
-        let folder = root.join(folder);
-        if folder.canonicalize().doing("read", &folder)?.starts_with(&target) {
-            return Err(PublishError::LinkLoop { path: link }.into());
+        if real(&root.join(folder))?.starts_with(&target) {
+            return Err(Objection::LinkLoop);
         }
     }
     Ok(())

@@ -4,7 +4,6 @@ use std::fs;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
-use globset::GlobSet;
 use ndnseal_security::Hash;
 use rayon::prelude::*;
 
@@ -27,34 +26,29 @@ pub(super) struct Item {
     pub(super) stamp: Stamp,
 }
 
-/// Hands `take` what is under `root` and not excluded, in the order of a listing, and returns whether
-/// anything was excluded. `treat` says what to do with the link at a path.
+/// Hands `take` what is under `root`, in the order of a listing.
+///
+/// `choose` is told each path and whether it is a link. It says whether to follow it, or `None`
+/// to leave it out with all that it holds.
 pub(super) fn walk(
     root: &Path,
-    excludes: &GlobSet,
-    treat: impl Fn(&Path) -> Result<Links, Error>,
+    mut choose: impl FnMut(&Path, bool) -> Result<Option<Links>, Error>,
     mut take: impl FnMut(Item) -> Result<(), Error>,
-) -> Result<bool, Error> {
+) -> Result<(), Error> {
     let mut examine = |found: &mut Vec<(PathBuf, Links)>| {
         let items = found.par_drain(..).map(|(path, links)| Item::examine(root, path, links));
         items.collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(&mut take)
     };
     let mut found = Vec::new();
-    let mut has_excluded = false;
     visit(root, |path, kind| {
-        if excludes.is_match(path) {
-            has_excluded = true;
-            return Ok(false);
-        }
-        let links = if kind.is_symlink() { treat(path)? } else { Links::Keep };
+        let Some(links) = choose(path, kind.is_symlink())? else { return Ok(false) };
         found.push((PathBuf::from(path), links));
         if found.len() == BATCH {
             examine(&mut found)?;
         }
         Ok(kind.is_dir() || links == Links::Follow && root.join(path).is_dir())
     })?;
-    examine(&mut found)?;
-    Ok(has_excluded)
+    examine(&mut found)
 }
 
 impl Item {

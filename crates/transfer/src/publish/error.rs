@@ -6,27 +6,44 @@ use std::path::PathBuf;
 use ndnseal_packet::Name;
 use ndnseal_security::{Fault, Scheme, Timestamp};
 
+use super::Objections;
+
 /// Why content cannot be signed, served or verified. Paths are shown quoted and escaped.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum PublishError {
-    /// The content holds the private key that was to sign it.
+    /// The content holds secrets, or paths that cannot be published.
+    #[error(transparent)]
+    Objections(#[from] Objections),
+    /// The previous version was encrypted, and this one has no recipients.
     #[error(
-        "{path:?} holds the signing key, which must never be published; move the key away, or exclude it"
+        "the last version, {last}, was encrypted, and this one would be public; give --to, or --allow-unencrypted"
     )]
-    SigningKey {
-        /// The file that holds it.
-        path: PathBuf,
+    EncryptionDropped {
+        /// The previous version.
+        last: Name,
     },
-    /// A file ends before the size that it states, as those under `/sys` do.
+    /// A recipient's certificate leads to no anchor of the signer's.
     #[error(
-        "{path:?} states a size of {stated} bytes and holds fewer; copy it to a file, or pipe it in"
+        "nothing is encrypted to {key}, whose certificate does not lead to the signer's anchor; if it is genuine, give its anchor with --trust"
     )]
-    FalseSize {
-        /// The file.
-        path: PathBuf,
-        /// The size that it states.
-        stated: u64,
+    UntrustedRecipient {
+        /// The recipient's key.
+        key: Name,
+        /// Why its chain is refused.
+        source: ndnseal_security::Error,
+    },
+    /// The publication would claim to be valid for longer than its signer is.
+    #[error(
+        "the expiry {expires} is after {end}, when the certificate {certificate} ends; renew it, or give an earlier --expires"
+    )]
+    ExpiryPastCertificate {
+        /// The expiry asked for.
+        expires: Timestamp,
+        /// The first certificate of the signer's chain to end.
+        certificate: Name,
+        /// Its last second.
+        end: Timestamp,
     },
     /// The name ends in a version, and the options give another.
     #[error("{name} already ends in a version other than {version}; give only one")]
@@ -50,32 +67,26 @@ pub enum PublishError {
         /// What is wrong with it.
         problem: String,
     },
-    /// A directory holds a socket, pipe or device.
-    #[error("{path:?} is a socket, pipe or device, which cannot be published; move or exclude it")]
-    SpecialFile {
-        /// Where it is.
-        path: PathBuf,
-    },
-    /// A link that was to be followed leads to nothing.
-    #[error("the link {path:?} cannot be followed: {source}; repair or exclude it")]
-    BrokenLink {
-        /// The link.
-        path: PathBuf,
-        /// Why it cannot be followed.
-        source: io::Error,
-    },
-    /// A link that was to be followed leads to a folder that holds it.
+    /// An exclusion leads outside the directory, or through a folder that it does not have.
     #[error(
-        "{path:?} leads back to a folder that holds it, so following links would never end; exclude it"
+        "the exclusion {pattern:?} cannot match anything in {root:?}; give a path inside it, or start with **/ to match at any depth"
     )]
-    LinkLoop {
-        /// The path at which the folder is met again.
+    ExclusionCannotMatch {
+        /// The pattern.
+        pattern: String,
+        /// The directory.
+        root: PathBuf,
+    },
+    /// The exclusions leave nothing of a directory but folders.
+    #[error("the exclusions leave no file in {path:?}; check their patterns")]
+    AllExcluded {
+        /// The directory.
         path: PathBuf,
     },
-    /// A directory holds something that a listing may not.
-    #[error("the directory cannot be published: {problem}; move or exclude it")]
+    /// A directory's listing would be over a limit.
+    #[error("the directory cannot be published: {problem}")]
     Unlistable {
-        /// The path, and what is wrong with it.
+        /// What is wrong with the listing.
         problem: String,
     },
     /// A directory has more paths than a listing has room for.
@@ -250,11 +261,9 @@ impl PublishError {
     /// Who is at fault.
     pub fn fault(&self) -> Fault {
         match self {
-            Self::FalseSize { .. }
-            | Self::BrokenLink { .. }
-            | Self::NoPlaceForSeal { .. }
-            | Self::ProducerStopped => Fault::Local,
+            Self::NoPlaceForSeal { .. } | Self::ProducerStopped => Fault::Local,
             Self::ListingContradictsTree { .. }
+            | Self::UntrustedRecipient { .. }
             | Self::ForeignHistory { .. }
             | Self::SignerExpired { .. }
             | Self::StreamExpired { .. } => Fault::Verification,

@@ -11,8 +11,9 @@ use ndnseal_packet::Name;
 use ndnseal_security::{ContentKey, Hash, Plan, PublicationName, Scheme, Signer, Tree};
 
 use super::outputs::{Outputs, Place};
-use super::secrets::KeyGuard;
-use super::{Publication, PublishOptions};
+use super::previous::Previous;
+use super::secrets::{KeySearch, Searched};
+use super::{Publication, PublishOptions, credentials};
 use crate::error::Context;
 use crate::seal::FileSeal;
 use crate::storage::{FileContent, Source, leaves_of, locked, par_blocks};
@@ -21,35 +22,51 @@ use crate::{Error, Seal};
 
 /// What is to be signed under, by whom, and how.
 pub(super) struct Job<'a> {
-    pub(super) name: &'a Name,
-    pub(super) signer: &'a Signer,
+    name: &'a Name,
+    signer: &'a Signer,
     pub(super) options: &'a PublishOptions,
 }
 
 impl<'a> Job<'a> {
+    /// Refuses a signer or a recipient that may not be used, and a public version after an
+    /// encrypted `previous` one.
+    pub(super) fn new(
+        name: &'a Name,
+        signer: &'a Signer,
+        options: &'a PublishOptions,
+        previous: &Previous,
+    ) -> Result<Self, Error> {
+        credentials::check(signer, options)?;
+        previous.check_encryption(options)?;
+        Ok(Self { name, signer, options })
+    }
+
     pub(super) fn plan(&self, length: u64) -> Result<Plan<'a>, Error> {
         let name = self.options.versioned(self.name, None)?;
         Ok(Plan::new(name, length, self.signer, &self.options.sign, crate::now())?)
     }
 
-    pub(super) fn guard(&self) -> KeyGuard<'a> {
-        KeyGuard::new(self.signer.certificate().public_key(), self.options.key_file.as_deref())
+    pub(super) fn key_search(&self) -> KeySearch<'a> {
+        KeySearch::new(self.signer, self.options)
     }
 
-    /// Publishes `content` or its ciphertext. `served` makes of the content what a producer reads.
+    /// Publishes a single file of `len` bytes, which messages call `path`, or its ciphertext.
+    /// `served` makes of the content what a producer reads.
     pub(super) fn publish<C: Source, S: Source + 'static>(
         &self,
-        plan: Plan<'_>,
-        content: C,
-        outputs: Outputs,
+        (content, len, path): (C, u64, &Path),
+        outputs: impl FnOnce() -> Result<Outputs, Error>,
         served: impl FnOnce(C) -> Result<S, Error>,
     ) -> Result<Publication, Error> {
+        let plan = self.plan(len)?;
+        let outputs = outputs()?;
+        let searched = Searched::new(self.signer, self.options, &content, len, path)?;
         if plan.content_key().is_some() {
-            return self.publish_encrypted(plan, &content, outputs);
+            return self.publish_encrypted(plan, &searched, outputs);
         }
         let segmentation = *plan.segmentation();
         let read = |block, buffer: &mut [u8]| {
-            content.read_all_at(segmentation.bytes_of(block).start, buffer)
+            searched.read_all_at(segmentation.bytes_of(block).start, buffer)
         };
         let leaves = leaves_of(&segmentation, &self.options.progress, read)?;
         let seal = self.seal(plan, leaves, &content, outputs.seal)?;
@@ -101,6 +118,7 @@ impl<'a> Job<'a> {
         let scheme = plan.segmentation().scheme();
         let tree = Tree::new(scheme.tree_hash(), leaves);
         let seal = FileSeal::new(plan.sign(&tree)?, self.signer.chain(), tree, content)?;
+        credentials::warn_if_ending(self.signer, self.options);
         let stored: Box<dyn Source> = match place {
             Place::File(out, path) => {
                 self.write(&seal, content, out.file(), &path)?;

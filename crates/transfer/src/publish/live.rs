@@ -1,6 +1,6 @@
 //! Signing a file as it grows.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,8 +8,9 @@ use ndnseal_packet::Name;
 use ndnseal_security::{Hash, Manifest, Signer, StreamSigner, Timestamp};
 
 use super::outputs::check_apart;
-use super::secrets::{KeyGuard, MAX_KEY_LEN, warn_of_keys};
-use super::{Publication, PublishError, PublishOptions};
+use super::previous::Previous;
+use super::secrets::{MAX_KEY_LEN, Searched};
+use super::{Publication, PublishError, PublishOptions, credentials};
 use crate::error::Context;
 use crate::seal::StreamSeal;
 use crate::storage::{FileContent, Lock, Source, blocks, len, lock};
@@ -46,12 +47,7 @@ pub struct LiveStream {
     log: Lock,
     seal: Arc<StreamSeal>,
     signer: StreamSigner,
-    expires: Option<Timestamp>,
-    key_file: Option<PathBuf>,
-    /// A stream with keys in it gets one warning.
-    has_warned: bool,
-    interval: Duration,
-    amount: u64,
+    options: PublishOptions,
 }
 
 /// What a running [`LiveStream`] is to do next.
@@ -69,9 +65,9 @@ pub enum Control {
 impl LiveStream {
     /// Continues the stream in the seal of `path`, or starts one under `name` if there is no seal.
     ///
-    /// A seal is continued only if it was signed under one of the signer's certificates or of
-    /// [`history_anchors`](PublishOptions::history_anchors), and the file starts with all that it
-    /// covers. That takes one pass over the file.
+    /// A seal is continued only if it was signed under one of the signer's certificates or an anchor
+    /// of [`trust`](PublishOptions::trust), and the file starts with all that it covers. That takes
+    /// one pass over the file.
     pub fn open(
         path: &Path,
         name: &Name,
@@ -88,35 +84,29 @@ impl LiveStream {
         let content = FileContent::open(path)?.growing();
         let seal_path = options.seal_path(path)?;
         check_apart(&seal_path, path)?;
-        let guard =
-            KeyGuard::new(new.signer().certificate().public_key(), options.key_file.as_deref());
-        let has_warned = guard.check_file(&content, content.len()?)?;
+        credentials::check(new.signer(), options)?;
+        Previous::beside(path, options)?.check_encryption(options)?;
+        if !seal_path.exists() {
+            Searched::new(new.signer(), options, &content, content.len()?, path)?
+                .check(0..amount)?;
+        }
 
         let log = lock(&seal_path, &seal_path)?;
         let hash = options.sign.scheme.tree_hash();
         let chain = new.signer().chain();
         let seal =
-            StreamSeal::resume(log.file(), &seal_path, hash, chain, &options.history_anchors)?;
+            StreamSeal::resume(log.file(), &seal_path, hash, chain, options.trust.anchors())?;
         let last = seal.last();
         let signer = match &last {
             Some(last) => signer_after(last, &seal_path, name, new.signer(), options)?,
             None => new,
         };
-        let mut stream = Self {
-            content,
-            log,
-            seal: Arc::new(seal),
-            signer,
-            expires: options.sign.expires,
-            key_file: options.key_file.clone(),
-            has_warned,
-            interval: options.checkpoint_interval,
-            amount,
-        };
+        let stream = Self { content, log, seal: Arc::new(seal), signer, options: options.clone() };
         match &last {
             Some(last) => stream.check_history(last, &options.progress)?,
             None => stream.checkpoint(stream.content.len()?.min(amount), false)?,
         }
+        credentials::warn_if_ending(stream.signer.signer(), options);
         Ok(stream)
     }
 
@@ -128,11 +118,12 @@ impl LiveStream {
 
     /// Signs checkpoints until the stream has ended or `control`, asked often, says to stop. Blocks.
     ///
-    /// It fails once the signer's certificate or the stream's expiry has passed, and rather than
-    /// sign the signer's own private key.
-    pub fn run(mut self, mut control: impl FnMut() -> Control) -> Result<(), Error> {
+    /// It fails once the signer's certificate or the stream's expiry has passed, once the signer is
+    /// known to be revoked, and rather than sign a private key.
+    pub fn run(self, mut control: impl FnMut() -> Control) -> Result<(), Error> {
         let started = Instant::now();
-        let mut cadence = Cadence::new(self.interval);
+        let mut cadence = Cadence::new(self.options.checkpoint_interval);
+        let amount = self.options.checkpoint_bytes;
         loop {
             let last = self.seal.last().expect("opening signs the first checkpoint");
             // Asked first, so that the length read next takes in all that came before the end.
@@ -145,10 +136,11 @@ impl LiveStream {
 
             let now = started.elapsed();
             let is_due = pending > 0 && now >= cadence.due;
-            if control == Control::End || pending >= self.amount || is_due {
+            if control == Control::End || pending >= amount || is_due {
+                credentials::check_not_revoked(self.signer.signer(), &self.options)?;
                 cadence.signed_at(now);
-                let length = last.segmentation().length() + pending.min(self.amount);
-                self.checkpoint(length, control == Control::End && pending <= self.amount)?;
+                let length = last.segmentation().length() + pending.min(amount);
+                self.checkpoint(length, control == Control::End && pending <= amount)?;
             } else {
                 std::thread::sleep(cadence.pause(now));
             }
@@ -191,29 +183,21 @@ impl LiveStream {
                 at: own.not_after(),
             });
         }
-        match self.expires {
+        match self.options.sign.expires {
             Some(at) if now > at => Err(PublishError::StreamExpired { path: path.into(), at }),
             _ => Ok(()),
         }
     }
 
     /// Looks for keys in the bytes from `signed` to `length`, and for one that started before them.
-    fn check_keys(&mut self, signed: u64, length: u64) -> Result<(), Error> {
-        let guard = KeyGuard::new(
-            self.signer.signer().certificate().public_key(),
-            self.key_file.as_deref(),
-        );
+    fn check_keys(&self, signed: u64, length: u64) -> Result<(), Error> {
         let path = self.content.path();
-        let has_key =
-            guard.check(&self.content, signed.saturating_sub(MAX_KEY_LEN)..length, path)?;
-        if has_key && !self.has_warned {
-            warn_of_keys(&[path.into()]);
-            self.has_warned = true;
-        }
-        Ok(())
+        let searched =
+            Searched::new(self.signer.signer(), &self.options, &self.content, length, path)?;
+        searched.check(signed.saturating_sub(MAX_KEY_LEN)..length)
     }
 
-    fn checkpoint(&mut self, length: u64, end: bool) -> Result<(), Error> {
+    fn checkpoint(&self, length: u64, end: bool) -> Result<(), Error> {
         self.content.file().sync_data().doing("flush", self.content.path())?;
         let previous = self.seal.last();
         self.check_keys(previous.as_ref().map_or(0, |it| it.segmentation().length()), length)?;

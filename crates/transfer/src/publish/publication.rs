@@ -9,7 +9,7 @@ use ndnseal_packet::Data;
 use ndnseal_security::{Hash, Manifest};
 
 use super::packet_buffers::PacketBuffers;
-use super::secrets::KeyGuard;
+use super::secrets::KeySearch;
 use crate::directory::DirectoryContent;
 use crate::storage::{Change, CustomContent, FileContent, Source, Wait, blocks, len};
 use crate::{Damage, Error, ReadAt, Seal, hint};
@@ -65,23 +65,18 @@ impl Publication {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn open(path: &Path, seal: Seal) -> Result<Self, Error> {
-        let signer = seal.chain().first().map(|own| own.public_key().clone());
-        let guard = signer.as_ref().map(|signer| KeyGuard::new(signer, None));
+        let search = KeySearch { chain: &seal.chain(), key_file: None };
         let publication = match seal.listing()? {
             Some(listing) => {
                 let content = DirectoryContent::as_signed(path, listing);
-                if let Some(guard) = guard {
-                    guard.check_named(&content)?;
-                }
+                search.sample_directory(&content)?;
                 Self::new(seal, content)
             }
             None => {
                 let file = FileContent::open(path)?;
                 let len = file.len()?;
                 check_size(&seal.manifest(), len, path)?;
-                if let Some(guard) = guard {
-                    guard.check_file(&file, len)?;
-                }
+                search.sample_file(&file, len)?;
                 Self::new(seal, file.into_watched()?)
             }
         };

@@ -3,37 +3,51 @@
 use std::path::Path;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Scheme, Signer};
+use ndnseal_security::{Certificate, Scheme, Signer, Timestamp, Trust};
 
 use super::job::Job;
 use super::outputs::Outputs;
-use super::{Publication, PublishError, PublishOptions};
+use super::previous::Previous;
+use super::{Publication, PublishError, PublishOptions, credentials};
 use crate::directory::DirectoryContent;
-use crate::{Error, Seal};
+use crate::{Error, Excluded, Seal};
+
+/// A seal that was signed again, and how far the old one was checked.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Resigned {
+    /// The new seal.
+    pub seal: Seal,
+    /// Whether a trusted key that is not revoked had signed the old seal.
+    pub was_trusted: bool,
+    /// Whether all the content was hashed and compared with it.
+    pub is_compared: bool,
+}
 
 impl Seal {
     /// Signs this seal's tree again, under another name, key or expiry, and writes the new seal.
     ///
-    /// **It signs what the seal says, and reads little of `path`**: 64 segments, and the places
-    /// where a keyless server looks for keys. So [verify](Self::verify_manifest) the seal first. Only
-    /// under `per-segment` is all content read and compared. The scheme and the segment size stay as
-    /// they are, whatever `options` say. Streams and encrypted content are refused.
+    /// All of `path` is compared with the seal, unless the seal is trusted: signed under one of the
+    /// signer's certificates or of the [options' anchors](PublishOptions::trust), by a key that is not
+    /// revoked. Then only 64 segments are read. If the options have anchors, a seal that leads to
+    /// none of them is refused.
+    ///
+    /// The scheme and the segment size stay as they are, whatever `options` say. Streams and
+    /// encrypted content are refused.
     ///
     /// ```
-    /// # use ndnseal_security::{Algorithm, PrivateKey, Signer, Trust};
+    /// # use ndnseal_security::{Algorithm, PrivateKey, Signer};
     /// # use ndnseal_transfer::{Publication, Seal};
     /// # let now = std::time::SystemTime::now().into();
     /// # let key = PrivateKey::generate(Algorithm::Ed25519)?;
     /// # let signer = Signer::self_signed(key, &"/lab".parse()?, now, std::time::Duration::from_secs(600))?;
-    /// # let trust = Trust::new([signer.certificate().clone()]);
     /// # let folder = tempfile::tempdir()?;
     /// # let path = folder.path().join("notes");
     /// # std::fs::write(&path, "as signed")?;
     /// # Publication::sign(&path, &"/lab/draft".parse()?, &signer, &Default::default())?;
     /// let old = Seal::open(&Seal::path_for(&path)?)?;
-    /// old.verify_manifest(&trust, now)?;
     /// let new = old.resign(&path, &"/lab/final".parse()?, &signer, &Default::default())?;
-    /// assert_eq!(new.manifest().root(), old.manifest().root());
+    /// assert_eq!(new.seal.manifest().root(), old.manifest().root());
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn resign(
@@ -42,7 +56,7 @@ impl Seal {
         name: &Name,
         signer: &Signer,
         options: &PublishOptions,
-    ) -> Result<Self, Error> {
+    ) -> Result<Resigned, Error> {
         let manifest = self.manifest();
         let old = manifest.name().as_name().clone();
         let Some(file_seal) = self.as_file() else {
@@ -55,26 +69,66 @@ impl Seal {
         let mut options = options.clone();
         options.sign.scheme = segmentation.scheme();
         options.sign.segment_size = Some(segmentation.segment_size());
-        let job = Job { name, signer, options: &options };
+        let job = Job::new(name, signer, &options, &Previous::default())?;
         let mut plan = job.plan(segmentation.length())?;
         if let Some(len) = manifest.listing_len() {
             plan = plan.with_listing(len)?;
         }
 
+        let was_trusted = self.is_trusted(name, signer, &options)?;
+        let modified = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
+        let is_compared = !was_trusted
+            || options.rehash
+            || segmentation.scheme() == Scheme::PerSegment
+            || modified(path) > modified(&options.seal_path(path)?);
         let publication = Publication::open(path, self.clone())?;
         let content = publication.content();
-        if self.chain().first().is_none_or(|own| own.public_key() != signer.key().public_key()) {
-            match self.listing()? {
-                Some(it) => job.guard().check_named(&DirectoryContent::as_signed(path, it))?,
-                None => drop(job.guard().check_file(content, segmentation.length())?),
+        match self.listing()? {
+            Some(it) => {
+                job.key_search().sample_directory(&DirectoryContent::as_signed(path, it))?
             }
+            None => job.key_search().sample_file(content, segmentation.length())?,
+        }
+        if is_compared {
+            self.check_copy(&manifest, path, Excluded::Allowed, &options.progress)?
+                .check_unchanged()?;
         }
         let outputs = Outputs::beside(path, None, &options)?;
-        if segmentation.scheme() == Scheme::PerSegment {
-            let length = segmentation.length();
-            self.compare_segments(&manifest, content, length, &options.progress)?
-                .into_result(path)?;
-        }
-        job.seal(plan, file_seal.tree.layer(0).to_vec(), content, outputs.seal)
+        let seal = job.seal(plan, file_seal.tree.layer(0).to_vec(), content, outputs.seal)?;
+        Ok(Resigned { seal, was_trusted, is_compared })
+    }
+
+    /// Whether this seal's word is enough for `signer` to sign its tree under `name`.
+    fn is_trusted(
+        &self,
+        name: &Name,
+        signer: &Signer,
+        options: &PublishOptions,
+    ) -> Result<bool, Error> {
+        let (manifest, chain) = (self.manifest(), self.chain());
+        // Expiry is a reason to sign again, so the old signature may be judged as of its last moment.
+        let ends = chain.iter().map(|it| it.not_after()).chain(manifest.expires());
+        let last_moment = ends.fold(crate::now(), Timestamp::min);
+        let verify = |anchors: &[Certificate]| {
+            let trust = Trust::new(anchors.iter().cloned()).deferring_lists();
+            let verify = |at| self.verify_manifest(&trust, at);
+            verify(crate::now()).or_else(|_| verify(last_moment))
+        };
+        // With the certificates that the signer's were renewed from.
+        let is_own = |old: &&Certificate| {
+            signer.chain().iter().any(|it| it.public_key() == old.public_key())
+        };
+        let own: Vec<_> =
+            signer.chain().iter().chain(chain.iter().filter(is_own)).cloned().collect();
+        let verified = match options.trust.anchors() {
+            [] => verify(&own).ok(),
+            anchors => Some(verify(anchors)?),
+        };
+        let Some(verified) = verified else { return Ok(false) };
+
+        // A key that an anchor certified for a few names must not choose the bytes of other names.
+        let may_choose =
+            verified.chain().len() == 1 || name.starts_with(verified.chain()[0].identity());
+        Ok(may_choose && !credentials::trust_for(&own, &chain, options).revokes(verified.chain()))
     }
 }

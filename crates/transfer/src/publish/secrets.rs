@@ -9,31 +9,45 @@ use std::sync::LazyLock;
 
 use base64ct::{Base64, Encoding};
 use memchr::memmem::Finder;
-use ndnseal_security::{ImportedKey, PublicKey};
-use zeroize::Zeroizing;
+use ndnseal_security::{Certificate, ImportedKey, Signer};
+use zeroize::{Zeroize, Zeroizing};
 
-use super::PublishError;
+use super::{Objection, Objections, PublishOptions};
 use crate::Error;
-use crate::directory::{Block, DirectoryContent, LOOKAHEAD};
-use crate::storage::{FileContent, Source, len};
+use crate::directory::scan::compile;
+use crate::directory::{Block, DirectoryContent};
+use crate::storage::{FileContent, Source, len, overlap};
 
-/// How much of a single file is searched: more than any key with its certificates takes.
-const HEAD_LEN: u64 = 256 << 10;
+/// Searched at once. It is more than any key with its certificates takes.
+const WINDOW_LEN: u64 = 256 << 10;
 /// More than the largest key, ML-DSA-87 expanded, takes in base64 and UTF-16.
 pub(super) const MAX_KEY_LEN: u64 = 16 << 10;
+/// More than the longest PEM header takes in UTF-16.
+const MAX_HEADER_LEN: usize = 128;
+/// The bytes at the start of a file that tell whether it may be a key without PEM's markers.
+const BARE_START_LEN: usize = 16;
 /// Fewer base64 digits are no key, but perhaps a program or a manual that speaks of one.
 const MIN_KEY_DIGITS: usize = 40;
-/// The files that are named in warnings; the rest are counted.
-const MAX_WARNINGS: usize = 5;
 
 const BEGIN: &str = "-----BEGIN ";
 const DASHES: &str = "-----";
 
-/// Refuses the signing key, and finds others.
-pub(super) struct KeyGuard<'a> {
-    signer: &'a PublicKey,
+/// Finds private keys, and tells those of the signer's chain from others.
+#[derive(Clone, Copy)]
+pub(super) struct KeySearch<'a> {
+    pub(super) chain: &'a [Certificate],
     /// The signing key's file. A key under a passphrase can be known only by comparing it.
-    key_file: Option<&'a Path>,
+    pub(super) key_file: Option<&'a Path>,
+}
+
+/// A single file that fails when a private key is read from it. So hashing it also searches it.
+pub(super) struct Searched<'a> {
+    search: KeySearch<'a>,
+    content: &'a dyn Source,
+    len: u64,
+    /// What messages call it.
+    path: &'a Path,
+    allows_other_keys: bool,
 }
 
 /// A private key as it was found: its PEM label and its base64 digits.
@@ -43,112 +57,136 @@ struct Armored {
     digits: Zeroizing<String>,
 }
 
-impl<'a> KeyGuard<'a> {
-    pub(super) fn new(signer: &'a PublicKey, key_file: Option<&'a Path>) -> Self {
-        Self { signer, key_file }
+impl<'a> KeySearch<'a> {
+    pub(super) fn new(signer: &'a Signer, options: &'a PublishOptions) -> Self {
+        Self { chain: signer.chain(), key_file: options.key_file.as_deref() }
     }
 
-    /// Checks the start of a single file of `len` bytes. Returns whether it warned of another key.
-    pub(super) fn check_file(&self, source: &dyn Source, len: u64) -> Result<bool, Error> {
-        let has_key = self.check(source, 0..len.min(HEAD_LEN), source.path())?;
-        if has_key {
-            warn_of_keys(&[source.path().into()]);
-        }
-        Ok(has_key)
-    }
-
-    /// Checks `bytes` of `source`, which messages call `path`. Returns whether they hold another key.
-    pub(super) fn check(
-        &self,
-        source: &dyn Source,
-        bytes: Range<u64>,
-        path: &Path,
-    ) -> Result<bool, Error> {
-        let mut has_key = false;
-        for start in key_starts(source, bytes.clone())? {
-            has_key |= self.check_at(source, start..bytes.end, path)?;
-        }
-        Ok(has_key)
-    }
-
-    /// Checks a block of a directory, and returns the files in it that hold another key.
-    pub(super) fn check_block(
+    /// The files in a block of a directory that hold keys, by their paths within it.
+    pub(super) fn in_block(
         &self,
         content: &DirectoryContent,
         block: &Block,
-    ) -> Result<Vec<PathBuf>, Error> {
-        let offset = block.bytes.start;
-        let mut starts: Vec<u64> = pem_starts(block.buffer, &block.bytes).collect();
+    ) -> Result<Vec<(Objection, PathBuf)>, Error> {
+        let mut found = Vec::new();
         for (_, entry) in content.files_in(block.bytes.clone()) {
-            let Some(at) = entry.bytes.start.checked_sub(offset) else { continue };
-            if may_be_bare_key(&block.buffer[at as usize..], entry.size()) {
-                starts.push(entry.bytes.start);
-            }
+            let (_, part) = overlap(&entry.bytes, block.bytes.start, len(&block.bytes));
+            let offset = block.bytes.start + part.start as u64;
+            let objection = self.find(content, &entry.bytes, offset, &block.buffer[part])?;
+            found.extend(objection.map(|objection| (objection, entry.path)));
         }
-        let mut others = Vec::new();
-        for start in starts {
-            let Some((_, entry)) = content.files_in(start..start + 1).next() else { continue };
-            let path = content.path_of(&entry);
-            if self.check_at(content, start..entry.bytes.end, &path)? {
-                others.push(path);
-            }
-        }
-        Ok(others)
+        Ok(found)
     }
 
-    /// Checks only those files of a directory that are named as keys are, which takes no full pass.
-    pub(super) fn check_named(&self, content: &DirectoryContent) -> Result<(), Error> {
-        let mut others = Vec::new();
+    /// Refuses the chain's keys in the likeliest places of content that was searched in full when
+    /// it was signed: the start of a single file of `len` bytes.
+    pub(super) fn sample_file(self, content: &dyn Source, len: u64) -> Result<(), Error> {
+        let path = content.path();
+        Searched { search: self, content, len, path, allows_other_keys: true }.check(0..WINDOW_LEN)
+    }
+
+    /// The same for a directory, in the files that are named as keys are.
+    pub(super) fn sample_directory(self, content: &DirectoryContent) -> Result<(), Error> {
+        let mut found = Vec::new();
         for entry in content.listing().iter() {
             if entry.path.extension().is_some_and(|it| it == "key" || it == "pem") {
-                let path = content.path_of(&entry);
-                let head = entry.bytes.start..entry.bytes.start + entry.size().min(HEAD_LEN);
-                if self.check(content, head, &path)? {
-                    others.push(path);
+                let start = read(content, entry.bytes.clone(), WINDOW_LEN)?;
+                let objection = self.find(content, &entry.bytes, entry.bytes.start, &start)?;
+                if objection == Some(Objection::SigningKey) {
+                    found.push((Objection::SigningKey, content.path_of(&entry)));
                 }
             }
         }
-        warn_of_keys(&others);
-        Ok(())
+        Ok(Objections::check(found)?)
     }
 
-    /// Refuses the signing key at the start of `bytes`, and returns whether another is there.
-    fn check_at(&self, source: &dyn Source, bytes: Range<u64>, path: &Path) -> Result<bool, Error> {
-        let found = read_key(source, bytes)?;
-        let armored = Armored::parse(&found);
+    /// The gravest key that starts in `buffer`. That was read from `offset` of `source`, and lies
+    /// within the bytes of one `file`.
+    fn find(
+        &self,
+        source: &dyn Source,
+        file: &Range<u64>,
+        offset: u64,
+        buffer: &[u8],
+    ) -> Result<Option<Objection>, Error> {
+        let mut gravest = None;
+        for start in key_starts(file, offset, buffer) {
+            match self.identify(&read(source, start..file.end, MAX_KEY_LEN)?) {
+                Some(Objection::SigningKey) => return Ok(Some(Objection::SigningKey)),
+                other => gravest = gravest.or(other),
+            }
+        }
+        Ok(gravest)
+    }
+
+    /// The kind of key that `bytes` start with, if any.
+    fn identify(&self, bytes: &[u8]) -> Option<Objection> {
+        let armored = Armored::parse(bytes);
         let opened = match &armored {
             Some(armored) => armored.open(),
-            None => ImportedKey::read(&found, None).ok(),
+            None => ImportedKey::read(bytes, None).ok(),
         };
-        let is_signing_key = match (opened, armored) {
-            (Some(opened), _) => opened.key().public_key() == self.signer,
-            (None, Some(armored)) => self.stored_key() == Some(armored),
-            (None, None) => return Ok(false),
+        let is_own = match opened {
+            Some(it) => self.chain.iter().any(|own| own.public_key() == it.key().public_key()),
+            None => Some(armored?) == self.stored_key(),
         };
-        if is_signing_key {
-            return Err(PublishError::SigningKey { path: path.into() }.into());
-        }
-        Ok(true)
+        Some(if is_own { Objection::SigningKey } else { Objection::PrivateKey })
     }
 
     /// The key in the key file, unless that was a pipe or is gone.
     fn stored_key(&self) -> Option<Armored> {
         let file = FileContent::open(self.key_file?).ok()?;
-        let len = file.len().ok()?.min(HEAD_LEN);
-        let start = *key_starts(&file, 0..len).ok()?.first()?;
-        Armored::parse(&read_key(&file, start..len).ok()?)
+        let bytes = read(&file, 0..file.len().ok()?, WINDOW_LEN).ok()?;
+        let start = *key_starts(&(0..bytes.len() as u64), 0, &bytes).first()?;
+        Armored::parse(&bytes[start as usize..])
     }
 }
 
-/// Warns that `files` hold private keys. A file may be given several times in a row.
-pub(super) fn warn_of_keys(files: &[PathBuf]) {
-    let mut files = Vec::from_iter(files);
-    files.dedup();
-    for file in files.iter().take(MAX_WARNINGS) {
-        tracing::warn!("{file:?} holds a private key, which is being published with it");
+impl<'a> Searched<'a> {
+    /// The first `len` bytes of `content`, which messages and `allow_private` call `path`.
+    pub(super) fn new(
+        signer: &'a Signer,
+        options: &'a PublishOptions,
+        content: &'a dyn Source,
+        len: u64,
+        path: &'a Path,
+    ) -> Result<Self, Error> {
+        let allowed = &options.allow_private;
+        let allows_other_keys = allowed.iter().any(|pattern| Path::new(pattern) == path)
+            || compile(allowed)?.is_match(path.file_name().unwrap_or_default());
+        Ok(Self { search: KeySearch::new(signer, options), content, len, path, allows_other_keys })
     }
-    if files.len() > MAX_WARNINGS {
-        tracing::warn!("{} more files hold private keys", files.len() - MAX_WARNINGS);
+
+    /// Searches those of `bytes` that the file has.
+    pub(super) fn check(&self, bytes: Range<u64>) -> Result<(), Error> {
+        let end = bytes.end.min(self.len);
+        let mut buffer = Vec::new();
+        for start in (bytes.start..end).step_by(WINDOW_LEN as usize) {
+            buffer.resize(WINDOW_LEN.min(end - start) as usize, 0);
+            self.read_at(start, &mut buffer)?;
+        }
+        Ok(())
+    }
+}
+
+impl Source for Searched<'_> {
+    fn path(&self) -> &Path {
+        self.content.path()
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, Error> {
+        let is_complete = self.content.read_at(offset, buffer)?;
+        let found = self.search.find(self.content, &(0..self.len), offset, buffer)?;
+        let refused = found.filter(|it| *it == Objection::SigningKey || !self.allows_other_keys);
+        if refused.is_some() {
+            buffer.zeroize();
+        }
+        Objections::check(refused.map(|objection| (objection, self.path.into())))?;
+        Ok(is_complete)
+    }
+
+    fn check_unchanged(&self) -> Result<(), Error> {
+        self.content.check_unchanged()
     }
 }
 
@@ -180,43 +218,38 @@ impl Armored {
     }
 }
 
-/// As much of `bytes` as a key can take.
-fn read_key(source: &dyn Source, bytes: Range<u64>) -> Result<Zeroizing<Vec<u8>>, Error> {
-    let mut buffer = Zeroizing::new(vec![0; len(&bytes).min(MAX_KEY_LEN as usize)]);
+/// The first of `bytes`, up to `limit` of them.
+fn read(source: &dyn Source, bytes: Range<u64>, limit: u64) -> Result<Zeroizing<Vec<u8>>, Error> {
+    let mut buffer = Zeroizing::new(vec![0; len(&bytes).min(limit as usize)]);
     source.read_at(bytes.start, &mut buffer)?;
     Ok(buffer)
 }
 
-/// The offsets within `bytes` of `source` at which a private key may start.
-fn key_starts(source: &dyn Source, bytes: Range<u64>) -> Result<Vec<u64>, Error> {
-    let mut starts = Vec::new();
-    let mut buffer = Vec::new();
-    for offset in bytes.clone().step_by(HEAD_LEN as usize) {
-        let window = offset..bytes.end.min(offset + HEAD_LEN);
-        buffer.resize(len(&(offset..bytes.end)).min(len(&window) + LOOKAHEAD), 0);
-        source.read_at(offset, &mut buffer)?;
-        if offset == bytes.start && may_be_bare_key(&buffer, bytes.end - bytes.start) {
-            starts.push(offset);
-        }
-        starts.extend(pem_starts(&buffer, &window));
-    }
-    if !starts.is_empty() {
-        drop(Zeroizing::new(buffer));
-    }
-    Ok(starts)
-}
-
-/// The offsets in `window` of PEM headers for private keys. `buffer` starts with its bytes.
-fn pem_starts<'a>(buffer: &'a [u8], window: &'a Range<u64>) -> impl Iterator<Item = u64> + 'a {
+/// The offsets at which a private key may start in `buffer`, which holds a part of `file` from
+/// `offset` on. What the end of the buffer cuts off counts as a possible key.
+fn key_starts(file: &Range<u64>, offset: u64, buffer: &[u8]) -> Vec<u64> {
     /// The second matches UTF-16 of either byte order.
     static MARKERS: LazyLock<[Finder; 2]> =
         LazyLock::new(|| [Finder::new(BEGIN), Finder::new(b"-\0-\0-\0-\0-\0B\0E\0G\0I\0N\0 ")]);
-    let is_key = |&at: &usize| {
-        at < len(window)
-            && split_label(&ascii(&buffer[at..buffer.len().min(at + LOOKAHEAD)])).is_some()
-    };
-    let markers = MARKERS.iter().flat_map(|marker| marker.find_iter(buffer));
-    markers.filter(is_key).map(|at| window.start + at as u64)
+    let is_cut = offset + (buffer.len() as u64) < file.end;
+    let mut starts = Vec::new();
+    if offset == file.start
+        && (is_cut && buffer.len() < BARE_START_LEN
+            || may_be_bare_key(buffer, file.end - file.start))
+    {
+        starts.push(0);
+    }
+    for marker in &*MARKERS {
+        let may_be_header = |&at: &usize| match buffer.get(at..at + MAX_HEADER_LEN) {
+            None if is_cut => true,
+            header => split_label(&ascii(header.unwrap_or(&buffer[at..]))).is_some(),
+        };
+        starts.extend(marker.find_iter(buffer).filter(may_be_header));
+        let last_bytes = buffer.len().saturating_sub(marker.needle().len() - 1)..buffer.len();
+        starts
+            .extend(last_bytes.filter(|&at| is_cut && marker.needle().starts_with(&buffer[at..])));
+    }
+    starts.into_iter().map(|at| offset + at as u64).collect()
 }
 
 /// The label of the private key whose PEM header starts `text`, and what follows the header.
@@ -231,7 +264,8 @@ fn split_label(text: &str) -> Option<(&str, &str)> {
 fn may_be_bare_key(start: &[u8], size: u64) -> bool {
     let is_packet = |bytes: &[u8]| matches!(bytes, [6, ..=252, 7, ..] | [6, 253, _, _, 7, ..]);
     let mut buffer = Zeroizing::new([0; 12]);
-    let decoded = start.get(..16).and_then(|digits| Base64::decode(digits, &mut *buffer).ok());
+    let decoded =
+        start.get(..BARE_START_LEN).and_then(|digits| Base64::decode(digits, &mut *buffer).ok());
     let is_encoded = decoded.is_some_and(|bytes| der_len(bytes).is_some() || is_packet(bytes));
     der_len(start) == Some(size) || size <= MAX_KEY_LEN && (is_packet(start) || is_encoded)
 }

@@ -10,13 +10,13 @@ use rayon::prelude::*;
 
 use super::job::{Job, nameless_in};
 use super::outputs::Outputs;
-use super::secrets::warn_of_keys;
-use super::{Publication, PublishError, PublishOptions};
-use crate::directory::{Block, DirectoryContent, Survey, hash_files};
+use super::previous::Previous;
+use super::{Objection, Objections, Publication, PublishError, PublishOptions};
+use crate::directory::{Block, DirectoryContent, Filter, Survey, hash_files};
 use crate::error::Context;
 use crate::storage::{CustomContent, FileContent, Source, blocks};
 use crate::unix::read::Links;
-use crate::{Entry, EntryKind, Error, ReadAt};
+use crate::{Entry, Error, ReadAt};
 
 /// The hashes of a quarter of a million files. Those of more go to a temporary file.
 const MAX_HASHES_IN_MEMORY: usize = 8 << 20;
@@ -26,9 +26,8 @@ impl Publication {
     ///
     /// With recipients, it also writes the ciphertext to `PATH.enc`, and that is what is published.
     ///
-    /// Every way of signing refuses content in which it finds the signer's private key, and logs a
-    /// warning for any other. It searches all of a directory or a reader, and the first 256 KiB of
-    /// other content.
+    /// Every way of signing refuses a revoked signer, a recipient that is not trusted, and content
+    /// with [private keys or other secrets](Objection). [`PublishOptions`] can allow some of those.
     ///
     /// ```
     /// # use ndnseal_security::{Algorithm, PrivateKey, Signer};
@@ -54,7 +53,8 @@ impl Publication {
         options: &PublishOptions,
     ) -> Result<Self, Error> {
         let outputs = |survey: Option<&Survey>| Outputs::beside(path, survey, options);
-        sign_path(&Job { name, signer, options }, path, outputs)
+        let previous = Previous::beside(path, options)?;
+        sign_path(&Job::new(name, signer, options, &previous)?, path, &previous, outputs)
     }
 
     /// As [`sign`](Self::sign), with all that is written in nameless files in `folder`.
@@ -66,7 +66,8 @@ impl Publication {
         folder: &Path,
     ) -> Result<Self, Error> {
         let outputs = |survey: Option<&Survey>| Outputs::aside(folder, survey);
-        sign_path(&Job { name, signer, options }, path, outputs)
+        let previous = Previous::given(options);
+        sign_path(&Job::new(name, signer, options, &previous)?, path, &previous, outputs)
     }
 
     /// Signs all that `reader` yields. It is kept in a nameless file in `spool`, and no seal is saved.
@@ -77,16 +78,12 @@ impl Publication {
         signer: &Signer,
         options: &PublishOptions,
     ) -> Result<Self, Error> {
-        let job = Job { name, signer, options };
+        let job = Job::new(name, signer, options, &Previous::given(options))?;
         // What can be refused at once is refused before the input is used up.
         job.plan(0)?;
         let content = FileContent::own(nameless_in(spool)?, spool);
         let len = io::copy(&mut reader, &mut content.file()).doing("copy the input to", spool)?;
-        let input = PathBuf::from("the input");
-        if job.guard().check(&content, 0..len, &input)? {
-            warn_of_keys(&[input]);
-        }
-        job.publish(job.plan(len)?, content, Outputs::in_spool(spool), Ok)
+        job.publish((content, len, Path::new("the input")), || Ok(Outputs::in_spool(spool)), Ok)
     }
 
     /// Signs bytes in memory, and touches no file.
@@ -96,11 +93,9 @@ impl Publication {
         signer: &Signer,
         options: &PublishOptions,
     ) -> Result<Self, Error> {
-        let job = Job { name, signer, options };
+        let job = Job::new(name, signer, options, &Previous::given(options))?;
         let len = content.len() as u64;
-        let plan = job.plan(len)?;
-        job.guard().check_file(&content, len)?;
-        job.publish(plan, content, Outputs::in_memory(None)?, Ok)
+        job.publish((content, len, Path::new("the content")), || Outputs::in_memory(None), Ok)
     }
 
     /// Signs `content`, wherever it is kept. The seal is written only if the options give it a path.
@@ -131,11 +126,14 @@ impl Publication {
         signer: &Signer,
         options: &PublishOptions,
     ) -> Result<Self, Error> {
-        let job = Job { name, signer, options };
+        let previous = match &options.seal {
+            Some(seal) => Previous::beside(seal, options)?,
+            None => Previous::given(options),
+        };
+        let job = Job::new(name, signer, options, &previous)?;
         let content = CustomContent::new(content, name);
-        let plan = job.plan(content.len())?;
-        job.guard().check_file(&content, content.len())?;
-        job.publish(plan, content, Outputs::in_memory(options.seal.as_deref())?, Ok)
+        let (len, outputs) = (content.len(), || Outputs::in_memory(options.seal.as_deref()));
+        job.publish((content, len, Path::new("the content")), outputs, Ok)
     }
 }
 
@@ -143,44 +141,43 @@ impl Publication {
 fn sign_path(
     job: &Job,
     path: &Path,
+    previous: &Previous,
     outputs: impl FnOnce(Option<&Survey>) -> Result<Outputs, Error>,
 ) -> Result<Publication, Error> {
     if path.is_dir() {
-        return sign_directory(job, path, outputs);
+        return sign_directory(job, path, previous, outputs);
     }
     if !job.options.exclude.is_empty() {
         return Err(PublishError::NothingToExclude { path: path.into() }.into());
     }
     let file = FileContent::open(path)?;
     let len = file.len()?;
-    let plan = job.plan(len)?;
-    check_stated_size(&file)?;
-    job.guard().check_file(&file, len)?;
-    job.publish(plan, file, outputs(None)?, FileContent::into_watched)
+    Objections::check(false_size(&file)?)?;
+    job.publish((file, len, path), || outputs(None), FileContent::into_watched)
 }
 
 /// The size of the listing is known before any hash is, so one pass gives the hashes and the tree.
 fn sign_directory(
     job: &Job,
     root: &Path,
+    previous: &Previous,
     outputs: impl FnOnce(Option<&Survey>) -> Result<Outputs, Error>,
 ) -> Result<Publication, Error> {
     // What can be refused at once is refused before the directory is walked.
     job.plan(0)?;
     let links = if job.options.dereference { Links::Follow } else { Links::Keep };
-    let (survey, listing) = Survey::new(root, &job.options.exclude, links)?;
+    let PublishOptions { exclude, allow_private, .. } = job.options;
+    let filter = Filter::new(root, exclude, allow_private, &previous.exclusions)?;
+    let (survey, listing) = Survey::new(root, filter, links)?;
     let draft = DirectoryContent::as_signed(root, listing.clone());
     let plan = job.plan(draft.len())?.with_listing(draft.listing().wire().len() as u64)?;
     let outputs = outputs(Some(&survey))?;
-    if survey.is_emptied() {
-        tracing::warn!("the exclusions leave no file in {root:?}; check their patterns");
-    }
 
     // The hashes wait apart, since the listing that they go into is being read meanwhile.
     let spool = std::env::temp_dir();
     let mut hashes = BufWriter::new(tempfile::spooled_tempfile(MAX_HASHES_IN_MEMORY));
     let keep = |_, hash: Hash| hashes.write_all(&hash).doing("write in", &spool);
-    let mut leaves = hash_directory(job, &plan, &draft, keep)?;
+    let mut leaves = hash_directory(job, &plan, &survey, &draft, keep)?;
     drop(draft);
     hashes.rewind().doing("write in", &spool)?;
     let listing = listing.with_hashes(BufReader::new(hashes.get_mut())).doing("read in", &spool)?;
@@ -205,61 +202,60 @@ fn sign_directory(
 }
 
 /// Hands `take_hash` the hash of each entry. Gives the leaves of `content`, unless it is to be encrypted.
+///
+/// The files are searched even if `survey` has objections already, so that one refusal names all.
 fn hash_directory(
     job: &Job,
     plan: &Plan,
+    survey: &Survey,
     content: &DirectoryContent,
     take_hash: impl FnMut(usize, Hash) -> Result<(), Error>,
 ) -> Result<Vec<Hash>, Error> {
-    let check_size =
-        |entry: Entry| check_stated_size(&FileContent::open(&content.path_of(&entry))?);
-    content.listing().iter().par_bridge().try_for_each(|entry| match entry.kind {
-        EntryKind::File(_) | EntryKind::Executable(_) if entry.size() == 0 => check_size(entry),
-        _ => Ok(()),
-    })?;
+    let false_size = |entry: Entry| false_size(&FileContent::open(&content.path_of(&entry))?);
+    let empty = content.listing().iter().filter(|it| it.hash().is_some() && it.size() == 0);
+    let empty = empty.par_bridge().map(false_size).filter_map(Result::transpose);
+    let mut objections: Vec<_> = empty.collect::<Result<_, _>>()?;
+    objections.extend_from_slice(&survey.objections);
 
-    let guard = job.guard();
+    let search = job.key_search();
     let segmentation = plan.segmentation();
     let is_public = plan.content_key().is_none();
     let inspect = |block: &Block| {
+        let mut found = Vec::new();
         if !block.is_complete {
             let read = block.bytes.start..block.bytes.start + block.buffer.len() as u64;
             for (_, entry) in content.files_in(read.clone()) {
-                check_size(entry)?;
+                found.extend(false_size(entry)?);
             }
-            return Err(Error::Changed(content.culprit(read)));
+            if found.is_empty() {
+                return Err(Error::Changed(content.culprit(read)));
+            }
         }
-        let leaves = if is_public { block.leaves(segmentation) } else { Vec::new() };
-        Ok((leaves, guard.check_block(content, block)?))
+        for (objection, path) in search.in_block(content, block)? {
+            if objection == Objection::SigningKey || !survey.filter.allows(&path) {
+                found.push((objection, content.path().join(path)));
+            }
+        }
+        Ok((if is_public { block.leaves(segmentation) } else { Vec::new() }, found))
     };
     let mut leaves = Vec::new();
-    let mut keys = Vec::new();
-    let take = |(block_leaves, block_keys): (Vec<_>, Vec<_>)| {
+    let take = |(block_leaves, found): (Vec<_>, Vec<_>)| {
         leaves.extend(block_leaves);
-        keys.extend(block_keys);
+        objections.extend(found);
     };
     hash_files(content, segmentation, &job.options.progress, inspect, take, take_hash)?;
-    warn_of_keys(&keys);
+    Objections::check(objections)?;
     Ok(leaves)
 }
 
 /// Files under `/proc` and `/sys` state a size that has nothing to do with what they hold.
-fn check_stated_size(file: &FileContent) -> Result<(), Error> {
+fn false_size(file: &FileContent) -> Result<Option<(Objection, PathBuf)>, Error> {
     let stated = file.len()?;
     let has_byte = |offset| file.read_at(offset, &mut [0]);
     let is_short = stated > 0 && !has_byte(stated - 1)?;
-    let is_long = has_byte(stated).unwrap_or(false);
-    if is_short || is_long {
-        file.check_unchanged()?;
+    if !is_short && !has_byte(stated).unwrap_or(false) {
+        return Ok(None);
     }
-    let path = file.path();
-    if is_short {
-        return Err(PublishError::FalseSize { path: path.into(), stated }.into());
-    }
-    if is_long {
-        tracing::warn!(
-            "{path:?} states a size of {stated} bytes and holds more, which are not signed; copy it to a file, or pipe it in"
-        );
-    }
-    Ok(())
+    file.check_unchanged()?;
+    Ok(Some((Objection::FalseSize, file.path().into())))
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Hash, Manifest, Scheme, Signer, Trust};
+use ndnseal_security::{Hash, Manifest, PublicationName, Scheme, Signer};
 use rayon::prelude::*;
 
 use super::admission::Admission;
@@ -74,22 +74,22 @@ impl Repository {
         if let Some(key) = options.key_file.as_ref().filter(|key| self.holds_path(key)) {
             return Err(RepositoryError::KeyInside { path: key.clone() }.into());
         }
-        let chains = [signer.chain(), &options.sign.recipients].concat();
+        let chains =
+            [signer.chain(), &options.sign.recipients, &options.recipient_issuers].concat();
         let identities = chains.iter().map(|it| it.identity());
         let identities = identities.flat_map(|it| (0..=it.len()).map(|depth| it.prefix(depth)));
         let trust = Index::consult(&self.layout, |index| {
-            self.with_lists(index, &Trust::new([]), identities.clone())?.complete()
+            self.with_lists(index, &options.trust, identities.clone())?.complete()
         })?;
-        for chain in options.sign.recipients.chunks(1).chain([signer.chain()]) {
-            trust.check_not_revoked(chain).map_err(ndnseal_security::Error::from)?;
-        }
+        let mut options = PublishOptions { trust, ..options.clone() };
         Staging::clear_abandoned(&self.layout)?;
         let mut staging = Staging::for_adding(&self.layout)?;
         loop {
             let mut admission = Admission::default();
             let outcome = sources.iter().try_for_each(|(path, name)| {
+                options.previous = self.current_seal(name);
                 let publication =
-                    Publication::sign_aside(path, name, signer, options, self.path())?;
+                    Publication::sign_aside(path, name, signer, &options, self.path())?;
                 admission.push(&publication)?;
                 stage(&mut staging, &publication, &options.progress).map_err(|error| match error {
                     Error::Damaged(..) => Error::Changed(path.clone()),
@@ -107,6 +107,14 @@ impl Repository {
     pub(super) fn add_verified(&self, publications: &[Publication]) -> Result<Vec<Added>, Error> {
         let mut staging = Staging::for_adding(&self.layout)?;
         store(&mut staging, publications, &Progress::default(), &|_| Ok(()))
+    }
+
+    /// The seal that consumers of `name` get now. A damaged one counts as none, so that a new
+    /// version can take its place.
+    fn current_seal(&self, name: &Name) -> Option<Seal> {
+        let prefix = PublicationName::parse(name).map_or(name.clone(), |it| it.prefix().clone());
+        let head = self.offered_head(&prefix).ok()??;
+        self.with_version(head.manifest.name().as_name(), |version| version.seal()).ok()?
     }
 
     fn holds_path(&self, path: &Path) -> bool {

@@ -24,7 +24,7 @@ pub struct Damage {
     pub executable: Vec<PathBuf>,
     /// Paths that are listed and not there.
     pub missing: Vec<PathBuf>,
-    /// Paths that are there and neither listed nor excluded.
+    /// Paths that are there and not listed.
     pub extra: Vec<PathBuf>,
 }
 

@@ -18,6 +18,7 @@ use ndnseal_format::{Input, ListingError};
 use ndnseal_packet::{Bytes, Data};
 use ndnseal_security::{Certificate, Hash, Manifest, PublicationName};
 pub(crate) use stream::StreamSeal;
+pub use verify::Excluded;
 
 use crate::storage::{Change, FileContent, Source, Wait, WatchedFile, beside};
 use crate::{Error, Listing, PublishError};

@@ -10,10 +10,21 @@ use crate::directory::{self, DirectoryContent};
 use crate::storage::{FileContent, Source, Wait, for_each_leaf, par_blocks};
 use crate::{EntryKind, Error, Progress, PublishError};
 
+/// What verifying a directory makes of paths that are not listed, and match a signed exclusion.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Excluded {
+    /// They are extra, like any other added path.
+    #[default]
+    Refused,
+    /// They are ignored, as suits the publisher's own working folder. Nothing vouches for them.
+    Allowed,
+}
+
 impl Seal {
     /// Checks that the seal is trusted as of time `at`, and that `path` is exactly what it covers.
     ///
-    /// If it is not, [`Error::Damaged`] says where it differs.
+    /// If it is not, [`Error::Damaged`] says where it differs. A file that was added to a directory
+    /// is a difference even if a signed exclusion matches it.
     pub fn verify(
         &self,
         path: &Path,
@@ -21,18 +32,41 @@ impl Seal {
         at: Timestamp,
         progress: &Progress,
     ) -> Result<VerifiedManifest, Error> {
+        self.verify_with(path, Excluded::Refused, trust, at, progress)
+    }
+
+    /// As [`verify`](Self::verify), with a choice about the paths that the signed exclusions match.
+    pub fn verify_with(
+        &self,
+        path: &Path,
+        excluded: Excluded,
+        trust: &Trust,
+        at: Timestamp,
+        progress: &Progress,
+    ) -> Result<VerifiedManifest, Error> {
         let manifest = self.verify_manifest(trust, at)?;
-        if let Some(listing) = self.listing()? {
-            let content = DirectoryContent::as_signed(path, listing);
-            self.check_directory(&manifest, &content, progress)?;
-            self.verify_signatures(&manifest, &content, progress)?;
-        } else {
-            let file = FileContent::open(path)?;
-            self.compare(&manifest, &file, progress)?.into_result(path)?;
-            self.verify_signatures(&manifest, &file, progress)?;
-            file.check_unchanged()?;
-        }
+        let content = self.check_copy(&manifest, path, excluded, progress)?;
+        self.verify_signatures(&manifest, &*content, progress)?;
+        content.check_unchanged()?;
         Ok(manifest)
+    }
+
+    /// The content at `path`, unless it differs from what `manifest` covers. All of it is hashed.
+    pub(crate) fn check_copy(
+        &self,
+        manifest: &Manifest,
+        path: &Path,
+        excluded: Excluded,
+        progress: &Progress,
+    ) -> Result<Box<dyn Source>, Error> {
+        let Some(listing) = self.listing()? else {
+            let file = FileContent::open(path)?;
+            self.compare(manifest, &file, progress)?.into_result(path)?;
+            return Ok(Box::new(file));
+        };
+        let content = DirectoryContent::as_signed(path, listing);
+        self.check_directory(manifest, &content, excluded, progress)?;
+        Ok(Box::new(content))
     }
 
     /// Checks only that the seal is trusted as of time `at`, and reads no content.
@@ -41,8 +75,8 @@ impl Seal {
         Ok(trust.verify(&head.manifest, &head.chain, &head.pages, at)?)
     }
 
-    /// What the signed exclusions hide in the directory at `path`, and [`verify`](Self::verify)
-    /// therefore says nothing about: files, links and empty folders, in the order of a listing.
+    /// What the signed exclusions hide in the directory at `path`, and [`Excluded::Allowed`]
+    /// therefore leaves unchecked: files, links and empty folders, in the order of a listing.
     ///
     /// Past 100,000 of them, a hidden folder is named in place of what it holds.
     pub fn excluded_paths(&self, path: &Path) -> Result<Vec<PathBuf>, Error> {
@@ -59,14 +93,18 @@ impl Seal {
         &self,
         manifest: &Manifest,
         content: &DirectoryContent,
+        excluded: Excluded,
         progress: &Progress,
     ) -> Result<(), Error> {
         let mut index = 0;
         let mut matches_tree = true;
-        let damage = directory::compare(content, manifest.segmentation(), progress, |leaf| {
-            matches_tree &= leaf == self.leaf(manifest, index);
-            index += 1;
-        })?;
+        let ignored =
+            if excluded == Excluded::Allowed { content.listing().excludes() } else { &[] };
+        let damage =
+            directory::compare(content, ignored, manifest.segmentation(), progress, |leaf| {
+                matches_tree &= leaf == self.leaf(manifest, index);
+                index += 1;
+            })?;
         // Differences that leave every byte of the content as it is cannot explain a wrong leaf.
         let has_listed_bytes = damage.missing.is_empty() && damage.changed == damage.executable;
         if has_listed_bytes && !matches_tree {

@@ -29,6 +29,7 @@ use crate::{Error, Transport};
 pub(super) struct Driver {
     max_faces: usize,
     operators: Operators,
+    takes_registrations: bool,
     settings: LinkSettings,
     forwarder: Forwarder,
     queues: Queues,
@@ -58,6 +59,7 @@ impl Driver {
         Self {
             max_faces: config.max_faces,
             operators: config.operators,
+            takes_registrations: config.takes_registrations,
             settings: LinkSettings { mtu: config.mtu, ..LinkSettings::default() },
             forwarder,
             queues: Queues::new(config.queue_size, now()),
@@ -224,6 +226,7 @@ impl Driver {
         let face = self.forwarder.add_face(&*transport.name, transport.scope);
         if let Some(profile) = self.forwarder.profile_mut(face) {
             profile.is_operator &= self.operators.include(transport.peer);
+            profile.may_register = self.takes_registrations;
             profile.is_datagram = matches!(transport.medium, Medium::Datagram(_));
             profile.mtu = self.settings.mtu.filter(|_| profile.is_datagram);
         }
