@@ -51,6 +51,7 @@ mod authority;
 mod challenge;
 mod client;
 mod error;
+mod lineage;
 mod lists;
 mod profile;
 mod recipient;

@@ -1,5 +1,6 @@
 //! The authority's record: a folder with one file, never changed, for each certificate it issued.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use ndnseal_packet::{DecodeError, Name};
 use ndnseal_security::{Certificate, MAX_PIECED_LEN, Timestamp};
 use ndnseal_transfer::AtomicFile;
 
+use crate::lineage::{Lineage, key_of};
 use crate::wire::{Message, put_name, typ};
 use crate::{Challenge, Error, Suite};
 
@@ -79,6 +81,27 @@ impl Record {
         folder: &Path,
     ) -> Result<impl Iterator<Item = Result<Issue, Error>> + use<>, Error> {
         Ok(entries(folder)?.into_iter().map(|(_, path)| read_entry(path)))
+    }
+
+    /// The newest certificate of each other key that was got through a key in `revoked`, directly or
+    /// not. Whoever stole the one may hold the others. A key that has since had a PIN is left out.
+    pub fn successors(folder: &Path, revoked: &[&Certificate]) -> Result<Vec<Certificate>, Error> {
+        let mut lineage = Lineage::default();
+        let mut newest = BTreeMap::new();
+        for issue in Self::read(folder)? {
+            let issue = issue?;
+            lineage.add(&issue);
+            newest.insert(issue.certificate.key_name().clone(), issue.certificate.packet().clone());
+        }
+        let descendants = lineage.descendants(revoked.iter().map(|it| key_of(it)));
+        let mut successors = Vec::new();
+        for packet in newest.values().filter(|packet| descendants.contains_key(packet.name())) {
+            let successor = Certificate::from_packet(packet)?;
+            if revoked.iter().all(|it| it.public_key() != successor.public_key()) {
+                successors.push(successor);
+            }
+        }
+        Ok(successors)
     }
 
     /// The folder.

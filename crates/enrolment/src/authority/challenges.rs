@@ -241,6 +241,13 @@ impl Authority {
         now: Timestamp,
     ) -> Result<Round, Refusal> {
         self.check_credential(credential, subject, now)?;
+        let revoked = self.trust.lists().iter().flat_map(|list| list.keys());
+        let descendants = self.lineage.descendants(revoked.map(|key| (key.name, *key.digest)));
+        if let Some(revoked) = descendants.get(credential.name()) {
+            let name = credential.name();
+            let reason = format_args!("{name} was got through {revoked}, which is revoked; use a PIN");
+            return Err(Refusal::new(code::INVALID_PARAMETER, reason));
+        }
         let yesterday = Timestamp::from_unix(now.unix().saturating_sub(DAY_SECONDS));
         if self.issued.count_since(subject, yesterday) >= MAX_DAILY_RENEWALS {
             let reason = format_args!(
@@ -290,9 +297,15 @@ impl Authority {
         self.check_name(&open.subject)?;
         self.check_not_revoked(&open.subject)?;
         // A certificate's version is its second, and two certificates must not share a name.
-        let last = self.issued.last_time(&open.subject);
-        let at = last.map_or(now, |last| now.max(last.plus(Duration::from_secs(1))));
-        let asked = open.subject.not_after().min(now.plus(self.policy.max_validity));
+        let earlier = credential.iter().filter(|held| held.key_name() == open.subject.key_name());
+        let last = earlier.map(|held| held.issued_at()).chain(self.issued.last_time(&open.subject));
+        let at = last.map(|last| last.plus(Duration::from_secs(1))).fold(now, Timestamp::max);
+        let mut asked = open.subject.not_after().min(now.plus(self.policy.max_validity));
+        if let Some(held) = &credential {
+            // Whoever granted an hour did not grant months.
+            let term = held.not_after().unix().saturating_sub(held.issued_at().unix());
+            asked = asked.min(at.plus(Duration::from_secs(term)));
+        }
         let end =
             self.signer.chain().iter().map(Certificate::not_after).fold(asked, Timestamp::min);
         if end <= at {

@@ -16,6 +16,7 @@ use limits::{Budget, Recent};
 use ndnseal_packet::{Component, Data, DecodeError, Interest, MAX_PACKET_LEN, Name, tlv};
 use ndnseal_security::{Algorithm, RevocationList, Signer, Timestamp, Trust};
 
+use crate::lineage::Lineage;
 use crate::wire::large::{self, JOIN, MAX_PARTS, PART, PART_LEN};
 use crate::wire::{CA, CHALLENGE, NEW, PROBE, code, typ};
 use crate::{Challenge, Error, Issue, Pin, RequestId, Suite, profile};
@@ -131,6 +132,7 @@ pub struct Authority {
     /// The profile and its metadata.
     published: [Data; 2],
     issued: Issued,
+    lineage: Lineage,
     open: BTreeMap<RequestId, Open>,
     replies: Recent<Reply>,
     parts: Recent<(blake3::Hash, Vec<u8>)>,
@@ -175,6 +177,7 @@ impl Authority {
             signer,
             policy,
             issued,
+            lineage: Lineage::default(),
             open: BTreeMap::new(),
             replies: Recent::new(MAX_REPLIES),
             parts: Recent::new(MAX_HELD_PARTS),
@@ -186,13 +189,14 @@ impl Authority {
         })
     }
 
-    /// Takes back a certificate that was issued before a restart, to serve it and count it.
+    /// Takes back a certificate that was issued before a restart. Call it in the order of issue.
     pub fn remember(&mut self, issue: &Issue) {
         self.issued.add(&issue.certificate, issue.at);
+        self.lineage.add(issue);
     }
 
-    /// Stops the keys on `list` from being certified, and from renewing. An older version of a list
-    /// that it has changes nothing.
+    /// Stops the keys on `list` from being certified. Neither they nor any key that was got through
+    /// one of them can renew. No list takes a revocation back.
     ///
     /// If the authority's certificate declares a list, possession fails without a current one.
     pub fn add_list(&mut self, list: RevocationList) -> Result<(), Error> {

@@ -23,7 +23,7 @@ pub struct Request {
     pub key: PrivateKey,
     /// An earlier certificate of the key, whose key id and promise of a revocation list are kept.
     pub previous: Option<Certificate>,
-    /// By default, as long as the authority allows.
+    /// By default, as long as the authority allows. Ours renews for no longer than the credential had.
     pub valid_for: Option<Duration>,
     /// By default, the best that the authority offers.
     pub suite: Option<Suite>,

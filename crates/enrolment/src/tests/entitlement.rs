@@ -132,3 +132,22 @@ fn validity_ends_at_the_first_of_the_request_the_policy_and_the_authoritys_own()
     let last = lab.enrol(lasting(DAY * 30)).unwrap();
     assert_eq!(last.not_after(), lab.signer.certificate().not_after());
 }
+
+#[test]
+fn a_renewal_lasts_no_longer_than_its_credential_did_however_often_it_is_repeated() {
+    let mut lab = Lab::new();
+    let hour = Duration::from_secs(3600);
+    let guest = key(Algorithm::Ed25519);
+    let chain = lab.signer.certify(&name("/lab/guest"), guest.public_key(), lab.now(), hour);
+    let mut held = Credential::new(guest, chain.unwrap().remove(0)).unwrap();
+    assert_ne!(lab.enrol(renewal(&held)).unwrap().name(), held.certificate.name());
+    for is_new_key in [false, true, false] {
+        lab.time += hour / 2;
+        let key = if is_new_key { key(Algorithm::Ed25519) } else { held.key.clone() };
+        let certificate = lab.enrol(Request { key: key.clone(), ..renewal(&held) }).unwrap();
+        assert_eq!(certificate.not_after(), lab.now().plus(hour));
+        held = Credential::new(key, certificate).unwrap();
+    }
+    let by_pin = lab.enrol(Request { credential: None, ..renewal(&held) }).unwrap();
+    assert!(by_pin.not_after() > lab.now().plus(DAY * 89));
+}

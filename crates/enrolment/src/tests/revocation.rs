@@ -78,3 +78,34 @@ fn a_declaration_survives_renewal_a_new_key_and_a_pin() {
         assert!(lab.enrol(request).unwrap().publishes_revocations());
     }
 }
+
+#[test]
+fn no_key_that_was_got_through_a_revoked_one_renews_until_it_has_had_a_pin() {
+    let mut before = Lab::new();
+    let first = key(Algorithm::Ed25519);
+    let by_hand = before.signer.certify(&name("/lab/bob"), first.public_key(), before.now(), DAY);
+    let mut line = vec![Credential::new(first, by_hand.unwrap().remove(0)).unwrap()];
+    for algorithm in [Algorithm::Ed25519, Algorithm::Ed25519, Algorithm::MlKem768] {
+        let key = key(algorithm);
+        let wanted = Request { key: key.clone(), ..renewal(line.last().unwrap()) };
+        line.push(Credential::new(key, before.enrol(wanted).unwrap()).unwrap());
+    }
+    let unrelated = before.member("/lab/bob", Algorithm::Ed25519);
+
+    for stolen in 0..line.len() {
+        let mut lab = Lab::of(before.signer.clone(), Policy::default(), before.time);
+        for issue in &before.issues {
+            lab.authority.remember(issue);
+        }
+        let revoked = std::slice::from_ref(&line[stolen].certificate);
+        lab.authority.add_list(list(&lab.signer, revoked, lab.now())).unwrap();
+        for held in line[..stolen].iter().chain([&unrelated]) {
+            lab.enrol(renewal(held)).unwrap();
+        }
+        for held in &line[stolen + 1..] {
+            assert_eq!(refusal(lab.enrol(renewal(held))), code::INVALID_PARAMETER);
+            let by_pin = lab.enrol(Request { credential: None, ..renewal(held) }).unwrap();
+            lab.enrol(renewal(&Credential::new(held.key.clone(), by_pin).unwrap())).unwrap();
+        }
+    }
+}
