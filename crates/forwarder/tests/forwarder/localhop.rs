@@ -1,12 +1,10 @@
 //! Registrations from another host, by keys that are and are not certified for them.
 
-mod common;
-
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
-use common::{Bench, Sent, name};
+use crate::common::{Bench, Sent, name};
 use ndnseal_forwarder::management::{Response, remote_register_command, remote_unregister_command};
 use ndnseal_forwarder::{FaceId, Scope};
 use ndnseal_packet::{Component, Interest, Name, Packet, SignatureInfo};

@@ -1,21 +1,19 @@
 //! A forwarder on a virtual clock, with two consumers and two upstreams.
 
-#![allow(dead_code, unreachable_pub, reason = "each test file uses a part")]
-
 use std::time::{Duration, Instant};
 
 use ndnseal_forwarder::{Config, FaceId, Forwarder, Links, Scope};
 use ndnseal_packet::{Data, Frame, Interest, InterestBuilder, NackReason, Name, Packet};
 
-pub type Sent = Vec<(FaceId, Frame)>;
+pub(crate) type Sent = Vec<(FaceId, Frame)>;
 
-pub struct Bench {
-    pub forwarder: Forwarder,
-    pub now: Instant,
+pub(crate) struct Bench {
+    pub(crate) forwarder: Forwarder,
+    pub(crate) now: Instant,
     /// Faces whose queues are full.
-    pub full: Vec<FaceId>,
+    pub(crate) full: Vec<FaceId>,
     /// Faces whose links repair their own losses.
-    pub reliable: Vec<FaceId>,
+    pub(crate) reliable: Vec<FaceId>,
 }
 
 struct Queues<'a> {
@@ -40,7 +38,7 @@ impl Links for Queues<'_> {
 
 impl Bench {
     /// Gives two local faces, and the cheap and the dear next hop of `/p`.
-    pub fn new(configure: impl FnOnce(&mut Config)) -> (Self, [FaceId; 4]) {
+    pub(crate) fn new(configure: impl FnOnce(&mut Config)) -> (Self, [FaceId; 4]) {
         let mut config = Config::default();
         configure(&mut config);
         let mut forwarder = Forwarder::new(config);
@@ -51,24 +49,24 @@ impl Bench {
         (Self { forwarder, now: Instant::now(), full: Vec::new(), reliable: Vec::new() }, faces)
     }
 
-    pub fn send(&mut self, face: FaceId, frame: impl Into<Frame>) -> Sent {
+    pub(crate) fn send(&mut self, face: FaceId, frame: impl Into<Frame>) -> Sent {
         let mut queues = Queues { sent: Vec::new(), full: &self.full, reliable: &self.reliable };
         self.forwarder.handle_frame(self.now, face, frame.into(), &mut queues);
         queues.sent
     }
 
     /// The faces that something was sent to in response.
-    pub fn reach(&mut self, face: FaceId, frame: impl Into<Frame>) -> Vec<FaceId> {
+    pub(crate) fn reach(&mut self, face: FaceId, frame: impl Into<Frame>) -> Vec<FaceId> {
         self.send(face, frame).into_iter().map(|(face, _)| face).collect()
     }
 
-    pub fn close(&mut self, face: FaceId) -> Sent {
+    pub(crate) fn close(&mut self, face: FaceId) -> Sent {
         let mut sent = Sent::new();
         self.forwarder.remove_face(self.now, face, &mut sent);
         sent
     }
 
-    pub fn wait(&mut self, ms: u64) -> Sent {
+    pub(crate) fn wait(&mut self, ms: u64) -> Sent {
         self.now += Duration::from_millis(ms);
         let mut sent = Sent::new();
         self.forwarder.handle_tick(self.now, &mut sent);
@@ -76,23 +74,23 @@ impl Bench {
     }
 }
 
-pub fn name(uri: &str) -> Name {
+pub(crate) fn name(uri: &str) -> Name {
     uri.parse().unwrap()
 }
 
-pub fn ask(uri: &str, nonce: u32) -> InterestBuilder {
+pub(crate) fn ask(uri: &str, nonce: u32) -> InterestBuilder {
     Interest::builder(name(uri)).nonce(nonce)
 }
 
-pub fn interest(uri: &str, nonce: u32) -> Frame {
+pub(crate) fn interest(uri: &str, nonce: u32) -> Frame {
     ask(uri, nonce).build().into()
 }
 
-pub fn nack(uri: &str, nonce: u32, reason: NackReason) -> Frame {
+pub(crate) fn nack(uri: &str, nonce: u32, reason: NackReason) -> Frame {
     Packet::Nack(ask(uri, nonce).build(), reason).into()
 }
 
 /// Fresh for one second.
-pub fn data(uri: &str) -> Frame {
+pub(crate) fn data(uri: &str) -> Frame {
     Data::builder(name(uri)).freshness(Duration::from_secs(1)).content(&[7; 1000]).digest().into()
 }

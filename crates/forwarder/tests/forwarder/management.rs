@@ -1,8 +1,6 @@
 //! Commands as NFD's clients encode them, and the routes that they make.
 
-mod common;
-
-use common::{Bench, ask, interest, name};
+use crate::common::{Bench, ask, interest, name};
 use ndnseal_forwarder::management::{Response, register_command};
 use ndnseal_forwarder::{Creation, FaceId, FaceRequest, Persistency};
 use ndnseal_packet::tlv::{self, Reader};

@@ -1,10 +1,8 @@
 //! How many Interests the content store answers, under scans and under Zipf's law.
 
-mod common;
-
 use std::collections::VecDeque;
 
-use common::{Bench, data, interest};
+use crate::common::{Bench, data, interest};
 
 /// Room for about 200 packets.
 const CACHE_SIZE: usize = 200 * 1400;

@@ -1,11 +1,9 @@
 //! Faces and nodes over real sockets, all in one process.
 
-mod common;
-
 use std::path::Path;
 use std::time::Duration;
 
-use common::{answer, name, produce};
+use crate::common::{answer, name, produce};
 use ndnseal_net::{Error, Event, Face, FaceUri, Node, NodeConfig, Status};
 use ndnseal_packet::{Data, Frame, Interest, NackReason, Packet};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

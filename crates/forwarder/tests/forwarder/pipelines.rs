@@ -1,10 +1,8 @@
 //! What the PIT, the FIB, the content store and the strategies promise.
 
-mod common;
-
 use std::time::Duration;
 
-use common::{Bench, ask, data, interest, nack, name};
+use crate::common::{Bench, ask, data, interest, nack, name};
 use ndnseal_forwarder::{RouteError, Scope, Strategy};
 use ndnseal_packet::{Component, Data, Frame, Interest, NackReason, Packet, types};
 

@@ -1,12 +1,10 @@
 //! Faces over supplied transports, UDP peers, and ports that IPv4 and IPv6 share.
 
-mod common;
-
 use std::io;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use common::{answer, name, produce};
+use crate::common::{answer, name, produce};
 use ndnseal_net::{DatagramTransport, Error, Face, FaceUri, Node, NodeConfig, Scope, Transport};
 use ndnseal_packet::{Bytes, Frame, Interest, LpPacket};
 use tokio::io::{BufWriter, duplex};
@@ -188,34 +186,29 @@ async fn nodes_and_faces_may_be_used_from_spawned_tasks() {
     assert!(task.await.unwrap().is_connected());
 }
 
-/// These need IPv6, which some containers lack.
-mod faults {
-    use super::*;
+async fn listen(node: &Node, text: &str) -> String {
+    let bound = node.listen(&uri(text)).await.unwrap().to_string();
+    bound.rsplit(':').next().unwrap().into()
+}
 
-    async fn listen(node: &Node, text: &str) -> String {
-        let bound = node.listen(&uri(text)).await.unwrap().to_string();
-        bound.rsplit(':').next().unwrap().into()
-    }
-
-    #[tokio::test]
-    #[ignore = "needs IPv6, and listens on every interface"]
-    async fn ipv4_and_ipv6_share_a_port_in_either_order_and_ipv6_alone_takes_both() {
-        let ipv4 = "4://0.0.0.0";
-        let ipv6 = "6://[::]";
-        for scheme in ["tcp", "udp"] {
-            for hosts in [&[ipv4, ipv6][..], &[ipv6, ipv4], &[ipv6], &["://[::]", "://127.0.0.1"]] {
-                let node = producing(NodeConfig::default()).await;
-                let mut port = "0".to_owned();
-                for host in hosts {
-                    port = listen(&node, &format!("{scheme}{host}:{port}")).await;
-                }
-                for host in ["127.0.0.1", "[::1]"] {
-                    let uri = uri(&format!("{scheme}://{host}:{port}"));
-                    fetch(&mut Face::connect(&uri).await.unwrap(), 0).await;
-                }
-                let again = uri(&format!("{scheme}{}:{port}", hosts[0]));
-                assert!(matches!(node.listen(&again).await, Err(Error::Listen { .. })));
+#[tokio::test]
+#[ignore = "needs IPv6, and listens on every interface"]
+async fn ipv4_and_ipv6_share_a_port_in_either_order_and_ipv6_alone_takes_both() {
+    let ipv4 = "4://0.0.0.0";
+    let ipv6 = "6://[::]";
+    for scheme in ["tcp", "udp"] {
+        for hosts in [&[ipv4, ipv6][..], &[ipv6, ipv4], &[ipv6], &["://[::]", "://127.0.0.1"]] {
+            let node = producing(NodeConfig::default()).await;
+            let mut port = "0".to_owned();
+            for host in hosts {
+                port = listen(&node, &format!("{scheme}{host}:{port}")).await;
             }
+            for host in ["127.0.0.1", "[::1]"] {
+                let uri = uri(&format!("{scheme}://{host}:{port}"));
+                fetch(&mut Face::connect(&uri).await.unwrap(), 0).await;
+            }
+            let again = uri(&format!("{scheme}{}:{port}", hosts[0]));
+            assert!(matches!(node.listen(&again).await, Err(Error::Listen { .. })));
         }
     }
 }

@@ -1,8 +1,6 @@
 //! Retransmissions towards a face whose link loses nothing.
 
-mod common;
-
-use common::{Bench, ask, data, interest, name};
+use crate::common::{Bench, ask, data, interest, name};
 use ndnseal_forwarder::FaceId;
 
 /// A consumer, and the only next hop of `/p`, which has been answering in 200 ms.

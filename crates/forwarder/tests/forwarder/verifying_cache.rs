@@ -1,12 +1,10 @@
 //! A verifying cache between a consumer, a cheap upstream and a dear one.
 
-mod common;
-
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
-use common::{Bench, Sent, ask, name};
+use crate::common::{Bench, Sent, ask, name};
 use ndnseal_forwarder::{Counters, FaceId};
 use ndnseal_packet::{Component, Data, Interest, InterestBuilder, NackReason, Name, Packet};
 use ndnseal_security::{

@@ -1,8 +1,6 @@
 //! Next hops that hold different versions of one publication.
 
-mod common;
-
-use common::{Bench, Sent, ask, data, interest, name};
+use crate::common::{Bench, Sent, ask, data, interest, name};
 use ndnseal_forwarder::{FaceId, Scope};
 use ndnseal_packet::{Data, Frame, Interest, NackReason, Packet, tlv, types};
 use ndnseal_security::Lookup;

@@ -1,0 +1,6 @@
+//! Faces and nodes, tried through their public interface.
+
+mod common;
+mod faces;
+mod management;
+mod transports;
