@@ -11,9 +11,13 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install 1.95 --profile default --target aarch64-unknown-linux-gnu && rustup default 1.95
+      - run: rustup toolchain install 1.95 --profile default --target aarch64-unknown-linux-gnu,wasm32-unknown-unknown && rustup default 1.95
       - uses: Swatinem/rust-cache@v2
-      - run: bash .ci/run test lint faults web manual python python-ndn ndncert package fuzz firmware
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: binaries/tests/ndnd/go.mod
+          cache-dependency-path: binaries/tests/ndnd/go.sum
+      - run: bash .ci/run test lint system ndnd manual wasm fuzz python python-ndn ndncert firmware package benches
       - run: bash .ci/pq rounds stack constant_time neon
 
   # Third-party vectors are not kept in this repository. The repository variable VECTORS_URL names a

@@ -1,8 +1,4 @@
 //! `cert request` and `ca serve` as real processes.
-//!
-//! The test against ndnd, found on PATH, runs on request:
-//!
-//!     cargo test -p ndnseal --test enrolment -- --ignored ndnd
 
 mod lab;
 
@@ -233,20 +229,24 @@ fn what_cannot_succeed_is_refused_and_no_file_is_replaced() {
     assert!(!lab.path("new.key").exists());
 }
 
-#[test]
-#[ignore = "needs ndnd"]
-fn ndnd_gets_a_certificate_by_pin() {
-    let lab = Lab::new();
-    lab.run("ndnseal key new /lab --out lab --alg ecdsa-p256");
-    let authority = Authority::start(&lab, "--listen @local");
-    for (algorithm, probe) in [("ecc secp256r1", "--no-probe"), ("ed25519", "")] {
-        let key = lab.run(&format!("ndnd sec keygen /lab/go {algorithm}"));
-        fs::write(lab.path("go.key"), key).unwrap();
-        authority.enrol(&format!("ndnd certcli lab.cert -c pin -k go.key -o go {probe}"));
-        let got = json(lab.run("ndnseal inspect go.cert --json")).to_string();
-        let listed = json(lab.run("ndnseal ca list --key lab.key --json"));
-        let issued = listed["certificates"].as_array().unwrap().last().unwrap();
-        assert!(got.contains(issued["name"].as_str().unwrap()), "{got}");
-        assert_eq!([&issued["identity"], &issued["suite"]], ["/lab/go", "standard"]);
+mod ndnd {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs ndnd"]
+    fn ndnd_gets_a_certificate_by_pin() {
+        let lab = Lab::new();
+        lab.run("ndnseal key new /lab --out lab --alg ecdsa-p256");
+        let authority = Authority::start(&lab, "--listen @local");
+        for (algorithm, probe) in [("ecc secp256r1", "--no-probe"), ("ed25519", "")] {
+            let key = lab.run(&format!("ndnd sec keygen /lab/go {algorithm}"));
+            fs::write(lab.path("go.key"), key).unwrap();
+            authority.enrol(&format!("ndnd certcli lab.cert -c pin -k go.key -o go {probe}"));
+            let got = json(lab.run("ndnseal inspect go.cert --json")).to_string();
+            let listed = json(lab.run("ndnseal ca list --key lab.key --json"));
+            let issued = listed["certificates"].as_array().unwrap().last().unwrap();
+            assert!(got.contains(issued["name"].as_str().unwrap()), "{got}");
+            assert_eq!([&issued["identity"], &issued["suite"]], ["/lab/go", "standard"]);
+        }
     }
 }

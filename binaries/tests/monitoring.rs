@@ -119,34 +119,6 @@ fn a_full_capture_ends_on_a_whole_packet_and_forwarding_goes_on() {
 }
 
 #[test]
-#[ignore = "needs tshark, and NDN_DISSECTOR set to the path of ndn-tools' ndn.lua"]
-fn wireshark_reads_every_name_in_a_capture() {
-    let dissector = std::env::var("NDN_DISSECTOR").expect("NDN_DISSECTOR names ndn.lua");
-    let lab = Lab::new();
-    lab.publish(50_000);
-    let forwarder = forward(&lab, "--capture pcap");
-    let _producer = lab.serve("ndnseal put file");
-    lab.fetch("@local");
-    lab.ask("local", &interest("/nowhere"));
-    stop(forwarder);
-
-    let mut tshark = lab.command("tshark -r pcap -T fields -e ndn.type -e ndn.name -X");
-    let table = lab.run_command(tshark.arg(format!("lua_script:{dissector}")));
-    let table = String::from_utf8(table).unwrap();
-    assert_eq!(table.lines().count(), records(&lab).len());
-    for (line, (_, frame)) in table.lines().zip(records(&lab)) {
-        let (kind, name) = match &frame.packet {
-            Packet::Interest(interest) => ("Interest", interest.name()),
-            Packet::Data(data) => ("Data", data.name()),
-            Packet::Nack(interest, _) => ("Nack", interest.name()),
-        };
-        let (read_kind, read_names) = line.split_once('\t').unwrap();
-        let read_name = read_names.split(',').next().unwrap().parse();
-        assert_eq!((read_kind, read_name.as_ref()), (kind, Ok(name)), "{line}");
-    }
-}
-
-#[test]
 fn the_forwarders_metrics_agree_with_its_status() {
     let lab = Lab::new();
     lab.publish(200_000);
@@ -215,4 +187,36 @@ fn status_is_watched_until_a_signal() {
     lab.ask("local", &interest("/a"));
     eventually("the refusal shows", || (refusals() == 1).then_some(()));
     stop(watcher);
+}
+
+mod wireshark {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs tshark, and NDN_DISSECTOR set to the path of ndn-tools' ndn.lua"]
+    fn wireshark_reads_every_name_in_a_capture() {
+        let dissector = std::env::var("NDN_DISSECTOR").expect("NDN_DISSECTOR names ndn.lua");
+        let lab = Lab::new();
+        lab.publish(50_000);
+        let forwarder = forward(&lab, "--capture pcap");
+        let _producer = lab.serve("ndnseal put file");
+        lab.fetch("@local");
+        lab.ask("local", &interest("/nowhere"));
+        stop(forwarder);
+
+        let mut tshark = lab.command("tshark -r pcap -T fields -e ndn.type -e ndn.name -X");
+        let table = lab.run_command(tshark.arg(format!("lua_script:{dissector}")));
+        let table = String::from_utf8(table).unwrap();
+        assert_eq!(table.lines().count(), records(&lab).len());
+        for (line, (_, frame)) in table.lines().zip(records(&lab)) {
+            let (kind, name) = match &frame.packet {
+                Packet::Interest(interest) => ("Interest", interest.name()),
+                Packet::Data(data) => ("Data", data.name()),
+                Packet::Nack(interest, _) => ("Nack", interest.name()),
+            };
+            let (read_kind, read_names) = line.split_once('\t').unwrap();
+            let read_name = read_names.split(',').next().unwrap().parse();
+            assert_eq!((read_kind, read_name.as_ref()), (kind, Ok(name)), "{line}");
+        }
+    }
 }

@@ -244,20 +244,15 @@ fn producers_answer_full_names_whatever_the_hint() {
     }
 }
 
-/// These make network namespaces, with `unshare`, `nsenter` and `ip`.
-mod faults {
-    #[test]
-    #[ignore = "needs a network namespace"]
-    fn udp_crosses_narrow_links_in_both_ip_versions() {
-        for (mtu, host) in
-            [(1420, "[::1]"), (1280, "[::1]"), (1420, "127.0.0.1"), (576, "127.0.0.1")]
-        {
-            let (lab, _namespace) = crate::lab::isolated();
-            lab.run(&format!("ip link set lo mtu {mtu}"));
-            lab.publish(300_000);
-            let _producer = lab.serve(&format!("ndnseal put file --listen udp://{host}"));
-            lab.fetch(&format!("udp://{host}"));
-        }
+#[test]
+#[ignore = "needs a network namespace"]
+fn udp_crosses_narrow_links_in_both_ip_versions() {
+    for (mtu, host) in [(1420, "[::1]"), (1280, "[::1]"), (1420, "127.0.0.1"), (576, "127.0.0.1")] {
+        let (lab, _namespace) = crate::lab::isolated();
+        lab.run(&format!("ip link set lo mtu {mtu}"));
+        lab.publish(300_000);
+        let _producer = lab.serve(&format!("ndnseal put file --listen udp://{host}"));
+        lab.fetch(&format!("udp://{host}"));
     }
 }
 

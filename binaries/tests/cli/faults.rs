@@ -1,6 +1,6 @@
-//! Kills, full disks and long runs. These are slow or need root, and run on request.
+//! Kills and full disks. These are slow or need root, so they run in `.ci/run system`.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::*;
 
@@ -101,45 +101,5 @@ fn a_full_disk_and_a_read_only_folder_are_named_and_a_fetch_continues_after() {
                 && lab.read("disk/out") == content
         );
         lab.run("rm disk/out");
-    }
-}
-
-#[test]
-#[ignore = "runs for 15 minutes"]
-fn memory_stays_flat_while_clients_come_and_go() {
-    let (lab, mut rng) = (Lab::new(), fastrand::Rng::with_seed(9));
-    lab.publish(256 << 20);
-    let servers = ["ndnseal forward --listen @s", "ndnseal put file --connect @s"]
-        .map(|line| lab.serve(line).0);
-    let (started, mut clients) = (Instant::now(), 0);
-    let peaks: Vec<[u64; 2]> = (1..=15)
-        .map(|minute| {
-            let mut peak = [0; 2];
-            while started.elapsed() < Duration::from_secs(60 * minute) {
-                let start = rng.u64(..250) << 20;
-                let get = format!(
-                    "ndnseal get /lab/file {FROM} --range {start}-{} -o /dev/null -q",
-                    start + (4 << 20)
-                );
-                let (mut whole, killed) =
-                    (lab.spawn(&mut lab.command(&get)), lab.spawn(&mut lab.command(&get)));
-                std::thread::sleep(Duration::from_millis(rng.u64(..20)));
-                drop(killed);
-                assert!(whole.succeeds());
-                clients += 2;
-                peak = [0, 1]
-                    .map(|server| peak[server].max(servers[server].anonymous_memory().unwrap()));
-                std::thread::sleep(Duration::from_millis(400));
-            }
-            peak
-        })
-        .collect();
-    println!(
-        "{clients} clients; peak KiB of forward and put in each minute: {:?}",
-        peaks.iter().map(|peak| peak.map(|bytes| bytes >> 10)).collect::<Vec<_>>()
-    );
-    for server in [0, 1] {
-        let highest = |minutes: &[[u64; 2]]| minutes.iter().map(|peak| peak[server]).max().unwrap();
-        assert!(highest(&peaks[10..]) <= highest(&peaks[..5]) * 11 / 10 + (1 << 20));
     }
 }

@@ -1,6 +1,7 @@
-//! Gigabytes and 100,000 files. These run on request, in a release build.
+//! Gigabytes, 100,000 files and long runs. `.ci/run scale` runs these, in a release build.
 
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::time::{Duration, Instant};
 
 use super::*;
 
@@ -153,4 +154,44 @@ fn this_source_tree_and_100_000_small_files_round_trip() {
     lab.write("copy.ndnseal-part/planted/file", "x");
     assert!(lab.json(&get)["segments_resumed"].as_u64() > Some(0));
     lab.run("diff -r --no-dereference tree copy");
+}
+
+#[test]
+#[ignore = "runs for 15 minutes"]
+fn memory_stays_flat_while_clients_come_and_go() {
+    let (lab, mut rng) = (Lab::new(), fastrand::Rng::with_seed(9));
+    lab.publish(256 << 20);
+    let servers = ["ndnseal forward --listen @s", "ndnseal put file --connect @s"]
+        .map(|line| lab.serve(line).0);
+    let (started, mut clients) = (Instant::now(), 0);
+    let peaks: Vec<[u64; 2]> = (1..=15)
+        .map(|minute| {
+            let mut peak = [0; 2];
+            while started.elapsed() < Duration::from_secs(60 * minute) {
+                let start = rng.u64(..250) << 20;
+                let get = format!(
+                    "ndnseal get /lab/file {FROM} --range {start}-{} -o /dev/null -q",
+                    start + (4 << 20)
+                );
+                let (mut whole, killed) =
+                    (lab.spawn(&mut lab.command(&get)), lab.spawn(&mut lab.command(&get)));
+                std::thread::sleep(Duration::from_millis(rng.u64(..20)));
+                drop(killed);
+                assert!(whole.succeeds());
+                clients += 2;
+                peak = [0, 1]
+                    .map(|server| peak[server].max(servers[server].anonymous_memory().unwrap()));
+                std::thread::sleep(Duration::from_millis(400));
+            }
+            peak
+        })
+        .collect();
+    println!(
+        "{clients} clients; peak KiB of forward and put in each minute: {:?}",
+        peaks.iter().map(|peak| peak.map(|bytes| bytes >> 10)).collect::<Vec<_>>()
+    );
+    for server in [0, 1] {
+        let highest = |minutes: &[[u64; 2]]| minutes.iter().map(|peak| peak[server]).max().unwrap();
+        assert!(highest(&peaks[10..]) <= highest(&peaks[..5]) * 11 / 10 + (1 << 20));
+    }
 }

@@ -1,21 +1,19 @@
-//! Management against real NFD and ndnd, found on PATH. Linux only.
-//!
-//!     cargo test -p ndnseal --test interop_management -- --ignored
-//!
-//! As in `interop.rs`, tests that use the network run in a namespace of their own.
-
-mod lab;
-mod peers;
+//! NFD, and the tools of ndn-cxx and ndn-tools.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::thread;
+use std::time::Duration;
 
-use lab::{Lab, NAME, Process, eventually, isolated};
-use peers::{MEMORY_KEYCHAIN, Peer};
+use crate::certificates::*;
+use crate::forwarding::*;
+use crate::lab::{Lab, NAME, eventually, isolated};
+use crate::management::*;
+use crate::peers::{MEMORY_KEYCHAIN, Peer};
 
-const LEN: usize = 300_000;
+/// After a needless retransmission, ndnget may write the whole file and then never exit.
+const NDNGET: &str = "ndnget --quiet --min-rto 3000";
 const NOBODY: u32 = 65_534;
 
 /// Takes commands by `/localhop` only from ECDSA keys whose certificates lead to `hub.base64`.
@@ -48,43 +46,117 @@ const DEMANDS_CERTIFICATES: &str = r#"
   }
 "#;
 
-fn text(lab: &Lab, line: &str) -> String {
-    String::from_utf8(lab.run(line)).unwrap()
+#[test]
+#[ignore = "needs NFD, ndn-tools and ndnd"]
+fn our_publication_crosses_it_to_our_consumer_and_to_stock_ones() {
+    our_publication_crosses(Peer::Nfd, &[NDNGET, "ndnd cat"]);
+    our_publication_crosses(Peer::Ndnd, &[NDNGET]);
 }
 
-#[track_caller]
-fn shows(lab: &Lab, line: &str, parts: &[&str]) -> String {
-    let output = text(lab, line);
-    for part in parts {
-        assert!(output.contains(part), "`{line}` does not show {part:?}:\n{output}");
-    }
-    output
+#[test]
+#[ignore = "needs NFD, ndn-tools and ndnd"]
+fn stock_producers_and_consumers_meet_through_our_forwarder() {
+    our_forwarder_joins("ndnserve --quiet", &[NDNGET, "ndnd cat"]);
+    our_forwarder_joins("ndnd put", &[NDNGET]);
 }
 
-#[track_caller]
-fn fails_with(command: &mut Command, part: &str) {
-    let output = command.output().unwrap();
-    let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    assert!(!output.status.success() && said.contains(part), "{command:?}: {said}");
+#[test]
+#[ignore = "needs NFD"]
+fn our_producer_registers_again_when_it_restarts() {
+    our_producer_registers_again_after_a_restart_of(Peer::Nfd);
 }
 
-/// A producer on port 7000, and our forwarder at `@local` with no route to it.
-fn unconnected(lab: &Lab) -> [Process; 2] {
+#[test]
+#[ignore = "needs NFD"]
+fn our_forwarder_fetches_from_it_over_tcp_and_udp() {
+    our_forwarder_fetches_from(Peer::Nfd);
+}
+
+#[test]
+#[ignore = "needs NFD"]
+fn it_fetches_from_our_forwarder_over_tcp_and_udp_and_lives_with_its_nacks() {
+    our_forwarder_serves_and_nacks(Peer::Nfd);
+}
+
+#[test]
+#[ignore = "needs NFD and tc"]
+fn it_never_acknowledges_and_so_gets_no_second_copy() {
+    nothing_is_resent_to(Peer::Nfd);
+}
+
+/// The bytes that NFD has sent to `uri`, link headers and resends included.
+fn nfd_bytes_out(lab: &Lab, uri: &str) -> u64 {
+    let face = String::from_utf8(lab.run(&format!("nfdc face list remote {uri}"))).unwrap();
+    let (counters, _) = face.split_once("B}}").unwrap();
+    counters.rsplit(' ').next().unwrap().parse().unwrap()
+}
+
+#[test]
+#[ignore = "needs NFD and tc"]
+fn nfd_with_reliability_on_gets_our_repairs() {
+    let (lab, _namespace) = isolated();
+    lab.publish(FILE_LEN);
+    congest(&lab);
+    let uri = "udp4://127.0.0.1:6364";
+    let _ours = lab.serve(&format!("ndnseal put file --listen @ours --listen {uri}"));
+    let _peer = Peer::Nfd.start(&lab);
+    lab.run(&format!("nfdc face create {uri} reliability on"));
+    lab.run(&format!("nfdc route add /lab {uri}"));
+    lab.fetch("@local");
+
+    let status = lab.status("@ours");
+    assert!(status["counters"]["resent"].as_u64() > Some(0));
+    assert_eq!(status["counters"]["malformed"], 0);
+}
+
+#[test]
+#[ignore = "needs NFD"]
+fn nfd_with_reliability_on_takes_our_acks_and_sends_nothing_twice() {
+    const LEN: usize = 400_000;
+    let (lab, _namespace) = isolated();
     lab.publish(LEN);
-    let listen = "--listen tcp://127.0.0.1:7000 --listen udp://127.0.0.1:7000";
-    let producer = lab.serve(&format!("ndnseal put file {listen}")).0;
-    [producer, lab.serve("ndnseal forward --listen @local --listen udp://127.0.0.1").0]
+    let _peer = Peer::Nfd.start(&lab);
+    let _producer = lab.serve("ndnseal put file");
+    let _ours = lab.serve("ndnseal forward --listen @ours --route /lab=udp://127.0.0.1");
+    let (id, uri) = eventually("NFD has a face for us", || {
+        let faces = String::from_utf8(lab.run("nfdc face list scheme udp4")).unwrap();
+        let mut values = faces.split(' ').filter_map(|field| field.split_once('='));
+        Some((values.next()?.1.to_owned(), values.next()?.1.to_owned()))
+    });
+    lab.run(&format!("nfdc face create {uri} reliability on mtu 1400"));
+    lab.fetch("@ours");
+
+    // Without Acks, NFD would by now have sent three more copies.
+    thread::sleep(Duration::from_secs(4));
+    let sent = nfd_bytes_out(&lab, &uri);
+    assert!((LEN as u64..2 * LEN as u64).contains(&sent), "{sent}");
+    let face = String::from_utf8(lab.run(&format!("nfdc face show {id}"))).unwrap();
+    assert!(face.contains("lp-reliability"), "{face}");
 }
 
-/// The anchor `hub` of `/lab`, which certifies `site` for `/lab`, which certifies `door` for the
-/// publication's name. `stranger` has the same identity, and no issuer.
-fn make_registration_keys(lab: &Lab) {
-    let new = "ndnseal key new --alg ecdsa-p256";
-    lab.run(&format!("{new} /lab --out hub"));
-    lab.run(&format!("{new} /lab --out site --issuer hub.key"));
-    lab.run(&format!("{new} {NAME} --out door --issuer site.key"));
-    lab.run(&format!("{new} {NAME} --out stranger"));
-    fs::write(lab.path("hub.base64"), lab.run("ndnseal cert export hub.cert")).unwrap();
+#[test]
+#[ignore = "needs ndnsec"]
+fn ndnsec_certifies_our_key_and_we_follow_the_chain() {
+    for algorithm in ["ecdsa-p256", "ed25519"] {
+        let (lab, _namespace) = isolated();
+        request(&lab, algorithm);
+        lab.run("ndnsec key-gen /lab");
+        let anchor = lab.run("ndnsec cert-dump --identity /lab");
+        follow_chain(&lab, &anchor, &mut lab.command("ndnsec cert-gen --sign-id /lab request"));
+    }
+}
+
+#[test]
+#[ignore = "needs ndnsec"]
+fn we_certify_a_key_of_ndnsec_and_it_installs_the_certificate() {
+    let (lab, _namespace) = isolated();
+    lab.run("ndnseal key new /lab --alg ecdsa-p256 --out lab");
+    fs::write(lab.path("request"), lab.run("ndnsec key-gen /lab/theirs")).unwrap();
+    lab.run("ndnseal cert issue request --issuer lab.key --out issued.cert");
+    let issued = lab.run("sed -e 1,/^-----BEGIN/d -e /^-----END/,$d issued.cert");
+    fs::write(lab.path("issued"), &issued).unwrap();
+    lab.run("ndnsec cert-install issued");
+    assert_eq!(lab.run("ndnsec cert-dump --identity /lab/theirs"), issued);
 }
 
 #[test]
@@ -126,33 +198,6 @@ fn nfdc_manages_our_forwarder() {
     shows(&lab, &format!("nfdc face destroy {udp}"), &["face-destroyed"]);
     fails_with(&mut lab.command("nfdc route list"), "Route not found");
     shows(&lab, &format!("nfdc route add /lab {udp}"), &["face-created", "route-add-accepted"]);
-}
-
-#[test]
-#[ignore = "needs ndnd"]
-fn ndnd_manages_our_forwarder() {
-    let (lab, _namespace) = isolated();
-    let _running = unconnected(&lab);
-    let tcp = "tcp4://127.0.0.1:7000";
-    let udp = "udp://127.0.0.1:7000";
-    shows(&lab, "ndnd fw status", &["ndnseal-"]);
-    shows(&lab, &format!("ndnd fw face-create remote={tcp}"), &["Status=200"]);
-    shows(&lab, &format!("ndnd fw route-add prefix=/lab face={tcp} cost=7"), &["409", "Cost=7"]);
-    shows(&lab, &format!("ndnd fw route-add prefix=/other face={udp}"), &["udp4://127.0.0.1:7000"]);
-    shows(&lab, "ndnd fw face-list", &[tcp]);
-    shows(&lab, "ndnd fw route-list", &["/lab", "/other"]);
-    shows(&lab, "ndnd fw fib-list", &["/lab", "cost=7"]);
-    lab.fetch("@local");
-    shows(&lab, "ndnd fw cs-info", &["nEntries"]);
-
-    lab.run("ndnd fw strategy-set prefix=/lab strategy=/localhost/nfd/strategy/multicast");
-    shows(&lab, "ndnd fw strategy-list", &["multicast"]);
-    lab.run("ndnd fw strategy-unset prefix=/lab");
-    fails_with(&mut lab.command("ndnd fw face-create remote=ws://127.0.0.1:7000"), "Status=406");
-
-    lab.run(&format!("ndnd fw route-remove prefix=/other face={udp}"));
-    lab.run(&format!("ndnd fw face-destroy face={tcp}"));
-    assert_eq!(lab.status("@local")["routes"], serde_json::json!([]));
 }
 
 #[test]
@@ -226,17 +271,6 @@ fn put_serve_and_forward_publish_through_an_nfd_that_demands_a_certified_key() {
 }
 
 #[test]
-#[ignore = "needs ndnd"]
-fn put_publishes_through_an_ndnd_that_allows_localhop() {
-    let (lab, _namespace) = isolated();
-    lab.publish(LEN);
-    make_registration_keys(&lab);
-    let _ndnd = Peer::Ndnd.start(&lab);
-    let _producer = lab.serve("ndnseal put file --connect udp://127.0.0.1 --register-key door.key");
-    lab.fetch("@local");
-}
-
-#[test]
 #[ignore = "needs NFD and ndnsec"]
 fn nfd_propagates_a_prefix_to_our_forwarder() {
     let (lab, _namespace) = isolated();
@@ -252,4 +286,24 @@ fn nfd_propagates_a_prefix_to_our_forwarder() {
     let route = eventually("we have a route", || lab.status("@hub")["routes"].get(0).cloned());
     assert_eq!((&route["prefix"], &route["origin"]), (&"/lab".into(), &65.into()));
     lab.fetch("@hub");
+}
+
+#[test]
+#[ignore = "needs ndnsec"]
+fn a_key_of_ndnsec_is_imported_and_our_certificate_for_it_installed() {
+    let lab = Lab::new();
+    fs::write(lab.path("pass"), "sesame").unwrap();
+    fs::write(lab.path("root"), lab.run("ndnsec key-gen --type r /lab")).unwrap();
+    fs::write(lab.path("request"), lab.run("ndnsec key-gen /lab/a")).unwrap();
+    pipe(&lab, "request", "ndnsec cert-gen --sign-id /lab -", "issued");
+    lab.run("ndnsec cert-install issued");
+    lab.run("ndnsec export --identity /lab/a --password sesame --output bag");
+    lab.run("ndnseal key import bag --out a --passphrase-file pass");
+    sign_and_verify(&lab, "--passphrase-file pass", "root");
+
+    lab.run("ndnseal key new /lab --alg ecdsa-p256 --out ours");
+    lab.run("ndnseal cert issue request --issuer ours.key --out new.cert");
+    lab.run("ndnseal cert export new.cert --out new");
+    lab.run("ndnsec cert-install new");
+    assert_eq!(lab.run("ndnsec cert-dump --identity /lab/a"), fs::read(lab.path("new")).unwrap());
 }

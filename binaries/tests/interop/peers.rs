@@ -1,13 +1,11 @@
 //! Starting real NFD and ndnd, with multicast off.
 
-#![allow(dead_code, unreachable_pub, reason = "each test file uses a part")]
-
 use std::fs;
 
 use crate::lab::{Lab, Process, eventually};
 
 /// Keeps a program of ndn-cxx away from the key database.
-pub const MEMORY_KEYCHAIN: [(&str, &str); 2] =
+pub(crate) const MEMORY_KEYCHAIN: [(&str, &str); 2] =
     [("NDN_CLIENT_PIB", "pib-memory:"), ("NDN_CLIENT_TPM", "tpm-memory:")];
 
 const NFD_CONF: &str = "
@@ -61,19 +59,19 @@ mgmt: {allow_localhop: true}
 ";
 
 #[derive(Clone, Copy, Debug)]
-pub enum Peer {
+pub(crate) enum Peer {
     Nfd,
     Ndnd,
 }
 
 impl Peer {
     /// Starts the forwarder at `@local` and on port 6363.
-    pub fn start(self, lab: &Lab) -> Process {
+    pub(crate) fn start(self, lab: &Lab) -> Process {
         self.start_with(lab, "")
     }
 
     /// With more settings in NFD's section `rib`.
-    pub fn start_nfd_with(lab: &Lab, rib: &str) -> Process {
+    pub(crate) fn start_nfd_with(lab: &Lab, rib: &str) -> Process {
         Self::Nfd.start_with(lab, rib)
     }
 
@@ -99,7 +97,7 @@ impl Peer {
         process
     }
 
-    pub fn add_route(self, lab: &Lab, uri: &str) {
+    pub(crate) fn add_route(self, lab: &Lab, uri: &str) {
         match self {
             Self::Nfd => {
                 lab.run(&format!("nfdc face create {uri}"));
