@@ -245,7 +245,8 @@ impl Authority {
         let descendants = self.lineage.descendants(revoked.map(|key| (key.name, *key.digest)));
         if let Some(revoked) = descendants.get(credential.name()) {
             let name = credential.name();
-            let reason = format_args!("{name} was got through {revoked}, which is revoked; use a PIN");
+            let reason =
+                format_args!("{name} was got through {revoked}, which is revoked; use a PIN");
             return Err(Refusal::new(code::INVALID_PARAMETER, reason));
         }
         let yesterday = Timestamp::from_unix(now.unix().saturating_sub(DAY_SECONDS));
