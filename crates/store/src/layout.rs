@@ -2,8 +2,11 @@
 
 use ndnseal_security::Hash;
 
-/// The key of the root of the index, the only file that ever changes.
+/// The key of the root of the index, the only file that readers need and that ever changes.
 pub const INDEX: &str = "index";
+
+/// The folder for locks and unfinished files, in a store that is a folder. A copy does not need it.
+pub const WORK: &str = "work";
 
 /// Above the longest index file, node and certificate.
 pub const MAX_SMALL_LEN: u64 = 68 << 10;

@@ -1,17 +1,26 @@
 //! Stores of bytes, and ndnseal's repositories over any of them.
 //!
 //! A [`Store`] holds objects under keys. To keep a repository somewhere new, implement that trait.
+//! A [`Repository`] is the format over any store, and its [`Judge`] says which versions count.
 
 #![forbid(unsafe_code)]
 
+pub mod disk;
 mod index;
 mod layout;
 mod memory;
+mod repository;
 mod store;
 
 pub use async_trait::async_trait;
 pub use bytes::Bytes;
+pub use disk::DiskStore;
 pub use index::{Index, ReadError};
-pub use layout::{Area, INDEX, MAX_SMALL_LEN};
+pub use layout::{Area, INDEX, MAX_SMALL_LEN, WORK};
 pub use memory::MemoryStore;
+pub use repository::{
+    Admission, Allowances, Commit, Content, CurrentVersions, Judge, Monitor, Reindexed, Removed,
+    Repository, RepositoryError, Retention, Standing, StoredVersion, View, WithLists, is_statement,
+    issuers_of,
+};
 pub use store::{Caches, Condition, ObjectReader, Store, StoreError, StoreLock};

@@ -53,6 +53,14 @@ pub trait Store: Debug + Send + Sync {
     /// The bytes of `range` that the object has: fewer, or none, if it ends sooner.
     async fn read(&self, key: &str, range: Range<u64>) -> Result<Bytes, StoreError>;
 
+    /// As [`read`](Self::read), from offset `at` into `buffer`. Returns the number of bytes.
+    async fn read_into(&self, key: &str, at: u64, buffer: &mut [u8]) -> Result<usize, StoreError> {
+        let bytes = self.read(key, at..at + buffer.len() as u64).await?;
+        let len = bytes.len().min(buffer.len());
+        buffer[..len].copy_from_slice(&bytes[..len]);
+        Ok(len)
+    }
+
     /// As [`read`](Self::read), where the next `_ahead` bytes will be wanted soon. A store that
     /// caches fetches them in the same request.
     async fn read_ahead(

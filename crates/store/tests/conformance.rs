@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::{fs, thread};
 
-use ndnseal_store::{Bytes, Caches, Condition, MemoryStore, Store, StoreError};
+use ndnseal_store::{Bytes, Caches, Condition, DiskStore, MemoryStore, Store, StoreError};
 use pollster::block_on;
 
 const KEY: &str = "objects/ab/large";
@@ -15,6 +15,12 @@ const ROUNDS: u8 = 10;
 #[test]
 fn memory() {
     check_writable(&MemoryStore::default());
+}
+
+#[test]
+fn disk() {
+    let folder = tempfile::tempdir().unwrap();
+    check_writable(&DiskStore::new(folder.path().join("store")));
 }
 
 fn content() -> Bytes {
@@ -42,6 +48,9 @@ async fn check_reads(store: &dyn Store) {
         let expected = content.slice(range.start as usize..range.end.min(LEN) as usize);
         assert!(store.read(KEY, range.clone()).await.unwrap() == expected, "{range:?}");
         assert!(store.read_ahead(KEY, range.clone(), 99).await.unwrap() == expected, "{range:?}");
+        let mut buffer = vec![0; (range.end - range.start).min(2 * LEN) as usize];
+        let read = store.read_into(KEY, range.start, &mut buffer).await.unwrap();
+        assert!(buffer[..read] == expected, "{range:?}");
 
         let mut reader = store.reader(KEY, range.clone(), Caches::Allowed);
         for piece in expected.chunks(70_001) {

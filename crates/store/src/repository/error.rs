@@ -1,0 +1,90 @@
+//! Why a repository cannot be read or changed.
+
+use std::path::PathBuf;
+
+use ndnseal_packet::Name;
+use ndnseal_security::Fault;
+
+use crate::store::StoreError;
+
+/// A folder that is no sound repository, or a change that a repository does not take.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields are")]
+pub enum RepositoryError {
+    #[error(
+        "{path:?} is not a repository; check the path, or make one with `repo add` or `mirror`"
+    )]
+    NotARepository { path: PathBuf },
+    #[error("{path:?} holds other files and is not a repository; give a new or empty folder")]
+    Occupied { path: PathBuf },
+    #[error(
+        "{path:?} is of repository format {format}, later than this program reads; upgrade ndnseal"
+    )]
+    LaterFormat { path: PathBuf, format: u32 },
+    #[error("the index file {path:?} is damaged or missing; rebuild the index with `repo reindex`")]
+    DamagedIndex { path: PathBuf },
+    #[error(
+        "{path:?}, which {name} needs, is damaged or missing; add that version again, or remove it"
+    )]
+    DamagedVersion { name: Name, path: PathBuf },
+    #[error("the repository has no {name}; `repo list` shows what it has")]
+    NotStored { name: Name },
+    #[error(
+        "the repository has another {name}, and a version never changes; sign under a new version"
+    )]
+    VersionTaken { name: Name },
+    #[error(
+        "{name} is a live stream, and a stored version never changes; serve it with `put`, or add its file under a key"
+    )]
+    Stream { name: Name },
+    #[error(
+        "{name} is lower than version {highest}, which consumers would still get; give a higher --version, remove that one, or store this anyway with --allow-older"
+    )]
+    Older { name: Name, highest: u64 },
+    #[error("consumers would refuse {name}, so it is stored only with --allow-expired: {cause}")]
+    OutOfDate { name: Name, cause: ndnseal_security::Error },
+    #[error(
+        "{name} is not signed under {anchor}, as the version before it is, so consumers who trust that key would refuse it; check the key, or give --allow-new-anchor"
+    )]
+    NewAnchor { name: Name, anchor: Name },
+    #[error(
+        "{list} omits {key}, which the repository's list revokes; run `cert revoke` again with that key's certificate, or on the earlier list's file"
+    )]
+    ListOmits { list: Name, key: Name },
+    #[error("{url:?} is a URL, and a repository to be changed or served is a folder; give a path")]
+    Url { url: String },
+    #[error(
+        "the signing key {path:?} is inside the repository, all of which is public; move it out"
+    )]
+    KeyInside { path: PathBuf },
+    #[error(
+        "{path:?} was pruned again and again while a version that shares it was added; try again"
+    )]
+    Pruned { path: PathBuf },
+    #[error("the operation was cancelled")]
+    Cancelled,
+    #[error(transparent)]
+    Security(#[from] ndnseal_security::Error),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl RepositoryError {
+    /// Who is at fault.
+    pub fn fault(&self) -> Fault {
+        match self {
+            Self::LaterFormat { .. }
+            | Self::DamagedIndex { .. }
+            | Self::DamagedVersion { .. }
+            | Self::Older { .. }
+            | Self::OutOfDate { .. }
+            | Self::NewAnchor { .. }
+            | Self::ListOmits { .. } => Fault::Verification,
+            Self::Stream { .. } | Self::Url { .. } | Self::KeyInside { .. } => Fault::Usage,
+            Self::Security(error) => error.fault(),
+            Self::Store(error) => error.fault(),
+            _ => Fault::Local,
+        }
+    }
+}

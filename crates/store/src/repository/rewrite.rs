@@ -1,0 +1,205 @@
+//! Changing the index: new nodes beside the old ones, and then a new root.
+
+use std::collections::BTreeMap;
+
+use ndnseal_format::index::{Item, Key, Node, Root};
+use ndnseal_security::Hash;
+use pollster::block_on;
+
+use super::{Result, View};
+use crate::layout::{Area, INDEX};
+use crate::store::Condition;
+
+/// Replaced nodes that are kept for readers of an older root, such as a web cache may hold.
+const MAX_RETIRED: usize = 64;
+
+/// What each key is to stand for. `None` removes it.
+pub(super) type Changes = BTreeMap<Key, Option<Item>>;
+
+struct Rewrite<'a> {
+    view: &'a View<'a>,
+    retired: Vec<Hash>,
+    written: Vec<Hash>,
+}
+
+impl View<'_> {
+    /// Makes all `changes` appear at once. It fails if the index has changed since it was read.
+    pub(super) fn rewrite(&self, changes: Changes) -> Result<()> {
+        let Root { node, retired } = &self.index.root;
+        let mut rewrite = Rewrite { view: self, retired: retired.clone(), written: Vec::new() };
+        let items = rewrite.apply(node, &Vec::from_iter(changes))?;
+        let node = rewrite.root_over(node.height, items)?;
+
+        // A node is named by its content, so undoing a change brings an old one back into use.
+        let Rewrite { mut retired, written, .. } = rewrite;
+        retired.retain(|id| !written.contains(id));
+        let expired: Vec<_> = retired.drain(..retired.len().saturating_sub(MAX_RETIRED)).collect();
+        let store = &self.repository.store;
+        let condition = self.index.wire.clone().map_or(Condition::Absent, Condition::Holds);
+        block_on(store.put(INDEX, Root { node, retired }.encode().into(), condition))?;
+        for id in &expired {
+            block_on(store.delete(&Area::Nodes.key(id)))?;
+        }
+        Ok(())
+    }
+
+    /// The nodes that must not be deleted.
+    pub(super) fn nodes(&self) -> Result<Vec<Hash>> {
+        let mut ids = self.index.root.retired.clone();
+        let mut branches = vec![self.index.root.node.clone()];
+        while let Some(node) = branches.pop().filter(|node| node.height > 0) {
+            for item in &node.items {
+                ids.push(item.id);
+                if node.height > 1 {
+                    branches.push(self.child(&node, item)?);
+                }
+            }
+        }
+        Ok(ids)
+    }
+}
+
+impl Rewrite<'_> {
+    /// The items that take the place of those of `node`.
+    fn apply(&mut self, node: &Node, changes: &[(Key, Option<Item>)]) -> Result<Vec<Item>> {
+        if node.height == 0 {
+            let held = node.items.iter().map(|item| (&item.key, Some(item)));
+            let mut items = BTreeMap::from_iter(held);
+            items.extend(changes.iter().map(|(key, item)| (key, item.as_ref())));
+            return Ok(items.into_values().flatten().cloned().collect());
+        }
+        let mut items = Vec::new();
+        let mut rest = changes;
+        for (position, item) in node.items.iter().enumerate() {
+            let next = node.items.get(position + 1);
+            let count = rest.partition_point(|(key, _)| next.is_none_or(|next| *key < next.key));
+            let (own, later) = rest.split_at(count);
+            rest = later;
+            if own.is_empty() {
+                items.push(item.clone());
+                continue;
+            }
+            let child = self.view.child(node, item)?;
+            let below = self.apply(&child, own)?;
+            self.retired.push(item.id);
+            items.extend(self.store(Node::pack(child.height, below))?);
+        }
+        Ok(items)
+    }
+
+    /// The lowest node that reaches all of `items`, which are those of a node of this `height`.
+    fn root_over(&mut self, mut height: u8, mut items: Vec<Item>) -> Result<Node> {
+        let mut root = loop {
+            let mut nodes = Node::pack(height, items);
+            if nodes.len() <= 1 {
+                break nodes.pop().unwrap_or_default();
+            }
+            items = self.store(nodes)?;
+            height += 1;
+        };
+        while root.height > 0
+            && let [only] = &root.items[..]
+        {
+            self.written.retain(|id| *id != only.id);
+            self.retired.push(only.id);
+            root = self.view.child(&root, only)?;
+        }
+        Ok(root)
+    }
+
+    /// Writes `nodes`, and returns the items that stand for them.
+    fn store(&mut self, nodes: Vec<Node>) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
+        for node in nodes {
+            let wire = node.encode();
+            let id = blake3::hash(&wire).into();
+            let store = &self.view.repository.store;
+            block_on(store.put(&Area::Nodes.key(&id), wire.into(), Condition::Always))?;
+            self.written.push(id);
+            items.push(Item { key: node.items[0].key.clone(), id, head_len: 0 });
+        }
+        Ok(items)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use ndnseal_format::index::Kind;
+    use ndnseal_packet::Name;
+
+    use super::*;
+    use crate::{MemoryStore, Repository, RepositoryError, StoreError};
+
+    /// Names so long that a few thousand of them take three levels.
+    fn item(name: u32, version: u64) -> Item {
+        let name = format!("/{}/{name:0>1000}", name % 3).parse().unwrap();
+        let key = Key { kind: Kind::Version, name, number: version };
+        Item { key, id: [version as u8; 32], head_len: 7 }
+    }
+
+    #[test]
+    fn the_index_holds_what_a_map_would_as_it_grows_and_shrinks() {
+        let repository = Repository::new(Arc::new(MemoryStore::default()));
+        View::empty(&repository).rewrite(Changes::new()).unwrap();
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut model = BTreeMap::new();
+        let mut heights = Vec::new();
+
+        for (added, removed) in [(3, 0), (70, 1), (5000, 9), (1, 1), (0, 4400), (9, 300), (0, 9999)]
+        {
+            let mut held: Vec<Key> = model.keys().cloned().collect();
+            held.rotate_left(random.usize(..=model.len()));
+            let mut changes: Changes =
+                held.into_iter().take(removed).map(|key| (key, None)).collect();
+            for _ in 0..added {
+                let item = item(random.u32(..9000), random.u64(..3));
+                changes.insert(item.key.clone(), Some(item));
+            }
+            for (key, item) in changes.clone() {
+                match item {
+                    Some(item) => model.insert(key, item),
+                    None => model.remove(&key),
+                };
+            }
+            View::read(&repository).unwrap().rewrite(changes).unwrap();
+
+            let view = View::read(&repository).unwrap();
+            heights.push(view.index.root.node.height);
+            let prefix = "/1".parse().unwrap();
+            let expected = model.values().filter(|item| item.key.name.starts_with(&prefix));
+            assert!(view.under(Kind::Version, &prefix).unwrap().iter().eq(expected));
+            assert_eq!(view.under(Kind::Version, &Name::root()).unwrap().len(), model.len());
+            for _ in 0..20 {
+                let key = item(random.u32(..9000), 2).key;
+                let newest = model.range(..=&key).next_back().filter(|(it, _)| it.name == key.name);
+                assert_eq!(view.find(&key.name).unwrap().as_ref(), newest.map(|(_, item)| item));
+            }
+            let mut needed = view.nodes().unwrap();
+            let files = repository.files(Area::Nodes).unwrap();
+            let mut stored: Vec<_> = files.into_iter().map(|(id, _)| id).collect();
+            needed.sort_unstable();
+            needed.dedup();
+            stored.sort_unstable();
+            assert_eq!(needed, stored);
+        }
+        assert_eq!((heights[0], heights[2], heights[6]), (0, 2, 0));
+    }
+
+    #[test]
+    fn one_addition_writes_one_node_a_level_and_a_stale_writer_loses() {
+        let repository = Repository::new(Arc::new(MemoryStore::default()));
+        let adding = |item: Item| (item.key.clone(), Some(item));
+        let all = (0..1000).map(|name| adding(item(name, 1))).collect();
+        View::empty(&repository).rewrite(all).unwrap();
+        let before = repository.files(Area::Nodes).unwrap().len();
+
+        let older = View::read(&repository).unwrap();
+        View::read(&repository).unwrap().rewrite([adding(item(500, 2))].into()).unwrap();
+        assert!(before > 10 && repository.files(Area::Nodes).unwrap().len() <= before + 2);
+        assert_eq!(older.find(&item(500, 1).key.name).unwrap(), Some(item(500, 1)));
+        let stale = older.rewrite([adding(item(500, 3))].into());
+        assert!(matches!(stale, Err(RepositoryError::Store(StoreError::Conflict(_)))));
+    }
+}

@@ -1,0 +1,111 @@
+//! One stored version: its file, and the objects that hold its content.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use ndnseal_format::Input;
+use ndnseal_format::index::Item;
+use ndnseal_format::seal::{FileSeal, Head};
+use ndnseal_format::version::VersionFile;
+use ndnseal_security::{Hash, Statement};
+use pollster::block_on;
+
+use super::{Content, Repository, RepositoryError, Result};
+use crate::layout::Area;
+use crate::store::StoreError;
+
+/// A version whose head has been read. Nothing in it has been verified.
+#[derive(Clone, Debug)]
+pub struct StoredVersion {
+    pub(super) repository: Repository,
+    /// The hash that its file is named by.
+    pub id: Hash,
+    /// Its head, and where the rest of its file has what.
+    pub file: VersionFile,
+}
+
+/// The seal within a version's file.
+struct SealInput<'a>(&'a StoredVersion);
+
+impl StoredVersion {
+    /// The manifest, its chain and its pages.
+    pub fn head(&self) -> &Head {
+        &self.file.head
+    }
+
+    /// Reads the seal, and with it the whole tree.
+    pub fn seal(&self) -> Result<FileSeal> {
+        let range = self.file.seal_range();
+        FileSeal::read(&SealInput(self), range.end - range.start)
+    }
+
+    /// The content. `seal` is needed only for the listing of a public directory.
+    pub fn content(&self, seal: &FileSeal) -> Result<Content> {
+        let store = self.repository.store.clone();
+        let locate = move |id: &Hash| (store.clone(), Area::Objects.key(id));
+        let manifest = &self.head().manifest;
+        match (self.file.object, seal.listing()) {
+            (Some(id), _) => Ok(Content::file(manifest, id, locate)),
+            (None, Ok(Some(listing))) => Ok(Content::directory(manifest, listing, locate)),
+            (None, _) => Err(self.damaged(Area::Versions, &self.id)),
+        }
+    }
+
+    /// The objects that the content is in.
+    pub fn objects(&self) -> Result<Vec<Hash>> {
+        match self.file.object {
+            Some(object) => Ok(vec![object]),
+            None => Ok(self.content(&self.seal()?)?.objects()),
+        }
+    }
+
+    /// The revocation list or freshness statement that this version is.
+    pub fn statement(&self) -> Result<Statement> {
+        let Head { manifest, chain, .. } = self.head();
+        Statement::check_manifest(manifest)?;
+        let id = manifest.root();
+        let content = self.read(Area::Objects, id, 0..manifest.segmentation().length())?;
+        if blake3::hash(&content) != *id {
+            return Err(self.damaged(Area::Objects, id));
+        }
+        Ok(Statement::new(manifest.clone(), chain.clone(), content)?)
+    }
+
+    /// Blames the file `id`, which this version needs.
+    pub fn damaged(&self, area: Area, id: &Hash) -> RepositoryError {
+        let name = self.head().manifest.name().as_name().clone();
+        let path = self.repository.store.describe(&area.key(id)).into();
+        RepositoryError::DamagedVersion { name, path }
+    }
+
+    pub(super) fn item(&self) -> Item {
+        self.file.item(self.id)
+    }
+
+    /// Refuses the file `id` unless it has that hash.
+    pub(super) fn check_intact(&self, area: Area, id: &Hash) -> Result<()> {
+        if self.repository.is_intact(area, id) { Ok(()) } else { Err(self.damaged(area, id)) }
+    }
+
+    /// What the file `id` has of `range`.
+    pub(super) fn read(&self, area: Area, id: &Hash, range: Range<u64>) -> Result<Bytes> {
+        match block_on(self.repository.store.read(&area.key(id), range)) {
+            Err(StoreError::Missing(_)) => Err(self.damaged(area, id)),
+            other => Ok(other?),
+        }
+    }
+}
+
+impl Input for SealInput<'_> {
+    type Error = RepositoryError;
+
+    fn fill(&self, offset: u64, buffer: &mut [u8]) -> Result<bool> {
+        let start = self.0.file.seal_range().start + offset;
+        let bytes = self.0.read(Area::Versions, &self.0.id, start..start + buffer.len() as u64)?;
+        bytes[..].fill(0, buffer).map_err(|error| self.refuse(error))
+    }
+
+    fn refuse(&self, _: ndnseal_format::Error) -> RepositoryError {
+        self.0.damaged(Area::Versions, &self.0.id)
+    }
+}

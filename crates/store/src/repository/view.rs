@@ -1,0 +1,128 @@
+//! The index as it was at one moment, for callers that may block.
+
+use std::ops::ControlFlow;
+
+use ndnseal_format::index::{Item, Key, Kind, Node};
+use ndnseal_packet::Name;
+use ndnseal_security::{Certificate, Hash, PublicationName};
+use pollster::block_on;
+
+use super::{Repository, RepositoryError, Result, StoredVersion};
+use crate::index::{Index, ReadError};
+use crate::layout::{Area, INDEX};
+use crate::store::StoreError;
+
+/// What [`Repository::read`] reads from. Nothing that it gives has been verified.
+#[derive(Debug)]
+pub struct View<'a> {
+    pub(super) repository: &'a Repository,
+    pub(super) index: Index<'a>,
+}
+
+impl<'a> View<'a> {
+    pub(super) fn empty(repository: &'a Repository) -> Self {
+        Self { repository, index: Index::empty(&*repository.store) }
+    }
+
+    pub(super) fn read(repository: &'a Repository) -> Result<Self> {
+        let has_versions = || repository.files(Area::Versions).is_ok_and(|it| !it.is_empty());
+        match block_on(Index::read(&*repository.store)) {
+            Err(ReadError::NotARepository(_)) if has_versions() => {
+                // A writer may have made the repository and added to it meanwhile.
+                let index = block_on(Index::read(&*repository.store));
+                let path = repository.store.describe(INDEX).into();
+                Ok(Self {
+                    repository,
+                    index: index.or(Err(RepositoryError::DamagedIndex { path }))?,
+                })
+            }
+            Err(ReadError::NotARepository(_)) if repository.may_be_vacant => {
+                Ok(Self::empty(repository))
+            }
+            index => Ok(Self { repository, index: index.map_err(blame(None))? }),
+        }
+    }
+
+    /// A value that differs whenever what the index holds does.
+    pub fn state(&self) -> Hash {
+        self.index.wire.as_ref().and_then(|wire| wire.last_chunk().copied()).unwrap_or_default()
+    }
+
+    /// The version that `name` ends in, or else the highest version of `name`.
+    pub fn find(&self, name: &Name) -> Result<Option<Item>> {
+        block_on(self.index.find(name)).map_err(blame(None))
+    }
+
+    /// All items of `kind` under `prefix`, in order.
+    pub fn under(&self, kind: Kind, prefix: &Name) -> Result<Vec<Item>> {
+        block_on(self.index.under(kind, prefix)).map_err(blame(None))
+    }
+
+    /// The versions of `name` itself, from the lowest.
+    pub fn versions_of(&self, name: &Name) -> Result<Vec<Item>> {
+        block_on(self.index.versions_of(name)).map_err(blame(None))
+    }
+
+    /// Hands `take` the items of the kind of `start`, in order from there, until it says to stop.
+    pub fn scan(
+        &self,
+        start: &Key,
+        take: &mut (dyn FnMut(&Item) -> ControlFlow<()> + Send),
+    ) -> Result<()> {
+        block_on(self.index.scan(start, take)).map_err(blame(None))
+    }
+
+    /// Reads the head of the version that `item` stands for.
+    pub fn version(&self, item: &Item) -> Result<StoredVersion> {
+        let file = block_on(self.index.version(item)).map_err(blame(Some(item.key.versioned())))?;
+        Ok(StoredVersion { repository: self.repository.clone(), id: item.id, file })
+    }
+
+    /// The latest certificates whose names start with `name`, if that is a key's or longer.
+    pub fn certificates(&self, name: &Name) -> Result<Vec<Certificate>> {
+        block_on(self.index.certificates(name)).map_err(blame(Some(name.clone())))
+    }
+
+    /// The certificates of all stored versions. One that is damaged is left to `verify`.
+    pub fn all_certificates(&self) -> Result<Vec<Certificate>> {
+        let items = self.under(Kind::Certificate, &Name::root())?;
+        Ok(items.iter().filter_map(|item| block_on(self.index.certificate(item)).ok()).collect())
+    }
+
+    pub(super) fn get(&self, key: &Key) -> Result<Option<Item>> {
+        block_on(self.index.get(key)).map_err(blame(None))
+    }
+
+    pub(super) fn child(&self, parent: &Node, item: &Item) -> Result<Node> {
+        block_on(self.index.child(parent, item)).map_err(blame(None))
+    }
+}
+
+/// An item whose name no publication can have is left out; `verify` reports it.
+pub(super) fn names_of<'a>(items: impl IntoIterator<Item = &'a Item>) -> Vec<PublicationName> {
+    let name = |item: &Item| PublicationName::new(item.key.name.clone(), item.key.number).ok();
+    items.into_iter().filter_map(name).collect()
+}
+
+/// The item under which the index files `certificate`.
+pub(super) fn certificate_item(certificate: &Certificate) -> Item {
+    let id: Hash = blake3::hash(certificate.packet().wire()).into();
+    let number = u64::from_be_bytes(id.as_chunks().0[0]);
+    let key = Key { kind: Kind::Certificate, name: certificate.name().detached(), number };
+    Item { key, id, head_len: 0 }
+}
+
+/// Says that a bad file belongs to the version `name`, or else to the index, and so how to mend it.
+fn blame(name: Option<Name>) -> impl FnOnce(ReadError) -> RepositoryError {
+    move |error| match error {
+        ReadError::Damaged(path) | ReadError::Store(StoreError::Missing(path)) => match name {
+            Some(name) => RepositoryError::DamagedVersion { name, path: path.into() },
+            None => RepositoryError::DamagedIndex { path: path.into() },
+        },
+        ReadError::Store(error) => error.into(),
+        ReadError::NotARepository(path) => RepositoryError::NotARepository { path: path.into() },
+        ReadError::LaterFormat(path, format) => {
+            RepositoryError::LaterFormat { path: path.into(), format }
+        }
+    }
+}
