@@ -27,19 +27,25 @@ impl Lab {
     /// Signs `text`, in the file of that name, as a version of `/lab/data/file`, and stores it.
     pub(crate) fn add_signed(&self, repo: &str, key: &str, version: u64, text: &str) {
         self.write(text, text);
-        self.run(&format!(
+        self.run_elsewhere(&format!(
             "ndnseal sign {text} --name /lab/data/file --key {key}.key --version {version}"
         ));
         self.add_sealed(repo, text);
     }
 
+    /// Runs a command as on a machine of its own, so that it neither knows nor teaches anything.
+    pub(crate) fn run_elsewhere(&self, line: &str) -> Vec<u8> {
+        let state = tempfile::tempdir().unwrap();
+        self.run_command(self.command(line).env("XDG_STATE_HOME", state.path()))
+    }
+
     /// Makes or renews the anchor's list in the file `list`.
     pub(crate) fn revoke(&self, subjects: &str) {
-        self.run(&format!("ndnseal cert revoke {subjects} --issuer lab.key --list list"));
+        self.run_elsewhere(&format!("ndnseal cert revoke {subjects} --issuer lab.key --list list"));
     }
 
     pub(crate) fn add_sealed(&self, repo: &str, paths: &str) {
-        self.run(&format!("ndnseal repo add {paths} --repo {repo}"));
+        self.run_elsewhere(&format!("ndnseal repo add {paths} --repo {repo}"));
     }
 
     /// Serves `repo` at `@repo.s`.
@@ -69,7 +75,9 @@ impl Lab {
     }
 
     fn attest(&self, repo: &str, key: &str) {
-        self.run(&format!("ndnseal repo attest --repo {repo} --key {key}.key --out statement"));
+        self.run_elsewhere(&format!(
+            "ndnseal repo attest --repo {repo} --key {key}.key --out statement"
+        ));
     }
 }
 
@@ -101,9 +109,9 @@ fn a_rollback_of_the_content_or_the_statement_is_refused() {
     let by_number = GET.replace("/file", "/file/v=1");
     lab.rejects(&format!("{by_number} --connect @origin.s --max-age 1h"), "names version 2");
 
-    lab.run("ndnseal verify mended --trust lab.cert --max-age 1h");
+    lab.run("ndnseal verify mended --name /lab/data --trust lab.cert --max-age 1h");
     lab.forget();
-    let verify = "ndnseal verify flawed --trust lab.cert --max-age 1h";
+    let verify = "ndnseal verify flawed --name /lab/data --trust lab.cert --max-age 1h";
     lab.rejects(verify, "no freshness statement");
     lab.rejects(&format!("{verify} --statement statement"), "names version 2");
 }
@@ -286,4 +294,97 @@ fn a_stolen_key_cannot_overrule_the_statement_of_its_issuer() {
 
     lab.gets("--connect @origin.s --max-age 1h", "genuine");
     lab.rejects(&format!("{GET} --connect @thief.s --max-age 1h"), "other content");
+}
+
+#[test]
+fn a_consumer_goes_below_what_it_has_seen_only_by_number_or_by_a_later_statement() {
+    let lab = Lab::with_publishers("");
+    lab.add_signed("origin", "old", 1, "good");
+    lab.attest("origin", "lab");
+    lab.add_sealed("replay", "good statement");
+    lab.add_signed("origin", "old", 2, "bad");
+    let _servers = ["origin", "replay"].map(|repo| lab.serve_folder(repo));
+    let update = "ndnseal get /lab/data/file --trust lab.cert --update --connect @origin.s -o";
+    for worker in ["first", "second"] {
+        lab.run(&format!("{update} {worker}"));
+    }
+
+    for flags in ["", "--max-age 1h", "--allow-stale"] {
+        lab.rejects(&format!("{GET} --connect @replay.s {flags}"), "older than version 2");
+    }
+    lab.run(&format!("{} --connect @replay.s", GET.replace("/file", "/file/v=1")));
+    lab.rejects(&format!("{GET} --connect @replay.s"), "older than version 2");
+
+    // A statement of the same second as the fetch might have been signed before it.
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+    lab.run_elsewhere("ndnseal repo remove /lab/data/file/v=2 --repo origin");
+    lab.attest("origin", "lab");
+    for worker in ["first", "second"] {
+        lab.run(&format!("{update} {worker}"));
+        assert_eq!(lab.read(worker), b"good");
+    }
+}
+
+#[test]
+fn a_revocation_leaves_the_last_honest_version_as_the_lowest() {
+    let lab = Lab::with_publishers("");
+    lab.add_signed("stale", "new", 1, "flawed");
+    lab.add_signed("origin", "new", 5, "mended");
+    lab.add_signed("thief", "old", 9, "poison");
+    lab.revoke("old.cert");
+    lab.add_sealed("stale", "list");
+    let _servers = ["stale", "origin", "thief"].map(|repo| lab.serve_folder(repo));
+
+    lab.gets("--connect @origin.s", "mended");
+    lab.gets("--connect @thief.s", "poison");
+    lab.rejects(&format!("{GET} --connect @stale.s"), "older than version 5");
+    lab.gets("--connect @origin.s", "mended");
+}
+
+#[test]
+fn a_cache_alone_cannot_say_which_version_is_the_newest() {
+    let lab = Lab::with_publishers("");
+    lab.add_signed("origin", "old", 1, "text");
+    let _forwarder = lab.serve("ndnseal forward --listen @f").0;
+    let producer = lab.serve("ndnseal put text --connect @f").0;
+    lab.gets("--connect @f", "text");
+    drop(producer);
+    // The cache's copy of the producer's answer is fresh for a second.
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+
+    let message = lab.fails(&mut lab.command(&format!("{GET} --connect @f")), 4);
+    assert!(message.contains("/lab/data/file/v=1, which a cache has"), "{message}");
+    lab.gets("--connect @f --allow-stale", "text");
+    lab.run(&format!("{} --connect @f", GET.replace("/file", "/file/v=1")));
+}
+
+#[test]
+fn a_source_that_says_nothing_of_a_list_does_not_hide_another_sources() {
+    let lab = Lab::with_publishers("");
+    lab.add_signed("thief", "old", 9, "poison");
+    lab.revoke("old.cert");
+    let _servers = [("poison", "near"), ("list", "far")]
+        .map(|(file, socket)| lab.serve(&format!("ndnseal put {file} --listen @{socket}")).0);
+    // What is not content goes to a socket that nobody reads.
+    let _hole = std::os::unix::net::UnixListener::bind(lab.path("hole")).unwrap();
+    let _mirror =
+        lab.serve("ndnseal forward --listen @f --route /lab/data=@near --route /=@hole").0;
+
+    lab.gets("--connect @f", "poison");
+    lab.forget();
+    lab.rejects(&format!("{GET} --connect @f --connect @far"), "is revoked");
+}
+
+#[test]
+fn verify_needs_the_name_unless_the_trusted_key_itself_signed() {
+    let lab = Lab::with_publishers("");
+    lab.add_signed("origin", "old", 1, "text");
+    lab.refuses("ndnseal verify text --trust lab.cert", 2, "--name");
+    lab.run("ndnseal verify text --trust old.cert");
+    for name in ["/lab/data", "/lab/data/file", "/lab/data/file/v=1"] {
+        lab.run(&format!("ndnseal verify text --trust lab.cert --name {name}"));
+    }
+    for name in ["/lab/firmware", "/lab/dat", "/lab/data/file/v=2"] {
+        lab.refuses(&format!("ndnseal verify text --trust lab.cert --name {name}"), 3, name);
+    }
 }

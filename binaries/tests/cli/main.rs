@@ -29,6 +29,7 @@ mod revocation;
 mod scale;
 mod streams;
 mod traffic;
+mod trust_table;
 mod updates;
 mod web;
 

@@ -16,14 +16,16 @@ fn a_list_counts_from_a_file_and_from_a_source_that_has_it_undeclared() {
     let _plain = lab.serve_folder("plain");
 
     let get = format!("{GET} --connect @plain.s");
-    let verify = "ndnseal verify text --trust lab.cert";
+    let verify = "ndnseal verify text --name /lab --trust lab.cert";
     for line in [&get, verify, "ndnseal repo verify --repo plain --trust lab.cert"] {
+        lab.run(line);
         lab.rejects(&format!("{line} --revoked list"), "is revoked");
         lab.rejects(&format!("{line} --revoked earlier"), "is revoked");
-        lab.rejects(&format!("{line} --revoked list {}", later(40 * 24)), "is revoked");
-        lab.run(line);
+        lab.rejects(&format!("{line} {}", later(40 * 24)), "is revoked");
+        lab.forget();
     }
     lab.rejects("ndnseal verify text --trust old.cert --revoked list", "is revoked");
+    lab.forget();
 
     let _listed = lab.serve("ndnseal put text list --listen @listed").0;
     lab.rejects(&format!("{GET} --connect @listed"), "is revoked");
@@ -35,7 +37,7 @@ fn an_undeclared_list_of_an_issuer_below_the_anchor_counts_from_the_network() {
     let lab = Lab::with_publishers("");
     lab.new_key_below("/lab/data/file", "stolen", "old");
     lab.add_signed("origin", "stolen", 1, "text");
-    lab.run("ndnseal cert revoke stolen.cert --issuer old.key --list list");
+    lab.run_elsewhere("ndnseal cert revoke stolen.cert --issuer old.key --list list");
     let _origin = lab.serve("ndnseal put text list --listen @origin.s").0;
 
     // Sources get only a moment to offer such a list, which a busy machine may let pass.
@@ -46,24 +48,18 @@ fn an_undeclared_list_of_an_issuer_below_the_anchor_counts_from_the_network() {
             let mut command = lab.command(&format!("{line} --connect @origin.s --quiet"));
             (lab.spawn(&mut command).status() == Some(3)).then_some(())
         });
-        lab.rejects("ndnseal verify text --trust lab.cert", "is revoked");
+        lab.rejects("ndnseal verify text --name /lab --trust lab.cert", "is revoked");
     }
 
     lab.forget();
     let _forwarder = lab.serve("ndnseal forward --listen @f --route /=@origin.s --trust lab.cert");
-    // This consumer knows of no issuer, so only the forwarder can refuse.
-    let get = "ndnseal get /lab/data/file --trust stolen.cert -o - --timeout 2 --connect";
-    assert_eq!(lab.run(&format!("{get} @origin.s")), b"text");
-    eventually("the file is stopped", || {
-        let mut command = lab.command(&format!("{get} @f"));
-        lab.spawn(command.stdout(Stdio::null()).stderr(Stdio::null())).status();
-        (lab.status("@f")["counters"]["unverifiable"].as_u64() > Some(0)).then_some(())
-    });
+    lab.await_cache("f", 1, false);
 }
 
 #[test]
 fn a_list_grows_renews_and_is_its_issuers_alone() {
     let lab = Lab::with_publishers("");
+    lab.new_key_below("/lab/data/x", "below", "old");
     let revoke = "ndnseal cert revoke --issuer lab.key --list list";
     let first = lab.json(&format!("{revoke} old.cert"));
     lab.write("both.cert", [lab.read("old.cert"), lab.read("new.cert")].concat());
@@ -73,7 +69,10 @@ fn a_list_grows_renews_and_is_its_issuers_alone() {
     assert!(second["version"].as_u64() < third["version"].as_u64());
     assert_eq!(lab.json("ndnseal inspect list")["revoked"], second["revoked"]);
 
-    lab.new_key_below("/lab/data/x", "below", "old");
+    fs::remove_file(lab.path("list")).unwrap();
+    assert_eq!(lab.json(revoke)["revoked"], second["revoked"], "a list made anew keeps them");
+
+    lab.forget();
     for (arguments, status, cause) in [
         ("lab.cert --issuer lab.key --list list", 2, "cannot revoke itself"),
         ("lab.cert --issuer old.key --list other", 2, "use the key that certified it"),
@@ -120,7 +119,7 @@ fn a_file_that_is_no_genuine_list_of_these_anchors_is_refused() {
         ("absent", 1, "absent"),
     ] {
         lab.refuses(
-            &format!("ndnseal verify text --trust lab.cert --revoked {file}"),
+            &format!("ndnseal verify text --name /lab --trust lab.cert --revoked {file}"),
             status,
             cause,
         );
@@ -149,14 +148,8 @@ fn a_renewal_keeps_the_declaration_and_the_lists_signed_before_it() {
     assert_eq!(lab.json(renew)["publishes_revocations"], false);
     lab.run(&format!("{renew} --publishes-revocations"));
     assert_eq!(lab.json(renew)["publishes_revocations"], true);
-    lab.refuses("ndnseal verify text --trust lab.cert", 3, "is missing");
-    lab.run("ndnseal verify text --trust lab.cert --revoked list");
-}
-
-/// A consumer that knows of no list, so that only the forwarder can refuse.
-fn passes_forwarder(lab: &Lab) -> bool {
-    let get = "ndnseal get /lab/data/file --trust old.cert -o - --connect @f --timeout 2";
-    lab.spawn(lab.command(get).stdout(Stdio::null()).stderr(Stdio::null())).succeeds()
+    lab.refuses("ndnseal verify text --name /lab --trust lab.cert", 3, "is missing");
+    lab.run("ndnseal verify text --name /lab --trust lab.cert --revoked list");
 }
 
 #[test]
@@ -168,10 +161,9 @@ fn a_running_forwarder_takes_up_a_changed_file() {
     let forward = "ndnseal forward --listen @f --route /=@origin.s --trust lab.cert --revoked list";
     let _forwarder = lab.serve(forward).0;
 
-    eventually("the file passes", || passes_forwarder(&lab).then_some(()));
+    lab.await_cache("f", 1, true);
     lab.revoke("old.cert");
-    eventually("the file is stopped", || (!passes_forwarder(&lab)).then_some(()));
-    assert!(lab.status("@f")["counters"]["unverifiable"].as_u64().unwrap() > 0);
+    lab.await_cache("f", 1, false);
 }
 
 #[test]
@@ -184,13 +176,26 @@ fn a_running_forwarder_fetches_the_list_that_an_issuer_below_its_anchor_declares
     let _origin = lab.serve_folder("origin");
     let forward = "ndnseal forward --listen @f --route /=@origin.s --trust lab.cert";
     let _forwarder = lab.serve(&format!("{forward} --refresh-lists 200ms")).0;
-    assert!(!passes_forwarder(&lab));
+    lab.await_cache("f", 1, false);
 
     for (subject, passes) in [("", true), ("old.cert", false)] {
-        lab.run(&format!("ndnseal cert revoke {subject} --issuer team.key --list list"));
+        lab.run_elsewhere(&format!("ndnseal cert revoke {subject} --issuer team.key --list list"));
         lab.add_sealed("origin", "list");
-        eventually("the list counts", || (passes_forwarder(&lab) == passes).then_some(()));
+        lab.await_cache("f", 1, passes);
     }
+}
+
+#[test]
+fn a_damaged_record_of_a_revocation_is_an_error() {
+    let lab = Lab::with_publishers("");
+    lab.add_signed("origin", "old", 1, "text");
+    lab.run("ndnseal cert revoke old.cert --issuer lab.key --list list");
+    let verify = "ndnseal verify text --name /lab --trust lab.cert";
+    lab.rejects(verify, "is revoked");
+    let record = fs::read_dir(lab.path(".local/state/ndnseal/lists")).unwrap().next();
+    let record = record.unwrap().unwrap().path();
+    fs::write(&record, "").unwrap();
+    lab.refuses(verify, 1, record.to_str().unwrap());
 }
 
 #[test]
@@ -201,7 +206,7 @@ fn a_stored_list_and_statement_of_format_1_still_count() {
         fs::copy(entry.path(), lab.path("").join(entry.file_name())).unwrap();
     }
     lab.write("file", "text");
-    let verify = "ndnseal verify file --trust anchor.cert --at 2100-01-01";
+    let verify = "ndnseal verify file --name / --trust anchor.cert --at 2100-01-01";
     lab.rejects(&format!("{verify} --seal honest.seal"), "is missing");
     lab.rejects(&format!("{verify} --seal stolen.seal --revoked list"), "is revoked");
     let verify = format!("{verify} --seal honest.seal --revoked list --statement statement");

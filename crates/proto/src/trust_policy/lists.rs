@@ -70,9 +70,7 @@ impl TrustPolicy {
         chain: &[Certificate],
         wait: Duration,
     ) -> Result<(), Error> {
-        if let Some(key_name) = self.trust().unknown_issuer_of(chain) {
-            self.seek_lists_by_identity(network, &key_name.prefix(key_name.len() - 2)).await?;
-        }
+        self.seek_lists_of_unknown_issuer(network, chain).await?;
         let trust = self.trust();
         // From the top down, so that nothing is fetched on the word of a revoked key.
         for issuer in trust.issuers_of(chain) {
@@ -158,14 +156,15 @@ impl TrustPolicy {
         Ok(())
     }
 
-    /// Gets the lists of all keys of `identity`. A list is named after its key, so where only the
-    /// key's name is known, the catalogue must say which lists there are.
-    async fn seek_lists_by_identity(
+    /// Where `chain` ends at an anchor whose issuer is known only by name, gets the lists of all
+    /// keys of that identity. A list is named after its key, so the catalogue must say which exist.
+    pub async fn seek_lists_of_unknown_issuer(
         &self,
         network: &impl Network,
-        identity: &Name,
+        chain: &[Certificate],
     ) -> Result<(), Error> {
-        let prefix = RevocationList::prefix_for(identity);
+        let Some(key_name) = self.trust().unknown_issuer_of(chain) else { return Ok(()) };
+        let prefix = RevocationList::prefix_for(&key_name.prefix(key_name.len() - 2));
         let turn = self.state().asked.entry(prefix.clone()).or_default().clone();
         let mut asked = turn.lock().await;
         if asked.is_some_and(|asked| network.now() - asked < REFRESH_AFTER) {

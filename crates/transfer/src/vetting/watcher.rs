@@ -31,6 +31,8 @@ pub struct ListWatcher {
     followed: BTreeMap<Name, FollowedList>,
     /// Side by side, so that a list that nobody serves delays no other.
     fetches: JoinSet<Name>,
+    /// Looks for the lists of issuers whose certificates are not at hand, until it is dropped.
+    search: JoinSet<()>,
     /// The issuers whose lists a verification has lacked.
     missed: mpsc::Receiver<Certificate>,
     misses: mpsc::Sender<Certificate>,
@@ -73,6 +75,7 @@ impl ListWatcher {
             files: stamps,
             followed: BTreeMap::new(),
             fetches: JoinSet::new(),
+            search: JoinSet::new(),
             missed,
             misses,
             reported: Vec::new(),
@@ -99,6 +102,9 @@ impl ListWatcher {
 
     /// Ends when a list has changed or run out. It is safe to cancel, and to call again.
     pub async fn changed(&mut self) {
+        if self.search.is_empty() {
+            self.search.spawn(search(self.client.clone(), self.every));
+        }
         while !self.reload() {
             self.start_due();
             tokio::select! {
@@ -187,6 +193,19 @@ async fn fetch(client: Client, name: Name) -> Name {
         tracing::debug!(%name, %error, "revocation list on offer is not used");
     }
     name
+}
+
+async fn search(client: Client, every: Duration) {
+    loop {
+        // Routes need a moment, and the policy does not ask again for a minute.
+        sleep(TICK.min(every)).await;
+        for anchor in client.trust().anchors().chunks(1) {
+            if let Err(error) = client.policy().seek_lists_of_unknown_issuer(&client, anchor).await
+            {
+                tracing::debug!(%error, "revocation list on offer is not used");
+            }
+        }
+    }
 }
 
 /// `None` for a pipe, which can be read only once.
