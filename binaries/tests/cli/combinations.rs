@@ -112,7 +112,7 @@ fn add_writes_nothing_through_a_link() {
     let (lab, _put, get) = serving(false);
     lab.run("mkdir part elsewhere");
     symlink("../elsewhere", lab.path("part/data")).unwrap();
-    lab.refuses(&format!("{get} -o part --add --force"), 2, "\"part/data\" is not a directory");
+    lab.refuses(&format!("{get} -o part --add --force"), 1, "\"part/data\" is in the way");
     assert_eq!(lab.run("ls elsewhere"), b"");
 }
 

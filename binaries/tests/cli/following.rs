@@ -20,14 +20,17 @@ fn grow(lab: &Lab, len: usize) {
 }
 
 #[test]
-fn get_says_whether_the_end_was_signed_and_can_require_it() {
+fn get_refuses_an_unfinished_stream_unless_it_is_allowed() {
     let lab = Lab::with_key();
     grow(&lab, 100);
     let get = format!("ndnseal get /lab/log/v=1 {FROM} -o out --force");
     let put = lab.serve(PUT);
-    assert_eq!(lab.json(&get)["ended"], false);
-    assert!(String::from_utf8(lab.run(&get)).unwrap().contains("end not signed"));
-    lab.refuses(&format!("{get} --require-end"), 3, "not a signed end");
+    let so_far = format!("{get} --allow-unfinished");
+    assert_eq!(lab.json(&so_far)["ended"], false);
+    assert!(String::from_utf8(lab.run(&so_far)).unwrap().contains("end not signed"));
+    for rest in ["-o new", "-o -", "-o new --range 0-9", "-o new --update", "--require-end"] {
+        lab.refuses(&format!("ndnseal get /lab/log {FROM} {rest}"), 3, "--allow-unfinished");
+    }
     drop(put);
 
     grow(&lab, 200);
@@ -90,7 +93,7 @@ fn a_download_of_a_stream_that_has_grown_since_is_continued() {
     let lab = Lab::with_key();
     grow(&lab, 300 * 4096);
     drop(lab.serve(PUT));
-    let get = format!("ndnseal get /lab/log {FROM} -o out");
+    let get = format!("ndnseal get /lab/log {FROM} -o out --allow-unfinished");
     lab.interrupt("ndnseal put log --listen @s", "log", 201 * 4096, &get);
     grow(&lab, 700 * 4096);
     let _put = end(&lab, "");

@@ -66,6 +66,15 @@ fn a_planted_mode_does_not_reach_a_folder() {
 }
 
 #[test]
+fn work_is_kept_where_every_file_looks_world_writable() {
+    let (lab, get) = interrupted_tree();
+    lab.run("chmod -R 777 out.ndnseal-part");
+    let _put = lab.serve(PUT_TREE);
+    assert!(lab.json(&get)["segments_resumed"].as_u64() >= Some(40));
+    lab.run("diff -r tree out");
+}
+
+#[test]
 fn a_part_or_resume_file_that_is_a_link_overwrites_nothing() {
     let lab = Lab::new();
     let content = lab.publish(100 * 8192);

@@ -138,6 +138,63 @@ fn a_replaced_file_keeps_its_owner_and_a_planted_part_does_not() {
 }
 
 #[test]
+#[ignore = "changes groups, so needs root"]
+fn new_files_get_the_group_of_the_folder_that_they_go_to() {
+    let (lab, _put) = serving();
+    for (folder, flags) in [("empty", ""), ("team", "--update"), ("team/sub", "--update")] {
+        lab.run("rm -rf empty team");
+        fs::create_dir_all(lab.path(folder)).unwrap();
+        chown(lab.path(folder), None, Some(NOBODY)).unwrap();
+        lab.set_mode(folder, 0o2770);
+        lab.run(&get("tree", &format!("-o {} {flags}", folder.trim_end_matches("/sub"))));
+        assert_eq!(lab.run(&format!("find {folder} ! -group {NOBODY}")), b"");
+    }
+}
+
+#[test]
+#[ignore = "changes user, so needs root"]
+fn an_update_passes_through_read_only_folders_and_leaves_them_so() {
+    let (lab, put) = serving();
+    let update = get("tree", "-o scratch/copy --update").replace("ndnseal", &lab.as_nobody());
+    lab.run(&update);
+    lab.run("chmod -R a-w scratch/copy");
+    drop(put);
+    lab.write("tree/sub/b", "new");
+    lab.run("mv tree/a tree/sub/a");
+    let _put = lab.serve("ndnseal put tree --name /lab/tree --key lab.key --listen @s");
+    lab.run("chmod 666 s");
+    lab.run(&update);
+    lab.run("diff -r tree scratch/copy");
+    assert_eq!(lab.run("find scratch/copy -perm -u+w"), b"scratch/copy/sub/a\n");
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn an_update_that_is_killed_at_any_rename_is_finished_by_one_to_a_later_version() {
+    let lab = Lab::with_key();
+    for version in 1..=3 {
+        lab.run("rm -rf tree");
+        for path in ["shared", &format!("only-{version}"), &format!("in-{version}/file")] {
+            lab.write(&format!("tree/{path}"), version.to_string());
+        }
+        lab.run(&format!("ndnseal repo add tree --repo r --name /lab/t/v={version} --key lab.key"));
+    }
+    let _server = lab.serve("ndnseal serve r --listen @s");
+    let update = |version: u64| get(&format!("t/v={version}"), "-o copy --update");
+    for (calls, most) in [("?rename,?renameat", 5), ("renameat2", 2), ("?unlink,?unlinkat", 6)] {
+        for number in 1..=most {
+            lab.run("rm -rf copy copy.ndnseal-state");
+            lab.run(&update(1));
+            let kill = format!("-e trace={calls} -e inject={calls}:signal=KILL:when={number}");
+            let killed = format!("strace -f -qq -o /dev/null {kill} {}", update(2));
+            lab.spawn(&mut lab.command(&killed)).status();
+            lab.run(&update(3));
+            lab.run("diff -r tree copy");
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs strace"]
 fn without_flock_a_file_keeps_two_writers_apart() {
     let (lab, _put) = serving();
@@ -158,15 +215,16 @@ fn without_flock_a_file_keeps_two_writers_apart() {
 
 #[test]
 #[ignore = "needs strace"]
-fn without_links_only_the_links_are_missing() {
+fn links_that_cannot_be_made_fail_unless_they_may_be_missing() {
     let lab = Lab::with_key();
     lab.write("tree/a", "a");
     symlink("a", lab.path("tree/link")).unwrap();
     let _put = lab.serve("ndnseal put tree --name /lab/tree --key lab.key --listen @s");
     let calls = "?symlink,symlinkat,?link,linkat";
-    let report = lab.json(&without(calls, "EPERM", &get("tree", "-o out --save-seal")));
+    let line = without(calls, "EPERM", &get("tree", "-o out --save-seal"));
+    lab.refuses(&line, 1, "the link \"link\" cannot be made");
+    let report = lab.json(&format!("{line} --allow-missing-links"));
     assert_eq!(report["links_omitted"], serde_json::json!(["link"]));
-    assert!(String::from_utf8(lab.read("stderr")).unwrap().contains("takes no symbolic links"));
     assert!(lab.read("out/a") == b"a" && lab.read("out.seal") == lab.read("tree.seal"));
 }
 

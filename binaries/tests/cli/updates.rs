@@ -1,6 +1,11 @@
 //! `get --update`, and finding data that has moved.
 
+mod model;
+
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
+
+use serde_json::json;
 
 use super::*;
 
@@ -27,7 +32,7 @@ fn update(rest: &str) -> String {
 }
 
 #[test]
-fn a_file_is_created_left_alone_repaired_and_never_taken_back() {
+fn a_file_is_created_left_alone_repaired_by_force_and_taken_back_only_by_name() {
     let lab = Lab::with_key();
     lab.write("file", noise(100_000));
     let put = lab.release("file", 2);
@@ -38,54 +43,204 @@ fn a_file_is_created_left_alone_repaired_and_never_taken_back() {
     assert_eq!(["copy", "copy.ndnseal-state"].map(|name| lab.stamp(name)), stamps);
 
     lab.write("copy", vec![0; 100_000]);
-    lab.update();
+    lab.refuses(&update(""), 1, "\"copy\" was changed here");
+    lab.run(&update("--force"));
     assert!(lab.read("copy") == noise(100_000));
     drop(put);
 
     lab.write("file", "other");
     for (version, cause) in [(1, "older than /lab/x/v=2"), (2, "under that very version")] {
         let _put = lab.release("file", version);
+        // The record beside the copy is enough, where the user has no memory of the name.
+        lab.run("rm -rf .local/state");
         lab.refuses(&update("--force"), 3, cause);
     }
-    let _put = lab.release("file", 3);
-    lab.update();
+    let _put = lab.release("file", 1);
+    lab.run(&update("").replace("/lab/x", "/lab/x/v=1"));
     assert_eq!(lab.read("copy"), b"other");
 }
 
 #[test]
 fn a_folder_follows_its_directory_and_keeps_the_users_files() {
     let lab = Lab::with_key();
-    for path in ["same", "changed", "gone/deep", "mixed/gone", "edited", "becomes-folder", "run"] {
+    for path in ["same", "changed", "gone/deep", "mixed/gone", "becomes-folder", "run"] {
         lab.write(&format!("tree/{path}"), path);
     }
     let put = lab.release("tree", 1);
     lab.update();
-    for mine in ["mine", "mixed/mine", "edited"] {
+    for mine in ["mine", "mixed/mine"] {
         lab.write(&format!("copy/{mine}"), "mine");
     }
     let same = lab.stamp("copy/same");
     drop(put);
 
-    lab.run("rm -r tree/gone tree/mixed tree/edited tree/becomes-folder");
+    lab.run("rm -r tree/gone tree/mixed tree/becomes-folder");
     lab.write("tree/changed", "new");
     lab.write("tree/becomes-folder/inner", "new");
     lab.run("chmod +x tree/run");
-    let put = lab.release("tree", 2);
-    assert_eq!(lab.update()["up_to_date"], false);
-    lab.run("diff -r -x mine -x mixed -x edited tree copy");
+    let _put = lab.release("tree", 2);
+    let report = lab.update();
+    assert_eq!(report["added"], json!(["becomes-folder/inner"]));
+    assert_eq!(report["changed"], json!(["changed", "run"]));
+    assert_eq!(report["removed"], json!(["becomes-folder", "gone/deep", "mixed/gone"]));
+    lab.run("diff -r -x mine -x mixed tree copy");
     lab.run("test -x copy/run");
-    assert_eq!(lab.run("cat copy/mine copy/mixed/mine copy/edited"), b"mineminemine");
+    assert_eq!(lab.run("cat copy/mine copy/mixed/mine"), b"minemine");
     assert_eq!((lab.run("ls copy/mixed"), lab.stamp("copy/same")), (b"mine\n".into(), same));
 
     let report = lab.update();
     assert_eq!((&report["up_to_date"], &report["bytes_received"]), (&true.into(), &0.into()));
-    drop(put);
+    lab.run("chmod -x copy/run");
+    assert!(String::from_utf8(lab.run(&update(""))).unwrap().contains("1 file changed"));
+    lab.run("test -x copy/run");
+}
 
-    lab.write("tree/mine", "theirs now");
-    let _put = lab.release("tree", 3);
-    lab.refuses(&update(""), 1, "\"copy/mine\" already exists");
-    lab.run(&update("--force"));
-    assert_eq!(lab.read("copy/mine"), b"theirs now");
+#[test]
+fn all_conflicts_are_named_before_any_change_and_force_overrides_them() {
+    let lab = Lab::with_key();
+    for path in ["edited", "dropped", "changed", "tool/main"] {
+        lab.write(&format!("tree/{path}"), path);
+    }
+    let put = lab.release("tree", 1);
+    lab.update();
+    for path in ["edited", "dropped", "taken", "tool/cache"] {
+        lab.write(&format!("copy/{path}"), "mine");
+    }
+    drop(put);
+    lab.run("cp -r copy before");
+    lab.run("rm -r tree/dropped tree/tool");
+    for path in ["changed", "taken", "tool"] {
+        lab.write(&format!("tree/{path}"), "new");
+    }
+    let _put = lab.release("tree", 2);
+    lab.refuses(&update("--json"), 1, "\"copy/edited\" was changed here, \"copy/taken\" already");
+    let report: Value = serde_json::from_slice(&lab.read("stdout")).unwrap();
+    assert_eq!(
+        report["conflicts"],
+        json!(["copy/dropped", "copy/edited", "copy/taken", "copy/tool"])
+    );
+    lab.run("diff -r before copy");
+
+    assert_eq!(lab.json(&update("--force"))["moved_aside"], "copy.ndnseal-old");
+    lab.run("diff -r tree copy");
+    assert_eq!(lab.run("cat copy.ndnseal-old/dropped copy.ndnseal-old/tool/cache"), b"minemine");
+}
+
+#[test]
+fn an_edit_during_the_fetch_is_a_conflict_too() {
+    let lab = Lab::with_key();
+    lab.write("tree/file", "old");
+    let put = lab.release("tree", 1);
+    lab.update();
+    drop(put);
+    lab.write("tree/file", noise(400_000));
+    let _put = lab.release("tree", 2);
+    let mut slow = lab.spawn(&mut lab.command(&update("--limit-rate 200000 -q")));
+    eventually("it fetches", || lab.path("copy.ndnseal-part/file").exists().then_some(()));
+    lab.write("copy/file", "new");
+    assert_eq!((slow.status(), lab.read("copy/file")), (Some(1), b"new".into()));
+}
+
+#[test]
+fn a_plain_download_can_be_updated_even_after_a_rename_and_leaves_nothing_beside_it() {
+    let lab = Lab::with_key();
+    lab.run("ndnseal key new /lab/ann --out ann --alg ml-kem-768 --issuer lab.key");
+    let kinds = [("", ""), ("--scheme sha256-merkle", ""), ("--to ann.cert", "--decrypt ann.key")];
+    let cases = kinds.into_iter().flat_map(|kind| [("tree", kind), ("tree/changed", kind)]);
+    for (number, (source, (signing, reading))) in cases.enumerate() {
+        lab.run("rm -rf tree tree.seal tree.enc copy copy.ndnseal-state");
+        let get = format!("ndnseal get /lab/{number} {FROM} {reading}");
+        for version in [1, 2] {
+            lab.run("rm -rf tree");
+            lab.write("tree/changed", noise(20_000 * version));
+            lab.write(&format!("tree/only-{version}"), "");
+            let name = format!("--name /lab/{number}/v={version} --key lab.key {signing}");
+            let _put = lab.serve(&format!("ndnseal put {source} {name} --listen @s"));
+            if version == 1 {
+                lab.run(&format!("{get} -o first"));
+                assert!(!lab.files().iter().any(|name| name.contains("ndnseal-")));
+                lab.run("mv first copy");
+            } else {
+                lab.run(&format!("{get} -o copy --update"));
+            }
+            lab.run(&format!("diff -r {source} copy"));
+        }
+    }
+}
+
+#[test]
+fn without_its_own_record_an_update_touches_nothing_that_differs() {
+    let lab = Lab::with_key();
+    lab.write("tree/same", "same");
+    lab.write("tree/differs", "new");
+    let _put = lab.release("tree", 1);
+    for (path, content) in [("same", "same"), ("differs", "old"), ("stray", "whose?")] {
+        lab.write(&format!("copy/{path}"), content);
+    }
+    lab.refuses(&update(""), 1, "\"copy/differs\" already exists");
+    lab.refuses(&update("--force"), 1, "\"copy/stray\" may be left from another version");
+    lab.run(&update("--force --add"));
+    assert_eq!(lab.update()["up_to_date"], true);
+
+    // The record beside the path is now that of another folder.
+    lab.run("cp -r copy other");
+    lab.run("rm -r copy");
+    lab.run("mv other copy");
+    lab.refuses(&update(""), 1, "\"copy/stray\" may be left from another version");
+}
+
+#[test]
+fn an_update_of_a_part_leaves_the_rest_to_the_next() {
+    let lab = Lab::with_key();
+    for (version, flags, expected) in
+        [(1, "", "a/1 a/f b/1 b/f"), (2, "--only a", "a/2 a/f b/1 b/f"), (3, "", "a/3 a/f b/3 b/f")]
+    {
+        lab.run("rm -rf tree");
+        for path in ["a/f", "b/f", &format!("a/{version}"), &format!("b/{version}")] {
+            lab.write(&format!("tree/{path}"), version.to_string());
+        }
+        let _put = lab.release("tree", version);
+        lab.run(&update(flags));
+        let found = String::from_utf8(lab.run("find copy -type f -printf %P\\n")).unwrap();
+        assert_eq!(BTreeSet::from_iter(found.lines()), expected.split(' ').collect());
+    }
+    lab.run("diff -r tree copy");
+}
+
+/// Each hash takes a pass over the bytes, and so do copying them and a scan for moved data.
+#[cfg(target_os = "linux")]
+#[test]
+fn an_update_hashes_an_unchanged_byte_at_most_twice() {
+    const LEN: usize = 8_000_000;
+    let old = noise(LEN);
+    let edited = [&old[..LEN / 2], b"!", &old[LEN / 2 + 1..]].concat();
+    let shifted = [b"!", &old[..]].concat();
+    let (kept, copied, scanned) = (0, 1, 2);
+    for (source, path, new, hashes, other_passes) in [
+        ("tree", "data", &old, 1, kept),
+        ("tree", "renamed", &old, 2, copied),
+        ("tree", "data", &edited, 2, scanned),
+        ("tree", "data", &shifted, 2, scanned),
+        ("tree/data", "data", &old, 1, kept),
+        ("tree/data", "data", &edited, 2, copied),
+        ("tree/data", "data", &shifted, 2, scanned),
+    ] {
+        let lab = Lab::with_key();
+        lab.write("tree/data", &old);
+        let put = lab.release(source, 1);
+        lab.update();
+        drop(put);
+        lab.run("rm tree/data");
+        lab.write(&format!("tree/{path}"), new);
+        lab.write("tree/added", "new");
+        let _put = lab.release(source, 2);
+        // A shell's count includes the children that it has waited for.
+        lab.write("count", "\"$@\" && sed -n 's/^rchar: //p' /proc/$$/io");
+        let read = lab.run(&format!("sh count {}", update("-q")));
+        let read: usize = String::from_utf8(read).unwrap().trim().parse().unwrap();
+        assert_eq!(read / LEN, hashes + other_passes, "{source} {path}: {read} bytes");
+        lab.run(&format!("diff -r {source} copy"));
+    }
 }
 
 #[test]

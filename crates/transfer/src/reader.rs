@@ -69,13 +69,13 @@ impl Client {
         options: impl Into<DownloadOptions>,
     ) -> Result<Reader, Error> {
         let options = options.into();
-        let plan = self.plan(subject.into(), &options).await?;
+        let snapshot = self.open_to_read(subject.into(), &options).await?;
         let bytes = if options.only.is_empty() && options.range.is_none() {
-            plan.plaintext.file_bytes()
+            snapshot.plaintext.file_bytes()
         } else {
-            plan.bare_span(&options)?.bytes
+            snapshot.span(&options)?.bytes
         };
-        Ok(Reader::new(self, plan.plaintext, bytes))
+        Ok(Reader::new(self, snapshot.plaintext, bytes))
     }
 }
 
@@ -102,9 +102,9 @@ impl Reader {
         self.bytes.end - self.bytes.start
     }
 
-    /// Stops fetching, and returns what the reads have cost.
-    pub async fn close(self) -> Result<FetchStats, Error> {
-        Ok(self.fetch.stats())
+    /// What the reads have cost so far.
+    pub fn stats(&self) -> FetchStats {
+        self.fetch.stats()
     }
 
     /// The next of the `wanted` bytes that the caller is about to read, without a copy: at most a

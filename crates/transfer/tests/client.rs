@@ -105,7 +105,7 @@ async fn a_few_reads_in_a_row_fetch_only_their_own_segments() {
         reader.read_exact(part).await.unwrap();
     }
     assert!(read == content[4096..][..read.len()]);
-    assert_eq!(reader.close().await.unwrap().segments_fetched, 200);
+    assert_eq!(reader.stats().segments_fetched, 200);
 }
 
 #[tokio::test]
@@ -216,7 +216,7 @@ async fn any_older_copy_gives_the_right_range_and_is_used_where_it_is_right() {
         let start = if rng.bool() { 0 } else { rng.usize(..content.len()) };
         let end = if rng.bool() { content.len() } else { rng.usize(start..=content.len()) };
         let mut options = DownloadOptions::from(start as u64..end as u64);
-        options.reuse = Some(old_path.clone());
+        options.reuse = vec![old_path.clone()];
         options.replace = true;
         let report = client.download(&name("/a/f"), &out, options).await.unwrap().report;
         assert!(std::fs::read(&out).unwrap() == content[start..end], "round {round}");

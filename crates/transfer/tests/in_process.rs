@@ -19,8 +19,8 @@ fn name(uri: &str) -> Name {
 
 fn signer() -> Signer {
     let key = PrivateKey::from_seed(Algorithm::Ed25519, &[1; 32]).unwrap();
-    Signer::self_signed(key, &name("/a"), SystemTime::now().into(), Duration::from_secs(3600))
-        .unwrap()
+    static START: std::sync::LazyLock<SystemTime> = std::sync::LazyLock::new(SystemTime::now);
+    Signer::self_signed(key, &name("/a"), (*START).into(), Duration::from_secs(3600)).unwrap()
 }
 
 fn noise(len: usize) -> Bytes {
@@ -194,7 +194,7 @@ async fn false_hints_cost_segments_and_never_a_wrong_byte() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, &old).unwrap();
         let mut options = DownloadOptions::default();
-        options.reuse = Some(file.path().into());
+        options.reuse = vec![file.path().into()];
         options.replace = true;
         let report = download(&node, "/a/f", file.path(), &options, PATIENT).await.unwrap();
         assert!(std::fs::read(&file).unwrap() == new && report.network.segments_fetched > 0);
@@ -226,7 +226,7 @@ async fn without_hints_reuse_fetches_what_differs_in_place_and_little_else() {
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, old).unwrap();
             let mut options = DownloadOptions::default();
-            (options.reuse, options.replace) = (Some(file.path().into()), true);
+            (options.reuse, options.replace) = (vec![file.path().into()], true);
             let report = download(&node, "/a/f", file.path(), &options, PATIENT).await.unwrap();
             assert!(expected.contains(&report.network.segments_fetched), "{report:?}");
             assert!(std::fs::read(&file).unwrap() == new);
@@ -242,7 +242,7 @@ async fn a_reader_seeks_like_a_file_and_fetches_only_what_it_needs() {
     let mut reader = client(&node, PATIENT).reader(&manifest, ..).await.unwrap();
     reader.seek(SeekFrom::Start((1 << 20) - 500)).await.unwrap();
     reader.read_exact(&mut [0; 1024]).await.unwrap();
-    assert_eq!(reader.close().await.unwrap().segments_fetched, 2);
+    assert_eq!(reader.stats().segments_fetched, 2);
 
     let (mut reader, mut rng) =
         (client(&node, PATIENT).reader(&manifest, ..).await.unwrap(), fastrand::Rng::with_seed(4));

@@ -8,14 +8,17 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use ndnseal_transfer::{
-    Client, DownloadOptions, Error, FollowOptions, Join, Name, Order, Saved, VerifiedManifest,
+    Client, ConflictKind, DownloadError, DownloadOptions, Error, FollowOptions, Join, Name, Order,
+    Saved, VerifiedManifest,
 };
+
+use serde_json::{Value, json};
 
 use self::destination::{Destination, NewFolders};
 use super::sources::Sources;
 use crate::failure::{Failure, Result};
 use crate::keys::{self, Passphrase};
-use crate::output::Output;
+use crate::output::{self, Output};
 use crate::runtime::{self, Stop};
 use crate::values;
 
@@ -29,13 +32,13 @@ pub(crate) struct Args {
     /// Write inside this folder, under the name's last component, whatever kind the publication is
     #[arg(long, value_name = "FOLDER", conflicts_with = "output")]
     into: Option<PathBuf>,
-    /// Replace an existing file, or an existing directory whole; with --add, only the files that differ
+    /// Replace an existing file, or an existing directory whole; with --add or --update, only the files in conflict
     #[arg(long, short)]
     force: bool,
     /// Add a directory's paths to an existing folder, and keep all that it has
     #[arg(long)]
     add: bool,
-    /// Create the output or bring it up to date; never goes back, and leaves other files alone
+    /// Create the output or bring it up to date; it stops at files that you edited, and leaves your own alone
     #[arg(long)]
     update: bool,
     #[command(flatten)]
@@ -55,7 +58,7 @@ pub(crate) struct Args {
     /// Also write PATH.seal, so that `put PATH` serves a mirror
     #[arg(long)]
     save_seal: bool,
-    /// Fetch only what this older copy, a file or a folder, has nowhere; repeatable
+    /// Reuse data from this file or folder, and download only the rest; repeatable
     #[arg(long, value_name = "OLD")]
     reuse: Vec<PathBuf>,
     /// Decrypt with this recipient's key
@@ -63,9 +66,15 @@ pub(crate) struct Args {
     decrypt: Option<PathBuf>,
     #[command(flatten)]
     passphrase: Passphrase,
-    /// Refuse a live stream whose end has not been signed; --follow always waits for it
-    #[arg(long)]
+    /// Take what there is so far of a live stream whose end has not been signed
+    #[arg(long, conflicts_with_all = ["require_end", "follow"])]
+    allow_unfinished: bool,
+    /// Refuse a live stream whose end has not been signed, which is the default
+    #[arg(long, hide = true)]
     require_end: bool,
+    /// Leave out a directory's symbolic links if the file system has none
+    #[arg(long)]
+    allow_missing_links: bool,
     /// Follow a live stream until its signed end; run again to continue a file
     #[arg(long, conflicts_with_all = ["range", "only", "order", "save_seal", "reuse", "decrypt", "add", "update"])]
     follow: bool,
@@ -146,13 +155,13 @@ impl Args {
         };
         options.range = self.range.clone();
         options.only = self.only.clone();
-        options.reuse = self.reuse.first().cloned();
-        options.also_reuse = self.reuse.iter().skip(1).cloned().collect();
+        options.reuse = self.reuse.clone();
         options.update = self.update;
         options.replace = self.force;
         options.add = self.add;
         options.save_seal = self.save_seal;
-        options.require_end = self.require_end;
+        options.allow_unfinished = self.allow_unfinished;
+        options.allow_missing_links = self.allow_missing_links;
         Ok(options)
     }
 
@@ -211,6 +220,20 @@ pub(super) fn with_flags(error: Error) -> Failure {
         }
         Error::Encrypted(name) => {
             format!("{name} is encrypted; read it with --decrypt, or mirror it with --save-seal")
+        }
+        Error::Download(DownloadError::NotEnded { name }) => format!(
+            "{name} is not a signed end, so the stream may be unfinished or cut short; wait for its end with --follow, or take what there is with --allow-unfinished"
+        ),
+        Error::Download(DownloadError::NoLinks { path, link, cause }) => format!(
+            "the link {link:?} cannot be made in {path:?} ({cause}); choose a file system that has symbolic links, or leave them out with --allow-missing-links"
+        ),
+        Error::Download(DownloadError::Conflicts(conflicts)) => {
+            let paths: Value = conflicts.0.iter().map(|it| output::path(&it.path)).collect();
+            let other_kind = conflicts.0.iter().any(|it| it.kind == ConflictKind::OtherKind);
+            let force = if other_kind { "--update --force" } else { "--force" };
+            let mut failure = Failure::new(error.fault(), conflicts.message(force, "--add"));
+            failure.details = json!({ "conflicts": paths });
+            return failure;
         }
         _ => return error.into(),
     };

@@ -1,5 +1,6 @@
 //! What `get` says when it is done.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use ndnseal_transfer::{Limit, Traffic};
@@ -23,7 +24,7 @@ pub(super) fn print(
     let network = &report.network;
     let path = output::path(path);
     let seconds = elapsed.as_secs_f64();
-    let links_omitted: Value = saved.links_omitted.iter().map(|link| output::path(link)).collect();
+    let paths = |paths: &[PathBuf]| paths.iter().map(|path| output::path(path)).collect::<Value>();
     let fields = json!({
         "path": path,
         "bytes_written": report.bytes,
@@ -41,7 +42,10 @@ pub(super) fn print(
         "bound": manifest.claims_binding(),
         "up_to_date": saved.was_current,
         "moved_aside": saved.moved_aside.as_deref().map(output::path),
-        "links_omitted": links_omitted,
+        "links_omitted": paths(&saved.links_omitted),
+        "added": paths(&saved.added),
+        "changed": paths(&saved.changed),
+        "removed": paths(&saved.removed),
     });
 
     let mut wrote = format!("wrote {} to {path} in {seconds:.2} s", output::size(report.bytes));
@@ -57,6 +61,15 @@ pub(super) fn print(
         if number > 0 {
             wrote += &format!(", {} {what}", output::count(number, "segment"));
         }
+    }
+    let changes = [
+        (&saved.added, "file", "added"),
+        (&saved.changed, "file", "changed"),
+        (&saved.removed, "file", "removed"),
+        (&saved.links_omitted, "link", "left out"),
+    ];
+    for (paths, noun, what) in changes.into_iter().filter(|(paths, ..)| !paths.is_empty()) {
+        wrote += &format!(", {} {what}", output::count(paths.len() as u64, noun));
     }
     if elapsed >= SLOW && network.limit != Limit::Nothing {
         wrote += &format!(", limited by {}", network.limit);

@@ -7,7 +7,6 @@ mod plaintext;
 mod segment_set;
 mod selection;
 
-pub(crate) use ndnseal_format::RangeSet as Runs;
 pub(crate) use plaintext::Plaintext;
 pub(crate) use segment_set::SegmentSet;
 pub(crate) use selection::{Choice, Selection, Span};

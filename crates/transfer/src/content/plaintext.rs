@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use ndnseal_security::{ContentKey, PrivateKey, VerifiedManifest, VerifiedSegment};
+use ndnseal_format::RangeSet;
+use ndnseal_security::{ContentKey, Hash, PrivateKey, Scheme, VerifiedManifest, VerifiedSegment};
 
-use crate::Error;
-use crate::storage::{Source, len, overlap};
+use crate::storage::{Source, len, overlap, par_blocks};
+use crate::unix::access::Privacy;
+use crate::{Error, Progress};
 
 /// The content as its reader sees it: the segments as they are, or decrypted and without their tags.
 #[derive(Clone, Debug)]
@@ -16,18 +18,13 @@ pub(crate) struct Plaintext {
 }
 
 impl Plaintext {
-    /// The content of `manifest`, which takes a `recipient`'s key if it is encrypted.
+    /// The content of `manifest`, decrypted if there is a `recipient`'s key.
     pub(crate) fn open(
         manifest: &VerifiedManifest,
         recipient: Option<&PrivateKey>,
     ) -> Result<Self, Error> {
         let name = manifest.name().as_name();
-        let Some(recipient) = recipient else {
-            return match manifest.recipients() {
-                Some(_) => Err(Error::Encrypted(name.clone())),
-                None => Ok(Self::as_signed(manifest)),
-            };
-        };
+        let Some(recipient) = recipient else { return Ok(Self::as_signed(manifest)) };
         let key = ContentKey::unwrap(manifest, recipient)?;
         if !key.is_bound() {
             tracing::warn!(
@@ -48,6 +45,20 @@ impl Plaintext {
 
     pub(crate) fn is_decrypted(&self) -> bool {
         self.key.is_some()
+    }
+
+    pub(crate) fn privacy(&self) -> Privacy {
+        if self.is_decrypted() { Privacy::Private } else { Privacy::Usual }
+    }
+
+    /// Whether segments have proofs, by which local bytes can be compared with the signed tree.
+    pub(crate) fn has_proofs(&self) -> bool {
+        self.manifest.segmentation().scheme() != Scheme::PerSegment
+    }
+
+    /// Whether an older copy can help. Fetching only what changed in a secret would show what did.
+    pub(crate) fn allows_reuse(&self) -> bool {
+        self.has_proofs() && self.manifest.recipients().is_none()
     }
 
     pub(crate) fn len(&self) -> u64 {
@@ -85,6 +96,15 @@ impl Plaintext {
         } else {
             bytes.start / self.segment_size()..bytes.end.div_ceil(self.segment_size())
         }
+    }
+
+    /// The segments that hold any of `bytes`.
+    pub(crate) fn covering(&self, bytes: &RangeSet) -> RangeSet {
+        bytes.iter().map(|run| self.segments_of(run)).collect()
+    }
+
+    pub(crate) fn bytes_under(&self, segments: &RangeSet) -> RangeSet {
+        segments.iter().map(|run| self.bytes_of(run)).collect()
     }
 
     /// The segments that lie wholly within `bytes`.
@@ -141,6 +161,37 @@ impl Plaintext {
         let bytes = self.bytes_of(segments);
         buffer.resize(len(&bytes), 0);
         copy.read_at(bytes.start, buffer).map(drop)
+    }
+
+    /// [`read`](Self::read), and then [`restore`](Self::restore).
+    pub(crate) fn read_as_signed(
+        &self,
+        copy: &dyn Source,
+        segments: Range<u64>,
+        buffer: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        self.read(copy, segments.clone(), buffer).map(|()| self.restore(segments, buffer))
+    }
+
+    /// The leaves that the signed tree has if `copy` is the whole plaintext.
+    pub(crate) fn leaves_of(
+        &self,
+        copy: &dyn Source,
+        progress: &Progress,
+    ) -> Result<Vec<Hash>, Error> {
+        let segmentation = self.manifest.segmentation();
+        let hash = |block: Range<u64>, buffer: &mut Vec<u8>| {
+            self.read_as_signed(copy, block.clone(), buffer)?;
+            let mut leaves = Vec::with_capacity(len(&block));
+            segmentation.leaves(block.start, buffer, &mut leaves);
+            Ok(leaves)
+        };
+        let mut all = Vec::new();
+        par_blocks(segmentation, progress, hash, |leaves| {
+            all.extend(leaves);
+            Ok(())
+        })?;
+        Ok(all)
     }
 
     /// Turns what was [`read`](Self::read) for `segments` back into their content, to be verified.

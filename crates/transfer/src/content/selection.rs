@@ -3,9 +3,11 @@
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
+use globset::GlobSet;
+use ndnseal_format::RangeSet;
 use rayon::prelude::*;
 
-use super::Runs;
+use super::Plaintext;
 use crate::directory::scan::compile as globs;
 use crate::{DownloadError, Entry, Listing};
 
@@ -34,10 +36,11 @@ pub(crate) struct Choice {
     chosen: Vec<bool>,
     /// The positions of the entries that were asked for by path or glob.
     named: Vec<usize>,
+    patterns: Vec<GlobSet>,
 }
 
 impl Selection {
-    pub(crate) fn bytes(&self) -> Runs {
+    pub(crate) fn bytes(&self) -> RangeSet {
         match self {
             Self::Span(span) => span.bytes.clone().into(),
             Self::Paths(choice) => {
@@ -46,15 +49,38 @@ impl Selection {
         }
     }
 
-    pub(crate) fn choice(&self) -> Option<&Choice> {
+    pub(crate) fn longest_file(&self) -> u64 {
         match self {
-            Self::Span(_) => None,
-            Self::Paths(choice) => Some(choice),
+            Self::Span(span) => span.len(),
+            Self::Paths(choice) => choice.entries().map(|(_, it)| it.size()).max().unwrap_or(0),
+        }
+    }
+
+    /// Whether it is all that the root covers: a whole file, or all files of a directory.
+    pub(crate) fn is_everything(&self, plaintext: &Plaintext) -> bool {
+        !matches!(self, Self::Span(Span { entry: Some(_), .. }))
+            && self.bytes() == plaintext.file_bytes().into()
+    }
+
+    /// Whether the publisher has signed a hash for each of its files, which no range has.
+    pub(crate) fn has_whole_files(&self, plaintext: &Plaintext) -> bool {
+        match self {
+            Self::Span(span) => span.whole_entry().is_some() || self.is_everything(plaintext),
+            Self::Paths(_) => true,
         }
     }
 }
 
 impl Span {
+    pub(crate) fn len(&self) -> u64 {
+        self.bytes.end - self.bytes.start
+    }
+
+    /// The listed file, if this is all of one.
+    pub(crate) fn whole_entry(&self) -> Option<&Entry> {
+        self.entry.as_ref().filter(|entry| entry.bytes == self.bytes)
+    }
+
     /// `range` of the file at `file`, cut as in HTTP; all of it for `None`.
     pub(crate) fn of(
         file: Range<u64>,
@@ -74,32 +100,51 @@ impl Span {
 impl Choice {
     /// The entries that `only` names, by path or else by glob, and all under them. None means all.
     pub(crate) fn new(listing: Listing, only: &[PathBuf]) -> Result<Self, DownloadError> {
-        let mut named = Vec::new();
+        let (mut named, mut patterns) = (Vec::new(), Vec::new());
         for given in only {
-            named.extend(find(&listing, given)?);
+            named.extend(find(&listing, given, &mut patterns)?);
         }
         named.sort_unstable();
         named.dedup();
 
-        let mut chosen = vec![only.is_empty(); listing.len()];
+        let mut choice = Self::of_positions(listing, named.iter().copied());
+        choice.chosen.iter_mut().for_each(|is_chosen| *is_chosen |= only.is_empty());
+        let mut end = 0;
         for &position in &named {
-            if chosen[position] {
-                continue;
-            }
-            let path = listing.entry(position).path;
-            let is_under = |&at: &usize| listing.entry(at).path.starts_with(&path);
-            let under = (position..listing.len()).take_while(is_under);
-            chosen[position..position + under.count()].fill(true);
-            for folder in path.ancestors().filter_map(|folder| listing.position(folder)) {
-                chosen[folder] = true;
+            let path = choice.listing.entry(position).path;
+            end = end.max(position);
+            while end < choice.listing.len() && choice.listing.entry(end).path.starts_with(&path) {
+                choice.insert(end);
+                end += 1;
             }
         }
-        Ok(Self { listing, chosen, named })
+        Ok(Self { named, patterns, ..choice })
     }
 
-    /// `None` unless there is a flag for each entry.
-    pub(crate) fn from_flags(listing: Listing, chosen: Vec<bool>) -> Option<Self> {
-        (chosen.len() == listing.len()).then_some(Self { listing, chosen, named: Vec::new() })
+    /// The entries at `positions`, with the folders above them and nothing under them.
+    pub(crate) fn of_positions(
+        listing: Listing,
+        positions: impl IntoIterator<Item = usize>,
+    ) -> Self {
+        let mut chosen = vec![false; listing.len()];
+        for position in positions {
+            let path = listing.entry(position).path;
+            for at in path.ancestors().filter_map(|path| listing.position(path)) {
+                if std::mem::replace(&mut chosen[at], true) {
+                    break;
+                }
+            }
+        }
+        Self { listing, chosen, named: Vec::new(), patterns: Vec::new() }
+    }
+
+    /// Whether `path`, which need not be listed, is in the part of the directory that was asked for.
+    pub(crate) fn covers(&self, path: &Path) -> bool {
+        let is_named = |path: &Path| {
+            self.listing.position(path).is_some_and(|at| self.named.binary_search(&at).is_ok())
+                || self.patterns.iter().any(|pattern| pattern.is_match(path))
+        };
+        self.named.is_empty() || path.ancestors().filter(|it| it.parent().is_some()).any(is_named)
     }
 
     pub(crate) fn listing(&self) -> &Listing {
@@ -108,6 +153,10 @@ impl Choice {
 
     pub(crate) fn contains(&self, position: usize) -> bool {
         self.chosen[position]
+    }
+
+    pub(crate) fn insert(&mut self, position: usize) {
+        self.chosen[position] = true;
     }
 
     pub(crate) fn remove(&mut self, position: usize) {
@@ -142,8 +191,13 @@ impl Choice {
     }
 }
 
-/// The positions that `given` names. A path that is listed is never taken for a glob.
-fn find(listing: &Listing, given: &Path) -> Result<Vec<usize>, DownloadError> {
+/// The positions that `given` names. A path that is listed is never taken for a glob, and a glob is
+/// added to `patterns`.
+fn find(
+    listing: &Listing,
+    given: &Path,
+    patterns: &mut Vec<GlobSet>,
+) -> Result<Vec<usize>, DownloadError> {
     let is_step = |step: &Component| !matches!(step, Component::CurDir | Component::RootDir);
     let path: PathBuf = given.components().filter(is_step).collect();
     if let Some(position) = listing.position(&path) {
@@ -155,5 +209,6 @@ fn find(listing: &Listing, given: &Path) -> Result<Vec<usize>, DownloadError> {
         .map_err(|_| DownloadError::BadGlob { glob: given.into() })?;
     let matches = |&position: &usize| glob.is_match(listing.entry(position).path);
     let found: Vec<_> = (0..listing.len()).filter(matches).collect();
+    patterns.push(glob);
     if found.is_empty() { Err(absent()) } else { Ok(found) }
 }

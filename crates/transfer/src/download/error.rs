@@ -1,9 +1,12 @@
 //! Why a download cannot be done as it was asked for.
 
+use std::io;
 use std::path::PathBuf;
 
 use ndnseal_packet::Name;
 use ndnseal_security::Fault;
+
+use crate::output::Conflicts;
 
 /// A request that has no meaning, an output that cannot be written safely, or a publisher's false claim.
 #[derive(Debug, thiserror::Error)]
@@ -66,7 +69,17 @@ pub enum DownloadError {
         "{path:?} belongs to another user and can only be overwritten, so decrypted content in it would not be private; choose another path"
     )]
     NotPrivate { path: PathBuf },
+    #[error(
+        "the link {link:?} cannot be made in {path:?} ({cause}); choose a file system that has symbolic links, or allow missing links"
+    )]
+    NoLinks { path: PathBuf, link: PathBuf, cause: io::Error },
+    #[error(
+        "{path:?} collides with another path on this file system; choose one that tells them apart"
+    )]
+    Collision { path: PathBuf },
 
+    #[error(transparent)]
+    Conflicts(#[from] Conflicts),
     #[error(
         "{path:?} says that this is a copy of {had}; choose another path, or delete that file to start anew"
     )]
@@ -80,15 +93,17 @@ pub enum DownloadError {
     )]
     LaterRecord { path: PathBuf },
     #[error(
-        "{offered} is older than {had}, which this copy has been; it may be a rollback, so try another source, or delete {path:?} to go back"
+        "{offered} is older than {had}, which this copy has been; it may be a rollback, so try another source, or name that version to go back"
     )]
-    WouldGoBack { path: PathBuf, had: Name, offered: Name },
+    WouldGoBack { had: Name, offered: Name },
     #[error(
-        "{name} is not the content that this copy had under that very version; ask for a new version, or delete {path:?} to take it"
+        "{name} is not the content that this copy had under that very version; ask for a new version, or replace the copy whole"
     )]
-    SignedTwice { path: PathBuf, name: Name },
+    SignedTwice { name: Name },
 
-    #[error("{name} is not a signed end, so the stream may be unfinished or cut short")]
+    #[error(
+        "{name} is not a signed end, so the stream may be unfinished or cut short; follow it to its end, or allow an unfinished stream"
+    )]
     NotEnded { name: Name },
     #[error(
         "the signed segments of {name} do not hash to its root, so its publisher contradicts itself; do not use it"
@@ -106,10 +121,13 @@ impl DownloadError {
         match self {
             Self::NotEnded { .. }
             | Self::WouldGoBack { .. }
+            | Self::Collision { .. }
             | Self::SignedTwice { .. }
             | Self::FalseRoot { .. }
             | Self::FalseHash { .. } => Fault::Verification,
             Self::HoldsMount { .. }
+            | Self::NoLinks { .. }
+            | Self::Conflicts(_)
             | Self::DamagedRecord { .. }
             | Self::LaterRecord { .. }
             | Self::ReservedName { .. }

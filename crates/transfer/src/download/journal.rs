@@ -3,40 +3,38 @@
 //! With those, what is on disk can be verified again. So nothing in it is believed, and no write
 //! to it needs to be ordered or flushed.
 
-use std::fs::File;
 use std::ops::Range;
-use std::path::Path;
 
-use ndnseal_packet::Data;
-use ndnseal_security::VerifiedSegment;
+use ndnseal_format::frame::{Magic, PREAMBLE_LEN};
+use ndnseal_format::seal::SignatureTable;
+use ndnseal_security::{Proofs, VerifiedSegment};
 
 use crate::Error;
 use crate::content::Plaintext;
-use crate::output::Window;
-use crate::seal::SignatureTable;
+use crate::error::Context;
+use crate::output::{FileSlice, Scratch};
 use crate::storage::{Source, len};
 
-const MAGIC: &[u8; 8] = b"NDNSEALR";
-const FORMAT_VERSION: u32 = 1;
-const HEADER_LEN: usize = 8 + 4 + 32;
+const HEADER_LEN: usize = PREAMBLE_LEN + blake3::OUT_LEN;
 
 #[derive(Debug)]
 pub(super) struct Journal {
-    file: Window,
+    file: FileSlice,
     plaintext: Plaintext,
     table: SignatureTable,
     slots: Vec<u8>,
 }
 
 impl Journal {
-    /// The journal in `file`, for fetching `plaintext` to `output`.
-    pub(super) fn new(file: File, output: &Path, plaintext: &Plaintext) -> Self {
-        Self {
-            file: Window::new(file, output, 0..u64::MAX),
+    /// The journal in the lock file of `scratch`, for fetching `plaintext`.
+    pub(super) fn new(scratch: &Scratch, plaintext: &Plaintext) -> Result<Self, Error> {
+        let file = scratch.lock_file().try_clone().doing("write", scratch.shown())?;
+        Ok(Self {
+            file: FileSlice::new(file, scratch.shown(), 0..u64::MAX),
             plaintext: plaintext.clone(),
             table: SignatureTable::new(plaintext.manifest(), HEADER_LEN as u64),
             slots: Vec::new(),
-        }
+        })
     }
 
     /// Whether the file claims to be from a download of the same thing.
@@ -69,24 +67,12 @@ impl Journal {
         Ok(reaches.then_some(&self.slots))
     }
 
-    /// The packets that `part` and the slots make for `block`, or `None` if the file ends before it.
-    pub(super) fn packets(
-        &mut self,
-        block: Range<u64>,
-        part: &dyn Source,
-        buffer: &mut Vec<u8>,
-    ) -> Result<Option<Vec<Data>>, Error> {
-        if self.slots(block.clone())?.is_none() {
-            return Ok(None);
-        }
-        self.plaintext.read(part, block.clone(), buffer)?;
-        self.plaintext.restore(block.clone(), buffer);
-        let manifest = self.plaintext.manifest();
-        let contents = buffer.chunks(manifest.segmentation().segment_size());
-        let recorded = block.zip(contents).zip(self.table.values(&self.slots));
-        let packets = recorded
-            .filter_map(|((index, content), value)| Some(manifest.segment(index, content, value?)));
-        Ok(Some(packets.collect()))
+    /// The proofs of `segments`, empty where there is none, or `None` if the file ends before them.
+    pub(super) fn proofs(&mut self, segments: Range<u64>) -> Result<Option<Proofs>, Error> {
+        let table = self.table;
+        Ok(self
+            .slots(segments)?
+            .map(|slots| table.values(slots).map(Option::unwrap_or_default).collect()))
     }
 
     fn header(&self) -> Vec<u8> {
@@ -99,6 +85,6 @@ impl Journal {
         subject.update(&(manifest.max_signature_len() as u64).to_be_bytes());
         subject.update(&[self.plaintext.is_decrypted().into()]);
         subject.update(manifest.name().as_name().value());
-        [&MAGIC[..], &FORMAT_VERSION.to_be_bytes(), subject.finalize().as_bytes()].concat()
+        [&Magic::RESUME.preamble()[..], subject.finalize().as_bytes()].concat()
     }
 }

@@ -1,43 +1,47 @@
 //! Fetching to a path, a writer or memory.
 //!
-//! A [`Plan`] turns a request into wanted segments, and a supply finds each in a partial download,
-//! an older copy or the network. All meet the same verifier, so any of them combine.
+//! A [`Snapshot`] turns a request into a selection of bytes or paths. A `Plan` says for each byte
+//! whether it is kept, copied from an older file or fetched, and brings it, verified, to a `Sink`.
+//! For a path, `save` wraps that in a transaction.
 
-mod claims;
+mod delta;
 mod error;
 mod follow;
-mod in_order;
 mod journal;
-mod older;
 mod options;
 mod order;
+mod part;
 mod pipe;
 mod plan;
 mod record;
+mod record_files;
+mod save;
 mod search;
 mod snapshot;
-mod store;
-mod supply;
-mod trailer;
-mod update;
+mod stream;
 
 use std::io::Write;
 use std::path::Path;
 
 use bytes::Bytes;
-pub use error::DownloadError;
-pub use follow::{FollowOptions, Join};
 use ndnseal_security::{VerifiedManifest, VerifiedSegment};
-pub use options::{DownloadOptions, Report, Saved, Subject};
-pub use order::Order;
-pub(crate) use plan::Plan;
-pub use snapshot::Snapshot;
 use tokio::io::AsyncWrite;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use self::pipe::Blocking;
+#[allow(unused_imports, reason = "for the repository's sink")]
+pub(crate) use self::delta::{OldFile, OldFiles};
+pub use self::error::DownloadError;
+pub use self::follow::{FollowOptions, Join};
+pub use self::options::{DownloadOptions, Report, Saved, Subject};
+pub use self::order::Order;
+#[allow(unused_imports, reason = "for the repository's sink")]
+pub(crate) use self::part::Part;
+use self::pipe::{Blocking, Pipe};
+pub(crate) use self::plan::Plan;
+pub use self::snapshot::Snapshot;
 use crate::content::SegmentSet;
+pub use crate::output::{Conflict, ConflictKind, Conflicts};
 use crate::{Client, Error, FetchStats, Listing};
 
 impl Client {
@@ -75,12 +79,14 @@ impl Client {
     pub async fn copy_to<'a>(
         &self,
         subject: impl Into<Subject<'a>>,
-        mut writer: impl AsyncWrite + Unpin,
+        writer: impl AsyncWrite + Unpin,
         options: impl Into<DownloadOptions>,
     ) -> Result<Report, Error> {
         let options = options.into();
-        let plan = self.plan(subject.into(), &options).await?;
-        pipe::run(self, &plan, &options, &mut writer).await
+        let snapshot = self.open_to_read(subject.into(), &options).await?;
+        let mut pipe = Pipe::new(writer, &snapshot, snapshot.span(&options)?);
+        let old = OldFiles::list(&options.reuse)?;
+        Plan::new(self, &snapshot, &mut pipe, old, &options).await?.execute(&mut pipe).await
     }
 
     /// As [`copy_to`](Self::copy_to), for a writer that blocks. It gets a thread of its own.
@@ -91,10 +97,12 @@ impl Client {
         options: impl Into<DownloadOptions>,
     ) -> Result<Report, Error> {
         let options = options.into();
-        let plan = self.plan(subject.into(), &options).await?;
-        let client = self.clone();
-        let mut writer = Blocking(Box::new(writer));
-        on_own_thread(async move { pipe::run(&client, &plan, &options, &mut writer).await }).await
+        let snapshot = self.open_to_read(subject.into(), &options).await?;
+        let (client, writer, spent) = (self.clone(), Blocking(Box::new(writer)), snapshot.spent);
+        let copy = async move { client.copy_to(&snapshot, writer, options).await };
+        let mut report = on_own_thread(copy).await?;
+        report.network += spent;
+        Ok(report)
     }
 
     /// Fetches a file or directory to `path`, which appears only when it is complete.
@@ -119,7 +127,7 @@ impl Client {
         let path = path.as_ref().to_owned();
         let manifest = self.manifest_of(subject.into()).await?;
         let client = self.clone();
-        on_own_thread(async move { store::run(&client, &manifest, &path, &options).await }).await
+        on_own_thread(async move { save::run(&client, &manifest, &path, &options).await }).await
     }
 
     /// Fetches the listing of a directory. Of `options`, only the recipient's key matters.
@@ -135,7 +143,29 @@ impl Client {
         subject: impl Into<Subject<'a>>,
         options: impl Into<DownloadOptions>,
     ) -> Result<Listing, Error> {
-        Ok(self.snapshot(subject, options).await?.plan.into_listing()?)
+        let snapshot = self.snapshot(subject, options).await?;
+        let name = snapshot.manifest().name().as_name().clone();
+        snapshot.listing.ok_or(DownloadError::NotADirectory { name }.into())
+    }
+
+    /// Takes a [`Snapshot`]. Of `options`, only the recipient's key matters.
+    ///
+    /// ```
+    #[doc = include_str!("../doc_setup.txt")]
+    /// let snapshot = client.snapshot(&site, ..).await?;
+    /// let report = client.copy_to(&snapshot, Vec::new(), "docs/index").await?;
+    /// assert_eq!((report.bytes, report.network.segments_fetched), (7, 0));
+    /// # Ok(()) }
+    /// ```
+    pub async fn snapshot<'a>(
+        &self,
+        subject: impl Into<Subject<'a>>,
+        options: impl Into<DownloadOptions>,
+    ) -> Result<Snapshot, Error> {
+        // Each read from the snapshot decides for itself whether an unfinished stream will do.
+        let decrypt = options.into().decrypt;
+        let options = DownloadOptions { decrypt, allow_unfinished: true, ..Default::default() };
+        self.open_to_read(subject.into(), &options).await
     }
 
     /// Fetches `segments`, each once, and hands them to `take` as they are verified.
@@ -165,22 +195,29 @@ impl Client {
         Ok(fetch.stats())
     }
 
-    pub(crate) async fn plan(
+    /// The snapshot of `subject`, if `options` suit reading it as plain bytes, with no path.
+    pub(crate) async fn open_to_read(
         &self,
         subject: Subject<'_>,
         options: &DownloadOptions,
-    ) -> Result<Plan, Error> {
-        if let Subject::Snapshot(snapshot) = subject {
-            return Ok(snapshot.plan.again(options)?);
+    ) -> Result<Snapshot, Error> {
+        if options.save_seal || options.update {
+            return Err(DownloadError::NeedsPath.into());
         }
-        Plan::new(self, &self.manifest_of(subject).await?, options, None).await
+        if let Subject::Snapshot(snapshot) = subject {
+            options.check_choices(snapshot.manifest())?;
+            return Ok(Snapshot { spent: FetchStats::default(), ..snapshot.clone() });
+        }
+        let manifest = self.manifest_of(subject).await?;
+        options.check(&manifest)?;
+        Snapshot::open(self, &manifest, options.decrypt.as_ref()).await
     }
 
     async fn manifest_of(&self, subject: Subject<'_>) -> Result<VerifiedManifest, Error> {
         match subject {
             Subject::Name(name) => self.open(name).await,
             Subject::Manifest(manifest) => Ok(manifest.clone()),
-            Subject::Snapshot(snapshot) => Ok(snapshot.plan.plaintext.manifest().clone()),
+            Subject::Snapshot(snapshot) => Ok(snapshot.manifest().clone()),
         }
     }
 }

@@ -4,10 +4,10 @@ use std::ops::{Range, RangeFrom, RangeFull};
 use std::path::{Path, PathBuf};
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Manifest, PrivateKey, VerifiedManifest};
+use ndnseal_security::{Manifest, PrivateKey, Scheme, VerifiedManifest};
 
-use super::{Order, Snapshot};
-use crate::{FetchStats, Progress};
+use super::{DownloadError, Order, Snapshot};
+use crate::{Error, FetchStats, Progress};
 
 /// A publication: a [`Name`] to open, or a [`VerifiedManifest`] or [`Snapshot`], which pins its version.
 #[derive(Clone, Copy, Debug)]
@@ -59,18 +59,20 @@ pub struct DownloadOptions {
     pub add: bool,
     /// Whether to write `PATH.seal` too, so that the copy can be served as a mirror.
     pub save_seal: bool,
-    /// Whether to create the path or bring it up to date, and remember its version so as never to go
-    /// back. What is right already is neither fetched nor rewritten, and files that no update put
-    /// there are left alone, or with `replace` overwritten where the directory has their path.
+    /// Whether to create the path or bring it up to date. What is right already is neither fetched
+    /// nor rewritten, and the user's own files are left alone.
+    ///
+    /// It replaces or removes only what a download wrote and nobody has changed. Anything else in
+    /// its way is a [`Conflict`](crate::Conflict), and stops it before the first change.
     pub update: bool,
-    /// An older copy, a file or a folder. What it has, at any offset of any file, is not fetched.
-    pub reuse: Option<PathBuf>,
-    /// Further files and folders to look in.
-    pub also_reuse: Vec<PathBuf>,
+    /// Older copies, each a file or a folder. What they have, at any offset of any file, is not fetched.
+    pub reuse: Vec<PathBuf>,
     /// A recipient's key, for an encrypted publication.
     pub decrypt: Option<PrivateKey>,
-    /// Whether to refuse a live stream whose end has not been signed.
-    pub require_end: bool,
+    /// Whether to take what there is so far of a live stream whose end has not been signed.
+    pub allow_unfinished: bool,
+    /// Whether to leave out a directory's symbolic links where the file system has none.
+    pub allow_missing_links: bool,
     /// Told of each segment that is in place.
     pub progress: Progress,
 }
@@ -82,6 +84,42 @@ impl DownloadOptions {
     pub fn makes_folder(&self, manifest: &Manifest) -> bool {
         let is_readable = manifest.recipients().is_none() || self.decrypt.is_some();
         manifest.listing_len().is_some() && is_readable && self.range.is_none()
+    }
+
+    /// Refuses what these options cannot mean for `manifest`, and encrypted content with no key.
+    pub(super) fn check(&self, manifest: &Manifest) -> Result<(), Error> {
+        self.check_choices(manifest)?;
+        if manifest.recipients().is_some() && self.decrypt.is_none() && !self.save_seal {
+            return Err(Error::Encrypted(manifest.name().as_name().clone()));
+        }
+        Ok(())
+    }
+
+    /// As [`check`](Self::check), for content whose key is at hand.
+    pub(super) fn check_choices(&self, manifest: &Manifest) -> Result<(), DownloadError> {
+        let name = manifest.name().as_name().clone();
+        let is_part = self.range.is_some() || !self.only.is_empty() || self.add || self.update;
+        let is_unfinished = manifest.checkpoint().is_some_and(|checkpoint| !checkpoint.end);
+        let is_per_segment = manifest.segmentation().scheme() == Scheme::PerSegment;
+        Err(if !self.only.is_empty() && manifest.listing_len().is_none() {
+            DownloadError::NotADirectory { name }
+        } else if self.save_seal && is_part {
+            DownloadError::SealOfPart { name }
+        } else if self.save_seal && self.decrypt.is_some() {
+            DownloadError::SealOfPlaintext { name }
+        } else if self.save_seal && manifest.checkpoint().is_some() {
+            DownloadError::SealOfStream { name }
+        } else if is_unfinished && !self.allow_unfinished {
+            DownloadError::NotEnded { name }
+        } else if self.update && self.range.is_some() {
+            DownloadError::UpdateOfRange
+        } else if !self.reuse.is_empty() && manifest.recipients().is_some() {
+            DownloadError::ReuseOfSecret { name }
+        } else if !self.reuse.is_empty() && is_per_segment {
+            DownloadError::ReuseWithoutProofs { name }
+        } else {
+            return Ok(());
+        })
     }
 }
 
@@ -152,9 +190,15 @@ pub struct Saved {
     pub report: Report,
     /// Whether an update found nothing to change.
     pub was_current: bool,
-    /// Where a replaced folder was kept, because it was no older copy or could not be removed.
+    /// The files and links that an update or an addition put in a folder, by their paths within it.
+    pub added: Vec<PathBuf>,
+    /// Those that it replaced.
+    pub changed: Vec<PathBuf>,
+    /// Those that it removed, or moved aside.
+    pub removed: Vec<PathBuf>,
+    /// Where `replace` put what it pushed out and did not delete.
     pub moved_aside: Option<PathBuf>,
-    /// The symbolic links that were left out, because the file system has none.
+    /// The symbolic links that were left out, as `allow_missing_links` permits.
     pub links_omitted: Vec<PathBuf>,
 }
 

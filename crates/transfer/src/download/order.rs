@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::content::Runs;
+use ndnseal_format::RangeSet;
 
 /// The order in which segments are asked for. Each is verified on arrival in any case.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,7 +23,7 @@ impl Order {
     /// Its memory does not grow with their number.
     pub(super) fn arrange(
         self,
-        segments: &Runs,
+        segments: &RangeSet,
         batch: u64,
         seed: u64,
     ) -> impl Iterator<Item = u64> + Send + use<> {

@@ -1,4 +1,4 @@
-//! Carrying out a plan into a writer.
+//! The sink for a writer or memory, which takes bytes in order.
 
 use std::io::{self, Write};
 use std::ops::Range;
@@ -6,76 +6,66 @@ use std::path::Path;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use ndnseal_security::{Hash, Scheme};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
-use super::claims::Claims;
-use super::in_order::{InOrder, stretch_within};
-use super::older::locate;
-use super::plan::Plan;
-use super::supply::Supply;
-use super::{DownloadOptions, Report};
-use crate::content::Selection;
+use super::plan::{Mismatch, Sink};
+use super::search::Batch;
+use super::{DownloadError, Snapshot};
+use crate::Error;
+use crate::content::{Plaintext, Selection, Span};
 use crate::error::Context as _;
-use crate::{Client, Error, Progress};
 
-/// An older copy is searched this many segments at a time, and all of them may wait in memory.
-const SEARCHED_AT_ONCE: u64 = 4096;
-
-/// Writes the bytes that `options` select, in order.
-pub(super) async fn run(
-    client: &Client,
-    plan: &Plan,
-    options: &DownloadOptions,
-    writer: &mut (impl AsyncWrite + Unpin),
-) -> Result<Report, Error> {
-    let plaintext = &plan.plaintext;
-    let span = plan.bare_span(options)?;
-    let segments = plaintext.segments_of(span.bytes.clone());
-    let selection = Selection::Span(span.clone());
-    let mut claims = Claims::about(plaintext, &selection);
-    let bytes = span.bytes.end - span.bytes.start;
-    let mut report = Report { bytes, network: plan.spent, ..Report::default() };
-
-    let wanted = segments.clone().into();
-    let old = plan.old_files(options, None)?;
-    let (older, hints) = locate(client, plan, &selection, &wanted, old, &options.progress).await?;
-    report.network += hints;
-
-    options.progress.start(bytes);
-    let mut buffer = Vec::new();
-    let mut position = span.bytes.start;
-    for part in parts(segments, if older.is_some() { SEARCHED_AT_ONCE } else { u64::MAX }) {
-        let mut supply = Supply::new(client, plaintext, part.clone().into());
-        let mut stretch = stretch_within(client.options().window);
-        if let Some(older) = &older {
-            supply.search(older.clone(), plaintext, &Progress::default())?;
-            stretch = SEARCHED_AT_ONCE;
-        }
-        supply.start(plan.known(&wanted), options.order, stretch);
-        let mut in_order = InOrder::new(supply, part, stretch);
-        while let Some(run) = in_order.next().await? {
-            let bytes = plaintext.extract(&run, &span.bytes, &mut buffer)?;
-            for segment in &run {
-                claims.add_content(segment.content());
-            }
-            claims.add_plaintext(position, bytes);
-            position += bytes.len() as u64;
-            write(writer, bytes).await?;
-            options.progress.advance(bytes.len());
-        }
-        report.absorb(in_order.report());
-    }
-    claims.check()?;
-    Ok(report)
+pub(super) struct Pipe<W> {
+    writer: W,
+    plaintext: Plaintext,
+    selection: Selection,
+    bytes: Range<u64>,
+    /// A signed hash that verifying each segment does not check, and the error if it is false.
+    /// Unchecked, it would let one publication mean different bytes to `get` and to `verify`.
+    claim: Option<(Hash, DownloadError)>,
+    hasher: blake3::Hasher,
+    buffer: Vec<u8>,
 }
 
-/// `segments`, cut at the multiples of `size`, where subtrees end.
-fn parts(segments: Range<u64>, size: u64) -> impl Iterator<Item = Range<u64>> {
-    let numbers = segments.start / size..segments.end.div_ceil(size);
-    numbers.map(move |number| {
-        let start = number * size;
-        segments.start.max(start)..segments.end.min(start.saturating_add(size))
-    })
+impl<W> Pipe<W> {
+    pub(super) fn new(writer: W, snapshot: &Snapshot, span: Span) -> Self {
+        let (plaintext, manifest) = (snapshot.plaintext.clone(), snapshot.manifest());
+        let listed = span.whole_entry().and_then(|entry| {
+            Some((*entry.hash()?, DownloadError::FalseHash { path: entry.path.clone() }))
+        });
+        let (bytes, selection) = (span.bytes.clone(), Selection::Span(span));
+        let is_per_segment = manifest.segmentation().scheme() == Scheme::PerSegment;
+        let root = (is_per_segment && selection.is_everything(&plaintext)).then(|| {
+            (*manifest.root(), DownloadError::FalseRoot { name: manifest.name().as_name().clone() })
+        });
+        let (claim, hasher) = (listed.or(root), blake3::Hasher::new());
+        Self { writer, plaintext, selection, bytes, claim, hasher, buffer: Vec::new() }
+    }
+}
+
+impl<W: AsyncWrite + Unpin> Sink for Pipe<W> {
+    fn selection(&self) -> &Selection {
+        &self.selection
+    }
+
+    async fn write(&mut self, Batch { segments, .. }: Batch) -> Result<(), Error> {
+        let bytes = self.plaintext.extract(&segments, &self.bytes, &mut self.buffer)?;
+        match &self.claim {
+            // The root covers the content as it was signed, which may be ciphertext.
+            Some((_, DownloadError::FalseRoot { .. })) => {
+                segments.iter().for_each(|segment| _ = self.hasher.update(segment.content()));
+            }
+            Some(_) => _ = self.hasher.update(bytes),
+            None => {}
+        }
+        write(&mut self.writer, bytes).await
+    }
+
+    fn check(&mut self, _: bool) -> Result<Option<Mismatch>, Error> {
+        let false_claim = self.claim.take().filter(|(hash, _)| self.hasher.finalize() != *hash);
+        Ok(false_claim.map(|(_, error)| Mismatch { bytes: self.bytes.clone().into(), error }))
+    }
 }
 
 pub(super) async fn write(

@@ -1,183 +1,210 @@
-//! From a request to the bytes and segments that it needs. All that cannot be combined is refused here.
+//! Where each wanted byte is to come from, and the executor that brings it to a sink.
 
-use std::path::{Path, PathBuf};
+use std::io::IoSlice;
+use std::ops::Range;
+use std::sync::Arc;
 
-use ndnseal_security::{Scheme, VerifiedManifest, VerifiedSegment};
+use ndnseal_format::RangeSet;
+use rayon::prelude::*;
 
-use super::older::OldFiles;
-use super::trailer::Trailer;
-use super::{DownloadError, DownloadOptions};
-use crate::content::{Choice, Plaintext, Runs, Selection, Span};
-use crate::storage::len;
-use crate::unix::access::Privacy;
-use crate::{Client, Error, FetchStats, Listing};
+use super::delta::{self, OldFiles, Reuse};
+use super::search::{Batch, Candidate, Origin};
+use super::stream::SegmentStream;
+use super::{DownloadError, DownloadOptions, Order, Report, Snapshot};
+use crate::content::Selection;
+use crate::output::Draft;
+use crate::storage::{Source, len};
+use crate::{Client, Error, Progress};
 
-/// A request, resolved against a manifest and its listing.
-#[derive(Clone, Debug)]
+/// For a sink that takes bytes in order, a candidate is compared this many segments at a time,
+/// since all of them may wait in memory.
+const COMPARED_AT_ONCE: u64 = 4096;
+/// Copied by one thread at once: enough to hide the system calls, and within its L2 cache.
+const COPY_BLOCK: u64 = 256 << 10;
+
+/// Where a download's verified content goes.
+pub(crate) trait Sink {
+    /// What it takes.
+    fn selection(&self) -> &Selection;
+
+    /// Where it builds its content out of sight. A sink with none is given segments in order.
+    fn draft(&self) -> Option<&dyn Draft> {
+        None
+    }
+
+    /// What an interrupted download left in it: the segments that verify, and other bytes to try.
+    fn resumed(&self) -> (RangeSet, Option<Candidate>) {
+        Default::default()
+    }
+
+    /// Takes verified segments.
+    async fn write(&mut self, batch: Batch) -> Result<(), Error>;
+
+    /// Compares its content with the signed hashes that no single segment proves. `has_copies` says
+    /// that some bytes of its draft have been checked in no other way.
+    fn check(&mut self, has_copies: bool) -> Result<Option<Mismatch>, Error>;
+}
+
+/// Bytes of a sink that lack the hash which their publisher signed.
+pub(crate) struct Mismatch {
+    pub(crate) bytes: RangeSet,
+    /// What that means once each of their segments has been verified.
+    pub(crate) error: DownloadError,
+}
+
+/// How to fill a sink: each selected byte is kept, copied or fetched. Making it writes nothing.
 pub(crate) struct Plan {
-    pub(crate) plaintext: Plaintext,
-    pub(super) listing: Option<Listing>,
-    pub(super) trailer: Trailer,
-    /// What the listing cost.
-    pub(crate) spent: FetchStats,
+    client: Client,
+    snapshot: Snapshot,
+    /// Segments that the sink holds already, verified.
+    keep: RangeSet,
+    /// Bytes to copy from older files. The hash of the whole file that they are in verifies them.
+    copy: Candidate,
+    /// Segments to fetch, unless their proofs show that one of the `candidates` has them.
+    fetch: RangeSet,
+    candidates: Vec<Candidate>,
+    order: Order,
+    progress: Progress,
+    /// What planning has cost and saved.
+    report: Report,
 }
 
 impl Plan {
-    /// Refuses what `options` cannot mean, and fetches the listing unless `remembered` is it.
-    pub(super) async fn new(
+    /// Plans the rest of what `sink` takes from `snapshot`, with as much as possible from `old`.
+    pub(crate) async fn new(
         client: &Client,
-        manifest: &VerifiedManifest,
+        snapshot: &Snapshot,
+        sink: &mut impl Sink,
+        old: OldFiles,
         options: &DownloadOptions,
-        remembered: Option<&Trailer>,
     ) -> Result<Self, Error> {
-        check(manifest, options)?;
-        let plaintext = if options.save_seal {
-            Plaintext::as_signed(manifest)
-        } else {
-            Plaintext::open(manifest, options.decrypt.as_ref())?
+        let (plaintext, selection) = (&snapshot.plaintext, sink.selection());
+        let bytes = selection.bytes();
+        // Empty content has one segment, and a seal needs those of the listing too.
+        let is_all_wanted = options.save_seal || plaintext.len() == 0;
+        let wanted =
+            if is_all_wanted { plaintext.segments().into() } else { plaintext.covering(&bytes) };
+        let (keep, leftover) = sink.resumed();
+        let mut fetch = wanted.without(&keep);
+
+        // Only a whole file has a hash that can verify bytes which are copied without proofs.
+        let may_copy = sink.draft().is_some() && selection.has_whole_files(plaintext);
+        let mut missing = plaintext.bytes_under(&fetch);
+        if may_copy {
+            missing = missing.intersection(&bytes);
+        }
+        let Reuse { map, found, spent } = delta::locate(client, snapshot, &missing, old).await?;
+        let guessed = map.bytes();
+        let source: Arc<dyn Source> = Arc::new(map);
+        let reused = |bytes| Candidate { source: source.clone(), bytes, origin: Origin::Reused };
+
+        let mut report =
+            Report { bytes: bytes.len(), network: snapshot.spent, ..Report::default() };
+        report.network += spent;
+        report.segments_resumed = wanted.len() - fetch.len();
+        let mut copy = reused(RangeSet::default());
+        if may_copy {
+            // The segments of the listing are at hand, verified.
+            let listing = plaintext.listing_bytes().unwrap_or_default().into();
+            let copied = plaintext.covering(&missing).without(&plaintext.covering(&listing));
+            let copied = copied.without(&plaintext.covering(&missing.without(&found)));
+            report.segments_reused = copied.len();
+            copy.bytes = missing.intersection(&plaintext.bytes_under(&copied));
+            fetch = fetch.without(&copied);
+        }
+        Ok(Self {
+            client: client.clone(),
+            snapshot: snapshot.clone(),
+            keep,
+            copy,
+            fetch,
+            candidates: leftover
+                .into_iter()
+                .chain((!guessed.is_empty()).then(|| reused(guessed)))
+                .collect(),
+            order: options.order,
+            progress: options.progress.clone(),
+            report,
+        })
+    }
+
+    /// Fills `sink`. On success, every byte in it is what the publisher signed.
+    pub(crate) async fn execute(self, sink: &mut impl Sink) -> Result<Report, Error> {
+        let plaintext = &self.snapshot.plaintext;
+        let mut report = self.report;
+        self.progress.start(report.bytes);
+        self.progress.advance(plaintext.bytes_under(&self.keep).len() as usize);
+        if let Some(draft) = sink.draft() {
+            self.copy_to(draft)?;
+        }
+        report.absorb(self.fetch_to(sink, &self.fetch, &self.candidates).await?);
+
+        let mut mismatch = sink.check(!self.copy.bytes.is_empty())?;
+        let suspects = mismatch.as_ref().map(|it| it.bytes.intersection(&self.copy.bytes));
+        if let Some(suspects) = suspects.filter(|suspects| !suspects.is_empty())
+            && let Some(source) = sink.draft().map(Draft::source)
+        {
+            // A checksum was false, or an old file has changed. Proofs show which segments are wrong.
+            let segments = plaintext.covering(&suspects);
+            let bytes = sink.selection().bytes();
+            let in_place = Candidate { source, bytes, origin: Origin::Resumed };
+            let repair = self.fetch_to(sink, &segments, &[in_place]).await?;
+            report.segments_reused -= segments.len() - repair.segments_resumed;
+            report.network += repair.network;
+            mismatch = sink.check(false)?;
+        }
+        mismatch.map_or(Ok(report), |mismatch| Err(mismatch.error.into()))
+    }
+
+    fn copy_to(&self, draft: &dyn Draft) -> Result<(), Error> {
+        let blocks: Vec<_> = self.copy.bytes.iter().flat_map(|run| cut(run, COPY_BLOCK)).collect();
+        let copy = |buffer: &mut Vec<u8>, block: &Range<u64>| {
+            self.progress.check()?;
+            buffer.resize(len(block), 0);
+            self.copy.source.read_at(block.start, buffer)?;
+            self.progress.advance(buffer.len());
+            draft.write(block.start, &[IoSlice::new(buffer)])
         };
-        let mut plan = Self {
-            plaintext,
-            listing: None,
-            trailer: Trailer::default(),
-            spent: FetchStats::default(),
-        };
-        plan.fetch_listing(client, remembered).await?;
-        Ok(plan)
+        // In rounds, so that a disk sees mostly sequential reads.
+        blocks.chunks(512).try_for_each(|round| round.par_iter().try_for_each_init(Vec::new, copy))
     }
 
-    /// The plan for another request to the same content, which costs nothing more.
-    pub(super) fn again(&self, options: &DownloadOptions) -> Result<Self, DownloadError> {
-        check(self.plaintext.manifest(), options)?;
-        Ok(Self { spent: FetchStats::default(), ..self.clone() })
-    }
-
-    /// What is to be written at a path.
-    pub(super) fn selection(&self, options: &DownloadOptions) -> Result<Selection, DownloadError> {
-        match &self.listing {
-            Some(listing) if options.makes_folder(self.plaintext.manifest()) => {
-                Ok(Selection::Paths(Choice::new(listing.clone(), &options.only)?))
-            }
-            _ => Ok(Selection::Span(self.span(options)?)),
-        }
-    }
-
-    /// What is to be handed out as plain bytes, which can have no paths and no files beside them.
-    pub(crate) fn bare_span(&self, options: &DownloadOptions) -> Result<Span, DownloadError> {
-        if options.save_seal || options.update {
-            return Err(DownloadError::NeedsPath);
-        }
-        self.span(options)
-    }
-
-    pub(super) fn into_listing(self) -> Result<Listing, DownloadError> {
-        let name = self.plaintext.manifest().name().as_name();
-        self.listing.ok_or_else(|| DownloadError::NotADirectory { name: name.clone() })
-    }
-
-    /// The segments under `bytes`. Empty content has one, and a seal needs the listing's too.
-    pub(super) fn segments_for(&self, bytes: &Runs, options: &DownloadOptions) -> Runs {
-        if options.save_seal || self.plaintext.len() == 0 {
-            return self.plaintext.segments().into();
-        }
-        bytes.iter().map(|run| self.plaintext.segments_of(run)).collect()
-    }
-
-    /// The first segment of the listing and any others of `wanted`, which need not be fetched again.
-    pub(super) fn known(&self, wanted: &Runs) -> Vec<VerifiedSegment> {
-        let Some(bytes) = self.plaintext.listing_bytes() else { return Vec::new() };
-        let mut segments = self.plaintext.segments_of(bytes);
-        if !wanted.contains(segments.end.saturating_sub(1)) {
-            segments.end = segments.start + 1;
-        }
-        self.trailer.verified(&self.plaintext, segments)
-    }
-
-    /// The older copies that `options` give. An update has its `output` for one, where that can help.
-    pub(super) fn old_files(
+    /// Gives `sink` each of `segments`, from the first of `candidates` that has it or the network.
+    async fn fetch_to(
         &self,
-        options: &DownloadOptions,
-        output: Option<&Path>,
-    ) -> Result<OldFiles, Error> {
-        let can_help = check_reuse(self.plaintext.manifest()).is_ok();
-        let output = output.filter(|output| options.update && can_help && output.exists());
-        let mut copies = output.into_iter().chain(options.reuse.as_deref());
-        let main = copies.next();
-        OldFiles::list(main, copies.chain(options.also_reuse.iter().map(PathBuf::as_path)))
-    }
-
-    pub(super) fn privacy(&self) -> Privacy {
-        if self.plaintext.is_decrypted() { Privacy::Private } else { Privacy::Usual }
-    }
-
-    fn span(&self, options: &DownloadOptions) -> Result<Span, DownloadError> {
-        let Some(listing) = &self.listing else {
-            return Span::of(self.plaintext.file_bytes(), None, options.range.clone());
+        sink: &mut impl Sink,
+        segments: &RangeSet,
+        candidates: &[Candidate],
+    ) -> Result<Report, Error> {
+        let is_ordered = sink.draft().is_none();
+        let (parts, stretch): (Vec<RangeSet>, _) = if is_ordered && !candidates.is_empty() {
+            let parts = segments.iter().flat_map(|run| cut(run, COMPARED_AT_ONCE));
+            (parts.map(RangeSet::from).collect(), Some(COMPARED_AT_ONCE))
+        } else {
+            let stretch = is_ordered.then(|| SegmentStream::usual_stretch(&self.client));
+            (vec![segments.clone()], stretch)
         };
-        let choice = Choice::new(listing.clone(), &options.only)?;
-        let name = self.plaintext.manifest().name().as_name();
-        let file =
-            choice.single_file().ok_or_else(|| DownloadError::NotOneFile { name: name.clone() })?;
-        Span::of(file.bytes.clone(), Some(file), options.range.clone())
-    }
-
-    async fn fetch_listing(
-        &mut self,
-        client: &Client,
-        remembered: Option<&Trailer>,
-    ) -> Result<(), Error> {
-        let Some(bytes) = self.plaintext.listing_bytes() else { return Ok(()) };
-        Listing::check_len(bytes.end - bytes.start)?;
-        let segments = self.plaintext.segments_of(bytes.clone());
-        match remembered.filter(|it| it.is_genuine(&self.plaintext, segments.clone())) {
-            Some(trailer) => self.trailer = trailer.clone(),
-            None => {
-                (self.trailer, self.spent) =
-                    Trailer::fetch(client, &self.plaintext, segments).await?
+        let mut report = Report::default();
+        for part in parts.into_iter().filter(|part| !part.is_empty()) {
+            let known = self.snapshot.known(&part);
+            let mut stream = SegmentStream::new(&self.client, &self.snapshot.plaintext, part);
+            for candidate in candidates {
+                stream.search(candidate.clone(), &self.progress)?;
             }
+            stream.start(known, self.order, stretch);
+            while let Some(batch) = stream.next().await? {
+                let bytes = batch.segments.iter().map(|segment| segment.content().len()).sum();
+                sink.write(batch).await?;
+                self.progress.advance(bytes);
+            }
+            report.absorb(stream.report());
         }
-        let trailer = &self.trailer.plaintext;
-        let wire = trailer.slice(trailer.len() - len(&bytes)..);
-        self.listing = Some(Listing::after_files(bytes.start, wire)?);
-        Ok(())
+        Ok(report)
     }
 }
 
-fn check(manifest: &VerifiedManifest, options: &DownloadOptions) -> Result<(), DownloadError> {
-    let name = manifest.name().as_name().clone();
-    if !options.only.is_empty() && manifest.listing_len().is_none() {
-        return Err(DownloadError::NotADirectory { name });
-    }
-    if options.require_end && manifest.checkpoint().is_some_and(|checkpoint| !checkpoint.end) {
-        return Err(DownloadError::NotEnded { name });
-    }
-    if options.save_seal {
-        if options.range.is_some() || !options.only.is_empty() || options.add || options.update {
-            return Err(DownloadError::SealOfPart { name });
-        }
-        if options.decrypt.is_some() {
-            return Err(DownloadError::SealOfPlaintext { name });
-        }
-        if manifest.checkpoint().is_some() {
-            return Err(DownloadError::SealOfStream { name });
-        }
-    }
-    if options.update && options.range.is_some() {
-        return Err(DownloadError::UpdateOfRange);
-    }
-    if options.reuse.is_some() || !options.also_reuse.is_empty() {
-        check_reuse(manifest)?;
-    }
-    Ok(())
-}
-
-fn check_reuse(manifest: &VerifiedManifest) -> Result<(), DownloadError> {
-    let name = manifest.name().as_name().clone();
-    if manifest.recipients().is_some() {
-        return Err(DownloadError::ReuseOfSecret { name });
-    }
-    if manifest.segmentation().scheme() == Scheme::PerSegment {
-        return Err(DownloadError::ReuseWithoutProofs { name });
-    }
-    Ok(())
+/// `range`, cut at the multiples of `size`.
+fn cut(range: Range<u64>, size: u64) -> impl Iterator<Item = Range<u64>> {
+    let numbers = range.start / size..range.end.div_ceil(size);
+    numbers.map(move |number| range.start.max(number * size)..range.end.min((number + 1) * size))
 }

@@ -1,159 +1,181 @@
-//! What an updated path remembers of its last update. `docs/format.md` gives the layout.
+//! The record of what downloads have written at a path. `docs/format.md` gives the layout.
 //!
-//! It can only make an update refuse a version, skip fetching a listing that it then verifies, or
-//! remove a file that has exactly the hash on record.
+//! A record can only make an update refuse a version, skip fetching a listing that it then
+//! verifies, or replace or remove a file that has exactly a recorded hash.
 
-use std::io::{ErrorKind, Read};
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use ndnseal_packet::Data;
+use ndnseal_format::frame::{Magic, PREAMBLE_LEN, append_checksum, strip_checksum};
 use ndnseal_packet::tlv::{self, Reader};
-use ndnseal_security::{Certificate, Manifest, VerifiedManifest};
+use ndnseal_packet::{Data, types::DATA};
+use ndnseal_security::{Certificate, Hash, Manifest};
 
-use super::DownloadError;
-use super::trailer::Trailer;
+use super::snapshot::ListingSegments;
+use super::{DownloadError, Snapshot};
 use crate::content::Choice;
-use crate::error::Context;
-use crate::output::state_paths;
-use crate::storage::AtomicFile;
-use crate::unix::access::Privacy;
-use crate::unix::read::{Links, open_regular};
-use crate::{Error, Listing};
+use crate::output::Written;
+use crate::{EntryKind, Listing};
 
-const PREAMBLE: &[u8; 12] = b"NDNSEALU\0\0\0\x01";
-const MAGIC_LEN: usize = 8;
-/// Room for the longest listing with a signature for each of its segments.
-const MAX_LEN: u64 = 1 << 30;
+/// Format 1 has none of the elements from `PLACE` on.
+const FORMAT: u32 = 2;
 
-const DATA: u32 = ndnseal_packet::types::DATA;
-const TRAILER: u32 = 129;
-const SIGNATURE_VALUE: u32 = 131;
+const LISTING_SEGMENTS: u32 = 129;
+const PROOF: u32 = 131;
 const CHOSEN: u32 = 133;
+const PLACE: u32 = 135;
+const EARLIER_MANIFEST: u32 = 137;
+const EARLIER_FOLDER: u32 = 139;
+const EARLIER_FILE: u32 = 141;
+const EARLIER_LINK: u32 = 143;
 
-/// The version that a path was last brought up to.
-#[derive(Debug)]
+/// The version that a path was last brought to, and what else may be there that we wrote.
+#[derive(Clone, Debug)]
 pub(super) struct Record {
-    path: PathBuf,
-    manifest: Manifest,
-    chain: Vec<Certificate>,
-    pub(super) trailer: Trailer,
-    /// A byte for each entry of the listing: 1 if it was fetched.
-    chosen: Bytes,
+    pub(super) manifest: Manifest,
+    /// The certificates from the key that signed this version to its anchor.
+    pub(super) chain: Vec<Certificate>,
+    pub(super) listing_segments: ListingSegments,
+    /// Of a folder, its entries. A decrypted file has its hash here, under the empty path.
+    pub(super) written: Written,
+    /// The version of a file that an update is about to replace.
+    pub(super) earlier_manifest: Option<Manifest>,
+    /// The identity and the absolute path of the file or folder that this describes.
+    pub(super) place: Option<(Hash, PathBuf)>,
 }
 
 impl Record {
-    /// The record for `output`, unless it has none.
-    pub(super) fn find(output: &Path) -> Result<Option<Self>, Error> {
-        let paths = state_paths(output)?;
-        let Some(path) = paths.into_iter().find(|path| path.exists()) else { return Ok(None) };
-        let (file, metadata) = open_regular(&path, Links::Keep).doing("read", &path)?;
-        if metadata.len() > MAX_LEN {
-            return Err(ErrorKind::FileTooLarge).doing("read", &path);
+    /// The record of having written `snapshot`, or these entries of it.
+    pub(super) fn new(snapshot: &Snapshot, choice: Option<&Choice>) -> Self {
+        Self {
+            manifest: (**snapshot.manifest()).clone(),
+            chain: snapshot.manifest().chain().into(),
+            listing_segments: snapshot.listing_segments.clone(),
+            written: Written { last: choice.cloned(), ..Written::default() },
+            earlier_manifest: None,
+            place: None,
         }
-        let mut bytes = Vec::with_capacity(metadata.len() as usize);
-        file.take(MAX_LEN).read_to_end(&mut bytes).doing("read", &path)?;
-        if bytes.starts_with(&PREAMBLE[..MAGIC_LEN]) && !bytes.starts_with(PREAMBLE) {
-            return Err(DownloadError::LaterRecord { path }.into());
-        }
-        let record = Self::decode(&path, &bytes.into());
-        Ok(Some(record.ok_or(DownloadError::DamagedRecord { path })?))
     }
 
-    /// Refuses `offered` unless it is this version or a later one of the same name.
-    pub(super) fn check(&self, offered: &Manifest) -> Result<(), DownloadError> {
-        let (had, new) = (self.manifest.name(), offered.name());
-        let path = self.path.clone();
-        let (had_name, offered_name) = (had.as_name().clone(), new.as_name().clone());
-        if had.prefix() != new.prefix() {
-            return Err(DownloadError::OtherPublication { path, had: had_name });
+    /// Adds that `kind` was written at `path`.
+    pub(super) fn add(&mut self, path: PathBuf, kind: EntryKind) {
+        if let Some(last) = &mut self.written.last
+            && let Some(position) = last.listing().position(&path)
+            && last.listing().entry(position).kind == kind
+        {
+            last.insert(position);
+        } else if !self.written.at(&path).contains(&kind) {
+            self.written.earlier.entry(path).or_default().push(kind);
         }
-        if (new.version(), new.checkpoint()) < (had.version(), had.checkpoint()) {
-            return Err(DownloadError::WouldGoBack { path, had: had_name, offered: offered_name });
-        }
-        if new == had && offered.root() != self.manifest.root() {
-            return Err(DownloadError::SignedTwice { path, name: had_name });
-        }
-        Ok(())
     }
 
-    /// The certificates from the key that signed this version to its anchor.
-    pub(super) fn chain(&self) -> &[Certificate] {
-        &self.chain
-    }
-
-    pub(super) fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// The entries that the last update put in the folder.
-    pub(super) fn choice(&self) -> Option<Choice> {
-        let len = usize::try_from(self.manifest.listing_len()?).ok()?;
-        let trailer = &self.trailer.plaintext;
-        let listing = Listing::decode(trailer.slice(trailer.len().checked_sub(len)?..)).ok()?;
-        Choice::from_flags(listing, self.chosen.iter().map(|&flag| flag == 1).collect())
-    }
-
-    /// Whether it says just what [`write`](Self::write) would.
-    pub(super) fn is_current(&self, manifest: &Manifest, choice: Option<&Choice>) -> bool {
-        self.manifest.packet().wire() == manifest.packet().wire() && self.chosen == flags(choice)
-    }
-
-    pub(super) fn write(
-        path: &Path,
-        manifest: &VerifiedManifest,
-        trailer: &Trailer,
-        choice: Option<&Choice>,
-        privacy: Privacy,
-    ) -> Result<AtomicFile, Error> {
-        let mut head = PREAMBLE.to_vec();
-        head.extend_from_slice(manifest.packet().wire());
-        for certificate in manifest.chain() {
-            head.extend_from_slice(certificate.packet().wire());
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let mut out = [&Magic::UPDATE.0[..], &FORMAT.to_be_bytes()].concat();
+        out.extend_from_slice(self.manifest.packet().wire());
+        for certificate in &self.chain {
+            out.extend_from_slice(certificate.packet().wire());
         }
-        for value in &trailer.signature_values {
-            tlv::put(&mut head, SIGNATURE_VALUE, value);
+        for proof in &self.listing_segments.proofs {
+            tlv::put(&mut out, PROOF, proof);
         }
-        tlv::put(&mut head, CHOSEN, &flags(choice));
-        tlv::put_header(&mut head, TRAILER, trailer.plaintext.len());
-        let checksum = blake3::Hasher::new().update(&head).update(&trailer.plaintext).finalize();
-
-        let mut file = AtomicFile::create(path, privacy.file_mode())?;
-        for part in [&head[..], &trailer.plaintext, checksum.as_bytes()] {
-            file.write(part)?;
+        let flags =
+            |last: &Choice| (0..last.listing().len()).map(|at| last.contains(at).into()).collect();
+        let flags: Vec<u8> = self.written.last.as_ref().map(flags).unwrap_or_default();
+        tlv::put(&mut out, CHOSEN, &flags);
+        tlv::put(&mut out, LISTING_SEGMENTS, &self.listing_segments.plaintext);
+        if let Some((identity, path)) = &self.place {
+            tlv::put(&mut out, PLACE, &[identity, bytes_of(path)].concat());
         }
-        Ok(file)
-    }
-
-    fn decode(path: &Path, bytes: &Bytes) -> Option<Self> {
-        let (body, checksum) = bytes.split_last_chunk::<{ blake3::OUT_LEN }>()?;
-        if blake3::hash(body) != *checksum {
-            return None;
+        if let Some(manifest) = &self.earlier_manifest {
+            tlv::put(&mut out, EARLIER_MANIFEST, manifest.packet().wire());
         }
-        let mut reader = Reader::new(body.strip_prefix(PREAMBLE)?);
-        let packet = |wire| Data::decode(Bytes::copy_from_slice(wire)).ok();
-        let mut record = Self {
-            path: path.into(),
-            manifest: Manifest::from_packet(&packet(reader.expect(DATA).ok()?.wire)?).ok()?,
-            chain: Vec::new(),
-            trailer: Trailer::default(),
-            chosen: Bytes::new(),
-        };
-        while !reader.is_empty() {
-            let element = reader.element().ok()?;
-            match element.typ {
-                DATA => record.chain.push(Certificate::from_packet(&packet(element.wire)?).ok()?),
-                SIGNATURE_VALUE => record.trailer.signature_values.push(element.value.into()),
-                CHOSEN => record.chosen = bytes.slice_ref(element.value),
-                TRAILER => record.trailer.plaintext = bytes.slice_ref(element.value),
-                _ => return None,
+        for (path, kinds) in &self.written.earlier {
+            for kind in kinds {
+                let (typ, value) = match kind {
+                    EntryKind::Link(target) => (EARLIER_LINK, bytes_of(target)),
+                    EntryKind::File(hash) | EntryKind::Executable(hash) => {
+                        (EARLIER_FILE, &hash[..])
+                    }
+                    EntryKind::Folder => (EARLIER_FOLDER, &[][..]),
+                };
+                tlv::put(&mut out, typ, &[bytes_of(path), &[0], value].concat());
             }
         }
+        append_checksum(&mut out);
+        out
+    }
+
+    /// Errors name `path`.
+    pub(super) fn decode(bytes: &Bytes, path: &Path) -> Result<Self, DownloadError> {
+        let format = bytes.strip_prefix(&Magic::UPDATE.0).and_then(<[u8]>::first_chunk);
+        match format.map(|format| u32::from_be_bytes(*format)) {
+            Some(1..=FORMAT) => Self::decode_elements(bytes),
+            Some(0) | None => None,
+            Some(_) => return Err(DownloadError::LaterRecord { path: path.into() }),
+        }
+        .ok_or_else(|| DownloadError::DamagedRecord { path: path.into() })
+    }
+
+    fn decode_elements(bytes: &Bytes) -> Option<Self> {
+        let mut reader = Reader::new(strip_checksum(bytes).ok()?.get(PREAMBLE_LEN..)?);
+        let packet = |wire| Data::decode(Bytes::copy_from_slice(wire)).ok();
+        let manifest = |wire| Manifest::from_packet(&packet(wire)?).ok();
+        let mut record = Self {
+            manifest: manifest(reader.expect(DATA).ok()?.wire)?,
+            chain: Vec::new(),
+            listing_segments: ListingSegments::default(),
+            written: Written::default(),
+            earlier_manifest: None,
+            place: None,
+        };
+        let (mut flags, mut earlier) = (&[][..], BTreeMap::<_, Vec<_>>::new());
+        while !reader.is_empty() {
+            let element = reader.element().ok()?;
+            let value = element.value;
+            match element.typ {
+                DATA => record.chain.push(Certificate::from_packet(&packet(element.wire)?).ok()?),
+                PROOF => record.listing_segments.proofs.push(value.into()),
+                CHOSEN => flags = value,
+                LISTING_SEGMENTS => record.listing_segments.plaintext = bytes.slice_ref(value),
+                PLACE => {
+                    let (identity, path) = value.split_first_chunk()?;
+                    record.place = Some((*identity, path_of(path)));
+                }
+                EARLIER_MANIFEST => record.earlier_manifest = Some(manifest(value)?),
+                typ => {
+                    let (path, rest) = value.split_at(value.iter().position(|&byte| byte == 0)?);
+                    let kind = match typ {
+                        EARLIER_FOLDER => EntryKind::Folder,
+                        EARLIER_FILE => EntryKind::File(rest[1..].try_into().ok()?),
+                        EARLIER_LINK => EntryKind::Link(path_of(&rest[1..])),
+                        _ => return None,
+                    };
+                    earlier.entry(path_of(path)).or_default().push(kind);
+                }
+            }
+        }
+        record.written = Written { last: record.choice(flags), earlier, is_complete: true };
         Some(record)
+    }
+
+    fn choice(&self, flags: &[u8]) -> Option<Choice> {
+        let len = usize::try_from(self.manifest.listing_len()?).ok()?;
+        let held = &self.listing_segments.plaintext;
+        let listing = Listing::decode(held.slice(held.len().checked_sub(len)?..)).ok()?;
+        let mut choice = Choice::of_positions(listing, []);
+        let flags = flags.iter().take(choice.listing().len()).enumerate();
+        flags.filter(|(_, flag)| **flag == 1).for_each(|(position, _)| choice.insert(position));
+        Some(choice)
     }
 }
 
-fn flags(choice: Option<&Choice>) -> Vec<u8> {
-    let Some(choice) = choice else { return Vec::new() };
-    (0..choice.listing().len()).map(|position| choice.contains(position).into()).collect()
+fn bytes_of(path: &Path) -> &[u8] {
+    path.as_os_str().as_bytes()
+}
+
+fn path_of(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
 }

@@ -1,7 +1,15 @@
 //! A publication that is opened once and read many times.
 
-use super::{DownloadOptions, Plan, Subject};
-use crate::{Client, Error, Listing};
+use std::ops::Range;
+
+use bytes::Bytes;
+use ndnseal_format::RangeSet;
+use ndnseal_security::{PrivateKey, Proofs, Run, VerifiedManifest, VerifiedSegment};
+
+use super::{DownloadError, DownloadOptions};
+use crate::content::{Choice, Plaintext, Selection, Span};
+use crate::storage::{blocks, len};
+use crate::{Client, Error, FetchStats, Listing};
 
 /// One version of a publication, with its listing and its content key.
 ///
@@ -9,32 +17,146 @@ use crate::{Client, Error, Listing};
 /// fetching the listing. It is plain data, which any client can use.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
-    pub(super) plan: Plan,
+    pub(crate) plaintext: Plaintext,
+    pub(super) listing: Option<Listing>,
+    pub(super) listing_segments: ListingSegments,
+    /// What the listing cost.
+    pub(crate) spent: FetchStats,
 }
 
-impl Client {
-    /// Takes a [`Snapshot`]. Of `options`, only the recipient's key matters.
-    ///
-    /// ```
-    #[doc = include_str!("../doc_setup.txt")]
-    /// let snapshot = client.snapshot(&site, ..).await?;
-    /// let report = client.copy_to(&snapshot, Vec::new(), "docs/index").await?;
-    /// assert_eq!((report.bytes, report.network.segments_fetched), (7, 0));
-    /// # Ok(()) }
-    /// ```
-    pub async fn snapshot<'a>(
-        &self,
-        subject: impl Into<Subject<'a>>,
-        options: impl Into<DownloadOptions>,
-    ) -> Result<Snapshot, Error> {
-        let options = DownloadOptions { decrypt: options.into().decrypt, ..Default::default() };
-        Ok(Snapshot { plan: self.plan(subject.into(), &options).await? })
-    }
+/// The last segments of a directory, which hold its listing, in little more memory than that takes.
+#[derive(Clone, Debug, Default)]
+pub(super) struct ListingSegments {
+    pub(super) plaintext: Bytes,
+    /// The proof or signature of each.
+    pub(super) proofs: Vec<Vec<u8>>,
 }
 
 impl Snapshot {
     /// What it holds, if it is a directory.
     pub fn listing(&self) -> Option<&Listing> {
-        self.plan.listing.as_ref()
+        self.listing.as_ref()
+    }
+
+    /// Its manifest.
+    pub fn manifest(&self) -> &VerifiedManifest {
+        self.plaintext.manifest()
+    }
+
+    /// Fetches the listing of `manifest`, if it has one. Encrypted content takes a `recipient`'s
+    /// key, and is the ciphertext without one.
+    pub(crate) async fn open(
+        client: &Client,
+        manifest: &VerifiedManifest,
+        recipient: Option<&PrivateKey>,
+    ) -> Result<Self, Error> {
+        Self::open_with(client, manifest, recipient, None).await
+    }
+
+    /// As [`open`](Self::open), but it fetches nothing if the `stored` segments verify.
+    pub(super) async fn open_with(
+        client: &Client,
+        manifest: &VerifiedManifest,
+        recipient: Option<&PrivateKey>,
+        stored: Option<&ListingSegments>,
+    ) -> Result<Self, Error> {
+        let mut snapshot = Self {
+            plaintext: Plaintext::open(manifest, recipient)?,
+            listing: None,
+            listing_segments: ListingSegments::default(),
+            spent: FetchStats::default(),
+        };
+        let plaintext = &snapshot.plaintext;
+        let Some(bytes) = plaintext.listing_bytes() else { return Ok(snapshot) };
+        Listing::check_len(bytes.end - bytes.start)?;
+        let segments = plaintext.segments_of(bytes.clone());
+        match stored.filter(|stored| stored.is_genuine(plaintext, segments.clone())) {
+            Some(stored) => snapshot.listing_segments = stored.clone(),
+            None => {
+                (snapshot.listing_segments, snapshot.spent) =
+                    ListingSegments::fetch(client, plaintext, segments).await?;
+            }
+        }
+        let held = &snapshot.listing_segments.plaintext;
+        let wire = held.slice(held.len() - len(&bytes)..);
+        snapshot.listing = Some(Listing::after_files(bytes.start, wire)?);
+        Ok(snapshot)
+    }
+
+    /// What `options` would have written at a path.
+    pub(crate) fn select(&self, options: &DownloadOptions) -> Result<Selection, DownloadError> {
+        match &self.listing {
+            Some(listing) if options.range.is_none() => {
+                Ok(Selection::Paths(Choice::new(listing.clone(), &options.only)?))
+            }
+            _ => Ok(Selection::Span(self.span(options)?)),
+        }
+    }
+
+    /// The bytes that `options` choose, which must be those of one file.
+    pub(crate) fn span(&self, options: &DownloadOptions) -> Result<Span, DownloadError> {
+        let Some(listing) = &self.listing else {
+            return Span::of(self.plaintext.file_bytes(), None, options.range.clone());
+        };
+        let choice = Choice::new(listing.clone(), &options.only)?;
+        let name = self.manifest().name().as_name();
+        let file =
+            choice.single_file().ok_or_else(|| DownloadError::NotOneFile { name: name.clone() })?;
+        Span::of(file.bytes.clone(), Some(file), options.range.clone())
+    }
+
+    /// The first segment of the listing and any others of `wanted`, which need not be fetched again.
+    pub(super) fn known(&self, wanted: &RangeSet) -> Vec<VerifiedSegment> {
+        let Some(bytes) = self.plaintext.listing_bytes() else { return Vec::new() };
+        let mut segments = self.plaintext.segments_of(bytes);
+        if !wanted.contains(segments.end.saturating_sub(1)) {
+            segments.end = segments.start + 1;
+        }
+        self.listing_segments.verified(&self.plaintext, segments)
+    }
+}
+
+impl ListingSegments {
+    async fn fetch(
+        client: &Client,
+        plaintext: &Plaintext,
+        segments: Range<u64>,
+    ) -> Result<(Self, FetchStats), Error> {
+        let all = plaintext.bytes_of(segments.clone());
+        let mut bytes = vec![0; len(&all)];
+        let mut proofs = vec![Vec::new(); len(&segments)];
+        let mut opened = Ok(());
+        let keep = |segment: VerifiedSegment| {
+            let position = (segment.index() - segments.start) as usize;
+            let start = position * plaintext.segment_size() as usize;
+            match plaintext.open_segment(&segment) {
+                Ok(content) => bytes[start..][..content.len()].copy_from_slice(&content),
+                Err(error) => opened = Err(error),
+            }
+            proofs[position] = segment.proof().into();
+        };
+        let spent = client.fetch(plaintext.manifest(), segments.clone(), keep).await?;
+        opened.map(|()| (Self { plaintext: bytes.into(), proofs }, spent))
+    }
+
+    /// Whether these are `segments`, the last of `plaintext`.
+    fn is_genuine(&self, plaintext: &Plaintext, segments: Range<u64>) -> bool {
+        let has_their_size = self.plaintext.len() == len(&plaintext.bytes_of(segments.clone()))
+            && self.proofs.len() == len(&segments);
+        has_their_size
+            && blocks(plaintext.manifest().segmentation(), segments)
+                .all(|block| self.verified(plaintext, block.clone()).len() == len(&block))
+    }
+
+    /// Those of `segments`, all of which it holds, that verify.
+    fn verified(&self, plaintext: &Plaintext, segments: Range<u64>) -> Vec<VerifiedSegment> {
+        let skipped = self.proofs.len() - len(&(segments.start..plaintext.segments().end));
+        let start = skipped * plaintext.segment_size() as usize;
+        let mut content =
+            self.plaintext[start..][..len(&plaintext.bytes_of(segments.clone()))].to_vec();
+        plaintext.restore(segments.clone(), &mut content);
+        let proofs: Proofs = self.proofs[skipped..][..len(&segments)].iter().collect();
+        let run = Run { first: segments.start, content: content.into(), proofs };
+        plaintext.manifest().verifier().verify_run(run).into_iter().flatten().collect()
     }
 }

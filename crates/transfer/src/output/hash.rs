@@ -16,12 +16,12 @@ use crate::storage::{len, read_fully};
 /// Read at once: enough to hide the system call, and still in the L2 cache when it is hashed.
 const PIECE: u64 = 256 << 10;
 
-pub(crate) fn hash_of(file: File) -> io::Result<Hash> {
+pub(crate) fn hash_of(file: &File) -> io::Result<Hash> {
     let len = file.metadata()?.len();
     if len <= PIECE {
-        return Ok(hasher_of(&file, 0..len)?.finalize().into());
+        return Ok(hasher_of(file, 0..len)?.finalize().into());
     }
-    let [left, right] = children(&file, 0..len)?;
+    let [left, right] = children(file, 0..len)?;
     Ok(merge_subtrees_root(&left, &right, Mode::Hash).into())
 }
 
@@ -65,7 +65,7 @@ mod tests {
             fastrand::Rng::with_seed(1).fill(&mut bytes);
             let mut file = tempfile::tempfile().unwrap();
             io::Write::write_all(&mut file, &bytes).unwrap();
-            assert_eq!(blake3::hash(&bytes), hash_of(file).unwrap(), "{len}");
+            assert_eq!(blake3::hash(&bytes), hash_of(&file).unwrap(), "{len}");
         }
     }
 }

@@ -1,136 +1,238 @@
-//! Giving a finished part its name. Nothing that was there is deleted before the new is in place.
+//! Giving a finished draft its name.
 
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
-use std::fs;
-use std::io;
+use std::fs::{self, Metadata, Permissions};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::Policy;
-use super::target::{FileTarget, FolderTarget, look, names_in};
-use super::workspace::remove;
+use super::changes::{Action, Changes, Step};
+use super::conflict::{ConflictKind, Conflicts};
+use super::scratch::remove;
+use super::target::{Target, look};
 use crate::content::Choice;
 use crate::error::Context;
-use crate::storage::{blame, move_new, replace_file};
-use crate::unix::access::Privacy;
-use crate::unix::access::{Executable, inherit};
-use crate::unix::write::{Rename, create_folder, rename_with};
+use crate::storage::{Route, blame, folder_of, move_new, replace_file, sync_folder};
+use crate::unix::access::{Executable, Privacy, inherit, may_change_permissions, unprotect};
+use crate::unix::read::is_unchanged;
+use crate::unix::write::{Rename, check_writable, create_folder, is_for_permissions, rename_with};
 use crate::{EntryKind, Error};
 
-pub(super) fn file(part: &Path, target: &FileTarget) -> Result<(), Error> {
-    let moved = if target.policy.replace {
-        replace_file(part, &target.path, target.policy.privacy, Executable::AsReplaced)
-    } else {
-        move_new(part, &target.path)
-    };
-    blame(&target.shown, moved)
-}
-
-/// Returns where the folder's old content is, if that was kept.
-pub(super) fn folder(
-    part: &Path,
-    choice: &Choice,
-    target: &FolderTarget,
-) -> Result<Option<PathBuf>, Error> {
-    let shown = &target.shown;
-    if let Some(addition) = &target.addition {
-        addition.remove_retired()?;
-        let policy = Policy { replace: addition.may_replace(), ..target.policy };
-        return merge(part, &target.path, shown, policy).map(|()| None);
-    }
-    if look(&target.path).doing("write", shown)?.is_none() {
-        return blame(shown, move_new(part, &target.path)).map(|()| None);
-    }
-    let old_names = target.names_to_replace()?;
-    let is_older_copy = target.is_older_copy(choice.listing());
-    pass_on_permissions(part, choice, target);
-
-    let is_disposable = is_older_copy || old_names.is_empty();
-    let aside = unused_name(target)?;
-    // A swap leaves the old content as the part, which the next run would prune if this one is killed.
-    let old = if is_disposable
-        && !target.is_fixed
-        && rename_with(Rename::Exchange, part, &target.path).is_ok()
-    {
-        part
-    } else {
-        vacate(target, &old_names, &aside).doing("replace", shown)?;
-        merge(part, &target.path, shown, Policy { replace: false, ..target.policy })?;
-        &aside
-    };
-
-    if !is_disposable {
-        tracing::warn!(
-            "{shown:?} had no file of this directory, so it was no older copy; what it held is now in {aside:?}"
-        );
-    } else if let Err(error) = remove(old) {
-        if old != aside {
-            move_new(old, &aside).doing("remove the old content of", shown)?;
+impl Target {
+    /// Puts the draft of a file in place.
+    pub(crate) fn install_file(&self) -> Result<(), Error> {
+        let (draft, privacy) = (self.scratch.path(), self.policy.privacy);
+        if self.has_changed(&self.path, self.existing.as_ref()) && self.policy.update {
+            return Err(Conflicts::of([self.shown().into()], ConflictKind::Edited).into());
         }
-        tracing::warn!(
-            "some of the old {shown:?} cannot be removed ({error}), and is in {aside:?}"
-        );
-    } else {
-        return Ok(None);
+        let moved = if self.policy.replace || self.existing.is_some() {
+            replace_file(draft, &self.path, privacy, Executable::AsReplaced)
+        } else {
+            move_new(draft, &self.path)
+        };
+        blame(self.shown(), moved).map(|()| sync_folder(&self.path))
     }
-    Ok(Some(aside))
+
+    /// Puts the draft of `choice` in the place of the whole folder, and returns where the old
+    /// content is if that was kept. It is deleted only if it was a copy: if all its files are
+    /// listed, or if it `has_record` and some are.
+    pub(crate) fn install_folder(
+        &self,
+        choice: &Choice,
+        has_record: bool,
+    ) -> Result<Option<PathBuf>, Error> {
+        let (draft, shown) = (self.scratch.path(), self.shown());
+        if self.existing.is_none() {
+            blame(shown, move_new(draft, &self.path))?;
+            sync_folder(&self.path);
+            return Ok(None);
+        }
+        let old_names = self.names_to_replace()?;
+        let has_file = |is_listed: bool| {
+            let matches = |path: &Path, kind: fs::FileType| {
+                !kind.is_dir() && choice.listing().position(path).is_some() == is_listed
+            };
+            self.find(matches).is_some()
+        };
+        let is_copy = has_record && has_file(true) || !has_file(false);
+        self.pass_on_permissions(choice);
+
+        let aside = self.aside_path()?;
+        // A swap leaves the old content as the draft, which the next run would discard.
+        let swap = || rename_with(Rename::Exchange, draft, &self.path).is_ok();
+        let old = if is_copy && !self.is_fixed() && swap() {
+            draft
+        } else {
+            blame(shown, self.swap_by_steps(&old_names, &aside))?;
+            &aside
+        };
+        sync_folder(draft);
+
+        if !is_copy {
+            tracing::warn!(
+                "{shown:?} held files that no download is known to have written, so all that it held is now in {aside:?}"
+            );
+        } else if let Err(error) = remove(old) {
+            if old != aside {
+                move_new(old, &aside).doing("remove the old content of", shown)?;
+            }
+            tracing::warn!(
+                "some of the old {shown:?} cannot be removed ({error}), and is in {aside:?}"
+            );
+        } else {
+            return Ok(None);
+        }
+        Ok(Some(aside))
+    }
+
+    /// Refuses `changes` if a path has changed since they were planned, or we lack the rights.
+    /// Returns the read-only folders that they pass through.
+    pub(crate) fn check_changes(&self, changes: &Changes) -> Result<BTreeSet<PathBuf>, Error> {
+        let mut changed = Vec::new();
+        let mut read_only = BTreeSet::new();
+        for step in &changes.steps {
+            let (path, shown) = (self.path.join(&step.path), self.shown().join(&step.path));
+            let is_file = step.found.is_some() && !step.is_folder;
+            if is_file && self.has_changed(&path, step.found.as_ref()) {
+                changed.push(shown);
+                continue;
+            }
+            let folder = folder_of(&path);
+            let Some(metadata) = folder.symlink_metadata().ok().filter(Metadata::is_dir) else {
+                continue;
+            };
+            match check_writable(folder) {
+                Err(error) if is_for_permissions(&error) && may_change_permissions(&metadata) => {
+                    read_only.insert(folder.to_owned());
+                }
+                _ if step.action == Action::Replace => {
+                    Route::to(&path, &shown, self.policy.privacy)?;
+                }
+                outcome => outcome.doing("write", &shown)?,
+            }
+        }
+        if changed.is_empty() {
+            Ok(read_only)
+        } else {
+            Err(Conflicts::of(changed, ConflictKind::Edited).into())
+        }
+    }
+
+    /// Carries out `changes` with the files of the draft, and returns where anything was moved aside.
+    pub(crate) fn install_changes(&self, changes: &Changes) -> Result<Option<PathBuf>, Error> {
+        let mut unprotected = Unprotected(Vec::new());
+        for folder in self.check_changes(changes)? {
+            let permissions = folder.metadata().map(|metadata| metadata.permissions());
+            unprotected.0.push((folder.clone(), permissions.doing("read", &folder)?));
+            unprotect(&folder).doing("write", &folder)?;
+        }
+        let aside = self.aside_path()?;
+        let mut new_folders = HashSet::new();
+        let mut touched = BTreeSet::new();
+        for step in &changes.steps {
+            let parent = step.path.parent().unwrap_or(Path::new(""));
+            // A new folder moves with all that it holds.
+            if !new_folders.contains(parent) {
+                blame(&self.shown().join(&step.path), self.take_step(step, &aside))?;
+                touched.insert(parent);
+            }
+            if step.is_folder && step.action == Action::Add {
+                new_folders.insert(&*step.path);
+            }
+        }
+        for folder in touched {
+            sync_folder(&self.path.join(folder).join("entry"));
+        }
+        if !aside.exists() {
+            return Ok(None);
+        }
+        tracing::warn!("what was in the way in {:?} is now in {aside:?}", self.shown());
+        Ok(Some(aside))
+    }
+
+    fn take_step(&self, step: &Step, aside: &Path) -> io::Result<()> {
+        let (from, to) = (self.scratch.path().join(&step.path), self.path.join(&step.path));
+        match step.action {
+            Action::Add => move_new(&from, &to),
+            Action::Replace if from.is_symlink() => fs::rename(from, to),
+            Action::Replace => replace_file(&from, &to, self.policy.privacy, Executable::AsCreated),
+            Action::Remove => {
+                let removed = if step.is_folder { fs::remove_dir(to) } else { fs::remove_file(to) };
+                match removed.as_ref().map_err(io::Error::kind) {
+                    // The user has been at work meanwhile.
+                    Err(ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty) => Ok(()),
+                    _ => removed,
+                }
+            }
+            Action::MoveAside => {
+                if !aside.exists() {
+                    create_folder(aside, Privacy::Private.executable_mode())?;
+                }
+                move_into(&to, &aside.join(&step.path))
+            }
+        }
+    }
+
+    /// Whether `path` is no longer what was `found` there, and would be lost.
+    fn has_changed(&self, path: &Path, found: Option<&Metadata>) -> bool {
+        let now = look(path).ok().flatten();
+        !self.policy.replace
+            && now.is_some_and(|now| !found.is_some_and(|it| is_unchanged(it, &now)))
+    }
+
+    fn pass_on_permissions(&self, choice: &Choice) {
+        let pass_on = |path: &Path| {
+            let (old, new) = (self.path.join(path), self.scratch.path().join(path));
+            inherit(&old, &new, self.policy.privacy, Executable::AsCreated);
+        };
+        let files = choice.par_entries().filter(|(_, entry)| entry.kind != EntryKind::Folder);
+        files.for_each(|(_, entry)| pass_on(&entry.path));
+        // From the inside out, since a folder may close itself to us.
+        for (_, entry) in choice.entries().rev().filter(|(_, it)| it.kind == EntryKind::Folder) {
+            pass_on(&entry.path);
+        }
+        if !self.is_fixed() {
+            pass_on(Path::new(""));
+        }
+    }
+
+    /// Moves the folder to `aside` and the draft to its place or, if it has to stay, what is in them.
+    fn swap_by_steps(&self, old_names: &[OsString], aside: &Path) -> io::Result<()> {
+        if self.is_fixed() {
+            create_folder(aside, Privacy::Usual.executable_mode())?;
+            for name in old_names {
+                move_new(&self.path.join(name), &aside.join(name))?;
+            }
+        } else {
+            move_new(&self.path, aside)?;
+        }
+        move_into(self.scratch.path(), &self.path)
+    }
 }
 
-fn pass_on_permissions(part: &Path, choice: &Choice, target: &FolderTarget) {
-    let pass_on = |path: &Path| {
-        let (old, new) = (target.path.join(path), part.join(path));
-        inherit(&old, &new, target.policy.privacy, Executable::AsCreated);
-    };
-    let files = choice.par_entries().filter(|(_, entry)| entry.kind != EntryKind::Folder);
-    files.for_each(|(_, entry)| pass_on(&entry.path));
-    // From the inside out, since a folder may close itself to us.
-    for (_, entry) in choice.entries().rev().filter(|(_, it)| it.kind == EntryKind::Folder) {
-        pass_on(&entry.path);
-    }
-    if !target.is_fixed {
-        inherit(&target.path, part, target.policy.privacy, Executable::AsCreated);
-    }
-}
+/// Folders that were made writable for an update, with the permissions that they get back on drop.
+struct Unprotected(Vec<(PathBuf, Permissions)>);
 
-/// Moves the folder to `aside` or, if it has to stay, the `names` in it.
-fn vacate(target: &FolderTarget, names: &[OsString], aside: &Path) -> io::Result<()> {
-    if !target.is_fixed {
-        return move_new(&target.path, aside);
+impl Drop for Unprotected {
+    fn drop(&mut self) {
+        for (folder, permissions) in
+            self.0.drain(..).filter(|(it, _)| it.is_dir() && !it.is_symlink())
+        {
+            let _ = fs::set_permissions(folder, permissions);
+        }
     }
-    create_folder(aside, Privacy::Usual.executable_mode())?;
-    for name in names {
-        move_new(&target.path.join(name), &aside.join(name))?;
-    }
-    Ok(())
 }
 
 /// Moves `from` to `to`. Where both are folders, it moves what is in it, and follows no link.
-fn merge(from: &Path, to: &Path, shown: &Path, policy: Policy) -> Result<(), Error> {
-    let moved = from.symlink_metadata().doing("write", shown)?;
-    let outcome = match look(to).doing("write", shown)? {
-        Some(existing) if existing.is_dir() && moved.is_dir() => {
-            for name in names_in(from).doing("write", shown)? {
-                merge(&from.join(&name), &to.join(&name), &shown.join(&name), policy)?;
-            }
-            fs::remove_dir(from)
-        }
-        Some(_) if policy.replace && moved.is_symlink() => fs::rename(from, to),
-        Some(existing) if policy.replace && moved.is_file() && !existing.is_dir() => {
-            replace_file(from, to, policy.privacy, Executable::AsCreated)
-        }
-        _ => move_new(from, to),
-    };
-    blame(shown, outcome)
-}
-
-fn unused_name(target: &FolderTarget) -> Result<PathBuf, Error> {
-    let site = target.site();
-    let mut name = site.side_file("old")?;
-    let mut number = 1;
-    while name.symlink_metadata().is_ok() {
-        number += 1;
-        name = site.side_file(&format!("old-{number}"))?;
+fn move_into(from: &Path, to: &Path) -> io::Result<()> {
+    if !(look(to)?.is_some_and(|found| found.is_dir()) && from.symlink_metadata()?.is_dir()) {
+        fs::create_dir_all(folder_of(to))?;
+        return move_new(from, to);
     }
-    Ok(name)
+    for entry in fs::read_dir(from)?.collect::<io::Result<Vec<_>>>()? {
+        move_into(&entry.path(), &to.join(entry.file_name()))?;
+    }
+    fs::remove_dir(from)
 }

@@ -1,151 +1,228 @@
-//! What is at the output's path, and whether we can and may put a download there.
+//! The output's path: locking it, and finding out whether a download can and may go there.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use super::addition::Addition;
-use super::workspace::{MARK, Site};
-use super::{Policy, check_space};
+use super::scratch::{MARK, Scratch};
 use crate::content::Choice;
 use crate::error::Context;
-use crate::storage::{Route, folder_of, is_movable, through_links};
+use crate::storage::{Route, folder_of, is_movable, side_file, through_links};
 use crate::unix::access::Privacy;
-use crate::unix::write::{check_writable, is_mount_point};
-use crate::{DownloadError, EntryKind, Error, Listing};
+use crate::unix::read::is_executable;
+use crate::unix::write::{allows_len, create_file, free_space, is_mount_point, symlink};
+use crate::{DownloadError, EntryKind, Error};
 
-/// Where a file is to go.
-#[derive(Debug)]
-pub(super) struct FileTarget {
-    pub(super) path: PathBuf,
-    pub(super) shown: PathBuf,
-    pub(super) policy: Policy,
-    route: Route,
+/// What may happen to what is at the output's path. `DownloadOptions` explains the flags.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Policy {
+    pub(crate) replace: bool,
+    pub(crate) add: bool,
+    pub(crate) update: bool,
+    pub(crate) privacy: Privacy,
 }
 
-impl FileTarget {
-    pub(super) fn new(shown: &Path, len: u64, policy: Policy) -> Result<Self, Error> {
+/// An output path that no other download writes while this lives.
+#[derive(Debug)]
+pub(crate) struct Target {
+    /// The path, past any link.
+    pub(crate) path: PathBuf,
+    pub(crate) policy: Policy,
+    pub(crate) scratch: Scratch,
+    /// What was at the path once the lock was taken.
+    pub(crate) existing: Option<Metadata>,
+    site: Site,
+    /// Runs in different working directories can choose different sites, so a folder is locked too.
+    _folder: Option<File>,
+}
+
+/// Where side files go.
+#[derive(Debug)]
+enum Site {
+    /// Next to this path, and named after it.
+    Beside(PathBuf),
+    /// In this folder, which has to stay where it is, as a mount point does.
+    Inside(PathBuf),
+}
+
+impl Target {
+    /// Locks the place of a file.
+    pub(crate) fn file(shown: &Path, policy: Policy) -> Result<Self, Error> {
         let path = through_links(shown).doing("write", shown)?;
+        let site = Route::to(&path, shown, policy.privacy)?.site(&path).doing("write", shown)?;
+        let target = Self::claim(path, Site::Beside(site), shown, policy)?;
+        match &target.existing {
+            Some(_) if !policy.replace && !policy.update => Err(Error::Exists(shown.into())),
+            Some(found) if !found.is_file() && !found.is_symlink() => {
+                Err(DownloadError::OtherKind { path: shown.into(), kind: "file" }.into())
+            }
+            _ => Ok(target),
+        }
+    }
+
+    /// Locks the place of a folder.
+    pub(crate) fn folder(shown: &Path, policy: Policy) -> Result<Self, Error> {
+        let path = through_links(shown).doing("write", shown)?;
+        let is_fixed = look(&path).doing("write", shown)?.is_some_and(|found| {
+            found.is_dir() && (!is_movable(&path, &found) || holds_working_directory(&path))
+        });
+        let site = if is_fixed { Site::Inside(path.clone()) } else { Site::Beside(path.clone()) };
+        let target = Self::claim(path, site, shown, policy)?;
+        match &target.existing {
+            Some(found) if found.is_dir() && !target.is_merge() => {
+                target.names_to_replace().map(|_| target)
+            }
+            Some(found) if !found.is_dir() && (policy.replace || policy.add || policy.update) => {
+                Err(DownloadError::OtherKind { path: shown.into(), kind: "directory" }.into())
+            }
+            Some(found) if !found.is_dir() => Err(Error::Exists(shown.into())),
+            _ => Ok(target),
+        }
+    }
+
+    fn claim(path: PathBuf, site: Site, shown: &Path, policy: Policy) -> Result<Self, Error> {
+        let scratch = Scratch::claim(site.side_file("part")?, site.side_file("resume")?, shown)?;
+        let folder = path.is_dir().then(|| File::open(&path).ok()).flatten();
+        if let Some(Err(TryLockError::WouldBlock)) = folder.as_ref().map(File::try_lock) {
+            return Err(Error::Busy(shown.into()));
+        }
         let existing = look(&path).doing("write", shown)?;
-        if let Some(existing) = &existing {
-            if !policy.replace {
-                return Err(Error::Exists(shown.into()));
-            }
-            if !existing.is_file() && !existing.is_symlink() {
-                return Err(DownloadError::OtherKind { path: shown.into(), kind: "file" }.into());
-            }
-        }
-        let route = Route::to(&path, shown, policy.privacy)?;
-        if let Some(existing) = existing.filter(|_| route != Route::Rename) {
-            check_space(&path, len.saturating_sub(existing.len()), shown)?;
-        }
-        Ok(Self { path, shown: shown.into(), policy, route })
+        Ok(Self { path, policy, scratch, existing, site, _folder: folder })
     }
 
-    pub(super) fn site(&self) -> Result<Site, Error> {
-        self.route.site(&self.path).map(Site::Beside).doing("write", &self.shown)
+    /// The path as the user gave it.
+    pub(crate) fn shown(&self) -> &Path {
+        self.scratch.shown()
     }
-}
 
-/// Where a folder is to go.
-#[derive(Debug)]
-pub(super) struct FolderTarget {
-    pub(super) path: PathBuf,
-    pub(super) shown: PathBuf,
-    pub(super) policy: Policy,
-    /// Set for a folder that has to stay where it is, such as a mount point. We then work inside it.
-    pub(super) is_fixed: bool,
-    /// Set if the folder is there, and is added to.
-    pub(super) addition: Option<Addition>,
-}
+    /// Whether the download joins a folder that is there, and does not take its place.
+    pub(crate) fn is_merge(&self) -> bool {
+        (self.policy.add || self.policy.update) && self.existing_folder().is_some()
+    }
 
-impl FolderTarget {
-    /// When adding, takes from `choice` the files that are there already.
-    pub(super) fn new(
-        shown: &Path,
+    pub(crate) fn existing_folder(&self) -> Option<&Path> {
+        self.existing.as_ref().filter(|found| found.is_dir()).map(|_| &*self.path)
+    }
+
+    /// Where the record of an update may be, with the place for a new one first.
+    pub(crate) fn record_paths(&self) -> Result<Vec<PathBuf>, Error> {
+        let inside = self.existing_folder().map(|folder| Site::Inside(folder.into()));
+        let sites = [Some(&self.site), Some(&Site::Beside(self.path.clone())), inside.as_ref()];
+        sites.into_iter().flatten().map(|site| site.side_file("state")).collect()
+    }
+
+    /// Refuses the paths of `choice` that cannot be made here. If `may_omit_links`, it takes the
+    /// links that cannot from `choice` instead, and returns them.
+    pub(crate) fn check_paths(
+        &self,
         choice: &mut Choice,
-        policy: Policy,
-        earlier: Option<&Choice>,
-    ) -> Result<Self, Error> {
-        let path = through_links(shown).doing("write", shown)?;
-        let mut target =
-            Self { path, shown: shown.into(), policy, is_fixed: false, addition: None };
-        let Some(existing) = look(&target.path).doing("write", shown)? else {
-            check_writable(folder_of(&target.path)).doing("write", shown)?;
-            return Ok(target);
-        };
-        if !existing.is_dir() && (policy.replace || policy.add) {
-            return Err(DownloadError::OtherKind { path: shown.into(), kind: "directory" }.into());
-        } else if !existing.is_dir() {
-            return Err(Error::Exists(shown.into()));
+        may_omit_links: bool,
+    ) -> Result<Vec<PathBuf>, Error> {
+        let path = self.shown().to_owned();
+        let mut links = Vec::new();
+        for (position, entry) in choice.entries() {
+            if self.is_side_file(&entry.path) {
+                return Err(DownloadError::ReservedName { path, listed: entry.path }.into());
+            } else if matches!(entry.kind, EntryKind::Link(_)) {
+                links.push((position, entry.path));
+            }
         }
-        target.is_fixed = is_fixed(&target.path, &existing);
-        if target.is_fixed {
-            check_writable(&target.path).doing("write", shown)?;
-            target.check_names(choice)?;
+        let Some((_, link)) = links.first().cloned() else { return Ok(Vec::new()) };
+        match self.try_creating(|spare| symlink(".", spare)) {
+            Ok(()) => return Ok(Vec::new()),
+            Err(error) if error.kind() == ErrorKind::StorageFull => {
+                Err(error).doing("write", &path)?
+            }
+            Err(cause) if !may_omit_links => Err(DownloadError::NoLinks { path, link, cause })?,
+            Err(_) => links.iter().for_each(|&(position, _)| choice.remove(position)),
         }
-        if policy.add {
-            target.addition = Some(Addition::new(&target, choice, earlier)?);
-        } else {
-            target.names_to_replace()?;
-        }
-        Ok(target)
+        Ok(links.into_iter().map(|(_, path)| path).collect())
     }
 
-    pub(super) fn site(&self) -> Site {
-        if self.is_fixed {
-            Site::Inside(self.path.clone())
-        } else {
-            Site::Beside(self.path.clone())
+    /// Refuses at once what the disk cannot hold: `needed` more bytes, and a file of `longest`.
+    pub(crate) fn check_space(&self, needed: u64, longest: u64) -> Result<(), Error> {
+        let shown = self.shown();
+        check_free_space(self.scratch.path(), needed, shown)?;
+        if let Some(found) = self.existing.as_ref().filter(|found| found.is_file())
+            && !is_movable(&self.path, found)
+        {
+            check_free_space(&self.path, longest.saturating_sub(found.len()), shown)?;
         }
+        if allows_len(self.scratch.lock_file(), longest) {
+            return Ok(());
+        }
+        let cause = format!("a file of {longest} bytes is more than is allowed there");
+        Err(io::Error::new(ErrorKind::FileTooLarge, cause)).doing("write", shown)
+    }
+
+    /// Whether files here can differ in their executable bit. On exFAT, for one, all have it.
+    pub(super) fn has_executable_bit(&self) -> bool {
+        let is_kept = |mode, expected| {
+            let made = self.try_creating(|spare| create_file(spare, mode)?.metadata());
+            made.is_ok_and(|made| is_executable(&made) == expected)
+        };
+        is_kept(0o600, false) && is_kept(0o700, true)
+    }
+
+    fn try_creating<T>(&self, create: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+        let created = create(self.scratch.spare())?;
+        fs::remove_file(self.scratch.spare()).map(|()| created)
+    }
+
+    pub(super) fn is_fixed(&self) -> bool {
+        matches!(self.site, Site::Inside(_))
+    }
+
+    /// Whether this path within the folder is one of ours, and no part of the content.
+    pub(super) fn is_side_file(&self, within: &Path) -> bool {
+        self.is_fixed() && has_mark(within.as_os_str())
+    }
+
+    /// A free name under which to keep what a download pushes out.
+    pub(super) fn aside_path(&self) -> Result<PathBuf, Error> {
+        let mut name = self.site.side_file("old")?;
+        let mut number = 1;
+        while name.symlink_metadata().is_ok() {
+            number += 1;
+            name = self.site.side_file(&format!("old-{number}"))?;
+        }
+        Ok(name)
     }
 
     /// The names in the folder that make way for the download, or why they may not.
     pub(super) fn names_to_replace(&self) -> Result<Vec<OsString>, Error> {
-        let mut names = match names_in(&self.path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            other => other.doing("read", &self.shown)?,
+        let names = fs::read_dir(&self.path)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+        let mut names: Vec<OsString> = names.doing("read", self.shown())?;
+        names.retain(|name| !(self.is_fixed() && is_not_content(name)));
+        let is_mounted = |within: &Path, _| {
+            let path = self.path.join(within);
+            is_mount_point(&path, folder_of(&path))
         };
-        // A new ext4 volume is empty but for `lost+found`.
-        names.retain(|name| !(self.is_fixed && (is_side_file(name) || name == "lost+found")));
-        let path = self.shown.clone();
+        let path = self.shown().to_owned();
         if names.is_empty() {
             Ok(names)
         } else if holds_working_directory(&self.path) {
             Err(DownloadError::WorkingDirectory { path }.into())
         } else if !self.policy.replace {
             Err(Error::Exists(path))
-        } else if let Some(mount) = self.find(|path, _| self.is_mount_point(path)) {
-            Err(DownloadError::HoldsMount { path, mount: self.shown.join(mount) }.into())
+        } else if let Some(mount) = self.find(is_mounted) {
+            Err(DownloadError::HoldsMount { mount: path.join(mount), path }.into())
         } else {
             Ok(names)
         }
     }
 
-    /// Whether the folder has any file of `listing`. If not, it is somebody's own, and is never deleted.
-    pub(super) fn is_older_copy(&self, listing: &Listing) -> bool {
-        let is_listed = |path: &Path, kind: fs::FileType| {
-            !kind.is_dir()
-                && listing.find(path).is_some_and(|entry| entry.kind != EntryKind::Folder)
-        };
-        self.find(is_listed).is_some()
-    }
-
-    fn is_mount_point(&self, within: &Path) -> bool {
-        let path = self.path.join(within);
-        is_mount_point(&path, folder_of(&path))
-    }
-
     /// Any path within the folder that `matches`, apart from our side files.
-    fn find(&self, matches: impl Fn(&Path, fs::FileType) -> bool) -> Option<PathBuf> {
+    pub(super) fn find(&self, matches: impl Fn(&Path, fs::FileType) -> bool) -> Option<PathBuf> {
         let mut folders = vec![PathBuf::new()];
         while let Some(folder) = folders.pop() {
             // What cannot be read cannot be deleted either.
             for entry in fs::read_dir(self.path.join(&folder)).into_iter().flatten().flatten() {
                 let path = folder.join(entry.file_name());
                 let Ok(kind) = entry.file_type() else { continue };
-                if self.is_fixed && is_side_file(path.as_os_str()) {
+                if self.is_side_file(&path) {
                     continue;
                 } else if matches(&path, kind) {
                     return Some(path);
@@ -156,35 +233,24 @@ impl FolderTarget {
         }
         None
     }
+}
 
-    fn check_names(&self, choice: &Choice) -> Result<(), DownloadError> {
-        match choice.entries().find(|(_, entry)| is_side_file(entry.path.as_os_str())) {
-            Some((_, entry)) => {
-                Err(DownloadError::ReservedName { path: self.shown.clone(), listed: entry.path })
-            }
-            None => Ok(()),
+impl Site {
+    fn side_file(&self, word: &str) -> Result<PathBuf, Error> {
+        let suffix = format!("{MARK}{word}");
+        match self {
+            Self::Beside(path) => side_file(path, &suffix),
+            Self::Inside(folder) => Ok(folder.join(suffix)),
         }
     }
 }
 
-/// Where the record of an update of `output` may be, with the place for a new one first.
-pub(crate) fn state_paths(output: &Path) -> Result<Vec<PathBuf>, Error> {
-    let path = through_links(output).doing("write", output)?;
-    let beside = Site::Beside(path.clone());
-    let inside = Site::Inside(path.clone());
-    let sites = match look(&path).doing("write", output)? {
-        Some(found) if found.is_dir() && is_fixed(&path, &found) => vec![inside, beside],
-        Some(found) if found.is_dir() => vec![beside, inside],
-        _ => {
-            let site = Route::to(&path, output, Privacy::Usual)?.site(&path);
-            vec![Site::Beside(site.doing("write", output)?), beside]
-        }
-    };
-    sites.iter().map(|site| site.side_file("state")).collect()
-}
-
-fn is_fixed(folder: &Path, metadata: &Metadata) -> bool {
-    !is_movable(folder, metadata) || holds_working_directory(folder)
+fn check_free_space(place: &Path, needed: u64, shown: &Path) -> Result<(), Error> {
+    let Some(free) = free_space(place).filter(|&free| free < needed) else { return Ok(()) };
+    let shortage = format!(
+        "it needs {needed} more bytes and the disk has {free}; free some space and run again"
+    );
+    Err(io::Error::new(ErrorKind::StorageFull, shortage)).doing("write", shown)
 }
 
 fn holds_working_directory(folder: &Path) -> bool {
@@ -194,7 +260,12 @@ fn holds_working_directory(folder: &Path) -> bool {
     }
 }
 
-fn is_side_file(name: &OsStr) -> bool {
+/// Whether this name at the top of a folder is a side file, or the `lost+found` of a new ext4 volume.
+pub(super) fn is_not_content(name: &OsStr) -> bool {
+    has_mark(name) || name == "lost+found"
+}
+
+fn has_mark(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(MARK.as_bytes())
 }
 
@@ -204,8 +275,4 @@ pub(super) fn look(path: &Path) -> io::Result<Option<Metadata>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
-}
-
-pub(super) fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
-    fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect()
 }

@@ -7,12 +7,15 @@ use std::path::Path;
 
 use rustix::process::geteuid;
 
+const ACCESS_LIST: &str = "system.posix_acl_access";
+const DEFAULT_LIST: &str = "system.posix_acl_default";
 const ALL_BITS: u32 = 0o7777;
 const GROUP_BITS: u32 = 0o070;
 const GROUP_AND_OTHER_BITS: u32 = 0o077;
 const READ_BITS: u32 = 0o444;
 const EXECUTE_BITS: u32 = 0o111;
 const SET_ID_BITS: u32 = 0o6000;
+const SET_GROUP_BIT: u32 = 0o2000;
 const STICKY_BIT: u32 = 0o1000;
 
 /// Who may get at what we write.
@@ -123,8 +126,9 @@ pub(crate) fn inherit(old: &Path, new: &Path, privacy: Privacy, executable: Exec
         }
     }
     if privacy == Privacy::Usual {
+        let lists = &[ACCESS_LIST, DEFAULT_LIST][..if was.is_dir() { 2 } else { 1 }];
         let keeps_group = was.gid() == is.gid() || lchown(new, None, Some(was.gid())).is_ok();
-        if !keeps_group || copy_access_lists(old, new, &was).is_err() {
+        if !keeps_group || copy_access_lists(old, new, lists).is_err() {
             mode &= !GROUP_BITS | (mode & 0o007) << 3;
         }
     }
@@ -134,16 +138,31 @@ pub(crate) fn inherit(old: &Path, new: &Path, privacy: Privacy, executable: Exec
     }
 }
 
+/// Makes files that are created in the folder `new` get the group and ACL that they would in `old`.
+pub(crate) fn inherit_defaults(old: &Path, new: &Path) {
+    let (Ok(was), Ok(is)) = (old.symlink_metadata(), new.symlink_metadata()) else { return };
+    if !was.is_dir() {
+        return;
+    }
+    let set_group = was.mode() & SET_GROUP_BIT;
+    if set_group != 0 {
+        let _ = lchown(new, None, Some(was.gid()));
+    }
+    if set_group != is.mode() & SET_GROUP_BIT {
+        let _ = set_mode(new, is.mode() & ALL_BITS & !SET_GROUP_BIT | set_group);
+    }
+    let _ = copy_access_lists(old, new, &[DEFAULT_LIST]);
+}
+
 fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(mode))
 }
 
 /// With a POSIX ACL, the group's bits are a mask for all that it names, so the two go together.
 #[cfg(target_os = "linux")]
-fn copy_access_lists(old: &Path, new: &Path, was: &Metadata) -> io::Result<()> {
+fn copy_access_lists(old: &Path, new: &Path, names: &[&str]) -> io::Result<()> {
     use rustix::fs::{XattrFlags, lgetxattr, lremovexattr, lsetxattr};
-    let lists = ["system.posix_acl_access", "system.posix_acl_default"];
-    for name in &lists[..if was.is_dir() { 2 } else { 1 }] {
+    for name in names {
         let Ok(len) = lgetxattr(old, *name, &mut [0u8; 0]) else {
             // The new one may have got a list from its folder.
             let _ = lremovexattr(new, *name);
@@ -157,6 +176,6 @@ fn copy_access_lists(old: &Path, new: &Path, was: &Metadata) -> io::Result<()> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn copy_access_lists(_: &Path, _: &Path, _: &Metadata) -> io::Result<()> {
+fn copy_access_lists(_: &Path, _: &Path, _: &[&str]) -> io::Result<()> {
     Ok(())
 }

@@ -54,6 +54,29 @@ impl Stamp {
     }
 }
 
+/// Whether nothing has written to or replaced a file between two looks at it.
+///
+/// The inode's number is left out, since FUSE and exFAT give out new ones at will.
+pub(crate) fn is_unchanged(before: &Metadata, now: &Metadata) -> bool {
+    let facts = |it: &Metadata| (it.len(), it.modified().ok(), it.ctime(), it.ctime_nsec());
+    facts(before) == facts(now)
+}
+
+/// What tells the file or folder at `path` from all others, over renames and reboots.
+///
+/// Inode numbers are used again, so the time of birth is part of it, or where there is none the path.
+pub(crate) fn lasting_identity(path: &Path) -> Option<[u8; 32]> {
+    let metadata = path.symlink_metadata().ok()?;
+    let mut identity = blake3::Hasher::new();
+    identity.update(&metadata.ino().to_be_bytes());
+    match metadata.created().ok().and_then(|born| born.duration_since(SystemTime::UNIX_EPOCH).ok())
+    {
+        Some(born) => identity.update(&born.as_nanos().to_be_bytes()),
+        None => identity.update(path.canonicalize().ok()?.as_os_str().as_encoded_bytes()),
+    };
+    Some(identity.finalize().into())
+}
+
 /// Whether a file's owner may run it.
 pub(crate) fn is_executable(metadata: &Metadata) -> bool {
     metadata.mode() & 0o100 != 0

@@ -97,7 +97,6 @@ impl Memory {
     }
 
     /// A place for other state of this user's, unless the memory is temporary.
-    #[allow(dead_code)]
     pub(crate) fn folder(&self, name: &str) -> Option<PathBuf> {
         Some(self.folder.as_ref()?.join(name))
     }

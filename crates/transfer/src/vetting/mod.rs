@@ -106,7 +106,6 @@ impl Client {
     }
 
     /// Whether a copy of `had`, signed under `chain`, may be replaced with the lower `offered`.
-    #[expect(dead_code)]
     pub(crate) async fn allows_going_back(
         &self,
         had: &Manifest,

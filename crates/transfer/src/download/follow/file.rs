@@ -8,11 +8,11 @@ use std::sync::Arc;
 use ndnseal_security::VerifiedManifest;
 
 use crate::content::Plaintext;
-use crate::download::search::Copy;
-use crate::download::supply::{Origin, Supply};
+use crate::download::search::{Candidate, Origin};
+use crate::download::stream::SegmentStream;
 use crate::download::{Order, Report};
 use crate::error::Context;
-use crate::output::Window;
+use crate::output::FileSlice;
 use crate::storage::{Lock, Source, folder_of, lock_file, overlap};
 use crate::unix::read::{Links, open_regular};
 use crate::unix::write::check_writable;
@@ -89,14 +89,16 @@ pub(super) async fn verify_beginning(
     if bytes.end > plaintext.len() {
         return Ok(None);
     }
-    let source = Arc::new(Window::new(file, path, bytes.clone()));
-    let copy = Copy { source: source.clone(), bytes: bytes.clone().into(), origin: Origin::Reused };
-    let mut supply = Supply::new(client, &plaintext, plaintext.segments_of(bytes.clone()).into());
-    supply.search(copy, &plaintext, &Progress::default())?;
-    supply.start(Vec::new(), Order::Sequential, u64::MAX);
+    let source = Arc::new(FileSlice::new(file, path, bytes.clone()));
+    let candidate =
+        Candidate { source: source.clone(), bytes: bytes.clone().into(), origin: Origin::Reused };
+    let mut stream =
+        SegmentStream::new(client, &plaintext, plaintext.segments_of(bytes.clone()).into());
+    stream.search(candidate, &Progress::default())?;
+    stream.start(Vec::new(), Order::Sequential, None);
 
     let mut on_disk = Vec::new();
-    while let Some(batch) = supply.next().await? {
+    while let Some(batch) = stream.next().await? {
         if batch.origin != Origin::Fetched {
             continue;
         }
@@ -109,9 +111,8 @@ pub(super) async fn verify_beginning(
                 return Ok(None);
             }
         }
-        supply.release(batch.segments.len());
     }
-    let searched = supply.report();
+    let searched = stream.report();
     Ok(Some(Report {
         bytes: metadata.len(),
         network: searched.network,

@@ -20,7 +20,9 @@ use self::checkpoints::Checkpoints;
 use self::file::{Growing, verify_beginning};
 use self::step::Step;
 use super::pipe::{self, Blocking};
-use super::{DownloadError, Report, on_own_thread};
+use super::record::Record;
+use super::record_files::RecordFiles;
+use super::{DownloadError, Report, Snapshot, on_own_thread};
 use crate::{Client, Error};
 
 /// Checkpoints whose bytes are on their way at once. Beyond that, one step takes in several.
@@ -108,7 +110,15 @@ impl Client {
             if file.exists() {
                 file.keep(follower.resume(&path).await?);
             }
-            follower.run(Blocking(Box::new(file))).await
+            let (client, is_whole) =
+                (follower.client.clone(), follower.options.join == Join::Start);
+            let (end, report) = follower.run(Blocking(Box::new(file))).await?;
+            if is_whole {
+                let mut record = Record::new(&Snapshot::open(&client, &end, None).await?, None);
+                RecordFiles::in_state(&client, end.name().prefix(), &path)
+                    .finish(&mut record, &path)?;
+            }
+            Ok((end, report))
         })
         .await
     }

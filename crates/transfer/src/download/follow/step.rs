@@ -5,8 +5,7 @@ use std::ops::Range;
 use ndnseal_security::{Error::Fork, Fault, VerifiedManifest};
 
 use crate::content::Plaintext;
-use crate::download::in_order::{InOrder, stretch_within};
-use crate::download::supply::Supply;
+use crate::download::stream::SegmentStream;
 use crate::download::{Order, Report};
 use crate::{Client, Error};
 
@@ -16,7 +15,7 @@ pub(super) struct Step {
     earlier: Option<VerifiedManifest>,
     is_vetted: bool,
     bytes: Range<u64>,
-    in_order: InOrder,
+    stream: SegmentStream,
     buffer: Vec<u8>,
 }
 
@@ -50,28 +49,27 @@ impl Step {
         bytes: Range<u64>,
         plaintext: Plaintext,
     ) -> Self {
-        let stretch = stretch_within(client.options().window);
-        let mut supply = Supply::new(client, &plaintext, segments.clone().into());
-        supply.start(Vec::new(), Order::Sequential, stretch);
+        let mut stream = SegmentStream::new(client, &plaintext, segments.into());
+        stream.start(Vec::new(), Order::Sequential, Some(SegmentStream::usual_stretch(client)));
         Self {
             plaintext,
             earlier: earlier.cloned(),
             is_vetted: false,
             bytes,
-            in_order: InOrder::new(supply, segments, stretch),
+            stream,
             buffer: Vec::new(),
         }
     }
 
     /// The next bytes, or `None` after the last. Cancel-safe.
     pub(super) async fn next(&mut self) -> Result<Option<&[u8]>, Error> {
-        let run = self.in_order.next().await.map_err(|error| match &self.earlier {
+        let run = self.stream.next().await.map_err(|error| match &self.earlier {
             Some(earlier) if error.fault() == Fault::Network => {
                 Error::Truncated(earlier.name().as_name().clone())
             }
             _ => error,
         })?;
-        let Some(run) = run else { return Ok(None) };
+        let Some(run) = run.map(|run| run.segments) else { return Ok(None) };
         if let Some(earlier) = self.earlier.as_ref().filter(|_| !self.is_vetted) {
             self.plaintext.manifest().check_continues(earlier, &run[0])?;
             self.is_vetted = true;
@@ -80,6 +78,6 @@ impl Step {
     }
 
     pub(super) fn report(&self) -> Report {
-        Report { bytes: self.bytes.end - self.bytes.start, ..self.in_order.report() }
+        Report { bytes: self.bytes.end - self.bytes.start, ..self.stream.report() }
     }
 }

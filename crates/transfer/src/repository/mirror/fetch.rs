@@ -194,13 +194,13 @@ impl Intake {
                 let Some(id) = entry.hash().filter(|id| objects.contains(*id)) else { continue };
                 if link(&path_of(id), &folder.join(&entry.path)).is_ok() {
                     objects.remove(id);
-                    options.reuse = Some(folder.clone());
+                    options.reuse = vec![folder.clone()];
                 }
             }
         } else if options.only.is_empty() {
-            options.reuse = objects.drain().next().map(|id| path_of(&id));
+            options.reuse = objects.drain().map(|id| path_of(&id)).collect();
         }
-        options.also_reuse = objects.iter().map(path_of).collect();
+        options.reuse.extend(objects.iter().map(path_of));
         Ok(())
     }
 

@@ -6,20 +6,19 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use crate::Error;
-use crate::content::Runs;
 use crate::error::Context;
 use crate::storage::{Source, overlap, read_fully};
-use crate::unix::write::{sync, write_slices_at};
+use crate::unix::write::write_slices_at;
 
 /// A file whose offset 0 is the first of `bytes`. Outside them, it reads zeros and drops writes.
 #[derive(Debug)]
-pub(crate) struct Window {
+pub(crate) struct FileSlice {
     file: File,
     shown: PathBuf,
     bytes: Range<u64>,
 }
 
-impl Window {
+impl FileSlice {
     /// Errors name `shown`.
     pub(crate) fn new(file: File, shown: &Path, bytes: Range<u64>) -> Self {
         Self { file, shown: shown.into(), bytes }
@@ -29,10 +28,8 @@ impl Window {
         Ok(self.file.metadata().doing("read", &self.shown)?.len())
     }
 
-    /// As much of its bytes as the file is long.
-    pub(crate) fn bytes_present(&self) -> Result<Runs, Error> {
-        let end = self.bytes.start.saturating_add(self.len()?).min(self.bytes.end);
-        Ok((self.bytes.start..end).into())
+    pub(crate) fn file(&self) -> &File {
+        &self.file
     }
 
     pub(crate) fn set_len(&self, len: u64) -> Result<(), Error> {
@@ -49,13 +46,12 @@ impl Window {
     }
 
     /// Gives the file its whole length, which it lacks if it ends in zeros that were never written.
-    pub(super) fn finish(&self) -> Result<(), Error> {
-        self.set_len(self.bytes.end - self.bytes.start)?;
-        sync(&self.file).doing("write", &self.shown)
+    pub(super) fn extend(&self) -> Result<(), Error> {
+        self.set_len(self.bytes.end - self.bytes.start)
     }
 }
 
-impl Source for Window {
+impl Source for FileSlice {
     fn path(&self) -> &Path {
         &self.shown
     }

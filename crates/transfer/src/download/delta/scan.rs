@@ -6,9 +6,9 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 
 use super::files::OldFile;
-use super::patchwork::Place;
-use crate::hint::{Rolling, Sum};
+use super::reuse_map::Place;
 use crate::storage::{len, read_fully};
+use ndnseal_format::delta::{Rolling, Sum};
 
 /// Read at once by one thread: within its L2 cache, and large beside the block that two share.
 const CHUNK: u64 = 1 << 20;

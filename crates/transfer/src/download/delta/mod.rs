@@ -1,31 +1,34 @@
 //! Finding a publication's bytes in older files, wherever they have moved to.
 //!
 //! Each step is tried only on what the cheaper ones before it left: whole files by the listing's
-//! hashes, bytes that have not moved by the signed cap, coarse and then fine blocks by a source's
-//! checksums, and last the few bytes that complete a segment. The result is only a guess, which
-//! then meets the verifier like any other copy.
+//! hashes, or a single file's unmoved bytes by the signed cap; coarse and then fine blocks by a
+//! source's checksums; and last the few bytes that complete a segment. The result is only a guess,
+//! and is verified like all other bytes.
 
-mod ask;
+mod checksums;
 mod files;
 mod listed;
-mod patchwork;
+mod reuse_map;
 mod scan;
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
-use self::ask::Asker;
-pub(super) use self::files::OldFiles;
-use self::patchwork::{Patchwork, Place};
-use self::scan::Sought;
-use super::plan::Plan;
-use super::search::{Copy, Search};
-use super::supply::Origin;
-use crate::content::{Plaintext, Runs, Selection};
-use crate::hint::{COARSE, FINE, Kind, Sum};
-use crate::{Client, Error, FetchStats, Progress};
+use ndnseal_format::RangeSet;
+use ndnseal_security::{Hash, Matcher};
 
-/// So little is fetched without asking for hints, which takes up to four round trips.
+use self::checksums::ChecksumClient;
+pub(crate) use self::files::{OldFile, OldFiles};
+use self::reuse_map::{Place, ReuseMap};
+use self::scan::Sought;
+use super::Snapshot;
+use super::search::{Candidate, Origin, Search};
+use crate::content::Plaintext;
+use crate::{Client, Error, FetchStats, Progress};
+use ndnseal_format::delta::{COARSE, FINE, Kind, Sum};
+
+/// So little is fetched without asking for checksums, which takes up to four round trips.
 const NOT_WORTH_ASKING: u64 = COARSE;
 /// In a long gap, one coarse block in so many is searched finely first, to see whether the rest is worth it.
 const SAMPLE_EVERY: u64 = 32;
@@ -38,80 +41,87 @@ const MIN_SCAN: u64 = 64 << 20;
 /// Likewise for old bytes that have a place already, and so can only be needed twice.
 const RESCAN_PER_MISSING: u64 = 8;
 
-/// The best guess that `old` allows at the segments `wanted` for `selection`, and what its hints cost.
+/// Where older files may have a publication's bytes.
+pub(super) struct Reuse {
+    pub(super) map: ReuseMap,
+    /// The bytes of `map` that a hash or a checksum has confirmed. Any others merely kept their offset.
+    pub(super) found: RangeSet,
+    /// What the checksums cost.
+    pub(super) spent: FetchStats,
+}
+
+/// The best guess that `old` allows at the `wanted` bytes.
 pub(super) async fn locate(
     client: &Client,
-    plan: &Plan,
-    selection: &Selection,
-    wanted: &Runs,
+    snapshot: &Snapshot,
+    wanted: &RangeSet,
     old: OldFiles,
-    progress: &Progress,
-) -> Result<(Option<Copy>, FetchStats), Error> {
-    if old.is_empty() || wanted.len() == 0 {
-        return Ok((None, FetchStats::default()));
-    }
-    let plaintext = &plan.plaintext;
-    let old = Arc::new(old);
+) -> Result<Reuse, Error> {
+    let plaintext = &snapshot.plaintext;
+    let files: Arc<[OldFile]> = old.files.into();
     let mut locator = Locator {
         plaintext,
-        wanted: wanted.iter().map(|run| plaintext.bytes_of(run)).collect(),
-        found: Patchwork::new(old.clone()),
-        asker: Asker::new(client, plaintext.manifest().name()),
+        wanted,
+        found: ReuseMap::new(files.clone()),
+        checksums: ChecksumClient::new(client, plaintext.manifest().name()),
         likeliest: Vec::new(),
-        old,
+        old: files,
     };
-    let unmoved = locator.find_listed(plan, selection);
-    locator.find_unmoved(&unmoved, progress)?;
-    let mut lacks_hints = false;
-    if locator.missing().len() > NOT_WORTH_ASKING {
-        locator.find_blocks(Kind::CoarseSums, &locator.missing()).await;
-        // A web server has only these.
-        lacks_hints = locator.asker.has_failed();
-        locator.find_fine_blocks().await;
-        locator.complete_segments().await;
+    let mut unconfirmed = None;
+    if !locator.old.is_empty() && !wanted.is_empty() {
+        let unmoved = locator.find_listed(snapshot);
+        if snapshot.listing.is_none() {
+            locator.find_unmoved(&unmoved, old.leaves)?;
+        }
+        if locator.missing().len() > NOT_WORTH_ASKING {
+            locator.find_blocks(Kind::CoarseSums, &locator.missing()).await;
+            // With no checksums, proofs can still show which unmoved segments are right. A web
+            // server has the coarse ones only, so a later failure says nothing.
+            unconfirmed = Some(unmoved).filter(|_| locator.checksums.has_failed());
+            locator.find_fine_blocks().await;
+            locator.complete_segments().await;
+        }
     }
-    let Locator { mut found, asker, .. } = locator;
-    if lacks_hints {
-        // Proofs can still show which of them are right.
-        found.fill_from(&unmoved, 0..plaintext.len());
+    let (found, mut map) = (locator.found.bytes(), locator.found);
+    if let Some(unmoved) = unconfirmed {
+        map.fill_from(&unmoved, 0..plaintext.len());
     }
-    Ok((Some(as_copy(found)), asker.spent))
+    Ok(Reuse { map, found, spent: locator.checksums.spent })
 }
 
 struct Locator<'a> {
     plaintext: &'a Plaintext,
     /// In bytes.
-    wanted: Runs,
-    old: Arc<OldFiles>,
+    wanted: &'a RangeSet,
+    old: Arc<[OldFile]>,
     /// The earlier versions of the files that are wanted, in ascending order.
     likeliest: Vec<usize>,
-    found: Patchwork,
-    asker: Asker,
+    found: ReuseMap,
+    checksums: ChecksumClient,
 }
 
 impl Locator<'_> {
-    fn missing(&self) -> Runs {
+    fn missing(&self) -> RangeSet {
         self.wanted.without(&self.found.bytes())
     }
 
-    /// Takes in the listing and whole files. Returns the guess that all else is where it was.
-    fn find_listed(&mut self, plan: &Plan, selection: &Selection) -> Patchwork {
-        let mut files = vec![(self.plaintext.file_bytes(), self.old.main_file())];
-        if let Some(listing) = &plan.listing {
-            let wire = Place::Memory(listing.wire().clone());
-            self.found.fill(listing.files_len()..self.plaintext.len(), &wire);
-            let single = match selection {
-                Selection::Span(span) => span.entry.as_ref(),
-                Selection::Paths(_) => None,
-            };
-            let needed = listed::needed(listing, &self.wanted, single, &self.old);
-            listed::find_whole(&needed, listing, &self.old, &mut self.found);
-            files = needed.into_iter().map(|it| (it.entry.bytes, it.earlier)).collect();
-        }
+    /// Records the listing, and the files whose hash already matches. Returns a map that assumes
+    /// that every other byte kept its offset in its file.
+    fn find_listed(&mut self, snapshot: &Snapshot) -> ReuseMap {
+        let files = match &snapshot.listing {
+            Some(listing) => {
+                let wire = Place::Memory(listing.wire().clone());
+                self.found.fill(listing.files_len()..self.plaintext.len(), &wire);
+                listed::find_whole(listing, self.wanted, &self.old, &mut self.found)
+            }
+            None => {
+                let lone = self.old.iter().position(|file| file.listed_as == Path::new(""));
+                lone.map(|file| (self.plaintext.file_bytes(), file)).into_iter().collect()
+            }
+        };
         let mut unmoved = self.found.clone();
-        for (bytes, earlier) in files {
-            let Some(file) = earlier else { continue };
-            let end = bytes.end.min(bytes.start.saturating_add(self.old.files[file].len));
+        for (bytes, file) in files {
+            let end = bytes.end.min(bytes.start.saturating_add(self.old[file].len));
             unmoved.fill(bytes.start..end, &Place::File(file, 0));
             self.likeliest.push(file);
         }
@@ -119,39 +129,32 @@ impl Locator<'_> {
         unmoved
     }
 
-    /// Takes from `unmoved` what the cap shows to be right, which costs the source nothing.
-    fn find_unmoved(&mut self, unmoved: &Patchwork, progress: &Progress) -> Result<(), Error> {
+    /// Takes from the `unmoved` bytes of a single file what the cap shows to be right, which costs
+    /// the source nothing. It hashes them unless their `leaves` are known.
+    fn find_unmoved(&mut self, unmoved: &ReuseMap, leaves: Option<Vec<Hash>>) -> Result<(), Error> {
         let plaintext = self.plaintext;
-        // Only a whole node of the cap can be compared. A checkpoint's may be of any height.
-        let node: u64 = 1 << plaintext.manifest().cap_height().unwrap_or(32);
-        let guessed = self.missing().intersection(&unmoved.bytes());
-        let segments = guessed.iter().map(|bytes| plaintext.segments_of(bytes));
-        let nodes = segments.map(|run| run.start / node * node..run.end.next_multiple_of(node));
-        let wanted: Runs = self.wanted.iter().map(|bytes| plaintext.segments_of(bytes)).collect();
-        let nodes: Runs = nodes.collect();
-        // After an insertion near the start nothing is in its place, and a sample shows that.
-        let firsts = nodes.iter().flat_map(|run| run.step_by(node as usize));
-        let sample: Runs = firsts.step_by(8).map(|first| first..first + node).collect();
-        for segments in [nodes.intersection(&sample), nodes.without(&sample)] {
-            let compared = segments.intersection(&wanted);
-            let search = Search::new(as_copy(unmoved.clone()), plaintext, &compared, progress)?;
-            for segments in search.matches() {
-                self.found.fill_from(unmoved, plaintext.bytes_of(segments));
-            }
-            if search.matches().next().is_none() && sample.iter().count() >= 8 {
-                break;
-            }
+        let matches: RangeSet = if let Some(mut leaves) = leaves {
+            leaves.truncate(plaintext.segments().end as usize);
+            Matcher::new(plaintext.manifest(), vec![(0, leaves)]).matches().collect()
+        } else {
+            let (bytes, source) = (unmoved.bytes(), Arc::new(unmoved.clone()));
+            let candidate = Candidate { source, bytes, origin: Origin::Reused };
+            let wanted = plaintext.covering(self.wanted);
+            Search::new(candidate, plaintext, &wanted, &Progress::default())?.matches()
+        };
+        for bytes in plaintext.bytes_under(&matches).iter() {
+            self.found.fill_from(unmoved, bytes);
         }
         Ok(())
     }
 
     /// Finds what it can of the blocks under `bytes`.
-    async fn find_blocks(&mut self, kind: Kind, bytes: &Runs) {
+    async fn find_blocks(&mut self, kind: Kind, bytes: &RangeSet) {
         let block_len = kind.block_len();
-        let whole_blocks = Runs::from(0..self.plaintext.len() / block_len);
+        let whole_blocks = RangeSet::from(0..self.plaintext.len() / block_len);
         let blocks = blocks_under(bytes, block_len).intersection(&whole_blocks);
         let mut sums = Vec::new();
-        for (request, answer) in self.asker.ask(kind, &blocks).await {
+        for (request, answer) in self.checksums.ask(kind, &blocks).await {
             let numbers = request.blocks.into_iter().flatten();
             sums.extend(numbers.zip(answer.as_chunks().0.iter().map(Sum::from_bytes)));
         }
@@ -160,7 +163,7 @@ impl Locator<'_> {
         }
         let sought = Sought::new(block_len, sums.iter().map(|&(_, sum)| sum).collect());
         for regions in [Self::unused_regions, Self::used_regions] {
-            sought.scan(&self.old.files, &regions(self, sums.len() as u64 * block_len, block_len));
+            sought.scan(&self.old, &regions(self, sums.len() as u64 * block_len, block_len));
             sums.retain(|&(block, sum)| {
                 let Some(place) = sought.place_of(sum) else { return true };
                 self.found.fill(block * block_len..(block + 1) * block_len, &place);
@@ -176,7 +179,7 @@ impl Locator<'_> {
         let mut budget = MIN_SCAN.max(missing.saturating_mul(SCAN_PER_MISSING));
         let mut regions = Vec::new();
         for file in self.likeliest.iter().copied().chain(others) {
-            for unused in Runs::from(0..self.old.files[file].len).without(&used[file]).iter() {
+            for unused in RangeSet::from(0..self.old[file].len).without(&used[file]).iter() {
                 let len = budget.min(unused.end - unused.start);
                 if len > 0 {
                     regions
@@ -190,7 +193,8 @@ impl Locator<'_> {
 
     fn used_regions(&self, missing: u64, _: u64) -> Vec<(usize, Range<u64>)> {
         let used = self.found.used();
-        if used.iter().map(Runs::len).sum::<u64>() > missing.saturating_mul(RESCAN_PER_MISSING) {
+        if used.iter().map(RangeSet::len).sum::<u64>() > missing.saturating_mul(RESCAN_PER_MISSING)
+        {
             return Vec::new();
         }
         let files = used.iter().enumerate();
@@ -207,7 +211,7 @@ impl Locator<'_> {
             gaps.iter().flat_map(|gap| gap.clone().filter(move |&at| is_sample(&gap, at)));
         let samples: Vec<u64> = samples.take((MAX_FINE_BYTES / COARSE) as usize).collect();
         let bytes_of = |block: u64| block * COARSE..(block + 1) * COARSE;
-        let sampled: Runs = samples.iter().map(|&block| bytes_of(block)).collect();
+        let sampled: RangeSet = samples.iter().map(|&block| bytes_of(block)).collect();
         self.find_blocks(Kind::FineSums, &sampled.intersection(&self.missing())).await;
 
         let missing = self.missing();
@@ -215,7 +219,7 @@ impl Locator<'_> {
         let around = |block: u64| {
             block.saturating_sub(SAMPLE_EVERY / 2) * COARSE..(block + SAMPLE_EVERY / 2 + 1) * COARSE
         };
-        let promising: Runs = samples.into_iter().filter(is_promising).map(around).collect();
+        let promising: RangeSet = samples.into_iter().filter(is_promising).map(around).collect();
         let rest = promising.intersection(&missing).without(&sampled);
         self.find_blocks(Kind::FineSums, &rest.first(MAX_FINE_BYTES)).await;
     }
@@ -223,15 +227,14 @@ impl Locator<'_> {
     /// Fetches the bytes that segments lack, where that is well under fetching them whole.
     async fn complete_segments(&mut self) {
         let missing = self.missing();
-        let gaps = missing.iter().map(|gap| self.plaintext.segments_of(gap));
-        let segments: Runs = gaps.collect();
+        let segments = self.plaintext.covering(&missing);
         let bytes =
             segments.iter().flatten().map(|index| self.plaintext.bytes_of(index..index + 1));
-        let nearly_whole: Runs =
+        let nearly_whole: RangeSet =
             bytes.filter(|it| is_worth_completing(&missing, it.clone())).collect();
         let blocks = blocks_under(&nearly_whole.intersection(&missing), FINE);
         let blocks = blocks.first(MAX_LOOSE_BYTES / FINE);
-        for (request, mut answer) in self.asker.ask(Kind::Bytes, &blocks).await {
+        for (request, mut answer) in self.checksums.ask(Kind::Bytes, &blocks).await {
             for run in request.blocks {
                 let bytes = run.start * FINE..run.end * FINE;
                 let loose = answer.split_to((bytes.end - bytes.start) as usize);
@@ -242,15 +245,11 @@ impl Locator<'_> {
 }
 
 /// Whether at least a quarter of `bytes` has been found.
-fn is_worth_completing(missing: &Runs, bytes: Range<u64>) -> bool {
+fn is_worth_completing(missing: &RangeSet, bytes: Range<u64>) -> bool {
     let len = bytes.end - bytes.start;
-    Runs::from(bytes).intersection(missing).len() * 4 <= len * 3
+    RangeSet::from(bytes).intersection(missing).len() * 4 <= len * 3
 }
 
-fn blocks_under(bytes: &Runs, block_len: u64) -> Runs {
+fn blocks_under(bytes: &RangeSet, block_len: u64) -> RangeSet {
     bytes.iter().map(|run| run.start / block_len..run.end.div_ceil(block_len)).collect()
-}
-
-fn as_copy(patchwork: Patchwork) -> Copy {
-    Copy { bytes: patchwork.bytes(), source: Arc::new(patchwork), origin: Origin::Reused }
 }

@@ -1,24 +1,24 @@
-//! Asking a source about blocks.
+//! Asking a source for the checksums of blocks.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use bytes::Bytes;
+use ndnseal_format::RangeSet;
 use ndnseal_packet::Interest;
 use ndnseal_security::PublicationName;
 use tokio::task::JoinSet;
 
-use crate::content::Runs;
-use crate::hint::{Kind, Request};
 use crate::{Client, FetchStats};
+use ndnseal_format::delta::{Kind, Request};
 
-/// A producer that offers no hints may say nothing at all, and is not waited for longer.
+/// A producer that offers no checksums may say nothing at all, and is not waited for longer.
 const FIRST_PATIENCE: Duration = Duration::from_secs(3);
 /// Answers on their way at once. These are not paced, so they are kept to one short burst.
 const MAX_BYTES_PENDING: usize = 64 << 10;
 
-/// Fetches hints about one publication, until a request for them fails.
-pub(super) struct Asker {
+/// Fetches checksums and loose bytes of one publication, until a request for them fails.
+pub(super) struct ChecksumClient {
     client: Client,
     publication: PublicationName,
     /// Requests pending at once. It starts at one, and grows by one with each answer.
@@ -27,7 +27,7 @@ pub(super) struct Asker {
     pub(super) spent: FetchStats,
 }
 
-impl Asker {
+impl ChecksumClient {
     pub(super) fn new(client: &Client, publication: &PublicationName) -> Self {
         Self {
             client: client.clone(),
@@ -43,7 +43,7 @@ impl Asker {
     }
 
     /// The requests for `blocks` that were answered, with their answers, in ascending order.
-    pub(super) async fn ask(&mut self, kind: Kind, blocks: &Runs) -> Vec<(Request, Bytes)> {
+    pub(super) async fn ask(&mut self, kind: Kind, blocks: &RangeSet) -> Vec<(Request, Bytes)> {
         let mut requests = VecDeque::from(Request::covering(kind, blocks.iter()));
         let most = requests.iter().map(answer_len).max().map_or(1, |len| MAX_BYTES_PENDING / len);
         let mut pending = JoinSet::new();

@@ -7,10 +7,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use ndnseal_format::RangeSet;
 
-use super::files::OldFiles;
+use super::files::OldFile;
 use crate::Error;
-use crate::content::Runs;
 use crate::storage::{Source, len, overlap, read_fully};
 
 /// Where some bytes are to be had.
@@ -31,21 +31,21 @@ impl Place {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Patchwork {
-    files: Arc<OldFiles>,
+pub(crate) struct ReuseMap {
+    files: Arc<[OldFile]>,
     /// Each piece's end and place, by its start. No two overlap.
     pieces: BTreeMap<u64, (u64, Place)>,
 }
 
-impl Patchwork {
-    pub(super) fn new(files: Arc<OldFiles>) -> Self {
+impl ReuseMap {
+    pub(super) fn new(files: Arc<[OldFile]>) -> Self {
         Self { files, pieces: BTreeMap::new() }
     }
 
     /// Takes from `place` those of `bytes` that it lacks.
     pub(super) fn fill(&mut self, bytes: Range<u64>, place: &Place) {
-        let present: Runs = self.pieces_in(bytes.clone()).map(|(piece, _)| piece).collect();
-        for gap in Runs::from(bytes.clone()).without(&present).iter() {
+        let present: RangeSet = self.pieces_in(bytes.clone()).map(|(piece, _)| piece).collect();
+        for gap in RangeSet::from(bytes.clone()).without(&present).iter() {
             self.insert(gap.clone(), place.after(gap.start - bytes.start));
         }
     }
@@ -58,23 +58,19 @@ impl Patchwork {
     }
 
     /// The bytes that it has a guess for.
-    pub(super) fn bytes(&self) -> Runs {
+    pub(crate) fn bytes(&self) -> RangeSet {
         self.pieces.iter().map(|(&start, &(end, _))| start..end).collect()
     }
 
     /// For each old file, the bytes of it that are in use.
-    pub(super) fn used(&self) -> Vec<Runs> {
-        let mut used = vec![Vec::new(); self.files.files.len()];
+    pub(super) fn used(&self) -> Vec<RangeSet> {
+        let mut used = vec![Vec::new(); self.files.len()];
         for (&start, (end, place)) in &self.pieces {
             if let &Place::File(file, offset) = place {
                 used[file].push(offset..offset + (end - start));
             }
         }
-        let sorted = |mut ranges: Vec<Range<u64>>| {
-            ranges.sort_unstable_by_key(|range| range.start);
-            ranges.into_iter().collect()
-        };
-        used.into_iter().map(sorted).collect()
+        used.into_iter().map(RangeSet::from_iter).collect()
     }
 
     /// Joins the piece before, where this one continues it.
@@ -101,8 +97,8 @@ impl Patchwork {
     }
 }
 
-/// A file that has gone, or cannot be read, reads as zeros. Its segments then fail, and are fetched.
-impl Source for Patchwork {
+/// A file that has gone, or cannot be read, reads as zeros. Those fail verification, and are fetched.
+impl Source for ReuseMap {
     fn path(&self) -> &Path {
         Path::new("the older copy")
     }
@@ -121,7 +117,7 @@ impl Source for Patchwork {
                 }
                 Place::File(number, at) => {
                     if opened.as_ref().is_none_or(|(open, _)| *open != number) {
-                        opened = self.files.files[number].open().ok().map(|file| (number, file));
+                        opened = self.files[number].open().ok().map(|file| (number, file));
                     }
                     let read = |(_, file): &_| read_fully(file, at, &mut buffer[part.clone()]).ok();
                     opened.as_ref().and_then(read).unwrap_or(0)

@@ -1,0 +1,159 @@
+//! Where the record of a copy is kept.
+//!
+//! Each download leaves one in the user's state folder, under the identity of the file or folder.
+//! So it follows a rename, and is never taken for that of something else at the same path. An update
+//! also keeps one beside the copy, for other users and for containers with no lasting home.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use ndnseal_packet::Name;
+use ndnseal_security::Hash;
+
+use super::record::Record;
+use super::{DownloadError, DownloadOptions};
+use crate::error::Context;
+use crate::output::Target;
+use crate::storage::{AtomicFile, folder_of};
+use crate::unix::access::Privacy;
+use crate::unix::read::{Links, lasting_identity, open_regular};
+use crate::{Client, Error};
+
+/// Room for the longest listing with a signature for each of its segments.
+const MAX_LEN: u64 = 1 << 30;
+/// How long the state folder keeps the record of a copy that has been moved or deleted, at least.
+const GRACE: Duration = Duration::from_secs(30 * 86_400);
+
+/// The files that hold, or are to hold, the record of one publication at one path.
+pub(super) struct RecordFiles {
+    state_folder: Option<PathBuf>,
+    prefix: Name,
+    /// The file in the state folder that holds the record now.
+    in_state: Option<PathBuf>,
+    beside: Option<(PathBuf, Privacy)>,
+    pub(super) found: Option<Record>,
+}
+
+impl RecordFiles {
+    /// Those in the state folder alone, for the publication `prefix` at `path`.
+    pub(super) fn in_state(client: &Client, prefix: &Name, path: &Path) -> Self {
+        let mut files = Self {
+            state_folder: client.options().memory.folder("copies"),
+            prefix: prefix.clone(),
+            in_state: None,
+            beside: None,
+            found: None,
+        };
+        files.in_state = lasting_identity(path).and_then(|identity| files.state_path(&identity));
+        files.found = files.in_state.as_ref().and_then(|path| read(path).ok());
+        files
+    }
+
+    /// All of them, for the publication `prefix` at `target`. An update refuses a record beside the
+    /// copy that it cannot read, or that is of another publication.
+    pub(super) fn open(
+        client: &Client,
+        prefix: &Name,
+        target: &Target,
+        options: &DownloadOptions,
+    ) -> Result<Self, Error> {
+        let mut files = Self::in_state(client, prefix, &target.path);
+        let mut paths = target.record_paths()?;
+        let existing = paths.iter().position(|path| path.exists());
+        let path = paths.swap_remove(existing.unwrap_or(0));
+        match existing.map(|_| read(&path)) {
+            Some(Ok(mut record)) if record.manifest.name().prefix() == prefix => {
+                // One that came with a `cp` still vouches for hashes, but not for the whole folder.
+                let identity = lasting_identity(&target.path);
+                record.written.is_complete =
+                    record.place.as_ref().is_none_or(|(of, _)| Some(*of) == identity);
+                if record.written.is_complete || files.found.is_none() {
+                    files.found = Some(record);
+                }
+            }
+            Some(Ok(record)) if options.update && target.existing.is_some() => {
+                let had = record.manifest.name().as_name().clone();
+                return Err(DownloadError::OtherPublication { path, had }.into());
+            }
+            Some(Ok(_)) if !target.is_merge() => {}
+            Some(Err(error)) if options.update => return Err(error),
+            None if options.update => {}
+            _ => return Ok(files),
+        }
+        files.beside = Some((path, target.policy.privacy));
+        Ok(files)
+    }
+
+    /// Stores `record` as that of the file or folder at `path`, unless it is stored already.
+    pub(super) fn write(&mut self, record: &mut Record, path: &Path) -> Result<(), Error> {
+        let identity = lasting_identity(path);
+        record.place = identity.zip(path.canonicalize().ok());
+        let bytes = record.encode();
+        let differs = |path: &Path| fs::read(path).ok().is_none_or(|stored| stored != bytes);
+        if let Some((path, privacy)) = self.beside.as_ref().filter(|(path, _)| differs(path)) {
+            let mut file = AtomicFile::create(path, privacy.file_mode())?;
+            file.write(&bytes)?;
+            file.replace()?;
+        }
+        // Without this one, an update is only more careful. So the download does not fail for it.
+        if let Some(path) = identity.and_then(|identity| self.state_path(&identity))
+            && differs(&path)
+            && let Err(error) = write_in_state(&path, &bytes)
+        {
+            tracing::debug!("cannot keep a record in {path:?}: {error}");
+            let _ = fs::remove_file(path);
+        }
+        Ok(())
+    }
+
+    /// As [`write`](Self::write) once the download is in place. It drops the record of what that replaced.
+    pub(super) fn finish(mut self, record: &mut Record, path: &Path) -> Result<(), Error> {
+        self.write(record, path)?;
+        let current = record.place.as_ref().and_then(|(identity, _)| self.state_path(identity));
+        if let Some(replaced) = self.in_state.filter(|old| Some(old) != current.as_ref()) {
+            let _ = fs::remove_file(replaced);
+        }
+        Ok(())
+    }
+
+    fn state_path(&self, identity: &Hash) -> Option<PathBuf> {
+        let key = blake3::keyed_hash(identity, self.prefix.value()).to_hex();
+        Some(self.state_folder.as_ref()?.join(&key[..2]).join(&key[2..32]))
+    }
+}
+
+fn read(path: &Path) -> Result<Record, Error> {
+    let (file, metadata) = open_regular(path, Links::Keep).doing("read", path)?;
+    if metadata.len() > MAX_LEN {
+        return Err(ErrorKind::FileTooLarge).doing("read", path);
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    file.take(MAX_LEN).read_to_end(&mut bytes).doing("read", path)?;
+    Ok(Record::decode(&bytes.into(), path)?)
+}
+
+/// The file is private and is not flushed: a torn one fails its checksum, and counts as none.
+fn write_in_state(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = folder_of(path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    file.persist(path)?;
+    fs::read_dir(folder)?.flatten().for_each(|entry| _ = drop_if_stale(&entry.path()));
+    Ok(())
+}
+
+/// Once in each grace period, looks whether the copy of the record at `path` is still in its place.
+fn drop_if_stale(path: &Path) -> io::Result<()> {
+    if path.metadata()?.modified()?.elapsed().unwrap_or_default() < GRACE {
+        return Ok(());
+    }
+    match read(path).ok().and_then(|record| record.place) {
+        Some((identity, copy)) if lasting_identity(&copy) == Some(identity) => {
+            File::open(path)?.set_modified(SystemTime::now())
+        }
+        _ => fs::remove_file(path),
+    }
+}

@@ -1,0 +1,293 @@
+//! A download to a path, as a transaction: lock, plan, build, record the intent, install, record.
+//!
+//! It blocks between its awaits.
+
+use std::path::{Path, PathBuf};
+
+use ndnseal_security::{Fault, Hash, Manifest, Segmentation, Tree, VerifiedManifest};
+
+use super::delta::OldFiles;
+use super::part::Part;
+use super::plan::Plan;
+use super::record::Record;
+use super::record_files::RecordFiles;
+use super::{DownloadError, DownloadOptions, Report, Saved, Snapshot};
+use crate::content::{Choice, Selection};
+use crate::error::Context;
+use crate::output::{Action, Changes, FileSlice, Policy, Target, hash_of};
+use crate::storage::Source;
+use crate::storage::{AtomicFile, leaves_of};
+use crate::unix::access::Privacy;
+use crate::unix::read::{Links, open_regular};
+use crate::{Client, ConflictKind, Conflicts, EntryKind, Error, Seal};
+
+/// Writes what `options` select to `path`.
+pub(super) async fn run(
+    client: &Client,
+    manifest: &VerifiedManifest,
+    path: &Path,
+    options: &DownloadOptions,
+) -> Result<Saved, Error> {
+    options.check(manifest)?;
+    let privacy = if options.decrypt.is_some() { Privacy::Private } else { Privacy::Usual };
+    let DownloadOptions { replace, add, update, .. } = *options;
+    let claim = if options.makes_folder(manifest) { Target::folder } else { Target::file };
+    let target = claim(path, Policy { replace, add, update, privacy })?;
+
+    let records = RecordFiles::open(client, manifest.name().prefix(), &target, options)?;
+    let updated = records.found.as_ref().filter(|_| update);
+    if let Some(record) = updated {
+        check_version(client, record, manifest).await?;
+    }
+    let stored = updated.map(|record| &record.listing_segments);
+    let snapshot = Snapshot::open_with(client, manifest, options.decrypt.as_ref(), stored).await?;
+    let selection = snapshot.select(options)?;
+
+    let old = OldFiles::list(&options.reuse)?;
+    let download = Download { client, options, snapshot, target, records, old, seal: None };
+    match selection {
+        Selection::Span(_) => download.file(selection).await,
+        Selection::Paths(choice) => download.folder(choice).await,
+    }
+}
+
+/// Refuses to take a copy back, unless the trust policy chose a lower version knowingly, or the
+/// recorded one is a revoked key's.
+async fn check_version(
+    client: &Client,
+    Record { manifest, chain, .. }: &Record,
+    offered: &VerifiedManifest,
+) -> Result<(), Error> {
+    let (had, new) = (manifest.name(), offered.name());
+    let refusal = if (new.version(), new.checkpoint()) < (had.version(), had.checkpoint()) {
+        DownloadError::WouldGoBack { had: had.as_name().clone(), offered: new.as_name().clone() }
+    } else if new == had && offered.root() != manifest.root() {
+        DownloadError::SignedTwice { name: had.as_name().clone() }
+    } else {
+        return Ok(());
+    };
+    let is_allowed = if new.version() < had.version() {
+        client.allows_going_back(manifest, chain, offered).await?
+    } else {
+        client.revokes(chain).await
+    };
+    if is_allowed { Ok(()) } else { Err(refusal.into()) }
+}
+
+struct Download<'a> {
+    client: &'a Client,
+    options: &'a DownloadOptions,
+    snapshot: Snapshot,
+    target: Target,
+    records: RecordFiles,
+    old: OldFiles,
+    /// The finished seal, which gets its name just after the output.
+    seal: Option<AtomicFile>,
+}
+
+/// What an update finds in the place of a file.
+enum Found {
+    Current,
+    /// What we wrote for this version, with its leaves, or for a decrypted file its hash.
+    Version(Box<Manifest>, Vec<Hash>),
+    Decrypted(Hash),
+    Other,
+}
+
+impl Download<'_> {
+    async fn file(mut self, selection: Selection) -> Result<Saved, Error> {
+        let DownloadOptions { update, replace, .. } = *self.options;
+        let mut record = Record::new(&self.snapshot, None);
+        let mut intent = record.clone();
+        if update && self.target.existing.is_some() {
+            let mut known_leaves = None;
+            match self.examine_file()? {
+                Found::Current => {
+                    self.add_decrypted_hash(&mut record, &self.target.path)?;
+                    return self.finish(record, Saved { was_current: true, ..Saved::default() });
+                }
+                Found::Version(manifest, leaves) => {
+                    known_leaves = Some(leaves);
+                    intent.earlier_manifest = Some(*manifest);
+                }
+                Found::Decrypted(hash) => intent.add(PathBuf::new(), EntryKind::File(hash)),
+                Found::Other if replace => {}
+                Found::Other => {
+                    let has_record = self.records.found.is_some();
+                    let kind = if has_record { ConflictKind::Edited } else { ConflictKind::Exists };
+                    return Err(Conflicts::of([self.target.shown().into()], kind).into());
+                }
+            }
+            if self.snapshot.plaintext.allows_reuse() {
+                self.old.prepend_file(&self.target.path, known_leaves);
+            }
+        }
+
+        let saved = Saved::from(self.build(selection).await?);
+        let draft = self.target.scratch.path();
+        if self.options.range.is_some() {
+            self.target.install_file()?;
+            self.target.scratch.keep(false);
+            return Ok(saved);
+        }
+        self.add_decrypted_hash(&mut record, draft)?;
+        if update {
+            record.written.iter().for_each(|(path, kind)| intent.add(path, kind));
+            self.records.write(&mut intent, draft)?;
+        }
+        self.target.install_file()?;
+        self.finish(record, saved)
+    }
+
+    async fn folder(mut self, mut choice: Choice) -> Result<Saved, Error> {
+        let links_omitted =
+            self.target.check_paths(&mut choice, self.options.allow_missing_links)?;
+        let mut record = Record::new(&self.snapshot, Some(&choice));
+        let mut saved = Saved { links_omitted, ..Saved::default() };
+        if self.target.is_merge() {
+            self.merge(&choice, &mut record, &mut saved).await?;
+            return self.finish(record, saved);
+        }
+        saved.report = self.build(Selection::Paths(choice.clone())).await?;
+        if self.options.update || self.options.add {
+            self.records.write(&mut record, self.target.scratch.path())?;
+            let files = choice.entries().filter(|(_, entry)| entry.kind != EntryKind::Folder);
+            saved.added = files.map(|(_, entry)| entry.path).collect();
+        }
+        let has_record = self.records.found.as_ref().is_some_and(|it| it.written.is_complete);
+        saved.moved_aside = self.target.install_folder(&choice, has_record)?;
+        self.finish(record, saved)
+    }
+
+    /// Brings `choice` into the folder that is there, and adds to `record` what stays of earlier downloads.
+    async fn merge(
+        &mut self,
+        choice: &Choice,
+        record: &mut Record,
+        saved: &mut Saved,
+    ) -> Result<(), Error> {
+        let update = self.options.update;
+        let found = self.records.found.take();
+        let written = found.map(|record| record.written).unwrap_or_default();
+        let changes = Changes::plan(&self.target, choice, &written)?;
+        saved.was_current = update && changes.steps.is_empty();
+        if !changes.steps.is_empty() {
+            self.target.check_changes(&changes)?;
+            if update && self.snapshot.plaintext.allows_reuse() {
+                self.old.prepend_folder(&self.target.path, &changes.hashes);
+            }
+            saved.report = self.build(Selection::Paths(changes.to_build(choice))).await?;
+
+            // If this run is killed from here on, the next finds files of both versions on record.
+            let mut intent = record.clone();
+            written.iter().for_each(|(path, kind)| intent.add(path, kind));
+            self.records.write(&mut intent, &self.target.path)?;
+            saved.moved_aside = self.target.install_changes(&changes)?;
+        }
+        for (path, kind) in written.iter().filter(|(path, _)| choice.find(path).is_none()) {
+            if self.target.path.join(&path).symlink_metadata().is_ok() {
+                record.add(path, kind);
+            }
+        }
+        for step in changes.steps.into_iter().filter(|step| !step.is_folder) {
+            match step.action {
+                Action::Add => saved.added.push(step.path),
+                Action::Replace => saved.changed.push(step.path),
+                Action::Remove | Action::MoveAside => saved.removed.push(step.path),
+            }
+        }
+        saved.removed.sort();
+        Ok(())
+    }
+
+    /// Builds `selection` in the scratch path, verified and durable.
+    async fn build(&mut self, selection: Selection) -> Result<Report, Error> {
+        let Self { client, options, snapshot, target, .. } = self;
+        // The seal is started now, so that a refusal comes before the fetch.
+        let mut seal = None;
+        if options.save_seal {
+            let path = Seal::path_for(target.shown())?;
+            Seal::check_replaceable(&path)?;
+            seal = Some((AtomicFile::create(&path, 0o666)?, path));
+        }
+        let (bytes, longest) = (selection.bytes().len(), selection.longest_file());
+        let mut part = Part::open(&target.scratch, snapshot, selection, target.existing_folder())?;
+        target.check_space(bytes.saturating_sub(part.allocated), longest)?;
+
+        let plan =
+            Plan::new(client, snapshot, &mut part, std::mem::take(&mut self.old), options).await?;
+        let report = plan.execute(&mut part).await.inspect_err(|error| {
+            // Content that contradicts its own publisher would only fail again.
+            if matches!(error, Error::Download(error) if error.fault() == Fault::Verification) {
+                target.scratch.keep(false);
+            }
+        })?;
+        if let Some((file, path)) = seal {
+            part.write_seal(&file, &path)?;
+            self.seal = Some(file);
+        }
+        part.close().map(|()| report)
+    }
+
+    /// The last step, once the output is in place.
+    fn finish(self, mut record: Record, saved: Saved) -> Result<Saved, Error> {
+        self.target.scratch.keep(false);
+        self.seal.map_or(Ok(()), AtomicFile::replace)?;
+        self.records.finish(&mut record, &self.target.path).map(|()| saved)
+    }
+
+    /// Compares the file at the output's path with the new version and those on record.
+    fn examine_file(&self) -> Result<Found, Error> {
+        let (plaintext, shown) = (&self.snapshot.plaintext, self.target.shown());
+        let Ok((file, metadata)) = open_regular(&self.target.path, Links::Keep) else {
+            return Ok(Found::Other);
+        };
+        let file = FileSlice::new(file, shown, 0..metadata.len());
+        let has_root = |manifest: &Manifest, leaves: &[Hash]| {
+            let hash = manifest.segmentation().scheme().tree_hash();
+            Tree::new(hash, leaves.into()).root() == manifest.root()
+        };
+        // One pass serves all versions that are cut alike.
+        let mut hashed: Option<(Segmentation, Vec<Hash>)> = None;
+        if metadata.len() == plaintext.len() {
+            let leaves = plaintext.leaves_of(&file, &self.options.progress)?;
+            if has_root(plaintext.manifest(), &leaves) {
+                return Ok(Found::Current);
+            }
+            hashed = Some((*plaintext.manifest().segmentation(), leaves))
+                .filter(|_| !plaintext.is_decrypted());
+        }
+
+        let Some(record) = &self.records.found else { return Ok(Found::Other) };
+        for manifest in [&record.manifest].into_iter().chain(&record.earlier_manifest) {
+            let segmentation = *manifest.segmentation();
+            if manifest.recipients().is_some() || segmentation.length() != metadata.len() {
+                continue;
+            }
+            let read = |block, buffer: &mut [u8]| {
+                file.read_at(segmentation.bytes_of(block).start, buffer).map(drop)
+            };
+            let leaves = match hashed.take() {
+                Some((alike, leaves)) if alike == segmentation => leaves,
+                _ => leaves_of(&segmentation, &self.options.progress, read)?,
+            };
+            if has_root(manifest, &leaves) {
+                return Ok(Found::Version(manifest.clone().into(), leaves));
+            }
+            hashed = Some((segmentation, leaves));
+        }
+        let written = record.written.at(Path::new(""));
+        let hash = (!written.is_empty()).then(|| hash_of(file.file())).transpose();
+        let hash = hash.doing("read", shown)?.filter(|it| written.contains(&EntryKind::File(*it)));
+        Ok(hash.map_or(Found::Other, Found::Decrypted))
+    }
+
+    /// A manifest has the hash of the ciphertext only, so that of a decrypted `file` goes on record.
+    fn add_decrypted_hash(&self, record: &mut Record, file: &Path) -> Result<(), Error> {
+        if self.snapshot.plaintext.is_decrypted() {
+            let hash = open_regular(file, Links::Keep).and_then(|(file, _)| hash_of(&file));
+            record.add(PathBuf::new(), EntryKind::File(hash.doing("read", self.target.shown())?));
+        }
+        Ok(())
+    }
+}

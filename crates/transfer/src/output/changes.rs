@@ -1,0 +1,329 @@
+//! Comparing a folder with a listing: what to add, replace and remove, and what is in conflict.
+//!
+//! A file is replaced or removed only if it has a hash that an earlier download recorded for its
+//! path. Nothing here writes to the folder.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::{self, Metadata};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use ndnseal_security::Hash;
+use rayon::prelude::*;
+
+use super::conflict::{Conflict, ConflictKind, Conflicts};
+use super::hash::hash_of;
+use super::target::{Target, is_not_content, look};
+use crate::content::Choice;
+use crate::error::Context;
+use crate::unix::read::{Links, is_executable, open_regular};
+use crate::{DownloadError, Entry, EntryKind, Error};
+
+/// What earlier downloads wrote to a folder, or were about to.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Written {
+    /// The entries of the last version.
+    pub(crate) last: Option<Choice>,
+    /// What is left of other versions, after an update of a part or one that was interrupted.
+    pub(crate) earlier: BTreeMap<PathBuf, Vec<EntryKind>>,
+    /// Whether the record is known to be this folder's, so that all other files are the user's.
+    pub(crate) is_complete: bool,
+}
+
+/// The steps that take a folder to a version. Removals come first, from the inside out.
+#[derive(Debug, Default)]
+pub(crate) struct Changes {
+    pub(crate) steps: Vec<Step>,
+    /// The hash of each file that was read, which spares reading it again.
+    pub(crate) hashes: HashMap<PathBuf, Hash>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Step {
+    /// Within the folder.
+    pub(crate) path: PathBuf,
+    pub(crate) action: Action,
+    pub(crate) is_folder: bool,
+    /// What was there before it was hashed.
+    pub(super) found: Option<Metadata>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Add,
+    Replace,
+    Remove,
+    /// Moves something of the user's out of the folder, because they forced the update.
+    MoveAside,
+}
+
+impl Written {
+    /// All that may have been written at `path`.
+    pub(crate) fn at(&self, path: &Path) -> Vec<EntryKind> {
+        let last = self.last.as_ref().and_then(|last| last.find(path)).map(|entry| entry.kind);
+        self.earlier.get(path).into_iter().flatten().cloned().chain(last).collect()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (PathBuf, EntryKind)> {
+        let last = self.last.iter().flat_map(Choice::entries).map(|(_, it)| (it.path, it.kind));
+        let earlier = self
+            .earlier
+            .iter()
+            .flat_map(|(path, kinds)| kinds.iter().map(move |kind| (path.clone(), kind.clone())));
+        last.chain(earlier)
+    }
+}
+
+impl Changes {
+    /// What it takes for the folder of `target` to hold `choice`, or else every conflict.
+    pub(crate) fn plan(target: &Target, choice: &Choice, written: &Written) -> Result<Self, Error> {
+        let mut planner = Planner {
+            target,
+            choice,
+            written,
+            has_executable_bit: target.has_executable_bit(),
+            is_present: vec![false; choice.listing().len()],
+            leaving: HashSet::new(),
+            present_folded: OnceLock::new(),
+            changes: Self::default(),
+            conflicts: Vec::new(),
+        };
+        planner.walk(Path::new(""), false)?;
+
+        // Folders come first, so that no file is looked for through a link.
+        for (position, entry) in choice.entries().filter(|(_, entry)| is_folder(entry)) {
+            let verdict = planner.judge(position, entry)?;
+            planner.note(verdict);
+        }
+        let others = choice.par_entries().filter(|(_, entry)| !is_folder(entry));
+        let verdicts = others.map(|(position, entry)| planner.judge(position, entry));
+        for verdict in verdicts.collect::<Result<Vec<_>, _>>()? {
+            planner.note(verdict);
+        }
+        if planner.conflicts.is_empty() {
+            return Ok(planner.changes);
+        }
+        planner.conflicts.sort_by(|a, b| a.path.cmp(&b.path));
+        Err(Conflicts(planner.conflicts).into())
+    }
+
+    /// The entries of `choice` that have to be built.
+    pub(crate) fn to_build(&self, choice: &Choice) -> Choice {
+        let built =
+            self.steps.iter().filter(|it| matches!(it.action, Action::Add | Action::Replace));
+        let positions = built.filter_map(|step| choice.listing().position(&step.path));
+        Choice::of_positions(choice.listing().clone(), positions)
+    }
+}
+
+struct Planner<'a> {
+    target: &'a Target,
+    choice: &'a Choice,
+    written: &'a Written,
+    has_executable_bit: bool,
+    /// For each listed entry, whether the folder has its kind under exactly its name.
+    is_present: Vec<bool>,
+    /// In lower case, the paths that will be free, and the folders that are not there yet.
+    leaving: HashSet<String>,
+    present_folded: OnceLock<HashSet<String>>,
+    changes: Changes,
+    conflicts: Vec<Conflict>,
+}
+
+/// What is to happen at one path.
+struct Verdict {
+    path: PathBuf,
+    is_folder: bool,
+    found: Option<Metadata>,
+    /// The file or link that is there, if it was read.
+    content: Option<EntryKind>,
+    /// `Ok(None)` leaves it as it is.
+    outcome: Result<Option<Action>, ConflictKind>,
+}
+
+impl Planner<'_> {
+    /// Marks the listed paths under `folder`, and decides on all others. Returns whether the folder
+    /// will be empty. It goes by the names that the folder gives, which matters where case is ignored.
+    fn walk(&mut self, folder: &Path, must_go: bool) -> Result<bool, Error> {
+        let (listing, policy) = (self.choice.listing(), self.target.policy);
+        let shown = self.target.shown().join(folder);
+        let entries = fs::read_dir(self.target.path.join(folder)).and_then(Iterator::collect);
+        let entries: Vec<fs::DirEntry> = entries.doing("read", &shown)?;
+        let mut is_emptied = true;
+        for entry in entries {
+            let path = folder.join(entry.file_name());
+            let is_dir = entry.file_type().doing("read", &shown)?.is_dir();
+            let listed = listing.position(&path);
+            if let Some(position) = listed.filter(|&at| is_folder(&listing.entry(at)) == is_dir) {
+                self.is_present[position] = true;
+                let is_chosen = self.choice.contains(position);
+                if !is_chosen && self.is_unrecorded(&path) {
+                    let path = self.target.shown().join(path);
+                    self.conflicts.push(Conflict { path, kind: ConflictKind::Unrecorded });
+                } else if is_dir && (policy.update || is_chosen) {
+                    self.walk(&path, false)?;
+                }
+                is_emptied = false;
+            } else if listed.is_some() || !is_not_content(path.as_os_str()) {
+                let is_in_the_way = listed.is_some_and(|position| self.choice.contains(position));
+                let found = entry.metadata().doing("read", &shown)?;
+                let verdict = self.judge_unlisted(path, found, is_in_the_way, must_go)?;
+                is_emptied &= matches!(verdict.outcome, Ok(Some(_)));
+                if is_in_the_way || verdict.outcome != Ok(None) {
+                    self.leaving.insert(folded(&verdict.path));
+                }
+                self.note(verdict);
+            }
+        }
+        Ok(is_emptied)
+    }
+
+    /// Decides on something that the listing lacks, or has as another kind.
+    fn judge_unlisted(
+        &mut self,
+        path: PathBuf,
+        found: Metadata,
+        is_in_the_way: bool,
+        must_go: bool,
+    ) -> Result<Verdict, Error> {
+        let policy = self.target.policy;
+        let must_go = must_go || is_in_the_way;
+        let may_go = policy.update && (must_go || self.choice.covers(&path));
+        let mut written = self.written.at(&path);
+        written.retain(|kind| (*kind == EntryKind::Folder) == found.is_dir());
+        let was_written = policy.update && !written.is_empty();
+
+        let content = (was_written && may_go).then(|| self.read(&path, &found)).flatten();
+        let is_removable = if found.is_dir() {
+            was_written && self.walk(&path, must_go)? && may_go
+        } else {
+            written.iter().any(|kind| has_content(&content, kind))
+        };
+        let forced = |kind| if policy.replace { Ok(Some(Action::MoveAside)) } else { Err(kind) };
+        let outcome = if is_removable {
+            Ok(Some(Action::Remove))
+        } else if !policy.update {
+            if is_in_the_way { Err(ConflictKind::OtherKind) } else { Ok(None) }
+        } else if is_in_the_way {
+            forced(ConflictKind::OtherKind)
+        } else if was_written && may_go && !found.is_dir() {
+            forced(ConflictKind::Edited)
+        } else if self.is_unrecorded(&path) {
+            Err(ConflictKind::Unrecorded)
+        } else {
+            Ok(None)
+        };
+        Ok(Verdict { path, is_folder: found.is_dir(), found: Some(found), content, outcome })
+    }
+
+    /// Whether an update that left `path` alone might leave part of another version.
+    fn is_unrecorded(&self, path: &Path) -> bool {
+        let policy = self.target.policy;
+        policy.update
+            && !policy.add
+            && !self.written.is_complete
+            && self.written.at(path).is_empty()
+    }
+
+    /// Decides on a chosen entry.
+    fn judge(&self, position: usize, entry: Entry) -> Result<Verdict, Error> {
+        let (is_folder, policy) = (is_folder(&entry), self.target.policy);
+        let found = self.find(position, &entry.path)?;
+        let mut content = None;
+        let outcome = match &found {
+            None => Ok(Some(Action::Add)),
+            Some(found) if found.is_dir() != is_folder => Err(ConflictKind::OtherKind),
+            Some(_) if is_folder => Ok(None),
+            Some(found) => {
+                let written = if policy.update { self.written.at(&entry.path) } else { Vec::new() };
+                let may_be_ours = !written.is_empty() && !policy.replace;
+                if may_be_ours || found.is_symlink() || found.len() == entry.size() {
+                    content = self.read(&entry.path, found);
+                }
+                if has_content(&content, &entry.kind) {
+                    let has_wrong_bit = self.has_executable_bit && content != Some(entry.kind);
+                    // A name that is spelt otherwise on disk may be one that is about to be removed.
+                    let is_at_risk = !self.is_present[position] && !self.leaving.is_empty();
+                    Ok((policy.update && (has_wrong_bit || is_at_risk)).then_some(Action::Replace))
+                } else if policy.replace || written.iter().any(|it| has_content(&content, it)) {
+                    Ok(Some(Action::Replace))
+                } else if written.is_empty() {
+                    Err(ConflictKind::Exists)
+                } else {
+                    Err(ConflictKind::Edited)
+                }
+            }
+        };
+        Ok(Verdict { path: entry.path, is_folder, found, content, outcome })
+    }
+
+    /// What will be at a listed path once the removals are done.
+    fn find(&self, position: usize, path: &Path) -> Result<Option<Metadata>, Error> {
+        let is_present = self.is_present[position];
+        let listing = self.choice.listing();
+        // Where case is ignored, a name that the folder did not give may still lead to something.
+        let is_free = |path: &Path| {
+            let is_present = listing.position(path).is_some_and(|at| self.is_present[at]);
+            !is_present && self.leaving.contains(&folded(path))
+        };
+        if !is_present && path.ancestors().any(is_free) {
+            return Ok(None);
+        }
+        let found = look(&self.target.path.join(path));
+        let found = found.doing("read", &self.target.shown().join(path))?;
+        let present_folded = || {
+            let present =
+                listing.iter().zip(&self.is_present).filter(|(_, is_present)| **is_present);
+            present.map(|(entry, _)| folded(&entry.path)).collect()
+        };
+        if found.is_some()
+            && !is_present
+            && self.present_folded.get_or_init(present_folded).contains(&folded(path))
+        {
+            return Err(DownloadError::Collision { path: path.into() }.into());
+        }
+        Ok(found)
+    }
+
+    /// The file or link at `path`, as a listing would have it, if it is readable.
+    fn read(&self, path: &Path, found: &Metadata) -> Option<EntryKind> {
+        let path = self.target.path.join(path);
+        if found.is_symlink() {
+            return fs::read_link(path).ok().map(EntryKind::Link);
+        }
+        let file = found.is_file().then(|| open_regular(&path, Links::Keep).ok())??.0;
+        let hash = hash_of(&file).ok()?;
+        Some(if is_executable(found) { EntryKind::Executable(hash) } else { EntryKind::File(hash) })
+    }
+
+    fn note(&mut self, Verdict { path, is_folder, found, content, outcome }: Verdict) {
+        if let Some(EntryKind::File(hash) | EntryKind::Executable(hash)) = content {
+            self.changes.hashes.insert(path.clone(), hash);
+        }
+        match outcome {
+            Ok(None) => {}
+            Ok(Some(action)) => self.changes.steps.push(Step { path, action, is_folder, found }),
+            Err(kind) => {
+                self.leaving.insert(folded(&path));
+                self.conflicts.push(Conflict { path: self.target.shown().join(path), kind });
+            }
+        }
+    }
+}
+
+fn is_folder(entry: &Entry) -> bool {
+    entry.kind == EntryKind::Folder
+}
+
+/// Whether `found` has the bytes or the link of `kind`, whatever its executable bit.
+fn has_content(found: &Option<EntryKind>, kind: &EntryKind) -> bool {
+    use EntryKind::{Executable, File};
+    match (found, kind) {
+        (Some(File(a) | Executable(a)), File(b) | Executable(b)) => a == b,
+        _ => found.as_ref() == Some(kind),
+    }
+}
+
+fn folded(path: &Path) -> String {
+    path.to_string_lossy().to_lowercase()
+}

@@ -1,0 +1,135 @@
+//! Content while it is being built, under a name that nobody reads.
+
+use std::fs::{File, Metadata};
+use std::io::{self, IoSlice};
+use std::path::Path;
+use std::sync::Arc;
+
+use ndnseal_format::RangeSet;
+
+use super::file_slice::FileSlice;
+use super::folder::FolderDraft;
+use super::hash::hash_of;
+use super::scratch::Scratch;
+use crate::content::{Selection, Span};
+use crate::error::Context;
+use crate::storage::{Source, move_new};
+use crate::unix::access::{Privacy, is_as_made, is_ours_alone};
+use crate::unix::write::{allocated, create_file, open_to_update};
+use crate::{Entry, Error};
+
+/// A file or folder that stands for the selected bytes of the plaintext, and drops all others.
+pub(crate) trait Draft: Send + Sync {
+    /// Writes `slices` end to end, from `offset` in the plaintext.
+    fn write(&self, offset: u64, slices: &[IoSlice<'_>]) -> Result<(), Error>;
+
+    /// Reads what is there now.
+    fn source(&self) -> Arc<dyn Source>;
+
+    /// Gives each file its whole length, and returns those that lack their listed hash.
+    fn complete(&self) -> Result<Vec<Entry>, Error>;
+
+    /// Makes the content durable.
+    fn sync(&self) -> Result<(), Error>;
+}
+
+/// What an interrupted download left in a [`Draft`].
+#[derive(Debug, Default)]
+pub(crate) struct Leftover {
+    /// The bytes of the plaintext that it has something for.
+    pub(crate) bytes: RangeSet,
+    /// The disk that they take.
+    pub(crate) allocated: u64,
+}
+
+/// Creates the draft of `selection` in `scratch`, with the files that an earlier run left there.
+///
+/// `output` is the folder, if any, whose groups and default ACLs new files are to get.
+pub(crate) fn open_draft(
+    scratch: &Scratch,
+    selection: &Selection,
+    privacy: Privacy,
+    output: Option<&Path>,
+) -> Result<(Box<dyn Draft>, Leftover), Error> {
+    // Anyone may have put the old draft there, so it is never written to as it stands.
+    if scratch.path().symlink_metadata().is_ok() {
+        move_new(scratch.path(), scratch.spare()).or_else(|_| scratch.remove(scratch.path()))?;
+    }
+    let opened: (Box<dyn Draft>, _) = match selection {
+        Selection::Span(span) => {
+            let (draft, leftover) =
+                FileDraft::create(scratch, span, privacy).doing("write", scratch.shown())?;
+            (Box::new(draft), leftover)
+        }
+        Selection::Paths(choice) => {
+            let draft = FolderDraft::create(scratch, choice, privacy, output)?;
+            let leftover = draft.adopt_from(scratch.spare())?;
+            (Box::new(draft), leftover)
+        }
+    };
+    scratch.remove(scratch.spare())?;
+    scratch.keep(!opened.1.bytes.is_empty());
+    Ok(opened)
+}
+
+struct FileDraft {
+    file: Arc<FileSlice>,
+    /// The listed file, if this is the whole of one.
+    entry: Option<Entry>,
+}
+
+impl FileDraft {
+    fn create(scratch: &Scratch, span: &Span, privacy: Privacy) -> io::Result<(Self, Leftover)> {
+        drop(create_file(scratch.path(), privacy.file_mode())?);
+        let (len, allocated) = adopt(scratch.spare(), scratch.path(), span.len())?;
+        let file = open_to_update(scratch.path())?;
+        let file = Arc::new(FileSlice::new(file, scratch.shown(), span.bytes.clone()));
+        let bytes = (span.bytes.start..span.bytes.start + len).into();
+        Ok((Self { file, entry: span.whole_entry().cloned() }, Leftover { bytes, allocated }))
+    }
+}
+
+impl Draft for FileDraft {
+    fn write(&self, offset: u64, slices: &[IoSlice<'_>]) -> Result<(), Error> {
+        self.file.write_slices_at(offset, slices)
+    }
+
+    fn source(&self) -> Arc<dyn Source> {
+        self.file.clone()
+    }
+
+    fn complete(&self) -> Result<Vec<Entry>, Error> {
+        self.file.extend()?;
+        let Some(entry) = &self.entry else { return Ok(Vec::new()) };
+        let hash = hash_of(self.file.file()).doing("read", self.file.path())?;
+        Ok(if entry.hash() == Some(&hash) { Vec::new() } else { vec![entry.clone()] })
+    }
+
+    fn sync(&self) -> Result<(), Error> {
+        crate::unix::write::sync(self.file.file()).doing("write", self.file.path())
+    }
+}
+
+/// Gives the empty file `new` up to `most` bytes of `old`, if that is a file of ours with no other
+/// name. Returns their number, and the disk that they take.
+pub(super) fn adopt(old: &Path, new: &Path, most: u64) -> io::Result<(u64, u64)> {
+    let made = new.metadata()?;
+    let ours =
+        |file: File| Some((file.metadata().ok().filter(|it| is_ours_alone(it, &made))?, file));
+    let Some((found, mut file)): Option<(Metadata, File)> = open_to_update(old).ok().and_then(ours)
+    else {
+        return Ok((0, 0));
+    };
+    if found.len() > most {
+        file.set_len(most)?;
+    }
+    if is_as_made(&found, &made) {
+        std::fs::remove_file(new)?;
+        move_new(old, new)?;
+    } else {
+        // A change of mode would not shut out whoever has it open.
+        io::copy(&mut file, &mut open_to_update(new)?)?;
+        std::fs::remove_file(old)?;
+    }
+    Ok((found.len().min(most), allocated(&found).min(most)))
+}
