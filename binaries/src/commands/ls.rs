@@ -86,7 +86,7 @@ async fn find(client: &Client, name: &Name) -> std::result::Result<Found, Error>
         }
         match client.catalog(name).await {
             Ok(offered) if is_prefix(&offered) => Some(Ok(Found::Catalog(offered, Rows::Names))),
-            Err(error @ Error::Web(_)) => Some(Err(error)),
+            Err(error @ Error::Source(_)) => Some(Err(error)),
             _ => None,
         }
     });

@@ -30,6 +30,12 @@ pub enum Error {
     /// This name is served by a program that publishes no signed manifest.
     #[error("{0} is served without a signed manifest")]
     Unsigned(Name),
+    /// A page of the catalogue of this prefix is malformed, or does not follow the one before.
+    #[error("the catalogue of {0} came malformed")]
+    BadCatalog(Name),
+    /// The catalogue of this prefix is more than is held in memory.
+    #[error("the catalogue of {0} is too large")]
+    CatalogTooLarge(Name),
     /// Whatever drove the fetch has stopped.
     #[error("the fetch was stopped")]
     Stopped,
@@ -45,9 +51,26 @@ impl Error {
             Self::Security(error) => error.fault(),
             Self::Trust(error) => error.fault(),
             Self::NotServed(_) | Self::Timeout(..) | Self::Unsigned(_) => Fault::Network,
+            Self::BadCatalog(_) | Self::CatalogTooLarge(_) => Fault::Network,
             Self::NoGenuineCopy(..) | Self::Rollback(..) => Fault::Verification,
             Self::Stopped => Fault::Local,
             Self::Source(error) => error.fault(),
+        }
+    }
+
+    /// Whether a source says that asking it again may soon succeed.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Source(error) if error.is_transient)
+    }
+
+    /// When all sources fail, the error of the greatest weight is reported. Silence outweighs
+    /// "not served", since the silent source may have the name.
+    pub(crate) fn weight(&self) -> u8 {
+        match self {
+            Self::NotServed(_) => 0,
+            Self::Timeout(..) => 1,
+            _ if self.fault() == Fault::Network => 2,
+            _ => 3,
         }
     }
 }
@@ -57,13 +80,20 @@ impl Error {
 #[error("{cause}")]
 pub struct SourceError {
     fault: Fault,
+    is_transient: bool,
     cause: Arc<dyn std::error::Error + Send + Sync>,
 }
 
 impl SourceError {
     /// `cause` should name the source, and say what to do.
     pub fn new(fault: Fault, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        Self { fault, cause: cause.into().into() }
+        Self { fault, is_transient: false, cause: cause.into().into() }
+    }
+
+    /// Marks a failure that may soon pass, as a busy server's does. It is retried until the timeout.
+    #[must_use]
+    pub fn transient(self) -> Self {
+        Self { is_transient: true, ..self }
     }
 
     /// Who is at fault.

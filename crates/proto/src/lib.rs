@@ -5,8 +5,10 @@
 
 #![forbid(unsafe_code)]
 
+pub mod catalog;
 mod error;
 pub mod fetch;
+pub mod source;
 pub mod trust_policy;
 
 pub use error::{Error, SourceError};

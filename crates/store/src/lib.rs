@@ -2,19 +2,25 @@
 //!
 //! A [`Store`] holds objects under keys. To keep a repository somewhere new, implement that trait.
 //! A [`Repository`] is the format over any store, and its [`Judge`] says which versions count.
+//! A [`RepositorySource`] lets a client fetch from one.
 
 #![forbid(unsafe_code)]
 
 pub mod disk;
+#[cfg(feature = "http")]
+mod http;
 mod index;
 mod layout;
 mod memory;
 mod repository;
+mod source;
 mod store;
 
 pub use async_trait::async_trait;
 pub use bytes::Bytes;
 pub use disk::DiskStore;
+#[cfg(feature = "http")]
+pub use http::{HttpStore, Url, WebError};
 pub use index::{Index, ReadError};
 pub use layout::{Area, INDEX, MAX_SMALL_LEN, WORK};
 pub use memory::MemoryStore;
@@ -23,4 +29,5 @@ pub use repository::{
     Repository, RepositoryError, Retention, Standing, StoredVersion, View, WithLists, is_statement,
     issuers_of,
 };
+pub use source::RepositorySource;
 pub use store::{Caches, Condition, ObjectReader, Store, StoreError, StoreLock};

@@ -23,6 +23,57 @@ fn disk() {
     check_writable(&DiskStore::new(folder.path().join("store")));
 }
 
+#[cfg(feature = "http")]
+mod http {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::{TcpListener, TcpStream};
+    use std::time::Duration;
+
+    use ndnseal_store::{HttpStore, Url};
+
+    use super::*;
+
+    #[test]
+    fn with_and_without_ranges() {
+        for has_ranges in [true, false] {
+            let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+            let url = Url::parse(&format!("http://{}/r", listener.local_addr().unwrap())).unwrap();
+            thread::spawn(move || {
+                for stream in listener.incoming().flatten() {
+                    thread::spawn(move || answer(stream, has_ranges));
+                }
+            });
+            let store = HttpStore::new(url, &[], Duration::from_secs(120)).unwrap();
+            block_on(check_reads(&store));
+            assert_eq!(store.has_ranges(), has_ranges);
+            assert!(matches!(block_on(store.delete(KEY)), Err(StoreError::ReadOnly(_))));
+        }
+    }
+
+    fn answer(mut stream: TcpStream, has_ranges: bool) {
+        let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+        let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+        let range = head.iter().find_map(|it| it.strip_prefix("range: bytes=")?.split_once('-'));
+        let (first, last) = range.unwrap();
+        let (first, last) = (first.parse::<u64>().unwrap(), (LEN - 1).min(last.parse().unwrap()));
+        let (status, body) = if !head[0].contains(KEY) {
+            ("404 Not Found".into(), Bytes::new())
+        } else if !has_ranges {
+            ("200 OK".into(), content())
+        } else if first >= LEN {
+            ("416 Range Not Satisfiable".into(), Bytes::new())
+        } else {
+            let status =
+                format!("206 Partial Content\r\nContent-Range: bytes {first}-{last}/{LEN}");
+            (status, content().slice(first as usize..=last as usize))
+        };
+        let len = body.len();
+        let head =
+            format!("HTTP/1.1 {status}\r\nContent-Length: {len}\r\nConnection: close\r\n\r\n");
+        let _ = stream.write_all(&[head.as_bytes(), &body].concat());
+    }
+}
+
 fn content() -> Bytes {
     (0..LEN).map(|offset| (offset % 251) as u8).collect()
 }

@@ -86,9 +86,9 @@ pub enum Error {
     /// A repository cannot be read or changed.
     #[error(transparent)]
     Repository(#[from] crate::RepositoryError),
-    /// A repository on a web server cannot be read.
+    /// A store cannot be opened, read or changed.
     #[error(transparent)]
-    Web(#[from] crate::WebError),
+    Store(#[from] ndnseal_store::StoreError),
     /// A source failed for a reason of its own.
     #[error(transparent)]
     Source(#[from] SourceError),
@@ -127,7 +127,7 @@ impl Error {
             Self::Publish(error) => error.fault(),
             Self::Repository(error) => error.fault(),
             Self::Source(error) => error.fault(),
-            Self::Web(error) => error.fault(),
+            Self::Store(error) => error.fault(),
             Self::BadCatalog { .. } | Self::CatalogTooLarge { .. } => Fault::Network,
             Self::Download(error) => error.fault(),
             Self::Net(Net::UnusableKey { cause, .. }) => cause.fault(),
@@ -164,6 +164,8 @@ impl From<ndnseal_proto::Error> for Error {
             Proto::NoGenuineCopy(name, copies) => Self::NoGenuineCopy(name, copies),
             Proto::Rollback(name, minimum) => Self::Rollback(name, minimum),
             Proto::Unsigned(name) => Self::Unsigned(name),
+            Proto::BadCatalog(prefix) => Self::BadCatalog { prefix },
+            Proto::CatalogTooLarge(prefix) => Self::CatalogTooLarge { prefix },
             Proto::Stopped => Self::Stopped,
             Proto::Source(error) => Self::Source(error),
         }
@@ -180,6 +182,8 @@ impl From<Error> for ndnseal_proto::Error {
             Error::NoGenuineCopy(name, copies) => Self::NoGenuineCopy(name, copies),
             Error::Rollback(name, minimum) => Self::Rollback(name, minimum),
             Error::Unsigned(name) => Self::Unsigned(name),
+            Error::BadCatalog { prefix } => Self::BadCatalog(prefix),
+            Error::CatalogTooLarge { prefix } => Self::CatalogTooLarge(prefix),
             Error::Stopped => Self::Stopped,
             Error::Source(error) => Self::Source(error),
             other => SourceError::new(other.fault(), other).into(),

@@ -34,8 +34,6 @@ mod seal;
 mod storage;
 mod unix;
 mod vetting;
-#[cfg(feature = "web")]
-mod web;
 
 pub use client::*;
 pub use directory::*;

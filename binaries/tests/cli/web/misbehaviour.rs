@@ -153,6 +153,36 @@ fn a_cached_old_index_is_passed() {
 }
 
 #[test]
+fn an_index_that_a_cache_admits_is_old_is_not_current() {
+    let (lab, server) = served(1000);
+    let get = get_from(&server.url("r"));
+    let from = format!("--trust lab.cert --connect {}", server.url("r"));
+    let old = lab.read("r/index");
+    lab.write("second", "second");
+    lab.add("second", "/lab/file/v=2");
+    lab.add("second", "/lab/other/v=1");
+    for refuses_queries in [false, true] {
+        let old = old.clone();
+        server.behave(move |request, reply| {
+            if refuses_queries && !request.query.is_empty() {
+                *reply = Reply::of(400);
+            } else if request.path.ends_with("/index") {
+                *reply = Reply { body: old.clone(), ..Reply::of(200) }.with("Age", 80_000);
+            }
+        });
+        let cause = "/r/index comes from a cache that has held it for 80000 s";
+        lab.refuses(&get, 4, cause);
+        lab.refuses(&get.replace("/lab/file", "/lab/other"), 4, cause);
+        lab.refuses(&format!("ndnseal ls /lab/file --versions {from}"), 4, cause);
+        let mirror = format!("ndnseal mirror /lab --repo m {from}");
+        assert!(lab.fails(&mut lab.command(&mirror), 4).contains(cause));
+
+        lab.copies(&get.replace("/lab/file", "/lab/file/v=1"));
+        lab.copies(&format!("{get} --allow-stale"));
+    }
+}
+
+#[test]
 fn damage_in_a_cache_is_passed() {
     let (lab, server) = served(300_000);
     server.behave(|request, reply| {

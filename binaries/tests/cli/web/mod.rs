@@ -105,10 +105,14 @@ fn a_kibibyte_takes_six_requests_at_most() {
     read_the_middle(&Lab::with_key(), 20 << 20, "--segment-size 1K --proof full");
 }
 
-#[test]
-#[ignore = "writes 10 GiB"]
-fn a_kibibyte_of_ten_gibibytes_takes_six_requests_at_most() {
-    read_the_middle(&Lab::with_key(), 10 << 30, "");
+mod scale {
+    use super::*;
+
+    #[test]
+    #[ignore = "writes 10 GiB"]
+    fn a_kibibyte_of_ten_gibibytes_takes_six_requests_at_most() {
+        read_the_middle(&Lab::with_key(), 10 << 30, "");
+    }
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::Error;
 
 /// Forged copies of one segment from each source, asked for in every way there is, after which no
 /// genuine one is expected.
-const MAX_FORGED_COPIES: u32 = 12;
+pub(super) const MAX_FORGED_COPIES: u32 = 12;
 
 /// When frames came, and the number of their source.
 #[derive(Clone, Copy, Debug)]

@@ -18,12 +18,11 @@ use super::pacer::Pacer;
 use super::peer::Peer;
 use super::request::{Budget, FetchRequest};
 use super::schedule::Turn;
-use super::stats::{FetchStats, Limit};
+use super::scheduler::{FetchId, Scheduler};
+use super::stats::FetchStats;
 use super::trace::Sample;
 use super::transfer::Transfer;
 
-/// Segments fetched ahead of a busy reader on any path: 10 ms at the speed of a Unix socket.
-const MIN_READ_AHEAD: usize = 1024;
 /// No more is asked for blindly than a source's first window.
 const MAX_FIRST_SEGMENTS: u64 = 10;
 /// An early Interest is not waited for once its lifetime is over.
@@ -75,16 +74,8 @@ pub struct Engine {
     /// When any fetch last got a segment, or was kept waiting by the rate limit.
     last_progress: Option<Instant>,
     is_short_of_memory: bool,
-    will_continue: bool,
     arena: BytesMut,
     rng: fastrand::Rng,
-}
-
-/// Names a fetch from [`Engine::start`] until [`Engine::finish`].
-#[derive(Clone, Copy, Debug)]
-pub struct FetchId {
-    transfer: u64,
-    serial: u64,
 }
 
 impl Engine {
@@ -103,84 +94,9 @@ impl Engine {
             limiter: Pacer::default(),
             last_progress: None,
             is_short_of_memory: false,
-            will_continue: false,
             arena: BytesMut::new(),
             rng: fastrand::Rng::with_seed(seed),
         }
-    }
-
-    /// Notes, before any fetch, that a source answers every Interest, sets its own pace, and does
-    /// best with long runs of segments.
-    pub fn set_bulk(&mut self, source: usize) {
-        self.sources[source].set_bulk();
-    }
-
-    /// True if a source may delay the latest Interests, to batch them with the next.
-    pub fn will_continue(&self) -> bool {
-        self.will_continue
-    }
-
-    /// Begins a fetch that wants nothing yet.
-    pub fn start(&mut self, manifest: &VerifiedManifest) -> FetchId {
-        self.serials += 1;
-        let serial = self.serials;
-        let mut transfers = self.transfers.iter();
-        let same = transfers.find(|(_, other)| other.manifest().packet() == manifest.packet());
-        let id = FetchId { transfer: same.map_or(serial, |(&key, _)| key), serial };
-        let entry = self.transfers.entry(id.transfer);
-        let transfer = entry.or_insert_with(|| Transfer::new(manifest, &self.sources));
-        transfer.fetches.insert(serial, FetchRequest::new(manifest.segmentation().segments()));
-        id
-    }
-
-    /// What one fetch has cost so far.
-    pub fn stats(&self, id: FetchId) -> FetchStats {
-        let transfer = &self.transfers[&id.transfer];
-        let mut stats = transfer.fetches[&id.serial].stats();
-        self.early.add_cost(transfer.manifest().name(), &mut stats);
-        stats
-    }
-
-    /// What one fetch wants and has. It must not have finished.
-    pub fn request_mut(&mut self, id: FetchId) -> &mut FetchRequest {
-        let transfer = self.transfers.get_mut(&id.transfer);
-        let fetch = transfer.and_then(|transfer| transfer.fetches.get_mut(&id.serial));
-        fetch.expect("the fetch has not finished")
-    }
-
-    /// Stops fetching all that one fetch wants.
-    pub fn cancel(&mut self, id: FetchId) {
-        if let Some(transfer) = self.transfers.get_mut(&id.transfer) {
-            transfer.cancel(id.serial, &mut self.sources);
-        }
-    }
-
-    /// Ends a fetch, and frees its share of the window.
-    pub fn finish(&mut self, id: FetchId) {
-        self.cancel(id);
-        let Some(transfer) = self.transfers.get_mut(&id.transfer) else { return };
-        transfer.fetches.remove(&id.serial);
-        if transfer.fetches.is_empty() {
-            self.early.forget(transfer.manifest().name());
-            self.transfers.remove(&id.transfer);
-        }
-    }
-
-    /// Whether some fetch would ask for more if segments were released.
-    pub fn is_short_of_memory(&self) -> bool {
-        self.is_short_of_memory
-    }
-
-    /// Whether any fetch is waiting for the network.
-    pub fn is_active(&self) -> bool {
-        let mut fetches = self.transfers.values().flat_map(|transfer| transfer.fetches.values());
-        fetches.any(FetchRequest::is_active)
-    }
-
-    /// The state of each source, and its counts since the last call.
-    pub fn take_samples(&mut self) -> impl Iterator<Item = Sample> {
-        let samples = self.sources.iter_mut().map(Peer::take_sample);
-        samples.enumerate().map(|(source, sample)| Sample { source, ..sample })
     }
 
     /// How long each source may take to answer. Zero if that is not known.
@@ -223,9 +139,7 @@ impl Engine {
         send: &mut dyn FnMut(usize, Interest),
     ) {
         let is_under_way = self.transfers.values().any(|it| it.manifest().name() == name);
-        // A bulk source has the manifest at hand by now, so there is no round trip to save.
-        let gains = self.sources[source].is_connected && !self.sources[source].is_bulk;
-        if is_under_way || !gains || self.rate_limit.is_some() {
+        if is_under_way || !self.sources[source].is_connected || self.rate_limit.is_some() {
             return;
         }
         for index in 0..self.first_segments.min(self.window as u64) {
@@ -358,11 +272,7 @@ impl Engine {
     fn budget(&self) -> Budget {
         let fetches = self.transfers.values().flat_map(|transfer| transfer.fetches.values());
         let windows: usize = self.sources.iter().map(Peer::window).sum();
-        Budget {
-            bound: self.window,
-            used: fetches.map(FetchRequest::size).sum(),
-            read_ahead: MIN_READ_AHEAD.max(windows / SEGMENT),
-        }
+        Budget::new(self.window, fetches, windows / SEGMENT)
     }
 
     /// Notes what each fetch is waiting for, now that nothing more can be sent.
@@ -370,27 +280,69 @@ impl Engine {
         let limited_until = self.limiter.blocked_until(now);
         self.last_progress = self.last_progress.max(limited_until);
         self.is_short_of_memory = false;
-        self.will_continue = true;
         for transfer in self.transfers.values_mut() {
             let network = transfer.network_limit(&self.sources);
             for fetch in transfer.fetches.values_mut() {
-                fetch.update_clock(now, self.last_progress, budget);
-                let memory = fetch.lack_of_memory(budget);
-                self.is_short_of_memory |= memory.is_some();
-                let limit = if !fetch.is_active() {
-                    memory.unwrap_or(Limit::Nothing)
-                } else if network == Limit::Silence {
-                    network
-                } else if limited_until.is_some() {
-                    Limit::RateLimit
-                } else if fetch.can_ask(budget) {
-                    network
-                } else {
-                    memory.unwrap_or(Limit::RoundTrips)
-                };
-                fetch.limits.enter(now, limit);
-                self.will_continue &= limit != Limit::Silence && fetch.can_wait(limit);
+                fetch.note_limit(now, self.last_progress, budget, network, limited_until.is_some());
+                self.is_short_of_memory |= fetch.lack_of_memory(budget).is_some();
             }
         }
+    }
+}
+
+impl Scheduler for Engine {
+    fn start(&mut self, manifest: &VerifiedManifest) -> FetchId {
+        self.serials += 1;
+        let serial = self.serials;
+        let mut transfers = self.transfers.iter();
+        let same = transfers.find(|(_, other)| other.manifest().packet() == manifest.packet());
+        let id = FetchId { transfer: same.map_or(serial, |(&key, _)| key), serial };
+        let entry = self.transfers.entry(id.transfer);
+        let transfer = entry.or_insert_with(|| Transfer::new(manifest, &self.sources));
+        transfer.fetches.insert(serial, FetchRequest::new(manifest.segmentation().segments()));
+        id
+    }
+
+    fn stats(&self, id: FetchId) -> FetchStats {
+        let transfer = &self.transfers[&id.transfer];
+        let mut stats = transfer.fetches[&id.serial].stats();
+        self.early.add_cost(transfer.manifest().name(), &mut stats);
+        stats
+    }
+
+    fn request_mut(&mut self, id: FetchId) -> &mut FetchRequest {
+        let transfer = self.transfers.get_mut(&id.transfer);
+        let fetch = transfer.and_then(|transfer| transfer.fetches.get_mut(&id.serial));
+        fetch.expect("the fetch has not finished")
+    }
+
+    fn cancel(&mut self, id: FetchId) {
+        if let Some(transfer) = self.transfers.get_mut(&id.transfer) {
+            transfer.cancel(id.serial, &mut self.sources);
+        }
+    }
+
+    fn finish(&mut self, id: FetchId) {
+        self.cancel(id);
+        let Some(transfer) = self.transfers.get_mut(&id.transfer) else { return };
+        transfer.fetches.remove(&id.serial);
+        if transfer.fetches.is_empty() {
+            self.early.forget(transfer.manifest().name());
+            self.transfers.remove(&id.transfer);
+        }
+    }
+
+    fn is_short_of_memory(&self) -> bool {
+        self.is_short_of_memory
+    }
+
+    fn is_active(&self) -> bool {
+        let mut fetches = self.transfers.values().flat_map(|transfer| transfer.fetches.values());
+        fetches.any(FetchRequest::is_active)
+    }
+
+    fn take_samples(&mut self) -> Vec<Sample> {
+        let samples = self.sources.iter_mut().map(Peer::take_sample);
+        samples.enumerate().map(|(source, sample)| Sample { source, ..sample }).collect()
     }
 }

@@ -6,7 +6,8 @@ use ndnseal_packet::{Frame, Interest};
 use ndnseal_security::{VerifiedManifest, VerifiedSegment};
 use web_time::Instant;
 
-use super::engine::{Engine, FetchId, FetchOptions};
+use super::engine::{Engine, FetchOptions};
+use super::scheduler::{FetchId, Scheduler};
 use super::stats::FetchStats;
 use crate::Error;
 

@@ -118,7 +118,7 @@ impl Flow {
         } else {
             // A new flow gets one Interest even if others that get no answers have the whole window.
             let is_first = self.charged == 0 && source.untried < 2 * source.window();
-            let is_open = source.in_flight < source.window() || source.is_in_burst();
+            let is_open = source.in_flight < source.window();
             source.is_ready(now) && (is_open || is_first)
         }
     }
@@ -173,9 +173,8 @@ impl Flow {
             None => self.rtt.sample_retransmission(now, elapsed),
         }
         source.rtt.clone_from(&self.rtt);
-        // An answer too quick for a retransmission is to the Interest before it. A bulk source's
-        // requests overtake each other, and lose nothing.
-        if !source.is_bulk && (rtt.is_some() || elapsed >= self.rtt.slowest() / 4) {
+        // An answer too quick for a retransmission is to the Interest before it.
+        if rtt.is_some() || elapsed >= self.rtt.slowest() / 4 {
             self.newest_answered = self.newest_answered.max(ticket);
         }
         // The silence was a loss, and not a delay, only if a probe is the first to be answered.

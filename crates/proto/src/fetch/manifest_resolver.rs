@@ -12,9 +12,9 @@ use crate::Error;
 
 /// Once one source has a manifest, the others get this long to name a newer version: time to connect
 /// and ask across the world, and to ask again after a loss.
-const TIME_TO_NAME: Duration = Duration::from_secs(1);
+pub(crate) const TIME_TO_NAME: Duration = Duration::from_secs(1);
 /// One that has named a newer version gets this long to prove it, so a false claim costs no more.
-const TIME_TO_PROVE: Duration = Duration::from_secs(5);
+pub(crate) const TIME_TO_PROVE: Duration = Duration::from_secs(5);
 
 /// Resolves one name at all sources of an [`Engine`], and keeps the best outcome.
 #[derive(Debug)]

@@ -4,6 +4,8 @@
 //! [`FetchRequest`]. Those for one publication share a `Transfer`, which asks for each segment
 //! once. A transfer has a `Flow` through each `Peer`: the flow finds losses, and the peer sets the
 //! pace for all its flows. A [`ManifestResolver`] gets the manifest that a fetch starts from.
+//!
+//! Where a client has sources other than NDN, the [`RangeScheduler`] shares the work among them.
 
 mod arrivals;
 mod congestion;
@@ -16,9 +18,11 @@ mod flow;
 mod manifest_resolver;
 mod pacer;
 mod peer;
+mod ranges;
 mod request;
 mod rtt;
 mod schedule;
+mod scheduler;
 mod source_resolver;
 mod stats;
 mod trace;
@@ -28,12 +32,14 @@ mod unsigned_request;
 use std::time::Duration;
 
 pub use congestion::{Congestion, UnknownCongestion};
-pub use engine::{Engine, FetchId, FetchOptions};
+pub use engine::{Engine, FetchOptions};
 pub use fetcher::Fetcher;
 pub use manifest_resolver::{Connection, ManifestResolver};
+pub(crate) use manifest_resolver::{TIME_TO_NAME, TIME_TO_PROVE};
 use ndnseal_packet::InterestBuilder;
-pub use peer::BURST;
+pub use ranges::RangeScheduler;
 pub use request::{FetchRequest, Segments};
+pub use scheduler::{FetchId, Scheduler};
 pub use source_resolver::{Query, ResolverEvent, SourceResolver, Timeouts};
 pub use stats::{FetchStats, Limit};
 pub use trace::{Sample, Trace};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use web_time::Instant;
 
-use super::congestion::{Answer, Bulk, Congestion, Controller};
+use super::congestion::{Answer, Congestion, Controller};
 use super::delivery::{Delivery, Snapshot, TypicalRtt};
 use super::pacer::Pacer;
 use super::rtt::Rtt;
@@ -13,8 +13,6 @@ use super::trace::Sample;
 
 /// Forgeries after which a source is used only if there is no better one.
 const MAX_FORGERIES: u32 = 3;
-/// The segments that a bulk source is asked for in a row: 1 MiB at the default size.
-pub const BURST: usize = 128;
 
 #[derive(Debug)]
 pub(super) struct Peer {
@@ -35,10 +33,6 @@ pub(super) struct Peer {
     /// Timeouts of any flow since anything last came.
     pub(super) timeouts: u32,
     pub(super) is_connected: bool,
-    /// Whether it answers every Interest, sets its own pace, and does best with long runs of segments.
-    pub(super) is_bulk: bool,
-    /// The Interests that such a source still gets before its window, or another source, counts.
-    burst_left: usize,
     forgeries: u32,
     /// The counts since the last sample was taken.
     pub(super) sample: Sample,
@@ -68,19 +62,9 @@ impl Peer {
             rtt: Rtt::new(timeout),
             timeouts: 0,
             is_connected: true,
-            is_bulk: false,
-            burst_left: 0,
             forgeries: 0,
             sample: Sample::default(),
         }
-    }
-
-    /// Makes it a bulk source, before its first Interest. Such a source is never disconnected.
-    pub(super) fn set_bulk(&mut self) {
-        self.is_bulk = true;
-        self.controller = Box::<Bulk>::default();
-        self.window = self.controller.window();
-        self.rtt.be_patient();
     }
 
     /// A source that comes back starts afresh, but for its forgeries.
@@ -95,11 +79,7 @@ impl Peer {
     /// Whether a flow that has been answered may send. One that never has, and whose producer may be
     /// dead, takes no room from it.
     pub(super) fn has_room(&self, now: Instant) -> bool {
-        (self.in_flight - self.untried < self.window() || self.is_in_burst()) && self.is_ready(now)
-    }
-
-    pub(super) fn is_in_burst(&self) -> bool {
-        self.burst_left > 0
+        self.in_flight - self.untried < self.window() && self.is_ready(now)
     }
 
     /// Whether the source is connected, and the pace allows an Interest.
@@ -128,9 +108,6 @@ impl Peer {
     /// Notes an Interest for so many `bytes`.
     pub(super) fn on_send(&mut self, now: Instant, bytes: usize) -> Stamp {
         self.pacer.spend(now, self.time_for(bytes));
-        if self.is_bulk {
-            self.burst_left = self.burst_left.checked_sub(1).unwrap_or(BURST - 1);
-        }
         Stamp { at: now, bytes, delivery: self.delivery.on_send(now, self.in_flight) }
     }
 

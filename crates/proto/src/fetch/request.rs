@@ -6,7 +6,6 @@ use std::time::Duration;
 use ndnseal_security::VerifiedSegment;
 use web_time::Instant;
 
-use super::peer::BURST;
 use super::stats::{FetchStats, Limit, LimitTimes};
 use crate::Error;
 
@@ -14,13 +13,16 @@ use crate::Error;
 /// default size, or 40 Mbit/s over 50 ms.
 const RESERVE: usize = 32;
 
+/// Segments fetched ahead of a busy reader on any path: 10 ms at the speed of a Unix socket.
+const MIN_READ_AHEAD: usize = 1024;
+
 /// The segments that one read of a socket brings.
 const USUAL_BATCH: usize = 32;
 
 /// Segment numbers, in the order in which to ask for them.
 pub type Segments = Box<dyn Iterator<Item = u64> + Send>;
 
-/// One reader's side of an [`Engine`](super::Engine).
+/// One reader's side of a [`Scheduler`](super::Scheduler).
 #[derive(Default)]
 pub struct FetchRequest {
     /// The number of segments in the publication.
@@ -41,7 +43,7 @@ pub struct FetchRequest {
     pub(super) last_turn: u64,
     pub(super) failure: Option<Error>,
     pub(super) stats: FetchStats,
-    pub(super) limits: LimitTimes,
+    limits: LimitTimes,
 }
 
 /// The memory that all fetches share, in segments.
@@ -51,6 +53,21 @@ pub(super) struct Budget {
     pub(super) used: usize,
     /// How far a fetch gets ahead of a reader that is busy or idle.
     pub(super) read_ahead: usize,
+}
+
+impl Budget {
+    /// For `requests` whose sources can have so many segments `in_flight`.
+    pub(super) fn new<'a>(
+        bound: usize,
+        requests: impl Iterator<Item = &'a FetchRequest>,
+        in_flight: usize,
+    ) -> Self {
+        Self {
+            bound,
+            used: requests.map(FetchRequest::size).sum(),
+            read_ahead: MIN_READ_AHEAD.max(in_flight),
+        }
+    }
 }
 
 impl FetchRequest {
@@ -112,11 +129,10 @@ impl FetchRequest {
         }
     }
 
-    /// Whether it loses nothing, under `limit`, if its latest Interests wait for its next ones.
-    pub(super) fn can_wait(&self, limit: Limit) -> bool {
+    /// Whether more is wanted, and the reader has at least `slack` segments to go on with.
+    pub(super) fn can_wait(&self, slack: usize) -> bool {
         let to_go_on_with = if self.is_reader_waiting { self.outstanding } else { self.size() };
-        let has_slack = limit == Limit::RateLimit || to_go_on_with >= 2 * BURST;
-        self.outstanding == 0 || self.next.is_some() && has_slack
+        self.next.is_some() && to_go_on_with >= slack
     }
 
     /// Takes the next segment to ask for.
@@ -151,14 +167,40 @@ impl FetchRequest {
         self.waiting_since = None;
     }
 
-    /// Runs the timeout only while the network owes an answer. A fetch that awaits its turn is
-    /// owed none as long as others make progress, which they last did at `progress`.
-    pub(super) fn update_clock(
+    /// Restarts the timeout of a fetch that no source owes anything.
+    pub(super) fn await_turn(&mut self) {
+        self.waiting_since = None;
+    }
+
+    /// Notes what the fetch is waiting for, now that no more can be asked. `network` is what holds
+    /// its sources back, and `progress` is when any fetch last advanced.
+    pub(super) fn note_limit(
         &mut self,
         now: Instant,
         progress: Option<Instant>,
         budget: &Budget,
+        network: Limit,
+        is_rate_limited: bool,
     ) {
+        self.update_clock(now, progress, budget);
+        let memory = self.lack_of_memory(budget);
+        let limit = if !self.is_active() {
+            memory.unwrap_or(Limit::Nothing)
+        } else if network == Limit::Silence {
+            network
+        } else if is_rate_limited {
+            Limit::RateLimit
+        } else if self.can_ask(budget) {
+            network
+        } else {
+            memory.unwrap_or(Limit::RoundTrips)
+        };
+        self.limits.enter(now, limit);
+    }
+
+    /// Runs the timeout only while the network owes an answer. A fetch that awaits its turn is
+    /// owed none as long as others make progress, which they last did at `progress`.
+    fn update_clock(&mut self, now: Instant, progress: Option<Instant>, budget: &Budget) {
         if self.outstanding > 0 {
             self.waiting_since.get_or_insert(now);
         } else if self.can_ask(budget) {

@@ -31,7 +31,6 @@ pub(super) struct Rtt {
     /// `None` until a segment has been timed.
     period_start: Option<Instant>,
     lossy_until: Option<Instant>,
-    shortest_wait: Duration,
     longest_wait: Duration,
 }
 
@@ -42,14 +41,8 @@ impl Rtt {
             slowest: [Duration::ZERO; 2],
             period_start: None,
             lossy_until: None,
-            shortest_wait: Duration::ZERO,
             longest_wait: (timeout / 4).max(INITIAL_TIMEOUT),
         }
-    }
-
-    /// For a source that loses nothing, so that a silence can only be a delay or a failure.
-    pub(super) fn be_patient(&mut self) {
-        self.shortest_wait = INITIAL_TIMEOUT;
     }
 
     pub(super) fn sample(&mut self, now: Instant, rtt: Duration) {
@@ -107,7 +100,7 @@ impl Rtt {
         } else {
             MIN_TIMEOUT.max(self.slowest() * 5 / 2)
         };
-        backed_off(first.clamp(self.shortest_wait, self.longest_wait), timeouts)
+        backed_off(first.min(self.longest_wait), timeouts)
     }
 
     /// Whether a retransmission has ever been answered as if the first Interest was really lost.

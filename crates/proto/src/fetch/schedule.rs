@@ -112,10 +112,7 @@ impl Transfer {
             let flow = &self.flows[number];
             flow.standing(source) == best && flow.has_room(turn.now, source)
         });
-        usable.min_by_key(|&number| {
-            let source = &turn.sources[number];
-            (!source.is_in_burst(), source.load())
-        })
+        usable.min_by_key(|&number| turn.sources[number].load())
     }
 
     /// A forged segment is asked of each source in turn, even of one that has forged before.
@@ -207,11 +204,6 @@ impl Transfer {
         let name = self.manifest().name().as_name().with_segment_in(index, turn.arena);
         let request = self.requests.get_mut(&index).expect("a request is made before it is sent");
         request.retry = None;
-        // A bulk source passes its caches itself, and can then still join neighbours.
-        if turn.sources[source].is_bulk {
-            let plain = Interest::builder(name);
-            return if request.forgeries > 0 { plain.must_be_fresh() } else { plain };
-        }
         if let Some(position) = request.poisoned.iter().position(|&other| other == source) {
             request.poisoned.swap_remove(position);
             let prefix = self.verifier.manifest().name().prefix();

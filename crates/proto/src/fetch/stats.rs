@@ -17,10 +17,25 @@ pub struct FetchStats {
     pub retransmissions: u64,
     /// Bytes of Interests.
     pub bytes_sent: u64,
-    /// Bytes of Data and Nacks.
+    /// Bytes of Data and Nacks, and of content from repositories.
     pub bytes_received: u64,
     /// What the fetch spent most of its time waiting for.
     pub limit: Limit,
+}
+
+impl FetchStats {
+    /// What has been spent since `earlier` was taken.
+    #[must_use]
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            segments_fetched: self.segments_fetched - earlier.segments_fetched,
+            segments_rejected: self.segments_rejected - earlier.segments_rejected,
+            retransmissions: self.retransmissions - earlier.retransmissions,
+            bytes_sent: self.bytes_sent.saturating_sub(earlier.bytes_sent),
+            bytes_received: self.bytes_received.saturating_sub(earlier.bytes_received),
+            limit: self.limit,
+        }
+    }
 }
 
 impl AddAssign for FetchStats {

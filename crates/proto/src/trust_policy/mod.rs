@@ -22,7 +22,7 @@ use ndnseal_security::{Attestation, Timestamp, Trust};
 
 pub use self::error::{TrustError, is_revoked};
 pub use self::freshness::attestation_names;
-pub use self::network::{Network, ResolveRequest};
+pub use self::network::Network;
 pub use self::records::{RecordStore, Records};
 use crate::Instant;
 

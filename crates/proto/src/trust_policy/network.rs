@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{PublicationName, Timestamp, Trust, VerifiedManifest};
+use ndnseal_security::{PublicationName, Timestamp, VerifiedManifest};
 
+use crate::source::ResolveRequest;
 use crate::{Error, Instant};
 
 /// All of a consumer's sources together, and its clocks. No answer gets any trust.
@@ -45,21 +46,4 @@ pub trait Network {
 
     /// The date and time.
     fn time(&self) -> Timestamp;
-}
-
-/// A name to turn into a verified manifest.
-#[derive(Clone, Debug)]
-pub struct ResolveRequest {
-    /// With or without a version.
-    pub name: Name,
-    /// What the manifest must verify under.
-    pub trust: Trust,
-    /// The time at which certificates are judged.
-    pub at: Timestamp,
-    /// A lower version fails with [`Error::Rollback`].
-    pub min_version: u64,
-    /// Whether a cache may say which version is the newest.
-    pub allow_stale: bool,
-    /// If set, how long to wait, even while there is no route, as when a producer is restarting.
-    pub wait: Option<Duration>,
 }

@@ -7,7 +7,8 @@ use ndnseal_format::seal::Head;
 use ndnseal_packet::Name;
 use ndnseal_security::{Manifest, PublicationName, Timestamp, VerifiedManifest};
 
-use super::{Network, ResolveRequest, TrustError, TrustPolicy};
+use super::{Network, TrustError, TrustPolicy};
+use crate::source::ResolveRequest;
 use crate::{Error, Instant};
 
 impl TrustPolicy {

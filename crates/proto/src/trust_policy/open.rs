@@ -9,8 +9,9 @@ use ndnseal_packet::Name;
 use ndnseal_security::{PublicationName, VerifiedManifest};
 
 use super::seen::SeenVersion;
-use super::{Network, ResolveRequest, TrustError, TrustPolicy, is_revoked, offer_wait};
+use super::{Network, TrustError, TrustPolicy, is_revoked, offer_wait};
 use crate::Error;
+use crate::source::ResolveRequest;
 
 /// How often a name is resolved again because a list that has just come revokes what was found.
 const MAX_ROUNDS: usize = 8;

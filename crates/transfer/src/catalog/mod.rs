@@ -1,5 +1,3 @@
 //! The catalogue: an unsigned list of what producers offer under a prefix, in pages.
 
-mod ask;
-
 pub(crate) use ndnseal_format::catalog::{Page, Query};

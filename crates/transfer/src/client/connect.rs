@@ -1,15 +1,17 @@
 //! Connecting to several sources, of which any one is enough.
 
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use ndnseal_net::Face;
+use ndnseal_proto::source::Source;
 use ndnseal_security::Trust;
 use tokio::time::{Instant, timeout_at};
 
-use super::uri::Place;
-use super::{Channel, Client, ConsumerOptions, SourceUri, Troubles};
+use super::uri::Address;
+use super::{Client, ConsumerOptions, SourceUri};
 use crate::Error;
 
 /// Enough for a server that was started a moment ago, and still prompt when nothing is there.
@@ -36,14 +38,12 @@ impl Client {
         trust: Trust,
         options: ConsumerOptions,
     ) -> Result<Self, Error> {
-        let troubles = Troubles::default();
-        let mut channels = channels_to(uris, &options, &troubles)?;
-        let has_web = channels.iter().any(|channel| channel.is_bulk());
-        let mut faces: Vec<_> = channels.iter_mut().filter(|it| !it.is_bulk()).collect();
+        let (mut faces, others) = sources_at(uris, &options)?;
+        let has_web = !others.is_empty();
         let any_is_up =
-            |faces: &Faces| faces.is_empty() || faces.iter().any(|it| it.is_connected());
-        let all_failed = |faces: &Faces| faces.iter().all(|face| face.connect_error().is_some());
-        let is_ready = |faces: &Faces| any_is_up(faces) || has_web && all_failed(faces);
+            |faces: &[Face]| faces.is_empty() || faces.iter().any(|it| it.is_connected());
+        let all_failed = |faces: &[Face]| faces.iter().all(|face| face.connect_error().is_some());
+        let is_ready = |faces: &[Face]| any_is_up(faces) || has_web && all_failed(faces);
         let _ = timeout_at(Instant::now() + STARTUP_GRACE, run_until(&mut faces, is_ready)).await;
         run_until(&mut faces, |faces| has_web || any_is_up(faces) || all_failed(faces)).await;
 
@@ -54,7 +54,7 @@ impl Client {
         }
         match fatal {
             Some(error) => Err(error.into()),
-            None => Self::over(channels, troubles, trust, options),
+            None => Self::from_sources(faces, others, trust, options),
         }
     }
 
@@ -64,37 +64,37 @@ impl Client {
         trust: Trust,
         options: ConsumerOptions,
     ) -> Result<Self, Error> {
-        let troubles = Troubles::default();
-        Self::over(channels_to(uris, &options, &troubles)?, troubles, trust, options)
+        let (faces, others) = sources_at(uris, &options)?;
+        Self::from_sources(faces, others, trust, options)
     }
 }
 
-#[cfg_attr(not(feature = "web"), expect(unused_variables))]
-fn channels_to(
+type OtherSources = Vec<Arc<dyn Source>>;
+
+/// The faces to `uris`, which have yet to connect, and the other sources among them.
+#[cfg_attr(not(feature = "web"), expect(unused_variables, unused_mut))]
+fn sources_at(
     uris: &[impl Clone + Into<SourceUri>],
     options: &ConsumerOptions,
-    troubles: &Troubles,
-) -> Result<Vec<Box<dyn Channel>>, Error> {
-    let mut channels: Vec<Box<dyn Channel>> = Vec::new();
+) -> Result<(Vec<Face>, OtherSources), Error> {
+    let mut faces = Vec::new();
+    let mut others = OtherSources::new();
     for uri in uris {
-        let SourceUri(place) = uri.clone().into();
-        channels.push(match place {
-            Place::Face(uri) => Box::new(Face::connect_later(&uri)),
+        match uri.clone().into().0 {
+            Address::Face(uri) => faces.push(Face::connect_later(&uri)),
             #[cfg(feature = "web")]
-            Place::Web(url) => {
-                let site = crate::web::Site::new(url, &options.tls_authorities, options.timeout)?;
-                let is_alone = uris.len() == 1;
-                Box::new(crate::repository::WebChannel::new(site, troubles.clone(), is_alone))
+            Address::Web(url) => {
+                use ndnseal_store::{HttpStore, RepositorySource};
+                let store = HttpStore::new(url, &options.tls_authorities, options.timeout)?;
+                others.push(Arc::new(RepositorySource::new(Arc::new(store))));
             }
-        });
+        }
     }
-    Ok(channels)
+    Ok((faces, others))
 }
 
-type Faces<'a> = [&'a mut Box<dyn Channel>];
-
 /// Lets the faces connect until `is_done`. They have asked for nothing, so what comes is dropped.
-async fn run_until(faces: &mut Faces<'_>, is_done: impl Fn(&Faces) -> bool) {
+async fn run_until(faces: &mut [Face], is_done: impl Fn(&[Face]) -> bool) {
     poll_fn(|cx| {
         for face in &mut *faces {
             while !face.is_connected() && face.poll_event(cx, &mut Vec::new()).is_ready() {}

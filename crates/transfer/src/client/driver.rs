@@ -1,320 +1,199 @@
-//! The one task of a client. It moves frames between the faces and the state machines in `fetch`.
+//! The task that runs a state machine on tokio's clock, and connects its fetches to their readers.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use ndnseal_net::Event;
-use ndnseal_packet::{Data, Frame, Interest, InterestBuilder};
-use ndnseal_proto::trust_policy::ResolveRequest;
-use ndnseal_security::{Certificate, VerifiedManifest};
-use tokio::sync::{mpsc, oneshot};
+use ndnseal_proto::fetch::{FetchId, Sample, Scheduler, Trace};
+use ndnseal_security::VerifiedManifest;
+use tokio::sync::mpsc;
 use tokio::time::{Sleep, sleep_until};
 
 use super::clock::Clock;
-use super::fetch::{Exchange, Mailbox};
+use super::fetch::{Exchange, Fetch, Mailbox};
 use super::tracer::Tracer;
-use super::traffic::TrafficCounter;
-use super::{Channel, ConsumerOptions};
-use crate::Error;
-use crate::fetch::{
-    Connection, Engine, Fanout, FetchId, ManifestResolver, Query, Timeouts, UnsignedRequest,
-};
 
 /// Lets the tasks that share the driver's thread run.
 const STEPS_BETWEEN_YIELDS: usize = 16;
-/// Certificates kept from one open to the next: eight chains of the greatest length.
-const MAX_CERTIFICATES: usize = 64;
 
-pub(super) enum Command {
-    Open { request: ResolveRequest, reply: Reply<VerifiedManifest> },
-    Ask { interest: InterestBuilder, fanout: Fanout, patience: Duration, reply: Reply<Vec<Data>> },
-    Fetch { manifest: VerifiedManifest, mailbox: Mailbox },
+/// A scheduler with its inputs: faces for NDN's engine, and sources for the scheduler of ranges.
+pub(super) trait Machine: Send + 'static {
+    /// What it can be asked to do beside fetching.
+    type Command: Send;
+
+    fn scheduler(&mut self) -> &mut impl Scheduler;
+
+    fn handle(&mut self, now: Instant, command: Self::Command);
+
+    /// Asks for all that may be asked for.
+    fn transmit(&mut self, now: Instant);
+
+    /// Handles what has come, and the timers that are due, in a step that `began` with `transmit`.
+    /// Returns when the next step is due, if nothing wakes `cx` sooner.
+    fn poll(&mut self, cx: &mut Context<'_>, began: Instant, clock: &mut Clock) -> Option<Instant>;
+
+    /// Fails the commands that are under way.
+    fn stop(&mut self) {}
+
+    fn take_samples(&mut self) -> Vec<Sample> {
+        self.scheduler().take_samples()
+    }
 }
 
-type Reply<T> = oneshot::Sender<Result<T, Error>>;
+/// Starts the driver when it is first used. The driver ends with the last handle and fetch.
+pub(super) struct DriverHandle<M: Machine>(Arc<Shared<M>>);
 
-pub(super) struct Driver {
-    commands: mpsc::UnboundedReceiver<Command>,
-    faces: Vec<Box<dyn Channel>>,
-    connections: Vec<Connection>,
-    frames: Vec<Frame>,
-    engine: Engine,
-    fetches: Vec<(FetchId, Mailbox)>,
-    resolvers: Vec<(ManifestResolver, Reply<VerifiedManifest>)>,
-    requests: Vec<(UnsignedRequest, Reply<Vec<Data>>)>,
-    /// From chains that have verified, newest first.
-    certificates: Vec<Certificate>,
-    options: ConsumerOptions,
-    tracer: Option<Tracer>,
-    traffic: TrafficCounter,
-    clock: Clock,
-    rng: fastrand::Rng,
+struct Shared<M: Machine> {
+    commands: mpsc::UnboundedSender<Command<M::Command>>,
+    /// The driver, while no task runs it.
+    parked: Mutex<Option<Driver<M>>>,
 }
 
-impl Driver {
-    pub(super) fn new(
-        commands: mpsc::UnboundedReceiver<Command>,
-        faces: Vec<Box<dyn Channel>>,
-        options: ConsumerOptions,
-        seed: u64,
-    ) -> Self {
-        let mut rng = fastrand::Rng::with_seed(seed);
-        let mut engine = Engine::new(faces.len(), &options.for_engine(), rng.u64(..));
-        for (source, face) in faces.iter().enumerate() {
-            engine.handle_connection(source, face.is_connected());
-            if face.is_bulk() {
-                engine.set_bulk(source);
-            }
-        }
-        Self {
-            commands,
-            engine,
-            connections: faces.iter().map(|face| connection_of(&**face)).collect(),
-            faces,
-            frames: Vec::new(),
-            fetches: Vec::new(),
-            resolvers: Vec::new(),
-            requests: Vec::new(),
-            certificates: Vec::new(),
-            tracer: options.trace.clone().map(Tracer::new),
-            traffic: TrafficCounter::default(),
-            options,
-            clock: Clock::default(),
-            rng,
-        }
+enum Command<C> {
+    Fetch(VerifiedManifest, Mailbox),
+    Other(C),
+}
+
+impl<M: Machine> DriverHandle<M> {
+    pub(super) fn new(machine: M, trace: Option<Trace>) -> Self {
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let tracer = trace.map(Tracer::new);
+        let driver =
+            Driver { machine, inbox, fetches: Vec::new(), tracer, clock: Clock::default() };
+        Self(Arc::new(Shared { commands, parked: Mutex::new(Some(driver)) }))
     }
 
-    pub(super) fn traffic(&self) -> TrafficCounter {
-        self.traffic.clone()
+    /// Begins a fetch of segments of `manifest`, which wants none yet.
+    pub(super) fn fetch(&self, manifest: &VerifiedManifest) -> Fetch {
+        let mailbox = Mailbox::default();
+        self.enqueue(Command::Fetch(manifest.clone(), mailbox.clone()));
+        Fetch::new(mailbox, self.0.clone())
     }
 
-    /// Runs until the last client and fetch are gone.
-    pub(super) async fn run(&mut self) {
+    pub(super) fn send(&self, command: M::Command) {
+        self.enqueue(Command::Other(command));
+    }
+
+    fn enqueue(&self, command: Command<M::Command>) {
+        self.0.commands.send(command).expect("the driver is running or parked");
+        let Some(driver) = self.0.parked().take() else { return };
+        let mut task = Task { driver: Some(driver), shared: Arc::downgrade(&self.0) };
+        tokio::spawn(async move { task.run().await });
+    }
+}
+
+impl<M: Machine> Shared<M> {
+    fn parked(&self) -> MutexGuard<'_, Option<Driver<M>>> {
+        self.parked.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// If its runtime shuts down, this fails what is under way and parks the driver for the next one.
+struct Task<M: Machine> {
+    driver: Option<Driver<M>>,
+    shared: Weak<Shared<M>>,
+}
+
+impl<M: Machine> Task<M> {
+    async fn run(&mut self) {
+        let Some(driver) = &mut self.driver else { return };
         let mut timer = pin!(sleep_until(tokio::time::Instant::now()));
         poll_fn(|cx| {
             for _ in 0..STEPS_BETWEEN_YIELDS {
-                if self.poll_commands(cx).is_ready() {
+                if driver.poll_commands(cx).is_ready() {
                     return Poll::Ready(());
                 }
-                ready!(self.poll_step(cx, timer.as_mut()));
+                ready!(driver.poll_step(cx, timer.as_mut()));
             }
             cx.waker().wake_by_ref();
             Poll::Pending
         })
         .await;
     }
+}
 
-    /// Fails all that is under way or waiting to begin.
-    pub(super) fn stop_all(&mut self) {
-        self.resolvers.clear();
-        self.requests.clear();
-        for (id, mailbox) in self.fetches.drain(..) {
-            self.engine.finish(id);
-            mailbox.stop();
-        }
-        while let Ok(command) = self.commands.try_recv() {
-            if let Command::Fetch { mailbox, .. } = command {
-                mailbox.stop();
-            }
+impl<M: Machine> Drop for Task<M> {
+    fn drop(&mut self) {
+        let Some(shared) = self.shared.upgrade() else { return };
+        // Under the lock, each command is either failed here or finds the driver parked.
+        let mut parked = shared.parked();
+        *parked = self.driver.take();
+        if let Some(driver) = &mut *parked {
+            driver.stop_all();
         }
     }
+}
 
+struct Driver<M: Machine> {
+    machine: M,
+    inbox: mpsc::UnboundedReceiver<Command<M::Command>>,
+    fetches: Vec<(FetchId, Mailbox)>,
+    tracer: Option<Tracer>,
+    clock: Clock,
+}
+
+impl<M: Machine> Driver<M> {
     /// Carries out the commands. Ready when there will be no more.
     fn poll_commands(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        while let Some(command) = ready!(self.commands.poll_recv(cx)) {
+        while let Some(command) = ready!(self.inbox.poll_recv(cx)) {
             match command {
-                Command::Open { request, reply } => self.open(request, reply),
-                Command::Ask { interest, fanout, patience, reply } => {
-                    let now = self.clock.now();
-                    let request =
-                        UnsignedRequest::new(now, interest, fanout, self.faces.len(), patience);
-                    self.requests.push((request, reply));
+                Command::Fetch(manifest, mailbox) => {
+                    self.fetches.push((self.machine.scheduler().start(&manifest), mailbox));
                 }
-                Command::Fetch { manifest, mailbox } => {
-                    self.fetches.push((self.engine.start(&manifest), mailbox));
-                }
+                Command::Other(command) => self.machine.handle(self.clock.now(), command),
             }
         }
         Poll::Ready(())
     }
 
-    fn open(&mut self, request: ResolveRequest, reply: Reply<VerifiedManifest>) {
-        let ResolveRequest { name, trust, at, min_version, allow_stale, wait } = request;
-        let timeout = wait.unwrap_or(self.options.timeout);
-        let timeouts = Timeouts { timeout, through_no_route: wait.is_some() };
-        let certificates = self.certificates.clone();
-        let query = Query { name, min_version, allow_stale, trust, at, timeouts, certificates };
-        match ManifestResolver::new(self.clock.now(), &query, &self.engine, &mut self.rng) {
-            Ok(resolver) => self.resolvers.push((resolver, reply)),
-            Err(error) => drop(reply.send(Err(error.into()))),
-        }
-    }
-
-    /// Sends what may go, and handles one event. Pending if there is nothing to do until woken.
+    /// Asks for what it may, and handles what has come. Pending if there is nothing to do until woken.
     fn poll_step(&mut self, cx: &mut Context<'_>, mut timer: Pin<&mut Sleep>) -> Poll<()> {
         let began = self.clock.now();
-        self.transmit(began);
+        self.machine.transmit(began);
         if let Some(tracer) = &mut self.tracer {
-            tracer.update(began, &mut self.engine);
+            let is_active = self.machine.scheduler().is_active();
+            tracer.update(began, is_active, || self.machine.take_samples());
         }
         let has_news = self.exchange(cx);
-        self.settle_resolvers(cx, began);
-        self.settle_requests(cx, began);
-
-        // What has arrived is read before any timer is believed.
-        let event = self.poll_faces(cx);
-        let now = self.clock.now();
-        if let Poll::Ready((source, event)) = event {
-            self.handle_event(now, source, event);
+        let due = self.machine.poll(cx, began, &mut self.clock);
+        let deadline = due.into_iter().chain(self.tracer.as_ref().and_then(Tracer::deadline)).min();
+        let wake_at = self.clock.expect(deadline);
+        if has_news || deadline.is_some_and(|deadline| deadline <= self.clock.last()) {
+            return Poll::Ready(());
         }
-        let resolvers = self.resolvers.iter().filter_map(|(resolver, _)| resolver.poll_timeout());
-        let sampling = self.tracer.as_ref().and_then(Tracer::deadline);
-        let requests = self.requests.iter().filter_map(|(request, _)| request.poll_timeout());
-        let engine = self.engine.poll_timeout(began);
-        let deadline = resolvers.chain(requests).chain(sampling).chain(engine).min();
-        let wake_at = self.clock.expect(now, deadline);
-        if deadline.is_some_and(|deadline| deadline <= now) {
-            self.engine.handle_timeout(now);
-            for (resolver, _) in &mut self.resolvers {
-                resolver.handle_timeout(now);
-            }
-        } else if event.is_pending() && !has_news {
-            let Some(wake_at) = wake_at else { return Poll::Pending };
-            timer.as_mut().reset(wake_at);
-            return timer.poll(cx);
-        }
-        Poll::Ready(())
+        let Some(wake_at) = wake_at else { return Poll::Pending };
+        timer.as_mut().reset(wake_at);
+        timer.poll(cx)
     }
 
-    fn transmit(&mut self, now: Instant) {
-        let mut sent = 0;
-        let mut send = |source: usize, interest: Interest| {
-            sent += interest.wire().len();
-            self.faces[source].send(interest);
-        };
-        for (resolver, _) in &mut self.resolvers {
-            resolver.poll_transmit(now, &mut self.engine, &mut send);
-        }
-        for (request, _) in &mut self.requests {
-            request.poll_transmit(now, &self.engine, &mut self.rng, &mut send);
-        }
-        self.engine.poll_transmit(now, &mut send);
-        self.traffic.add_sent(sent);
-        for face in &mut self.faces {
-            face.end_burst(self.engine.will_continue());
-        }
-    }
-
-    /// Visits each mailbox, and returns whether there may be more to send.
+    /// Visits each mailbox, and returns whether there may be more to ask for.
     fn exchange(&mut self, cx: &Context<'_>) -> bool {
+        let scheduler = self.machine.scheduler();
         let mut has_news = false;
         self.fetches.retain(|&(id, ref mailbox)| {
-            let exchange = mailbox.exchange(cx, &mut self.engine, id);
+            let exchange = mailbox.exchange(cx, scheduler, id);
             has_news |= exchange != Exchange::NoNews;
             if exchange == Exchange::Finished {
-                self.engine.finish(id);
+                scheduler.finish(id);
             }
             exchange != Exchange::Finished
         });
         has_news
     }
 
-    /// Answers the opens that are over, and drops those that nobody awaits.
-    fn settle_resolvers(&mut self, cx: &mut Context<'_>, now: Instant) {
-        for position in (0..self.resolvers.len()).rev() {
-            let (resolver, reply) = &mut self.resolvers[position];
-            if let Some(outcome) = resolver.poll_outcome(now, &self.connections) {
-                let (_, reply) = self.resolvers.remove(position);
-                if let Ok(manifest) = &outcome {
-                    self.remember(manifest.chain());
-                }
-                let _ = reply.send(outcome.map_err(Error::from));
-            } else if reply.poll_closed(cx).is_ready() {
-                self.resolvers.remove(position);
+    /// Fails all that is under way or waiting to begin.
+    fn stop_all(&mut self) {
+        self.machine.stop();
+        for (id, mailbox) in self.fetches.drain(..) {
+            self.machine.scheduler().finish(id);
+            mailbox.stop();
+        }
+        while let Ok(command) = self.inbox.try_recv() {
+            if let Command::Fetch(_, mailbox) = command {
+                mailbox.stop();
             }
         }
-    }
-
-    fn settle_requests(&mut self, cx: &mut Context<'_>, now: Instant) {
-        for position in (0..self.requests.len()).rev() {
-            let (request, reply) = &mut self.requests[position];
-            if let Some(outcome) = request.poll_outcome(now, &self.connections) {
-                let (_, reply) = self.requests.remove(position);
-                let _ = reply.send(outcome.map_err(Error::from));
-            } else if reply.poll_closed(cx).is_ready() {
-                self.requests.remove(position);
-            }
-        }
-    }
-
-    fn remember(&mut self, chain: &[Certificate]) {
-        for certificate in chain {
-            self.certificates.retain(|known| known.key_name() != certificate.key_name());
-            self.certificates.insert(0, certificate.clone());
-        }
-        self.certificates.truncate(MAX_CERTIFICATES);
-        for (resolver, _) in &mut self.resolvers {
-            resolver.offer(chain);
-        }
-    }
-
-    /// The next event of any face, starting at a random one so that none is starved.
-    fn poll_faces(&mut self, cx: &mut Context<'_>) -> Poll<(usize, Event)> {
-        let first = self.rng.usize(..self.faces.len());
-        for source in (first..self.faces.len()).chain(0..first) {
-            if let Poll::Ready(event) = self.faces[source].poll_event(cx, &mut self.frames) {
-                return Poll::Ready((source, event));
-            }
-        }
-        Poll::Pending
-    }
-
-    fn handle_event(&mut self, now: Instant, source: usize, event: Event) {
-        match event {
-            Event::Disconnected => self.handle_disconnection(source),
-            Event::Reconnected => self.handle_reconnection(now, source),
-            _ => {}
-        }
-        self.traffic.add_received(self.frames.iter().map(|frame| frame.payload().len()).sum());
-        for (request, _) in &mut self.requests {
-            for frame in &self.frames {
-                request.handle_frame(now, source, frame);
-            }
-        }
-        for frame in self.engine.handle_frames(now, source, self.frames.drain(..)) {
-            for (resolver, _) in &mut self.resolvers {
-                resolver.handle_frame(now, source, &frame);
-            }
-        }
-    }
-
-    fn handle_disconnection(&mut self, source: usize) {
-        if self.connections[source] == Connection::Pending
-            && let Some(error) = self.faces[source].connect_error()
-        {
-            tracing::warn!("{error}");
-        }
-        self.connections[source] = Connection::Down;
-        self.engine.handle_connection(source, false);
-    }
-
-    fn handle_reconnection(&mut self, now: Instant, source: usize) {
-        self.connections[source] = Connection::Up;
-        self.engine.handle_connection(source, true);
-        for (resolver, _) in &mut self.resolvers {
-            resolver.handle_reconnection(now, source);
-        }
-    }
-}
-
-fn connection_of(face: &dyn Channel) -> Connection {
-    if face.is_connected() {
-        Connection::Up
-    } else if face.connect_error().is_some() {
-        Connection::Down
-    } else {
-        Connection::Pending
     }
 }

@@ -5,18 +5,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::{fmt, mem};
 
+use ndnseal_proto::fetch::{FetchId, FetchStats, Scheduler, Segments};
 use ndnseal_security::VerifiedSegment;
 
-use super::Client;
-use crate::fetch::{Engine, FetchId, Segments};
-use crate::{Error, FetchStats};
+use crate::Error;
 
 /// Says which segments of a publication are wanted and takes them once verified, on any thread.
 /// Dropping it cancels the fetch.
 pub(crate) struct Fetch {
     mailbox: Mailbox,
     /// Keeps the driver running.
-    client: Client,
+    _driver: Arc<dyn Send + Sync>,
 }
 
 /// It needs no bound, because unreleased segments count against the window.
@@ -47,14 +46,14 @@ enum Order {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Exchange {
     NoNews,
-    /// There may be Interests to send.
+    /// There may be more to ask for.
     News,
     Finished,
 }
 
 impl Fetch {
-    pub(super) fn new(mailbox: Mailbox, client: Client) -> Self {
-        Self { mailbox, client }
+    pub(super) fn new(mailbox: Mailbox, driver: Arc<dyn Send + Sync>) -> Self {
+        Self { mailbox, _driver: driver }
     }
 
     /// Adds segments to fetch, in this order. Numbers past the end are skipped, and so are those
@@ -87,7 +86,7 @@ impl Fetch {
             return Poll::Ready(Ok(mem::take(&mut contents.segments)));
         }
         if let Some(failure) = &contents.failure {
-            return Poll::Ready(Err(self.client.0.troubles.explain(failure.clone().into())));
+            return Poll::Ready(Err(failure.clone().into()));
         }
         contents.reader = Some(cx.waker().clone());
         if mem::take(&mut contents.is_driver_short_of_memory) {
@@ -119,11 +118,16 @@ impl Drop for Fetch {
 }
 
 impl Mailbox {
-    /// Passes the reader's orders to the engine, and the engine's segments to the reader.
-    pub(super) fn exchange(&self, cx: &Context<'_>, engine: &mut Engine, id: FetchId) -> Exchange {
-        let is_short_of_memory = engine.is_short_of_memory();
-        let stats = engine.stats(id);
-        let request = engine.request_mut(id);
+    /// Passes the reader's orders to the scheduler, and the scheduler's segments to the reader.
+    pub(super) fn exchange(
+        &self,
+        cx: &Context<'_>,
+        scheduler: &mut impl Scheduler,
+        id: FetchId,
+    ) -> Exchange {
+        let is_short_of_memory = scheduler.is_short_of_memory();
+        let stats = scheduler.stats(id);
+        let request = scheduler.request_mut(id);
         let mut contents = self.lock();
         if contents.failure.is_some() {
             return Exchange::Finished;
@@ -154,8 +158,8 @@ impl Mailbox {
         let is_news = !orders.is_empty() || is_short_of_memory && (released > 0 || began_waiting);
         for order in orders {
             match order {
-                Order::Want(segments) => engine.request_mut(id).want(segments),
-                Order::Cancel => engine.cancel(id),
+                Order::Want(segments) => scheduler.request_mut(id).want(segments),
+                Order::Cancel => scheduler.cancel(id),
             }
         }
         if has_failed {

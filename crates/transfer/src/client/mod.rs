@@ -1,36 +1,34 @@
-//! The client: a handle on one driver task, which runs all opens and fetches.
+//! The client: its sources, its trust policy, and the tasks that fetch for it.
 
-mod ask;
-mod channel;
 mod clock;
 mod connect;
 mod driver;
+mod faces;
 mod fetch;
+mod ndn;
 mod options;
+mod ranges;
 mod tracer;
-mod traffic;
-mod trouble;
 mod uri;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ndnseal_net::{Face, FaceUri};
 use ndnseal_packet::Name;
-use ndnseal_proto::trust_policy::{ResolveRequest, TrustPolicy};
-use ndnseal_security::{Trust, VerifiedManifest};
-use tokio::sync::{mpsc, oneshot};
+use ndnseal_proto::fetch::RangeScheduler;
+pub use ndnseal_proto::source::Traffic;
+use ndnseal_proto::source::{CatalogRequest, Source, SourceSet};
+use ndnseal_proto::trust_policy::TrustPolicy;
+use ndnseal_security::{PublicationName, Trust, VerifiedManifest};
 
-pub(crate) use self::channel::Channel;
-use self::driver::{Command, Driver};
+use self::clock::TokioTimer;
+use self::driver::DriverHandle;
 pub(crate) use self::fetch::Fetch;
-use self::fetch::Mailbox;
+use self::ndn::NdnSource;
 pub use self::options::ConsumerOptions;
-pub use self::traffic::Traffic;
-use self::traffic::TrafficCounter;
-pub(crate) use self::trouble::Troubles;
-pub use self::trouble::WebError;
+use self::ranges::Ranges;
 pub use self::uri::SourceUri;
 use crate::{Error, FetchStats};
 
@@ -68,16 +66,20 @@ use crate::{Error, FetchStats};
 pub struct Client(Arc<Shared>);
 
 struct Shared {
-    commands: mpsc::UnboundedSender<Command>,
-    /// The driver, while no task runs it.
-    parked: Mutex<Option<Driver>>,
+    sources: Arc<SourceSet>,
+    fetcher: SegmentFetcher,
     options: ConsumerOptions,
+    /// Each face counts as one.
     source_count: usize,
     policy: TrustPolicy,
     /// What the latest fetch of each list and freshness statement has cost.
     statement_costs: Mutex<HashMap<Name, FetchStats>>,
-    troubles: Troubles,
-    traffic: TrafficCounter,
+}
+
+enum SegmentFetcher {
+    /// NDN alone needs no sharing of ranges, and gives its segments straight to their readers.
+    Ndn(Arc<NdnSource>),
+    Ranges(DriverHandle<Ranges>),
 }
 
 impl Client {
@@ -87,34 +89,103 @@ impl Client {
         trust: Trust,
         options: ConsumerOptions,
     ) -> Result<Self, Error> {
-        let faces = faces.into_iter().map(|face| Box::new(face) as Box<dyn Channel>);
-        Self::over(faces.collect(), Troubles::default(), trust, options)
+        Self::from_sources(faces, [], trust, options)
     }
 
-    fn over(
-        faces: Vec<Box<dyn Channel>>,
-        troubles: Troubles,
+    /// A client of `faces` and of `others`, any of which may be empty. One fetch uses them all.
+    ///
+    /// A [`RepositorySource`](ndnseal_store::RepositorySource) reads a repository in any store. This
+    /// source of one's own serves one small publication from memory:
+    ///
+    /// ```
+    /// use std::sync::Arc;
+    /// use ndnseal_format::seal::Head;
+    /// use ndnseal_proto::Error;
+    /// use ndnseal_proto::source::{Batch, CatalogRequest, ReadRequest, ResolveRequest, Source, async_trait};
+    /// use ndnseal_security::{PublicationName, Run, VerifiedManifest};
+    /// use ndnseal_transfer::{Client, Publication, Trust};
+    ///
+    /// #[derive(Debug)]
+    /// struct Embedded(Head, Run);
+    ///
+    /// #[async_trait]
+    /// impl Source for Embedded {
+    ///     async fn resolve(&self, request: &ResolveRequest) -> Result<VerifiedManifest, Error> {
+    ///         let name = self.0.manifest.name();
+    ///         if request.name != *name.prefix() && request.name != *name.as_name() {
+    ///             return Err(Error::NotServed(request.name.clone()));
+    ///         }
+    ///         request.verify(&self.0)
+    ///     }
+    ///
+    ///     async fn catalog(&self, request: &CatalogRequest) -> Result<Vec<PublicationName>, Error> {
+    ///         let name = self.0.manifest.name();
+    ///         Ok(Vec::from_iter(request.includes(name.prefix()).then(|| name.clone())))
+    ///     }
+    ///
+    ///     async fn read(
+    ///         &self,
+    ///         _request: &ReadRequest,
+    ///         deliver: &mut (dyn FnMut(Batch) + Send),
+    ///     ) -> Result<(), Error> {
+    ///         deliver(Batch::Unverified(self.1.clone()));
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # use ndnseal_security::{Algorithm, PrivateKey, Signer};
+    /// # let name = "/example/greeting/v=1".parse()?;
+    /// # let (now, minute) = (std::time::SystemTime::now().into(), std::time::Duration::from_secs(60));
+    /// # let key = PrivateKey::from_seed(Algorithm::Ed25519, &[1; 32])?;
+    /// # let signer = Signer::self_signed(key, &"/example".parse()?, now, minute)?;
+    /// # let publication = Publication::sign_bytes("hello".into(), &name, &signer, &Default::default())?;
+    /// let (manifest, chain) = (publication.seal().manifest(), signer.chain().to_vec());
+    /// let head = Head { manifest, chain, pages: Vec::new() };
+    /// let run = Run { first: 0, content: "hello".into(), proofs: [b""].into_iter().collect() };
+    /// let source: Arc<dyn Source> = Arc::new(Embedded(head, run));
+    ///
+    /// let trust = Trust::new([signer.certificate().clone()]);
+    /// let mut options = ndnseal_transfer::ConsumerOptions::default();
+    /// options.memory = ndnseal_transfer::Memory::temporary();
+    /// let client = Client::from_sources([], [source], trust, options)?;
+    /// assert_eq!(client.read(&name, ..).await?, b"hello"[..]);
+    /// # Ok(()) }
+    /// ```
+    pub fn from_sources(
+        faces: impl IntoIterator<Item = Face>,
+        others: impl IntoIterator<Item = Arc<dyn Source>>,
         trust: Trust,
         options: ConsumerOptions,
     ) -> Result<Self, Error> {
-        if faces.is_empty() {
+        let (faces, mut sources) = (Vec::from_iter(faces), Vec::from_iter(others));
+        let (face_count, source_count) = (faces.len(), faces.len() + sources.len());
+        if source_count == 0 {
             return Err(Error::NoSource);
         }
-        let seed = getrandom::u64().map_err(|_| ndnseal_security::Error::Randomness)?;
-        let (commands, inbox) = mpsc::unbounded_channel();
-        let source_count = faces.len();
-        let driver = Driver::new(inbox, faces, options.clone(), seed);
-        let traffic = driver.traffic();
+        let mut ndn = None;
+        if face_count > 0 {
+            sources.insert(0, ndn.insert(Arc::new(NdnSource::new(faces, &options)?)).clone());
+        }
+        let sources = Arc::new(SourceSet::new(sources, Box::new(TokioTimer), options.timeout));
+        let fetcher = match ndn {
+            Some(ndn) if face_count == source_count => SegmentFetcher::Ndn(ndn),
+            _ => {
+                let scheduler = RangeScheduler::new(sources.clone(), options.for_engine());
+                let ranges = Ranges { scheduler, faces: face_count };
+                SegmentFetcher::Ranges(DriverHandle::new(ranges, options.trace.clone()))
+            }
+        };
         let policy = TrustPolicy::new(trust, options.memory.records(), options.for_policy());
+        let statement_costs = Mutex::default();
         Ok(Self(Arc::new(Shared {
-            commands,
-            parked: Mutex::new(Some(driver)),
+            sources,
+            fetcher,
             options,
             source_count,
             policy,
-            statement_costs: Mutex::default(),
-            troubles,
-            traffic,
+            statement_costs,
         })))
     }
 
@@ -123,19 +194,53 @@ impl Client {
         Self::new([Face::connect(uri).await?], trust, ConsumerOptions::default())
     }
 
-    /// The best manifest that any source has, before the trust policy has judged it.
-    pub(crate) async fn resolve_manifest(
-        &self,
-        request: ResolveRequest,
-    ) -> Result<VerifiedManifest, Error> {
-        let (reply, outcome) = oneshot::channel();
-        self.send(Command::Open { request, reply });
-        outcome.await.unwrap_or(Err(Error::Stopped)).map_err(|error| self.0.troubles.explain(error))
+    /// The versions that the sources say they have under `prefix`, by name and then from the lowest.
+    ///
+    /// It is an unsigned hint: a version exists only once [`open`](Self::open) has verified it, and
+    /// any may have been left out.
+    ///
+    /// ```
+    #[doc = include_str!("../doc_setup.txt")]
+    /// let offered = client.catalog(&"/a".parse()?).await?;
+    /// assert_eq!(offered.len(), 3);
+    /// assert_eq!(client.open(offered[1].as_name()).await?.name().prefix(), &site);
+    /// # Ok(()) }
+    /// ```
+    pub async fn catalog(&self, prefix: &Name) -> Result<Vec<PublicationName>, Error> {
+        Ok(self.offered(prefix, false, self.options().allow_stale).await?)
+    }
+
+    /// As [`catalog`](Self::catalog), for the versions of `name` and not of the names under it.
+    ///
+    /// ```
+    #[doc = include_str!("../doc_setup.txt")]
+    /// assert_eq!(client.versions(&notes).await?.len(), 1);
+    /// # Ok(()) }
+    /// ```
+    pub async fn versions(&self, name: &Name) -> Result<Vec<PublicationName>, Error> {
+        Ok(self.offered(name, true, self.options().allow_stale).await?)
     }
 
     /// What this client and its clones have sent and received so far.
     pub fn traffic(&self) -> Traffic {
-        self.0.traffic.read()
+        self.sources().traffic()
+    }
+
+    /// All sources together. The trust policy has not judged what they give.
+    pub(crate) fn sources(&self) -> &SourceSet {
+        &self.0.sources
+    }
+
+    pub(crate) async fn offered(
+        &self,
+        prefix: &Name,
+        is_exact: bool,
+        allow_stale: bool,
+    ) -> Result<Vec<PublicationName>, ndnseal_proto::Error> {
+        let timeout = self.options().timeout;
+        self.sources()
+            .catalog(&CatalogRequest { prefix: prefix.clone(), is_exact, allow_stale, timeout })
+            .await
     }
 
     pub(crate) fn policy(&self) -> &TrustPolicy {
@@ -156,48 +261,9 @@ impl Client {
 
     /// Begins a fetch of segments of `manifest`, which wants none yet.
     pub(crate) fn segments(&self, manifest: &VerifiedManifest) -> Fetch {
-        let mailbox = Mailbox::default();
-        self.send(Command::Fetch { manifest: manifest.clone(), mailbox: mailbox.clone() });
-        Fetch::new(mailbox, self.clone())
-    }
-
-    /// Hands the driver a command, and starts it if it is not running.
-    fn send(&self, command: Command) {
-        self.0.commands.send(command).expect("the driver is running or parked");
-        let Some(driver) = self.0.parked().take() else { return };
-        let mut task = Task { driver: Some(driver), shared: Arc::downgrade(&self.0) };
-        tokio::spawn(async move { task.run().await });
-    }
-}
-
-impl Shared {
-    fn parked(&self) -> MutexGuard<'_, Option<Driver>> {
-        self.parked.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// If its runtime shuts down, this fails what is under way and parks the driver for the next one.
-struct Task {
-    driver: Option<Driver>,
-    shared: Weak<Shared>,
-}
-
-impl Task {
-    async fn run(&mut self) {
-        if let Some(driver) = &mut self.driver {
-            driver.run().await;
-        }
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        let Some(shared) = self.shared.upgrade() else { return };
-        // Under the lock, each command is either failed here or finds the driver parked.
-        let mut parked = shared.parked();
-        *parked = self.driver.take();
-        if let Some(driver) = &mut *parked {
-            driver.stop_all();
+        match &self.0.fetcher {
+            SegmentFetcher::Ndn(ndn) => ndn.segments(manifest),
+            SegmentFetcher::Ranges(driver) => driver.fetch(manifest),
         }
     }
 }

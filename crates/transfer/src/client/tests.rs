@@ -6,6 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use ndnseal_net::{Node, NodeConfig};
 use ndnseal_packet::{Bytes, Interest, Packet};
+use ndnseal_proto::catalog::Ask;
+use ndnseal_proto::fetch::Fanout;
 use ndnseal_security::{Algorithm, PrivateKey, Role, Signer};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -127,21 +129,22 @@ fn a_waiting_thread_returns_when_the_runtime_ends() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_hint_comes_from_whichever_sources_have_it() {
+async fn an_unsigned_packet_comes_from_whichever_sources_have_it() {
     let (first, _) = network(100).await;
     let (second, _) = network(100).await;
     let empty = Node::spawn(NodeConfig::embedded());
     let faces = [empty.face(), first.face(), second.face()];
-    let client = Client::new(faces, Trust::new([]), ConsumerOptions::default()).unwrap();
-    let interest = |uri: &str| Interest::builder(uri.parse().unwrap());
-    let patience = Duration::from_secs(5);
+    let source = NdnSource::new(faces.into(), &ConsumerOptions::default()).unwrap();
+    let ask = |uri: &str, fanout| {
+        source.ask(Interest::builder(uri.parse().unwrap()), fanout, Duration::from_secs(5))
+    };
 
     let began = Instant::now();
-    let answer = client.ask(interest("/a/f/v=1/seg=3"), patience).await.unwrap();
+    let answer = ask("/a/f/v=1/seg=3", Fanout::Any).await.unwrap().remove(0);
     assert_eq!(answer.content()[0], 3);
-    assert_eq!(client.ask_each(interest("/a/f/v=1/seg=4"), patience).await.unwrap().len(), 2);
-    assert!(matches!(client.ask(interest("/b"), patience).await, Err(Error::NotServed(_))));
+    assert_eq!(ask("/a/f/v=1/seg=4", Fanout::Each).await.unwrap().len(), 2);
+    assert!(matches!(ask("/b", Fanout::Any).await, Err(ndnseal_proto::Error::NotServed(_))));
     assert!(began.elapsed() < Duration::from_millis(100));
-    let silence = client.ask(interest("/a/dead/v=2/seg=0"), patience).await;
-    assert!(matches!(silence, Err(Error::Timeout(..))));
+    let silence = ask("/a/dead/v=2/seg=0", Fanout::Any).await;
+    assert!(matches!(silence, Err(ndnseal_proto::Error::Timeout(..))));
 }

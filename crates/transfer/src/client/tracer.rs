@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::Trace;
-use crate::fetch::Engine;
+use ndnseal_proto::fetch::{Sample, Trace};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 
@@ -25,11 +24,15 @@ impl Tracer {
     }
 
     /// Takes samples if an interval is over, or the fetching is.
-    pub(super) fn update(&mut self, now: Instant, engine: &mut Engine) {
-        let is_active = engine.is_active();
+    pub(super) fn update(
+        &mut self,
+        now: Instant,
+        is_active: bool,
+        take: impl FnOnce() -> Vec<Sample>,
+    ) {
         if let Some(since) = self.since.take_if(|since| now >= *since + INTERVAL || !is_active) {
             let origin = *self.origin.get_or_insert(since);
-            for mut sample in engine.take_samples() {
+            for mut sample in take() {
                 sample.time = now - origin;
                 sample.interval = now - since;
                 self.trace.record(&sample);

@@ -4,10 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use ndnseal_net::FaceUri;
+#[cfg(feature = "web")]
+use ndnseal_store::Url;
 
 use crate::Error;
-#[cfg(feature = "web")]
-use crate::{WebError, web::Url};
 
 /// A forwarder or a producer, as a [`FaceUri`] names it, or a repository on a web server.
 ///
@@ -25,10 +25,10 @@ use crate::{WebError, web::Url};
 /// # Ok::<(), ndnseal_transfer::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SourceUri(pub(super) Place);
+pub struct SourceUri(pub(super) Address);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Place {
+pub(super) enum Address {
     Face(FaceUri),
     #[cfg(feature = "web")]
     Web(Url),
@@ -36,7 +36,7 @@ pub(super) enum Place {
 
 impl From<FaceUri> for SourceUri {
     fn from(uri: FaceUri) -> Self {
-        Self(Place::Face(uri))
+        Self(Address::Face(uri))
     }
 }
 
@@ -46,8 +46,7 @@ impl FromStr for SourceUri {
     fn from_str(text: &str) -> Result<Self, Error> {
         #[cfg(feature = "web")]
         if Url::is_meant(text.trim()) {
-            let url = Url::parse(text.trim()).map_err(|problem| WebError::Url { problem })?;
-            return Ok(Self(Place::Web(url)));
+            return Ok(Self(Address::Web(Url::parse(text.trim())?)));
         }
         match text.parse::<FaceUri>() {
             Ok(uri) => Ok(uri.into()),
@@ -64,9 +63,9 @@ impl FromStr for SourceUri {
 impl fmt::Display for SourceUri {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Place::Face(uri) => uri.fmt(f),
+            Address::Face(uri) => uri.fmt(f),
             #[cfg(feature = "web")]
-            Place::Web(url) => url.fmt(f),
+            Address::Web(url) => url.fmt(f),
         }
     }
 }

@@ -94,11 +94,6 @@ impl Layout {
         Self { root: root.into(), may_be_vacant: false, carrier: None }
     }
 
-    #[cfg(feature = "web")]
-    pub(super) fn carried(root: &Path, carrier: Arc<dyn Carrier>) -> Self {
-        Self { carrier: Some(carrier), ..Self::new(root) }
-    }
-
     pub(super) fn early(root: &Path) -> Self {
         Self { may_be_vacant: true, ..Self::new(root) }
     }

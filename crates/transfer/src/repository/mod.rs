@@ -10,8 +10,6 @@ mod lists;
 mod mirror;
 mod prune;
 mod record;
-#[cfg(feature = "web")]
-mod remote;
 mod retention;
 mod server;
 mod staging;
@@ -30,8 +28,6 @@ pub use mirror::{MirrorOptions, Mirrored};
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, Manifest, PublicationName, Trust};
 pub use prune::Removed;
-#[cfg(feature = "web")]
-pub(crate) use remote::WebChannel;
 pub use server::Server;
 pub use verify::Reindexed;
 

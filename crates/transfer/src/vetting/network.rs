@@ -2,27 +2,26 @@
 
 use std::time::Duration;
 
-use ndnseal_packet::{Interest, Name};
-use ndnseal_proto::trust_policy::{Network, ResolveRequest};
+use ndnseal_packet::Name;
+use ndnseal_proto::source::ResolveRequest;
+use ndnseal_proto::trust_policy::Network;
 use ndnseal_proto::{Error, Instant};
 use ndnseal_security::{PublicationName, Timestamp, VerifiedManifest, VerifiedSegment};
 
 use crate::Client;
-use crate::fetch::Fanout;
 
 impl Network for Client {
     async fn resolve(&self, request: ResolveRequest) -> Result<VerifiedManifest, Error> {
-        Ok(self.resolve_manifest(request).await?)
+        self.sources().resolve(&request).await
     }
 
     async fn check_offered(&self, prefix: &Name, timeout: Duration) -> Result<(), Error> {
-        let interest = Interest::builder(PublicationName::discovery(prefix)).can_be_prefix();
-        self.inquire(interest, Fanout::First, timeout.min(self.options().timeout)).await?;
-        Ok(())
+        self.sources().check_offered(prefix, timeout.min(self.options().timeout)).await
     }
 
     async fn catalog(&self, prefix: &Name) -> Result<Vec<PublicationName>, Error> {
-        Ok(Client::catalog(self, prefix).await?)
+        // The policy lists only revocation lists, of which an old one is better than none.
+        self.offered(prefix, false, true).await
     }
 
     async fn versions(&self, name: &Name) -> Result<Vec<PublicationName>, Error> {

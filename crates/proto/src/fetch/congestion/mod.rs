@@ -1,6 +1,5 @@
 //! Congestion control: how many bytes of answers may be outstanding, and how fast to ask.
 
-mod bulk;
 mod cubic;
 mod estimates;
 mod model;
@@ -11,7 +10,6 @@ use std::time::Duration;
 
 use web_time::Instant;
 
-pub(super) use self::bulk::Bulk;
 use self::cubic::Cubic;
 use self::model::Model;
 use super::stats::Limit;

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use ndnseal_format::RangeSet;
-use ndnseal_packet::Interest;
 use ndnseal_security::PublicationName;
 use tokio::task::JoinSet;
 
@@ -52,19 +51,21 @@ impl ChecksumClient {
             while pending.len() < self.window.min(most)
                 && let Some(request) = requests.pop_front()
             {
-                let interest = Interest::builder(request.name(&self.publication));
-                self.spent.bytes_sent += interest.clone().nonce(0).build().wire().len() as u64;
-                let client = self.client.clone();
-                let patience = self.patience();
-                pending.spawn(async move { (request, client.ask(interest, patience).await) });
+                let (client, version) = (self.client.clone(), self.publication.clone());
+                let timeout = self.patience();
+                pending.spawn(async move {
+                    let answer = client.sources().delta(&version, &request, timeout).await;
+                    (request, answer)
+                });
             }
             match pending.join_next().await {
                 None => break,
-                Some(Ok((request, Ok(data)))) if data.content().len() == answer_len(&request) => {
-                    self.spent.bytes_received += data.wire().len() as u64;
+                Some(Ok((request, Ok((answer, cost))))) if answer.len() == answer_len(&request) => {
+                    self.spent.bytes_sent += cost.bytes_sent;
+                    self.spent.bytes_received += cost.bytes_received;
                     self.window += 1;
                     // A copy, so that the buffer it was received in is not kept.
-                    answers.push((request, Bytes::copy_from_slice(data.content())));
+                    answers.push((request, Bytes::copy_from_slice(&answer)));
                 }
                 Some(_) => self.has_failed = true,
             }

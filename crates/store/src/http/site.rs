@@ -4,16 +4,15 @@ use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
 use ureq::http::{Response, Uri};
 
 use super::agent::Agents;
-use super::download::Habits;
+use super::error::WebError;
+use super::locked;
 use super::url::{Url, resolve};
-use crate::storage::locked;
-use crate::{Error, WebError};
+use crate::store::{Caches, StoreError};
 
 /// As many as browsers once allowed, and more than any CDN needs.
 const MAX_REDIRECTS: usize = 10;
@@ -26,23 +25,11 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 const MAX_DISCARDED: u64 = 16 << 10;
 
 /// A folder on a web server.
-pub(crate) struct Site {
+pub(super) struct Site {
     url: Url,
     agents: Agents,
     silence: Duration,
     pause: Mutex<Option<Pause>>,
-    is_closed: AtomicBool,
-    pub(super) habits: Habits,
-}
-
-/// Whether an answer may come from a cache on the way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Caches {
-    Allowed,
-    /// They are told to check their copy, which a CDN may ignore.
-    Revalidated,
-    /// The request is also made under a URL that none has seen.
-    Bypassed,
 }
 
 /// Until it ends, requests fail with its cause and nothing is sent.
@@ -56,30 +43,27 @@ pub(super) type Answer = Response<ureq::Body>;
 
 impl Site {
     /// A request fails in time to be made again, or to be blamed, within `timeout`.
-    pub(crate) fn new(url: Url, authorities: &[PathBuf], timeout: Duration) -> Result<Self, Error> {
+    pub(super) fn new(
+        url: Url,
+        authorities: &[PathBuf],
+        timeout: Duration,
+    ) -> Result<Self, StoreError> {
         let silence = (timeout / 2).clamp(Duration::from_millis(1), MAX_RETRY_AFTER);
         Ok(Self {
             url,
             agents: Agents::new(authorities, silence)?,
             silence,
             pause: Mutex::default(),
-            is_closed: AtomicBool::new(false),
-            habits: Habits::default(),
         })
     }
 
-    pub(crate) fn url(&self) -> &Url {
+    pub(super) fn url(&self) -> &Url {
         &self.url
     }
 
     /// The URL of `file`, for messages.
-    pub(crate) fn describe(&self, file: &str) -> String {
+    pub(super) fn describe(&self, file: &str) -> String {
         format!("{}/{file}", self.url)
-    }
-
-    /// Makes the threads that still work for it send no more requests.
-    pub(crate) fn close(&self) {
-        self.is_closed.store(true, Relaxed);
     }
 
     /// An answer of status 200, 206 or 416.
@@ -88,7 +72,7 @@ impl Site {
         file: &str,
         bytes: Option<&Range<u64>>,
         caches: Caches,
-    ) -> Result<Answer, WebError> {
+    ) -> Result<Answer, StoreError> {
         let redirect = |problem| WebError::Redirect { url: self.describe(file), problem };
         let nonce = (caches == Caches::Bypassed).then(|| fastrand::u64(..));
         let first = self.url.locate(file, nonce).ok_or_else(|| self.malformed(file, "its URL"))?;
@@ -103,12 +87,12 @@ impl Site {
             let next = header(&answer, "location").and_then(|location| resolve(&uri, location));
             let next = next.ok_or_else(|| redirect("to no usable URL"))?;
             if is_secure(&uri) && !is_secure(&next) {
-                return Err(redirect("from https to http"));
+                return Err(redirect("from https to http").into());
             }
             discard(answer);
             uri = next;
         }
-        Err(redirect("more than 10 times"))
+        Err(redirect("more than 10 times").into())
     }
 
     fn send(
@@ -118,7 +102,7 @@ impl Site {
         caches: Caches,
         authorization: Option<&str>,
     ) -> Result<Answer, WebError> {
-        self.check_open()?;
+        self.check_not_paused()?;
         let agent = self.agents.get(is_secure(uri))?;
         let call = || {
             let mut request = agent.get(uri);
@@ -142,17 +126,14 @@ impl Site {
         outcome.map_err(|error| self.fail(error))
     }
 
-    fn check_open(&self) -> Result<(), WebError> {
-        if self.is_closed.load(Relaxed) {
-            return Err(WebError::Broken { url: self.url.to_string() });
-        }
+    fn check_not_paused(&self) -> Result<(), WebError> {
         match &*locked(&self.pause) {
             Some(pause) if Instant::now() < pause.until => Err(pause.cause.clone()),
             _ => Ok(()),
         }
     }
 
-    fn judge(&self, file: &str, answer: Answer) -> Result<Answer, WebError> {
+    fn judge(&self, file: &str, answer: Answer) -> Result<Answer, StoreError> {
         let status = answer.status().as_u16();
         if matches!(status, 200 | 206 | 416) {
             locked(&self.pause).take_if(|pause| pause.until <= Instant::now());
@@ -160,13 +141,13 @@ impl Site {
         }
         let url = self.describe(file);
         let error = match status {
-            404 | 410 => WebError::Missing { url },
+            404 | 410 => StoreError::Missing(url),
             408 | 429 | 500 | 502..=504 => {
                 let retry_after = retry_after(&answer);
                 let busy = WebError::Busy { url: self.url.to_string(), status, retry_after };
-                self.pause(busy, retry_after.unwrap_or_default())
+                self.pause(busy, retry_after.unwrap_or_default()).into()
             }
-            _ => WebError::Refused { url, status },
+            _ => WebError::Refused { url, status }.into(),
         };
         discard(answer);
         Err(error)

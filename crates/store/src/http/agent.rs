@@ -8,8 +8,8 @@ use std::{env, fs};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::{Agent, Proxy, ProxyProtocol};
 
-use crate::error::Context;
-use crate::{Error, WebError};
+use super::error::WebError;
+use crate::store::StoreError;
 
 /// Idle connections that are kept: as many as a directory of small files keeps busy.
 const MAX_IDLE: usize = 32;
@@ -24,7 +24,7 @@ pub(super) struct Agents {
 
 impl Agents {
     /// They trust the PEM files `authorities` beside the system's, and give up after `silence`.
-    pub(super) fn new(authorities: &[PathBuf], silence: Duration) -> Result<Self, Error> {
+    pub(super) fn new(authorities: &[PathBuf], silence: Duration) -> Result<Self, StoreError> {
         let mut certificates = Vec::new();
         for path in authorities {
             certificates.append(&mut read_authorities(path)?);
@@ -71,8 +71,8 @@ impl Agents {
     }
 }
 
-fn read_authorities(path: &Path) -> Result<Vec<Certificate<'static>>, Error> {
-    let pem = fs::read(path).doing("read", path)?;
+fn read_authorities(path: &Path) -> Result<Vec<Certificate<'static>>, StoreError> {
+    let pem = fs::read(path).map_err(StoreError::io("read", path))?;
     let certificate = |item| match item {
         Ok(PemItem::Certificate(certificate)) => Some(certificate),
         _ => None,

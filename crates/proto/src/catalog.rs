@@ -3,76 +3,93 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use ndnseal_format::catalog::{MAX_ENTRIES_LEN, MAX_PRODUCERS, Page, Query, Version};
 use ndnseal_packet::{Data, Interest, InterestBuilder, Name};
 use ndnseal_security::PublicationName;
-use tokio::time::Instant;
+use web_time::Instant;
 
-use crate::{Client, Error};
-use ndnseal_format::catalog::{MAX_ENTRIES_LEN, MAX_PRODUCERS, Page, Query, Version};
+use crate::Error;
+use crate::fetch::Fanout;
+use crate::source::CatalogRequest;
 
 /// The pages and the names of one catalogue may take this much: about 700,000 short names.
 const MAX_BYTES: usize = 128 << 20;
 /// What a version takes in memory beside its name.
 const VERSION_BYTES: usize = 96;
 /// How long producers that have not answered yet are waited for, beside a few round trips.
-const OTHERS_PATIENCE: Duration = Duration::from_millis(700);
+const OTHERS_WAIT: Duration = Duration::from_millis(700);
 /// Between two Interests that are to reach different next hops. NFD drops those within 10 ms.
 const PROBE_GAP: Duration = Duration::from_millis(25);
 
-struct Gathering<'a> {
-    client: &'a Client,
-    prefix: &'a Name,
-    /// Whether only the versions of the prefix itself are wanted.
-    is_exact: bool,
-    heard: Vec<u64>,
-    versions: BTreeSet<Version>,
+/// The Interests and the clock that [`gather`] needs.
+pub trait Ask {
+    /// At least one answer to `interest`, as an [`UnsignedRequest`](crate::fetch::UnsignedRequest) gives.
+    fn ask(
+        &self,
+        interest: InterestBuilder,
+        fanout: Fanout,
+        timeout: Duration,
+    ) -> impl Future<Output = Result<Vec<Data>, Error>>;
+
+    /// How long to wait for a producer that has answered before.
+    fn timeout(&self) -> Duration;
+
+    /// A time that never goes back.
+    fn now(&self) -> Instant;
+}
+
+/// The versions that the producers behind `network` say they have, by name and then from the lowest.
+pub async fn gather(
+    network: &impl Ask,
+    request: &CatalogRequest,
+) -> Result<Vec<PublicationName>, Error> {
+    let prefix = &request.prefix;
+    let budget = CatalogBudget::default();
+    Gathering { network, request, prefix, heard: Vec::new(), versions: BTreeSet::new(), budget }
+        .run()
+        .await
+}
+
+/// Bounds the memory that an untrusted list of versions may take.
+#[derive(Debug, Default)]
+pub struct CatalogBudget {
     bytes: usize,
 }
 
-impl Client {
-    /// The versions that producers say they have under `prefix`, by name and then from the lowest.
-    ///
-    /// It is an unsigned hint: a version exists only once [`open`](Self::open) has verified it, and
-    /// any may have been left out.
-    ///
-    /// ```
-    #[doc = include_str!("../doc_setup.txt")]
-    /// let offered = client.catalog(&"/a".parse()?).await?;
-    /// assert_eq!(offered.len(), 3);
-    /// assert_eq!(client.open(offered[1].as_name()).await?.name().prefix(), &site);
-    /// # Ok(()) }
-    /// ```
-    pub async fn catalog(&self, prefix: &Name) -> Result<Vec<PublicationName>, Error> {
-        Gathering::new(self, prefix, false).run().await
+impl CatalogBudget {
+    /// Counts one version of `name`, and returns whether it fits.
+    pub fn admit(&mut self, name: &Name) -> bool {
+        self.bytes += name.value().len() + VERSION_BYTES;
+        self.bytes <= MAX_BYTES
     }
 
-    /// As [`catalog`](Self::catalog), for the versions of `name` and not of the names under it.
-    ///
-    /// ```
-    #[doc = include_str!("../doc_setup.txt")]
-    /// assert_eq!(client.versions(&notes).await?.len(), 1);
-    /// # Ok(()) }
-    /// ```
-    pub async fn versions(&self, name: &Name) -> Result<Vec<PublicationName>, Error> {
-        Gathering::new(self, name, true).run().await
+    /// Fails if a version under `prefix` did not fit.
+    pub fn check(&self, prefix: &Name) -> Result<(), Error> {
+        if self.bytes > MAX_BYTES { Err(Error::CatalogTooLarge(prefix.clone())) } else { Ok(()) }
     }
 }
 
-impl<'a> Gathering<'a> {
-    fn new(client: &'a Client, prefix: &'a Name, is_exact: bool) -> Self {
-        Self { client, prefix, is_exact, heard: Vec::new(), versions: BTreeSet::new(), bytes: 0 }
-    }
+struct Gathering<'a, N> {
+    network: &'a N,
+    request: &'a CatalogRequest,
+    prefix: &'a Name,
+    /// The producers that have answered.
+    heard: Vec<u64>,
+    versions: BTreeSet<Version>,
+    budget: CatalogBudget,
+}
 
+impl<N: Ask> Gathering<'_, N> {
     async fn run(mut self) -> Result<Vec<PublicationName>, Error> {
-        let start = Instant::now();
+        let start = self.network.now();
         let query = self.first_query();
         let page = self.page(&query).await?;
-        let patience = (OTHERS_PATIENCE + 3 * start.elapsed()).min(self.client.options().timeout);
+        let wait = (OTHERS_WAIT + 3 * (self.network.now() - start)).min(self.network.timeout());
         self.read_on(page).await?;
 
         while self.heard.len() < MAX_PRODUCERS {
             let query = self.first_query();
-            let answers = self.probe(&query, patience).await;
+            let answers = self.probe(&query, wait).await;
             let known = self.heard.len();
             for answer in answers.unwrap_or_default() {
                 let page = Page::decode(&query, answer.content());
@@ -107,13 +124,12 @@ impl<'a> Gathering<'a> {
                 after: page.versions.last().cloned(),
             };
             // A page counts as at least half full, so that tiny ones cannot go on for ever.
-            let sizes = page.versions.iter().map(|(name, _)| name.value().len() + VERSION_BYTES);
-            self.bytes += sizes.sum::<usize>().max(MAX_ENTRIES_LEN / 2);
-            if self.bytes > MAX_BYTES {
-                return Err(Error::CatalogTooLarge { prefix: self.prefix.clone() });
-            }
+            let least = self.budget.bytes + MAX_ENTRIES_LEN / 2;
+            page.versions.retain(|(name, _)| self.budget.admit(name));
+            self.budget.bytes = self.budget.bytes.max(least);
+            self.budget.check(self.prefix)?;
             for version in page.versions {
-                if self.is_exact && version.0 != *self.prefix {
+                if !self.request.includes(&version.0) {
                     return Ok(());
                 }
                 self.versions.insert(version);
@@ -126,10 +142,11 @@ impl<'a> Gathering<'a> {
     }
 
     async fn page(&self, query: &Query) -> Result<Page, Error> {
-        let timeout = self.client.options().timeout;
+        let timeout =
+            if self.heard.is_empty() { self.request.timeout } else { self.network.timeout() };
         // The first producer to answer is the one that forwarders prefer.
         let outcome = match self.heard.len() {
-            0 | 1 => self.client.ask(interest(query), timeout).await.map(|answer| vec![answer]),
+            0 | 1 => self.network.ask(interest(query), Fanout::Any, timeout).await,
             _ => self.probe(query, timeout).await,
         };
         let prefix = self.prefix.clone();
@@ -139,20 +156,20 @@ impl<'a> Gathering<'a> {
             other => other?,
         };
         let page = answers.iter().find_map(|answer| Page::decode(query, answer.content()));
-        page.ok_or(Error::BadCatalog { prefix })
+        page.ok_or(Error::BadCatalog(prefix))
     }
 
     /// Asks every source, and soon again: only then does a forwarder try the hop after a silent one.
-    async fn probe(&self, query: &Query, patience: Duration) -> Result<Vec<Data>, Error> {
+    async fn probe(&self, query: &Query, wait: Duration) -> Result<Vec<Data>, Error> {
         let mut quick_tries = self.heard.len();
         let mut gap = PROBE_GAP;
-        let mut left = patience;
+        let mut left = wait;
         loop {
-            match self.client.ask_each(interest(query), gap.min(left)).await {
+            match self.network.ask(interest(query), Fanout::Each, gap.min(left)).await {
                 Err(Error::Timeout(..)) if quick_tries > 0 => quick_tries -= 1,
                 Err(Error::Timeout(..)) if left > gap => {
                     left -= gap;
-                    gap = OTHERS_PATIENCE.min(2 * gap);
+                    gap = OTHERS_WAIT.min(2 * gap);
                 }
                 outcome => return outcome,
             }

@@ -2,16 +2,17 @@
 
 use std::io::{self, Read};
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
 
-use super::site::{Answer, Caches, Site, discard, header, printable};
-use crate::WebError;
-use crate::storage::{len, locked};
+use super::error::WebError;
+use super::locked;
+use super::site::{Answer, Site, discard, header, printable};
+use crate::store::{Caches, StoreError};
 
 /// What is thrown away to reach an offset where a server ignores Range: 20 s at 100 Mbit/s.
 const MAX_SKIPPED: u64 = 256 << 20;
@@ -19,10 +20,12 @@ const MAX_SKIPPED: u64 = 256 << 20;
 const MAX_PARKED: usize = 4;
 /// An answer that breaks off before it has brought this much counts as a failure.
 const MIN_PROGRESS: u64 = 1024;
+/// A buffer grows by this much, so that no size from the network is allocated unseen.
+const MAX_STEP: u64 = 4 << 20;
 
 /// What a server has shown of itself.
 #[derive(Default)]
-pub(super) struct Habits {
+pub(super) struct ServerQuirks {
     ignores_range: AtomicBool,
     /// Its ranges are of compressed bytes, and so of no use.
     compresses: AtomicBool,
@@ -31,8 +34,9 @@ pub(super) struct Habits {
 }
 
 /// It makes its request when it is first read, and another wherever an answer breaks off.
-pub(crate) struct Download<'a> {
-    site: &'a Site,
+pub(super) struct Download {
+    site: Arc<Site>,
+    quirks: Arc<ServerQuirks>,
     file: String,
     /// What has yet to be read.
     bytes: Range<u64>,
@@ -57,12 +61,26 @@ enum Extent {
     Part { file_len: Option<u64> },
 }
 
-impl Site {
+impl ServerQuirks {
+    /// Whether files come only from their start, so that one download at a time is best.
+    pub(super) fn ignores_range(&self) -> bool {
+        self.ignores_range.load(Relaxed)
+    }
+}
+
+impl Download {
     /// Those of `bytes` that `file` has.
-    pub(crate) fn download(&self, file: String, bytes: Range<u64>, caches: Caches) -> Download<'_> {
-        Download {
-            site: self,
-            file,
+    pub(super) fn new(
+        site: Arc<Site>,
+        quirks: Arc<ServerQuirks>,
+        file: &str,
+        bytes: Range<u64>,
+        caches: Caches,
+    ) -> Self {
+        Self {
+            site,
+            quirks,
+            file: file.into(),
             resumed_at: bytes.start,
             bytes,
             caches,
@@ -72,38 +90,33 @@ impl Site {
         }
     }
 
-    /// Whether files come only from their start, so that one download at a time is best.
-    pub(crate) fn ignores_range(&self) -> bool {
-        self.habits.ignores_range.load(Relaxed)
-    }
-}
-
-impl Download<'_> {
-    /// Whether what is left of the two is the same.
-    pub(crate) fn is_like(&self, other: &Self) -> bool {
-        self.file == other.file && self.bytes == other.bytes
-    }
-
-    pub(crate) fn url(&self) -> String {
-        self.site.describe(&self.file)
-    }
-
     /// How long a cache says that it has had the answer.
-    pub(crate) fn age(&self) -> Duration {
+    pub(super) fn age(&self) -> Duration {
         self.age
     }
 
-    /// All that is left, which is less than was asked for if the file ends.
-    pub(crate) fn rest(&mut self) -> Result<Bytes, WebError> {
-        let mut bytes = vec![0; len(&self.bytes)];
-        let filled = self.fill(&mut bytes)?;
-        bytes.truncate(filled);
-        bytes.shrink_to_fit();
+    /// The next `len` bytes: fewer only where the range or the file ends.
+    pub(super) fn read(&mut self, len: usize) -> Result<Bytes, StoreError> {
+        let mut bytes = Vec::new();
+        while bytes.len() < len && !self.bytes.is_empty() {
+            let start = bytes.len();
+            let step = (self.bytes.end - self.bytes.start).min(MAX_STEP) as usize;
+            bytes.resize(len.min(start + step), 0);
+            let filled = start + self.fill(&mut bytes[start..])?;
+            if filled < bytes.len() {
+                bytes.truncate(filled);
+                bytes.shrink_to_fit();
+                self.bytes.end = self.bytes.start;
+            }
+        }
+        if self.bytes.is_empty() {
+            self.release_body();
+        }
         Ok(bytes.into())
     }
 
     /// Fills `buffer`, which is no longer than what is left. It fills less only if the file ends.
-    pub(crate) fn fill(&mut self, buffer: &mut [u8]) -> Result<usize, WebError> {
+    fn fill(&mut self, buffer: &mut [u8]) -> Result<usize, StoreError> {
         let mut filled = 0;
         while filled < buffer.len() {
             if self.body.is_none() {
@@ -128,24 +141,23 @@ impl Download<'_> {
     }
 
     /// Drops a body that has broken off, and fails if another is unlikely to do better.
-    fn resume_after(&mut self, error: io::Error) -> Result<(), WebError> {
+    fn resume_after(&mut self, error: io::Error) -> Result<(), StoreError> {
         self.body = None;
         let error = ureq::Error::from(error);
         let has_failed = self.bytes.start - self.resumed_at < MIN_PROGRESS;
         if matches!(error, ureq::Error::Timeout(_)) || has_failed && self.has_failed {
-            return Err(self.site.fail(error));
+            return Err(self.site.fail(error).into());
         }
         self.has_failed = has_failed;
         Ok(())
     }
 
     /// `None` if the file ends before the next byte.
-    fn open(&mut self) -> Result<Option<Body>, WebError> {
+    fn open(&mut self) -> Result<Option<Body>, StoreError> {
         if let Some(body) = self.unpark() {
             return Ok(Some(body));
         }
-        let habits = &self.site.habits;
-        let asked = Some(&self.bytes).filter(|_| !habits.compresses.load(Relaxed));
+        let asked = Some(&self.bytes).filter(|_| !self.quirks.compresses.load(Relaxed));
         let answer = self.site.get(&self.file, asked, self.caches)?;
         let age = header(&answer, "age").and_then(|age| age.parse().ok());
         self.age = Duration::from_secs(age.unwrap_or(0));
@@ -158,7 +170,7 @@ impl Download<'_> {
             return self.whole(answer, is_compressed).map(Some);
         }
         if is_compressed && asked.is_some() {
-            habits.compresses.store(true, Relaxed);
+            self.quirks.compresses.store(true, Relaxed);
             return self.open();
         }
         let range = header(&answer, "content-range").and_then(parse_content_range);
@@ -167,33 +179,35 @@ impl Download<'_> {
                 && self.bytes.start.checked_sub(start).is_some_and(|it| it <= MAX_SKIPPED)
         };
         let Some((position, file_len)) = range.filter(is_usable) else {
-            return Err(self.site.malformed(&self.file, "its Content-Range"));
+            return Err(self.site.malformed(&self.file, "its Content-Range").into());
         };
-        habits.ignores_range.store(false, Relaxed);
+        self.quirks.ignores_range.store(false, Relaxed);
         let reader = Box::new(answer.into_body().into_reader());
         Ok(Some(Body { reader, position, extent: Extent::Part { file_len } }))
     }
 
-    fn is_compressed(&self, answer: &Answer) -> Result<bool, WebError> {
+    fn is_compressed(&self, answer: &Answer) -> Result<bool, StoreError> {
         match header(answer, "content-encoding").map(str::to_ascii_lowercase).as_deref() {
             // Some object stores repeat the framing of the upload here.
             None | Some("" | "identity" | "aws-chunked") => Ok(false),
             Some("gzip" | "x-gzip") => Ok(true),
-            Some(other) => Err(WebError::Encoding { url: self.url(), encoding: printable(other) }),
+            Some(other) => {
+                let url = self.site.describe(&self.file);
+                Err(WebError::Encoding { url, encoding: printable(other) }.into())
+            }
         }
     }
 
     /// The body of an answer that is the whole file.
-    fn whole(&self, answer: Answer, is_compressed: bool) -> Result<Body, WebError> {
-        let habits = &self.site.habits;
+    fn whole(&self, answer: Answer, is_compressed: bool) -> Result<Body, StoreError> {
         let is_longer = answer.body().content_length().is_some_and(|len| len > self.bytes.end);
         if self.bytes.start > 0 || is_longer {
-            habits.ignores_range.store(true, Relaxed);
+            self.quirks.ignores_range.store(true, Relaxed);
         }
         if self.bytes.start > MAX_SKIPPED {
-            return Err(WebError::NoRanges { url: self.site.url().to_string() });
+            return Err(WebError::NoRanges { url: self.site.url().to_string() }.into());
         }
-        if self.bytes.start > 0 && !habits.has_warned.swap(true, Relaxed) {
+        if self.bytes.start > 0 && !self.quirks.has_warned.swap(true, Relaxed) {
             let url = self.site.url();
             tracing::warn!("{url} ignores Range or compresses, so files are read from their start");
         }
@@ -205,7 +219,7 @@ impl Download<'_> {
 
     /// The body of this file that another download has left nearest before the next byte.
     fn unpark(&self) -> Option<Body> {
-        let mut parked = locked(&self.site.habits.parked);
+        let mut parked = locked(&self.quirks.parked);
         let reach = self.bytes.start.saturating_sub(MAX_SKIPPED)..=self.bytes.start;
         let usable = parked.iter().enumerate().filter(|(_, (file, body))| {
             self.caches == Caches::Allowed && *file == self.file && reach.contains(&body.position)
@@ -213,20 +227,19 @@ impl Download<'_> {
         let (nearest, _) = usable.max_by_key(|(_, (_, body))| body.position)?;
         Some(parked.remove(nearest).1)
     }
-}
 
-impl Drop for Download<'_> {
-    fn drop(&mut self) {
-        let Some(mut body) = self.body.take().filter(|_| self.bytes.is_empty()) else { return };
+    /// Lets a later download use the connection, or go on from here where Range is ignored.
+    fn release_body(&mut self) {
+        let Some(mut body) = self.body.take() else { return };
         if body.extent != Extent::Whole {
             // Only reading the end of a chunked body frees its connection for the next request.
             let _ = body.reader.read(&mut [0]);
-        } else if self.site.ignores_range() {
-            let mut parked = locked(&self.site.habits.parked);
+        } else if self.quirks.ignores_range() {
+            let mut parked = locked(&self.quirks.parked);
             if parked.len() == MAX_PARKED {
                 parked.remove(0);
             }
-            parked.push((std::mem::take(&mut self.file), body));
+            parked.push((self.file.clone(), body));
         }
     }
 }

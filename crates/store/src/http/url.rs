@@ -7,11 +7,16 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use ureq::http::Uri;
 use zeroize::Zeroizing;
 
+use super::error::WebError;
+use crate::store::StoreError;
+
 /// What a browser would escape in a URL that was typed.
 const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
+/// `https://HOST/PATH` or `http://HOST/PATH`. It may have `USER:PASSWORD@` and a query, which are
+/// sent with each request and never shown.
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Url {
+pub struct Url {
     /// The scheme, host, port and path, with no `/` at the end.
     folder: String,
     /// Goes with every request. It may be an access token.
@@ -22,14 +27,19 @@ pub(crate) struct Url {
 
 impl Url {
     /// Whether `text` has one of the two schemes.
-    pub(crate) fn is_meant(text: &str) -> bool {
+    pub fn is_meant(text: &str) -> bool {
         let scheme = text.split_once("://").map_or("", |(scheme, _)| scheme);
         scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https")
     }
 
-    /// Reads a URL that [`is_meant`](Self::is_meant), or says what is wrong with it.
-    pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
-        let (scheme, rest) = text.split_once("://").ok_or("has no scheme")?;
+    /// Reads a URL, or says what is wrong with it.
+    pub fn parse(text: &str) -> Result<Self, StoreError> {
+        Self::from_text(text).map_err(|problem| WebError::Url { problem }.into())
+    }
+
+    fn from_text(text: &str) -> Result<Self, &'static str> {
+        let parts = text.split_once("://").filter(|_| Self::is_meant(text));
+        let (scheme, rest) = parts.ok_or("has no scheme of the web")?;
         if rest.contains('#') {
             return Err("has a #, which must be written %23");
         }

@@ -1,0 +1,8 @@
+//! Where publications come from: the [`Source`] trait, and a [`SourceSet`] that asks several.
+
+mod interface;
+mod set;
+
+pub use async_trait::async_trait;
+pub use interface::{Batch, CatalogRequest, ReadRequest, ResolveRequest, Source, Traffic};
+pub use set::{SourceSet, Timer};
