@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use ndnseal_security::{Attestation, Certificate, Error, Fault, RevocationList, Statement, Trust};
+use ndnseal_security::{Attestation, Error, Fault, RevocationList, Statement, Trust};
 use ndnseal_transfer::{AtomicFile, Memory};
 use serde_json::{Value, json};
 
@@ -34,20 +34,6 @@ impl Revoked {
             trust = with_file(&trust, path)?;
         }
         Ok(trust)
-    }
-
-    /// The certificates at `paths`, unless one of them or of the issuers beside it is revoked.
-    pub(super) fn recipients(&self, paths: &[PathBuf]) -> Result<Vec<Certificate>> {
-        let mut trust = Trust::new([]);
-        for path in &self.files {
-            trust = Memory::of_user().with_given(&trust, read(path)?);
-        }
-        let mut recipients = Vec::new();
-        for chain in keys::chains(paths)? {
-            Memory::of_user().with_lists(&trust, &chain).check_revocations(&chain, keys::now())?;
-            recipients.push(chain[0].clone());
-        }
-        Ok(recipients)
     }
 }
 

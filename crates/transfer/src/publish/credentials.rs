@@ -28,18 +28,8 @@ pub(super) fn check(signer: &Signer, options: &PublishOptions) -> Result<(), Err
 }
 
 pub(super) fn check_not_revoked(signer: &Signer, options: &PublishOptions) -> Result<(), Error> {
-    let trust = options.memory.with_lists(&options.trust, signer.chain());
+    let trust = options.memory.recall(&options.trust)?;
     Ok(trust.check_not_revoked(signer.chain()).map_err(ndnseal_security::Error::from)?)
-}
-
-/// `anchors` and those of the options, with every list that is known to bear on `chain`.
-pub(super) fn trust_for(
-    anchors: &[Certificate],
-    chain: &[Certificate],
-    options: &PublishOptions,
-) -> Trust {
-    let trust = Trust::new(anchors.iter().chain(options.trust.anchors()).cloned());
-    options.memory.with_lists(&trust.with_all_lists(options.trust.lists()), chain)
 }
 
 /// Tells the user if consumers will soon refuse what has just been signed.
@@ -66,7 +56,9 @@ fn check_recipient(
 ) -> Result<(), Error> {
     let (issuers, own) = (&options.recipient_issuers, signer.chain());
     let known = [std::slice::from_ref(recipient), issuers, own].concat();
-    let trust = trust_for(&own[own.len() - 1..], &known, options);
+    let anchors = own.last().into_iter().chain(options.trust.anchors()).cloned();
+    let trust =
+        options.memory.recall(&Trust::new(anchors).with_all_lists(options.trust.lists()))?;
     // The issuers count even above an anchor, in case that is the recipient's own certificate.
     let given = &known[..=issuers.len()];
     trust.check_not_revoked(given).map_err(ndnseal_security::Error::from)?;

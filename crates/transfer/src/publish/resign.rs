@@ -8,7 +8,7 @@ use ndnseal_security::{Certificate, Scheme, Signer, Timestamp, Trust};
 use super::job::Job;
 use super::outputs::Outputs;
 use super::previous::Previous;
-use super::{Publication, PublishError, PublishOptions, credentials};
+use super::{Publication, PublishError, PublishOptions};
 use crate::directory::DirectoryContent;
 use crate::{Error, Excluded, Seal};
 
@@ -129,6 +129,6 @@ impl Seal {
         // A key that an anchor certified for a few names must not choose the bytes of other names.
         let may_choose =
             verified.chain().len() == 1 || name.starts_with(verified.chain()[0].identity());
-        Ok(may_choose && !credentials::trust_for(&own, &chain, options).revokes(verified.chain()))
+        Ok(may_choose && !options.memory.recall(&options.trust)?.revokes(&chain))
     }
 }
