@@ -36,6 +36,9 @@ pub enum Error {
     /// The catalogue of this prefix is more than is held in memory.
     #[error("the catalogue of {0} is too large")]
     CatalogTooLarge(Name),
+    /// The stream fell silent after the checkpoint of this name, which is not its end.
+    #[error("the stream stopped after {0} without a signed end")]
+    Truncated(Name),
     /// Whatever drove the fetch has stopped.
     #[error("the fetch was stopped")]
     Stopped,
@@ -53,6 +56,7 @@ impl Error {
             Self::NotServed(_) | Self::Timeout(..) | Self::Unsigned(_) => Fault::Network,
             Self::BadCatalog(_) | Self::CatalogTooLarge(_) => Fault::Network,
             Self::NoGenuineCopy(..) | Self::Rollback(..) => Fault::Verification,
+            Self::Truncated(_) => Fault::Network,
             Self::Stopped => Fault::Local,
             Self::Source(error) => error.fault(),
         }

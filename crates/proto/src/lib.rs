@@ -8,6 +8,7 @@
 pub mod catalog;
 mod error;
 pub mod fetch;
+pub mod follow;
 pub mod source;
 pub mod trust_policy;
 

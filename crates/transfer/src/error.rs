@@ -166,6 +166,7 @@ impl From<ndnseal_proto::Error> for Error {
             Proto::Unsigned(name) => Self::Unsigned(name),
             Proto::BadCatalog(prefix) => Self::BadCatalog { prefix },
             Proto::CatalogTooLarge(prefix) => Self::CatalogTooLarge { prefix },
+            Proto::Truncated(name) => Self::Truncated(name),
             Proto::Stopped => Self::Stopped,
             Proto::Source(error) => Self::Source(error),
         }

@@ -223,7 +223,9 @@ impl Client {
 }
 
 /// Runs `job`, which may block, on a thread of its own. Dropping this drops the job at its next await.
-async fn on_own_thread<T: Send + 'static>(job: impl Future<Output = T> + Send + 'static) -> T {
+pub(crate) async fn on_own_thread<T: Send + 'static>(
+    job: impl Future<Output = T> + Send + 'static,
+) -> T {
     let (mut sender, receiver) = oneshot::channel();
     let thread = tokio::task::spawn_blocking(move || {
         let outcome = Handle::current().block_on(async {

@@ -18,7 +18,8 @@ const MAX_VERIFYING: usize = 3;
 const MAX_RUN: usize = 32;
 
 /// Gives a set of segments, verified. What local candidates have right is not fetched.
-pub(super) struct SegmentStream {
+#[allow(unreachable_pub, reason = "a public trait names it, and nothing else can")]
+pub struct SegmentStream {
     fetch: Fetch,
     plaintext: Plaintext,
     wanted: RangeSet,

@@ -1,45 +1,26 @@
-//! Following a live stream until its signed end.
-//!
-//! Checkpoints are asked for before they exist, and the bytes of several are fetched at once, so a
-//! follower stays about one and a half round trips behind the signer.
+//! Following a live stream into a writer or a file, with the logic of [`ndnseal_proto::follow`].
 
-mod checkpoints;
 mod file;
-mod step;
 
-use std::collections::VecDeque;
 use std::io::Write;
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{PublicationName, VerifiedManifest};
+pub use ndnseal_proto::follow::Join;
+use ndnseal_proto::follow::{Follower, OrderedSegments, StreamOutput, StreamSource};
+use ndnseal_security::{VerifiedManifest, VerifiedSegment};
 use tokio::io::AsyncWrite;
 
-use self::checkpoints::Checkpoints;
 use self::file::{Growing, verify_beginning};
-use self::step::Step;
 use super::pipe::{self, Blocking};
 use super::record::Record;
 use super::record_files::RecordFiles;
-use super::{DownloadError, Report, Snapshot, on_own_thread};
-use crate::{Client, Error};
-
-/// Checkpoints whose bytes are on their way at once. Beyond that, one step takes in several.
-const MAX_STEPS: usize = 8;
-
-/// Where a follower joins a stream.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Join {
-    /// At its first byte. One checkpoint vouches for all that came before it.
-    #[default]
-    Start,
-    /// After the bytes that this checkpoint covers.
-    Checkpoint(u64),
-    /// After all that is there now.
-    Latest,
-}
+use super::stream::SegmentStream;
+use super::{DownloadError, Order, Report, Snapshot, on_own_thread};
+use crate::content::Plaintext;
+use crate::{Client, Error, FetchStats};
 
 /// How to follow a stream. A [`Join`] will do in their place.
 #[derive(Clone, Copy, Debug, Default)]
@@ -80,7 +61,9 @@ impl Client {
         writer: impl AsyncWrite + Unpin,
         options: impl Into<FollowOptions>,
     ) -> Result<(VerifiedManifest, Report), Error> {
-        Follower::join(self, name, options.into()).await?.run(writer).await
+        let options = options.into();
+        let follower = self.join(name, options.join).await?;
+        self.run_follower(follower, writer, options).await
     }
 
     /// As [`follow`](Self::follow), for a writer that blocks. It gets a thread of its own.
@@ -90,8 +73,9 @@ impl Client {
         writer: impl Write + Send + 'static,
         options: impl Into<FollowOptions>,
     ) -> Result<(VerifiedManifest, Report), Error> {
-        let follower = Follower::join(self, name, options.into()).await?;
-        on_own_thread(follower.run(Blocking(Box::new(writer)))).await
+        let (client, options, writer) = (self.clone(), options.into(), Blocking(Box::new(writer)));
+        let follower = self.join(name, options.join).await?;
+        on_own_thread(async move { client.run_follower(follower, writer, options).await }).await
     }
 
     /// As [`follow`](Self::follow), into a file that grows under its own name.
@@ -103,17 +87,28 @@ impl Client {
         path: impl AsRef<Path>,
         options: impl Into<FollowOptions>,
     ) -> Result<(VerifiedManifest, Report), Error> {
-        let path = path.as_ref().to_owned();
-        let mut follower = Follower::join(self, name, options.into()).await?;
+        let (client, options, path) = (self.clone(), options.into(), path.as_ref().to_owned());
+        let mut follower = self.join(name, options.join).await?;
         on_own_thread(async move {
             let mut file = Growing::claim(&path)?;
-            if file.exists() {
-                file.keep(follower.resume(&path).await?);
+            let mut kept = None;
+            // Where an earlier run from the latest checkpoint began is not known.
+            if file.exists() && options.join != Join::Latest {
+                let start = follower.start;
+                kept = verify_beginning(&client, follower.latest(&client).await?, start, &path)
+                    .await?;
             }
-            let (client, is_whole) =
-                (follower.client.clone(), follower.options.join == Join::Start);
-            let (end, report) = follower.run(Blocking(Box::new(file))).await?;
-            if is_whole {
+            if file.exists() && kept.is_none() && !options.replace {
+                return Err(Error::Exists(path));
+            }
+            let mut report = kept.unwrap_or_default();
+            follower.start += report.bytes;
+            file.keep(report.bytes);
+
+            let (end, rest) =
+                client.run_follower(follower, Blocking(Box::new(file)), options).await?;
+            report.absorb(rest);
+            if options.join == Join::Start {
                 let mut record = Record::new(&Snapshot::open(&client, &end, None).await?, None);
                 RecordFiles::in_state(&client, end.name().prefix(), &path)
                     .finish(&mut record, &path)?;
@@ -122,114 +117,65 @@ impl Client {
         })
         .await
     }
-}
 
-struct Follower {
-    client: Client,
-    options: FollowOptions,
-    /// The checkpoint that the last step leads to.
-    reached: VerifiedManifest,
-    is_latest: bool,
-    /// The first byte to write.
-    start: u64,
-    report: Report,
-}
-
-impl Follower {
-    async fn join(client: &Client, name: &Name, options: FollowOptions) -> Result<Self, Error> {
-        let mut reached = client.open(name).await?;
-        if reached.checkpoint().is_none() {
-            let name = reached.name().as_name().clone();
-            return Err(DownloadError::NotAStream { name }.into());
+    async fn join(&self, name: &Name, join: Join) -> Result<Follower, Error> {
+        let opened = self.open(name).await?;
+        if opened.checkpoint().is_none() {
+            return Err(DownloadError::NotAStream { name: opened.name().as_name().clone() }.into());
         }
-        let mut is_latest = reached.name().as_name() != name;
-        if let Join::Checkpoint(sequence) = options.join {
-            reached = client.open(reached.name().at_checkpoint(sequence).as_name()).await?;
-            is_latest = false;
-        }
-        let start = if options.join == Join::Start { 0 } else { reached.segmentation().length() };
-        let report = Report::default();
-        Ok(Self { client: client.clone(), options, reached, is_latest, start, report })
+        Ok(Follower::join(self, name, opened, join).await?)
     }
 
-    /// Moves past what the file at `path` holds, and returns how much of it to keep.
-    async fn resume(&mut self, path: &Path) -> Result<u64, Error> {
-        let kept = match self.options.join {
-            // Where an earlier run began is not known.
-            Join::Latest => None,
-            _ => {
-                self.skip_to_latest().await?;
-                verify_beginning(&self.client, &self.reached, self.start, path).await?
-            }
-        };
-        match kept {
-            Some(kept) => {
-                self.start += kept.bytes;
-                self.report.absorb(kept);
-                Ok(kept.bytes)
-            }
-            None if self.options.replace => Ok(0),
-            None => Err(Error::Exists(path.into())),
-        }
-    }
-
-    async fn skip_to_latest(&mut self) -> Result<(), Error> {
-        if self.is_latest {
-            return Ok(());
-        }
-        let name = self.reached.name();
-        let stream = PublicationName::new(name.prefix().clone(), name.version())?;
-        let latest = self.client.open(stream.as_name()).await?;
-        if latest.name().checkpoint() > name.checkpoint() {
-            // Its first bytes come only once it has been checked against the earlier one.
-            Step::between(&self.client, &self.reached, &latest)?.next().await?;
-            self.reached = latest;
-        }
-        self.is_latest = true;
-        Ok(())
-    }
-
-    async fn run(
-        mut self,
-        mut writer: impl AsyncWrite + Unpin,
+    async fn run_follower(
+        &self,
+        follower: Follower,
+        writer: impl AsyncWrite + Unpin,
+        options: FollowOptions,
     ) -> Result<(VerifiedManifest, Report), Error> {
-        let client = &self.client;
-        let mut steps = VecDeque::from([Step::first(client, &self.reached, self.start)]);
-        let mut checkpoints =
-            Checkpoints::after(client, &self.reached, self.is_latest, self.options.max_idle);
-        // What was verified before a failure is still written.
-        let mut failure = None;
-        loop {
-            let has_room = steps.len() < MAX_STEPS;
-            let wants_more = has_room && failure.is_none() && !checkpoints.has_ended();
-            let has_step = !steps.is_empty();
-            tokio::select! {
-                biased;
-                bytes = async { steps[0].next().await }, if has_step => match bytes? {
-                    Some(bytes) => pipe::write(&mut writer, bytes).await?,
-                    None => {
-                        // Even a step with no bytes leaves the output as the stream has it.
-                        pipe::write(&mut writer, &[]).await?;
-                        self.report.absorb(steps[0].report());
-                        steps.pop_front();
-                    }
-                },
-                later = checkpoints.next(), if wants_more => {
-                    let step = |later| Ok((Step::between(client, &self.reached, &later)?, later));
-                    match later.and_then(step) {
-                        Ok((step, later)) => {
-                            steps.push_back(step);
-                            self.reached = later;
-                        }
-                        Err(error) => failure = Some(error),
-                    }
-                }
-                else => break,
-            }
-        }
-        match failure {
-            Some(error) => Err(error),
-            None => Ok((self.reached, self.report)),
-        }
+        let start = follower.start;
+        let (end, network) = follower.run(self, &mut Flushed(writer), options.max_idle).await?;
+        let bytes = end.segmentation().length() - start;
+        Ok((end, Report { bytes, network, ..Report::default() }))
+    }
+}
+
+impl StreamSource for Client {
+    type Segments = SegmentStream;
+
+    async fn open(
+        &self,
+        name: Name,
+        wait: Option<Duration>,
+    ) -> Result<VerifiedManifest, ndnseal_proto::Error> {
+        Ok(match wait {
+            Some(wait) => self.open_within(&name, wait).await?,
+            None => Client::open(self, &name).await?,
+        })
+    }
+
+    fn fetch_in_order(&self, manifest: &VerifiedManifest, segments: Range<u64>) -> SegmentStream {
+        let mut stream = SegmentStream::new(self, &Plaintext::as_signed(manifest), segments.into());
+        stream.start(Vec::new(), Order::Sequential, Some(SegmentStream::usual_stretch(self)));
+        stream
+    }
+}
+
+impl OrderedSegments for SegmentStream {
+    async fn next_run(&mut self) -> Result<Option<Vec<VerifiedSegment>>, ndnseal_proto::Error> {
+        Ok(self.next().await?.map(|batch| batch.segments))
+    }
+
+    fn stats(&self) -> FetchStats {
+        self.report().network
+    }
+}
+
+struct Flushed<W>(W);
+
+impl<W: AsyncWrite + Unpin> StreamOutput for Flushed<W> {
+    type Error = Error;
+
+    async fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        pipe::write(&mut self.0, bytes).await
     }
 }
