@@ -90,6 +90,16 @@ fn only_takes_globs_and_a_listed_path_is_never_one() {
 }
 
 #[test]
+fn a_chosen_link_brings_what_it_leads_to_and_no_more() {
+    let (lab, _put, get) = serving(false);
+    lab.run(&format!("{get} --only model -o part"));
+    assert!(lab.read("part/model") == lab.read("tree/data/b.bin"));
+    assert_eq!(files_under(&lab, "part"), ["data/b.bin"]);
+    lab.run(&format!("{get} --only latest -o folder"));
+    lab.run("diff -r tree/data folder/latest");
+}
+
+#[test]
 fn add_joins_paths_to_a_folder_and_replaces_nothing_unless_forced() {
     for is_encrypted in [false, true] {
         let (lab, _put, get) = serving(is_encrypted);

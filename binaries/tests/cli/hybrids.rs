@@ -30,7 +30,9 @@ fn a_composite_key_signs_a_stream() {
     lab.write("file", noise(20_000));
     lab.run("ndnseal key new /lab --out lab --alg ml-dsa-65-ed25519");
     let _server = lab.serve("ndnseal put file --follow --name /lab/log --key lab.key --listen @s");
-    assert!(lab.run(&format!("ndnseal get /lab/log {FROM} -o -")) == noise(20_000));
+    assert!(
+        lab.run(&format!("ndnseal get /lab/log {FROM} --allow-unfinished -o -")) == noise(20_000)
+    );
 }
 
 #[test]

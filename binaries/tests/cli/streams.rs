@@ -148,7 +148,7 @@ fn a_stream_is_continued_under_a_renewed_or_another_key_of_the_same_anchor() {
         lab.append(key);
         let _put = lab.serve(&PUT.replace("lab.key", key));
         eventually("the new bytes are served", || {
-            let fetched = lab.run(&format!("ndnseal get /lab/log {FROM} -o -"));
+            let fetched = lab.run(&format!("ndnseal get /lab/log {FROM} --allow-unfinished -o -"));
             (fetched == lab.read("log")).then_some(())
         });
     };

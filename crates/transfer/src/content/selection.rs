@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::Plaintext;
 use crate::directory::scan::compile as globs;
-use crate::{DownloadError, Entry, Listing};
+use crate::{DownloadError, Entry, EntryKind, Listing};
 
 /// What a download is to deliver.
 #[derive(Clone, Debug)]
@@ -98,7 +98,8 @@ impl Span {
 }
 
 impl Choice {
-    /// The entries that `only` names, by path or else by glob, and all under them. None means all.
+    /// The entries that `only` names, by path or else by glob, with all under them and all that
+    /// their links need. None means all.
     pub(crate) fn new(listing: Listing, only: &[PathBuf]) -> Result<Self, DownloadError> {
         let (mut named, mut patterns) = (Vec::new(), Vec::new());
         for given in only {
@@ -107,18 +108,11 @@ impl Choice {
         named.sort_unstable();
         named.dedup();
 
-        let mut choice = Self::of_positions(listing, named.iter().copied());
-        choice.chosen.iter_mut().for_each(|is_chosen| *is_chosen |= only.is_empty());
-        let mut end = 0;
-        for &position in &named {
-            let path = choice.listing.entry(position).path;
-            end = end.max(position);
-            while end < choice.listing.len() && choice.listing.entry(end).path.starts_with(&path) {
-                choice.insert(end);
-                end += 1;
-            }
-        }
-        Ok(Self { named, patterns, ..choice })
+        let positions = match only {
+            [] => return Ok(Self { chosen: vec![true; listing.len()], listing, named, patterns }),
+            _ => reachable(&listing, &named),
+        };
+        Ok(Self { named, patterns, ..Self::of_positions(listing, positions) })
     }
 
     /// The entries at `positions`, with the folders above them and nothing under them.
@@ -189,6 +183,43 @@ impl Choice {
         let entry = self.listing.resolve(&self.listing.entry(position).path)?;
         entry.hash().is_some().then_some(entry)
     }
+}
+
+/// The entries at `named`, all under them, and all that the links among those lead to or through.
+fn reachable(listing: &Listing, named: &[usize]) -> Vec<usize> {
+    let (mut pending, mut passed) = (named.to_vec(), Vec::new());
+    let mut is_reached = vec![false; listing.len()];
+    while let Some(position) = pending.pop() {
+        if std::mem::replace(&mut is_reached[position], true) {
+            continue;
+        }
+        let entry = listing.entry(position);
+        if entry.kind == EntryKind::Folder {
+            pending
+                .extend(listing.children(&entry.path).filter_map(|it| listing.position(&it.path)));
+        } else if let EntryKind::Link(_) = entry.kind {
+            pending.extend(listing.resolve(&entry.path).and_then(|it| listing.position(&it.path)));
+            passed.push(position);
+        }
+    }
+    // A link that is only passed through brings no more than the links that it passes through.
+    let mut is_passed = vec![false; listing.len()];
+    while let Some(position) = passed.pop() {
+        let Entry { path, kind: EntryKind::Link(target), .. } = listing.entry(position) else {
+            continue;
+        };
+        if std::mem::replace(&mut is_passed[position], true) {
+            continue;
+        }
+        is_reached[position] = true;
+        let mut folder = path.parent().and_then(|parent| listing.resolve(parent));
+        for step in &target {
+            let Some(next) = folder.map(|folder| folder.path.join(step)) else { break };
+            passed.extend(listing.position(&next));
+            folder = listing.resolve(&next);
+        }
+    }
+    (0..listing.len()).filter(|&position| is_reached[position]).collect()
 }
 
 /// The positions that `given` names. A path that is listed is never taken for a glob, and a glob is
