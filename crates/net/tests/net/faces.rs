@@ -63,7 +63,7 @@ async fn a_full_window_crosses_in_process_unix_and_tcp_faces() {
 
     let folder = tempfile::tempdir().unwrap();
     for uri in [unix(folder.path()), "tcp://127.0.0.1:0".parse().unwrap()] {
-        let (_node, uri) = listening(NodeConfig::embedded(), &uri).await;
+        let (_node, uri) = listening(NodeConfig::default(), &uri).await;
         produce(Face::connect(&uri).await.unwrap()).await;
         fetch(&mut Face::connect(&uri).await.unwrap(), 0..1024).await;
     }
