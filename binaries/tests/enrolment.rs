@@ -97,7 +97,7 @@ fn keys_enrolled_through_a_forwarder_sign_and_receive_a_publication() {
     assert_eq!([&alice["suite"], &alice["challenge"]], ["post-quantum", "pin"]);
     authority.enrol(&format!("{REQUEST} /lab/ann --out ann --alg ml-kem-768"));
     let bob = json(authority.enrol(&format!("{REQUEST} /lab/bob --out bob --suite standard")));
-    assert_eq!(bob["algorithm"], "ecdsa-p256");
+    assert_eq!([&bob["suite"], &bob["algorithm"]], ["standard", "ml-dsa-b-44"]);
 
     fs::write(lab.path("note"), "for Ann").unwrap();
     let _producer =
@@ -167,6 +167,78 @@ fn a_key_that_is_revoked_while_the_authority_runs_no_longer_renews() {
     for list in [empty.to_file(), b"torn".into()] {
         fs::write(lab.path("list"), list).unwrap();
         assert_fails(&lab, &rollover, 3, "is revoked");
+    }
+}
+
+#[test]
+fn a_renewal_keeps_the_authoritys_algorithm_and_the_credentials_term() {
+    let lab = Lab::new();
+    lab.run("ndnseal key new /lab --out lab --alg ml-dsa-44-ed25519");
+    lab.run("ndnseal key new /lab/guest --out guest --issuer lab.key --valid-for 1h");
+    let _authority = Authority::start(&lab, "--listen @local");
+    let next = json(lab.run(&format!("{REQUEST} /lab/guest --out next --proof guest.key")));
+    assert_eq!(next["algorithm"], "ml-dsa-44-ed25519");
+    let next = Certificate::read_all(&fs::read(lab.path("next.cert")).unwrap()).unwrap().remove(0);
+    assert_eq!(next.not_after().unix() - next.issued_at().unix(), 3600);
+    assert_fails(&lab, &format!("{REQUEST} /lab/guest --out next --encrypt"), 2, "no passphrase");
+}
+
+#[test]
+fn a_thief_cannot_outrun_a_revocation_by_moving_to_new_keys() {
+    let lab = lab_with_anchor();
+    lab.run("ndnseal key new /lab/bob --out bob --issuer lab.key");
+    let _authority = Authority::start(&lab, "--listen @local");
+    let rollover =
+        |old: &str, new: &str| format!("{REQUEST} /lab/bob --out {new} --proof {old}.key");
+    lab.run(&rollover("bob", "second"));
+    lab.run(&rollover("second", "third"));
+
+    let revoke = "ndnseal cert revoke bob.cert --issuer lab.key --list list --json";
+    assert_fails(&lab, revoke, 2, "used to get 2 other keys");
+    assert_eq!(json(lab.run(&format!("{revoke} --allow-successors")))["added"], 1);
+    assert_fails(&lab, &rollover("third", "fourth"), 3, "was got through");
+
+    fs::write(lab.path("note"), "x").unwrap();
+    lab.run("ndnseal sign note --name /lab/bob/note --key third.key");
+    assert_eq!(json(lab.run(&format!("{revoke} --with-successors")))["added"], 2);
+    assert_fails(&lab, "ndnseal verify note --name /lab/bob --trust lab.cert", 3, "revoked");
+    assert_eq!(json(lab.run(revoke))["added"], 0);
+}
+
+#[test]
+fn an_authority_finds_its_own_list_on_the_network() {
+    let lab = lab_with_anchor();
+    lab.run("ndnseal key new /lab/bob --out bob --issuer lab.key");
+    // Another user's commands, so that nothing reaches the authority through the memory.
+    let elsewhere = format!("env XDG_STATE_HOME={} ndnseal", lab.path("elsewhere").display());
+    lab.run(&format!("{elsewhere} cert revoke bob.cert --issuer lab.key --list list"));
+    let _forwarder = lab.serve("ndnseal forward --listen @local");
+    let _list = lab.serve(&format!("{elsewhere} put list"));
+    let _authority = Authority::start(&lab, "");
+    assert_fails(&lab, &format!("{REQUEST} /lab/bob --out next --proof bob.key"), 3, "is revoked");
+}
+
+#[test]
+fn nothing_is_certified_by_or_for_a_key_that_is_known_to_be_revoked() {
+    let lab = lab_with_anchor();
+    let seed = format!("--seed {}", "07".repeat(32));
+    lab.run(&format!("ndnseal key new /lab/site --out site --issuer lab.key {seed}"));
+    lab.run("ndnseal key new /lab/site/a --out a");
+    lab.run("ndnseal key new /lab --out successor");
+    lab.run("ndnseal cert revoke site.cert --issuer lab.key --list list");
+    let _forwarder = lab.serve("ndnseal forward --listen @local");
+    for line in [
+        "key new /lab/site/b --issuer site.key",
+        &format!("key new /lab/other --issuer lab.key {seed}"),
+        "key import site.key --issuer lab.key",
+        "cert issue a.cert --issuer site.key",
+        "cert issue site.cert --issuer lab.key",
+        "cert issue site.cert --issuer site.key",
+        "cert issue site.cert --issuer successor.key --identity /lab/site",
+        "cert request /lab/site/b --ca site.cert",
+    ] {
+        assert_fails(&lab, &format!("ndnseal {line} --out new"), 3, "revoked");
+        assert!(["new", "new.key", "new.cert"].iter().all(|file| !lab.path(file).exists()));
     }
 }
 

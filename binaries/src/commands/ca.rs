@@ -9,7 +9,7 @@ use ndnseal_enrolment::{
 };
 use ndnseal_net::{FaceUri, Node, NodeConfig};
 use ndnseal_security::Certificate;
-use ndnseal_transfer::{AtomicFile, KeyFiles};
+use ndnseal_transfer::{AtomicFile, ListWatcher, Memory};
 use serde_json::{Value, json};
 
 use super::enrol;
@@ -19,6 +19,9 @@ use crate::input;
 use crate::keys::{self, Passphrase};
 use crate::output::{self, Output};
 use crate::runtime::{self, Stop};
+
+/// How often the network is asked for the revocation lists of the authority and its issuers.
+const LIST_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -54,7 +57,7 @@ pub(crate) struct ServeArgs {
     /// Offer only this challenge [default: both]
     #[arg(long, value_parser = enrol::challenge())]
     challenge: Option<Challenge>,
-    /// Neither certify nor renew the keys on this list from `cert revoke`, which is read again when it changes; repeatable
+    /// A list from `cert revoke`, beside the remembered ones and those on the network; read again when it changes; repeatable
     #[arg(long, value_name = "FILE")]
     revoked: Vec<PathBuf>,
     #[command(flatten)]
@@ -97,12 +100,6 @@ async fn serve(args: ServeArgs, output: &Output) -> Result {
     if let Some(challenge) = args.challenge {
         policy.challenges = vec![challenge];
     }
-    let renews = policy.challenges.contains(&Challenge::Possession);
-    if renews && args.revoked.is_empty() && signer.certificate().publishes_revocations() {
-        return Err(Failure::usage(
-            "the authority's certificate declares a revocation list, without which revoked keys would renew themselves; give --revoked, or --challenge pin",
-        ));
-    }
     let authority = Authority::new(signer, policy, keys::now())?;
     let record = Record::open(&folder)?;
     let mut stop = Stop::catch()?;
@@ -135,18 +132,18 @@ async fn serve_on(
     let identity = authority.identity().to_string();
     let folder = output::path(record.folder());
     let mut uris = Vec::new();
-    let face = match node {
-        Some(node) => node.face(),
+    let (face, list_face) = match node {
+        Some(node) => (node.face(), node.face()),
         None => {
             let uri = runtime::forwarder(args.connect.clone())?;
             uris.push(uri.to_string());
-            runtime::connect(uri).await?
+            (runtime::connect(uri.clone()).await?, runtime::connect(uri).await?)
         }
     };
-    let mut server = Server::start(authority, record, face).await?;
-    for path in &args.revoked {
-        server.follow_list(path)?;
-    }
+    let memory = Memory::of_user();
+    let lists =
+        ListWatcher::new(authority.trust(), &args.revoked, memory, list_face, LIST_INTERVAL)?;
+    let mut server = Server::start(authority, record, lists, face).await?;
     if let Some(node) = node {
         for uri in &args.listen {
             uris.push(node.listen(uri).await?.to_string());
@@ -263,5 +260,5 @@ fn record_folder(given: Option<&Path>, key: Option<&Path>) -> Result<PathBuf> {
     let key = key.filter(|key| !is_stream(key)).ok_or_else(|| {
         Failure::usage("the key is not in a file, beside which a record could be; give --record")
     })?;
-    Ok(KeyFiles::at(key).key.with_extension("record"))
+    Ok(Record::folder_for(key))
 }

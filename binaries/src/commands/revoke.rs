@@ -5,6 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ndnseal_enrolment::Record;
 use ndnseal_security::{Certificate, RevocationList, Trust};
 use ndnseal_transfer::Memory;
 use serde_json::json;
@@ -32,6 +33,15 @@ pub(crate) struct Args {
     /// How long the list is current; a mirror can withhold the next one for that long
     #[arg(long, value_name = "DURATION", value_parser = values::duration, default_value = "30d")]
     valid_for: Duration,
+    /// The record of `ca serve`, which shows the keys that were got through a subject [default: STEM.record beside the issuer's key]
+    #[arg(long, value_name = "DIR")]
+    record: Option<PathBuf>,
+    /// Also revoke the keys that were got through a subject, as when it was stolen
+    #[arg(long, conflicts_with = "allow_successors")]
+    with_successors: bool,
+    /// Leave the keys that were got through a subject valid until they expire, as when it was only retired
+    #[arg(long)]
+    allow_successors: bool,
     #[command(flatten)]
     passphrase: Passphrase,
 }
@@ -42,8 +52,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
             "the list is read and written again, so give a file for --list",
         ));
     }
-    let chains = keys::chains(&args.subjects)?;
-    let chains: Vec<&[Certificate]> = chains.iter().map(Vec::as_slice).collect();
+    let mut chains = keys::chains(&args.subjects)?;
     let issuer = keys::issuer(&args.issuer, args.issuer_cert.as_deref(), &args.passphrase, output)?;
 
     let _turn = take_turn(&args.list);
@@ -62,6 +71,8 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     // The file may be missing or out of date, and the new list must take nothing back.
     let memory = Memory::of_user();
     let known = memory.recall(&Trust::new([]).with_all_lists(&previous))?;
+    chains.extend(successors(&args, &chains, &known)?.into_iter().map(|it| vec![it]));
+    let chains: Vec<&[Certificate]> = chains.iter().map(Vec::as_slice).collect();
     let earlier = known.lists().iter().filter(|list| *list.name().prefix() == name);
     let listed: BTreeSet<_> =
         earlier.clone().flat_map(|it| it.keys()).map(|it| it.digest).collect();
@@ -91,6 +102,38 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
             list.expires()
         ),
     )
+}
+
+/// The valid keys that were got through `subjects`, if those are to be revoked too.
+///
+/// Only the user knows whether a thief or the rightful holder got them, so the user must say.
+fn successors(
+    args: &Args,
+    subjects: &[Vec<Certificate>],
+    known: &Trust,
+) -> Result<Vec<Certificate>> {
+    let beside = Some(Record::folder_for(&args.issuer)).filter(|folder| folder.is_dir());
+    let is_needed = !subjects.is_empty() && !args.allow_successors;
+    let Some(record) = args.record.clone().or(beside).filter(|_| is_needed) else {
+        if args.with_successors && !subjects.is_empty() {
+            return Err(Failure::usage(
+                "there is no record beside the issuer's key; give --record",
+            ));
+        }
+        return Ok(Vec::new());
+    };
+    let subjects: Vec<_> = subjects.iter().map(|chain| &chain[0]).collect();
+    let mut successors = Record::successors(&record, &subjects)?;
+    successors
+        .retain(|it| it.not_after() >= keys::now() && !known.revokes(std::slice::from_ref(it)));
+    match successors.first() {
+        Some(first) if !args.with_successors => Err(Failure::usage(format_args!(
+            "nothing is revoked yet, because the key was used to get {}, such as {}; give --with-successors if it was stolen, or --allow-successors if it was only retired",
+            output::count(successors.len() as u64, "other key"),
+            first.key_name()
+        ))),
+        _ => Ok(successors),
+    }
 }
 
 /// Keeps a renewal from undoing a revocation that runs beside it, where folders can be locked.

@@ -4,7 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use ndnseal_net::Face;
 use ndnseal_packet::{Data, Interest};
-use ndnseal_security::Certificate;
+use ndnseal_security::{Certificate, Trust};
+use ndnseal_transfer::Memory;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{Discovery, Error, Pin, PinPrompt, Profile, Request, Requester, Step};
@@ -15,12 +16,14 @@ const PAUSE: Duration = Duration::from_millis(200);
 
 /// Fetches and verifies the profile of the authority whose certificate comes first in `chain`.
 ///
-/// It gives up when one Interest has gone unanswered for `patience`. The [crate] has an example.
+/// It refuses an authority that the [user's memory](Memory::of_user) shows to be revoked, and
+/// gives up when one Interest has gone unanswered for `patience`. The [crate] has an example.
 pub async fn fetch_profile(
     face: &mut Face,
     chain: &[Certificate],
     patience: Duration,
 ) -> Result<Profile, Error> {
+    check_not_revoked(chain)?;
     let mut discovery = Discovery::new(chain, SystemTime::now().into())?;
     loop {
         let answer = ask(face, &discovery.interest(), patience).await?;
@@ -51,9 +54,18 @@ pub async fn request<E: From<Error>>(
                 let pin = ask_pin(prompt).await?;
                 requester.give_pin(&pin, SystemTime::now())?
             }
-            Step::Done(chain) => return Ok(chain),
+            Step::Done(chain) => {
+                check_not_revoked(&chain)?;
+                return Ok(chain);
+            }
         };
     }
+}
+
+/// The user may know of a revocation that the authority does not.
+fn check_not_revoked(chain: &[Certificate]) -> Result<(), Error> {
+    let known = Memory::of_user().recall(&Trust::new([]))?;
+    Ok(known.check_not_revoked(chain).map_err(ndnseal_security::Error::from)?)
 }
 
 async fn ask(face: &mut Face, interest: &Interest, patience: Duration) -> Result<Data, Error> {

@@ -77,10 +77,6 @@ pub enum Error {
         "the record's entry {path:?} has format version {version}, which this release does not read; upgrade ndnseal"
     )]
     RecordVersion { path: PathBuf, version: u64 },
-    #[error("cannot read the revocation list {path:?}: {source}")]
-    ListUnreadable { path: PathBuf, source: io::Error },
-    #[error("cannot use {path:?}: {source}")]
-    ListUnusable { path: PathBuf, source: ndnseal_security::Error },
     #[error(
         "the revocation list {list} is neither the authority's nor its issuers'; give one that is"
     )]
@@ -114,11 +110,10 @@ impl Error {
             | Self::NothingGiven { .. }
             | Self::OutOfTurn { .. } => Fault::Usage,
             Self::Io { .. }
-            | Self::ListUnreadable { .. }
             | Self::RecordInUse { .. }
             | Self::RecordDamaged { .. }
             | Self::RecordVersion { .. } => Fault::Local,
-            Self::Security(error) | Self::ListUnusable { source: error, .. } => error.fault(),
+            Self::Security(error) => error.fault(),
             Self::Storage(error) => error.fault(),
         }
     }

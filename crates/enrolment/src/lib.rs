@@ -13,6 +13,7 @@
 //! use ndnseal_enrolment::{Authority, Event, Policy, Record, Request, Server};
 //! use ndnseal_net::{Node, NodeConfig};
 //! use ndnseal_security::{Algorithm, PrivateKey, Signer};
+//! use ndnseal_transfer::{ListWatcher, Memory};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -24,7 +25,10 @@
 //!
 //! // The authority's operator is shown each PIN, and hands it over.
 //! let authority = Authority::new(lab.clone(), Policy::default(), now)?;
-//! let mut server = Server::start(authority, Record::open(folder.path())?, node.face()).await?;
+//! let every = Duration::from_secs(10);
+//! let lists = ListWatcher::new(authority.trust(), &[], Memory::of_user(), node.face(), every)?;
+//! let record = Record::open(folder.path())?;
+//! let mut server = Server::start(authority, record, lists, node.face()).await?;
 //! let (hand_over, mut pins) = tokio::sync::mpsc::unbounded_channel();
 //! tokio::spawn(async move {
 //!     while let Ok(event) = server.next().await {
@@ -52,7 +56,6 @@ mod challenge;
 mod client;
 mod error;
 mod lineage;
-mod lists;
 mod profile;
 mod recipient;
 mod record;

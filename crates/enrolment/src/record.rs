@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use ndnseal_packet::tlv::{self, Reader};
 use ndnseal_packet::{DecodeError, Name};
 use ndnseal_security::{Certificate, MAX_PIECED_LEN, Timestamp};
-use ndnseal_transfer::AtomicFile;
+use ndnseal_transfer::{AtomicFile, KeyFiles};
 
 use crate::lineage::{Lineage, key_of};
 use crate::wire::{Message, put_name, typ};
@@ -61,6 +61,11 @@ pub struct Record {
 }
 
 impl Record {
+    /// Where the authority whose key is at `key` keeps its record by default: `STEM.record`.
+    pub fn folder_for(key: &Path) -> PathBuf {
+        KeyFiles::at(key).key.with_extension("record")
+    }
+
     /// Opens the record in `folder`, which is made if it is not there.
     pub fn open(folder: &Path) -> Result<Self, Error> {
         fs::create_dir_all(folder).map_err(failed("create", folder))?;

@@ -1,13 +1,13 @@
 //! The authority on a face, with its record.
 
 use std::collections::VecDeque;
-use std::path::Path;
 use std::time::SystemTime;
 
 use ndnseal_net::Face;
 use ndnseal_packet::{Frame, Packet};
+use ndnseal_security::Trust;
+use ndnseal_transfer::ListWatcher;
 
-use crate::lists::ListFile;
 use crate::{Authority, Error, Event, Record};
 
 /// Past this many unsent bytes, requests are dropped, and their senders ask again.
@@ -19,38 +19,33 @@ pub struct Server {
     authority: Authority,
     record: Record,
     face: Face,
-    lists: Vec<ListFile>,
+    lists: ListWatcher,
     received: VecDeque<Frame>,
     events: VecDeque<Event>,
 }
 
 impl Server {
     /// Gives `authority` what `record` holds, and registers its prefixes on `face`.
+    ///
+    /// `lists` must watch the [authority's trust](Authority::trust). The lists that are on offer now
+    /// are fetched before any request is answered.
     pub async fn start(
         mut authority: Authority,
         record: Record,
+        mut lists: ListWatcher,
         mut face: Face,
     ) -> Result<Self, Error> {
         for issue in Record::read(record.folder())? {
             authority.remember(&issue?);
         }
+        lists.refresh().await;
         for prefix in authority.prefixes(SystemTime::now().into()) {
             face.register(&prefix).await?;
         }
-        Ok(Self {
-            authority,
-            record,
-            face,
-            lists: Vec::new(),
-            received: VecDeque::new(),
-            events: VecDeque::new(),
-        })
-    }
-
-    /// [Adds](Authority::add_list) the revocation list at `path`, now and whenever the file changes.
-    pub fn follow_list(&mut self, path: &Path) -> Result<(), Error> {
-        self.lists.push(ListFile::open(path, &mut self.authority)?);
-        Ok(())
+        let (received, events) = Default::default();
+        let mut server = Self { authority, record, face, lists, received, events };
+        server.apply_lists();
+        Ok(server)
     }
 
     /// Serves until something happens. Nothing is served between calls.
@@ -66,9 +61,21 @@ impl Server {
                 Some(frame) => self.answer(frame).await?,
                 None => {
                     let mut frames = Vec::new();
-                    self.face.event(&mut frames).await;
+                    tokio::select! {
+                        _ = self.face.event(&mut frames) => {}
+                        () = self.lists.changed() => self.apply_lists(),
+                    }
                     self.received = frames.into();
                 }
+            }
+        }
+    }
+
+    fn apply_lists(&mut self) {
+        for list in self.lists.apply_to(&Trust::new([])).lists() {
+            // The watcher also knows lists of keys below the authority, which bear on no request.
+            if let Err(error) = self.authority.add_list(list.clone()) {
+                tracing::debug!(%error, "revocation list is not used");
             }
         }
     }
@@ -78,8 +85,9 @@ impl Server {
         if self.face.backlog() > MAX_BACKLOG {
             return Ok(());
         }
-        for list in &mut self.lists {
-            list.refresh(&mut self.authority);
+        // A revocation that was written a moment ago counts for this very request.
+        if matches!(interest.parameters(), Ok(Some(_))) && self.lists.reload() {
+            self.apply_lists();
         }
         let answer = self.authority.handle(interest, SystemTime::now().into());
         while let Some(event) = self.authority.poll_event() {

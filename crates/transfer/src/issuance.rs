@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Algorithm, Certificate, Error, PrivateKey, Signer, Trust};
+use ndnseal_security::{Algorithm, Certificate, Error as Refusal, PrivateKey, Signer, Trust};
 
-use crate::{Memory, now};
+use crate::{Error, Memory, now};
 
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
 /// An anchor is costly to replace, since every consumer holds it. An issued certificate is not.
@@ -57,7 +57,7 @@ impl Issuance {
         let Some(issuer) = &self.issuer else {
             if key.algorithm().signature_type().is_none() {
                 let what = "sign its own certificate; give --issuer, or `issuer` in a program";
-                return Err(Error::WrongUse(key.algorithm(), what));
+                return Err(Refusal::WrongUse(key.algorithm(), what).into());
             }
             let own = Signer::self_signed(key.clone(), identity, now(), YEAR)?;
             return self.sign(&own, own.certificate());
@@ -81,7 +81,7 @@ impl Issuance {
         let (subject, carried) = request.split_first().expect("a request has a certificate");
         let Some(issuer) = &self.issuer else {
             let what = "be certified again without an issuer; give one";
-            return Err(Error::WrongUse(subject.public_key().algorithm(), what));
+            return Err(Refusal::WrongUse(subject.public_key().algorithm(), what).into());
         };
         issuer.check_request(subject, carried, expected)?;
         self.check_not_revoked(request)?;
@@ -103,7 +103,7 @@ impl Issuance {
     }
 
     fn check_not_revoked(&self, chain: &[Certificate]) -> Result<(), Error> {
-        let known = self.memory.with_lists(&Trust::new([]), chain);
-        known.deferring_lists().check_revocations(chain, now())
+        let known = self.memory.recall(&Trust::new([]))?;
+        Ok(known.check_not_revoked(chain).map_err(Refusal::from)?)
     }
 }

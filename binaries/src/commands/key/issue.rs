@@ -81,11 +81,11 @@ pub(super) fn run(args: Args, output: &mut Output) -> Result {
     )
 }
 
-fn naming_the_option(error: Error) -> Failure {
+fn naming_the_option(error: ndnseal_transfer::Error) -> Failure {
     match error {
-        Error::UncheckedRequest { .. } | Error::RequestForOwnIdentity { .. } => {
-            Failure::new(error.fault(), format_args!("{error}, with --identity"))
-        }
+        ndnseal_transfer::Error::Security(
+            Error::UncheckedRequest { .. } | Error::RequestForOwnIdentity { .. },
+        ) => Failure::new(error.fault(), format_args!("{error}, with --identity")),
         error => error.into(),
     }
 }

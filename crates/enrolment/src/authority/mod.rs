@@ -14,7 +14,7 @@ use challenges::Open;
 use issued::Issued;
 use limits::{Budget, Recent};
 use ndnseal_packet::{Component, Data, DecodeError, Interest, MAX_PACKET_LEN, Name, tlv};
-use ndnseal_security::{Algorithm, RevocationList, Signer, Timestamp, Trust};
+use ndnseal_security::{Algorithm, Certificate, RevocationList, Signer, Timestamp, Trust};
 
 use crate::lineage::Lineage;
 use crate::wire::large::{self, JOIN, MAX_PARTS, PART, PART_LEN};
@@ -172,7 +172,7 @@ impl Authority {
             issued.add(certificate, certificate.not_before());
         }
         Ok(Self {
-            trust: Trust::new([signer.certificate().clone()]),
+            trust: Trust::read(Certificate::write_chain(signer.chain()).as_bytes())?,
             published: profile::publish(&signer, &policy, now)?,
             signer,
             policy,
@@ -208,6 +208,11 @@ impl Authority {
         }
         self.trust = self.trust.with_list(list);
         Ok(())
+    }
+
+    /// Its own certificate as the anchor, with its issuers and the lists that it has been given.
+    pub fn trust(&self) -> &Trust {
+        &self.trust
     }
 
     /// The authority's own identity.

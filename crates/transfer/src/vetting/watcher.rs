@@ -115,6 +115,14 @@ impl ListWatcher {
         }
     }
 
+    /// Asks the network for every list that is due, and waits for the answers.
+    pub async fn refresh(&mut self) {
+        self.start_due();
+        while let Some(Ok(name)) = self.fetches.join_next().await {
+            self.end_fetch(&name);
+        }
+    }
+
     /// Reads the files and the memory now, and says whether a list has changed or run out.
     ///
     /// A file that has turned bad takes nothing back.
