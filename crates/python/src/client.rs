@@ -10,7 +10,7 @@ use ndnseal_transfer::{ConsumerOptions, Error, FaceUri, Name, PrivateKey, Source
 use pyo3::prelude::*;
 use tokio::sync::OnceCell;
 
-use crate::errors::{UsageError, duration, exception, lookup_exception, parse};
+use crate::errors::{UsageError, duration, exception, parse};
 use crate::keys::Key;
 use crate::process::PerProcess;
 use crate::publication::Publication;
@@ -26,6 +26,7 @@ pub(crate) struct Connector {
     trust: Trust,
     options: ConsumerOptions,
     pub(crate) recipient: Option<PrivateKey>,
+    pub(crate) allow_unfinished: bool,
     connected: PerProcess<OnceCell<ndnseal_transfer::Client>>,
     is_closed: AtomicBool,
 }
@@ -43,6 +44,8 @@ impl Client {
         decrypt: Option<&Key>,
         timeout: f64,
         tls_ca: Vec<PathBuf>,
+        allow_stale: bool,
+        allow_unfinished: bool,
     ) -> PyResult<Self> {
         let mut uris =
             connect.iter().map(|uri| parse(uri)).collect::<PyResult<Vec<SourceUri>>>()?;
@@ -52,6 +55,7 @@ impl Client {
         let mut options = ConsumerOptions::default();
         options.timeout = duration("timeout", timeout)?;
         options.max_age = max_age.map(|seconds| duration("max_age", seconds)).transpose()?;
+        options.allow_stale = allow_stale;
         options.tls_authorities = tls_ca;
         // Opening does not tell which bytes will be read.
         options.first_segments = 0;
@@ -60,6 +64,7 @@ impl Client {
             trust: work(py, move |_| trust::load(&anchors, &revoked))?,
             options,
             recipient: decrypt.map(|key| key.private.clone()),
+            allow_unfinished,
             connected: PerProcess::new(),
             is_closed: AtomicBool::new(false),
         })))
@@ -77,7 +82,7 @@ impl Client {
         let outcomes = wait(py, async { Ok(all(jobs).await) })?;
         let objects = outcomes.into_iter().map(|outcome| match outcome {
             Ok(manifest) => Ok(Py::new(py, Publication::new(&self.0, manifest))?.into_any()),
-            Err(error) => Ok(lookup_exception(error).into_value(py).into_any()),
+            Err(error) => Ok(exception(error).into_value(py).into_any()),
         });
         objects.collect()
     }
@@ -93,8 +98,7 @@ impl Client {
         let components: Vec<_> = steps.iter().map_while(component).collect();
         let name: Name = components.iter().flat_map(Name::components).collect();
         let client = self.0.client(py)?;
-        let manifest =
-            wait(py, async { client.open_enclosing(&name).await.map_err(lookup_exception) })?;
+        let manifest = wait(py, async { client.open_enclosing(&name).await.map_err(exception) })?;
         let opened = manifest.name().as_name().components();
         let depth = opened.zip(name.components()).take_while(|(ours, given)| ours == given).count();
         Ok((Publication::new(&self.0, manifest), depth))

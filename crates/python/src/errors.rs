@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 pyo3::import_exception!(ndnseal._errors, LocalError);
 pyo3::import_exception!(ndnseal._errors, NetworkError);
 pyo3::import_exception!(ndnseal._errors, NotFoundError);
+pyo3::import_exception!(ndnseal._errors, NotServedError);
 pyo3::import_exception!(ndnseal._errors, TrustError);
 pyo3::import_exception!(ndnseal._errors, UsageError);
 
@@ -21,15 +22,9 @@ pub(crate) fn exception(error: impl Into<Error>) -> PyErr {
     match &error {
         Error::Io(_, _, cause) => LocalError::new_err((message, cause.raw_os_error())),
         Error::Download(DownloadError::NotListed { .. }) => NotFoundError::new_err(message),
+        // No signature vouches for "not here", so it is the network's failure and no absence.
+        Error::NotServed(_) => NotServedError::new_err(message),
         _ => with_fault(error.fault(), message),
-    }
-}
-
-/// As [`exception`], for looking a name up. Later on, losing its route is the network's failure.
-pub(crate) fn lookup_exception(error: Error) -> PyErr {
-    match error {
-        Error::NotServed(_) => NotFoundError::new_err(error.to_string()),
-        _ => exception(error),
     }
 }
 

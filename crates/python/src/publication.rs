@@ -73,18 +73,24 @@ impl Publication {
         sink.into_bytes(py)
     }
 
+    /// Gives the paths that were added, changed and removed.
+    #[expect(clippy::too_many_arguments, reason = "they are those of the Python method")]
     fn download(
         &self,
         py: Python<'_>,
         to: PathBuf,
         only: Vec<PathBuf>,
         update: bool,
+        add: bool,
         force: bool,
-    ) -> PyResult<()> {
+        allow_missing_links: bool,
+    ) -> PyResult<[Vec<OsString>; 3]> {
         let mut options = self.options();
         options.only = only;
         options.update = update;
+        options.add = add;
         options.replace = force;
+        options.allow_missing_links = allow_missing_links;
         let progress = options.progress.clone();
         let client = self.connector.client(py)?;
         let saved = wait(py, async {
@@ -101,7 +107,9 @@ impl Publication {
                 "the file system has no links, so they are left out, starting with {first:?}"
             );
         }
-        crate::warnings::log(py)
+        crate::warnings::log(py)?;
+        let changes = [saved.added, saved.changed, saved.removed];
+        Ok(changes.map(|paths| paths.into_iter().map(PathBuf::into_os_string).collect()))
     }
 }
 
@@ -113,6 +121,11 @@ impl Publication {
     /// The file at exactly `path`, which is never taken for a glob.
     pub(crate) fn file(&self, py: Python<'_>, path: Option<&Path>) -> PyResult<File> {
         let name = self.manifest.name();
+        // A read at the end fetches nothing, so the library would have no chance to refuse it.
+        if self.manifest.checkpoint().is_some_and(|it| !it.end) && !self.connector.allow_unfinished
+        {
+            return Err(exception(DownloadError::NotEnded { name: name.as_name().clone() }));
+        }
         let not_one_file = || exception(DownloadError::NotOneFile { name: name.as_name().clone() });
         let (path, size) = match path {
             Some(path) => {
@@ -149,6 +162,7 @@ impl Publication {
     /// A client that has a key reads public content too.
     fn options(&self) -> DownloadOptions {
         let mut options = DownloadOptions::default();
+        options.allow_unfinished = self.connector.allow_unfinished;
         if self.manifest.recipients().is_some() {
             options.decrypt = self.connector.recipient.clone();
         }
@@ -159,7 +173,9 @@ impl Publication {
 impl File {
     /// The options that choose it in its snapshot.
     pub(crate) fn options(&self) -> DownloadOptions {
-        self.path.as_deref().map(DownloadOptions::from).unwrap_or_default()
+        let mut options = self.path.as_deref().map(DownloadOptions::from).unwrap_or_default();
+        options.allow_unfinished = self.connector.allow_unfinished;
+        options
     }
 
     /// The bytes `[start:end]`, as Python counts them.

@@ -2,46 +2,84 @@
 
 use std::path::PathBuf;
 
-use ndnseal_transfer::{Memory, Name, Publication, PublishOptions, Repository, Seal};
+use ndnseal_security::{Attestation, Statement, Timestamp};
+use ndnseal_transfer::{
+    Allowances, Name, Publication, PublishOptions, Repository, Seal, VerifyOptions,
+};
 use pyo3::prelude::*;
 
-use crate::errors::{TrustError, duration, exception, parse};
+use crate::errors::{duration, exception, parse, unusable};
 use crate::keys::Key;
 use crate::manifest::Manifest;
 use crate::runtime::work;
-use crate::trust::{self, Certificates, now};
+use crate::trust::{self, Certificates, now, read_file};
+
+/// The keyword arguments of `ndnseal.sign`, which describes them.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct SignArguments {
+    repo: Option<PathBuf>,
+    version: Option<u64>,
+    valid_for: Option<f64>,
+    to: Vec<Certificates>,
+    trust: Vec<Certificates>,
+    revoked: Vec<PathBuf>,
+    exclude: Vec<String>,
+    dereference: bool,
+    allow_private: Vec<String>,
+    allow_unencrypted: bool,
+    allow_older: bool,
+    allow_new_anchor: bool,
+}
+
+/// The keyword arguments of `ndnseal.verify`, which describes them.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct VerifyArguments {
+    trust: Vec<Certificates>,
+    revoked: Vec<PathBuf>,
+    name: Option<String>,
+    seal: Option<PathBuf>,
+    at: Option<u64>,
+    max_age: Option<f64>,
+    statements: Vec<PathBuf>,
+    allow_unfinished: bool,
+    allow_excluded: bool,
+}
 
 #[pyfunction]
-#[expect(clippy::too_many_arguments, reason = "they are those of the Python function")]
 pub(crate) fn sign(
     py: Python<'_>,
     path: PathBuf,
     name: &str,
     key: &Key,
-    repo: Option<PathBuf>,
-    version: Option<u64>,
-    valid_for: Option<f64>,
-    to: Vec<Certificates>,
-    exclude: Vec<String>,
-    dereference: bool,
+    arguments: SignArguments,
 ) -> PyResult<Manifest> {
     let name: Name = parse(name)?;
     let signer = key.signer()?;
-    let validity = valid_for.map(|seconds| duration("valid_for", seconds)).transpose()?;
+    let validity = arguments.valid_for.map(|it| duration("valid_for", it)).transpose()?;
     let mut options = PublishOptions::default();
     options.sign.expires = validity.map(|validity| now().plus(validity));
-    options.version = version;
-    options.exclude = exclude;
-    options.dereference = dereference;
+    options.version = arguments.version;
+    options.exclude = arguments.exclude;
+    options.dereference = arguments.dereference;
+    options.allow_private = arguments.allow_private;
+    options.allow_unencrypted = arguments.allow_unencrypted;
     options.key_file = key.file.clone();
+    let mut allowances = Allowances::default();
+    allowances.older = arguments.allow_older;
+    allowances.new_anchor = arguments.allow_new_anchor;
     work(py, move |progress| {
         options.progress = progress;
-        options.sign.recipients = trust::recipients(&to)?;
-        let Some(repo) = repo else {
+        options.trust = trust::load_for_signing(&arguments.trust, &arguments.revoked)?;
+        for file in &arguments.to {
+            trust::chains(file)?.into_iter().for_each(|chain| options.encrypt_to(chain));
+        }
+        let Some(repo) = arguments.repo else {
             let publication = Publication::sign(&path, &name, &signer, &options);
             return Ok(Manifest(publication.map_err(exception)?.seal().manifest()));
         };
-        let repository = Repository::create(&repo).map_err(exception)?;
+        let repository = Repository::create(&repo).map_err(exception)?.allowing(allowances);
         let added = repository.sign(&[(path, name)], &signer, &options);
         let added = added.map_err(exception)?.remove(0);
         Ok(Manifest(added.manifest))
@@ -52,30 +90,25 @@ pub(crate) fn sign(
 pub(crate) fn verify(
     py: Python<'_>,
     path: PathBuf,
-    anchors: Vec<Certificates>,
-    revoked: Vec<PathBuf>,
-    name: Option<&str>,
-    seal: Option<PathBuf>,
+    arguments: VerifyArguments,
 ) -> PyResult<Manifest> {
-    let wanted: Option<Name> = name.map(parse).transpose()?;
+    let mut options = VerifyOptions::default();
+    options.name = arguments.name.as_deref().map(parse).transpose()?;
+    options.at = arguments.at.map(Timestamp::from_unix);
+    options.max_age = arguments.max_age.map(|it| duration("max_age", it)).transpose()?;
+    options.allow_unfinished = arguments.allow_unfinished;
+    options.allow_excluded = arguments.allow_excluded;
     work(py, move |progress| {
-        let trust = trust::load(&anchors, &revoked)?;
-        let seal = seal.map_or_else(|| Seal::path_for(&path), Ok);
+        options.progress = progress;
+        let trust = trust::load(&arguments.trust, &arguments.revoked)?;
+        for file in &arguments.statements {
+            let statement = Statement::read(&read_file(file, Statement::MAX_FILE_LEN)?);
+            let statement = statement.and_then(Attestation::try_from);
+            options.statements.push(statement.map_err(unusable(file))?);
+        }
+        let seal = arguments.seal.map_or_else(|| Seal::path_for(&path), Ok);
         let seal = seal.and_then(|seal| Seal::open(&seal)).map_err(exception)?;
-        let claimed = seal.manifest();
-        if let Some(wanted) = wanted.filter(|wanted| !claimed.name().is_called(wanted)) {
-            return Err(TrustError::new_err(format!(
-                "the seal of {path:?} is for {}, not {wanted}; check that it is the right file",
-                claimed.name()
-            )));
-        }
-        let trust = Memory::of_user().with_lists(&trust, &seal.chain());
-        seal.verify(&path, &trust, now(), &progress).map_err(exception)?;
-        if let Some(first) = seal.excluded_paths(&path).map_err(exception)?.first() {
-            tracing::warn!(
-                "the seal's exclusions hide paths in {path:?}, starting with {first:?}; nothing vouches for what is hidden"
-            );
-        }
-        Ok(Manifest(claimed))
+        let verified = seal.verify_copy(&path, &trust, &options).map_err(exception)?;
+        Ok(Manifest((*verified).clone()))
     })
 }

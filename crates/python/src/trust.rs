@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use ndnseal_security::Timestamp;
+use ndnseal_security::{RevocationList, Statement, Timestamp};
 use ndnseal_transfer::{Certificate, Error, Memory, Trust};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -38,10 +38,7 @@ pub(crate) fn now() -> Timestamp {
 
 /// The trust in `anchors`, less what the lists at `revoked` take away.
 pub(crate) fn load(anchors: &[Certificates], revoked: &[PathBuf]) -> PyResult<Trust> {
-    let mut trust = Trust::new([]);
-    for file in anchors {
-        trust = trust.with_anchors_of(&file.read(Trust::read)?);
-    }
+    let mut trust = read_anchors(anchors)?;
     if trust.anchors().is_empty() {
         return Err(UsageError::new_err("nothing is trusted; give a certificate as `trust`"));
     }
@@ -51,21 +48,28 @@ pub(crate) fn load(anchors: &[Certificates], revoked: &[PathBuf]) -> PyResult<Tr
     Ok(trust)
 }
 
-/// The certificates that `files` are about, unless this user has seen one of them revoked.
-pub(crate) fn recipients(files: &[Certificates]) -> PyResult<Vec<Certificate>> {
-    let mut recipients = Vec::new();
-    for file in files {
-        recipients.extend(file.read(|bytes| {
-            let subjects = Certificate::read_all(bytes)?;
-            for subject in &subjects {
-                let chain = Certificate::read_chain_of(bytes, subject.public_key())?;
-                let known = Memory::of_user().with_lists(&Trust::new([]), &chain);
-                known.check_revocations(&chain, now())?;
-            }
-            Ok(subjects)
-        })?);
+/// As [`load`], for a publisher: it needs no anchor, and a list may be any recipient's issuer's.
+pub(crate) fn load_for_signing(anchors: &[Certificates], revoked: &[PathBuf]) -> PyResult<Trust> {
+    let mut trust = read_anchors(anchors)?;
+    for path in revoked {
+        let list = RevocationList::read(&read_file(path, Statement::MAX_FILE_LEN)?);
+        trust = Memory::of_user().with_given(&trust, list.map_err(unusable(path))?);
     }
-    Ok(recipients)
+    Ok(trust)
+}
+
+/// Each certificate that `file` is about, followed by the issuers that the file carries.
+pub(crate) fn chains(file: &Certificates) -> PyResult<Vec<Vec<Certificate>>> {
+    file.read(|bytes| {
+        let subjects = Certificate::read_all(bytes)?;
+        subjects.iter().map(|it| Certificate::read_chain_of(bytes, it.public_key())).collect()
+    })
+}
+
+fn read_anchors(files: &[Certificates]) -> PyResult<Trust> {
+    let add =
+        |trust: Trust, file: &Certificates| Ok(trust.with_anchors_of(&file.read(Trust::read)?));
+    files.iter().try_fold(Trust::new([]), add)
 }
 
 /// All of a file of at most `limit` bytes, which may be a secret.

@@ -13,7 +13,7 @@ import numpy
 import pytest
 
 import ndnseal
-from conftest import NOISE
+from conftest import NOISE, PROGRAM
 from web_server import WebServer
 
 
@@ -102,6 +102,43 @@ def test_an_update_fetches_what_changed_and_an_open_file_keeps_its_version(clien
     assert client.names("/lab/noise") == ["/lab/noise/v=1", "/lab/noise/v=2"]
 
 
+def test_an_update_says_what_it_did_and_spares_an_edited_file(client, key):
+    client.publication("/lab/data/site").download("copy", update=True)
+    Path("site/empty").unlink()
+    Path("site/index").write_text("changed\n")
+    Path("site/new").touch()
+    ndnseal.sign("site", "/lab/data/site", key, repo="repo", version=2)
+    second = client.publication("/lab/data/site/v=2")
+
+    Path("copy/index").write_text("mine\n")
+    with pytest.raises(ndnseal.LocalError, match="index"):
+        second.download("copy", update=True)
+    assert Path("copy/index").read_text() == "mine\n"
+    Path("copy/index").write_text("welcome\n")
+    assert second.download("copy", update=True) == ndnseal.Changes(["new"], ["index"], ["empty"])
+
+
+def test_an_unfinished_stream_is_read_only_on_request(key, folder):
+    line = f"put - --follow --name /lab/log --key lab.key --listen unix://{folder}/ndn.sock"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([PROGRAM, *line.split()], **pipes) as producer:
+        try:
+            producer.stdin.write(NOISE[:50_000])
+            producer.stdin.flush()
+            assert producer.stdout.readline().startswith(b"ready")
+            lenient = ndnseal.Client("lab.cert", allow_unfinished=True)
+            while not (so_far := lenient.publication("/lab/log").open().read(10)):
+                time.sleep(0.1)
+            assert so_far == lenient.publication("/lab/log").read(end=10) == NOISE[:10]
+
+            log = ndnseal.Client("lab.cert").publication("/lab/log")
+            for call in [log.open, lambda: log.read(start=50_000), lambda: log.download("copy")]:
+                with pytest.raises(ndnseal.TrustError):
+                    call()
+        finally:
+            producer.kill()
+
+
 def test_encrypted_content_needs_a_recipients_key(repo, key, serve_repo):
     bob = ndnseal.Key.generate("/lab/bob", algorithm="ml-kem-768", issuer=key)
     eve = ndnseal.Key.generate("/lab/eve", algorithm="ml-kem-768", issuer=key)
@@ -152,7 +189,7 @@ def test_another_anchor_is_a_trust_error(source, identity):
 
 
 def test_an_unknown_name_is_not_found(client):
-    with pytest.raises(ndnseal.NotFoundError, match="/lab/absent"):
+    with pytest.raises(ndnseal.NotServedError, match="/lab/absent"):
         client.publication("/lab/absent")
     assert client.names("/lab/absent") == []
 

@@ -1,8 +1,10 @@
 """ndn:// through fsspec, and the libraries that read through it."""
 
 import json
+import os
 import pickle
 import struct
+import time
 from pathlib import Path
 
 import fsspec
@@ -12,6 +14,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 import safetensors.numpy
+import zarr
 
 import ndnseal
 from conftest import NOISE
@@ -24,7 +27,7 @@ def fs(source):
 
 def test_a_url_goes_on_into_a_directory(source):
     options = {"trust": ["lab.cert"], "connect": [source.uri]}
-    for url in ["ndn://lab/data/site/index", "ndn:///lab/data/site/v=1/docs/up/index"]:
+    for url in ["ndn://lab/data/site/index", "ndn:///lab/data/site@1/docs/up/index"]:
         with fsspec.open(url, "rt", **options) as file:
             assert file.read() == "welcome\n"
 
@@ -40,11 +43,11 @@ def test_listing_goes_from_names_into_directories(fs):
     assert fs.find("lab/data/site") == [f"lab/data/site/{path}" for path in inside]
     assert fs.size("lab/data/site/home") == 8
     assert fs.isdir("lab/data")
-    for path in ["lab/absent", "lab/100%", "lab/noise/more", "lab/data/site/absent"]:
+    for path in ["lab/data/site/absent", "lab/data/site/100%", "lab/data/site@1/absent"]:
         assert not fs.exists(path)
         with pytest.raises(FileNotFoundError):
             fs.open(path)
-    assert fs.glob("lab/absent/*") == []
+    assert fs.glob("lab/data/site/absent/*") == []
     with pytest.raises(IsADirectoryError):
         fs.open("lab/data/site/docs")
     with pytest.raises(ndnseal.UsageError, match="read-only"):
@@ -75,6 +78,102 @@ def test_a_failure_is_not_taken_for_an_absent_path(source):
     for call in [unheard.exists, unheard.isfile, unheard.isdir, unheard.find]:
         with pytest.raises(ndnseal.NetworkError):
             call("lab/data/site")
+
+
+def test_only_a_verified_listing_says_that_a_path_is_absent(fs):
+    unsigned = ["lab/absent", "lab/100%", "lab/noise/more", "lab/data/site@2/index"]
+    for path in [*unsigned, "lab/data/site/v=2/index"]:
+        for call in [fs.exists, fs.cat_file, fs.find]:
+            with pytest.raises(ndnseal.NetworkError) as raised:
+                call(path)
+            assert not isinstance(raised.value, FileNotFoundError)
+
+
+def test_zarr_fails_and_gives_no_zeros_when_its_server_has_gone(key, program):
+    array = zarr.create_array("array", shape=8, chunks=2, dtype="i4")
+    array[:4] = [1, 2, 3, 4]
+    ndnseal.sign("array", "/lab/array", key)
+    program("forward --cache-size 0 --listen unix://" + os.path.abspath("ndn.sock"), serves=True)
+    for expiry in [None, 0]:
+        options = {"trust": "lab.cert", "timeout": 5, "listings_expiry_time": expiry}
+        with ndnseal.serve("array"):
+            remote = zarr.open_array("ndn://lab/array", mode="r", storage_options=options)
+            # The chunks that were never written are absent, and the listing says so.
+            assert list(remote[:]) == [1, 2, 3, 4, 0, 0, 0, 0]
+        with pytest.raises(ndnseal.NetworkError):
+            remote[:4]
+
+
+def add_model(key, version):
+    Path("model").mkdir(exist_ok=True)
+    for name in ["weights", "config", f"only{version}"]:
+        Path("model", name).write_text(str(version))
+    ndnseal.sign("model", "/lab/model", key, repo="repo", version=version)
+
+
+def test_a_file_system_stays_on_one_version_until_it_is_told_to_look_again(
+    key, serve_repo, monkeypatch
+):
+    add_model(key, 1)
+    options = {"trust": "lab.cert", "connect": serve_repo().uri}
+    fs = fsspec.filesystem("ndn", **options)
+    assert fs.cat("lab/model/weights") == b"1"
+    add_model(key, 2)
+    eager = fsspec.filesystem("ndn", listings_expiry_time=0, **options)
+    while eager.cat("lab/model/config") != b"2":
+        time.sleep(0.1)
+
+    # The version is verified again at every use, and is not among those kept open.
+    monkeypatch.setattr(ndnseal._locating, "_VERIFY_AFTER_SECONDS", 0)
+    monkeypatch.setattr(ndnseal._locating, "_MAX_OPEN", 1)
+    assert fs.cat("lab/model@2/config") == b"2"
+    for same in [fs, pickle.loads(pickle.dumps(fs))]:
+        assert not same.exists("lab/model/only2")
+        assert same.ls("lab")[0]["publication"] == "/lab/model/v=1"
+        same.invalidate_cache("lab/other")
+        assert same.cat("lab/model/config") == b"1"
+    fs.invalidate_cache()
+    while fs.cat("lab/model/config") != b"2":
+        fs.invalidate_cache("lab/model/config")
+
+
+def test_a_pinned_version_adds_no_column_and_a_real_partition_does(key, serve_repo):
+    table = pyarrow.table({"v": [7], "x": [1]})
+    Path("data/v=9").mkdir(parents=True)
+    pyarrow.parquet.write_table(table, "data/t.parquet")
+    pyarrow.parquet.write_table(table.select(["x"]), "data/v=9/t.parquet")
+    Path("data/icon@2").write_text("large")
+    ndnseal.sign("data", "/lab/data", key, repo="repo", version=3)
+    source = serve_repo()
+
+    def fresh():
+        return fsspec.filesystem("ndn", trust="lab.cert", connect=source.uri)
+
+    for pinned in ["lab/data@3", "lab/data/v=3"]:
+        fs = fresh()
+        paths = fs.glob(f"{pinned}/*.parquet")
+        assert paths == fs.glob(f"{pinned}/t.parquet") == ["lab/data@3/t.parquet"]
+        assert pyarrow.parquet.read_table(paths, filesystem=fs) == table
+        assert all(path.startswith("lab/data@3") for path in fs.find(pinned, withdirs=True))
+        fs.get(pinned, f"copy{len(pinned)}", recursive=True)
+        assert Path(f"copy{len(pinned)}/icon@2").read_text() == "large"
+    with pytest.raises(ndnseal.UsageError, match="lab/data@3/t"):
+        pyarrow.parquet.read_table(["lab/data/v=3/t.parquet"], filesystem=fresh())
+
+    for path in ["lab/data/v=9/t.parquet", "lab/data@3/v=9/t.parquet"]:
+        read = pyarrow.parquet.read_table([path], filesystem=fresh())
+        assert read.to_pydict() == {"x": [1], "v": [9]}
+    assert not fresh().exists("lab/data/v=9/absent")
+    assert fresh().cat("lab/data/icon@2") == fresh().cat("lab/data@3/icon@2") == b"large"
+
+
+def test_a_glob_fails_rather_than_leave_out_a_shard_that_does_not_verify(key, serve_repo):
+    Path("shard").write_text("rows")
+    ndnseal.sign("shard", "/lab/shards/0", key, repo="repo")
+    ndnseal.sign("shard", "/lab/shards/1", ndnseal.Key.generate("/lab"), repo="repo")
+    fs = fsspec.filesystem("ndn", trust="lab.cert", connect=serve_repo().uri)
+    with pytest.raises(ndnseal.TrustError):
+        fs.glob("lab/shards/*")
 
 
 def test_get_leaves_a_whole_file_or_none(source):

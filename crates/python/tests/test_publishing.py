@@ -1,8 +1,10 @@
 """Keys, signing, verifying and serving, and exchange with the program."""
 
 import errno
+import functools
 import json
 import pickle
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -41,15 +43,64 @@ def test_verify_refuses_damage_another_name_and_another_key(key):
         ndnseal.verify("file", "lab.cert")
 
 
-def test_the_signing_key_is_not_published_and_another_gets_a_warning(key, caplog):
+def test_verify_needs_the_name_unless_the_trusted_key_itself_signed(key):
+    Path("file").write_text("not the firmware")
+    ndnseal.sign("file", "/lab/guest/file", ndnseal.Key.generate("/lab/guest", issuer=key))
+    with pytest.raises(ndnseal.Error, match="give the name"):
+        ndnseal.verify("file", "lab.cert")
+    assert ndnseal.verify("file", "lab.cert", name="/lab/guest").size == 16
+    with pytest.raises(ndnseal.TrustError, match="expired"):
+        ndnseal.verify("file", "lab.cert", name="/lab/guest", at=datetime.now() + timedelta(400))
+    with pytest.raises(ndnseal.TrustError):
+        ndnseal.verify("file", "lab.cert", name="/lab/guest", max_age=60)
+
+
+def test_another_key_is_published_only_by_name_and_the_signing_key_never(key):
     Path("site").mkdir()
     ndnseal.Key.generate("/other").save("site/other")
-    ndnseal.sign("site", "/lab/site", key)
-    assert [record.name for record in caplog.records] == ["ndnseal"]
-    assert "other.key" in caplog.text
+    with pytest.raises(ndnseal.Error, match=r"other\.key"):
+        ndnseal.sign("site", "/lab/site", key)
+    ndnseal.sign("site", "/lab/site", key, allow_private="other.key")
     key.save("site/own")
     with pytest.raises(ndnseal.Error, match=r"own\.key"):
-        ndnseal.sign("site", "/lab/site", key)
+        ndnseal.sign("site", "/lab/site", key, allow_private="*.key")
+
+    ndnseal.sign("site", "/lab/site", key, exclude="*.key")
+    with pytest.raises(ndnseal.TrustError):
+        ndnseal.verify("site", "lab.cert")
+    ndnseal.verify("site", "lab.cert", allow_excluded=True)
+
+
+def test_a_recipient_must_be_trusted_and_encryption_is_not_dropped_unasked(key, caplog):
+    partner = ndnseal.Key.generate("/partner")
+    bob = ndnseal.Key.generate("/partner/bob", algorithm="x-wing", issuer=partner)
+    Path("file").write_text("secret")
+    sign = functools.partial(ndnseal.sign, "file", "/lab/file", key, repo="repo")
+    with pytest.raises(ndnseal.Error, match="/partner/bob"):
+        sign(to=bob.certificate)
+    assert sign(to=bob.certificate, trust=partner.certificate, version=5).encrypted
+    with pytest.raises(ndnseal.Error, match="encrypted"):
+        sign(version=6)
+    assert not sign(version=6, allow_unencrypted=True).encrypted
+    with pytest.raises(ndnseal.Error):
+        sign(version=4)
+    assert sign(version=4, allow_older=True).version == 4
+
+    brief = ndnseal.Key.generate("/lab/brief", issuer=key, valid_for=3600)
+    ndnseal.sign("file", "/lab/brief/file", brief)
+    assert caplog.records[-1].name == "ndnseal"
+    assert "renew it" in caplog.text
+
+
+def test_a_key_inherits_its_issuers_algorithm_and_a_revoked_one_issues_nothing(program):
+    root = ndnseal.Key.generate("/lab", algorithm="ml-dsa-44-ed25519")
+    site = ndnseal.Key.generate("/lab/site", issuer=root)
+    assert site.algorithm == "ml-dsa-44-ed25519"
+    root.save("root")
+    site.save("site")
+    program("cert revoke site.cert --issuer root.key --list list")
+    with pytest.raises(ndnseal.TrustError, match="revoked"):
+        ndnseal.Key.generate("/lab/site/a", issuer=site)
 
 
 def test_a_missing_file_is_a_local_error_with_its_errno(key):
@@ -102,13 +153,13 @@ def test_the_program_takes_what_python_makes(key, program, folder):
     ndnseal.Key.generate("/lab/ann", issuer=key, algorithm="ml-dsa-44").save("ann")
     Path("file").write_bytes(NOISE)
     signed = ndnseal.sign("file", "/lab/ann/file", ndnseal.Key.load("ann.key"))
-    assert json.loads(program("verify file --trust lab.cert --json"))["root"] == signed.root
+    assert json.loads(program("verify file --name /lab/ann --trust lab.cert --json"))["root"] == signed.root
     program(f"forward --listen unix://{folder}/ndn.sock", serves=True)
     with ndnseal.serve("file"):
         program("get /lab/ann/file --trust lab.cert -o copy")
     assert Path("copy").read_bytes() == NOISE
     program("sign copy --name /lab/ann/copy --key ann.key")
-    assert ndnseal.verify("copy", "lab.cert").signer == signed.signer
+    assert ndnseal.verify("copy", "lab.cert", name="/lab/ann").signer == signed.signer
 
 
 def test_python_takes_what_the_program_makes(program, folder):

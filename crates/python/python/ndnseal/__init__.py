@@ -4,14 +4,23 @@ To publish, `sign` a path with a `Key`, and `serve` it. To fetch, ask a `Client`
 `Publication`, or give an `ndn://` URL to fsspec. No byte comes out before it is verified.
 """
 
-from ._errors import Error, LocalError, NetworkError, NotFoundError, TrustError, UsageError
-from ._fetching import Client, Entry, Publication
+from ._errors import (
+    Error,
+    LocalError,
+    NetworkError,
+    NotFoundError,
+    NotServedError,
+    TrustError,
+    UsageError,
+)
+from ._fetching import Changes, Client, Entry, Publication
 from ._file import File
 from ._native import Key, Manifest
 from ._native import __version__ as __version__
 from ._publishing import Server, serve, sign, verify
 
 __all__ = [
+    "Changes",
     "Client",
     "Entry",
     "Error",
@@ -21,6 +30,7 @@ __all__ = [
     "Manifest",
     "NetworkError",
     "NotFoundError",
+    "NotServedError",
     "Publication",
     "Server",
     "TrustError",

@@ -22,8 +22,14 @@ class NetworkError(Error, ConnectionError):
     __module__ = "ndnseal"
 
 
+class NotServedError(NetworkError):
+    """No source offers the name. Either it does not exist, or its server is down."""
+
+    __module__ = "ndnseal"
+
+
 class NotFoundError(Error, FileNotFoundError):
-    """No source offers the name, or the directory has no such path."""
+    """A directory's verified listing has no such path."""
 
     __module__ = "ndnseal"
 

@@ -24,6 +24,8 @@ class Client:
         decrypt: A recipient's key, or its path, for the publications that are encrypted.
         timeout: Give up after this many seconds without progress.
         tls_ca: PEM files of private authorities for the TLS of web servers.
+        allow_stale: When no producer answers, take a cache's word for which version is the newest.
+        allow_unfinished: Read what there is so far of a stream whose end has not been signed.
     """
 
     __module__ = "ndnseal"
@@ -38,6 +40,8 @@ class Client:
         decrypt: _native.Key | Path | None = None,
         timeout: float = 15,
         tls_ca: Path | Iterable[Path] = (),
+        allow_stale: bool = False,
+        allow_unfinished: bool = False,
     ) -> None:
         if not isinstance(decrypt, _native.Key | None):
             decrypt = _native.Key.load(decrypt)
@@ -49,6 +53,8 @@ class Client:
             decrypt,
             timeout,
             several(tls_ca),
+            allow_stale,
+            allow_unfinished,
         )
 
     def publication(self, name: str) -> "Publication":
@@ -83,6 +89,17 @@ class Entry:
     path: str
     kind: Literal["file", "directory", "link"]
     size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    """The files and links that an update or an addition touched, by their paths in the folder."""
+
+    __module__ = "ndnseal"
+
+    added: list[str]
+    changed: list[str]
+    removed: list[str]
 
 
 class Publication:
@@ -120,18 +137,24 @@ class Publication:
         *,
         only: Path | Iterable[Path] = (),
         update: bool = False,
+        add: bool = False,
         force: bool = False,
-    ) -> None:
+        allow_missing_links: bool = False,
+    ) -> Changes:
         """Writes the file or directory at `to`, which appears only when it is complete.
 
         After any interruption, the same call goes on from what had come.
 
         Args:
             only: Of a directory, only these paths or globs.
-            update: Create `to` or bring it up to date, fetching only what it lacks.
+            update: Create `to` or bring it up to date, fetching only what it lacks. It replaces or
+                removes only what a download wrote and nobody has changed, and otherwise raises.
+            add: Put a directory's files into an existing folder, beside those that it has.
             force: Replace what is at `to`.
+            allow_missing_links: Leave out symbolic links where the file system has none.
         """
-        self._native.download(to, several(only), update, force)
+        paths = self._native.download(to, several(only), update, add, force, allow_missing_links)
+        return Changes(*paths)
 
     def __repr__(self) -> str:
         return f"<ndnseal.Publication {self.manifest.name}>"

@@ -68,6 +68,8 @@ class Client:
         decrypt: Key | None,
         timeout: float,
         tls_ca: Sequence[Path],
+        allow_stale: bool,
+        allow_unfinished: bool,
     ) -> Self: ...
     def open(self, names: Sequence[str]) -> list[Publication | Error]: ...
     def open_enclosing(self, steps: Sequence[str]) -> tuple[Publication, int]: ...
@@ -82,7 +84,15 @@ class Publication:
     def entry(self, path: Path) -> _Row | None: ...
     def children(self, folder: Path) -> list[_Row]: ...
     def read(self, path: Path | None, start: int | None, end: int | None) -> bytes: ...
-    def download(self, to: Path, only: Sequence[Path], update: bool, force: bool) -> None: ...
+    def download(
+        self,
+        to: Path,
+        only: Sequence[Path],
+        update: bool,
+        add: bool,
+        force: bool,
+        allow_missing_links: bool,
+    ) -> list[list[str]]: ...
 
 @final
 class Reader:
@@ -105,21 +115,5 @@ class Server:
 def read_ranges(
     requests: Sequence[tuple[Publication, Path | None, int | None, int | None]],
 ) -> list[bytes | Error]: ...
-def sign(
-    path: Path,
-    name: str,
-    key: Key,
-    repo: Path | None,
-    version: int | None,
-    valid_for: float | None,
-    to: Sequence[Certificates],
-    exclude: Sequence[str],
-    dereference: bool,
-) -> Manifest: ...
-def verify(
-    path: Path,
-    anchors: Sequence[Certificates],
-    revoked: Sequence[Path],
-    name: str | None,
-    seal: Path | None,
-) -> Manifest: ...
+def sign(path: Path, name: str, key: Key, arguments: dict[str, object]) -> Manifest: ...
+def verify(path: Path, arguments: dict[str, object]) -> Manifest: ...

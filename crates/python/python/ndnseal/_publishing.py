@@ -1,6 +1,7 @@
 """Signing, verifying and serving what is on disk."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Self
 
 from . import _native
@@ -17,8 +18,14 @@ def sign(
     version: int | None = None,
     valid_for: float | None = None,
     to: Certificates | Iterable[Certificates] = (),
+    trust: Certificates | Iterable[Certificates] = (),
+    revoked: Path | Iterable[Path] = (),
     exclude: str | Iterable[str] = (),
     dereference: bool = False,
+    allow_private: str | Iterable[str] = (),
+    allow_unencrypted: bool = False,
+    allow_older: bool = False,
+    allow_new_anchor: bool = False,
 ) -> _native.Manifest:
     """Signs a file or a directory under `name`, and writes PATH.seal.
 
@@ -27,12 +34,31 @@ def sign(
         version: By default, milliseconds since 1970.
         valid_for: Have consumers refuse it after this many seconds.
         to: Encrypt to these certificates. Without `repo`, what is published is then PATH.enc.
+        trust: Anchors that vouch for recipients, beside the key's own.
+        revoked: Lists from `ndnseal cert revoke`, beside the remembered ones.
         exclude: Globs to leave out of a directory.
         dereference: In a directory, sign what links point to, in place of the links.
+        allow_private: Globs to publish although they hold a private key, have a name such as
+            `.env`, or were excluded from the last version.
+        allow_unencrypted: Publish in the clear although the last version was encrypted.
+        allow_older: Add a version below the repository's highest.
+        allow_new_anchor: Add a version whose anchor is not that of the repository's highest.
     """
-    return _native.sign(
-        path, name, key, repo, version, valid_for, several(to), several(exclude), dereference
-    )
+    arguments = {
+        "repo": repo,
+        "version": version,
+        "valid_for": valid_for,
+        "to": several(to),
+        "trust": several(trust),
+        "revoked": several(revoked),
+        "exclude": several(exclude),
+        "dereference": dereference,
+        "allow_private": several(allow_private),
+        "allow_unencrypted": allow_unencrypted,
+        "allow_older": allow_older,
+        "allow_new_anchor": allow_new_anchor,
+    }
+    return _native.sign(path, name, key, arguments)
 
 
 def verify(
@@ -42,15 +68,37 @@ def verify(
     name: str | None = None,
     seal: Path | None = None,
     revoked: Path | Iterable[Path] = (),
+    at: datetime | None = None,
+    max_age: float | None = None,
+    statements: Path | Iterable[Path] = (),
+    allow_unfinished: bool = False,
+    allow_excluded: bool = False,
 ) -> _native.Manifest:
     """Checks a copy against its seal, offline, or raises `TrustError`.
 
     Args:
-        name: Require the seal to be for this name, with or without a version.
+        name: The name that the seal must be for, or a prefix of it. It is needed unless a key in
+            `trust` itself signed.
         seal: By default, PATH.seal.
-        revoked: Lists from `ndnseal cert revoke`.
+        revoked: Lists from `ndnseal cert revoke`, beside the remembered ones.
+        at: Judge certificates and expiry as of this time, and not the present.
+        max_age: Accept only a version that was attested as current at most this many seconds ago.
+        statements: Files from `ndnseal repo attest --out`, beside the remembered ones.
+        allow_unfinished: Accept a stream whose end was not signed, and which may be cut short.
+        allow_excluded: Accept paths that the seal's exclusions match. Nothing vouches for those.
     """
-    return _native.verify(path, several(trust), several(revoked), name, seal)
+    arguments = {
+        "trust": several(trust),
+        "revoked": several(revoked),
+        "name": name,
+        "seal": seal,
+        "at": None if at is None else max(0, int(at.timestamp())),
+        "max_age": max_age,
+        "statements": several(statements),
+        "allow_unfinished": allow_unfinished,
+        "allow_excluded": allow_excluded,
+    }
+    return _native.verify(path, arguments)
 
 
 def serve(

@@ -10,10 +10,10 @@ from fsspec import AbstractFileSystem
 from fsspec.callbacks import DEFAULT_CALLBACK
 
 from . import _native
-from ._errors import Error, NotFoundError, UsageError
+from ._errors import Error, NotFoundError, NotServedError, UsageError
 from ._fetching import Client
 from ._file import File
-from ._locating import Info, Locator, Place, absent, folder_info
+from ._locating import Info, Locator, Place, Steps, absent, folder_info, not_served
 
 __all__ = ["FileSystem"]
 
@@ -22,9 +22,11 @@ class FileSystem(AbstractFileSystem):
     """Publications as a read-only file system.
 
     `ndn://lab/site/index` is the name `/lab/site/index`, or `index` in the directory `/lab/site`.
+    `ndn://lab/site@3/index` is the same in version 3.
 
-    It takes the arguments of `ndnseal.Client`, and can be pickled if they can. A name is looked up
-    again after `listings_expiry_time` seconds, or after `invalidate_cache`.
+    It takes the arguments of `ndnseal.Client`, and can be pickled if they can. It stays on the
+    first version that it finds of each publication, and so do its pickled copies. It looks again
+    after `invalidate_cache`, or every `listings_expiry_time` seconds if that is given.
     """
 
     protocol = "ndn"
@@ -34,7 +36,7 @@ class FileSystem(AbstractFileSystem):
     def __init__(
         self,
         *args: Any,
-        listings_expiry_time: float = 10,
+        listings_expiry_time: float | None = None,
         asynchronous: bool = False,
         **options: Any,
     ) -> None:
@@ -48,25 +50,47 @@ class FileSystem(AbstractFileSystem):
             return [cls._strip_protocol(each) for each in path]
         return super()._strip_protocol(path).lstrip("/")  # type: ignore[no-untyped-call]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *super().__reduce__(), self._locator.pins()  # type: ignore[no-untyped-call]
+
+    def __setstate__(self, pins: dict[Steps, tuple[str, str]]) -> None:
+        self._locator.adopt(pins)
+
     def invalidate_cache(self, path: str | None = None) -> None:
-        self._locator.forget()
+        self._locator.forget(self._strip_protocol(path or ""))
 
     def info(self, path: str, **kwargs: Any) -> Info:
-        path = self._strip_protocol(path)
+        path = self._normalize(path)
         if found := self._find(path):
             return found[1]
         if not self._locator.is_prefix(path):
-            raise absent(path)
+            raise not_served(path)
         return folder_info(path)
 
     def ls(self, path: str, detail: bool = True, **kwargs: Any) -> list[Info] | list[str]:
-        path = self._strip_protocol(path)
+        path = self._normalize(path)
         if found := self._find(path):
             place, info = found
             infos = place.children(path) if info["type"] == "directory" else [info]
         else:
             infos = self._locator.names_under(path)
         return infos if detail else [info["name"] for info in infos]
+
+    # fsspec's own versions of the next three give back the caller's spelling of a version.
+
+    def find(self, path: str, *args: Any, **kwargs: Any) -> Any:
+        find: Any = super().find
+        return find(self._normalize(path), *args, **kwargs)
+
+    def glob(self, path: str, *args: Any, **kwargs: Any) -> Any:
+        glob: Any = super().glob
+        # A final slash asks for folders only.
+        return glob(self._normalize(path) + "/" * path.endswith("/"), *args, **kwargs)
+
+    def expand_path(self, path: Any, *args: Any, **kwargs: Any) -> Any:
+        expand: Any = super().expand_path
+        paths = [path] if isinstance(path, str | os.PathLike) else path
+        return expand([self._normalize(each) for each in paths], *args, **kwargs)
 
     # fsspec's own versions of the next four take a failure of any kind for an absent path.
 
@@ -89,7 +113,7 @@ class FileSystem(AbstractFileSystem):
     ) -> Iterator[Any]:
         on_error = on_error or _raise_unless_absent
         walk: Any = super().walk
-        yield from walk(path, maxdepth, topdown, on_error, **kwargs)
+        yield from walk(self._normalize(path), maxdepth, topdown, on_error, **kwargs)
 
     def cat_file(
         self, path: str, start: int | None = None, end: int | None = None, **kwargs: Any
@@ -147,7 +171,7 @@ class FileSystem(AbstractFileSystem):
         folder = os.path.dirname(os.path.abspath(lpath))
         os.makedirs(folder, exist_ok=True)
         partial = os.path.join(folder, f".ndnseal-{secrets.token_hex(8)}")
-        with self._open(rpath) as source:
+        with File(*self._file(rpath)) as source:
             callback.set_size(source.size)
             mode = 0o600 if source.manifest.encrypted else 0o666
             descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
@@ -163,25 +187,32 @@ class FileSystem(AbstractFileSystem):
     def _open(self, path: str, mode: str = "rb", *args: Any, **kwargs: Any) -> File:
         if mode != "rb":
             raise UsageError("ndn:// is read-only; publish with ndnseal.sign")
+        if (respelled := self._normalize(path)) != self._strip_protocol(path):
+            raise UsageError(
+                f"pyarrow and DuckDB take the version in {path!r} for a column; open {respelled!r}"
+            )
         return File(*self._file(path))
+
+    def _normalize(self, path: Any) -> str:
+        return self._locator.respell(self._strip_protocol(path))
 
     def _find(self, path: str) -> tuple[Place, Info] | None:
         """What is at `path`, or `None` if it can only be a prefix of names."""
         try:
             place = self._locator.locate(path)
-        except NotFoundError:
+        except NotServedError:
             return None
         if info := place.describe(path):
             return place, info
-        if place.publication.manifest.kind == "directory":
+        if place.is_in_listing():
             raise absent(path)
         return None
 
     def _file(self, path: str) -> Place:
-        path = self._strip_protocol(path)
+        path = self._normalize(path)
         found = self._find(path)
         if found is None:
-            raise absent(path)
+            raise not_served(path)
         if found[1]["type"] != "file":
             raise IsADirectoryError(f"{path!r} is a folder; choose a file in it")
         return found[0]
