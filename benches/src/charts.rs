@@ -1,10 +1,10 @@
 //! The charts in `docs/charts`.
 
-use crate::chart::{Axis, Bar, Bars, Frame, Line, Lines, Panel, Tick};
-use crate::contest::MEDIAN;
-use crate::loss::LOSSES;
-use crate::results::{Results, Row, figure};
-use crate::transfer::MIB;
+use ndnseal_bench::{Chart, Point, Row, Series, figure};
+
+use crate::COMMAND;
+use crate::programs::MEDIAN;
+use crate::results::Results;
 
 /// Each chart's name, which is its section's, and its SVG.
 pub(crate) fn all(results: &Results) -> [(&'static str, String); 6] {
@@ -21,53 +21,50 @@ pub(crate) fn all(results: &Results) -> [(&'static str, String); 6] {
 fn transfer(results: &Results) -> String {
     let title = "Moving 256 MiB from producer through forwarder to consumer";
     let subtitle = "Longer is faster. ndnseal verifies every segment, and the others nothing.";
-    speeds(results, "transfer").draw(&frame(results, "transfer", title, subtitle))
+    speeds(results, "transfer", title, subtitle)
 }
 
 fn direct(results: &Results) -> String {
     let title = "Moving 256 MiB from a server to a client on loopback";
     let subtitle =
         "Longer is faster. ndnseal verifies the publisher, TLS the server, and sendme a hash.";
-    speeds(results, "direct").draw(&frame(results, "direct", title, subtitle))
+    speeds(results, "direct", title, subtitle)
 }
 
-fn speeds(results: &Results, table: &str) -> Bars {
-    let speed = |row: &Row| Some(bar(&row.name, MIB as f64 / row.get(MEDIAN)?));
-    let bars = results.rows(table).iter().filter_map(speed).collect();
-    let format = |speed| format!("{} MiB/s", figure(speed));
-    Bars { panels: vec![Panel { heading: String::new(), bars, format }] }
+fn speeds(results: &Results, table: &str, title: &str, subtitle: &str) -> String {
+    let speed = |row: &Row| Some(bar(&row.name, 256.0 / row.number(MEDIAN)?));
+    let points = results.rows(table).iter().filter_map(speed).collect();
+    let panel = Series { label: String::new(), points, format: |speed| figure(speed) + " MiB/s" };
+    chart(results, table, title, subtitle).bars(&[panel])
 }
 
 fn loss(results: &Results) -> String {
-    let positions = || (0u8..).map(f64::from).zip(LOSSES);
     let line = |row: &Row| {
-        let point = |(position, loss)| Some((position, row.get(loss)?.into()));
-        let figures: Vec<_> = row.cells.iter().map(|&(_, mbit)| figure(mbit)).collect();
+        let point = |(at, loss): (u8, &String)| {
+            Some(Point { position: at.into(), ..bar(loss, row.number(loss)?) })
+        };
+        let points: Vec<_> = (0..).zip(row.cells.keys()).filter_map(point).collect();
+        let figures: Vec<_> = points.iter().map(|point| figure(point.value)).collect();
         let label = format!("{} ({})", row.name, figures.join(", "));
-        Line { label, points: positions().filter_map(point).collect() }
+        Series { label, points, format: |mbit| format!("{mbit:.0}") }
     };
-    let lines = Lines {
-        across: "IP packets lost each way".into(),
-        ticks: positions().map(|(position, loss)| Tick { position, label: loss.into() }).collect(),
-        lines: results.rows("loss").iter().map(line).collect(),
-        format: |mbit| format!("{mbit:.0}"),
-        axis: Axis::Linear,
-    };
+    let lines: Vec<_> = results.rows("loss").iter().map(line).collect();
     let title = "Goodput over 100 Mbit/s with a round trip of 50 ms";
-    lines.draw(&frame(results, "loss", title, "Mbit/s in the first 12 s. Higher is faster."))
+    let chart = chart(results, "loss", title, "Mbit/s in the first 12 s. Higher is faster.");
+    chart.lines("IP packets lost each way", &lines).expect("there are at most five lines")
 }
 
 fn signatures(results: &Results) -> String {
     const OURS: [(&str, &str); 3] = [
-        ("ndnseal BLAKE3", "ndnseal, ML-DSA-B"),
-        ("ndnseal SHAKE", "ndnseal's core, ML-DSA"),
+        ("ndnseal BLAKE3*", "ndnseal, ML-DSA-B"),
+        ("ndnseal SHAKE*", "ndnseal's core, ML-DSA"),
         ("ndnseal product", "ndnseal --alg ml-dsa-44"),
     ];
     const XOFS: [(&str, &str); 4] = [
-        ("ndnseal TurboSHAKE", "ndnseal's core, TurboSHAKE"),
-        ("ndnseal AES", "ndnseal's core, AES-256-CTR"),
-        ("ndnseal SHA-2", "ndnseal's core, SHA-2"),
-        ("ndnseal Ascon", "ndnseal's core, Ascon"),
+        ("ndnseal TurboSHAKE*", "ndnseal's core, TurboSHAKE"),
+        ("ndnseal AES*", "ndnseal's core, AES-256-CTR"),
+        ("ndnseal SHA-2*", "ndnseal's core, SHA-2"),
+        ("ndnseal Ascon*", "ndnseal's core, Ascon"),
     ];
     /// These expand the matrix anew for each signature.
     const KEEPING_NOTHING: [(&str, &str); 2] =
@@ -75,12 +72,12 @@ fn signatures(results: &Results) -> String {
     const KEEPING: [(&str, &str); 2] =
         [("ml-dsa", "ml-dsa"), ("ed25519-dalek", "Ed25519, ed25519-dalek")];
 
-    let panel = |heading: &str, column, rows: &[&[(&str, &str)]]| Panel {
-        heading: heading.into(),
-        bars: bars(results, "ml-dsa-44", column, &rows.concat()),
+    let panel = |heading: &str, column, rows: &[&[(&str, &str)]]| Series {
+        label: heading.into(),
+        points: bars(results, "ml-dsa-44", column, &rows.concat()),
         format: |time| format!("{} µs", figure(time)),
     };
-    let panels = vec![
+    let panels = [
         panel(
             "Decode a key and verify",
             "decode+verify",
@@ -90,7 +87,7 @@ fn signatures(results: &Results) -> String {
         panel("Sign with a key that is kept expanded", "sign", &[&OURS, &KEEPING]),
     ];
     let title = "ML-DSA-44 and ML-DSA-B-44 on a 32-byte message";
-    Bars { panels }.draw(&frame(results, "signatures", title, "Shorter is faster."))
+    chart(results, "signatures", title, "Shorter is faster.").bars(&panels)
 }
 
 fn schemes(results: &Results) -> String {
@@ -102,43 +99,44 @@ fn schemes(results: &Results) -> String {
         ("blake3-merkle, ed25519", "ndnseal's blake3-merkle, Ed25519"),
         ("blake3-merkle, ml-dsa-b-44", "ndnseal's blake3-merkle, ML-DSA-B-44"),
     ];
-    let panel = |heading: &str, column| Panel {
-        heading: heading.into(),
-        bars: bars(results, "schemes-4", column, &ROWS),
+    let panel = |heading: &str, column| Series {
+        label: heading.into(),
+        points: bars(results, "schemes-4", column, &ROWS),
         format: |time| format!("{} ms", figure(time)),
     };
-    let panels = vec![
+    let panels = [
         panel("Produce all", "Produce, ms"),
         panel("Consume 102", "Consume, ms"),
         panel("Fetch 102 end to end", "End to end, ms"),
     ];
     let title = "The three schemes: 4 MiB in 1,024 segments, on one thread";
-    Bars { panels }.draw(&frame(results, "schemes", title, "Shorter is faster."))
+    chart(results, "schemes", title, "Shorter is faster.").bars(&panels)
 }
 
 fn sign(results: &Results) -> String {
-    let time = |row: &Row| Some(bar(&row.name, row.get(MEDIAN)?));
-    let bars = results.rows("sign").iter().filter_map(time).collect();
+    let time = |row: &Row| Some(bar(&row.name, row.number(MEDIAN)?));
+    let points = results.rows("sign").iter().filter_map(time).collect();
     let format = |time| format!("{} s", figure(time));
-    let panels = vec![Panel { heading: String::new(), bars, format }];
+    let panels = [Series { label: String::new(), points, format }];
     let title = "Signing, verifying or only hashing 1 GiB";
-    Bars { panels }.draw(&frame(results, "sign", title, "Shorter is faster."))
+    chart(results, "sign", title, "Shorter is faster.").bars(&panels)
 }
 
 /// A bar for each `(row, label)` that has a figure in `column`.
-fn bars(results: &Results, table: &str, column: &str, rows: &[(&str, &str)]) -> Vec<Bar> {
-    let found = |&(row, label): &(&str, &str)| Some(bar(label, results.get(table, row, column)?));
+fn bars(results: &Results, table: &str, column: &str, rows: &[(&str, &str)]) -> Vec<Point> {
+    let found =
+        |&(row, label): &(&str, &str)| Some(bar(label, results.number(table, row, column)?));
     rows.iter().filter_map(found).collect()
 }
 
 /// Ours are in colour.
-fn bar(label: &str, value: f64) -> Bar {
+fn bar(label: &str, value: f64) -> Point {
     let is_muted = !label.starts_with("ndnseal");
-    Bar { label: label.replace('`', ""), point: value.into(), is_muted }
+    Point { label: label.replace('`', ""), value, is_muted, ..Point::default() }
 }
 
-fn frame(results: &Results, section: &str, title: &str, subtitle: &str) -> Frame {
-    let machine = results.note(section).unwrap_or("Not measured");
-    let notes = vec![format!("cargo run -p ndnseal-benches -- {section}"), machine.into()];
-    Frame { title: title.into(), subtitle: subtitle.into(), notes }
+fn chart(results: &Results, section: &str, title: &str, subtitle: &str) -> Chart {
+    let machine = results.notes.get(section).map_or("Not measured", String::as_str);
+    let notes = vec![format!("{COMMAND} {section}"), machine.into()];
+    Chart { title: title.into(), subtitle: subtitle.into(), notes }
 }

@@ -1,94 +1,112 @@
 //! Today's program against another build of it, taking turns in one run. Nothing is stored.
 
-use std::path::Path;
-use std::time::Duration;
+use ndnseal_bench::{Samples, Table, in_turns};
 
-use crate::Result;
-use crate::files::write_small_files;
-use crate::lab::{GET, Lab, SIGN};
-use crate::results::figure;
-use crate::timing::{Until, in_turns};
-use crate::transfer::{MIB, serve};
+use crate::lab::{Lab, SIGN, installed};
+use crate::network::Route;
+use crate::programs::files::write_small_files;
+use crate::stacks::Stack;
+use crate::{Bench, Result, print};
 
-/// The last round begins within this time.
-const BUDGET: Duration = Duration::from_secs(180);
 /// A difference smaller than this share can come from where the linker put the code.
 const TOLERANCE: f64 = 0.03;
-/// How often a row may be called slower, or faster, by chance.
+/// How often a row may be called worse, or better, by chance.
 const CHANCE: f64 = 0.01;
 
-/// The seconds that each of several things took.
-type Times = Vec<(String, f64)>;
+/// Named times and counts. Less is better in each.
+type Figures = Vec<(String, f64)>;
 
-const CASES: [fn(&Lab) -> Result<Times>; 7] =
-    [sign_and_verify, through_forwarder, over_tcp, over_udp, directory, schemes, signatures];
+const RANGE: &str = "--range 0-1023";
+/// Each with what `diff -r` must find equal afterwards.
+const TRANSFERS: [(&str, Stack, &str); 10] = [
+    ("a file through `forward`", Stack::Forwarded(["file", "", ""]), "file copy"),
+    ("1 KiB through `forward`", Stack::Forwarded(["file", "", RANGE]), "start copy"),
+    ("20,000 files through `forward`", Stack::Forwarded(["tree", "", ""]), "tree copy"),
+    ("a file, reusing an older one", Stack::Forwarded(["file", "", "--reuse older"]), "file copy"),
+    ("a file over TCP", Stack::Direct { scheme: "tcp", output: "copy" }, "file copy"),
+    ("a file over UDP", Stack::Direct { scheme: "udp", output: "copy" }, "file copy"),
+    ("a file from nginx", Stack::Web { path: "r", get: "" }, "file copy"),
+    ("1 KiB from nginx", Stack::Web { path: "r", get: RANGE }, "start copy"),
+    ("a file from nginx, reusing", Stack::Web { path: "r", get: "--reuse older" }, "file copy"),
+    ("100 files from nginx", Stack::Web { path: "few", get: "" }, "tree/000 copy"),
+];
 
-/// Prints the table, and fails if today's program is slower at anything, or nothing can be said.
-pub(crate) fn run(today: &Path, other: &Path) -> Result {
+/// Prints the table, and fails if today's program is worse at anything, or nothing can be said.
+pub(crate) fn run([other, today]: &[Bench; 2], seconds: u64) -> Result {
     let labs = [Lab::in_memory(other)?, Lab::in_memory(today)?];
-    labs[0].noise("file", MIB)?;
-    write_small_files(&labs[0], 200)?;
+    labs[0].noise("file", today.amount(256))?;
+    write_small_files(&labs[0], today.amount(200))?;
+    labs[0].run("dd if=file of=start bs=1024 count=1")?;
+    labs[0].run("dd if=file of=older bs=1M iflag=skip_bytes skip=100001")?;
     // Links, so that both read the very same pages.
-    labs[0].run(&format!("cp -al file tree {}", labs[1].path("").display()))?;
+    labs[0].run(&format!("cp -al file tree start older {}", labs[1].path("").display()))?;
     for lab in &labs {
-        lab.run(&format!("ndnseal sign file {SIGN}"))?;
-        lab.run(&format!("ndnseal sign tree {SIGN}"))?;
-    }
-
-    let cases = in_turns(CASES.len(), Until::Spent(BUDGET), |case, round| -> Result<_> {
-        // Whichever runs second finds memory warmer, so they take that in turns too.
-        let mut times = [Times::new(), Times::new()];
-        for side in [round % 2, 1 - round % 2] {
-            times[side] = CASES[case](&labs[side])?;
+        for step in ["sign file", "repo add file --repo r", "repo add tree/000 --repo few"] {
+            lab.run(&format!("ndnseal {step} {SIGN}"))?;
         }
-        Ok(times)
-    })?;
+    }
+    let has_nginx = installed(&["nginx"]);
+    let transfers = Vec::from_iter(
+        TRANSFERS.iter().filter(|it| has_nginx || !matches!(it.1, Stack::Web { .. })),
+    );
 
-    println!("Medians of {} rounds; the other program is {}.\n", cases[0].len(), other.display());
-    println!("| | Other, ms | Today, ms | Ratio | 98% interval | |\n|---|--:|--:|--:|--:|---|");
-    let mut slower = Vec::new();
-    let mut is_undecided = false;
-    for rounds in &cases {
-        for (name, _) in &rounds[0][0] {
-            let column = |side: usize| -> Result<Vec<f64>> {
-                let find = |round: &[Times; 2]| {
-                    round[side].iter().find(|(it, _)| it == name).map(|it| it.1)
+    let cases =
+        in_turns(2 + transfers.len(), today.seconds(seconds), |case, round| -> Result<_> {
+            // Whichever runs second finds memory warmer, so they take that in turns too.
+            let mut figures = [Figures::new(), Figures::new()];
+            for side in [round % 2, 1 - round % 2] {
+                figures[side] = match case {
+                    0 => sign_and_verify(&labs[side])?,
+                    1 => own_benchmarks(&labs[side])?,
+                    _ => transfer(&labs[side], transfers[case - 2])?,
                 };
-                let times: Option<_> = rounds.iter().map(find).collect();
-                Ok(times.ok_or_else(|| format!("one program does not measure {name}"))?)
-            };
-            match print_row(name, column(0)?, column(1)?) {
-                Verdict::Slower => slower.push(name.as_str()),
-                Verdict::TooFewRounds => is_undecided = true,
-                Verdict::Faster | Verdict::WithinNoise => {}
+            }
+            Ok(figures)
+        })?;
+
+    let (mut table, mut worse) = (Table::default(), Vec::new());
+    for rounds in &cases {
+        for (at, (name, _)) in rounds[0][0].iter().enumerate() {
+            let side = |side: usize| rounds.iter().map(|round| round[side][at].1).collect();
+            if add_row(&mut table, name, side(0), side(1)) == Verdict::Worse {
+                worse.push(name.as_str());
             }
         }
     }
-    if is_undecided {
+    let rounds = cases[0].len();
+    print(format_args!(
+        "Medians of {rounds} rounds; the other program is {:?}.\n\n{table}",
+        other.ndnseal
+    ))?;
+    if interval(&vec![1.0; rounds]).is_none() && !today.is_smoke {
         return Err("too few rounds fit the time; use release builds on an idle machine".into());
     }
-    if !slower.is_empty() {
-        return Err(format!("today's program is slower at: {}", slower.join("; ")).into());
+    if worse.is_empty() {
+        Ok(())
+    } else {
+        Err(format!("today's program is worse at: {}", worse.join("; ")).into())
     }
-    Ok(())
 }
 
-fn print_row(name: &str, other: Vec<f64>, today: Vec<f64>) -> Verdict {
-    let ratios = sorted(today.iter().zip(&other).map(|(today, other)| today / other).collect());
-    let [other, today] = [other, today].map(|times| figure(median(&sorted(times)) * 1e3));
+fn add_row(table: &mut Table, name: &str, other: Vec<f64>, today: Vec<f64>) -> Verdict {
+    let mut ratios: Vec<f64> =
+        today.iter().zip(&other).map(|(today, other)| today / other).collect();
+    ratios.sort_by(f64::total_cmp);
     let interval = interval(&ratios);
+    for (column, figures) in [("Other", other), ("Today", today), ("Ratio", ratios)] {
+        table.set(name, column, Samples::from_iter(figures).summary().median);
+    }
+    table.set(name, "98% interval", interval.map(|[low, high]| format!("{low:.2} to {high:.2}")));
     let verdict = Verdict::of(interval);
-    let interval = interval.map_or(String::new(), |[low, high]| format!("{low:.2} to {high:.2}"));
-    let ratio = median(&ratios);
-    println!("| {name} | {other} | {today} | {ratio:.2} | {interval} | {} |", verdict.words());
+    table.set(name, "Verdict", verdict.words());
     verdict
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Verdict {
-    Faster,
+    Better,
     WithinNoise,
-    Slower,
+    Worse,
     TooFewRounds,
 }
 
@@ -96,17 +114,17 @@ impl Verdict {
     fn of(interval: Option<[f64; 2]>) -> Self {
         match interval {
             None => Self::TooFewRounds,
-            Some([low, _]) if low > 1.0 + TOLERANCE => Self::Slower,
-            Some([_, high]) if high < 1.0 - TOLERANCE => Self::Faster,
+            Some([low, _]) if low > 1.0 + TOLERANCE => Self::Worse,
+            Some([_, high]) if high < 1.0 - TOLERANCE => Self::Better,
             Some(_) => Self::WithinNoise,
         }
     }
 
     fn words(self) -> &'static str {
         match self {
-            Self::Faster => "faster",
+            Self::Better => "better",
             Self::WithinNoise => "within noise",
-            Self::Slower => "SLOWER",
+            Self::Worse => "WORSE",
             Self::TooFewRounds => "too few rounds to say",
         }
     }
@@ -129,87 +147,65 @@ fn interval(sorted: &[f64]) -> Option<[f64; 2]> {
     interval
 }
 
-fn sorted(mut values: Vec<f64>) -> Vec<f64> {
-    values.sort_by(f64::total_cmp);
-    values
-}
-
-fn median(sorted: &[f64]) -> f64 {
-    (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0
-}
-
-fn sign_and_verify(lab: &Lab) -> Result<Times> {
-    let mut times = Times::new();
+fn sign_and_verify(lab: &Lab) -> Result<Figures> {
+    let mut steps = vec![("sign 20,000 files".to_owned(), format!("sign tree {SIGN}"))];
     for scheme in ["blake3-merkle", "sha256-merkle"] {
-        let sign = format!("ndnseal sign file {SIGN} --scheme {scheme} --seal other");
-        times.push((format!("sign {MIB} MiB, {scheme}"), lab.time(&sign)?));
-        let verify = "ndnseal verify file --trust bench.cert --seal other";
-        times.push((format!("verify {MIB} MiB, {scheme}"), lab.time(verify)?));
+        steps.push((
+            format!("sign, {scheme}"),
+            format!("sign file {SIGN} --scheme {scheme} --seal other"),
+        ));
+        steps.push((
+            format!("verify, {scheme}"),
+            "verify file --trust bench.cert --seal other".into(),
+        ));
     }
-    Ok(times)
+    let time = |(name, step)| Ok((name + ", ms", 1e3 * lab.time(&format!("ndnseal {step}"))?));
+    steps.into_iter().map(time).collect()
 }
 
-fn through_forwarder(lab: &Lab) -> Result<Times> {
-    let servers = serve(lab, "file", "")?;
-    let seconds = lab.time(&format!("{GET} copy"))?;
-    drop(servers);
-    lab.run("cmp file copy")?;
-    lab.remove("copy socket")?;
-    Ok(vec![(format!("put, forward, get {MIB} MiB, unix"), seconds)])
+/// The time, and the requests that reached the forwarder or the web server.
+fn transfer(lab: &Lab, &(name, stack, equal): &(&str, Stack, &'static str)) -> Result<Figures> {
+    let mut transfer = stack.start(lab, &Route::local()?)?;
+    transfer.equal = equal;
+    let mut figures = vec![(format!("get {name}, ms"), 1e3 * transfer.time()?)];
+    let requests = match stack {
+        Stack::Forwarded(_) => {
+            lab.json("ndnseal status --connect @socket")?["received"]["interests"].as_f64()
+        }
+        Stack::Web { .. } => Some(lab.run("cat requests.log")?.lines().count() as f64),
+        _ => return Ok(figures),
+    };
+    figures
+        .push((format!("get {name}, requests"), requests.ok_or("`status` counts no Interests")?));
+    Ok(figures)
 }
 
-fn over_tcp(lab: &Lab) -> Result<Times> {
-    over_loopback(lab, "tcp")
-}
-
-fn over_udp(lab: &Lab) -> Result<Times> {
-    over_loopback(lab, "udp")
-}
-
-fn over_loopback(lab: &Lab, scheme: &str) -> Result<Times> {
-    let (_put, ready) =
-        lab.start(&format!("ndnseal put file --listen {scheme}://127.0.0.1:0 --json"))?;
-    let ready: serde_json::Value = serde_json::from_str(&ready)?;
-    let uri = ready["uris"][0].as_str().ok_or("`put` reports no URI")?;
-    let seconds = lab.time(&format!("{} copy", GET.replace("@socket", uri)))?;
-    lab.run("cmp file copy")?;
-    lab.remove("copy")?;
-    Ok(vec![(format!("put, get {MIB} MiB, {scheme}"), seconds)])
-}
-
-fn directory(lab: &Lab) -> Result<Times> {
-    let sign = lab.time(&format!("ndnseal sign tree {SIGN}"))?;
-    let servers = serve(lab, "tree", "")?;
-    let get = lab.time(&format!("{GET} copy"))?;
-    drop(servers);
-    lab.run("diff -r tree copy")?;
-    lab.remove("copy socket")?;
-    Ok(vec![("sign 20,000 files".into(), sign), ("get 20,000 files".into(), get)])
-}
-
-fn schemes(lab: &Lab) -> Result<Times> {
-    let line = "ndnseal bench --alg ed25519 --time 300ms";
-    own_benchmark(lab, line, "scheme", &["produce", "consume", "end_to_end"])
-}
-
-fn signatures(lab: &Lab) -> Result<Times> {
-    let line = "ndnseal bench signatures --alg ml-dsa-b-44 --size 32";
-    own_benchmark(lab, line, "algorithm", &["new_key", "sign", "verify", "decode_and_verify"])
-}
-
-/// The time of each of `works` that `line` reports, named after the field `label` of its row.
-fn own_benchmark(lab: &Lab, line: &str, label: &str, works: &[&str]) -> Result<Times> {
-    let report = lab.json(line)?;
-    let mut times = Times::new();
-    for row in report["results"].as_array().ok_or("`bench` reports no results")? {
-        let label = row[label].as_str().unwrap_or_default();
-        for work in works {
-            let seconds = row[format!("{work}_seconds")].as_f64();
-            let seconds = seconds.ok_or_else(|| format!("`bench` reports no time for {work}"))?;
-            times.push((format!("bench, {label}, {}", work.replace('_', " ")), seconds));
+/// What `ndnseal bench` reports of each program's library.
+fn own_benchmarks(lab: &Lab) -> Result<Figures> {
+    let benchmarks: [(_, _, &[&str]); 2] = [
+        ("--alg ed25519 --time 300ms", "scheme", &["produce", "consume", "end_to_end"]),
+        (
+            "signatures --alg ml-dsa-b-44 --size 32",
+            "algorithm",
+            &["new_key", "sign", "verify", "decode_and_verify"],
+        ),
+    ];
+    let mut figures = Figures::new();
+    for (arguments, label, works) in benchmarks {
+        let report = lab.json(&format!("ndnseal bench {arguments}"))?;
+        for row in report["results"].as_array().ok_or("`bench` reports no results")? {
+            let label = row[label].as_str().unwrap_or_default();
+            for work in works {
+                let seconds =
+                    row[format!("{work}_seconds")].as_f64().ok_or("`bench` lacks a time")?;
+                figures.push((
+                    format!("bench, {label}, {}, µs", work.replace('_', " ")),
+                    1e6 * seconds,
+                ));
+            }
         }
     }
-    Ok(times)
+    Ok(figures)
 }
 
 #[cfg(test)]
@@ -226,10 +222,10 @@ mod tests {
     }
 
     #[test]
-    fn a_steady_loss_is_slower_and_a_few_bad_rounds_are_noise() {
+    fn a_steady_loss_is_worse_and_a_few_bad_rounds_are_noise() {
         let verdict = |ratios: &[f64]| Verdict::of(interval(ratios));
-        assert_eq!(verdict(&[1.05; 20]), Verdict::Slower);
-        assert_eq!(verdict(&[0.9; 20]), Verdict::Faster);
+        assert_eq!(verdict(&[1.05; 20]), Verdict::Worse);
+        assert_eq!(verdict(&[0.9; 20]), Verdict::Better);
         assert_eq!(verdict(&[[1.0; 10], [2.0; 10]].concat()), Verdict::WithinNoise);
     }
 }

@@ -1,16 +1,18 @@
 //! A temporary folder, and programs run, timed and weighed in it.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
+use ndnseal_bench::machine;
 use tempfile::TempDir;
 
-use crate::Result;
+use crate::{Bench, Result};
 
 /// The options that sign under the lab's key.
 pub(crate) const SIGN: &str = "--name /bench/file --key bench.key";
@@ -24,18 +26,26 @@ pub(crate) struct Lab {
 
 impl Lab {
     /// On tmpfs.
-    pub(crate) fn in_memory(ndnseal: &Path) -> Result<Self> {
-        Self::new(ndnseal, tempfile::tempdir_in("/dev/shm")?)
+    pub(crate) fn in_memory(bench: &Bench) -> Result<Self> {
+        Self::new(bench, tempfile::tempdir_in("/dev/shm")?)
+    }
+
+    /// On tmpfs, with `mib` MiB of noise in `file`, signed.
+    pub(crate) fn with_file(bench: &Bench, mib: usize) -> Result<Self> {
+        let lab = Self::in_memory(bench)?;
+        lab.noise("file", mib)?;
+        lab.run(&format!("ndnseal sign file {SIGN}"))?;
+        Ok(lab)
     }
 
     /// In the folder that `TMPDIR` names, or else in `/var/tmp`, which is seldom tmpfs.
-    pub(crate) fn on_disk(ndnseal: &Path) -> Result<Self> {
+    pub(crate) fn on_disk(bench: &Bench) -> Result<Self> {
         let parent = std::env::var_os("TMPDIR").unwrap_or("/var/tmp".into());
-        Self::new(ndnseal, tempfile::tempdir_in(parent)?)
+        Self::new(bench, tempfile::tempdir_in(parent)?)
     }
 
-    fn new(ndnseal: &Path, folder: TempDir) -> Result<Self> {
-        let lab = Self { ndnseal: ndnseal.into(), folder };
+    fn new(bench: &Bench, folder: TempDir) -> Result<Self> {
+        let lab = Self { ndnseal: bench.ndnseal.clone(), folder };
         lab.run("ndnseal key new /bench --out bench")?;
         Ok(lab)
     }
@@ -61,6 +71,7 @@ impl Lab {
         // Other NDN programs must find neither the user's forwarder nor the user's keys.
         command.env("HOME", self.folder.path()).env("NDN_CLIENT_TRANSPORT", sockets + "socket");
         command.env("NDN_CLIENT_PIB", "pib-memory:").env("NDN_CLIENT_TPM", "tpm-memory:");
+        command.env_remove("XDG_STATE_HOME");
         for variable in ["http_proxy", "https_proxy", "all_proxy"] {
             command.env_remove(variable).env_remove(variable.to_uppercase());
         }
@@ -89,23 +100,20 @@ impl Lab {
         Ok(Process { child, line, log })
     }
 
-    /// Starts one of our servers, and waits until it is ready.
-    pub(crate) fn serve(&self, line: &str) -> Result<Process> {
-        Ok(self.start(line)?.0)
+    /// Starts `command`, and waits for the first line of its output.
+    pub(crate) fn spawn_until_line(&self, command: &mut Command) -> Result<(Process, String)> {
+        let (mut process, mut line) = (self.spawn(command.stdout(Stdio::piped()))?, String::new());
+        BufReader::new(process.child.stdout.as_mut().ok_or("no pipe")?).read_line(&mut line)?;
+        if line.is_empty() { Err(process.failure().into()) } else { Ok((process, line)) }
     }
 
-    /// As [`serve`](Self::serve), and gives the line in which it says that it is ready.
-    pub(crate) fn start(&self, line: &str) -> Result<(Process, String)> {
-        let mut process = self.spawn(self.command(line).stdout(Stdio::piped()))?;
-        let first = process.first_line()?;
-        if !first.contains("ready") {
-            return Err(process.failure().into());
-        }
-        Ok((process, first))
+    /// Starts one of our servers, and waits for its `ready` line.
+    pub(crate) fn serve(&self, line: &str) -> Result<Process> {
+        Ok(self.spawn_until_line(&mut self.command(line))?.0)
     }
 
     /// Writes `mib` MiB of noise, and leaves it in the page cache with nothing to write back.
-    pub(crate) fn noise(&self, name: &str, mib: u64) -> Result {
+    pub(crate) fn noise(&self, name: &str, mib: usize) -> Result {
         let mut head = self.command(&format!("head -c {mib}M /dev/urandom"));
         output(head.stdout(File::create(self.path(name))?))?;
         Ok(File::open(self.path(name))?.sync_all()?)
@@ -113,6 +121,11 @@ impl Lab {
 
     pub(crate) fn remove(&self, names: &str) -> Result {
         self.run(&format!("rm -rf {names}")).map(drop)
+    }
+
+    /// Removes `names`, and all that `get` remembers of earlier versions and copies.
+    pub(crate) fn forget(&self, names: &str) -> Result {
+        self.remove(&format!("{names} .local copy.ndnseal-state"))
     }
 }
 
@@ -144,20 +157,6 @@ impl Process {
         Ok(())
     }
 
-    /// Waits for a line on its output, which must be a pipe.
-    pub(crate) fn first_line(&mut self) -> Result<String> {
-        let mut line = String::new();
-        BufReader::new(self.child.stdout.as_mut().ok_or("no pipe")?).read_line(&mut line)?;
-        if line.is_empty() {
-            return Err(self.failure().into());
-        }
-        Ok(line)
-    }
-
-    pub(crate) fn take_stdout(&mut self) -> Result<ChildStdout> {
-        Ok(self.child.stdout.take().ok_or("no pipe")?)
-    }
-
     /// Kills it, and fails if it had ended by itself.
     pub(crate) fn interrupt(&mut self) -> Result {
         if self.child.try_wait()?.is_some() {
@@ -184,18 +183,16 @@ impl Drop for Process {
 /// Does `work`, and gives the most anonymous memory, in MiB, that each process was seen to hold.
 ///
 /// The kernel keeps a peak only of all resident memory, so this samples, which disturbs timing.
-pub(crate) fn peaks<T, const N: usize>(ids: [u32; N], work: impl FnOnce() -> T) -> (T, [f64; N]) {
-    let anonymous = |id: u32| {
-        let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
-        let kib = status.split_once("RssAnon:")?.1.split_whitespace().next()?;
-        Some(kib.parse::<f64>().ok()? / 1024.0)
-    };
+pub(crate) fn peaks<T>(ids: Vec<u32>, work: impl FnOnce() -> T) -> (T, Vec<f64>) {
     let done = AtomicBool::new(false);
     thread::scope(|scope| {
         let sampler = scope.spawn(|| {
-            let mut peaks = [0f64; N];
+            let mut peaks = vec![0f64; ids.len()];
             while !done.load(Relaxed) {
-                peaks = std::array::from_fn(|i| anonymous(ids[i]).unwrap_or(0.0).max(peaks[i]));
+                for (id, peak) in ids.iter().zip(&mut peaks) {
+                    let bytes = machine::memory(&format!("/proc/{id}/status"), "RssAnon:");
+                    *peak = peak.max(bytes.unwrap_or(0) as f64 / f64::from(1 << 20));
+                }
                 sleep(Duration::from_millis(1));
             }
             peaks
@@ -224,10 +221,34 @@ pub(crate) fn installed(programs: &[&str]) -> bool {
     missing.inspect(|name| eprintln!("warning: {name} is not on PATH, so it is left out")).is_none()
 }
 
-/// The least and the median of `times`.
-pub(crate) fn summary(mut times: Vec<f64>) -> [f64; 2] {
-    times.sort_by(f64::total_cmp);
-    [times[0], times[times.len() / 2]]
+pub(crate) fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the package is in a workspace")
+}
+
+/// A command that builds something of this workspace.
+pub(crate) fn in_workspace(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(root()).stderr(Stdio::inherit());
+    // What `cargo run` says of this package would make build scripts that watch it run again.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+/// Builds the one program that `selection` names, for release unless this is a smoke test.
+pub(crate) fn build(selection: &str, is_smoke: bool) -> Result<PathBuf> {
+    let profile = if is_smoke { "dev" } else { "release" };
+    let build =
+        format!("build --profile {profile} {selection} --message-format json-render-diagnostics");
+    let messages = output(in_workspace(env!("CARGO")).args(build.split(' ')))?;
+    let executable = |line| {
+        serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str().map(Into::into)
+    };
+    Ok(messages.lines().find_map(executable).ok_or("cargo built no program")?)
 }
 
 fn describe(command: &Command) -> String {

@@ -1,49 +1,59 @@
-//! Two hosts in network namespaces, which reach each other and nothing else.
+//! Where a server and its client run: on this host, or in two network namespaces.
 
-use std::fmt;
+use std::net::TcpListener;
 use std::process::Stdio;
 
-use crate::lab::{Lab, Process};
-use crate::{Result, build};
+use crate::lab::{Lab, Process, build};
+use crate::{Bench, Result};
 
-pub(crate) const SERVER: &str = "192.0.2.1";
 const LINK: &str = "--rate 100 --rtt 50 --queue 50";
 
-/// The hosts and the emulated link between them, for as long as this lives.
-pub(crate) struct Network {
-    _wan: Process,
-    pub(crate) server: Host,
-    pub(crate) client: Host,
+/// How a client reaches a server.
+pub(crate) struct Route {
+    /// The words that run a command on the server's host, and on the client's.
+    pub(crate) server: String,
+    pub(crate) client: String,
+    pub(crate) address: &'static str,
+    pub(crate) port: u16,
 }
 
-/// It displays as the words that run a command there.
-pub(crate) struct Host {
-    namespace: String,
+/// Two hosts that reach each other over an emulated link and nothing else, as long as this lives.
+pub(crate) struct Network {
+    _wan: Process,
+    /// Within the server's host.
+    pub(crate) loopback: Route,
+    pub(crate) link: Route,
+}
+
+impl Route {
+    /// A free port on this host's loopback.
+    pub(crate) fn local() -> Result<Self> {
+        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        Ok(Self { server: String::new(), client: String::new(), address: "127.0.0.1", port })
+    }
 }
 
 impl Network {
-    /// Builds the link's program, and puts it in `lab`.
-    pub(crate) fn install(lab: &Lab) -> Result {
-        let wan = build("-p ndnseal-benches --features wan --bin wan")?;
-        Ok(std::os::unix::fs::symlink(wan, lab.path("wan"))?)
-    }
-
     /// `loss` is a percentage, such as `0.1%`.
-    pub(crate) fn new(lab: &Lab, loss: &str) -> Result<Self> {
+    pub(crate) fn new(bench: &Bench, lab: &Lab, loss: &str) -> Result<Self> {
+        if !lab.path("wan").exists() {
+            let wan = build("-p ndnseal-benches --features wan --bin wan", bench.is_smoke)?;
+            std::os::unix::fs::symlink(wan, lab.path("wan"))?;
+        }
         let mut command =
             lab.command(&format!("./wan {LINK} --loss {}", loss.trim_end_matches('%')));
         // `cat` ends with its input, so with this process at the latest.
         command.args(["sh", "-c", "echo $WAN_SERVER $WAN_CLIENT; exec cat"]);
-        let mut wan = lab.spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()))?;
-        let line = wan.first_line()?;
+        let (wan, line) = lab.spawn_until_line(command.stdin(Stdio::piped()))?;
         let (server, client) = line.trim().split_once(' ').ok_or("`wan` named no namespaces")?;
-        let [server, client] = [server, client].map(|path| Host { namespace: path.into() });
-        Ok(Self { _wan: wan, server, client })
-    }
-}
-
-impl fmt::Display for Host {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "nsenter --net={}", self.namespace)
+        let route = |client, address| {
+            let [server, client] = [server, client].map(|path| format!("nsenter --net={path}"));
+            Route { server, client, address, port: 6363 }
+        };
+        Ok(Self {
+            _wan: wan,
+            loopback: route(server, "127.0.0.1"),
+            link: route(client, "192.0.2.1"),
+        })
     }
 }

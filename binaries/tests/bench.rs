@@ -162,12 +162,16 @@ fn the_csv_has_the_rows_of_the_json() {
 #[test]
 fn a_chart_has_lines_over_a_number_that_varies_and_else_bars() {
     let lines = text(bench(&format!("{SMALL} --hops 1,2,3 --cache cold,warm --svg -")));
-    assert_eq!((lines.matches("<polyline").count(), lines.matches("<circle").count()), (2, 6));
-    assert!(lines.contains(">cache warm<") && lines.contains(">hops<"), "{lines}");
+    let strokes =
+        lines.lines().filter(|it| it.starts_with("<polyline") && it.contains("width=\"2\""));
+    // Each line has three points, and one more in the legend.
+    assert_eq!((strokes.count(), lines.matches("<circle").count()), (2, 8));
+    assert!(lines.contains("\ncache warm\n") && lines.contains("\nhops\n"), "{lines}");
 
     for measure in ["produce", "consume", "open", "end-to-end", "throughput", "latency", "wire"] {
         let bars = text(bench(&format!("{SMALL} --cache cold,warm --svg - --plot {measure}")));
-        assert_eq!(bars.matches("<rect x=").count(), 2, "{bars}");
+        // The first is the background.
+        assert_eq!(bars.matches("<rect x=").count(), 1 + 2, "{bars}");
         assert!(bars.starts_with("<svg ") && bars.ends_with("</svg>\n"), "{bars}");
     }
 }
@@ -203,8 +207,8 @@ fn files_are_replaced_only_by_force_and_a_refusal_leaves_none() {
 fn what_cannot_fit_a_packet_is_left_out_with_a_warning() {
     let output = bench("--size 0 --segment-size 8K --alg ml-dsa-b-44 --time 1ms");
     let [tables, warnings] = [output.stdout, output.stderr].map(|o| String::from_utf8(o).unwrap());
-    assert!(tables.contains("ml-dsa-b-44  blake3-merkle"), "{tables}");
-    assert!(!tables.contains("ml-dsa-b-44  per-segment"), "{tables}");
+    assert!(tables.contains("ml-dsa-b-44, blake3-merkle"), "{tables}");
+    assert!(!tables.contains("ml-dsa-b-44, per-segment"), "{tables}");
     assert!(warnings.contains("cannot measure per-segment with ml-dsa-b-44"), "{warnings}");
 }
 

@@ -1,12 +1,10 @@
 //! The lists that `bench` takes, and every combination of them.
 
-use clap::builder::{PossibleValue, TypedValueParser};
+use clap::builder::TypedValueParser;
 use clap::{ValueEnum, value_parser};
+use ndnseal_bench::schemes::{Cache, Case, Shape, Topology};
 use ndnseal_security::{Algorithm, MAX_CHAIN_LEN, Proof, Scheme};
-use serde_json::Value;
 
-use super::network::{Cache, Topology};
-use super::workload::Shape;
 use crate::commands::sign::ProofArg;
 use crate::failure::{Failure, Result};
 use crate::values;
@@ -47,15 +45,8 @@ pub(super) struct Grid {
     #[arg(long, value_name = "NUMBER", value_delimiter = ',', default_value = "1", value_parser = value_parser!(u16).range(1..=MAX_CONSUMERS))]
     consumers: Vec<u16>,
     /// The forwarders' content stores
-    #[arg(long, ignore_case = true, value_delimiter = ',', default_value = "cold")]
+    #[arg(long, ignore_case = true, value_delimiter = ',', default_value = "cold", value_parser = value_parser!(CacheArg).map(Cache::from))]
     cache: Vec<Cache>,
-}
-
-/// One combination.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Case {
-    pub(super) shape: Shape,
-    pub(super) topology: Topology,
 }
 
 impl Grid {
@@ -109,137 +100,27 @@ fn vary<T: Copy + PartialEq>(
     Ok(())
 }
 
-/// One of the things in which cases differ.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Setting {
-    Size,
-    SegmentSize,
-    Fraction,
-    Certificates,
-    Hops,
-    Consumers,
-    Cache,
-    Proof,
-    Algorithm,
-    Scheme,
+#[derive(Clone, Copy, ValueEnum)]
+enum CacheArg {
+    /// Empty
+    Cold,
+    /// The nearest has all that the consumers want
+    Warm,
+    /// Empty, and each forwarder verifies what it passes
+    Verifying,
+    /// None
+    Off,
 }
 
-impl Setting {
-    pub(super) const ALL: [Self; 10] = [
-        Self::Size,
-        Self::SegmentSize,
-        Self::Fraction,
-        Self::Certificates,
-        Self::Hops,
-        Self::Consumers,
-        Self::Cache,
-        Self::Proof,
-        Self::Algorithm,
-        Self::Scheme,
-    ];
-
-    /// Those in which `cases` differ, and those in which they agree.
-    pub(super) fn split(cases: &[Case]) -> (Vec<Self>, Vec<Self>) {
-        Self::ALL.into_iter().partition(|setting| {
-            cases.iter().any(|case| setting.value(case) != setting.value(&cases[0]))
-        })
-    }
-
-    /// Its name in JSON and CSV.
-    pub(super) fn field(self) -> &'static str {
-        match self {
-            Self::Size => "size",
-            Self::SegmentSize => "segment_size",
-            Self::Fraction => "fraction",
-            Self::Certificates => "certificates",
-            Self::Hops => "hops",
-            Self::Consumers => "consumers",
-            Self::Cache => "cache",
-            Self::Proof => "proof",
-            Self::Algorithm => "algorithm",
-            Self::Scheme => "scheme",
+impl From<CacheArg> for Cache {
+    fn from(cache: CacheArg) -> Self {
+        match cache {
+            CacheArg::Cold => Self::Cold,
+            CacheArg::Warm => Self::Warm,
+            CacheArg::Verifying => Self::Verifying,
+            CacheArg::Off => Self::Off,
         }
     }
-
-    pub(super) fn heading(self) -> String {
-        self.field().replace('_', " ")
-    }
-
-    pub(super) fn value(self, Case { shape, topology }: &Case) -> Value {
-        match self {
-            Self::Size => shape.size.into(),
-            Self::SegmentSize => shape.segment_size.into(),
-            Self::Fraction => shape.fraction.into(),
-            Self::Certificates => shape.certificates.into(),
-            Self::Hops => topology.hops.into(),
-            Self::Consumers => topology.consumers.into(),
-            Self::Cache => format!("{:?}", topology.cache).to_lowercase().into(),
-            Self::Proof => format!("{:?}", shape.proof).to_lowercase().into(),
-            Self::Algorithm => shape.algorithm.to_string().into(),
-            Self::Scheme => shape.scheme.to_string().into(),
-        }
-    }
-
-    /// Its value for people, under its [`heading`](Self::heading).
-    pub(super) fn cell(self, case: &Case) -> String {
-        match (self, self.value(case)) {
-            (Self::Size, _) => exact_size(case.shape.size),
-            (Self::SegmentSize, _) => exact_size(case.shape.segment_size),
-            // The narrower type hides the error of the multiplication.
-            (Self::Fraction, _) => format!("{}%", (case.shape.fraction * 100.0) as f32),
-            (_, Value::String(word)) => word,
-            (_, number) => number.to_string(),
-        }
-    }
-
-    /// Its value for people, with no heading above it.
-    pub(super) fn phrase(self, case: &Case) -> String {
-        let cell = self.cell(case);
-        match self {
-            Self::Size | Self::Algorithm | Self::Scheme => cell,
-            Self::SegmentSize => format!("{cell} segments"),
-            Self::Fraction => format!("{cell} fetched"),
-            Self::Certificates | Self::Hops | Self::Consumers if cell == "1" => {
-                format!("1 {}", self.field().trim_end_matches('s'))
-            }
-            Self::Certificates | Self::Hops | Self::Consumers => format!("{cell} {}", self.field()),
-            Self::Cache => format!("cache {cell}"),
-            Self::Proof => format!("{cell} proofs"),
-        }
-    }
-}
-
-impl Case {
-    /// The values of `settings`, for people.
-    pub(super) fn describe(&self, settings: &[Setting]) -> String {
-        settings.iter().map(|setting| setting.phrase(self)).collect::<Vec<_>>().join(", ")
-    }
-}
-
-impl ValueEnum for Cache {
-    fn value_variants<'a>() -> &'a [Self] {
-        &[Self::Cold, Self::Warm, Self::Verifying, Self::Off]
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        let (name, help) = match self {
-            Self::Cold => ("cold", "Empty"),
-            Self::Warm => ("warm", "The nearest has all that the consumers want"),
-            Self::Verifying => ("verifying", "Empty, and each forwarder verifies what it passes"),
-            Self::Off => ("off", "None"),
-        };
-        Some(PossibleValue::new(name).help(help))
-    }
-}
-
-/// In the largest unit that divides it, so that two sizes never read alike.
-fn exact_size(bytes: usize) -> String {
-    for (unit, name) in [(1 << 20, "MiB"), (1 << 10, "KiB")] {
-        if bytes > 0 && bytes.is_multiple_of(unit) {
-            return format!("{} {name}", bytes / unit);
-        }
-    }
-    format!("{bytes} B")
 }
 
 fn fraction(text: &str) -> std::result::Result<f64, String> {

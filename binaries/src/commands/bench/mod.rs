@@ -1,30 +1,24 @@
 //! Measuring this build on this machine.
 
-mod chart;
 mod files;
 mod grid;
-mod machine;
-mod memory;
-mod network;
 mod plot;
-mod row;
-mod samples;
 mod schemes;
 mod signatures;
 mod tables;
-mod timing;
-mod workload;
 
-use std::time::Duration;
+use ndnseal_bench::{figure, machine};
+use ndnseal_security::{Algorithm, Fault};
+use serde_json::{Value, json};
 
-use ndnseal_security::Algorithm;
-
-use crate::failure::Result;
-use crate::output::Output;
+use crate::failure::{Failure, Result};
+use crate::output::{self, Output};
 use crate::values;
 
 /// Content, packets and signatures are all held in memory.
 const MAX_SIZE: usize = 256 << 20;
+/// A thread that waits for a CPU for more than this share of its life is on a busy machine.
+const BUSY: f64 = 0.1;
 
 #[derive(Debug, clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -51,24 +45,39 @@ pub(crate) fn run(args: Args, output: &mut Output) -> Result {
     }
 }
 
-/// Three significant digits, in the unit that suits.
-fn time(time: Duration) -> String {
-    seconds(time.as_secs_f64())
+/// The machine, for `--json` and for people.
+fn describe_machine(threads: u8) -> (Value, String) {
+    let (cpu, backend) = (machine::cpu(), ndnseal_pq::backend().to_string());
+    let count = output::count(threads.into(), "thread");
+    let text = format!("{cpu}, {count}, post-quantum back end {backend}");
+    (json!({"cpu": cpu, "threads": threads, "backend": backend}), text)
 }
 
-/// As [`time`].
+/// Runs `work` on `threads` threads, and warns if other programs kept it waiting for a CPU.
+fn on_threads<T: Send>(
+    threads: u8,
+    output: &Output,
+    work: impl FnOnce() -> Result<T> + Send,
+) -> Result<T> {
+    let watched = || (work(), machine::waiting_share());
+    let (outcome, waiting) = machine::on_threads(threads.into(), watched).map_err(cannot_start)?;
+    if threads == 1 && waiting.is_some_and(|share| share > BUSY) && !output.is_quiet() {
+        output.warn("the machine is busy, which inflates long times more than short ones");
+    }
+    outcome
+}
+
+fn cannot_start(error: impl std::fmt::Display) -> Failure {
+    Failure::new(Fault::Local, format_args!("cannot start a thread: {error}"))
+}
+
+/// Three significant digits, in the unit that suits.
 fn seconds(seconds: f64) -> String {
-    let (number, unit) = match seconds {
-        seconds @ ..1e-3 => (seconds * 1e6, "µs"),
-        seconds @ ..1.0 => (seconds * 1e3, "ms"),
-        seconds => (seconds, "s"),
-    };
-    let decimals = match number {
-        ..10.0 => 2,
-        ..100.0 => 1,
-        _ => 0,
-    };
-    format!("{number:.decimals$} {unit}")
+    match seconds {
+        ..1e-3 => figure(seconds * 1e6) + " µs",
+        ..1.0 => figure(seconds * 1e3) + " ms",
+        _ => figure(seconds) + " s",
+    }
 }
 
 fn size(text: &str) -> std::result::Result<usize, String> {

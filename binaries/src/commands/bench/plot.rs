@@ -1,15 +1,9 @@
 //! The chart of `--svg`: lines over the first numeric setting that varies, or else bars.
 
-use ndnseal_security::Scheme;
+use ndnseal_bench::{Chart, Point, Row, Series, Table};
 
-use super::chart::{Axis, Bar, Bars, Frame, Line, Lines, Panel, Point, Tick};
-use super::grid::{Case, Setting};
-use super::row::Row;
-use super::samples::Summary;
 use super::seconds;
-
-/// More lines than this cannot be told apart, so they become bars.
-const MAX_LINES: usize = 12;
+use super::tables::{Settings, both_ways, describe, number, value};
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 pub(super) enum Measure {
@@ -23,62 +17,51 @@ pub(super) enum Measure {
     Wire,
 }
 
-pub(super) fn svg(rows: &[Row], measure: Measure, machine: &str) -> String {
-    let cases: Vec<_> = rows.iter().map(|row| row.case).collect();
-    let (varied, shared) = Setting::split(&cases);
-    let frame = Frame {
+pub(super) fn svg(results: &Table, settings: &Settings, measure: Measure, machine: &str) -> String {
+    let first = &results.rows[0];
+    let chart = Chart {
         title: measure.title().into(),
         subtitle: measure.subtitle().into(),
-        notes: vec![cases[0].describe(&shared), machine.into()],
+        notes: vec![describe(&first.cells, &settings.shared), machine.into()],
     };
-    let across = varied.iter().find(|setting| setting.value(&cases[0]).is_number());
-    match across.map(|&across| lines(rows, measure, across, &varied)) {
-        Some(lines) if lines.lines.len() <= MAX_LINES => lines.draw(&frame),
-        _ => bars(rows, measure, &varied).draw(&frame),
-    }
+    let lines = settings.varied.iter().find(|setting| first.number(setting).is_some());
+    lines
+        .and_then(|across| lines_over(&chart, results, &settings.varied, across, measure))
+        .unwrap_or_else(|| {
+            let bar = |row| Point { label: label(row, &settings.varied), ..measure.of(row) };
+            let points = results.rows.iter().map(bar).collect();
+            chart.bars(&[Series { label: String::new(), points, format: measure.format() }])
+        })
 }
 
-fn lines(rows: &[Row], measure: Measure, across: Setting, varied: &[Setting]) -> Lines {
-    let number = |case: &Case| across.value(case).as_f64().expect("the setting is a number");
-    let numbers = || rows.iter().map(|row| number(&row.case));
+fn lines_over(
+    chart: &Chart,
+    results: &Table,
+    varied: &[&str],
+    across: &str,
+    measure: Measure,
+) -> Option<String> {
+    let numbers = || results.rows.iter().map(|row| number(row, across));
     let least = numbers().fold(f64::INFINITY, f64::min);
     let is_logarithmic = least > 0.0 && numbers().any(|number| number >= 8.0 * least);
-    let position = |case: &Case| if is_logarithmic { number(case).ln() } else { number(case) };
 
     let others: Vec<_> = varied.iter().copied().filter(|&setting| setting != across).collect();
-    let mut lines: Vec<Line> = Vec::new();
-    let mut ticks = Vec::new();
-    for row in rows {
-        let label = label(&row.case, &others);
-        let point = (position(&row.case), measure.of(row));
+    let mut lines: Vec<Series> = Vec::new();
+    for (row, number) in results.rows.iter().zip(numbers()) {
+        let position = if is_logarithmic { number.ln() } else { number };
+        let point = Point { label: value(&row.cells, across), position, ..measure.of(row) };
+        let label = label(row, &others);
         match lines.iter_mut().find(|line| line.label == label) {
             Some(line) => line.points.push(point),
-            None => lines.push(Line { label, points: vec![point] }),
+            None => lines.push(Series { label, points: vec![point], format: measure.format() }),
         }
-        ticks.push(Tick { position: position(&row.case), label: across.cell(&row.case) });
     }
     let scale = if is_logarithmic { " (logarithmic)" } else { "" };
-    Lines {
-        across: across.heading() + scale,
-        ticks,
-        lines,
-        axis: Axis::Fitting,
-        format: measure.format(),
-    }
+    chart.lines(&(across.replace('_', " ") + scale), &lines)
 }
 
-fn bars(rows: &[Row], measure: Measure, varied: &[Setting]) -> Bars {
-    let bar = |row: &Row| Bar {
-        label: label(&row.case, varied),
-        point: measure.of(row),
-        is_muted: row.case.shape.scheme == Scheme::PerSegment,
-    };
-    let bars = rows.iter().map(bar).collect();
-    Bars { panels: vec![Panel { heading: String::new(), bars, format: measure.format() }] }
-}
-
-fn label(case: &Case, settings: &[Setting]) -> String {
-    case.describe(if settings.is_empty() { &[Setting::Scheme] } else { settings })
+fn label(row: &Row, settings: &[&str]) -> String {
+    describe(&row.cells, if settings.is_empty() { &["scheme"] } else { settings })
 }
 
 impl Measure {
@@ -105,30 +88,31 @@ impl Measure {
     }
 
     fn of(self, row: &Row) -> Point {
-        let times = |it: &Summary| Point { value: it.median, spread: Some([it.p10, it.p90]) };
-        match self {
-            Self::Produce => times(&row.produce),
-            Self::Consume => times(&row.consume),
-            Self::Open => times(&row.open),
-            Self::EndToEnd => times(&row.end_to_end),
+        const RUNS: [&str; 3] = ["p10", "median", "p90"];
+        let times = |stage, figures: [&str; 3]| {
+            figures.map(|it| number(row, &format!("{stage}_{it}_seconds")))
+        };
+        let content = number(row, "content_bytes");
+        let [low, value, high] = match self {
+            Self::Produce => times("produce", RUNS),
+            Self::Consume => times("consume", RUNS),
+            Self::Open => times("open", RUNS),
+            Self::EndToEnd => times("end_to_end", RUNS),
             Self::Throughput => {
-                let Summary { p10, median, p90, .. } = row.end_to_end;
-                let spread = [row.throughput(p90), row.throughput(p10)];
-                Point { value: row.throughput(median), spread: Some(spread) }
+                times("end_to_end", ["p90", "median", "p10"]).map(|it| content / it)
             }
-            Self::Latency => {
-                let Summary { p10, median, p99, .. } = row.latency;
-                Point { value: median, spread: Some([p10, p99]) }
-            }
-            Self::Wire => ((row.total_bytes() - row.counts.content_bytes) as f64).into(),
-        }
+            Self::Latency => times("latency", ["p10", "p50", "p99"]),
+            Self::Wire => [both_ways(row, "total_bytes") - content; 3],
+        };
+        let is_muted = row.cells["scheme"] == "per-segment";
+        Point { value, spread: (low < high).then_some([low, high]), is_muted, ..Point::default() }
     }
 
     fn format(self) -> fn(f64) -> String {
         match self {
             Self::Throughput => |rate| bytes(rate) + "/s",
             Self::Wire => bytes,
-            _ => |time| if time == 0.0 { "0".into() } else { seconds(time) },
+            _ => seconds,
         }
     }
 }

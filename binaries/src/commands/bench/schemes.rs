@@ -3,24 +3,24 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ndnseal_bench::schemes::{self, Case, Workload};
+use ndnseal_bench::{Table, Until, machine, noise};
 use ndnseal_security::Fault;
 use serde_json::{Map, Value};
 
 use super::files::{self, Destination};
-use super::grid::{Case, Grid, Setting};
-use super::network::{self, Counts, Watch};
+use super::grid::Grid;
 use super::plot::{self, Measure};
-use super::row::{self, Row};
-use super::samples::Samples;
-use super::timing::{Until, repeat_in_turns};
-use super::workload::{Packets, Workload, sample};
-use super::{machine, memory, tables};
+use super::tables::{self, Settings};
+use super::{cannot_start, describe_machine, on_threads};
 use crate::failure::{Failure, Result};
 use crate::output::{self, Output};
-use crate::{runtime, values};
+use crate::values;
 
 /// With fewer runs than this, percentiles are little more than the extremes.
 const FEW_RUNS: u64 = 5;
+/// What is taken to be free where the system does not tell.
+const ASSUMED_FREE: u64 = 8 << 30;
 /// The fields of a row that the whole report has too. Each is null there if the rows differ in it.
 const SHARED_FIELDS: [&str; 5] = ["size", "segment_size", "segments", "segments_fetched", "proof"];
 
@@ -57,7 +57,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args, output: &mut Output) -> Result {
     let cases = args.grid.cases()?;
-    memory::check(&cases)?;
+    check_memory(&cases)?;
     if let (Some(csv), Some(svg)) = (&args.csv, &args.svg)
         && files::is_same(csv, svg)
     {
@@ -71,40 +71,64 @@ pub(super) fn run(args: Args, output: &mut Output) -> Result {
 
     let until = args.rounds.map_or(Until::Spent(args.time), |it| Until::Rounds(it as usize));
     let workloads = prepare(&cases, output)?;
-    let rows = machine::on_threads(1, output, || measure(&cases, &workloads, until))?;
-    let runs = rows.iter().map(|row| row.end_to_end.count).min().unwrap_or(0);
+    let mut results = on_threads(1, output, || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        Ok(schemes::measure(&cases, &workloads, &runtime.map_err(cannot_start)?, until)?)
+    })?;
+    let runs = results
+        .rows
+        .iter()
+        .filter_map(|row| row.cells["end_to_end_runs"].as_u64())
+        .min()
+        .unwrap_or(0);
     if runs < FEW_RUNS && !output.is_quiet() {
         let runs = output::count(runs, "run");
         output.warn(format_args!("a spread rests on only {runs}; raise --time or --rounds"));
     }
 
-    let (machine, heading) = machine::describe(1);
-    let results: Vec<Value> = rows.iter().map(Row::json).collect();
-    if let Some(file) = csv {
-        let lines = results.iter().map(|result| output::joined(result.clone(), &machine));
-        file.write(&row::csv(&lines.collect::<Vec<_>>()))?;
-    }
+    let (machine, heading) = describe_machine(1);
+    let names = cases[0].settings();
+    let (shared, varied) =
+        names.keys().map(String::as_str).partition(|it| results.shared(it).is_some());
+    let settings = Settings { varied, shared };
+    let report = output::joined(machine.clone(), &report(&results));
+    let text = tables::text(&results, &settings);
     if let Some(file) = svg {
-        file.write(&plot::svg(&rows, args.plot.unwrap_or_default(), &heading))?;
+        file.write(&plot::svg(&results, &settings, args.plot.unwrap_or_default(), &heading))?;
     }
-    let report = output::joined(machine, &report(results));
-    output.result(&report, format_args!("{heading}\n{}", tables::text(&rows)))
+    if let Some(file) = csv {
+        for row in &mut results.rows {
+            row.cells.extend(machine.as_object().cloned().unwrap_or_default());
+        }
+        file.write(&results.csv())?;
+    }
+    output.result(&report, format_args!("{heading}\n{text}"))
 }
 
-fn report(results: Vec<Value>) -> Value {
-    let mut report = Map::new();
-    for field in SHARED_FIELDS {
-        let first = &results[0][field];
-        let is_shared = results.iter().all(|result| result[field] == *first);
-        report.insert(field.into(), if is_shared { first.clone() } else { Value::Null });
-    }
-    report.insert("results".into(), results.into());
+fn report(results: &Table) -> Value {
+    let shared = |field: &str| (field.into(), results.shared(field).cloned().unwrap_or_default());
+    let mut report = Map::from_iter(SHARED_FIELDS.map(shared));
+    report.insert("results".into(), results.rows.iter().map(|row| row.cells.clone()).collect());
     report.into()
+}
+
+/// Refuses, before any work, lists that this machine's memory cannot hold.
+fn check_memory(cases: &[Case]) -> Result {
+    let needed = schemes::memory_needed(cases)?;
+    let free = machine::memory("/proc/meminfo", "MemAvailable:").unwrap_or(ASSUMED_FREE);
+    if needed <= free {
+        return Ok(());
+    }
+    Err(Failure::usage(format_args!(
+        "this needs about {} of memory, and {} are free; shorten the lists, or choose smaller sizes and fractions",
+        output::size(needed),
+        output::size(free),
+    )))
 }
 
 /// Signs each shape once. What cannot be signed is left out with a warning, unless that is all.
 fn prepare(cases: &[Case], output: &Output) -> Result<Vec<Workload>> {
-    let content = sample(cases.iter().map(|case| case.shape.size).max().unwrap_or(0));
+    let content = noise(cases.iter().map(|case| case.shape.size).max().unwrap_or(0));
     let mut shapes = Vec::new();
     let mut workloads = Vec::new();
     let mut refusals = Vec::new();
@@ -116,7 +140,7 @@ fn prepare(cases: &[Case], output: &Output) -> Result<Vec<Workload>> {
         match Workload::new(*shape, &content) {
             Ok(workload) => workloads.push(workload),
             Err(error) if error.fault() == Fault::Usage => {
-                let sizes = case.describe(&[Setting::Size, Setting::SegmentSize]);
+                let sizes = tables::describe(&case.settings(), &["size", "segment_size"]);
                 let what = format!("{} with {} ({sizes})", shape.scheme, shape.algorithm);
                 let refusal = format!("cannot measure {what}: {error}");
                 if !refusals.contains(&refusal) {
@@ -133,108 +157,4 @@ fn prepare(cases: &[Case], output: &Output) -> Result<Vec<Workload>> {
         output.warn(refusal);
     }
     Ok(workloads)
-}
-
-/// A workload, and what is measured of it with no network. Several cases may share one.
-struct Offline<'a> {
-    workload: &'a Workload,
-    produce: Samples,
-    consume: Samples,
-}
-
-/// A case, and what is measured of it through its network.
-struct Online {
-    case: Case,
-    /// The position of its workload.
-    offline: usize,
-    open: Samples,
-    end_to_end: Samples,
-    latency: Samples,
-    counts: Counts,
-}
-
-/// Each has the position of an [`Offline`] or an [`Online`].
-#[derive(Clone, Copy)]
-enum Job {
-    Produce(usize),
-    Consume(usize),
-    Fetch(usize, Watch),
-}
-
-fn measure(cases: &[Case], workloads: &[Workload], until: Until) -> Result<Vec<Row>> {
-    let mut offline: Vec<_> = workloads.iter().map(Offline::new).collect();
-    let mut online: Vec<_> = cases.iter().filter_map(|case| Online::new(case, workloads)).collect();
-    let mut jobs = Vec::new();
-    for position in 0..offline.len() {
-        jobs.extend([Job::Produce(position), Job::Consume(position)]);
-    }
-    for position in 0..online.len() {
-        jobs.push(Job::Fetch(position, Watch::Duration));
-        jobs.push(Job::Fetch(position, Watch::Latencies));
-    }
-
-    let mut packets = Packets::default();
-    repeat_in_turns(jobs.len(), until, |job| -> Result {
-        match jobs[job] {
-            Job::Produce(at) => offline[at].produce.add(workloads[at].produce(&mut packets)?),
-            Job::Consume(at) => offline[at].consume.add(workloads[at].consume()?),
-            Job::Fetch(at, watch) => {
-                let online = &mut online[at];
-                online.fetch(&workloads[online.offline], watch)?;
-            }
-        }
-        Ok(())
-    })?;
-    Ok(online.iter().map(|online| online.row(&offline[online.offline])).collect())
-}
-
-impl<'a> Offline<'a> {
-    fn new(workload: &'a Workload) -> Self {
-        Self { workload, produce: Samples::new(), consume: Samples::new() }
-    }
-}
-
-impl Online {
-    /// `None` if `case` could not be signed.
-    fn new(case: &Case, workloads: &[Workload]) -> Option<Self> {
-        Some(Self {
-            case: *case,
-            offline: workloads.iter().position(|workload| workload.shape == case.shape)?,
-            open: Samples::new(),
-            end_to_end: Samples::new(),
-            latency: Samples::new(),
-            counts: Counts::default(),
-        })
-    }
-
-    fn fetch(&mut self, workload: &Workload, watch: Watch) -> Result {
-        let topology = self.case.topology;
-        let run = runtime::block_on(async { Ok(network::run(workload, topology, watch).await?) })?;
-        if watch == Watch::Latencies {
-            for latency in run.latencies {
-                self.latency.add(latency);
-            }
-            return Ok(());
-        }
-        if self.end_to_end.is_new_least(run.fetch) {
-            self.counts = run.counts;
-        }
-        self.open.add(run.open);
-        self.end_to_end.add(run.fetch);
-        Ok(())
-    }
-
-    fn row(&self, offline: &Offline) -> Row {
-        Row {
-            case: self.case,
-            segments: offline.workload.manifest().segmentation().segments(),
-            segments_fetched: offline.workload.wanted().len(),
-            produce: offline.produce.summary(),
-            consume: offline.consume.summary(),
-            open: self.open.summary(),
-            end_to_end: self.end_to_end.summary(),
-            latency: self.latency.summary(),
-            counts: self.counts,
-        }
-    }
 }

@@ -1,11 +1,8 @@
 //! The results of `bench`, for people.
 
-use std::iter;
+use ndnseal_bench::{Row, Table};
+use serde_json::{Map, Value};
 
-use ndnseal_security::Scheme;
-
-use super::grid::Setting;
-use super::row::Row;
 use super::seconds;
 use crate::output;
 
@@ -20,72 +17,104 @@ const SPREAD_LEGEND: &str = "\
 The spread of the times from end to end, the throughput of their median, and percentiles of
 the latency from a segment's Interest to its verification.";
 
-/// What all rows share, the least times, and their spread.
-pub(super) fn text(rows: &[Row]) -> String {
-    let cases: Vec<_> = rows.iter().map(|row| row.case).collect();
-    let (mut labels, mut shared) = Setting::split(&cases);
-    let always = [Setting::Algorithm, Setting::Scheme];
-    shared.retain(|setting| !always.contains(setting));
-    labels.retain(|setting| !always.contains(setting));
-    labels.extend(always);
+/// The columns that hold the settings, divided by whether the rows differ in them.
+pub(super) struct Settings<'a> {
+    pub(super) varied: Vec<&'a str>,
+    pub(super) shared: Vec<&'a str>,
+}
 
-    let mut heading = cases[0].describe(&shared);
-    let counts = |row: &Row| (row.segments_fetched, row.segments);
-    if rows.iter().all(|row| counts(row) == counts(&rows[0])) {
-        let (fetched, segments) = counts(&rows[0]);
-        let segments = output::count(segments, "segment");
-        heading += &format!("\nA consumer fetches {fetched} of {segments}, in random order");
+/// What all rows share, the least times, and their spread.
+pub(super) fn text(results: &Table, settings: &Settings) -> String {
+    let always = ["algorithm", "scheme"];
+    let without = |all: &[&'_ str]| {
+        Vec::from_iter(all.iter().filter(|it| !always.contains(it)).map(|it| it.to_string()))
+    };
+    let others = without(&settings.varied);
+    let mut heading = describe(&results.rows[0].cells, &without(&settings.shared));
+    if let [Some(fetched), Some(all)] =
+        ["segments_fetched", "segments"].map(|it| results.shared(it))
+    {
+        let all = output::count(all.as_u64().unwrap_or(0), "segment");
+        heading += &format!("\nA consumer fetches {fetched} of {all}, in random order");
     }
-    let header = ["produce", "", "consume", "", "end to end", "", "wire", "in all"];
-    let least = table(&labels, header, rows, |row| least_cells(row, rows));
-    let header = ["runs", "10%", "median", "90%", "throughput", "latency 50%", "90%", "99%"];
-    let spread = table(&labels, header, rows, spread_cells);
+
+    let (mut least, mut spread) = (Table::default(), Table::default());
+    for row in &results.rows {
+        let name = describe(&row.cells, &[&others[..], &always.map(String::from)].concat());
+        let is_baseline = |other: &&Row| {
+            let agrees = |setting: &str| other.cells[setting] == row.cells[setting];
+            other.cells["scheme"] == "per-segment"
+                && !agrees("scheme")
+                && agrees("algorithm")
+                && others.iter().all(|setting| agrees(setting))
+        };
+        let baseline = results.rows.iter().find(is_baseline);
+        for stage in ["produce", "consume", "end to end"] {
+            let time = |row| number(row, &format!("{}_seconds", stage.replace(' ', "_")));
+            let gain = baseline.map(|baseline| format!("({:.1}×) ", time(baseline) / time(row)));
+            least.set(&name, stage, gain.unwrap_or_default() + &seconds(time(row)));
+        }
+        for (column, kind) in [("wire", "bytes"), ("in all", "total_bytes")] {
+            least.set(&name, column, output::size(both_ways(row, kind) as u64).to_string());
+        }
+
+        spread.set(&name, "runs", row.cells["end_to_end_runs"].clone());
+        for (column, figure) in [("10%", "p10"), ("median", "median"), ("90%", "p90")] {
+            spread.set(
+                &name,
+                column,
+                seconds(number(row, &format!("end_to_end_{figure}_seconds"))),
+            );
+        }
+        let throughput = output::size(number(row, "throughput_bytes_per_second") as u64);
+        spread.set(&name, "throughput", format!("{throughput}/s"));
+        for percent in [50, 90, 99] {
+            let latency = seconds(number(row, &format!("latency_p{percent}_seconds")));
+            spread.set(&name, &format!("latency {percent}%"), latency);
+        }
+    }
     format!("{heading}\n\n{least}\n\n{LEAST_LEGEND}\n\n{spread}\n\n{SPREAD_LEGEND}")
 }
 
-fn table<const N: usize>(
-    labels: &[Setting],
-    header: [&str; N],
-    rows: &[Row],
-    cells: impl Fn(&Row) -> [String; N],
-) -> String {
-    let header = labels.iter().map(|label| label.heading()).chain(header.map(String::from));
-    let line = |row: &Row| -> Vec<String> {
-        labels.iter().map(|label| label.cell(&row.case)).chain(cells(row)).collect()
-    };
-    output::table(labels.len(), iter::once(header.collect()).chain(rows.iter().map(line)))
+/// A figure that every row has.
+pub(super) fn number(row: &Row, column: &str) -> f64 {
+    row.number(column).unwrap_or(0.0)
 }
 
-fn least_cells(row: &Row, all: &[Row]) -> [String; 8] {
-    let mut per_segment = row.case;
-    per_segment.shape.scheme = Scheme::PerSegment;
-    let baseline = all.iter().find(|other| other.case == per_segment && other.case != row.case);
-    let gain = |least: fn(&Row) -> f64| match baseline {
-        Some(baseline) => format!("{:.1}×", least(baseline) / least(row)),
-        None => String::new(),
-    };
-    [
-        seconds(row.produce.least),
-        gain(|row| row.produce.least),
-        seconds(row.consume.least),
-        gain(|row| row.consume.least),
-        seconds(row.end_to_end.least),
-        gain(|row| row.end_to_end.least),
-        output::size(row.segment_bytes()).to_string(),
-        output::size(row.total_bytes()).to_string(),
-    ]
+/// The `bytes` or `total_bytes` that were sent and received.
+pub(super) fn both_ways(row: &Row, kind: &str) -> f64 {
+    number(row, &format!("{kind}_sent")) + number(row, &format!("{kind}_received"))
 }
 
-fn spread_cells(row: &Row) -> [String; 8] {
-    let Row { end_to_end, latency, .. } = row;
-    [
-        end_to_end.count.to_string(),
-        seconds(end_to_end.p10),
-        seconds(end_to_end.median),
-        seconds(end_to_end.p90),
-        format!("{}/s", output::size(row.throughput(end_to_end.median) as u64)),
-        seconds(latency.median),
-        seconds(latency.p90),
-        seconds(latency.p99),
-    ]
+/// The values that `cells` have for `settings`, such as "4 KiB segments, 2 hops".
+pub(super) fn describe(cells: &Map<String, Value>, settings: &[impl AsRef<str>]) -> String {
+    let phrase = |setting: &str| {
+        let value = value(cells, setting);
+        match setting {
+            "segment_size" => format!("{value} segments"),
+            "fraction" => format!("{value} fetched"),
+            "certificates" | "hops" | "consumers" => {
+                output::count(cells[setting].as_u64().unwrap_or(0), setting.trim_end_matches('s'))
+            }
+            "cache" => format!("cache {value}"),
+            "proof" => format!("{value} proofs"),
+            _ => value,
+        }
+    };
+    Vec::from_iter(settings.iter().map(|setting| phrase(setting.as_ref()))).join(", ")
+}
+
+/// The value of one setting. A size is in the largest unit that divides it, so no two read alike.
+pub(super) fn value(cells: &Map<String, Value>, setting: &str) -> String {
+    match (setting, &cells[setting]) {
+        ("size" | "segment_size", bytes) => match bytes.as_u64().unwrap_or(0) {
+            bytes @ 1.. if bytes.is_multiple_of(1 << 20) => format!("{} MiB", bytes >> 20),
+            bytes @ 1.. if bytes.is_multiple_of(1 << 10) => format!("{} KiB", bytes >> 10),
+            bytes => format!("{bytes} B"),
+        },
+        // The narrower type hides the error of the multiplication.
+        ("fraction", share) => format!("{}%", (share.as_f64().unwrap_or(0.0) * 100.0) as f32),
+        (_, Value::String(word)) => word.clone(),
+        (_, number) => number.to_string(),
+    }
 }
