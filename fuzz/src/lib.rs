@@ -12,6 +12,7 @@ mod link;
 mod management;
 mod manifest;
 mod packet;
+mod policy;
 mod repository;
 mod resolver;
 mod resume;
@@ -72,6 +73,7 @@ targets! {
     STATEMENT: statement * 500,
     SEGMENTS: segments * 300,
     RESOLVER: resolver * 200,
+    POLICY: policy * 500,
     SEAL: seal * 500,
     REPOSITORY: repository * 300,
     CATALOG: catalog * 2000,
