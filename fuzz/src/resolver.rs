@@ -7,7 +7,8 @@ use ndnseal_packet::{
     Component, ContentType, Data, Frame, Interest, MAX_PACKET_LEN, NackReason, Packet,
     SignatureInfo,
 };
-use ndnseal_proto::fetch::{Timeouts, Query, ResolverEvent, SourceResolver};
+use ndnseal_proto::fetch::{ResolverEvent, SourceResolver};
+use ndnseal_proto::source::ResolveRequest;
 use ndnseal_security::{Manifest, SignOptions};
 
 use crate::fixture::{IMPOSTOR, PUBLISHER, Published, now, pattern, tamper, trust};
@@ -24,18 +25,18 @@ pub(crate) fn check(input: &[u8]) {
     let published = *script.pick(&[&SMALL[0], &*PAGED]);
     let name = published.manifest.name();
     let requested = *script.pick(&[name.prefix(), name.as_name()]);
-    let timeouts = Timeouts { timeout: Duration::from_secs(15), through_no_route: false };
     let mut clock = Instant::now();
-    let query = Query {
+    let request = ResolveRequest {
         name: requested.clone(),
         min_version: 0,
         allow_stale: true,
         trust: trust(),
         at: now(),
-        timeouts,
-        certificates: Vec::new(),
+        wait: None,
     };
-    let mut resolver = SourceResolver::new(clock, query, Duration::ZERO, 1).unwrap();
+    let timeout = Duration::from_secs(15);
+    let mut resolver =
+        SourceResolver::new(clock, request, &[], timeout, Duration::ZERO, 1).unwrap();
     let (mut waiting, mut interfered) = (Vec::new(), false);
 
     // The bound is far above what the script and the timeout allow.

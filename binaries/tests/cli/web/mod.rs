@@ -192,7 +192,13 @@ fn a_web_server_works_beside_a_producer_and_either_may_fail() {
 
     let _producer = lab.serve("ndnseal serve r --listen @s");
     server.take_log();
-    lab.copies(&get);
+    lab.copies(&format!("{get} --trace trace"));
+    let trace = String::from_utf8(lab.read("trace")).unwrap();
+    assert!(
+        trace.lines().all(|line| line.contains("http://") == line.contains("ranges")),
+        "{trace}"
+    );
+    assert!(trace.contains("http://") && trace.contains("unix://"), "{trace}");
     let log = server.take_log();
     assert!(log.len() < 40 && (1 << 20..12 << 20).contains(&traffic(&log)), "{log:#?}");
 

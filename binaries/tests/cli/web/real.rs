@@ -91,39 +91,43 @@ fn nginx_is_a_source_over_tls() {
     lab.refuses(&down, 4, "from https to http");
 }
 
-#[test]
-#[ignore = "needs SeaweedFS's weed, curl, and a network namespace"]
-fn an_s3_bucket_is_a_source() {
-    let (lab, _namespace) = isolated();
-    lab.run("ndnseal key new /lab --out lab");
-    let added = fill_repository(&lab);
-    let keys = serde_json::json!([{"accessKey": "owner", "secretKey": "secret"}]);
-    let identities = serde_json::json!({"identities": [
-        {"name": "owner", "credentials": keys, "actions": ["Admin", "Read", "Write"]},
-        {"name": "anonymous", "actions": ["Read:public"]},
-    ]});
-    lab.write("store/s3.json", identities.to_string());
-    let mut weed = lab.command(
-        "weed server -dir=store -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false
+mod s3 {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs SeaweedFS's weed, curl, and a network namespace"]
+    fn an_s3_bucket_is_a_source() {
+        let (lab, _namespace) = isolated();
+        lab.run("ndnseal key new /lab --out lab");
+        let added = fill_repository(&lab);
+        let keys = serde_json::json!([{"accessKey": "owner", "secretKey": "secret"}]);
+        let identities = serde_json::json!({"identities": [
+            {"name": "owner", "credentials": keys, "actions": ["Admin", "Read", "Write"]},
+            {"name": "anonymous", "actions": ["Read:public"]},
+        ]});
+        lab.write("store/s3.json", identities.to_string());
+        let mut weed = lab.command(
+            "weed server -dir=store -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false
          -master.volumeSizeLimitMB=64 -volume.max=32 -s3 -s3.config=store/s3.json
          -filer.localSocket=store/filer.sock -s3.localSocket=store/s3.sock",
-    );
-    let _weed = lab.spawn(weed.env("TMPDIR", lab.path("store")).stderr(Stdio::null()));
+        );
+        let _weed = lab.spawn(weed.env("TMPDIR", lab.path("store")).stderr(Stdio::null()));
 
-    let store = "http://127.0.0.1:8333";
-    let curl = "curl --silent --fail --aws-sigv4 aws:amz:us-east-1:s3 --user owner:secret
+        let store = "http://127.0.0.1:8333";
+        let curl = "curl --silent --fail --aws-sigv4 aws:amz:us-east-1:s3 --user owner:secret
         --header x-amz-content-sha256:UNSIGNED-PAYLOAD";
-    let make = |bucket| lab.command(&format!("{curl} --request PUT {store}/{bucket}")).status();
-    eventually("the store is up", || make("public").unwrap().success().then_some(()));
-    assert!(make("private").unwrap().success());
-    for path in lab.walk("r/objects r/versions r/index") {
-        let file = path.strip_prefix(lab.path("")).unwrap().display();
-        lab.run(&format!("{curl} --retry 5 --upload-file {file} {store}/public/{file}"));
-    }
-    lab.run(&format!("{curl} --upload-file r/index {store}/private/r/index"));
+        let make = |bucket| lab.command(&format!("{curl} --request PUT {store}/{bucket}")).status();
+        eventually("the store is up", || make("public").unwrap().success().then_some(()));
+        assert!(make("private").unwrap().success());
+        for path in lab.walk("r/objects r/versions r/index") {
+            let file = path.strip_prefix(lab.path("")).unwrap().display();
+            lab.run(&format!("{curl} --retry 5 --upload-file {file} {store}/public/{file}"));
+        }
+        lab.run(&format!("{curl} --upload-file r/index {store}/private/r/index"));
 
-    use_repository(&lab, &added, &format!("{store}/public/r"));
-    let list = format!("ndnseal ls /lab --names --trust lab.cert --connect {store}");
-    lab.refuses(&format!("{list}/private/r"), 4, "status 403");
-    lab.refuses(&format!("{list}/public/absent"), 4, "is not a repository");
+        use_repository(&lab, &added, &format!("{store}/public/r"));
+        let list = format!("ndnseal ls /lab --names --trust lab.cert --connect {store}");
+        lab.refuses(&format!("{list}/private/r"), 4, "status 403");
+        lab.refuses(&format!("{list}/public/absent"), 4, "is not a repository");
+    }
 }

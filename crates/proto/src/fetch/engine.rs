@@ -67,7 +67,7 @@ pub struct Engine {
     serials: u64,
     turns: u64,
     window: usize,
-    timeout: Duration,
+    pub(super) timeout: Duration,
     /// In bytes a second.
     rate_limit: Option<f64>,
     limiter: Pacer,

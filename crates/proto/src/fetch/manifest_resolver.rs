@@ -7,8 +7,9 @@ use ndnseal_security::{Certificate, Fault, PublicationName, VerifiedManifest};
 use web_time::Instant;
 
 use super::engine::Engine;
-use super::source_resolver::{Query, ResolverEvent, SourceResolver};
+use super::source_resolver::{ResolverEvent, SourceResolver};
 use crate::Error;
+use crate::source::ResolveRequest;
 
 /// Once one source has a manifest, the others get this long to name a newer version: time to connect
 /// and ask across the world, and to ask again after a loss.
@@ -42,15 +43,24 @@ impl ManifestResolver {
     /// Fails at once if no anchor covers the name, or no publication can have it.
     pub fn new(
         now: Instant,
-        query: &Query,
+        request: &ResolveRequest,
+        certificates: &[Certificate],
         engine: &Engine,
         rng: &mut fastrand::Rng,
     ) -> Result<Self, Error> {
         let mut resolvers = Vec::new();
         for rtt in engine.round_trips() {
-            resolvers.push(Some(SourceResolver::new(now, query.clone(), rtt, rng.u64(..))?));
+            let resolver = SourceResolver::new(
+                now,
+                request.clone(),
+                certificates,
+                engine.timeout,
+                rtt,
+                rng.u64(..),
+            )?;
+            resolvers.push(Some(resolver));
         }
-        Ok(Self { requested: query.name.clone(), resolvers, best: None, found_at: None })
+        Ok(Self { requested: request.name.clone(), resolvers, best: None, found_at: None })
     }
 
     /// Hands `send` the Interests for each source, and tells `engine` what it can use.

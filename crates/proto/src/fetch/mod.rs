@@ -40,7 +40,7 @@ use ndnseal_packet::InterestBuilder;
 pub use ranges::RangeScheduler;
 pub use request::{FetchRequest, Segments};
 pub use scheduler::{FetchId, Scheduler};
-pub use source_resolver::{Query, ResolverEvent, SourceResolver, Timeouts};
+pub use source_resolver::{ResolverEvent, SourceResolver};
 pub use stats::{FetchStats, Limit};
 pub use trace::{Sample, Trace};
 pub use unsigned_request::{Fanout, UnsignedRequest};

@@ -6,13 +6,13 @@ use ndnseal_packet::{
     Data, Frame, Interest, InterestBuilder, NackReason, Name, Packet, tlv, types,
 };
 use ndnseal_security::{
-    Certificate, PublicationName, Resolver, RevocationList, Role, Timestamp, Trust,
-    VerifiedManifest,
+    Certificate, PublicationName, Resolver, RevocationList, Role, VerifiedManifest,
 };
 use web_time::Instant;
 
 use super::discovery::{Discovery, DiscoveryReply, Responder};
 use crate::Error;
+use crate::source::ResolveRequest;
 use crate::trust_policy::TrustError;
 
 /// Unanswered Interests are sent again after this long, doubling up to the maximum, or after two
@@ -29,34 +29,6 @@ const PRODUCER_DOWN_AFTER: Duration = Duration::from_secs(4);
 /// Discovery replies followed in all, so that endless false ones cannot keep us busy.
 const MAX_RESOLVERS: usize = 8;
 
-/// How long to wait, and for what.
-#[derive(Clone, Copy, Debug)]
-pub struct Timeouts {
-    /// How long to go on with no answer.
-    pub timeout: Duration,
-    /// Whether to wait out the timeout even if there is no route, as when a producer is restarting.
-    pub through_no_route: bool,
-}
-
-/// What to open, and on what terms.
-#[derive(Clone, Debug)]
-pub struct Query {
-    /// A prefix, or one version or checkpoint of it.
-    pub name: Name,
-    /// Versions below this are refused as a rollback.
-    pub min_version: u64,
-    /// Whether a cache may say which version is the newest, when no producer answers.
-    pub allow_stale: bool,
-    /// What the manifest must verify under.
-    pub trust: Trust,
-    /// The time at which certificates must be valid.
-    pub at: Timestamp,
-    /// When to give up.
-    pub timeouts: Timeouts,
-    /// Certificates that need not be fetched.
-    pub certificates: Vec<Certificate>,
-}
-
 /// What a [`SourceResolver`] has for the engine.
 #[derive(Debug)]
 pub enum ResolverEvent {
@@ -71,7 +43,10 @@ pub enum ResolverEvent {
 /// Finds and verifies the manifest of one name at one source.
 #[derive(Debug)]
 pub struct SourceResolver {
-    query: Query,
+    request: ResolveRequest,
+    timeout: Duration,
+    /// Certificates that need not be fetched.
+    certificates: Vec<Certificate>,
     /// The requested name, if it has a version.
     given: Option<PublicationName>,
     /// `None` if the name is that of one checkpoint.
@@ -99,22 +74,26 @@ pub struct SourceResolver {
 }
 
 impl SourceResolver {
-    /// Starts at `now`. `rtt` is zero if it is not known, and `seed` should be random.
-    pub fn new(now: Instant, query: Query, rtt: Duration, seed: u64) -> Result<Self, Error> {
-        let given = PublicationName::parse(&query.name);
-        let prefix = given.as_ref().map_or(&query.name, PublicationName::prefix);
-        PublicationName::check_prefix(prefix)?;
-        if !query.trust.may_verify(prefix) {
-            return Err(ndnseal_security::Error::NoAnchor(query.name).into());
-        }
-        if given.as_ref().is_some_and(|given| given.version() < query.min_version) {
-            return Err(Error::Rollback(query.name, query.min_version));
-        }
+    /// Starts at `now`, and gives up after `timeout` with no answer unless the request sets a wait.
+    /// The `certificates` need not be fetched. `rtt` is zero if it is not known, and `seed` should be random.
+    pub fn new(
+        now: Instant,
+        request: ResolveRequest,
+        certificates: &[Certificate],
+        timeout: Duration,
+        rtt: Duration,
+        seed: u64,
+    ) -> Result<Self, Error> {
+        request.check()?;
+        let given = PublicationName::parse(&request.name);
+        let prefix = given.as_ref().map_or(&request.name, PublicationName::prefix);
         // A version may be a stream's, whose latest checkpoint only the producer knows.
         let is_exact = given.as_ref().is_some_and(|given| given.checkpoint().is_some());
-        let discovery = (!is_exact).then(|| Discovery::new(prefix, &query.name));
+        let discovery = (!is_exact).then(|| Discovery::new(prefix, &request.name));
         let mut started = Self {
-            query,
+            timeout: request.wait.unwrap_or(timeout),
+            request,
+            certificates: certificates.into(),
             given: given.clone(),
             discovery,
             cached_reply: None,
@@ -158,7 +137,7 @@ impl SourceResolver {
     pub fn poll_timeout(&self) -> Instant {
         let tick = MAX_TICK.min(FIRST_TICK * (1 << self.ticks.min(2))).max(self.rtt * 2);
         let next_tick = self.last_tick + tick;
-        let end = self.last_progress.checked_add(self.query.timeouts.timeout);
+        let end = self.last_progress.checked_add(self.timeout);
         end.map_or(next_tick, |end| end.min(next_tick))
     }
 
@@ -219,17 +198,16 @@ impl SourceResolver {
     /// True once the producer is silent or unroutable. Always false if the caller chose to wait for
     /// a restart.
     fn seems_down(&self, now: Instant) -> bool {
-        let timeouts = self.query.timeouts;
         let waited = now.saturating_duration_since(self.last_progress);
-        let is_silent = waited >= PRODUCER_DOWN_AFTER.min(timeouts.timeout / 2);
+        let is_silent = waited >= PRODUCER_DOWN_AFTER.min(self.timeout / 2);
         let is_unrouted = self.no_route && self.ticks >= FALLBACK_TICKS;
-        (is_silent || is_unrouted) && self.live_reply.is_none() && !timeouts.through_no_route
+        (is_silent || is_unrouted) && self.live_reply.is_none() && self.request.wait.is_none()
     }
 
     /// Whether having no route for `name` means that the publication is not served.
     fn depends_on(&self, name: &Name) -> bool {
         match Role::of(name) {
-            Role::Discovery(prefix) => self.given.is_none() && prefix == self.query.name,
+            Role::Discovery(prefix) => self.given.is_none() && prefix == self.request.name,
             Role::Manifest(name) => {
                 self.live_reply.as_ref().is_none_or(|live| *live == name) && self.is_pursuing(&name)
             }
@@ -250,9 +228,9 @@ impl SourceResolver {
         let is_refused = self.refusal.is_some()
             || self.resolvers.iter().find_map(Resolver::refusal).is_some_and(is_final);
         let is_unserved = self.no_route || self.is_unsigned();
-        let is_doomed = is_refused || is_unserved && !self.query.timeouts.through_no_route;
+        let is_doomed = is_refused || is_unserved && self.request.wait.is_none();
         let waited = now.saturating_duration_since(self.last_progress);
-        waited >= self.query.timeouts.timeout || is_doomed && waited >= GRACE.max(self.rtt * 4)
+        waited >= self.timeout || is_doomed && waited >= GRACE.max(self.rtt * 4)
     }
 
     fn is_unsigned(&self) -> bool {
@@ -260,7 +238,7 @@ impl SourceResolver {
     }
 
     fn failure(&mut self) -> Error {
-        let name = self.query.name.clone();
+        let name = self.request.name.clone();
         if let Some(refusal) = self.resolvers.iter().find_map(Resolver::refusal) {
             refusal.into()
         } else if let Some(refusal) = self.refusal.take() {
@@ -270,7 +248,7 @@ impl SourceResolver {
         } else if self.no_route {
             Error::NotServed(name)
         } else {
-            Error::Timeout(name, self.query.timeouts.timeout)
+            Error::Timeout(name, self.timeout)
         }
     }
 
@@ -321,7 +299,7 @@ impl SourceResolver {
         let error = match self.resolvers[position].handle_data(data) {
             Ok(Some(manifest)) if self.takes_any_reply() && self.given.is_none() => {
                 let cached = manifest.name().as_name().clone();
-                if !self.query.allow_stale {
+                if !self.request.allow_stale {
                     return Err(TrustError::OnlyCached { cached }.into());
                 }
                 if !RevocationList::is_name(manifest.name().prefix()) {
@@ -346,7 +324,7 @@ impl SourceResolver {
         if self.given.as_ref().is_some_and(|given| given.version() != reply.name.version()) {
             return Ok(());
         }
-        let min_version = self.query.min_version;
+        let min_version = self.request.min_version;
         let is_rollback = reply.name.version() < min_version;
         let rollback = || Error::Rollback(reply.name.as_name().clone(), min_version);
         match reply.responder {
@@ -394,9 +372,10 @@ impl SourceResolver {
         let is_new = !self.is_pursuing(&name) && self.resolvers_started < MAX_RESOLVERS;
         if is_new {
             self.resolvers_started += 1;
-            let trust = self.query.trust.clone();
-            let mut resolver = Resolver::new(name.clone(), trust, self.query.at, self.rng.u64(..));
-            resolver.offer(&self.query.certificates);
+            let trust = self.request.trust.clone();
+            let mut resolver =
+                Resolver::new(name.clone(), trust, self.request.at, self.rng.u64(..));
+            resolver.offer(&self.certificates);
             self.resolvers.push(resolver);
         }
         if let Some(resolver) = self.resolvers.iter_mut().find(|it| *it.name() == name) {

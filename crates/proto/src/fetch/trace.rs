@@ -42,7 +42,7 @@ pub struct Sample {
     pub time: Duration,
     /// Since the sample before.
     pub interval: Duration,
-    /// The position of the source: the client's faces come first, and then its other sources.
+    /// The position of the source among the client's URIs, or among its faces and then its other sources.
     pub source: usize,
     /// What the congestion controller is doing, in one word.
     pub phase: &'static str,

@@ -95,7 +95,7 @@ impl ResolveRequest {
     }
 
     /// Refuses a request that no source could satisfy.
-    pub(super) fn check(&self) -> Result<(), Error> {
+    pub(crate) fn check(&self) -> Result<(), Error> {
         let given = PublicationName::parse(&self.name);
         let prefix = given.as_ref().map_or(&self.name, PublicationName::prefix);
         PublicationName::check_prefix(prefix)?;

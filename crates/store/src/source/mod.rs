@@ -12,6 +12,8 @@ use std::time::Duration;
 use async_lock::Mutex;
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use ndnseal_format::delta;
 use ndnseal_format::index::{Item, Key, Kind};
 use ndnseal_format::seal::Head;
@@ -48,15 +50,20 @@ pub struct RepositorySource {
     open: Cache<Name, Arc<OpenVersion>>,
 }
 
-/// What to find in the index.
-#[derive(Clone, Copy)]
-struct Lookup<'a> {
-    /// With or without a version.
-    name: &'a Name,
-    /// A lower version suggests that a cache has an old index.
-    min_version: u64,
-    /// Whether an index will do that a cache admits is old.
-    allow_stale: bool,
+/// How recent the index must be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Freshness {
+    /// Any copy will do that has what is wanted.
+    Any,
+    /// Just read, though perhaps from a cache that admits to having held it for long.
+    MayBeStale,
+    Current,
+}
+
+impl Freshness {
+    fn of(allow_stale: bool) -> Self {
+        if allow_stale { Self::MayBeStale } else { Self::Current }
+    }
 }
 
 impl RepositorySource {
@@ -66,23 +73,34 @@ impl RepositorySource {
         Self { store, index: Mutex::default(), open: Cache::new(MAX_OPEN) }
     }
 
-    /// The index, as read within `lifetime`.
-    async fn index(&self, lifetime: Duration) -> Result<IndexFile, ReadError> {
-        Ok(self.index.lock().await.get(&self.store, lifetime).await?)
-    }
-
-    /// The index as read past caches, if that differs from `doubted`.
-    async fn newer_than(&self, doubted: &IndexFile) -> Option<IndexFile> {
-        let file = self.index.lock().await.reload_uncached(&self.store).await.ok()?;
-        (file.wire != doubted.wire).then_some(file)
-    }
-
-    fn decode(&self, file: &IndexFile) -> Result<Index<'_>, ReadError> {
-        Index::decode(&*self.store, file.wire.clone())
-    }
-
-    fn check_current(&self, file: &IndexFile, allow_stale: bool) -> Result<(), Error> {
-        let Some(age) = file.stale_for.filter(|_| !allow_stale) else { return Ok(()) };
+    /// Runs `read` on the index. If that fails or its result `is_suspect`, a cache may have given
+    /// an old index, so `read` runs again on the one that is found past caches.
+    async fn consult<'a, T>(
+        &'a self,
+        freshness: Freshness,
+        read: impl Fn(Index<'a>) -> BoxFuture<'a, Result<T, ReadError>>,
+        is_suspect: impl Fn(&T) -> bool,
+    ) -> Result<T, Error> {
+        let read = |file: &IndexFile| {
+            let reading = Index::decode(&*self.store, file.wire.clone()).map(&read);
+            async { reading?.await }
+        };
+        let lifetime = if freshness == Freshness::Any { Duration::MAX } else { LIFETIME };
+        let held = self.index.lock().await.get(&self.store, lifetime).await;
+        let mut file = held.map_err(ReadError::from)?;
+        let mut outcome = read(&file).await;
+        let is_doubted = outcome.as_ref().map_or_else(|error| !is_transient(error), is_suspect);
+        if is_doubted {
+            let reloaded = self.index.lock().await.reload_uncached(&self.store).await;
+            if let Some(newer) = reloaded.ok().filter(|it| it.wire != file.wire) {
+                file = newer;
+                outcome = read(&file).await;
+            }
+        }
+        let found = outcome.inspect_err(|error| self.forget_if_damaged(error))?;
+        let Some(age) = file.stale_for.filter(|_| freshness == Freshness::Current) else {
+            return Ok(found);
+        };
         let cause = format!(
             "{} comes from a cache that has held it for {} s, so newer versions may exist; try another source, name a version, or pass --allow-stale",
             self.store.describe(INDEX),
@@ -91,51 +109,39 @@ impl RepositorySource {
         Err(SourceError::new(Fault::Network, cause).into())
     }
 
-    /// Opens a version. If it is absent, too low or unreadable, the index is read again past caches.
+    /// Opens the version that `name` ends in, or else its highest, which should be `min_version` or later.
     async fn find(
         &self,
-        lookup: Lookup<'_>,
-        lifetime: Duration,
+        name: &Name,
+        min_version: u64,
+        freshness: Freshness,
     ) -> Result<Arc<OpenVersion>, Error> {
-        let mut file = self.index(lifetime).await?;
-        let mut outcome = self.find_in(&file, lookup.name).await;
-        let is_suspect = match &outcome {
-            Ok(Some(version)) => version.file.head.manifest.name().version() < lookup.min_version,
-            // Consumers often ask for revocation lists and freshness statements that do not exist.
-            Ok(None) => !is_statement(lookup.name),
-            Err(error) => !is_transient(error),
+        let is_suspect = |found: &Option<Arc<OpenVersion>>| match found {
+            Some(version) => version.file.head.manifest.name().version() < min_version,
+            None => !is_statement(name),
         };
-        if is_suspect && let Some(newer) = self.newer_than(&file).await {
-            file = newer;
-            outcome = self.find_in(&file, lookup.name).await;
-        }
-        let found = outcome.inspect_err(|error| self.forget_if_damaged(error))?;
-        self.check_current(&file, lookup.allow_stale)?;
-        found.ok_or_else(|| Error::NotServed(lookup.name.clone()))
+        let found = self.consult(freshness, |index| self.open_in(index, name).boxed(), is_suspect);
+        found.await?.ok_or_else(|| Error::NotServed(name.clone()))
     }
 
-    async fn find_in(
+    async fn open_in(
         &self,
-        file: &IndexFile,
+        index: Index<'_>,
         name: &Name,
     ) -> Result<Option<Arc<OpenVersion>>, ReadError> {
-        let index = self.decode(file)?;
         let Some(item) = index.find(name).await? else { return Ok(None) };
         let open = async {
             let file = index.version(&item).await?;
             Ok(Arc::new(OpenVersion::new(self.store.clone(), &item.id, file)))
         };
-        self.open.get_or_insert_async(&item.key.versioned().detached(), open).await.map(Some)
+        self.open.get_or_insert_async(&item.key.versioned(), open).await.map(Some)
     }
 
     /// A version that has been resolved, here or at another source.
-    async fn version(&self, name: &PublicationName) -> Result<Arc<OpenVersion>, Error> {
-        let name = name.as_name();
+    async fn version(&self, name: &Name) -> Result<Arc<OpenVersion>, Error> {
         match self.open.get(name) {
             Some(version) => Ok(version),
-            None => {
-                self.find(Lookup { name, min_version: 0, allow_stale: true }, Duration::MAX).await
-            }
+            None => self.find(name, 0, Freshness::Any).await,
         }
     }
 
@@ -149,41 +155,12 @@ impl RepositorySource {
             Err(Error::Security(refusal)) if !is_revoked(&refusal) => refusal,
             outcome => return outcome,
         };
-        let index = self.decode(&self.index(Duration::MAX).await?)?;
-        let mut renewed = head.clone();
-        for certificate in &mut renewed.chain {
-            let stored = index.certificates(certificate.key_name()).await.unwrap_or_default();
-            let all = stored.into_iter().chain([certificate.clone()]);
-            *certificate =
-                all.max_by_key(|it| (!it.is_self_signed(), it.not_after())).expect("one is given");
-        }
-        request.verify(&renewed).map_err(|_| {
+        let renewed =
+            self.consult(Freshness::Any, |index| renew(index, head).boxed(), |_| false).await;
+        renewed.and_then(|head| request.verify(&head)).map_err(|_| {
             self.forget();
             refusal.into()
         })
-    }
-
-    async fn catalog_in(
-        &self,
-        file: &IndexFile,
-        request: &CatalogRequest,
-    ) -> Result<Vec<PublicationName>, Error> {
-        let mut versions = Vec::new();
-        let mut budget = CatalogBudget::default();
-        let mut take = |item: &Item| {
-            let name = &item.key.name;
-            if !request.includes(name) || !budget.admit(name) {
-                return ControlFlow::Break(());
-            }
-            versions.extend(PublicationName::new(name.clone(), item.key.number).ok());
-            ControlFlow::Continue(())
-        };
-        let outcome =
-            self.decode(file)?.scan(&Key::first(Kind::Version, &request.prefix), &mut take).await;
-        outcome.inspect_err(|error| self.forget_if_damaged(error))?;
-        budget.check(&request.prefix)?;
-        self.check_current(file, request.allow_stale)?;
-        Ok(versions)
     }
 
     fn forget_if_damaged(&self, error: &ReadError) {
@@ -203,20 +180,19 @@ impl RepositorySource {
 impl Source for RepositorySource {
     async fn resolve(&self, request: &ResolveRequest) -> Result<VerifiedManifest, Error> {
         let is_exact = PublicationName::parse(&request.name).is_some();
-        let allow_stale = request.allow_stale || is_exact;
-        let lookup = Lookup { name: &request.name, min_version: request.min_version, allow_stale };
-        let lifetime = if is_exact { Duration::MAX } else { LIFETIME };
-        let highest = self.verify(request, &self.find(lookup, lifetime).await?.file.head).await;
+        let freshness = if is_exact { Freshness::Any } else { Freshness::of(request.allow_stale) };
+        let version = self.find(&request.name, request.min_version, freshness).await?;
+        let highest = self.verify(request, &version.file.head).await;
         let is_void = |outcome: &_| matches!(outcome, Err(Error::Security(it)) if is_revoked(it));
         if is_exact || !is_void(&highest) {
             return highest;
         }
         // As a server does, it offers the highest version that is not a revoked key's.
-        let index = self.decode(&self.index(Duration::MAX).await?)?;
-        for item in index.versions_of(&request.name).await?.iter().rev().skip(1).take(MAX_REVOKED) {
-            let name = &item.key.versioned();
-            let version =
-                self.find(Lookup { name, min_version: 0, allow_stale }, Duration::MAX).await?;
+        let prefix = request.name.clone();
+        let all =
+            CatalogRequest { prefix, is_exact: true, allow_stale: true, timeout: Duration::MAX };
+        for name in self.catalog(&all).await?.iter().rev().skip(1).take(MAX_REVOKED) {
+            let version = self.version(name.as_name()).await?;
             match self.verify(request, &version.file.head).await {
                 outcome if is_void(&outcome) => {}
                 Err(Error::Rollback(..)) => break,
@@ -227,14 +203,10 @@ impl Source for RepositorySource {
     }
 
     async fn catalog(&self, request: &CatalogRequest) -> Result<Vec<PublicationName>, Error> {
-        let file = self.index(LIFETIME).await?;
-        let outcome = self.catalog_in(&file, request).await;
-        if outcome.as_ref().is_err_and(|error| !error.is_transient())
-            && let Some(newer) = self.newer_than(&file).await
-        {
-            return self.catalog_in(&newer, request).await;
-        }
-        outcome
+        let freshness = Freshness::of(request.allow_stale);
+        let listed = self.consult(freshness, |index| list(index, request).boxed(), |_| false);
+        let (versions, budget) = listed.await?;
+        budget.check(&request.prefix).map(|()| versions)
     }
 
     async fn read(
@@ -246,7 +218,7 @@ impl Source for RepositorySource {
             self.forget();
         }
         let caches = if request.is_retry { Caches::Bypassed } else { Caches::Allowed };
-        let version = self.version(request.manifest.name()).await?;
+        let version = self.version(request.manifest.name().as_name()).await?;
         let mut reader = SegmentReader::new(&version, request.segments.clone(), caches);
         while let Some(run) =
             reader.next().await.inspect_err(|error| self.forget_if_damaged(error))?
@@ -257,8 +229,12 @@ impl Source for RepositorySource {
     }
 
     async fn check_offered(&self, name: &Name, _: Duration) -> Result<(), Error> {
-        let lookup = Lookup { name, min_version: 0, allow_stale: is_statement(name) };
-        self.find(lookup, LIFETIME).await.map(drop)
+        // Consumers often ask for revocation lists and freshness statements that do not exist.
+        let is_optional = is_statement(name);
+        let find = |index| async move { Index::find(&index, name).await }.boxed();
+        let is_suspect = |item: &Option<Item>| item.is_none() && !is_optional;
+        let item = self.consult(Freshness::of(is_optional), find, is_suspect).await?;
+        item.map(drop).ok_or_else(|| Error::NotServed(name.clone()))
     }
 
     /// Only coarse checksums are stored. Fine ones would add 2% to every version.
@@ -269,7 +245,9 @@ impl Source for RepositorySource {
         _: Duration,
     ) -> Result<(Bytes, Traffic), Error> {
         let sums = match request.kind {
-            delta::Kind::CoarseSums => self.version(version).await?.sums(&request.blocks).await?,
+            delta::Kind::CoarseSums => {
+                self.version(version.as_name()).await?.sums(&request.blocks).await?
+            }
             _ => None,
         };
         let sums = sums.ok_or_else(|| Error::NotServed(version.as_name().clone()))?;
@@ -284,6 +262,35 @@ impl Source for RepositorySource {
     fn traffic(&self) -> Traffic {
         Traffic { bytes_sent: 0, bytes_received: self.store.bytes_read() }
     }
+}
+
+/// The versions that `request` asks for, as far as they fit the budget.
+async fn list(
+    index: Index<'_>,
+    request: &CatalogRequest,
+) -> Result<(Vec<PublicationName>, CatalogBudget), ReadError> {
+    let (mut versions, mut budget) = (Vec::new(), CatalogBudget::default());
+    let mut take = |Item { key, .. }: &Item| {
+        if !request.includes(&key.name) || !budget.admit(&key.name) {
+            return ControlFlow::Break(());
+        }
+        versions.extend(PublicationName::new(key.name.clone(), key.number).ok());
+        ControlFlow::Continue(())
+    };
+    index.scan(&Key::first(Kind::Version, &request.prefix), &mut take).await?;
+    Ok((versions, budget))
+}
+
+/// `head`, with the stored certificate of each key that lasts longest.
+async fn renew(index: Index<'_>, head: &Head) -> Result<Head, ReadError> {
+    let mut renewed = head.clone();
+    for certificate in &mut renewed.chain {
+        let stored = index.certificates(certificate.key_name()).await?.into_iter();
+        if let Some(best) = stored.max_by_key(|it| (!it.is_self_signed(), it.not_after())) {
+            *certificate = best;
+        }
+    }
+    Ok(renewed)
 }
 
 impl From<ReadError> for Error {

@@ -6,6 +6,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use ndnseal_net::Face;
+use ndnseal_proto::fetch::Trace;
 use ndnseal_proto::source::Source;
 use ndnseal_security::Trust;
 use tokio::time::{Instant, timeout_at};
@@ -36,9 +37,9 @@ impl Client {
     pub async fn connect_any(
         uris: &[impl Clone + Into<SourceUri>],
         trust: Trust,
-        options: ConsumerOptions,
+        mut options: ConsumerOptions,
     ) -> Result<Self, Error> {
-        let (mut faces, others) = sources_at(uris, &options)?;
+        let (mut faces, others) = sources_at(uris, &mut options)?;
         let has_web = !others.is_empty();
         let any_is_up =
             |faces: &[Face]| faces.is_empty() || faces.iter().any(|it| it.is_connected());
@@ -62,34 +63,47 @@ impl Client {
     pub fn connect_later(
         uris: &[impl Clone + Into<SourceUri>],
         trust: Trust,
-        options: ConsumerOptions,
+        mut options: ConsumerOptions,
     ) -> Result<Self, Error> {
-        let (faces, others) = sources_at(uris, &options)?;
+        let (faces, others) = sources_at(uris, &mut options)?;
         Self::from_sources(faces, others, trust, options)
     }
 }
 
 type OtherSources = Vec<Arc<dyn Source>>;
 
-/// The faces to `uris`, which have yet to connect, and the other sources among them.
-#[cfg_attr(not(feature = "web"), expect(unused_variables, unused_mut))]
+/// The faces to `uris`, which have yet to connect, and the other sources among them. The trace
+/// in `options` is made to number the sources as `uris` does.
+#[cfg_attr(not(feature = "web"), expect(unused_mut))]
 fn sources_at(
     uris: &[impl Clone + Into<SourceUri>],
-    options: &ConsumerOptions,
+    options: &mut ConsumerOptions,
 ) -> Result<(Vec<Face>, OtherSources), Error> {
     let mut faces = Vec::new();
     let mut others = OtherSources::new();
-    for uri in uris {
+    let mut positions = Vec::new();
+    for (position, uri) in uris.iter().enumerate() {
         match uri.clone().into().0 {
-            Address::Face(uri) => faces.push(Face::connect_later(&uri)),
+            Address::Face(uri) => {
+                positions.insert(faces.len(), position);
+                faces.push(Face::connect_later(&uri));
+            }
             #[cfg(feature = "web")]
             Address::Web(url) => {
                 use ndnseal_store::{HttpStore, RepositorySource};
                 let store = HttpStore::new(url, &options.tls_authorities, options.timeout)?;
+                positions.push(position);
                 others.push(Arc::new(RepositorySource::new(Arc::new(store))));
             }
         }
     }
+    options.trace = options.trace.take().map(|trace| {
+        Trace::new(move |&sample| {
+            let mut renumbered = sample;
+            renumbered.source = positions[sample.source];
+            trace.record(&renumbered);
+        })
+    });
     Ok((faces, others))
 }
 

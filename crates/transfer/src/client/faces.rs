@@ -9,8 +9,7 @@ use ndnseal_net::{Event, Face};
 use ndnseal_packet::{Data, Frame, Interest, InterestBuilder};
 use ndnseal_proto::Error;
 use ndnseal_proto::fetch::{
-    Connection, Engine, Fanout, FetchOptions, ManifestResolver, Query, Scheduler, Timeouts,
-    UnsignedRequest,
+    Connection, Engine, Fanout, FetchOptions, ManifestResolver, Scheduler, UnsignedRequest,
 };
 use ndnseal_proto::source::ResolveRequest;
 use ndnseal_security::{Certificate, VerifiedManifest};
@@ -47,7 +46,6 @@ pub(super) struct Faces {
     requests: Vec<(UnsignedRequest, Reply<Vec<Data>>)>,
     /// From chains that have verified, newest first.
     certificates: Vec<Certificate>,
-    timeout: Duration,
     pub(super) status: Arc<FaceStatus>,
     rng: fastrand::Rng,
 }
@@ -126,7 +124,6 @@ impl Faces {
             resolvers: Vec::new(),
             requests: Vec::new(),
             certificates: Vec::new(),
-            timeout: options.timeout,
             status: Arc::default(),
             rng,
         };
@@ -137,12 +134,8 @@ impl Faces {
     }
 
     fn open(&mut self, now: Instant, request: ResolveRequest, reply: Reply<VerifiedManifest>) {
-        let ResolveRequest { name, trust, at, min_version, allow_stale, wait } = request;
-        let timeout = wait.unwrap_or(self.timeout);
-        let timeouts = Timeouts { timeout, through_no_route: wait.is_some() };
-        let certificates = self.certificates.clone();
-        let query = Query { name, min_version, allow_stale, trust, at, timeouts, certificates };
-        match ManifestResolver::new(now, &query, &self.engine, &mut self.rng) {
+        match ManifestResolver::new(now, &request, &self.certificates, &self.engine, &mut self.rng)
+        {
             Ok(resolver) => self.resolvers.push((resolver, reply)),
             Err(error) => drop(reply.send(Err(error))),
         }
