@@ -101,6 +101,25 @@ fn version_1_is_still_served_decrypted_followed_and_resumed() {
 }
 
 #[test]
+fn remembered_lists_of_version_1_still_revoke() {
+    let lab = Lab::new();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/memory-1/.");
+    lab.run_command(lab.command("cp -R").args([fixture, "."]));
+    lab.write("file", "text");
+    let verify = |key: &str| {
+        let then = "--trust anchor.cert --at 2027-01-02";
+        format!("ndnseal verify file --seal {key}.seal --name /old/{key}/file {then}")
+    };
+    lab.run(&verify("seen"));
+
+    lab.run("mkdir -p .local/state");
+    lab.run("cp -R ./ndnseal .local/state");
+    lab.rejects(&verify("seen"), "is revoked");
+    lab.rejects(&verify("given"), "is revoked");
+    lab.run(&verify("honest"));
+}
+
+#[test]
 fn the_worked_example_in_the_format_document_is_what_we_write() {
     let lab = Lab::new();
     lab.write("f", [b'x'; 2051]);

@@ -12,6 +12,7 @@ mod following;
 mod hostile;
 mod hybrids;
 mod imports;
+mod interface;
 mod keys;
 #[path = "../lab/mod.rs"]
 mod lab;
