@@ -1,10 +1,12 @@
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use ndnseal_packet::Name;
 use ndnseal_proto::SourceError;
 use ndnseal_security::Fault;
+use ndnseal_store::{RepositoryError, StoreError};
 
 use crate::{Damage, DownloadError, PublishError};
 
@@ -85,10 +87,10 @@ pub enum Error {
     Download(#[from] DownloadError),
     /// A repository cannot be read or changed.
     #[error(transparent)]
-    Repository(#[from] crate::RepositoryError),
+    Repository(RepositoryError),
     /// A store cannot be opened, read or changed.
     #[error(transparent)]
-    Store(#[from] ndnseal_store::StoreError),
+    Store(StoreError),
     /// A source failed for a reason of its own.
     #[error(transparent)]
     Source(#[from] SourceError),
@@ -149,6 +151,29 @@ impl Error {
             | Self::NoGenuineCopy(..)
             | Self::Rollback(..)
             | Self::Encrypted(_) => Fault::Verification,
+        }
+    }
+}
+
+impl From<RepositoryError> for Error {
+    fn from(error: RepositoryError) -> Self {
+        match error {
+            RepositoryError::Cancelled => Self::Cancelled,
+            RepositoryError::Security(error) => Self::Security(error),
+            RepositoryError::Store(error) => error.into(),
+            other => Self::Repository(other),
+        }
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Io(action, path, cause) => {
+                let shared = |cause: Arc<io::Error>| io::Error::new(cause.kind(), cause);
+                Self::Io(action, path, Arc::try_unwrap(cause).unwrap_or_else(shared))
+            }
+            other => Self::Store(other),
         }
     }
 }

@@ -4,8 +4,6 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use ndnseal_security::Hash;
-
 use bytes::Bytes;
 
 use super::survey::links_of;
@@ -21,31 +19,18 @@ pub(crate) struct DirectoryContent {
     listing: Listing,
     links: Links,
     device: Option<u64>,
-    /// Set if the files are kept under their hashes, and not under their paths.
-    locate: Option<Box<Locate>>,
 }
-
-type Locate = dyn Fn(&Hash) -> PathBuf + Send + Sync;
 
 impl DirectoryContent {
     /// A link in a file's place counts as no file.
     pub(crate) fn new(root: &Path, listing: Listing) -> Self {
         let device = Stamp::at(root).map(|stamp| stamp.identity.device);
-        Self { root: root.into(), listing, links: Links::Keep, device, locate: None }
+        Self { root: root.into(), listing, links: Links::Keep, device }
     }
 
     /// A link in a file's place is followed, if the listing says that its signer followed links.
     pub(crate) fn as_signed(root: &Path, listing: Listing) -> Self {
         Self { links: links_of(&listing), ..Self::new(root, listing) }
-    }
-
-    /// Each file is where `locate` says that its hash is, on the disk of `root`.
-    pub(crate) fn by_hash(
-        root: &Path,
-        listing: Listing,
-        locate: impl Fn(&Hash) -> PathBuf + Send + Sync + 'static,
-    ) -> Self {
-        Self { links: Links::Follow, locate: Some(Box::new(locate)), ..Self::new(root, listing) }
     }
 
     pub(crate) fn listing(&self) -> &Listing {
@@ -65,10 +50,7 @@ impl DirectoryContent {
     }
 
     pub(crate) fn path_of(&self, entry: &Entry) -> PathBuf {
-        match (&self.locate, entry.hash()) {
-            (Some(locate), Some(hash)) => locate(hash),
-            _ => self.root.join(&entry.path),
-        }
+        self.root.join(&entry.path)
     }
 
     /// The first file with some of `bytes` that is missing, or shorter than it is listed.

@@ -29,13 +29,11 @@ use tokio::io::AsyncWrite;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-#[allow(unused_imports, reason = "for the repository's sink")]
 pub(crate) use self::delta::{OldFile, OldFiles};
 pub use self::error::DownloadError;
 pub use self::follow::{FollowOptions, Join};
 pub use self::options::{DownloadOptions, Report, Saved, Subject};
 pub use self::order::Order;
-#[allow(unused_imports, reason = "for the repository's sink")]
 pub(crate) use self::part::Part;
 use self::pipe::{Blocking, Pipe};
 pub(crate) use self::plan::Plan;

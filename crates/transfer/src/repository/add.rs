@@ -5,32 +5,21 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Hash, Manifest, PublicationName, Scheme, Signer};
+use ndnseal_security::{Hash, PublicationName, RevocationList, Signer, Statement, Trust};
+use ndnseal_store::{Admission, Area, Content, View};
 use rayon::prelude::*;
 
-use super::admission::Admission;
-use super::index::Index;
-use super::layout::{Area, remove};
-use super::staging::{Admit, Staging};
-use super::{Repository, RepositoryError};
+use super::staging::{Staging, object_of};
+use super::{Added, Repository, RepositoryError};
 use crate::error::Context;
-use crate::storage::{FileContent, Source, len};
-use crate::{Damage, Error, Listing, Progress, Publication, PublishError, PublishOptions, Seal};
+use crate::seal::FileSeal;
+use crate::storage::{Source, len};
+use crate::{
+    Damage, Error, Listing, Memory, Progress, Publication, PublishError, PublishOptions, Seal,
+};
 
 /// Copied at once: still in the L2 cache when it is hashed and written.
 const BLOCK_LEN: u64 = 256 << 10;
-
-/// A version that has been stored.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Added {
-    /// Its manifest.
-    pub manifest: Manifest,
-    /// False if the repository had it already. Any of its files that were damaged are then mended.
-    pub is_new: bool,
-    /// The bytes of content that no stored version had.
-    pub bytes_stored: u64,
-}
 
 impl Repository {
     /// Copies `publications` in, checking every byte against its seal. All appear at once, or none.
@@ -43,14 +32,10 @@ impl Repository {
         publications: &[Publication],
         progress: &Progress,
     ) -> Result<Vec<Added>, Error> {
-        let mut admission = Admission::default();
-        for publication in publications {
-            admission.push(publication)?;
-        }
-        let admit = |index: &Index| self.admit(index, &admission);
-        Index::consult(&self.layout, admit)?;
-        Staging::clear_abandoned(&self.layout)?;
-        store(&mut Staging::for_adding(&self.layout)?, publications, progress, &admit)
+        let mut admission = self.admission(&Trust::new([]))?;
+        publications.iter().try_for_each(|publication| propose(&mut admission, publication))?;
+        self.stored.read(|view| admission.check(view))?;
+        self.store(publications, progress, Some(&admission))
     }
 
     /// Signs each file or directory under its name, as [`Publication::sign`] does, and adds them.
@@ -78,43 +63,60 @@ impl Repository {
             [signer.chain(), &options.sign.recipients, &options.recipient_issuers].concat();
         let identities = chains.iter().map(|it| it.identity());
         let identities = identities.flat_map(|it| (0..=it.len()).map(|depth| it.prefix(depth)));
-        let trust = Index::consult(&self.layout, |index| {
-            self.with_lists(index, &options.trust, identities.clone())?.complete()
-        })?;
+        let with_lists =
+            |view: &View| view.with_lists(&options.trust, identities.clone())?.complete();
+        let trust = self.stored.read(with_lists)?;
         let mut options = PublishOptions { trust, ..options.clone() };
-        Staging::clear_abandoned(&self.layout)?;
-        let mut staging = Staging::for_adding(&self.layout)?;
+        let mut staging = Staging::for_adding(self)?;
+        // Signing refuses a directory that holds this folder.
+        let spool = self.stored.store().local_path("").unwrap_or_else(|| staging.folder().into());
         loop {
-            let mut admission = Admission::default();
+            let mut admission = self.admission(&options.trust)?;
             let outcome = sources.iter().try_for_each(|(path, name)| {
                 options.previous = self.current_seal(name);
-                let publication =
-                    Publication::sign_aside(path, name, signer, &options, self.path())?;
-                admission.push(&publication)?;
+                let publication = Publication::sign_aside(path, name, signer, &options, &spool)?;
+                propose(&mut admission, &publication)?;
                 stage(&mut staging, &publication, &options.progress).map_err(|error| match error {
                     Error::Damaged(..) => Error::Changed(path.clone()),
                     other => other,
                 })
             });
-            let outcome = outcome.and_then(|()| staging.commit(&|it| self.admit(it, &admission)));
+            let outcome = outcome.and_then(|()| staging.commit(Some(&admission)));
             if outcome.is_ok() || !staging.should_retry() {
                 return outcome;
             }
         }
     }
 
-    /// Adds what a client has verified, whatever its place among the stored versions.
-    pub(super) fn add_verified(&self, publications: &[Publication]) -> Result<Vec<Added>, Error> {
-        let mut staging = Staging::for_adding(&self.layout)?;
-        store(&mut staging, publications, &Progress::default(), &|_| Ok(()))
+    /// Copies `publications` in. With no `admission`, their place among the stored versions is not judged.
+    pub(super) fn store(
+        &self,
+        publications: &[Publication],
+        progress: &Progress,
+        admission: Option<&Admission>,
+    ) -> Result<Vec<Added>, Error> {
+        let mut staging = Staging::for_adding(self)?;
+        loop {
+            let outcome = publications.iter().try_for_each(|it| stage(&mut staging, it, progress));
+            let outcome = outcome.and_then(|()| staging.commit(admission));
+            if outcome.is_ok() || !staging.should_retry() {
+                return outcome;
+            }
+        }
+    }
+
+    /// No versions yet, under the lists of `trust` and those that the user remembers.
+    fn admission(&self, trust: &Trust) -> Result<Admission, Error> {
+        let known = Memory::of_user().recall(&Trust::new([]).with_all_lists(trust.lists()))?;
+        Ok(Admission { heads: Vec::new(), lists: Vec::new(), known, allowances: self.allowances })
     }
 
     /// The seal that consumers of `name` get now. A damaged one counts as none, so that a new
     /// version can take its place.
     fn current_seal(&self, name: &Name) -> Option<Seal> {
         let prefix = PublicationName::parse(name).map_or(name.clone(), |it| it.prefix().clone());
-        let head = self.offered_head(&prefix).ok()??;
-        self.with_version(head.manifest.name().as_name(), |version| version.seal()).ok()?
+        let head = self.stored.offered_head(&prefix).ok()??;
+        self.with_version(head.manifest.name().as_name(), |version| self.seal_of(version)).ok()?
     }
 
     fn holds_path(&self, path: &Path) -> bool {
@@ -123,20 +125,18 @@ impl Repository {
     }
 }
 
-/// Stages `publications`, and commits them.
-pub(super) fn store(
-    staging: &mut Staging,
-    publications: &[Publication],
-    progress: &Progress,
-    admit: Admit,
-) -> Result<Vec<Added>, Error> {
-    loop {
-        let outcome = publications.iter().try_for_each(|it| stage(staging, it, progress));
-        let outcome = outcome.and_then(|()| staging.commit(admit));
-        if outcome.is_ok() || !staging.should_retry() {
-            return outcome;
-        }
+/// Makes `publication` one of the versions that `admission` judges.
+fn propose(admission: &mut Admission, publication: &Publication) -> Result<(), Error> {
+    let head = file_seal(publication.seal())?.head();
+    let manifest = &head.manifest;
+    if RevocationList::is_name(manifest.name().prefix()) {
+        Statement::check_manifest(manifest)?;
+        let content = publication.content().read_shared(0..manifest.segmentation().length())?;
+        let statement = Statement::new(manifest.clone(), head.chain.clone(), content)?;
+        admission.lists.push(statement.try_into()?);
     }
+    admission.heads.push(head);
+    Ok(())
 }
 
 fn stage(
@@ -144,48 +144,52 @@ fn stage(
     publication: &Publication,
     progress: &Progress,
 ) -> Result<(), Error> {
-    let seal = publication.seal();
-    progress.start(seal.manifest().segmentation().length());
-    let copier = Copier { staging, source: publication.content(), progress };
-    let object = match seal.listing()? {
-        Some(listing) => copier.directory(seal, listing).map(|()| None)?,
-        None => Some(copier.file(seal)?),
+    let seal = file_seal(publication.seal())?;
+    progress.start(seal.manifest.segmentation().length());
+    let copier = Copier { staging, seal, source: publication.content(), progress };
+    let (object, checksums) = match seal.listing()? {
+        Some(listing) => (None, copier.directory(listing)?),
+        None => copier.file(publication.seal()).map(|(id, checksums)| (Some(id), checksums))?,
     };
-    staging.add_version(seal, object)
+    staging.add_version(seal, object, &checksums)
 }
 
-/// The id of the object that holds all that `manifest` covers, where its root says.
-pub(super) fn object_of(manifest: &Manifest) -> Option<Hash> {
-    (manifest.segmentation().scheme() != Scheme::Sha256Merkle).then(|| *manifest.root())
+fn file_seal(seal: &Seal) -> Result<&FileSeal, RepositoryError> {
+    let stream = || RepositoryError::Stream { name: seal.manifest().name().as_name().clone() };
+    seal.as_file().ok_or_else(stream)
 }
 
 /// Copies content to objects. It is the copy that is checked, so a changing source cannot spoil it.
 struct Copier<'a> {
     staging: &'a Staging,
+    seal: &'a FileSeal,
     source: &'a dyn Source,
     progress: &'a Progress,
 }
 
 impl Copier<'_> {
-    fn file(&self, seal: &Seal) -> Result<Hash, Error> {
-        let manifest = seal.manifest();
+    /// Returns the id of the object, and the checksums of the content.
+    fn file(&self, seal: &Seal) -> Result<(Hash, Vec<u8>), Error> {
+        let manifest = &self.seal.manifest;
         let length = manifest.segmentation().length();
-        let expected = object_of(&manifest);
+        let expected = object_of(manifest);
         let id = self.copy(0..length, expected.as_ref())?;
-        if expected == Some(id) {
-            return Ok(id);
+        let content = self.staging.file(manifest, id);
+        let checksums = match expected {
+            Some(expected) if expected == id => Some(content.checksums(self.progress)?),
+            Some(_) => None,
+            None => self.checksums_if_sealed(&content)?,
+        };
+        if let Some(checksums) = checksums {
+            return Ok((id, checksums));
         }
-        let compare = |content| seal.compare_segments(&manifest, content, length, self.progress);
         let path = self.source.path();
-        if expected.is_some() {
-            compare(self.source)?.into_result(path)?;
-            return Err(Error::Changed(path.into()));
-        }
-        compare(&FileContent::open(&self.staging.locator()(&id))?)?.into_result(path)?;
-        Ok(id)
+        seal.compare_segments(manifest, self.source, length, self.progress)?.into_result(path)?;
+        Err(Error::Changed(path.into()))
     }
 
-    fn directory(&self, seal: &Seal, listing: Listing) -> Result<(), Error> {
+    /// Returns the checksums of the content.
+    fn directory(&self, listing: Listing) -> Result<Vec<u8>, Error> {
         let path = self.source.path();
         let changed = (0..listing.len()).into_par_iter().map(|position| {
             let entry = listing.entry(position);
@@ -199,13 +203,15 @@ impl Copier<'_> {
         let changed = changed.filter_map(Result::transpose).collect::<Result<_, Error>>()?;
         Damage { changed, ..Damage::default() }.into_result(path)?;
 
-        let content = self.staging.directory(listing);
-        let damage =
-            seal.compare_segments(&seal.manifest(), &content, content.len(), self.progress)?;
-        if !damage.ranges.is_empty() {
-            return Err(PublishError::ListingContradictsTree { path: path.into() }.into());
-        }
-        Ok(())
+        let content = self.staging.directory(&self.seal.manifest, listing);
+        let contradiction = || PublishError::ListingContradictsTree { path: path.into() }.into();
+        self.checksums_if_sealed(&content)?.ok_or_else(contradiction)
+    }
+
+    /// `None` unless `content` gives the leaves of the seal.
+    fn checksums_if_sealed(&self, content: &Content) -> Result<Option<Vec<u8>>, Error> {
+        let (leaves, checksums) = content.leaves_and_checksums(self.progress)?;
+        Ok((leaves == self.seal.tree.layer(0)).then_some(checksums))
     }
 
     /// Returns the hash of `bytes` of the source, and stages them unless they are at hand.
@@ -228,7 +234,9 @@ impl Copier<'_> {
         }
         let id = hasher.finalize().into();
         match draft.map(|(_, path)| path) {
-            Some(path) if expected.is_none() && self.staging.has_object(&id) => remove(&path)?,
+            Some(path) if expected.is_none() && self.staging.has_object(&id) => {
+                std::fs::remove_file(&path).doing("remove", &path)?
+            }
             Some(path) => self.staging.adopt(&path, Area::Objects, &id)?,
             None => {}
         }

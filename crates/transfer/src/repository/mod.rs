@@ -1,44 +1,36 @@
-//! A plain folder that holds many versions of many publications.
+//! Signing into a repository, mirroring to one, and serving one. `ndnseal-store` has the format.
 
 mod add;
-mod admission;
 mod attest;
-mod error;
-mod index;
-mod layout;
-mod lists;
 mod mirror;
-mod prune;
-mod record;
-mod retention;
+mod publication;
 mod server;
 mod staging;
-mod standing;
-mod verify;
-mod version;
 
-use std::fs;
-use std::path::Path;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-pub use add::Added;
-pub use admission::Allowances;
 pub use attest::Attested;
-pub use error::RepositoryError;
 pub use mirror::{MirrorOptions, Mirrored};
 use ndnseal_packet::Name;
-use ndnseal_security::{Certificate, Manifest, PublicationName, Trust};
-pub use prune::Removed;
+use ndnseal_security::{Manifest, PublicationName, Timestamp, Trust};
+pub use ndnseal_store::{Allowances, MemoryStore, Reindexed, Removed, RepositoryError, Store};
+use ndnseal_store::{DiskStore, Monitor, Retention, StoredVersion};
 pub use server::Server;
-pub use verify::Reindexed;
+pub use staging::Added;
 
-use self::index::{Changes, Index, Item, Kind};
-use self::layout::Layout;
-use self::lists::ListCache;
-use self::version::Version;
+use self::staging::WorkFolder;
 use crate::error::Context;
-use crate::{Error, Memory, Publication};
+use crate::{Error, Memory, Progress, Publication};
 
-/// A folder of versions, complete without any process: `rsync` or a web server can carry it.
+/// Versions of a list or a statement that may gather, since pruning reads the whole repository.
+const MAX_GATHERED: usize = 16;
+/// Those that then stay: the newest, and the one that consumers may still be fetching.
+const KEPT: NonZeroUsize = NonZeroUsize::new(2).unwrap();
+
+/// Versions in a folder or another [`Store`], complete without any process: `rsync` or a web server
+/// can carry them.
 ///
 /// A version appears in one step and never changes, and a file that versions share is stored once.
 /// Any number of threads and processes may use one repository, and any of them may be killed. It
@@ -62,16 +54,18 @@ use crate::{Error, Memory, Publication};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Repository {
-    layout: Layout,
-    lists: ListCache,
+    pub(crate) stored: ndnseal_store::Repository,
+    /// For messages.
+    location: PathBuf,
+    work: WorkFolder,
     allowances: Allowances,
 }
 
 impl Repository {
     /// Opens the repository at `path`. That writes nothing, and takes the same time at any size.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let repository = Self::at(Layout::new(path))?;
-        Index::read(&repository.layout)?;
+        let repository = Self::over(Arc::new(disk(path)?));
+        repository.stored.read(|_| Ok::<_, Error>(()))?;
         Ok(repository)
     }
 
@@ -79,31 +73,43 @@ impl Repository {
     ///
     /// It is for a server, which may not write, and may start before whatever fills the folder.
     pub fn open_early(path: &Path) -> Result<Self, Error> {
-        let repository = Self::at(Layout::early(path))?;
-        Index::read(&repository.layout)?;
-        Ok(repository)
+        let disk = disk(path)?;
+        if !path.is_dir() || !disk.is_vacant().unwrap_or(false) {
+            return Self::open(path);
+        }
+        let repository = Self::over(Arc::new(disk));
+        Ok(Self { stored: repository.stored.possibly_vacant(), ..repository })
     }
 
     /// Opens the repository at `path`, or makes one if there is no folder or an empty one.
     pub fn create(path: &Path) -> Result<Self, Error> {
-        let is_absent = |outcome: &Result<Self, Error>| {
-            matches!(outcome, Err(Error::Repository(RepositoryError::NotARepository { .. })))
-        };
-        let layout = Self::at(Layout::new(path))?.layout;
-        fs::create_dir_all(path).doing("create", path)?;
+        let disk = disk(path)?;
+        std::fs::create_dir_all(path).doing("create", path)?;
         // In this order, since another process may be making it now.
-        if !layout.is_vacant()? {
-            let found = Self::open(path);
-            if is_absent(&found) {
-                return Err(RepositoryError::Occupied { path: path.into() }.into());
+        if disk.is_vacant()? {
+            return Self::in_store(Arc::new(disk));
+        }
+        Self::open(path).map_err(|error| match error {
+            Error::Repository(RepositoryError::NotARepository { path }) => {
+                RepositoryError::Occupied { path }.into()
             }
-            return found;
-        }
-        let lock = layout.lock()?;
-        if is_absent(&Self::open(path)) {
-            Index::empty(&layout).change(&lock, Changes::new())?;
-        }
-        Self::open(path)
+            other => other,
+        })
+    }
+
+    /// Opens the repository in `store`, or makes one if it holds none.
+    ///
+    /// ```
+    /// use ndnseal_transfer::{MemoryStore, Repository};
+    ///
+    /// let repository = Repository::in_store(std::sync::Arc::new(MemoryStore::default()))?;
+    /// assert_eq!(repository.versions(&"/".parse()?)?, []);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn in_store(store: Arc<dyn Store>) -> Result<Self, Error> {
+        let repository = Self::over(store);
+        repository.stored.initialize()?;
+        Ok(repository)
     }
 
     /// This repository, which also takes what `allowances` name.
@@ -112,58 +118,156 @@ impl Repository {
         Self { allowances, ..self }
     }
 
-    /// The folder.
+    /// The folder. For another store, a label.
     pub fn path(&self) -> &Path {
-        self.layout.root()
+        &self.location
     }
 
     /// The versions under `prefix`, by name and then from the lowest. Under `/` are all of them.
     pub fn versions(&self, prefix: &Name) -> Result<Vec<PublicationName>, Error> {
-        Ok(names_of(&Index::consult(&self.layout, |index| index.under(Kind::Version, prefix))?))
+        Ok(self.stored.versions(prefix)?)
     }
 
     /// The manifest of the version that `name` ends in, or else of its highest. It is not verified.
     pub fn manifest(&self, name: &Name) -> Result<Manifest, Error> {
-        let manifest = self.with_version(name, |version| Ok(version.head.manifest))?;
-        manifest.ok_or_else(|| RepositoryError::NotStored { name: name.clone() }.into())
+        let version = self.stored.version(name)?;
+        Ok(version.ok_or_else(|| not_stored(name))?.file.head.manifest)
     }
 
     /// That version, for a [`Producer`](crate::Producer) or for another repository.
     pub fn publication(&self, name: &Name) -> Result<Publication, Error> {
-        let publication = self.with_version(name, |version| version.publication())?;
-        publication.ok_or_else(|| RepositoryError::NotStored { name: name.clone() }.into())
+        self.with_version(name, |version| self.open_version(version))?
+            .ok_or_else(|| not_stored(name))
     }
 
-    /// Refuses a URL, which would otherwise become a local folder called `s3:` or `https:`.
-    fn at(layout: Layout) -> Result<Self, Error> {
-        let location = layout.root().to_string_lossy();
-        if location.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/')) {
-            return Err(RepositoryError::Url { url: location.into() }.into());
+    /// Removes the version that `name` ends in, or else every version of `name`.
+    ///
+    /// ```
+    #[doc = include_str!("doc_setup.txt")]
+    /// repository.remove(&"/lab/news/v=2".parse()?)?;
+    /// assert_eq!(repository.manifest(&"/lab/news".parse()?)?.name().version(), 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn remove(&self, name: &Name) -> Result<Removed, Error> {
+        self.clear_abandoned();
+        Ok(self.stored.remove(name)?)
+    }
+
+    /// Removes the versions under `prefix` that `keep` sound versions of their name supersede, and
+    /// deletes whatever an interrupted command has left.
+    ///
+    /// A version is sound if all its files are intact and `trust` accepts it. With no `trust`, the
+    /// versions under each anchor are counted apart. What a current freshness statement names stays.
+    ///
+    /// ```
+    #[doc = include_str!("doc_setup.txt")]
+    /// let removed = repository.prune(&"/".parse()?, std::num::NonZeroUsize::MIN, None)?;
+    /// assert_eq!(removed.versions[0].to_string(), "/lab/news/v=1");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn prune(
+        &self,
+        prefix: &Name,
+        keep: NonZeroUsize,
+        trust: Option<&Trust>,
+    ) -> Result<Removed, Error> {
+        let trust = trust.map_or_else(|| Trust::new([]), Trust::deferring_lists);
+        let trust = Memory::of_user().recall(&trust)?;
+        self.clear_abandoned();
+        Ok(self.stored.prune(prefix, Retention::new(keep, &trust))?)
+    }
+
+    /// Checks every byte of every version under `prefix`, and tells `report` of each.
+    ///
+    /// With `trust` it also checks their signatures, as of that time and against the stored and
+    /// remembered revocation lists. Without, it finds damage but not forgery. It fails only if the index cannot be read.
+    ///
+    /// ```
+    #[doc = include_str!("doc_setup.txt")]
+    /// let trust = ndnseal_security::Trust::new([signer.certificate().clone()]);
+    /// let mut sound = 0;
+    /// repository.verify(&"/".parse()?, Some((&trust, now)), &Default::default(), |_, outcome| {
+    ///     sound += u32::from(outcome.is_ok());
+    /// })?;
+    /// assert_eq!(sound, 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn verify(
+        &self,
+        prefix: &Name,
+        trust: Option<(&Trust, Timestamp)>,
+        progress: &Progress,
+        mut report: impl FnMut(&PublicationName, Result<(), Error>),
+    ) -> Result<(), Error> {
+        let remembered = trust.map(|(trust, _)| Memory::of_user().recall(trust)).transpose()?;
+        let trust = remembered.as_ref().zip(trust.map(|(_, at)| at));
+        let report = |name: &_, outcome: Result<_, _>| report(name, outcome.map_err(Error::from));
+        Ok(self.stored.verify(prefix, trust, progress, report)?)
+    }
+
+    /// Builds a new index from the files of the versions.
+    ///
+    /// It mends a repository whose index is lost or damaged. What it cannot account for is listed in
+    /// the file `set-aside`, and is not pruned while that file exists.
+    ///
+    /// ```
+    #[doc = include_str!("doc_setup.txt")]
+    /// std::fs::remove_file(repository.path().join("index"))?;
+    /// assert_eq!(Repository::reindex(repository.path())?.versions.len(), 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn reindex(path: &Path) -> Result<Reindexed, Error> {
+        Ok(Self::over(Arc::new(disk(path)?)).stored.reindex()?)
+    }
+
+    fn over(store: Arc<dyn Store>) -> Self {
+        Self {
+            location: store.local_path("").unwrap_or_else(|| store.describe("").into()),
+            work: WorkFolder::of(&*store),
+            stored: ndnseal_store::Repository::new(store),
+            allowances: Allowances::default(),
         }
-        Ok(Self { layout, lists: ListCache::default(), allowances: Allowances::default() })
-    }
-
-    /// `trust` with the lists that the user remembers, of `chain` and of all stored certificates.
-    fn with_remembered(&self, trust: &Trust, chain: &[Certificate]) -> Result<Trust, Error> {
-        let stored = Index::consult(&self.layout, |index| self.certificates_in(index))?;
-        Ok(Memory::of_user().with_lists(trust, &[chain, &stored].concat()))
     }
 
     /// Runs `read` on the version that `name` ends in, or else on its highest, if there is one.
     fn with_version<T>(
         &self,
         name: &Name,
-        read: impl Fn(Version) -> Result<T, Error>,
+        read: impl Fn(&StoredVersion) -> Result<T, Error>,
     ) -> Result<Option<T>, Error> {
-        Index::consult(&self.layout, |index| {
-            let Some(item) = index.find(name)? else { return Ok(None) };
-            read(Version::of(&self.layout, &item)?).map(Some)
-        })
+        self.stored
+            .read(|view| view.find(name)?.map(|item| read(&view.version(&item)?)).transpose())
+    }
+
+    /// Prunes the list or statement `name`, if it has many versions.
+    fn trim(&self, name: &Name) -> Result<(), Error> {
+        if self.stored.read(|view| view.versions_of(name))?.len() > MAX_GATHERED {
+            self.prune(name, KEPT, None)?;
+        }
+        Ok(())
     }
 }
 
-/// An item whose name no publication can have is left out; `verify` reports it.
-fn names_of<'a>(items: impl IntoIterator<Item = &'a Item>) -> Vec<PublicationName> {
-    let name = |item: &Item| PublicationName::new(item.key.name.clone(), item.key.number).ok();
-    items.into_iter().filter_map(name).collect()
+impl Monitor for Progress {
+    fn start(&self, len: u64) {
+        Self::start(self, len);
+    }
+
+    fn advance(&self, len: usize) -> bool {
+        Self::advance(self, len);
+        self.check().is_ok()
+    }
+}
+
+/// Refuses a URL, which would otherwise become a local folder called `s3:` or `https:`.
+fn disk(path: &Path) -> Result<DiskStore, Error> {
+    let location = path.to_string_lossy();
+    if location.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/')) {
+        return Err(RepositoryError::Url { url: location.into() }.into());
+    }
+    Ok(DiskStore::new(path))
+}
+
+fn not_stored(name: &Name) -> Error {
+    RepositoryError::NotStored { name: name.clone() }.into()
 }

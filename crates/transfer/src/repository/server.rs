@@ -3,19 +3,15 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use ndnseal_format::index::{Item, Key, Kind};
 use ndnseal_net::Face;
-use ndnseal_packet::{Data, Name};
+use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, Hash, PublicationName};
 
-use super::index::{Index, Item, Key, Kind};
-use super::layout::Area;
 use super::{Repository, RepositoryError};
 use crate::publish::{Activity, Library, Meter, Shelf};
 use crate::seal::Head;
 use crate::{Error, Publication};
-
-/// The certificates of one key that are read in order to choose among them: its latest.
-const MAX_CERTIFICATES: usize = 16;
 
 /// Answers Interests for all that a [`Repository`] holds, as it changes. It only reads.
 ///
@@ -83,56 +79,45 @@ impl std::fmt::Debug for Server {
 
 impl Library for Repository {
     fn head(&self, name: &Name) -> Result<Option<Head>, Error> {
-        self.offered_head(name)
+        Ok(self.stored.offered_head(name)?)
     }
 
     fn open(&self, name: &PublicationName) -> Result<Option<Publication>, Error> {
         self.with_version(name.as_name(), |version| {
-            self.check_not_revoked(&version.head)?;
-            version.publication()
+            self.stored.check_not_revoked(version.head())?;
+            self.open_version(version)
         })
     }
 
     fn certificates(&self, name: &Name) -> Result<Vec<Certificate>, Error> {
-        let items = Index::consult(&self.layout, |index| {
-            let mut items = Vec::new();
-            index.scan(name, &Key::first(Kind::Certificate, name), &mut |item| {
-                if !name.starts_with(&key_name(item)) {
-                    return ControlFlow::Break(());
-                }
-                items.push(item.clone());
-                ControlFlow::Continue(())
-            })?;
-            Ok(items)
-        })?;
-        items.iter().rev().take(MAX_CERTIFICATES).map(|item| self.certificate(item)).collect()
+        Ok(self.stored.read(|view| view.certificates(name))?)
     }
 
     fn versions(
         &self,
         (name, number): (&Name, u64),
-        take: &mut dyn FnMut(&Name, u64) -> ControlFlow<()>,
+        take: &mut (dyn FnMut(&Name, u64) -> ControlFlow<()> + Send),
     ) -> Result<(), Error> {
         let start = Key { kind: Kind::Version, name: name.clone(), number };
         let mut last: Option<Key> = None;
         // If the index changes under us, we go on in the new one from where we were.
-        Index::consult(&self.layout, |index| {
-            index.scan(&Name::root(), &last.clone().unwrap_or(start.clone()), &mut |item| {
+        Ok(self.stored.read(|view| {
+            view.scan(&last.clone().unwrap_or(start.clone()), &mut |item| {
                 if last.replace(item.key.clone()).as_ref() == Some(&item.key) {
                     return ControlFlow::Continue(());
                 }
                 take(&item.key.name, item.key.number)
             })
-        })
+        })?)
     }
 
     fn keys(&self) -> Result<Vec<Name>, Error> {
-        let items = Index::consult(&self.layout, |it| it.under(Kind::Certificate, &Name::root()))?;
+        let items = self.stored.read(|view| view.under(Kind::Certificate, &Name::root()))?;
         Ok(items.iter().map(key_name).collect())
     }
 
     fn state(&self) -> Result<Hash, Error> {
-        Ok(Index::read(&self.layout)?.checksum())
+        self.stored.read(|view| Ok(view.state()))
     }
 
     fn explain(&self, name: &PublicationName, error: Error) -> Error {
@@ -142,23 +127,6 @@ impl Library for Repository {
             }
             other => other,
         }
-    }
-}
-
-impl Repository {
-    /// The certificates of all stored versions. One that is damaged is left to `verify`.
-    pub(super) fn certificates_in(&self, index: &Index) -> Result<Vec<Certificate>, Error> {
-        let items = index.under(Kind::Certificate, &Name::root())?;
-        Ok(items.iter().filter_map(|item| self.certificate(item).ok()).collect())
-    }
-
-    fn certificate(&self, item: &Item) -> Result<Certificate, Error> {
-        let path = self.layout.path(Area::Objects, &item.id);
-        let wire = self.layout.read_small(Area::Objects, &item.id)?;
-        let packet = wire.and_then(|wire| Data::decode(wire).ok());
-        let certificate = packet.and_then(|packet| Certificate::from_packet(&packet).ok());
-        let name = item.key.name.clone();
-        certificate.ok_or_else(|| RepositoryError::DamagedVersion { name, path }.into())
     }
 }
 

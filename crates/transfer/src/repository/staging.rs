@@ -1,300 +1,291 @@
-//! New versions on their way in. They are prepared with no lock, and the lock is held for renames.
+//! New versions on their way in. They are prepared in a local folder, with no lock on the store.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use ndnseal_format::version::{VersionFile, encode_paths};
 use ndnseal_packet::Name;
-use ndnseal_security::{Certificate, Hash, Manifest};
+use ndnseal_security::{Hash, Manifest, Scheme};
+use ndnseal_store::{Admission, Area, Commit, Content, DiskStore, Store, WORK};
+use tempfile::TempDir;
 
-use super::index::{Changes, Index, Item, Key, Kind};
-use super::layout::{Area, Layout, create_afresh, entries, hash_of, hex, move_into_place, remove};
-use super::version::{self, Version};
-use super::{Added, RepositoryError};
-use crate::directory::DirectoryContent;
+use super::Repository;
 use crate::error::Context;
-use crate::storage::{FileContent, Lock, Source, lock, locked, sync_folder};
-use crate::unix::write::{sync, sync_tree};
-use crate::{Error, Listing, Seal};
+use crate::output::{Scratch, hash_of};
+use crate::seal::FileSeal;
+use crate::storage::{locked, spool_folder};
+use crate::{Error, Listing};
 
 /// The starts of the names of staging folders.
 const ADDING: &str = "add-";
 const FETCHING: &str = "fetch-";
 /// How long what a mirror left unfinished is kept for it.
 const FETCH_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
-/// For more files than this, one sync of the file system is quicker than one of each.
-const MAX_SINGLE_SYNCS: usize = 256;
 /// How often a version is staged again because a prune took a file that it was to share.
 const MAX_RETRIES: usize = 8;
 
-/// Refuses the staged versions if they may not join this index.
-pub(super) type Admit<'a> = &'a dyn Fn(&Index) -> Result<(), Error>;
-
-/// A folder under `work/`, and the versions that are ready in it. It goes when this is dropped.
-pub(super) struct Staging {
-    layout: Layout,
-    folder: PathBuf,
-    files: Arc<Mutex<Files>>,
-    versions: Vec<(Item, Manifest, u64)>,
-    certificates: Changes,
-    retries: usize,
-    /// Whether the folder outlives this, for a later run to continue from.
-    pub(super) is_worth_keeping: bool,
-    _lock: Lock,
+/// A version that has been stored.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Added {
+    /// Its manifest.
+    pub manifest: Manifest,
+    /// False if the repository had it already. Any of its files that were damaged are then mended.
+    pub is_new: bool,
+    /// The bytes of content that no stored version had.
+    pub bytes_stored: u64,
 }
 
-/// The files that the versions need. Each has been hashed.
-#[derive(Default)]
-struct Files {
-    /// In the folder.
-    staged: BTreeSet<(Area, Hash)>,
-    /// In the repository already.
-    shared: BTreeSet<(Area, Hash)>,
+/// Where a repository's staging folders are.
+#[derive(Clone, Debug)]
+pub(super) enum WorkFolder {
+    /// In the store's own folder, so that finished files are only renamed.
+    Within(PathBuf),
+    /// It is made when it is first needed.
+    Temporary(Arc<OnceLock<TempDir>>),
+}
+
+/// A scratch folder, and the versions that are ready in it.
+pub(super) struct Staging {
+    repository: Repository,
+    pub(super) scratch: Scratch,
+    commit: Arc<Mutex<Commit>>,
     /// The content that has been staged since the last version was.
-    bytes: u64,
+    bytes: Mutex<u64>,
+    /// That, for each staged version.
+    sizes: Vec<u64>,
+    retries: usize,
+}
+
+impl WorkFolder {
+    pub(super) fn of(store: &dyn Store) -> Self {
+        store.local_path(WORK).map_or_else(|| Self::Temporary(Arc::default()), Self::Within)
+    }
+
+    fn create(&self) -> io::Result<&Path> {
+        match self {
+            Self::Within(path) => fs::create_dir_all(path).map(|()| &**path),
+            Self::Temporary(folder) => match folder.get() {
+                Some(folder) => Ok(folder.path()),
+                None => TempDir::new_in(spool_folder()).map(|it| folder.get_or_init(|| it).path()),
+            },
+        }
+    }
+}
+
+impl Repository {
+    /// Removes the staging folders that killed processes have left.
+    pub(super) fn clear_abandoned(&self) {
+        let WorkFolder::Within(work) = &self.work else { return };
+        for entry in fs::read_dir(work).into_iter().flatten().flatten() {
+            let name = entry.file_name();
+            let name = name.to_str().and_then(|name| name.strip_suffix(".lock"));
+            let Some(name) = name.filter(|name| !name.contains('.')) else { continue };
+            let age = || work.join(name).metadata().ok()?.modified().ok()?.elapsed().ok();
+            let is_stale = || age().is_none_or(|age| age > FETCH_LIFETIME);
+            // One that is in use cannot be claimed.
+            if (name.starts_with(ADDING) || name.starts_with(FETCHING) && is_stale())
+                && let Ok(scratch) = self.scratch(name)
+            {
+                scratch.keep(false);
+            }
+        }
+    }
+
+    fn scratch(&self, name: &str) -> Result<Scratch, Error> {
+        let folder = self.work.create().doing("write in", self.path())?.join(name);
+        Scratch::claim(folder.clone(), folder.with_extension("lock"), self.path())
+    }
 }
 
 impl Staging {
-    /// A new folder.
-    pub(super) fn for_adding(layout: &Layout) -> Result<Self, Error> {
+    /// A new folder, which goes when this is dropped.
+    pub(super) fn for_adding(repository: &Repository) -> Result<Self, Error> {
+        repository.clear_abandoned();
         let id = getrandom::u64().map_err(|_| ndnseal_security::Error::Randomness)?;
-        Self::claim(layout, &format!("{ADDING}{id:016x}"))
+        Self::claim(repository, &format!("{ADDING}{id:016x}"))
     }
 
     /// The folder in which the versions of `prefix` are fetched, with what an earlier run left.
-    pub(super) fn for_fetching(layout: &Layout, prefix: &Name) -> Result<Self, Error> {
-        let id = hex(blake3::hash(prefix.value()).as_bytes());
-        Self::claim(layout, &format!("{FETCHING}{}", &id[..32]))
-    }
-
-    /// Removes what killed processes have left.
-    pub(super) fn clear_abandoned(layout: &Layout) -> Result<(), Error> {
-        for path in entries(&layout.work())? {
-            let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".lock"));
-            let Some(name) = name.filter(|name| !name.contains('.')) else { continue };
-            let age = || layout.work().join(name).metadata().ok()?.modified().ok()?.elapsed().ok();
-            let is_stale = || age().is_none_or(|age| age > FETCH_LIFETIME);
-            if name.starts_with(ADDING) || name.starts_with(FETCHING) && is_stale() {
-                // One that is in use cannot be claimed.
-                drop(Self::claim(layout, name));
-            }
-        }
-        Ok(())
+    pub(super) fn for_fetching(repository: &Repository, prefix: &Name) -> Result<Self, Error> {
+        let id = blake3::hash(prefix.value()).to_hex();
+        Self::claim(repository, &format!("{FETCHING}{}", &id[..32]))
     }
 
     pub(super) fn folder(&self) -> &Path {
-        &self.folder
+        self.scratch.path()
     }
 
     /// Whether an intact object `id` is at hand. If it is, the commit sees to it that it is stored.
     pub(super) fn has_object(&self, id: &Hash) -> bool {
-        let file = (Area::Objects, *id);
-        let files = locked(&self.files);
-        if files.staged.contains(&file) || files.shared.contains(&file) {
+        let commit = locked(&self.commit);
+        if commit.staged.contains_key(&(Area::Objects, *id)) || commit.shared.contains(id) {
             return true;
         }
-        drop(files);
-        if hash_of(&self.layout.path(Area::Objects, id)) == Some(*id) {
-            locked(&self.files).shared.insert(file);
+        drop(commit);
+        if self.repository.stored.is_intact(Area::Objects, id) {
+            locked(&self.commit).shared.insert(*id);
             return true;
         }
-        let left = staged_path(&self.folder, Area::Objects, id);
-        hash_of(&left) == Some(*id) && self.adopt(&left, Area::Objects, id).is_ok()
+        self.adopt_if_intact(&self.folder().join(staged_name(Area::Objects, id)), id)
+    }
+
+    /// Takes over what an interrupted run has left at `path`, if that is the object `id`.
+    pub(super) fn adopt_if_intact(&self, path: &Path, id: &Hash) -> bool {
+        path.symlink_metadata().is_ok_and(|found| found.is_file())
+            && File::open(path).and_then(|file| hash_of(&file)).is_ok_and(|found| found == *id)
+            && self.adopt(path, Area::Objects, id).is_ok()
     }
 
     /// A new file in the folder, for [`adopt`](Self::adopt).
     pub(super) fn draft(&self) -> Result<(File, PathBuf), Error> {
-        let path = self.folder.join(format!("draft-{:016x}", fastrand::u64(..)));
-        Ok((create_afresh(&path)?, path))
+        let path = self.folder().join(format!("draft-{:016x}", fastrand::u64(..)));
+        Ok((File::create_new(&path).doing("write", &path)?, path))
     }
 
     /// Takes over the file at `path`, whose hash is known to be `id`.
     pub(super) fn adopt(&self, path: &Path, area: Area, id: &Hash) -> Result<(), Error> {
         let len = path.metadata().doing("read", path)?.len();
-        fs::rename(path, staged_path(&self.folder, area, id)).doing("write in", &self.folder)?;
-        let mut files = locked(&self.files);
-        if files.staged.insert((area, *id)) && area == Area::Objects {
-            files.bytes += len;
+        let staged = self.folder().join(staged_name(area, id));
+        fs::rename(path, &staged).doing("write in", self.folder())?;
+        if locked(&self.commit).staged.insert((area, *id), staged).is_none()
+            && area == Area::Objects
+        {
+            *locked(&self.bytes) += len;
         }
         Ok(())
     }
 
-    /// Where the object `id` is now.
-    pub(super) fn locator(&self) -> impl Fn(&Hash) -> PathBuf + Send + Sync + use<> {
-        let layout = self.layout.clone();
-        let folder = self.folder.clone();
-        let files = self.files.clone();
-        move |id| {
-            if locked(&files).staged.contains(&(Area::Objects, *id)) {
-                staged_path(&folder, Area::Objects, id)
-            } else {
-                layout.path(Area::Objects, id)
+    /// The content of `manifest`, all in the object `id`, which must be at hand.
+    pub(super) fn file(&self, manifest: &Manifest, id: Hash) -> Content {
+        Content::file(manifest, id, self.locator())
+    }
+
+    /// The content of `manifest`, in the objects that `listing` names, which must be at hand.
+    pub(super) fn directory(&self, manifest: &Manifest, listing: Listing) -> Content {
+        Content::directory(manifest, listing, self.locator())
+    }
+
+    /// Stages the version that `seal` describes, with the coarse checksums of its content.
+    pub(super) fn add_version(
+        &mut self,
+        seal: &FileSeal,
+        object: Option<Hash>,
+        checksums: &[u8],
+    ) -> Result<(), Error> {
+        self.sizes.push(*locked(&self.bytes));
+        for wire in seal.chain.iter().map(|certificate| certificate.packet().wire()) {
+            if !self.has_object(blake3::hash(wire).as_bytes()) {
+                self.write(Area::Objects, |out, path| out.write_all(wire).doing("write", path))?;
             }
         }
-    }
-
-    /// The directory of `listing`, as its objects give it.
-    pub(super) fn directory(&self, listing: Listing) -> DirectoryContent {
-        DirectoryContent::by_hash(&self.folder, listing, self.locator())
-    }
-
-    /// Stages the version that `seal` describes. Its objects must be at hand, and match the seal.
-    pub(super) fn add_version(&mut self, seal: &Seal, object: Option<Hash>) -> Result<(), Error> {
-        let bytes = locked(&self.files).bytes;
-        for certificate in seal.chain() {
-            self.add_certificate(&certificate)?;
-        }
-        let (file, path) = self.draft()?;
-        let content: Box<dyn Source> = match object {
-            Some(id) => Box::new(FileContent::open(&self.locator()(&id))?),
-            None => {
-                Box::new(self.directory(seal.listing()?.expect("only a directory has no object")))
-            }
-        };
-        let item = version::write(seal, object, &*content, file, &path)?;
-        self.adopt(&path, Area::Versions, &item.id)?;
-        self.versions.push((item, seal.manifest(), bytes));
-        locked(&self.files).bytes = 0;
-        Ok(())
-    }
-
-    pub(super) fn add_certificate(&mut self, certificate: &Certificate) -> Result<(), Error> {
-        let item = certificate_item(certificate);
-        if !self.has_object(&item.id) {
-            let (mut file, path) = self.draft()?;
-            file.write_all(certificate.packet().wire()).doing("write", &path)?;
-            drop(file);
-            self.adopt(&path, Area::Objects, &item.id)?;
-        }
-        self.certificates.insert(item.key.clone(), Some(item));
+        let damaged = |_| Error::Changed(self.folder().into());
+        let file = VersionFile::new(seal, object).map_err(damaged)?;
+        let id = self.write(Area::Versions, |out, path| {
+            out.write_all(&file.encode_header()).doing("write", path)?;
+            seal.copy_to(&mut *out, path)?;
+            out.write_all(&encode_paths(&seal.tree)).doing("write", path)?;
+            out.write_all(checksums).doing("write", path)
+        })?;
+        locked(&self.commit).versions.push((file, id));
+        *locked(&self.bytes) = 0;
         Ok(())
     }
 
     /// Makes all the staged versions appear at once, or none of them.
-    pub(super) fn commit(&mut self, admit: Admit) -> Result<Vec<Added>, Error> {
-        self.sync_staged()?;
-        let lock = self.layout.lock()?;
-        let index = Index::read(&self.layout)?;
-        if let Some(path) = self.lost_file() {
-            return Err(RepositoryError::Pruned { path }.into());
-        }
-        admit(&index)?;
-        let mut changes = Changes::new();
-        for (key, item) in &self.certificates {
-            if index.get(key)? != *item {
-                changes.insert(key.clone(), item.clone());
-            }
-        }
-        let mut added = Vec::new();
-        for (item, manifest, bytes) in &self.versions {
-            let held = match changes.get(&item.key) {
-                Some(staged) => staged.clone(),
-                None => index.get(&item.key)?,
-            };
-            if held.as_ref().is_some_and(|held| !self.is_same(held, item, manifest)) {
-                return Err(RepositoryError::VersionTaken { name: item.key.versioned() }.into());
-            }
-            added.push(Added {
-                manifest: manifest.clone(),
-                is_new: held.is_none(),
-                bytes_stored: *bytes,
-            });
-            if held.as_ref() != Some(item) {
-                changes.insert(item.key.clone(), Some(item.clone()));
-            }
-        }
-        self.move_staged()?;
-        if !changes.is_empty() {
-            index.change(&lock, changes)?;
-        }
-        Ok(added)
+    pub(super) fn commit(&self, admission: Option<&Admission>) -> Result<Vec<Added>, Error> {
+        let commit = locked(&self.commit);
+        // Syncing here keeps other writers from waiting for the disk.
+        let staged = commit.staged.values().map(PathBuf::as_path);
+        ndnseal_store::disk::sync_files(staged)?;
+        let are_new = self.repository.stored.commit(&commit, admission)?;
+        let manifests = commit.versions.iter().map(|(file, _)| file.head.manifest.clone());
+        let added = |((manifest, is_new), &bytes_stored)| Added { manifest, is_new, bytes_stored };
+        Ok(manifests.zip(are_new).zip(&self.sizes).map(added).collect())
     }
 
     /// After a failure: whether it may be the work of a prune. If so, staging can start again.
     pub(super) fn should_retry(&mut self) -> bool {
-        if self.retries == MAX_RETRIES || self.lost_file().is_none() {
+        let mut commit = locked(&self.commit);
+        if self.retries == MAX_RETRIES || self.repository.stored.check_shared(&commit).is_ok() {
             return false;
         }
         self.retries += 1;
-        self.versions.clear();
-        locked(&self.files).shared.clear();
+        self.sizes.clear();
+        commit.versions.clear();
+        commit.shared.clear();
         true
     }
 
-    fn claim(layout: &Layout, name: &str) -> Result<Self, Error> {
-        fs::create_dir_all(layout.work()).doing("write in", layout.root())?;
-        let folder = layout.work().join(name);
-        let lock = lock(&folder.with_extension("lock"), layout.root())?;
-        fs::create_dir_all(&folder).doing("write in", layout.root())?;
+    fn claim(repository: &Repository, name: &str) -> Result<Self, Error> {
+        let scratch = repository.scratch(name)?;
+        fs::create_dir_all(scratch.path()).doing("write in", repository.path())?;
         Ok(Self {
-            layout: layout.clone(),
-            folder,
-            files: Arc::default(),
-            versions: Vec::new(),
-            certificates: Changes::new(),
+            repository: repository.clone(),
+            scratch,
+            commit: Arc::default(),
+            bytes: Mutex::default(),
+            sizes: Vec::new(),
             retries: 0,
-            is_worth_keeping: false,
-            _lock: lock,
         })
     }
 
-    /// One manifest may come with different chains.
-    fn is_same(&self, held: &Item, item: &Item, manifest: &Manifest) -> bool {
-        let has_manifest = |held: Version| held.head.manifest.packet() == manifest.packet();
-        held.id == item.id || Version::of(&self.layout, held).is_ok_and(has_manifest)
+    /// Stages what `fill` writes, and returns its hash.
+    fn write(
+        &self,
+        area: Area,
+        fill: impl FnOnce(&mut dyn Write, &Path) -> Result<(), Error>,
+    ) -> Result<Hash, Error> {
+        let (file, path) = self.draft()?;
+        let mut out = BufWriter::new(Hashing { file, hasher: blake3::Hasher::new() });
+        fill(&mut out, &path)?;
+        out.flush().doing("write", &path)?;
+        let id = out.get_ref().hasher.finalize().into();
+        drop(out);
+        self.adopt(&path, area, &id).map(|()| id)
     }
 
-    /// A file that was to be shared, and is gone.
-    fn lost_file(&self) -> Option<PathBuf> {
-        let files = locked(&self.files);
-        files.shared.iter().map(|(area, id)| self.layout.path(*area, id)).find(|it| !it.exists())
-    }
-
-    fn sync_staged(&self) -> Result<(), Error> {
-        let files = locked(&self.files);
-        if files.staged.len() > MAX_SINGLE_SYNCS {
-            return sync_tree(&self.folder).doing("write in", &self.folder);
-        }
-        for (area, id) in &files.staged {
-            let path = staged_path(&self.folder, *area, id);
-            File::open(&path).and_then(|file| sync(&file)).doing("write", &path)?;
-        }
-        Ok(())
-    }
-
-    fn move_staged(&self) -> Result<(), Error> {
-        let mut folders = BTreeMap::new();
-        for (area, id) in std::mem::take(&mut locked(&self.files).staged) {
-            let path = self.layout.path(area, &id);
-            move_into_place(&staged_path(&self.folder, area, &id), &path)?;
-            folders.insert((area, id[0]), path);
-        }
-        for path in folders.values() {
-            sync_folder(path);
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Staging {
-    /// The lock file goes last, while it is still locked.
-    fn drop(&mut self) {
-        if !self.is_worth_keeping {
-            let _ = remove(&self.folder).and_then(|()| remove(&self.folder.with_extension("lock")));
+    /// Finds an object among the staged files, or else in the store.
+    fn locator(&self) -> impl Fn(&Hash) -> (Arc<dyn Store>, String) + Send + Sync + use<> {
+        let folder: Arc<dyn Store> = Arc::new(DiskStore::new(self.folder()));
+        let store = self.repository.stored.store().clone();
+        let commit = self.commit.clone();
+        move |id| {
+            if locked(&commit).staged.contains_key(&(Area::Objects, *id)) {
+                (folder.clone(), staged_name(Area::Objects, id))
+            } else {
+                (store.clone(), Area::Objects.key(id))
+            }
         }
     }
 }
 
-pub(super) fn certificate_item(certificate: &Certificate) -> Item {
-    let id: Hash = blake3::hash(certificate.packet().wire()).into();
-    let number = u64::from_be_bytes(id.as_chunks().0[0]);
-    let key = Key { kind: Kind::Certificate, name: certificate.name().detached(), number };
-    Item { key, id, head_len: 0 }
+/// The id of the object that holds all that `manifest` covers, where its root says.
+pub(super) fn object_of(manifest: &Manifest) -> Option<Hash> {
+    (manifest.segmentation().scheme() != Scheme::Sha256Merkle).then(|| *manifest.root())
 }
 
-fn staged_path(folder: &Path, area: Area, id: &Hash) -> PathBuf {
-    folder.join(format!("{}-{}", area.name(), hex(id)))
+fn staged_name(area: Area, id: &Hash) -> String {
+    format!("{}-{}", area.name(), blake3::Hash::from(*id))
+}
+
+/// Hashes what passes through it.
+struct Hashing {
+    file: File,
+    hasher: blake3::Hasher,
+}
+
+impl Write for Hashing {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.write(bytes)?;
+        self.hasher.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
 }

@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use ndnseal_security::{Hash, Scheme, Segmentation, Tree};
+use ndnseal_security::{Hash, Scheme, Segmentation};
 use rayon::prelude::*;
 
-use super::{Source, len};
+use super::len;
 use crate::{Error, Progress};
 
 /// Read at once: enough to hide the system call, and still in the L2 cache when it is hashed.
@@ -88,16 +88,4 @@ pub(crate) fn leaves_of(
     let mut leaves = Vec::new();
     for_each_leaf(segmentation, progress, fill, |leaf| leaves.push(leaf))?;
     Ok(leaves)
-}
-
-/// The tree over `source`, taking whatever it lacks for zeros.
-pub(crate) fn tree_of(
-    segmentation: &Segmentation,
-    source: &dyn Source,
-    progress: &Progress,
-) -> Result<Tree, Error> {
-    let read = |block, buffer: &mut [u8]| {
-        source.read_at(segmentation.bytes_of(block).start, buffer).map(drop)
-    };
-    Ok(Tree::new(segmentation.scheme().tree_hash(), leaves_of(segmentation, progress, read)?))
 }

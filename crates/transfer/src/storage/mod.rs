@@ -19,11 +19,11 @@ use bytes::Bytes;
 pub(crate) use custom::CustomContent;
 pub use custom::ReadAt;
 pub(crate) use file::FileContent;
-pub(crate) use hashing::{blocks, for_each_leaf, leaves_of, par_blocks, tree_of};
+pub(crate) use hashing::{blocks, for_each_leaf, leaves_of, par_blocks};
 pub(crate) use lock::{Lock, lock, lock_file};
 pub(crate) use place::{
-    Route, blame, folder_of, is_movable, move_new, replace_file, side_file, sync_folder,
-    through_links,
+    Route, blame, folder_of, is_movable, move_new, replace_file, side_file, spool_folder,
+    sync_folder, through_links,
 };
 pub(crate) use watched::{Change, WatchedFile, await_length};
 

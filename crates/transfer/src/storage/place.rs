@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+pub(crate) use ndnseal_store::disk::sync_folder;
+
 use super::beside;
 use crate::error::Context;
 use crate::unix::access::{self, Executable, Privacy};
@@ -185,11 +187,6 @@ fn own_folder() -> io::Result<PathBuf> {
     Err(io::Error::other(format!(
         "its folder is not writable, and neither is {folder:?} ({cause}); set TMPDIR to a folder to work in"
     )))
-}
-
-/// Makes the name of `path` durable. Not every file system can, and the content is safe either way.
-pub(crate) fn sync_folder(path: &Path) {
-    let _ = File::open(folder_of(path)).and_then(|folder| folder.sync_all());
 }
 
 pub(crate) fn folder_of(path: &Path) -> &Path {

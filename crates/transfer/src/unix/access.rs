@@ -73,10 +73,6 @@ pub(crate) fn has_other_names(metadata: &Metadata) -> bool {
     !metadata.is_dir() && metadata.nlink() > 1
 }
 
-pub(crate) fn has_no_name(metadata: &Metadata) -> bool {
-    metadata.nlink() == 0
-}
-
 pub(crate) fn user() -> u32 {
     geteuid().as_raw()
 }

@@ -7,9 +7,10 @@ pub(crate) use std::os::unix::fs::symlink;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+pub(crate) use ndnseal_store::disk::{is_unsupported, sync, sync_tree};
 use rustix::fs::{Access, AtFlags, CWD, OFlags};
 use rustix::io::Errno;
-use rustix::process::{Pid, Resource, getrlimit};
+use rustix::process::{Resource, getrlimit};
 
 /// Creates a file that must not exist, with the permission bits `mode` less the umask.
 pub(crate) fn create_file(path: &Path, mode: u32) -> io::Result<File> {
@@ -45,36 +46,6 @@ pub(crate) fn write_slices_at(file: &File, offset: u64, slices: &[IoSlice<'_>]) 
         offset += written as u64;
     }
     Ok(())
-}
-
-/// Whether `error` says that this file system, or this system, has no such operation.
-pub(crate) fn is_unsupported(error: &io::Error) -> bool {
-    let lacks = [Errno::INVAL, Errno::NOSYS, Errno::NOTSUP, Errno::OPNOTSUPP, Errno::NOLCK];
-    Errno::from_io_error(error).is_some_and(|errno| lacks.contains(&errno))
-}
-
-/// Makes `file` durable, where the file system can.
-pub(crate) fn sync(file: &File) -> io::Result<()> {
-    unless_unsupported(file.sync_all())
-}
-
-/// Makes all under `folder` durable. One call for the file system is far cheaper than one a file.
-#[cfg(target_os = "linux")]
-pub(crate) fn sync_tree(folder: &Path) -> io::Result<()> {
-    unless_unsupported(rustix::fs::syncfs(File::open(folder)?).map_err(io::Error::from))
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn sync_tree(_: &Path) -> io::Result<()> {
-    rustix::fs::sync();
-    Ok(())
-}
-
-fn unless_unsupported(outcome: io::Result<()>) -> io::Result<()> {
-    match outcome {
-        Err(error) if is_unsupported(&error) => Ok(()),
-        other => other,
-    }
 }
 
 /// Why we may not write to the file, or in the folder, at `path`.
@@ -129,16 +100,6 @@ pub(crate) fn allows_len(mut file: &File, len: u64) -> bool {
     let within_limit = getrlimit(Resource::Fsize).current.is_none_or(|limit| len <= limit);
     let beyond = |error: io::Error| error.kind() == ErrorKind::InvalidInput;
     within_limit && !file.seek(SeekFrom::Start(len)).is_err_and(beyond)
-}
-
-/// Whether a process of this number is running here.
-pub(crate) fn is_running(process: i32) -> bool {
-    Pid::from_raw(process)
-        .is_some_and(|process| rustix::process::test_kill_process(process) != Err(Errno::SRCH))
-}
-
-pub(crate) fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 /// A file in `folder` that has no name and can be given one, if the system has such files.

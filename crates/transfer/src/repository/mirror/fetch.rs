@@ -1,221 +1,170 @@
-//! Fetching one version into a repository.
+//! Downloading one version into a repository. It blocks between its awaits.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
-use std::{fs, io};
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Hash, Scheme, VerifiedManifest};
+use ndnseal_security::{Fault, Hash, Scheme, Tree, VerifiedManifest};
+use ndnseal_store::{Area, StoredVersion};
 use rayon::prelude::*;
 
-use crate::repository::add::{object_of, store};
-use crate::repository::layout::{Area, hash_of, remove};
-use crate::repository::staging::Staging;
-use crate::repository::version::Version;
+use crate::content::{Choice, Selection};
+use crate::download::{OldFile, OldFiles, Part, Plan};
+use crate::error::Context;
+use crate::output::{Scratch, hash_of};
+use crate::repository::staging::{Staging, object_of};
 use crate::repository::{Added, Repository};
 use crate::seal::FileSeal;
-use crate::storage::{FileContent, Source, folder_of, locked, tree_of};
-use crate::unix::write::symlink;
-use crate::{
-    Client, DownloadError, DownloadOptions, Error, Listing, Progress, Publication, Report, Seal,
-    blocking,
-};
+use crate::storage::AtomicFile;
+use crate::{Client, DownloadError, DownloadOptions, Error, Report, Seal, Snapshot};
 
-/// Fetches and stores `manifest`'s version, with the stored version `older` as an older copy.
+/// A download whose files become objects.
+struct Import<'a> {
+    repository: &'a Repository,
+    client: &'a Client,
+    snapshot: Snapshot,
+    /// The stored version whose objects are the older copy.
+    nearest: Option<Name>,
+    staging: Staging,
+}
+
+/// Fetches and stores `manifest`'s version, with the stored version `nearest` as an older copy.
 pub(super) async fn version(
     repository: &Repository,
     client: &Client,
     manifest: &VerifiedManifest,
-    older: Option<Name>,
+    nearest: Option<Name>,
 ) -> Result<(Added, Report), Error> {
-    let has_proofs = manifest.segmentation().scheme() != Scheme::PerSegment;
-    let shape = match manifest.listing_len() {
-        _ if !has_proofs || manifest.recipients().is_some() => Shape::Whole,
-        Some(_) => Shape::Directory(client.listing(manifest, ..).await?),
-        None => Shape::File,
-    };
-    let repository = repository.clone();
-    let owned = manifest.clone();
-    let intake = blocking(move || Intake::new(repository, owned, shape, older)).await?;
-    let content = intake.content.clone();
-    let intake = Arc::new(Mutex::new(intake));
-
-    let mut report = Report::default();
+    let snapshot = Snapshot::open(client, manifest, None).await?;
+    let staging = Staging::for_fetching(repository, manifest.name().prefix())?;
+    staging.scratch.keep(true);
+    let mut import = Import { repository, client, snapshot, nearest, staging };
     loop {
-        let planner = intake.clone();
-        if let Some(options) = blocking(move || locked(&planner).prepare()).await? {
-            report = client.download(manifest, &content, options).await?.report;
-        }
-        let storer = intake.clone();
-        if let Some(added) = blocking(move || locked(&storer).finish()).await? {
-            blocking(move || drop(intake)).await;
-            return Ok((added, report));
+        let outcome = import.run().await;
+        if outcome.is_ok() || !import.staging.should_retry() {
+            // A full disk or a silent source can be put right. What has failed a check would fail again.
+            let may_continue = |error: &Error| error.fault() != Fault::Verification;
+            import.staging.scratch.keep(outcome.as_ref().is_err_and(may_continue));
+            return outcome;
         }
     }
 }
 
-/// The work on the disk, before and after the download. It blocks.
-struct Intake {
-    repository: Repository,
-    manifest: VerifiedManifest,
-    shape: Shape,
-    older: Option<Name>,
-    staging: Staging,
-    /// Where the download goes.
-    content: PathBuf,
-    /// The files that the download is to bring, each with its hash if that is known.
-    awaited: Vec<(PathBuf, Option<Hash>)>,
-}
+impl Import<'_> {
+    async fn run(&mut self) -> Result<(Added, Report), Error> {
+        let folder = self.staging.folder();
+        let part =
+            Scratch::claim(folder.join("part"), folder.join("resume"), self.repository.path())?;
+        let manifest = self.snapshot.manifest().clone();
+        // No object holds the signature of a segment, so such a version is fetched whole.
+        let is_signed = manifest.segmentation().scheme() == Scheme::PerSegment;
+        let (selection, files) = self.select(part.path(), is_signed)?;
 
-enum Shape {
-    File,
-    Directory(Listing),
-    /// No older copy can supply the signature of a segment, or ciphertext under a new key.
-    Whole,
-}
-
-impl Intake {
-    fn new(
-        repository: Repository,
-        manifest: VerifiedManifest,
-        shape: Shape,
-        older: Option<Name>,
-    ) -> Result<Self, Error> {
-        let mut staging = Staging::for_fetching(&repository.layout, manifest.name().prefix())?;
-        staging.is_worth_keeping = true;
-        let content = staging.folder().join("content");
-        Ok(Self { repository, manifest, shape, older, staging, content, awaited: Vec::new() })
-    }
-
-    /// What is to be downloaded, if anything.
-    fn prepare(&mut self) -> Result<Option<DownloadOptions>, Error> {
-        let mut options = DownloadOptions::default();
-        self.awaited.clear();
-        match &self.shape {
-            Shape::Whole if self.downloaded().is_ok() => return Ok(None),
-            Shape::Whole => options.save_seal = true,
-            Shape::File => {
-                let id = object_of(&self.manifest);
-                if id.is_some_and(|id| self.is_at_hand(&id, &self.content)) {
-                    return Ok(None);
-                }
-                self.awaited.push((self.content.clone(), id));
-                self.offer_older(&mut options)?;
-            }
-            Shape::Directory(listing) => {
-                let mut listed = HashSet::new();
-                let files = listing.iter().filter(|entry| entry.size() > 0);
-                let files = files.filter_map(|entry| Some((*entry.hash()?, entry.path)));
-                let files: Vec<_> = files.filter(|(id, _)| listed.insert(*id)).collect();
-                let files = files.into_par_iter();
-                let missing = files.filter(|(id, it)| !self.is_at_hand(id, &self.content.join(it)));
-                for (id, path) in missing.collect::<Vec<_>>() {
-                    self.awaited.push((self.content.join(&path), Some(id)));
-                    options.only.push(path);
-                }
-                if options.only.is_empty() {
-                    return Ok(None);
-                }
-                self.offer_older(&mut options)?;
-            }
+        let mut report = Report { network: self.snapshot.spent, ..Report::default() };
+        let mut seal = None;
+        if is_signed || !files.is_empty() {
+            (report, seal) = self.download(&part, selection, is_signed).await?;
         }
-        remove(&self.content)?;
-        Ok(Some(options))
-    }
-
-    /// Stores the version. `None` if a prune has taken files that were not downloaded.
-    fn finish(&mut self) -> Result<Option<Added>, Error> {
-        let outcome = match self.shape {
-            Shape::Whole => (self.downloaded())
-                .and_then(|it| store(&mut self.staging, &[it], &Progress::default(), &|_| Ok(()))),
-            _ => self.stage().and_then(|()| self.staging.commit(&|_| Ok(()))),
-        };
-        if outcome.is_err() && self.staging.should_retry() {
-            return Ok(None);
-        }
-        // A full disk can be put right. What has failed a check would only fail it again.
-        self.staging.is_worth_keeping = matches!(outcome, Err(Error::Io(..)));
-        Ok(outcome?.pop())
-    }
-
-    fn stage(&mut self) -> Result<(), Error> {
-        let mut object = object_of(&self.manifest);
-        for (path, id) in std::mem::take(&mut self.awaited) {
-            let id = id.or_else(|| hash_of(&path)).ok_or_else(|| Error::Changed(path.clone()))?;
+        let mut object = object_of(&manifest);
+        for (path, id) in files {
+            let hash = || File::open(&path).and_then(|file| hash_of(&file)).doing("read", &path);
+            let id = id.map_or_else(hash, Ok)?;
             if !self.staging.has_object(&id) {
                 self.staging.adopt(&path, Area::Objects, &id)?;
             }
             object = Some(id);
         }
-        if let Shape::Directory(listing) = &self.shape {
-            let seal = self.seal(&self.staging.directory(listing.clone()))?;
-            return self.staging.add_version(&seal, None);
-        }
-        let id = object.expect("a file is downloaded unless its root names it");
-        let seal = self.seal(&FileContent::open(&self.staging.locator()(&id))?)?;
-        self.staging.add_version(&seal, object)
+        self.stage(object, seal)?;
+        Ok((self.staging.commit(None)?.remove(0), report))
     }
 
-    /// A whole download with its seal, which an interrupted run may have left too.
-    fn downloaded(&self) -> Result<Publication, Error> {
-        let path = Seal::path_for(&self.content)?;
-        let seal = Seal::open(&path)?;
-        if seal.manifest().packet() != self.manifest.packet() {
-            return Err(Error::Changed(path));
-        }
-        Publication::open(&self.content, seal)
-    }
-
-    /// Whether the object `id` is stored or staged, or is what an interrupted run left at `left`.
-    fn is_at_hand(&self, id: &Hash, left: &Path) -> bool {
-        let is_left = || !left.is_symlink() && hash_of(left) == Some(*id);
-        self.staging.has_object(id)
-            || is_left() && self.staging.adopt(left, Area::Objects, id).is_ok()
-    }
-
-    /// Has the download look in the files of the older version, as far as that can be read.
-    fn offer_older(&self, options: &mut DownloadOptions) -> Result<(), Error> {
-        let read = |version: Version| match version.object() {
-            Some(object) => Ok((vec![object], None)),
-            None => Ok((version.objects()?, version.seal()?.listing()?)),
+    /// What to download to `part`, and the files that will then be there, with their hashes if known.
+    fn select(
+        &self,
+        part: &Path,
+        is_all_wanted: bool,
+    ) -> Result<(Selection, Vec<(PathBuf, Option<Hash>)>), Error> {
+        let is_missing = |path: &Path, id: &Hash| {
+            is_all_wanted
+                || !(self.staging.has_object(id) || self.staging.adopt_if_intact(path, id))
         };
-        let older = self.older.as_ref().and_then(|it| self.repository.with_version(it, read).ok());
-        let Some((objects, listing)) = older.flatten() else { return Ok(()) };
-        let path_of = |id: &Hash| self.repository.layout.path(Area::Objects, id);
-        let mut objects = HashSet::<Hash>::from_iter(objects);
-        objects.retain(|id| path_of(id).is_file());
+        let Some(listing) = self.snapshot.listing() else {
+            let id = object_of(self.snapshot.manifest());
+            let file = id.is_none_or(|id| is_missing(part, &id)).then(|| (part.into(), id));
+            return Ok((self.snapshot.select(&DownloadOptions::default())?, Vec::from_iter(file)));
+        };
+        let mut seen = HashSet::new();
+        let files = listing.iter().enumerate().filter(|(_, entry)| entry.size() > 0);
+        let files =
+            files.filter_map(|(at, entry)| Some((at, part.join(&entry.path), *entry.hash()?)));
+        let files: Vec<_> = files.filter(|(.., id)| seen.insert(*id) || is_all_wanted).collect();
+        let missing = files.into_par_iter().filter(|(_, path, id)| is_missing(path, id));
+        let (positions, files): (Vec<_>, _) =
+            missing.map(|(at, it, id)| (at, (it, Some(id)))).unzip();
+        Ok((Selection::Paths(Choice::of_positions(listing.clone(), positions)), files))
+    }
 
-        // What has kept its place is found without hints, if the download knows where to look.
-        if let Some(listing) = listing {
-            let folder = self.staging.folder().join("older");
-            remove(&folder)?;
-            for entry in options.only.iter().filter_map(|path| listing.find(path)) {
-                let Some(id) = entry.hash().filter(|id| objects.contains(*id)) else { continue };
-                if link(&path_of(id), &folder.join(&entry.path)).is_ok() {
-                    objects.remove(id);
-                    options.reuse = vec![folder.clone()];
-                }
+    /// Also returns the seal, if it holds signatures of segments.
+    async fn download(
+        &self,
+        scratch: &Scratch,
+        selection: Selection,
+        is_signed: bool,
+    ) -> Result<(Report, Option<Seal>), Error> {
+        let options = DownloadOptions { save_seal: is_signed, ..DownloadOptions::default() };
+        let old = self.nearest.as_ref().filter(|_| self.snapshot.plaintext.allows_reuse());
+        let old =
+            old.and_then(|name| self.repository.with_version(name, |it| self.old_files(it)).ok());
+        let mut part = Part::open(scratch, &self.snapshot, selection, None)?;
+        let old = old.flatten().unwrap_or_default();
+        let plan = Plan::new(self.client, &self.snapshot, &mut part, old, &options).await?;
+        let report = plan.execute(&mut part).await?;
+        let mut seal = None;
+        if is_signed {
+            let path = self.staging.folder().join("seal");
+            let file = AtomicFile::create(&path, 0o666)?;
+            part.write_seal(&file, &path)?;
+            file.replace()?;
+            seal = Some(Seal::open(&path)?);
+        }
+        part.close().map(|()| (report, seal))
+    }
+
+    /// The objects of `version` that are local files. Their names are their hashes.
+    fn old_files(&self, version: &StoredVersion) -> Result<OldFiles, Error> {
+        let file = |id: &Hash, listed_as| {
+            let path = self.repository.stored.store().local_path(&Area::Objects.key(id))?;
+            Some(OldFile { len: path.metadata().ok()?.len(), path, hash: Some(*id), listed_as })
+        };
+        if let Some(id) = &version.file.object {
+            return Ok(file(id, PathBuf::new()).into_iter().collect());
+        }
+        let listing = version.seal()?.listing()?;
+        let entries = listing.iter().flat_map(|listing| listing.iter());
+        Ok(entries.filter_map(|entry| file(entry.hash()?, entry.path.clone())).collect())
+    }
+
+    /// Stages the version, whose objects are at hand and must together give the signed root.
+    fn stage(&mut self, object: Option<Hash>, seal: Option<Seal>) -> Result<(), Error> {
+        let manifest = self.snapshot.manifest();
+        let (content, object) = match self.snapshot.listing() {
+            Some(listing) => (self.staging.directory(manifest, listing.clone()), None),
+            None => {
+                let id = object.expect("a file is downloaded unless its root names it");
+                (self.staging.file(manifest, id), object)
             }
-        } else if options.only.is_empty() {
-            options.reuse = objects.drain().map(|id| path_of(&id)).collect();
+        };
+        if let Some(seal) = seal.as_ref().and_then(Seal::as_file) {
+            return self.staging.add_version(seal, object, &content.checksums(&())?);
         }
-        options.reuse.extend(objects.iter().map(path_of));
-        Ok(())
-    }
-
-    /// The seal of `content`, which was put together from objects and must give the signed root.
-    fn seal(&self, content: &dyn Source) -> Result<Seal, Error> {
-        let tree = tree_of(self.manifest.segmentation(), content, &Progress::default())?;
-        if tree.root() != self.manifest.root() {
-            let name = self.manifest.name().as_name().clone();
-            return Err(DownloadError::FalseRoot { name }.into());
+        let (leaves, checksums) = content.leaves_and_checksums(&())?;
+        let tree = Tree::new(manifest.segmentation().scheme().tree_hash(), leaves);
+        if tree.root() != manifest.root() {
+            return Err(DownloadError::FalseRoot { name: manifest.name().as_name().clone() }.into());
         }
-        Ok(FileSeal::new((*self.manifest).clone(), self.manifest.chain(), tree, content)?.into())
+        let content = self.repository.as_source(content);
+        let seal = FileSeal::new((**manifest).clone(), manifest.chain(), tree, &content)?;
+        self.staging.add_version(&seal, object, &checksums)
     }
-}
-
-fn link(target: &Path, path: &Path) -> io::Result<()> {
-    fs::create_dir_all(folder_of(path))?;
-    symlink(target.canonicalize()?, path)
 }

@@ -7,18 +7,15 @@ mod statements;
 use std::collections::{BTreeMap, HashSet};
 use std::num::NonZeroUsize;
 
+use ndnseal_format::index::Kind;
 use ndnseal_packet::Name;
 use ndnseal_security::{Attestation, Fault, PublicationName, Trust};
+use ndnseal_store::{Judge, Retention, View, is_statement};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use self::name::{NameMirror, Versions};
 use self::statements::Statements;
-use super::index::{Index, Kind};
-use super::record::Record;
-use super::retention::Retention;
-use super::standing::{Judge, is_statement};
-use super::version::Version;
 use super::{Added, Removed, Repository};
 use crate::{Client, Error, Report, blocking};
 
@@ -97,12 +94,12 @@ impl Repository {
         let steps = self.on_thread(move |repository| {
             let mut steps = Vec::new();
             if let Some(keep) = keep {
-                let retention = Retention::new(repository, keep.get(), &trust, &counted);
-                steps.push(Mirrored::Pruned(repository.prune_if_needed(retention, &prefix)?));
+                let retention = Retention::new(keep, &trust).sparing(counted);
+                steps
+                    .push(Mirrored::Pruned(repository.stored.prune_if_needed(&prefix, retention)?));
             }
-            steps.extend(Index::consult(&repository.layout, |index| {
-                repository.withheld(index, &prefix, &trust)
-            })?);
+            steps.extend(repository.stored.read(|view| withheld(view, &prefix, &trust))?);
+            repository.clear_abandoned();
             Ok(steps)
         });
         steps.await?.into_iter().for_each(report);
@@ -154,12 +151,12 @@ impl Repository {
         offered: Vec<PublicationName>,
         attestations: &[Attestation],
     ) -> Result<BTreeMap<Name, Versions>, Error> {
-        let pruned = Record::Pruned.read(&self.layout)?;
+        let is_pruned = self.stored.pruned()?;
         let mut names: BTreeMap<Name, Versions> = BTreeMap::new();
         for name in offered {
             let versions = names.entry(name.prefix().clone()).or_default();
             versions.offered.insert(name.version());
-            versions.pruned.extend(pruned.contains(&name.to_string()).then_some(name.version()));
+            versions.pruned.extend(is_pruned(&name).then_some(name.version()));
         }
         for name in self.versions(prefix)? {
             if let Some(versions) = names.get_mut(name.prefix()) {
@@ -175,38 +172,6 @@ impl Repository {
         Ok(names)
     }
 
-    /// Deleting reads the whole repository, which a run that changed nothing should not.
-    fn prune_if_needed(&self, mut retention: Retention, prefix: &Name) -> Result<Removed, Error> {
-        let plan = Index::consult(&self.layout, |index| retention.plan(index, prefix))?;
-        if plan.surplus.is_empty() {
-            return Ok(Removed { unsound: plan.unsound, ..Removed::default() });
-        }
-        self.carry_out(&mut retention, prefix)
-    }
-
-    /// The stored versions under `prefix` that are revoked.
-    fn withheld(
-        &self,
-        index: &Index,
-        prefix: &Name,
-        trust: &Trust,
-    ) -> Result<Vec<Mirrored>, Error> {
-        let is_listed = |key| trust.lists().iter().any(|list| list.contains(key));
-        if !self.certificates_in(index)?.iter().any(|it| is_listed(it.public_key())) {
-            return Ok(Vec::new());
-        }
-        let judge = Judge::new(self, index, trust, crate::now());
-        let mut steps = Vec::new();
-        for item in index.under(Kind::Version, prefix)? {
-            if let Ok(Version { head, .. }) = Version::of(&self.layout, &item)
-                && let Some(refusal) = judge.revocation(&head)?
-            {
-                steps.push(Mirrored::Withheld(head.manifest.name().clone(), refusal.into()));
-            }
-        }
-        Ok(steps)
-    }
-
     /// Runs `job`, which blocks, on one of the runtime's threads for that.
     async fn on_thread<T: Send + 'static>(
         &self,
@@ -217,6 +182,26 @@ impl Repository {
     }
 }
 
+/// The stored versions under `prefix` that are revoked.
+fn withheld(view: &View, prefix: &Name, trust: &Trust) -> Result<Vec<Mirrored>, Error> {
+    let is_listed = |key| trust.lists().iter().any(|list| list.contains(key));
+    let keys = view.all_certificates()?;
+    if !keys.iter().any(|it| is_listed(it.public_key()) || trust.revokes(std::slice::from_ref(it)))
+    {
+        return Ok(Vec::new());
+    }
+    let judge = Judge::new(view, trust, crate::now());
+    let mut steps = Vec::new();
+    for item in view.under(Kind::Version, prefix)? {
+        if let Ok(version) = view.version(&item)
+            && let Some(refusal) = judge.revocation(version.head())?
+        {
+            steps.push(Mirrored::Withheld(version.head().manifest.name().clone(), refusal.into()));
+        }
+    }
+    Ok(steps)
+}
+
 /// The catalogue of `prefix`. A producer that has none may still serve that very name.
 async fn offered(client: &Client, prefix: &Name) -> Result<Vec<PublicationName>, Error> {
     let error = match client.catalog(prefix).await {
@@ -224,7 +209,7 @@ async fn offered(client: &Client, prefix: &Name) -> Result<Vec<PublicationName>,
         Err(error) if error.fault() == Fault::Network => error,
         outcome => return outcome,
     };
-    match client.open(prefix).await {
+    match client.inspect(prefix).await {
         Ok(manifest) => Ok(vec![PublicationName::new(prefix.clone(), manifest.name().version())?]),
         Err(_) => Err(error),
     }

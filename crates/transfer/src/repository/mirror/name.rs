@@ -5,11 +5,11 @@ use std::num::NonZeroUsize;
 
 use ndnseal_packet::Name;
 use ndnseal_security::{Error as Refusal, Fault, PublicationName};
+use ndnseal_store::{Judge, View};
 use tokio::sync::mpsc;
 
 use super::{Mirrored, fetch};
-use crate::repository::index::Index;
-use crate::repository::standing::Judge;
+use crate::download::on_own_thread;
 use crate::repository::{Repository, RepositoryError};
 use crate::vetting::is_void;
 use crate::{Client, Error, blocking};
@@ -104,15 +104,16 @@ impl NameMirror {
     }
 
     async fn fetch(&mut self, name: &PublicationName) -> Result<(), Error> {
-        let manifest = self.client.open(name.as_name()).await?;
+        let manifest = self.client.inspect(name.as_name()).await?;
         if manifest.checkpoint().is_some() {
             return Err(RepositoryError::Stream { name: name.as_name().clone() }.into());
         }
         let held = &self.versions.held;
         let nearest = held.range(name.version()..).next().or(held.last());
         let nearest = nearest.map(|&version| self.name.with_version(version));
-        let (added, report) =
-            fetch::version(&self.repository, &self.client, &manifest, nearest).await?;
+        let (repository, client) = (self.repository.clone(), self.client.clone());
+        let import = async move { fetch::version(&repository, &client, &manifest, nearest).await };
+        let (added, report) = on_own_thread(import).await?;
         self.versions.held.insert(name.version());
         self.tell(Mirrored::Added(added, report));
         Ok(())
@@ -124,18 +125,18 @@ impl NameMirror {
         let trust = self.client.trust().deferring_lists();
         let at = self.client.options().at.unwrap_or_else(crate::now);
         let name = self.name.clone();
-        let find = move |repository: &Repository, index: &Index| {
-            let judge = Judge::new(repository, index, &trust, at);
+        let find = move |view: &View| {
+            let judge = Judge::new(view, &trust, at);
             for &version in versions.iter().rev() {
-                let item = index.find(&name.with_version(version))?;
+                let item = view.find(&name.with_version(version))?;
                 if item.is_some_and(|item| judge.standing_of(&item).is_accepted()) {
                     return Ok(Some(version));
                 }
             }
-            Ok(None)
+            Ok::<_, RepositoryError>(None)
         };
         // A damaged index fails the fetches, which report it.
-        blocking(move || Index::consult(&repository.layout, |it| find(&repository, it)).ok()?).await
+        blocking(move || repository.stored.read(find).ok()?).await
     }
 
     fn tell(&self, step: Mirrored) {

@@ -6,15 +6,12 @@ use ndnseal_packet::Name;
 use ndnseal_security::{
     Attestation, Error as Refusal, PublicationName, RevocationList, Statement, Trust,
 };
+use ndnseal_store::{Judge, issuers_of};
 
 use super::Mirrored;
 use crate::repository::Repository;
-use crate::repository::index::Index;
-use crate::repository::lists::issuers_of;
-use crate::repository::record::Record;
-use crate::repository::standing::Judge;
 use crate::vetting::{attestation_names, is_void};
-use crate::{Client, Error, Memory, Publication};
+use crate::{Client, Error, Memory, Progress, Publication};
 
 /// One run of a mirror, as far as it is about lists and statements.
 pub(super) struct Statements<'a> {
@@ -59,10 +56,7 @@ impl<'a> Statements<'a> {
         let offered: Vec<_> = offered.rev().cloned().collect();
         let mut fetched = Vec::new();
         for name in self.repository.on_thread(|it| it.unseen(offered)).await? {
-            if self.newest_offered(name.prefix()) != Some(&name) {
-                continue;
-            }
-            match self.client.refresh_list(name.prefix()).await {
+            match self.client.refresh_list(name.as_name()).await {
                 Ok(()) => fetched.push(name),
                 Err(error) => report(setback(name, error)),
             }
@@ -70,18 +64,13 @@ impl<'a> Statements<'a> {
         self.store_lists(report).await?;
         let trust = self.client.trust();
         fetched.retain(|name| trust.lists().iter().all(|list| list.name() != name));
-        let superseded: Vec<_> = fetched.iter().map(ToString::to_string).collect();
-        if superseded.is_empty() {
-            return Ok(());
-        }
-        let record =
-            |it: &Repository| Record::Pruned.extend(&it.layout, &it.layout.lock()?, superseded);
-        self.repository.on_thread(record).await
+        self.repository.on_thread(move |it| Ok(it.stored.pass_over(&fetched)?)).await
     }
 
-    /// Stores the client's lists, so that consumers of this mirror get them too.
+    /// Stores the client's lists that bear on its anchors, so that this mirror's consumers get them.
     pub(super) async fn store_lists(&self, report: &mut impl FnMut(Mirrored)) -> Result<(), Error> {
-        for list in self.client.trust().lists() {
+        let trust = self.client.trust();
+        for list in trust.lists().iter().filter(|list| trust.check_list(list).is_ok()) {
             self.store(list, report).await?;
         }
         Ok(())
@@ -126,7 +115,8 @@ impl<'a> Statements<'a> {
             if repository.has_statement(owned.name()) {
                 return Ok(Vec::new());
             }
-            let added = repository.add_verified(&[Publication::from_statement(&owned)?])?;
+            let publication = Publication::from_statement(&owned)?;
+            let added = repository.store(&[publication], &Progress::default(), None)?;
             repository.trim(owned.name().prefix()).map(|()| added)
         });
         for added in added.await? {
@@ -147,31 +137,31 @@ impl Repository {
         trust: &Trust,
         memory: &Memory,
     ) -> Result<(Trust, BTreeMap<Name, Name>), Error> {
-        Index::consult(&self.layout, |index| {
-            let keys = [trust.anchors(), &self.certificates_in(index)?].concat();
+        self.stored.read(|view| {
+            let keys = [trust.anchors(), &view.all_certificates()?].concat();
             let own = keys.iter().map(|it| it.identity().clone());
             // A damaged list is left out here, and fetched again.
-            let stored = self.with_lists(index, trust, own.chain(issuers_of(&keys)))?.trust;
+            let stored = view.with_lists(trust, own.chain(issuers_of(&keys)))?.trust;
             let names = keys.iter().map(|it| (RevocationList::name_for(it), it.identity().clone()));
-            Ok((memory.with_lists(&stored, &keys), names.collect()))
+            Ok((memory.recall(&stored)?, names.collect()))
         })
     }
 
     /// Those of `lists` that are neither stored nor pruned.
     fn unseen(&self, mut lists: Vec<PublicationName>) -> Result<Vec<PublicationName>, Error> {
-        let pruned = Record::Pruned.read(&self.layout)?;
-        lists.retain(|name| !pruned.contains(&name.to_string()) && !self.has_statement(name));
+        let is_pruned = self.stored.pruned()?;
+        lists.retain(|name| !is_pruned(name) && !self.has_statement(name));
         Ok(lists)
     }
 
     fn has_statement(&self, name: &PublicationName) -> bool {
-        matches!(self.with_version(name.as_name(), |version| version.statement()), Ok(Some(_)))
+        matches!(self.with_version(name.as_name(), |it| Ok(it.statement()?)), Ok(Some(_)))
     }
 
     /// `None` also if the newest is damaged, so that it is fetched again.
     fn newest_attestation(&self, name: &Name, trust: &Trust) -> Result<Option<Attestation>, Error> {
-        Index::consult(&self.layout, |index| {
-            let highest = Judge::new(self, index, trust, crate::now()).highest(name).ok().flatten();
+        self.stored.read(|view| {
+            let highest = Judge::new(view, trust, crate::now()).highest(name).ok().flatten();
             Ok(highest.and_then(|version| version.statement().ok()?.try_into().ok()))
         })
     }

@@ -24,7 +24,7 @@ pub(crate) trait Library: Send + Sync {
     fn versions(
         &self,
         start: (&Name, u64),
-        take: &mut dyn FnMut(&Name, u64) -> ControlFlow<()>,
+        take: &mut (dyn FnMut(&Name, u64) -> ControlFlow<()> + Send),
     ) -> Result<(), Error>;
 
     /// The names of the keys of all certificates.
