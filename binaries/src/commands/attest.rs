@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ndnseal_security::{Fault, Trust};
-use ndnseal_transfer::Attested;
+use ndnseal_transfer::{Allowances, Attested};
 
 use super::repo::Place;
 use super::statements;
@@ -32,12 +32,17 @@ pub(crate) struct Args {
     /// Also write the statement to this file, for `put` or `verify --statement`
     #[arg(long, short, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Store the statement although those who trust the last statement's anchor cannot verify it
+    #[arg(long)]
+    allow_new_anchor: bool,
     #[command(flatten)]
     passphrase: Passphrase,
 }
 
 pub(crate) fn run(args: Args, output: &Output) -> Result {
-    let repository = args.place.open()?;
+    let mut allowances = Allowances::default();
+    allowances.new_anchor = args.allow_new_anchor;
+    let repository = args.place.open()?.allowing(allowances);
     let signer = keys::signer(&args.key, args.cert.as_deref(), &args.passphrase, output)?;
     let mut anchors = keys::certificates(&args.trust)?;
     anchors.extend(signer.chain().last().cloned());

@@ -52,7 +52,8 @@ fn a_version_that_consumers_would_not_get_is_added_only_if_that_is_allowed() {
         lab.run(&format!("{line} {flag}"));
     }
     assert_eq!(lab.numbers("r"), [4, 5, 6, 7, 8]);
-    lab.refuses("ndnseal repo add brief --repo nosuchstore://bucket/r", 2, "is a URL");
+    lab.refuses(&lab.adding("new", 9, "four").replace("repo r", "repo no://r"), 2, "is a URL");
+    lab.refuses("ndnseal repo verify /lab/typo --repo r", 1, "has no /lab/typo");
 }
 
 #[test]
@@ -132,6 +133,10 @@ fn a_superseded_version_is_never_declared_current() {
     assert_eq!(lab.json("ndnseal inspect statement")["current"], json!(NOTHING));
     let attested = lab.json(&format!("{attest} --trust other.cert"));
     assert_eq!(attested["current"][0]["name"], "/lab/data/file/v=3");
+
+    let by_other = "ndnseal repo attest --repo r --key other.key";
+    lab.rejects(by_other, "--allow-new-anchor");
+    lab.run(&format!("{by_other} --allow-new-anchor"));
 }
 
 #[test]
@@ -181,8 +186,10 @@ fn a_mirror_fetches_later_what_once_failed_and_never_what_was_pruned() {
     lab.add_signed("r", "new", 2, "two");
     flip(&lab.object("r", b"one"), 0);
     let origin = lab.serve_folder("r");
-    lab.fails(&mut lab.command(MIRROR), 4);
-    assert_eq!(lab.numbers("m"), [2]);
+    eventually("only the damaged version is missing", || {
+        lab.fails(&mut lab.command(&format!("{MIRROR} --timeout 2")), 4);
+        (lab.numbers("m") == [2]).then_some(())
+    });
 
     drop(origin);
     lab.add_sealed("r", "one");
@@ -191,6 +198,62 @@ fn a_mirror_fetches_later_what_once_failed_and_never_what_was_pruned() {
     assert_eq!(lab.numbers("m"), [1, 2]);
     lab.run("ndnseal repo prune --keep 1 --repo m");
     assert_eq!(lab.json(MIRROR)["added"], json!(NOTHING));
+}
+
+#[test]
+fn a_mirror_keeps_the_last_sound_version_and_fails_for_its_damaged_successor() {
+    let lab = Lab::with_publishers("");
+    let mirror = format!("{MIRROR} --keep 1");
+    lab.add_signed("r", "new", 1, "one");
+    lab.add_signed("r", "new", 2, "two");
+    let _origin = lab.serve_folder("r");
+    lab.run(MIRROR);
+    flip(&lab.object("m", b"two"), 0);
+    lab.rejects(&mirror, "is damaged or missing");
+    assert_eq!(lab.numbers("m"), [1, 2]);
+
+    lab.run("ndnseal repo remove /lab/data/file/v=2 --repo m");
+    lab.run(&mirror);
+    assert_eq!(lab.numbers("m"), [2]);
+}
+
+#[test]
+fn a_mirror_keeps_an_older_list_that_revokes_what_the_newest_omits() {
+    let lab = Lab::with_publishers("");
+    lab.add_signed("r", "old", 1, "stolen");
+    let first = lab.json("ndnseal cert revoke old.cert --issuer lab.key --list list");
+    eventually("a list that is made anew has a higher version", || {
+        lab.forget();
+        lab.run("rm -f anew");
+        let anew = lab.json("ndnseal cert revoke --issuer lab.key --list anew");
+        (anew["version"].as_u64() > first["version"].as_u64()).then_some(())
+    });
+    let _origin = lab.serve_folder("r");
+    lab.run(MIRROR);
+    let _lists = lab.serve("ndnseal put stolen list anew --listen @lists").0;
+    lab.run("ndnseal mirror /lab --repo m --trust lab.cert --connect @lists");
+    lab.forget();
+    assert_eq!(lab.json("ndnseal repo prune --keep 1 --repo m")["removed"], json!(NOTHING));
+
+    let _mirror = lab.serve_folder("m");
+    lab.rejects("ndnseal mirror /lab --repo far --trust lab.cert --connect @m.s", "is revoked");
+    assert_eq!(lab.stored("far"), lab.stored("m")[1..]);
+}
+
+#[test]
+fn repository_commands_heed_the_lists_that_the_user_remembers() {
+    let lab = Lab::with_publishers("");
+    lab.add_signed("r", "new", 1, "honest");
+    lab.add_signed("r", "old", 2, "stolen");
+    lab.revoke("old.cert");
+    lab.rejects("ndnseal repo add stolen --repo other", "is revoked");
+    lab.rejects("ndnseal repo verify --repo r --trust lab.cert", "is revoked");
+    let attested = lab.json("ndnseal repo attest --repo r --key lab.key");
+    assert_eq!(attested["current"][0]["name"], "/lab/data/file/v=1");
+    let _origin = lab.serve_folder("r");
+    lab.run(MIRROR);
+    lab.run(PRUNE);
+    assert_eq!([lab.numbers("r"), lab.numbers("m")], [[1], [1]]);
 }
 
 #[test]

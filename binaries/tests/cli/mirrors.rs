@@ -115,7 +115,8 @@ fn a_mirror_stores_nothing_unverified_and_goes_on_to_the_rest() {
         rows[1]["verified"] == false && rows[1]["size"].is_null() && rows[1]["signer"].is_null()
     );
     let rows = lab.listed(&format!("ndnseal ls /lab {FROM}"));
-    assert_eq!(names(&rows), ["/lab/good/v=1", "/lab/damaged/v=1"]);
+    assert_eq!(names(&rows), ["/lab/good/v=99", "/lab/damaged/v=1"]);
+    assert_eq!([&rows[0]["verified"], &rows[1]["verified"]], [false, true]);
 }
 
 #[test]

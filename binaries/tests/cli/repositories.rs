@@ -238,6 +238,7 @@ fn a_server_follows_its_repository_through_a_forwarder_and_goes_on_past_damage()
     assert_eq!(fetches("f"), b"two");
     let newest = lab.stored("r").into_iter().rfind(|name| name.contains("/f/"));
     lab.run(&format!("ndnseal repo remove {} --repo r", newest.as_ref().unwrap()));
+    lab.forget();
     eventually("the older version is served", || (fetches("f") == b"one").then_some(()));
 
     server.signal(Signal::INT);

@@ -132,37 +132,6 @@ fn a_killed_mirror_continues_where_it_was() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
-#[ignore = "writes 100,000 files"]
-fn a_server_of_100_000_publications_takes_little_memory_and_few_descriptors() {
-    use ndnseal_transfer::{Algorithm, PrivateKey, Publication, Signer};
-
-    let lab = Lab::new();
-    let key = PrivateKey::from_seed(Algorithm::Ed25519, &[1; 32]).unwrap();
-    let now = std::time::SystemTime::now().into();
-    let signer = Signer::self_signed(key, &"/lab".parse().unwrap(), now, Duration::from_secs(3600));
-    let signer = signer.unwrap();
-    lab.write("lab.cert", signer.certificate().packet().wire());
-    let repository = Repository::create(&lab.path("r")).unwrap();
-    for group in 0..50 {
-        let sign = |number: u32| {
-            let name = format!("/lab/{group}/{number}").parse().unwrap();
-            let content = number.to_string().into();
-            Publication::sign_bytes(content, &name, &signer, &Default::default()).unwrap()
-        };
-        repository.add(&Vec::from_iter((0..2000).map(sign)), &Progress::default()).unwrap();
-    }
-
-    let (server, ready) = lab.serve("prlimit --nofile=1024 ndnseal serve r --listen @s");
-    assert!(ready.contains("100000 versions"), "{ready}");
-    assert_eq!(lab.run(&format!("ndnseal get /lab/31/1234 {FROM} -o -")), b"1234");
-    assert_eq!(lab.listed(&format!("ndnseal ls /lab/7 {FROM}")).len(), 2000);
-    let status = fs::read_to_string(format!("/proc/{}/status", server.0.id())).unwrap();
-    let peak = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
-    assert!(peak.parse::<u64>().unwrap() < 100 << 10, "{peak} KiB");
-}
-
-#[test]
 #[ignore = "needs strace"]
 fn a_repository_needs_no_links_and_no_flock() {
     let lab = Lab::with_key();
@@ -181,4 +150,40 @@ fn a_repository_needs_no_links_and_no_flock() {
         run("ndnseal repo prune --keep 1 --repo r");
     }
     assert_eq!((count_sound(&lab, "r"), count_sound(&lab, "m")), (1, 1));
+}
+
+#[cfg(target_os = "linux")]
+mod scale {
+    use super::*;
+
+    #[test]
+    #[ignore = "writes 100,000 files"]
+    fn a_server_of_100_000_publications_takes_little_memory_and_few_descriptors() {
+        use ndnseal_transfer::{Algorithm, PrivateKey, Publication, Signer};
+
+        let lab = Lab::new();
+        let key = PrivateKey::from_seed(Algorithm::Ed25519, &[1; 32]).unwrap();
+        let now = std::time::SystemTime::now().into();
+        let signer =
+            Signer::self_signed(key, &"/lab".parse().unwrap(), now, Duration::from_secs(3600));
+        let signer = signer.unwrap();
+        lab.write("lab.cert", signer.certificate().packet().wire());
+        let repository = Repository::create(&lab.path("r")).unwrap();
+        for group in 0..50 {
+            let sign = |number: u32| {
+                let name = format!("/lab/{group}/{number}").parse().unwrap();
+                let content = number.to_string().into();
+                Publication::sign_bytes(content, &name, &signer, &Default::default()).unwrap()
+            };
+            repository.add(&Vec::from_iter((0..2000).map(sign)), &Progress::default()).unwrap();
+        }
+
+        let (server, ready) = lab.serve("prlimit --nofile=1024 ndnseal serve r --listen @s");
+        assert!(ready.contains("100000 versions"), "{ready}");
+        assert_eq!(lab.run(&format!("ndnseal get /lab/31/1234 {FROM} -o -")), b"1234");
+        assert_eq!(lab.listed(&format!("ndnseal ls /lab/7 {FROM}")).len(), 2000);
+        let status = fs::read_to_string(format!("/proc/{}/status", server.0.id())).unwrap();
+        let peak = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+        assert!(peak.parse::<u64>().unwrap() < 100 << 10, "{peak} KiB");
+    }
 }

@@ -224,6 +224,9 @@ impl World {
                         self.meet("fetched");
                     }
                 }
+                Mirrored::Failed(name, Error::Repository(_)) => {
+                    assert!(ids([&name]).iter().all(|&id| !self.is_sound(MIRROR, id)));
+                }
                 Mirrored::Failed(name, error) => {
                     let is_strange = ids([&name]).iter().any(|&id| !self.is_accepted(ORIGIN, id));
                     assert!(may_fail || is_strange, "{name}: {error}");

@@ -19,7 +19,7 @@ impl Repository {
     ///
     /// With `trust` it also checks their signatures, as of that time and against the stored
     /// revocation lists. Without, it finds damage but not forgery. It fails only if the index
-    /// cannot be read.
+    /// cannot be read, or has nothing under a `prefix` other than `/`.
     pub fn verify(
         &self,
         prefix: &Name,
@@ -27,7 +27,11 @@ impl Repository {
         monitor: &dyn Monitor,
         mut report: impl FnMut(&PublicationName, Result<()>),
     ) -> Result<()> {
-        for item in self.read(|view| view.under(Kind::Version, prefix))? {
+        let items = self.read(|view| view.under(Kind::Version, prefix))?;
+        if items.is_empty() && !prefix.is_empty() {
+            return Err(RepositoryError::NotStored { name: prefix.clone() });
+        }
+        for item in items {
             let name = PublicationName::new(item.key.name.clone(), item.key.number);
             let name = name.map_err(|_| self.damaged_index())?;
             let outcome = self.check_version(&item, trust, monitor);

@@ -180,7 +180,8 @@ impl Repository {
     /// Checks every byte of every version under `prefix`, and tells `report` of each.
     ///
     /// With `trust` it also checks their signatures, as of that time and against the stored and
-    /// remembered revocation lists. Without, it finds damage but not forgery. It fails only if the index cannot be read.
+    /// remembered revocation lists. Without, it finds damage but not forgery. It fails only if
+    /// the index cannot be read, or has nothing under a `prefix` other than `/`.
     ///
     /// ```
     #[doc = include_str!("doc_setup.txt")]

@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 
 use self::name::{NameMirror, Versions};
 use self::statements::Statements;
-use super::{Added, Removed, Repository};
+use super::{Added, Removed, Repository, RepositoryError};
 use crate::{Client, Error, Report, blocking};
 
 /// Names that are fetched at once: enough to hide the round trips of small publications.
@@ -38,7 +38,8 @@ pub enum Mirrored {
     Added(Added, Report),
     /// This version is of no use, for this reason: a stream, a revoked key's, or one that is out of date.
     Skipped(PublicationName, Error),
-    /// This version could not be fetched, verified or stored. The next run tries it again.
+    /// This version could not be fetched, verified or stored, and the next run tries it again. Or
+    /// it is stored, and pruning has found it damaged.
     Failed(PublicationName, Error),
     /// This stored version is revoked. A server withholds its content, and its files stay.
     Withheld(PublicationName, Error),
@@ -95,8 +96,12 @@ impl Repository {
             let mut steps = Vec::new();
             if let Some(keep) = keep {
                 let retention = Retention::new(keep, &trust).sparing(counted);
-                steps
-                    .push(Mirrored::Pruned(repository.stored.prune_if_needed(&prefix, retention)?));
+                let mut removed = repository.stored.prune_if_needed(&prefix, retention)?;
+                let is_damage =
+                    |(_, cause): &mut _| matches!(cause, RepositoryError::DamagedVersion { .. });
+                let damaged = removed.unsound.extract_if(.., is_damage);
+                steps.extend(damaged.map(|(name, cause)| Mirrored::Failed(name, cause.into())));
+                steps.push(Mirrored::Pruned(removed));
             }
             steps.extend(repository.stored.read(|view| withheld(view, &prefix, &trust))?);
             repository.clear_abandoned();
