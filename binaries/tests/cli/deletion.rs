@@ -245,7 +245,7 @@ fn repository_commands_heed_the_lists_that_the_user_remembers() {
     let lab = Lab::with_publishers("");
     lab.add_signed("r", "new", 1, "honest");
     lab.add_signed("r", "old", 2, "stolen");
-    lab.revoke("old.cert");
+    lab.run("ndnseal cert revoke old.cert --issuer lab.key --list list");
     lab.rejects("ndnseal repo add stolen --repo other", "is revoked");
     lab.rejects("ndnseal repo verify --repo r --trust lab.cert", "is revoked");
     let attested = lab.json("ndnseal repo attest --repo r --key lab.key");

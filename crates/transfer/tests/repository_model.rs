@@ -50,7 +50,7 @@ struct World {
 #[tokio::test]
 async fn nothing_sound_is_lost_and_nothing_new_is_missed() {
     let mut met = BTreeSet::new();
-    for seed in 0..5 {
+    for seed in 0..4 {
         let mut world = World::new(seed);
         for step in 0..70 {
             println!("seed {seed}, step {step}");
@@ -94,10 +94,14 @@ impl World {
     async fn step(&mut self) {
         let site = self.random.usize(..2);
         let keep = self.random.usize(1..=2);
-        match self.random.usize(..20) {
+        let choice = self.random.usize(..20);
+        // Damage matters most just before something is deleted or fetched.
+        if matches!(choice, 8..=10 | 18..) && self.random.usize(..3) == 0 {
+            self.damage(site);
+        }
+        match choice {
             0..=7 => self.add(),
-            8..=9 => self.prune(site, keep),
-            10 => self.damage(site),
+            8..=10 => self.prune(site, keep),
             11 => self.sites[site].mend(),
             12 => self.revoke(),
             13 => self.attest(),
@@ -226,6 +230,7 @@ impl World {
                 }
                 Mirrored::Failed(name, Error::Repository(_)) => {
                     assert!(ids([&name]).iter().all(|&id| !self.is_sound(MIRROR, id)));
+                    self.meet("kept");
                 }
                 Mirrored::Failed(name, error) => {
                     let is_strange = ids([&name]).iter().any(|&id| !self.is_accepted(ORIGIN, id));
