@@ -10,6 +10,7 @@ use ndnseal_security::{
     Algorithm, Manifest, Plan, PrivateKey, Proof, PublicationName, Scheme, SignOptions, Signer,
     Timestamp, Tree, Trust, VerifiedManifest,
 };
+use ndnseal_transfer::{Memory, VerifyOptions};
 
 use crate::script::Script;
 
@@ -31,6 +32,14 @@ pub(crate) fn now() -> Timestamp {
 
 pub(crate) fn trust() -> Trust {
     Trust::new([ANCHOR.certificate().clone()])
+}
+
+/// Remembers nothing between inputs, and takes a stream as far as it goes.
+pub(crate) fn verifying() -> VerifyOptions {
+    let mut options = VerifyOptions::default();
+    options.memory = Memory::temporary();
+    options.allow_unfinished = true;
+    options
 }
 
 pub(crate) fn name(uri: &str) -> Name {

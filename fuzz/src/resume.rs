@@ -7,10 +7,10 @@ use std::time::Duration;
 use ndnseal_net::{Node, NodeConfig};
 use ndnseal_packet::Packet;
 use ndnseal_transfer::{
-    Client, ConsumerOptions, DownloadOptions, Producer, Progress, Report, Seal,
+    Client, ConsumerOptions, DownloadOptions, Producer, Report, Seal,
 };
 
-use crate::fixture::{now, trust};
+use crate::fixture::{now, trust, verifying};
 use crate::script::{Script, random_scripts};
 use crate::seal::{SEALED, Sealed};
 
@@ -55,7 +55,7 @@ fn resume(sealed: &Sealed, leftovers: &Leftovers, mut script: Script) {
     assert_eq!(fs::read(bystander).unwrap(), b"kept");
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
     let seal = Seal::open(&Seal::path_for(&output).unwrap()).unwrap();
-    seal.verify(&output, &trust(), now(), &Progress::default()).unwrap();
+    seal.verify(&output, &trust(), &verifying()).unwrap();
 }
 
 fn interrupt(sealed: &Sealed) -> Leftovers {
@@ -72,7 +72,7 @@ fn download(sealed: &Sealed, output: &Path, withheld: Option<u64>) -> Option<Rep
             (Node::spawn(NodeConfig::default()), sealed.publication.seal().manifest());
         let (mut face, mut frames) = (node.face(), Vec::new());
         let mut producer = Producer::new([sealed.publication.clone()]).unwrap();
-        producer.register(&mut face).await.unwrap();
+        face.register(signed.name().prefix()).await.unwrap();
         let serve = async {
             loop {
                 face.event(&mut frames).await;

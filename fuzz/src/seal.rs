@@ -7,11 +7,11 @@ use std::path::{Component, Path, PathBuf};
 use ndnseal_packet::{Bytes, Frame, Interest, Packet};
 use ndnseal_security::{Proof, Scheme, VerifiedManifest};
 use ndnseal_transfer::{
-    Control, EntryKind, Listing, LiveStream, Producer, Progress, Publication, PublishOptions, Seal,
+    Control, EntryKind, Listing, LiveStream, Producer, Publication, PublishOptions, Seal,
 };
 use tempfile::TempDir;
 
-use crate::fixture::{ANCHOR, name, now, options, pattern, trust};
+use crate::fixture::{ANCHOR, name, options, pattern, trust, verifying};
 use crate::script::Script;
 
 const CHECKSUM_LEN: usize = 32;
@@ -88,7 +88,7 @@ fn seal(all: &[Sealed], sealed: &Sealed, bytes: Vec<u8>) {
         continue_stream(all, &bytes);
     }
     let Ok(seal) = Seal::from_bytes(bytes.into()) else { return assert!(!is_intact) };
-    let verdict = seal.verify(&sealed.path, &trust(), now(), &Progress::default());
+    let verdict = seal.verify(&sealed.path, &trust(), &verifying());
     assert!(verdict.is_ok() || !is_intact);
     if let Ok(manifest) = &verdict {
         let same_content = all.iter().filter(|other| other.path == sealed.path);

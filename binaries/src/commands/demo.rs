@@ -67,7 +67,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
         let node = Node::spawn(NodeConfig::default());
         let producer = Producer::new([publication])?;
         let mut face = node.face();
-        producer.register(&mut face).await?;
+        face.register(signed.name().prefix()).await?;
         tokio::spawn(serve_with_forgery(producer, face, victim));
 
         let client = Client::new(

@@ -85,7 +85,7 @@ fn verify(
     let seal = Seal::open(&seal.map_or_else(|| Seal::path_for(path), |it| Ok(it.into()))?)?;
     let shown = output::path(path);
     let bar = output.bar("verifying", &options.progress);
-    let verdict = seal.verify_copy(path, trust, options);
+    let verdict = seal.verify(path, trust, options);
     drop(bar);
     let manifest = verdict.map_err(|error| {
         let mut failure = explain(path, error, output);

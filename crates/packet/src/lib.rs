@@ -20,6 +20,7 @@
 extern crate alloc;
 
 mod arena;
+mod buffer_pool;
 mod data;
 mod error;
 mod hint;
@@ -32,6 +33,7 @@ pub mod tlv;
 pub mod types;
 mod uri;
 
+pub use buffer_pool::BufferPool;
 pub use bytes::Bytes;
 pub use data::{ContentType, Data, DataBuilder};
 pub use error::{DecodeError, UriError};

@@ -9,6 +9,7 @@ pub mod catalog;
 mod error;
 pub mod fetch;
 pub mod follow;
+pub mod responder;
 pub mod source;
 pub mod trust_policy;
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ndnseal_transfer::{
-    Activity, Error, Face, FaceUri, Node, NodeConfig, Producer, Publication, Repository, Seal,
+    Error, Face, FaceUri, Node, NodeConfig, Producer, Publication, Repository, Seal,
 };
 use pyo3::prelude::*;
 use tokio::sync::watch;
@@ -29,12 +29,6 @@ struct Task {
 enum Content {
     Paths(Box<Producer>),
     Repository(Repository),
-}
-
-/// Content whose prefixes are registered.
-enum Service {
-    Paths(Box<Producer>, Box<Face>),
-    Repository(Box<ndnseal_transfer::Server>),
 }
 
 #[pymethods]
@@ -93,7 +87,7 @@ async fn start(
             Face::connect(&uri).await?
         }
     };
-    let service = content.register(face).await?;
+    let server = content.start(face).await?;
     if let Some(node) = &node {
         for uri in listen {
             uris.push(node.listen(uri).await?.to_string());
@@ -105,7 +99,7 @@ async fn start(
     tokio::spawn(async move {
         tokio::select! {
             _ = stopped.changed() => {}
-            error = service.run() => {
+            error = server.run_while_any(|error| tracing::warn!("{error}")) => {
                 tracing::warn!("no longer serving: {error}");
                 failure.send_replace(Some(exception(error)));
             }
@@ -135,35 +129,10 @@ impl Content {
         Ok(Self::Paths(Producer::new(publications)?.into()))
     }
 
-    async fn register(self, mut face: Face) -> Result<Service, Error> {
+    async fn start(self, face: Face) -> Result<ndnseal_transfer::Server, Error> {
         match self {
-            Self::Paths(producer) => {
-                producer.register(&mut face).await?;
-                Ok(Service::Paths(producer, face.into()))
-            }
-            Self::Repository(repository) => {
-                let server = ndnseal_transfer::Server::start(repository, face).await?;
-                Ok(Service::Repository(server.into()))
-            }
-        }
-    }
-}
-
-impl Service {
-    /// Serves until nothing is left to serve, and says why.
-    async fn run(self) -> Error {
-        match self {
-            Self::Paths(mut producer, mut face) => {
-                let report = |error| tracing::warn!("no longer serving: {error}");
-                producer.serve(&mut face, report).await
-            }
-            Self::Repository(mut server) => loop {
-                for activity in server.serve().await {
-                    if let Activity::Failed(error) = activity {
-                        tracing::warn!("{error}");
-                    }
-                }
-            },
+            Self::Paths(producer) => producer.start(face).await,
+            Self::Repository(repository) => ndnseal_transfer::Server::start(repository, face).await,
         }
     }
 }

@@ -108,7 +108,7 @@ pub(crate) fn verify(
         }
         let seal = arguments.seal.map_or_else(|| Seal::path_for(&path), Ok);
         let seal = seal.and_then(|seal| Seal::open(&seal)).map_err(exception)?;
-        let verified = seal.verify_copy(&path, &trust, &options).map_err(exception)?;
+        let verified = seal.verify(&path, &trust, &options).map_err(exception)?;
         Ok(Manifest((*verified).clone()))
     })
 }

@@ -16,13 +16,11 @@
 
 #![forbid(unsafe_code)]
 
-mod catalog;
 mod client;
 mod content;
 mod directory;
 mod download;
 mod error;
-mod hint;
 mod issuance;
 mod key_files;
 mod output;
@@ -31,6 +29,7 @@ mod publish;
 mod reader;
 mod repository;
 mod seal;
+mod server;
 mod storage;
 mod unix;
 mod vetting;
@@ -55,6 +54,7 @@ pub use publish::*;
 pub use reader::Reader;
 pub use repository::*;
 pub use seal::*;
+pub use server::*;
 pub use storage::*;
 pub use vetting::*;
 

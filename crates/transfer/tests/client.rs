@@ -32,10 +32,8 @@ fn client_of(node: &Node) -> Client {
 
 async fn serving(publication: Publication) -> (Node, Client) {
     let node = Node::spawn(NodeConfig::default());
-    let mut face = node.face();
-    let mut producer = Producer::new([publication]).unwrap();
-    producer.register(&mut face).await.unwrap();
-    tokio::spawn(async move { producer.serve(&mut face, drop).await });
+    let server = Producer::new([publication]).unwrap().start(node.face()).await.unwrap();
+    tokio::spawn(server.run(drop));
     let client = client_of(&node);
     (node, client)
 }

@@ -59,6 +59,7 @@ async fn network(
 fn client(node: &Node, timeout: Duration) -> Client {
     let mut options = ConsumerOptions::default();
     options.timeout = timeout;
+    options.memory = Memory::temporary();
     Client::new([node.face()], Trust::new([signer().certificate().clone()]), options).unwrap()
 }
 
@@ -164,10 +165,9 @@ async fn an_interrupted_download_continues_and_believes_nothing_on_disk() {
         );
         assert!(std::fs::read(&out).unwrap() == content && !part.exists() && !resume.exists());
         let trust = Trust::new([signer().certificate().clone()]);
-        Seal::open(&folder.path().join("f.seal"))
-            .unwrap()
-            .verify(&out, &trust, SystemTime::now().into(), &Progress::default())
-            .unwrap();
+        let mut options = VerifyOptions::default();
+        options.memory = Memory::temporary();
+        Seal::open(&folder.path().join("f.seal")).unwrap().verify(&out, &trust, &options).unwrap();
     }
 }
 

@@ -147,11 +147,8 @@ fn versions_come_and_go_with_their_prefixes_on_a_paused_clock_and_one_thread() {
 }
 
 #[tokio::test]
-async fn serve_returns_when_it_has_nothing_and_a_handle_outlives_its_producer() {
-    let node = Node::spawn(NodeConfig::embedded());
-    let mut producer = Producer::default();
-    let error = producer.serve(&mut node.face(), drop).await;
-    assert!(matches!(error, Error::Publish(PublishError::NothingToServe)));
+async fn a_handle_outlives_its_producer() {
+    let producer = Producer::default();
     let handle = producer.handle();
     drop(producer);
     let late = handle.add(signed("/a/f", "x", &anchor())).await;

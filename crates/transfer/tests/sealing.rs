@@ -11,8 +11,8 @@ use ndnseal_security::{
     Trust,
 };
 use ndnseal_transfer::{
-    Control, EntryKind, Error, Listing, LiveStream, Producer, Progress, Publication, PublishError,
-    PublishOptions, Seal,
+    Control, EntryKind, Error, Listing, LiveStream, Memory, Producer, Publication, PublishError,
+    PublishOptions, Seal, VerifyOptions, Version,
 };
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -32,6 +32,12 @@ fn signer() -> Signer {
 
 fn trust() -> Trust {
     Trust::new([signer().certificate().clone()])
+}
+
+fn verifying() -> VerifyOptions {
+    let mut options = VerifyOptions::default();
+    options.memory = Memory::temporary();
+    options
 }
 
 /// The content of `publication` as it is served, verified and, with a `key`, decrypted.
@@ -91,8 +97,38 @@ fn one_pass_over_a_directory_gives_each_files_hash_and_the_tree() {
             options.sign.segment_size = Some(5000);
         }
         let publication = Publication::sign(&root, &name(), &signer(), &options).unwrap();
-        publication.seal().verify(&root, &trust(), now(), &Progress::default()).unwrap();
+        publication.seal().verify(&root, &trust(), &verifying()).unwrap();
         check_layout(&served(publication, None), &files);
+    }
+}
+
+#[test]
+fn any_version_is_served_under_each_scheme_unless_its_bytes_are_not_the_signed_ones() {
+    /// The head of one publication, and the segments of another.
+    struct Mixed(Publication, Publication);
+
+    impl Version for Mixed {
+        fn head(&self) -> ndnseal_transfer::Head {
+            self.0.head()
+        }
+
+        fn read(&self, segments: std::ops::Range<u64>) -> Result<ndnseal_security::Run, Error> {
+            self.1.read(segments)
+        }
+    }
+
+    for (&scheme, len) in Scheme::ALL.iter().flat_map(|it| [0, 300_001].map(|len| (it, len))) {
+        let mut options = PublishOptions::default();
+        options.sign.scheme = scheme;
+        let sign = |content: Vec<u8>| {
+            Publication::sign_bytes(content.into(), &name(), &signer(), &options).unwrap()
+        };
+        let content = Vec::from_iter((0..len).map(|at| (at % 251) as u8));
+        let genuine = sign(content.clone());
+        let version = Mixed(genuine.clone(), genuine.clone());
+        assert!(served(Publication::from_version(version).unwrap(), None) == content);
+        let other = Publication::from_version(Mixed(genuine, sign(vec![0; len])));
+        assert_eq!(other.is_ok(), len == 0);
     }
 }
 
@@ -143,7 +179,7 @@ fn no_directory_verifies_under_a_seal_whose_listing_and_tree_disagree() {
     let folder = tempfile::tempdir().unwrap();
     let verify = |bytes: &str| {
         fs::write(folder.path().join("f"), bytes).unwrap();
-        seal.verify(folder.path(), &trust(), now(), &Progress::default()).unwrap_err()
+        seal.verify(folder.path(), &trust(), &verifying()).unwrap_err()
     };
     assert!(matches!(verify("good"), Error::Publish(PublishError::ListingContradictsTree { .. })));
     assert!(matches!(verify("evil"), Error::Damaged(..)));

@@ -154,10 +154,10 @@ async fn serve(
 ) -> Result {
     let manifests: Vec<_> =
         publications.iter().map(|publication| publication.seal().manifest()).collect();
-    let mut producer = Producer::new(publications)?;
+    let producer = Producer::new(publications)?;
     let mut stop = Stop::catch()?;
     let node = (!listen.is_empty()).then(|| Node::spawn(NodeConfig::embedded()));
-    let (mut face, mut uris) = match &node {
+    let (face, mut uris) = match &node {
         Some(node) => (node.face(), Vec::new()),
         None => {
             let uri = runtime::forwarder(connect)?;
@@ -165,7 +165,7 @@ async fn serve(
         }
     };
     let outcome = async {
-        producer.register(&mut face).await?;
+        let server = producer.start(face).await?;
         if let Some(node) = &node {
             for uri in listen {
                 uris.push(node.listen(uri).await?.to_string());
@@ -180,7 +180,7 @@ async fn serve(
             }
         };
         tokio::select! {
-            error = producer.serve(&mut face, report) => Err(error.into()),
+            error = server.run_while_any(report) => Err(error.into()),
             failure = follow => failure,
             () = stop.requested() => Ok(()),
         }

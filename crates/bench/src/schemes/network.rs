@@ -33,13 +33,12 @@ impl Topology {
     /// Has the consumers fetch their shares of `workload` through new forwarders.
     pub async fn run(self, workload: &Workload, watch: Watch) -> Result<Run, Error> {
         let network = Network::new(workload, self);
-        let mut producer = Producer::new([workload.publication.clone()])?;
-        let mut face = network.far().face();
-        producer.register(&mut face).await?;
+        let producer = Producer::new([workload.publication.clone()])?;
+        let server = producer.start(network.far().face()).await?;
         network.connect().await?;
         let outcome = tokio::select! {
             outcome = network.fetch(watch) => outcome,
-            error = producer.serve(&mut face, drop) => Err(error),
+            error = server.run_while_any(drop) => Err(error),
         };
         for node in network.nodes {
             node.shutdown().await;

@@ -1,6 +1,5 @@
 //! The link service over each kind of transport, shared by applications and the forwarder.
 
-mod buffers;
 mod datagram;
 mod outbox;
 mod pipe;
@@ -11,9 +10,8 @@ use std::io;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
-use ndnseal_packet::{DecodeError, Frame, MAX_FRAME_LEN};
+use ndnseal_packet::{BufferPool, DecodeError, Frame, MAX_FRAME_LEN};
 
-use self::buffers::Buffers;
 use self::datagram::Datagram;
 pub(crate) use self::pipe::Pipe;
 use self::service::LinkService;
@@ -126,10 +124,27 @@ pub(crate) struct TooLarge {
 }
 
 /// What all the links of one task share for receiving, so that an idle link holds no buffer.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Input {
-    buffers: Buffers,
+    buffers: BufferPool,
     pub(crate) malformed: Malformed,
+}
+
+impl Input {
+    /// One read. Large enough to make system calls rare, and small enough to stay in the L2 cache
+    /// until it has been written on.
+    const BUFFER_LEN: usize = 256 << 10;
+    /// Less room than this is not worth a read.
+    const MIN_ROOM: usize = 64 << 10;
+    /// 16 MiB: above the 9 MB that a consumer keeps in flight.
+    const MAX_BUFFERS: usize = 64;
+}
+
+impl Default for Input {
+    fn default() -> Self {
+        let buffers = BufferPool::new(Self::BUFFER_LEN, Self::MAX_BUFFERS);
+        Self { buffers, malformed: Malformed::default() }
+    }
 }
 
 /// Counts the link packets that did not decode.

@@ -57,7 +57,7 @@ impl Stream {
         input: &mut Input,
         frames: &mut Vec<Frame>,
     ) -> Poll<io::Result<()>> {
-        let (buffer, may_lend) = input.buffers.next();
+        let (buffer, may_lend) = input.buffers.bounded_with_room(Input::MIN_ROOM);
         buffer.extend_from_slice(&self.partial);
         if ready!(pin!(self.transport.read_buf(buffer)).poll(cx))? == 0 {
             return Poll::Ready(Err(ErrorKind::UnexpectedEof.into()));

@@ -241,6 +241,12 @@ pub enum PublishError {
         /// Its latest checkpoint.
         name: Name,
     },
+    /// One checkpoint of a stream cannot be served without the others.
+    #[error("{name} is one checkpoint of a live stream; serve the stream's file with its seal")]
+    CheckpointAlone {
+        /// The checkpoint.
+        name: Name,
+    },
     /// A ciphertext is bound to its name and signer.
     #[error(
         "{name} cannot be signed again as encrypted content, which is bound to its name and signer; sign the plaintext"
@@ -249,9 +255,6 @@ pub enum PublishError {
         /// The publication.
         name: Name,
     },
-    /// A producer that does not wait for publications has none.
-    #[error("there is nothing to serve")]
-    NothingToServe,
     /// A handle's producer has been dropped.
     #[error("the producer has stopped; start another")]
     ProducerStopped,

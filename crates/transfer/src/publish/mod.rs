@@ -1,4 +1,4 @@
-//! Signing content, and serving it.
+//! Signing content.
 
 mod credentials;
 mod error;
@@ -6,13 +6,12 @@ mod job;
 mod live;
 mod objection;
 mod outputs;
-mod packet_buffers;
 mod previous;
-mod producer;
 mod publication;
 mod resign;
 mod secrets;
 mod sign;
+mod version;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -22,12 +21,10 @@ pub use live::{Control, LiveStream};
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, PublicationName, SignOptions, Trust};
 pub use objection::{Objection, Objections};
-#[cfg(feature = "web")]
-pub(crate) use producer::shelf::lookup::{Unanswered, answer as look_up};
-pub use producer::{Activity, Meter, Producer, ProducerHandle};
-pub(crate) use producer::{Library, Shelf};
 pub use publication::Publication;
+pub(crate) use publication::{BATCH, PublicationId, Scratch};
 pub use resign::Resigned;
+pub use version::Version;
 
 use crate::{Error, Memory, Progress, Seal};
 

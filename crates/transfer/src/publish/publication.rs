@@ -5,17 +5,19 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use ndnseal_packet::Data;
+use ndnseal_format::delta;
+use ndnseal_packet::{BufferPool, Data, MAX_PACKET_LEN};
 use ndnseal_security::{Hash, Manifest};
 
-use super::packet_buffers::PacketBuffers;
 use super::secrets::KeySearch;
 use crate::directory::DirectoryContent;
 use crate::storage::{Change, CustomContent, FileContent, Source, Wait, blocks, len};
-use crate::{Damage, Error, ReadAt, Seal, hint};
+use crate::{Damage, Error, ReadAt, Seal};
 
 /// Segments made at once: the packets are still in the L2 cache when they are sent.
-pub(super) const BATCH: usize = 32;
+pub(crate) const BATCH: usize = 32;
+/// Buffers for a batch of packets each. They hold 4.5 MB: what a consumer on this host has in flight.
+const MAX_LENT_BUFFERS: usize = 16;
 /// Segments compared with the seal when content is opened; the rest are as they are served.
 const SPOT_CHECKS: u64 = 64;
 /// Past every segment.
@@ -36,15 +38,22 @@ struct Inner {
 
 /// Tells a publication and its clones from all others that exist at the same time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct PublicationId(usize);
+pub(crate) struct PublicationId(usize);
 
 /// Buffers that encoding segments uses again and again.
-#[derive(Debug, Default)]
-pub(super) struct Scratch {
+#[derive(Debug)]
+pub(crate) struct Scratch {
     content: Vec<u8>,
     leaves: Vec<Hash>,
     signature: Vec<u8>,
-    packets: PacketBuffers,
+    packets: BufferPool,
+}
+
+impl Default for Scratch {
+    fn default() -> Self {
+        let packets = BufferPool::new(BATCH * MAX_PACKET_LEN, MAX_LENT_BUFFERS);
+        Self { content: Vec::new(), leaves: Vec::new(), signature: Vec::new(), packets }
+    }
 }
 
 impl Publication {
@@ -114,16 +123,16 @@ impl Publication {
         Self(Arc::new(Inner { seal, content: Box::new(content), unchecked }))
     }
 
-    pub(super) fn id(&self) -> PublicationId {
+    pub(crate) fn id(&self) -> PublicationId {
         PublicationId(Arc::as_ptr(&self.0).addr())
     }
 
-    pub(super) fn device(&self) -> Option<u64> {
+    pub(crate) fn device(&self) -> Option<u64> {
         self.0.content.device()
     }
 
     /// Whether [`watch`](Self::watch) has any file to look at.
-    pub(super) fn is_watched(&self) -> bool {
+    pub(crate) fn is_watched(&self) -> bool {
         self.0.content.watched().is_some() || self.seal().watched().is_some()
     }
 
@@ -131,7 +140,7 @@ impl Publication {
     ///
     /// A file that was written is hashed again, over as many calls as it takes: each takes the
     /// bytes that it reads from `budget`.
-    pub(super) fn watch(&self, budget: &mut u64, scratch: &mut Scratch) -> Result<(), Error> {
+    pub(crate) fn watch(&self, budget: &mut u64, scratch: &mut Scratch) -> Result<(), Error> {
         self.seal().watch()?;
         let Some(file) = self.0.content.watched() else { return Ok(()) };
         let manifest = self.seal().manifest();
@@ -156,7 +165,7 @@ impl Publication {
     }
 
     /// The packets of `segments`. None is made unless all match the seal.
-    pub(super) fn encode(
+    pub(crate) fn encode(
         &self,
         manifest: &Manifest,
         segments: &[u64],
@@ -166,8 +175,9 @@ impl Publication {
         self.read_checked(manifest, segments, wait, scratch)?;
         let mut packets = Vec::with_capacity(segments.len());
         for (index, content) in self.contents(manifest, segments, &scratch.content) {
-            self.seal().signature_value(manifest, index, wait, &mut scratch.signature)?;
-            let buffer = scratch.packets.next();
+            scratch.signature.clear();
+            self.seal().put_proof(manifest, index, wait, &mut scratch.signature)?;
+            let buffer = scratch.packets.with_room(MAX_PACKET_LEN);
             manifest.put_segment(index, content, &scratch.signature, buffer);
             let wire = buffer.split().freeze();
             packets.push(Data::decode(wire).expect("segments are well formed"));
@@ -176,16 +186,16 @@ impl Publication {
     }
 
     /// The answer to `request`, unless it reaches past the end. It tells only of bytes that match the seal.
-    pub(super) fn hint(
+    pub(crate) fn delta(
         &self,
         manifest: &Manifest,
-        request: &hint::Request,
+        request: &delta::Request,
         wait: Wait,
         scratch: &mut Scratch,
     ) -> Result<Option<Vec<u8>>, Error> {
         let segmentation = manifest.segmentation();
         let block_len = request.kind.block_len();
-        let step = BATCH as u64 * hint::COARSE;
+        let step = BATCH as u64 * delta::COARSE;
         let mut answer = Vec::new();
         for run in &request.blocks {
             if run.end > segmentation.length().div_ceil(block_len) {

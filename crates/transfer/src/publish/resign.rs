@@ -10,7 +10,7 @@ use super::outputs::Outputs;
 use super::previous::Previous;
 use super::{Publication, PublishError, PublishOptions};
 use crate::directory::DirectoryContent;
-use crate::{Error, Excluded, Seal};
+use crate::{Error, Seal};
 
 /// A seal that was signed again, and how far the old one was checked.
 #[derive(Clone, Debug)]
@@ -90,8 +90,7 @@ impl Seal {
             None => job.key_search().sample_file(content, segmentation.length())?,
         }
         if is_compared {
-            self.check_copy(&manifest, path, Excluded::Allowed, &options.progress)?
-                .check_unchanged()?;
+            self.check_copy(&manifest, path, true, &options.progress)?.check_unchanged()?;
         }
         let outputs = Outputs::beside(path, None, &options)?;
         let seal = job.seal(plan, file_seal.tree.layer(0).to_vec(), content, outputs.seal)?;

@@ -4,7 +4,6 @@ mod add;
 mod attest;
 mod mirror;
 mod publication;
-mod server;
 mod staging;
 
 use std::num::NonZeroUsize;
@@ -17,7 +16,6 @@ use ndnseal_packet::Name;
 use ndnseal_security::{Manifest, PublicationName, Timestamp, Trust};
 pub use ndnseal_store::{Allowances, MemoryStore, Reindexed, Removed, RepositoryError, Store};
 use ndnseal_store::{DiskStore, Monitor, Retention, StoredVersion};
-pub use server::Server;
 pub use staging::Added;
 
 use self::staging::WorkFolder;
@@ -231,7 +229,7 @@ impl Repository {
     }
 
     /// Runs `read` on the version that `name` ends in, or else on its highest, if there is one.
-    fn with_version<T>(
+    pub(crate) fn with_version<T>(
         &self,
         name: &Name,
         read: impl Fn(&StoredVersion) -> Result<T, Error>,

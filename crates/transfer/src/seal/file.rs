@@ -49,15 +49,6 @@ impl StoredSeal {
         FileSeal::read_packets(source)
     }
 
-    /// The offset of the first leaf in the seal that has these packets.
-    pub(crate) fn leaves_start(manifest: &Manifest, chain: &[Certificate]) -> u64 {
-        FileSeal::leaves_start(manifest, chain)
-    }
-
-    pub(crate) fn encoded_len(&self) -> u64 {
-        self.layout().end()
-    }
-
     /// Writes the seal to `out`, which `path` describes. Under `per-segment` it calls `signatures`.
     pub(crate) fn write(
         &self,

@@ -5,6 +5,7 @@ mod file;
 mod stream;
 mod verify;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,13 +13,11 @@ pub use damage::Damage;
 pub(crate) use file::StoredSeal as FileSeal;
 use ndnseal_format::frame::Magic;
 pub use ndnseal_format::seal::Head;
-pub(crate) use ndnseal_format::seal::SignatureTable;
 use ndnseal_format::seal::read_magic;
 use ndnseal_format::{Input, ListingError};
 use ndnseal_packet::{Bytes, Data};
-use ndnseal_security::{Certificate, Hash, Manifest, PublicationName};
+use ndnseal_security::{Certificate, Hash, Manifest, PublicationName, Run};
 pub(crate) use stream::StreamSeal;
-pub use verify::Excluded;
 
 use crate::storage::{Change, FileContent, Source, Wait, WatchedFile, beside};
 use crate::{Error, Listing, PublishError};
@@ -30,7 +29,7 @@ const DAMAGED: &str = "is damaged; copy it again, or sign again";
 ///
 /// ```
 /// # use ndnseal_security::{Algorithm, PrivateKey, Signer, Trust};
-/// # use ndnseal_transfer::{Progress, Publication, Seal};
+/// # use ndnseal_transfer::{Publication, Seal};
 /// # let now = std::time::SystemTime::now().into();
 /// # let key = PrivateKey::generate(Algorithm::Ed25519)?;
 /// # let signer = Signer::self_signed(key, &"/lab".parse()?, now, std::time::Duration::from_secs(600))?;
@@ -41,9 +40,9 @@ const DAMAGED: &str = "is damaged; copy it again, or sign again";
 ///
 /// let seal = Seal::open(&Seal::path_for(&path)?)?;
 /// let trust = Trust::new([signer.certificate().clone()]);
-/// assert!(seal.verify(&path, &trust, now, &Progress::default()).is_ok());
+/// assert!(seal.verify(&path, &trust, &Default::default()).is_ok());
 /// std::fs::write(&path, "as edited")?;
-/// assert!(seal.verify(&path, &trust, now, &Progress::default()).is_err());
+/// assert!(seal.verify(&path, &trust, &Default::default()).is_err());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
@@ -144,15 +143,30 @@ impl Seal {
         }
     }
 
-    /// Puts the proof or signature of that segment in `out`.
-    pub(crate) fn signature_value(
+    /// Those of `segments` that `manifest` has, as `content` holds them, with their proofs.
+    pub(crate) fn read_run(
+        &self,
+        manifest: &Manifest,
+        content: &dyn Source,
+        segments: Range<u64>,
+    ) -> Result<Run, Error> {
+        let segmentation = manifest.segmentation();
+        let content = content.read_shared(segmentation.bytes_of(segments.clone()))?;
+        let mut run = Run { first: segments.start, content, ..Run::default() };
+        for index in segments.start..segments.end.min(segmentation.segments()) {
+            run.proofs.push_with(|out| self.put_proof(manifest, index, Wait::Allowed, out))?;
+        }
+        Ok(run)
+    }
+
+    /// Appends the proof or signature of segment `index` under `manifest`.
+    pub(crate) fn put_proof(
         &self,
         manifest: &Manifest,
         index: u64,
         wait: Wait,
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
-        out.clear();
         match &self.0 {
             Kind::File(seal) => return seal.put_signature_value(index, wait, out),
             Kind::Stream(seal) => seal.put_proof(manifest, index, out),

@@ -7,56 +7,18 @@ use ndnseal_security::{Manifest, Timestamp, Trust, VerifiedManifest};
 
 use super::{DAMAGED, Damage, Seal, bad};
 use crate::directory::{self, DirectoryContent};
-use crate::storage::{FileContent, Source, Wait, for_each_leaf, par_blocks};
+use crate::storage::{FileContent, Source, for_each_leaf, par_blocks};
 use crate::{EntryKind, Error, Progress, PublishError};
 
-/// What verifying a directory makes of paths that are not listed, and match a signed exclusion.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Excluded {
-    /// They are extra, like any other added path.
-    #[default]
-    Refused,
-    /// They are ignored, as suits the publisher's own working folder. Nothing vouches for them.
-    Allowed,
-}
-
 impl Seal {
-    /// Checks that the seal is trusted as of time `at`, and that `path` is exactly what it covers.
-    ///
-    /// If it is not, [`Error::Damaged`] says where it differs. A file that was added to a directory
-    /// is a difference even if a signed exclusion matches it.
-    pub fn verify(
-        &self,
-        path: &Path,
-        trust: &Trust,
-        at: Timestamp,
-        progress: &Progress,
-    ) -> Result<VerifiedManifest, Error> {
-        self.verify_with(path, Excluded::Refused, trust, at, progress)
-    }
-
-    /// As [`verify`](Self::verify), with a choice about the paths that the signed exclusions match.
-    pub fn verify_with(
-        &self,
-        path: &Path,
-        excluded: Excluded,
-        trust: &Trust,
-        at: Timestamp,
-        progress: &Progress,
-    ) -> Result<VerifiedManifest, Error> {
-        let manifest = self.verify_manifest(trust, at)?;
-        let content = self.check_copy(&manifest, path, excluded, progress)?;
-        self.verify_signatures(&manifest, &*content, progress)?;
-        content.check_unchanged()?;
-        Ok(manifest)
-    }
-
     /// The content at `path`, unless it differs from what `manifest` covers. All of it is hashed.
+    ///
+    /// An added path is a difference, unless a signed exclusion matches it and `allow_excluded` is set.
     pub(crate) fn check_copy(
         &self,
         manifest: &Manifest,
         path: &Path,
-        excluded: Excluded,
+        allow_excluded: bool,
         progress: &Progress,
     ) -> Result<Box<dyn Source>, Error> {
         let Some(listing) = self.listing()? else {
@@ -65,7 +27,7 @@ impl Seal {
             return Ok(Box::new(file));
         };
         let content = DirectoryContent::as_signed(path, listing);
-        self.check_directory(manifest, &content, excluded, progress)?;
+        self.check_directory(manifest, &content, allow_excluded, progress)?;
         Ok(Box::new(content))
     }
 
@@ -75,7 +37,7 @@ impl Seal {
         Ok(trust.verify(&head.manifest, &head.chain, &head.pages, at)?)
     }
 
-    /// What the signed exclusions hide in the directory at `path`, and [`Excluded::Allowed`]
+    /// What the signed exclusions hide in the directory at `path`, and `allow_excluded`
     /// therefore leaves unchecked: files, links and empty folders, in the order of a listing.
     ///
     /// Past 100,000 of them, a hidden folder is named in place of what it holds.
@@ -93,13 +55,12 @@ impl Seal {
         &self,
         manifest: &Manifest,
         content: &DirectoryContent,
-        excluded: Excluded,
+        allow_excluded: bool,
         progress: &Progress,
     ) -> Result<(), Error> {
         let mut index = 0;
         let mut matches_tree = true;
-        let ignored =
-            if excluded == Excluded::Allowed { content.listing().excludes() } else { &[] };
+        let ignored = if allow_excluded { content.listing().excludes() } else { &[] };
         let damage =
             directory::compare(content, ignored, manifest.segmentation(), progress, |leaf| {
                 matches_tree &= leaf == self.leaf(manifest, index);
@@ -166,18 +127,10 @@ impl Seal {
         let Some(signatures) = self.as_file().and_then(|seal| seal.signature_source()) else {
             return Ok(());
         };
-        let segmentation = manifest.segmentation();
-        let verify = |block: Range<u64>, buffer: &mut Vec<u8>| {
-            let mut verifier = manifest.verifier();
-            let mut value = Vec::new();
-            for index in block {
-                content.read_exactly(segmentation.bytes_of(index..index + 1), buffer)?;
-                self.signature_value(manifest, index, Wait::Allowed, &mut value)?;
-                let segment = manifest.segment(index, buffer, &value);
-                verifier.verify(segment).map_err(|_| bad(signatures, DAMAGED))?;
-            }
-            Ok(())
+        let verify = |block: Range<u64>, _: &mut Vec<u8>| {
+            let verdicts = manifest.verifier().verify_run(self.read_run(manifest, content, block)?);
+            if verdicts.iter().all(Result::is_ok) { Ok(()) } else { Err(bad(signatures, DAMAGED)) }
         };
-        par_blocks(segmentation, progress, verify, Ok)
+        par_blocks(manifest.segmentation(), progress, verify, Ok)
     }
 }

@@ -7,9 +7,9 @@ use ndnseal_packet::Name;
 use ndnseal_proto::trust_policy::{TrustOptions, TrustPolicy};
 use ndnseal_security::{Attestation, Timestamp, Trust, VerifiedManifest};
 
-use crate::{Damage, Error, Memory, Progress, Seal, TrustError};
+use crate::{Error, Memory, Progress, Seal, TrustError};
 
-/// What [`Seal::verify_copy`] demands.
+/// What [`Seal::verify`] demands.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct VerifyOptions {
@@ -36,7 +36,7 @@ impl Seal {
     /// Checks that the seal is trusted, and that `path` is exactly what it covers. No source is asked.
     ///
     /// If the content differs, [`Error::Damaged`] says where.
-    pub fn verify_copy(
+    pub fn verify(
         &self,
         path: &Path,
         trust: &Trust,
@@ -52,10 +52,10 @@ impl Seal {
         let clocks = (std::time::Instant::now(), now);
         let manifest = policy.verify_offline(&self.head(), options.name.as_ref(), clocks)?;
 
-        self.verify(path, &policy.trust(), at, &options.progress)?;
-        if !options.allow_excluded {
-            Damage { extra: self.excluded_paths(path)?, ..Damage::default() }.into_result(path)?;
-        }
+        let content =
+            self.check_copy(&manifest, path, options.allow_excluded, &options.progress)?;
+        self.verify_signatures(&manifest, &*content, &options.progress)?;
+        content.check_unchanged()?;
         if manifest.checkpoint().is_some_and(|it| !it.end) && !options.allow_unfinished {
             return Err(TrustError::Unfinished { name: manifest.name().as_name().clone() }.into());
         }

@@ -42,10 +42,8 @@ impl Server {
         // The wires and the link service draw on this thread's generator.
         fastrand::seed(std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap()));
         let node = Node::spawn(NodeConfig::embedded());
-        let mut face = node.face();
-        let mut producer = Producer::new(publications).unwrap();
-        producer.register(&mut face).await.unwrap();
-        tokio::spawn(async move { producer.serve(&mut face, drop).await });
+        let server = Producer::new(publications).unwrap().start(node.face()).await.unwrap();
+        tokio::spawn(server.run(drop));
         Self(node)
     }
 

@@ -156,9 +156,7 @@ async fn the_minimum_version_is_asked_for_when_discovery_names_an_older_one() {
 async fn a_warm_cache_answers_for_a_producer_that_is_down() {
     let cache = Node::spawn(NodeConfig::default());
     let producer = Producer::new([version(5, &issue(&ROOT, "/lab/a", 2))]).unwrap();
-    let mut face = cache.face();
-    producer.register(&mut face).await.unwrap();
-    let serving = tokio::spawn(producer.run(face, drop));
+    let serving = tokio::spawn(producer.start(cache.face()).await.unwrap().run(drop));
     fetch(client([cache.face()]), "/lab/a/f").await.unwrap();
 
     serving.abort();

@@ -39,8 +39,9 @@ impl Meter {
         self.0.bytes_sent.load(Relaxed)
     }
 
-    pub(super) fn count_interest(&self) {
-        add(&self.0.interests, 1);
+    pub(super) fn count_interests(&self, frames: &[Frame]) {
+        let interests = frames.iter().filter(|frame| matches!(frame.packet, Packet::Interest(_)));
+        add(&self.0.interests, interests.count() as u64);
     }
 
     pub(super) fn count_answer(&self, frame: &Frame) {

@@ -1,21 +1,22 @@
 //! The prefixes that a producer asks its forwarder for.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
+use ndnseal_format::catalog::Query;
 use ndnseal_packet::Name;
-
-use crate::catalog::Query;
 
 /// Forwarders bound their tables: the smallest of ours holds about 3,700 routes. Past this many,
 /// names share the prefix that they have in common.
 const MAX_EXACT: usize = 2048;
+/// The most prefixes in a [`Cover`]. Each takes a round trip and a place in the forwarder's table.
+const MAX_COVER: usize = 256;
 /// A name may have hundreds of components, and must not take a route for each.
 const MAX_CATALOG_DEPTH: usize = 16;
 
 /// Routes, and which of them serves each name. It says what to register, and registers nothing.
 #[derive(Debug, Default)]
-pub(super) struct Routes {
+pub struct Routes {
     /// Each route, with the number of names that rely on it.
     routes: BTreeMap<Name, usize>,
     names: BTreeMap<Name, Reliance>,
@@ -28,12 +29,8 @@ struct Reliance {
 }
 
 impl Routes {
-    pub(super) fn all(&self) -> impl Iterator<Item = &Name> {
-        self.routes.keys()
-    }
-
     /// Adds a user of `name`, and returns the route to register if that takes a new one.
-    pub(super) fn add(&mut self, name: &Name) -> Option<Name> {
+    pub fn add(&mut self, name: &Name) -> Option<Name> {
         if let Some(reliance) = self.names.get_mut(name) {
             reliance.users += 1;
             return None;
@@ -46,7 +43,7 @@ impl Routes {
     }
 
     /// Removes a user of `name`, and returns the route to unregister if nothing needs it now.
-    pub(super) fn remove(&mut self, name: &Name) -> Option<Name> {
+    pub fn remove(&mut self, name: &Name) -> Option<Name> {
         let reliance = self.names.get_mut(name)?;
         reliance.users -= 1;
         if reliance.users > 0 {
@@ -72,15 +69,45 @@ impl Routes {
     }
 }
 
+/// A few prefixes that cover more names than memory holds. Unlike [`Routes`], it forgets the names.
+#[derive(Debug)]
+pub struct Cover {
+    prefixes: BTreeSet<Name>,
+    depth: usize,
+}
+
+impl Default for Cover {
+    fn default() -> Self {
+        Self { prefixes: BTreeSet::new(), depth: usize::MAX }
+    }
+}
+
+impl Cover {
+    /// Covers `name`, by shortening all prefixes if they would be too many.
+    pub fn add(&mut self, name: &Name) {
+        let prefix = name.prefix(self.depth);
+        if !self.prefixes.contains(&prefix) {
+            self.prefixes.insert(prefix.detached());
+        }
+        while self.prefixes.len() > MAX_COVER {
+            self.depth = self.prefixes.iter().map(Name::len).max().unwrap_or(1) - 1;
+            self.prefixes = self.prefixes.iter().map(|prefix| prefix.prefix(self.depth)).collect();
+        }
+    }
+
+    /// The prefixes, in order.
+    pub fn prefixes(&self) -> impl Iterator<Item = &Name> {
+        self.prefixes.iter()
+    }
+}
+
 /// The names under which the catalogues that list `name` are asked for, but for its own.
-pub(super) fn catalog_routes(name: &Name) -> impl Iterator<Item = Name> {
+pub fn catalog_routes(name: &Name) -> impl Iterator<Item = Name> {
     (0..name.len().min(MAX_CATALOG_DEPTH)).map(|depth| Query::route(&name.prefix(depth)))
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use super::*;
 
     #[test]

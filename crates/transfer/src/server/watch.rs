@@ -6,11 +6,12 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use ndnseal_proto::responder::{VersionKey, key_of};
 use tokio::task::JoinHandle;
 use tokio::time::{Sleep, sleep};
 
-use super::catalog::{Catalog, Key, key};
-use crate::publish::publication::Scratch;
+use super::open_versions::OpenVersions;
+use crate::publish::Scratch;
 use crate::{Error, Publication};
 
 /// The pause between two rounds.
@@ -28,7 +29,7 @@ type Changed = Vec<(Publication, Error)>;
 pub(super) struct Watcher {
     state: State,
     /// Where the last round stopped short of the end.
-    after: Option<Key>,
+    after: Option<VersionKey>,
 }
 
 #[derive(Debug, Default)]
@@ -41,14 +42,14 @@ enum State {
 
 impl Watcher {
     /// Waits for the end of a round.
-    pub(super) fn poll_round(&mut self, cx: &mut Context, catalog: &Catalog) -> Poll<Changed> {
+    pub(super) fn poll_round(&mut self, cx: &mut Context, open: &OpenVersions) -> Poll<Changed> {
         loop {
             match &mut self.state {
-                State::Idle if !catalog.has_watched() => return Poll::Pending,
+                State::Idle if open.watched_after(None).next().is_none() => return Poll::Pending,
                 State::Idle => self.state = State::Pausing(Box::pin(sleep(INTERVAL))),
                 State::Pausing(pause) => {
                     ready!(pause.as_mut().poll(cx));
-                    let round = self.next_round(catalog);
+                    let round = self.next_round(open);
                     self.state = State::Looking(tokio::task::spawn_blocking(|| look_at(round)));
                 }
                 State::Looking(round) => {
@@ -60,11 +61,11 @@ impl Watcher {
         }
     }
 
-    fn next_round(&mut self, catalog: &Catalog) -> Vec<Publication> {
-        let rest = catalog.watched_after(self.after.take());
+    fn next_round(&mut self, open: &OpenVersions) -> Vec<Publication> {
+        let rest = open.watched_after(self.after.take());
         let round: Vec<_> = rest.take(ROUND_PUBLICATIONS).cloned().collect();
         if let Some(last) = round.get(ROUND_PUBLICATIONS - 1) {
-            self.after = Some(key(last.seal().manifest().name()));
+            self.after = Some(key_of(last.seal().manifest().name()));
         }
         round
     }

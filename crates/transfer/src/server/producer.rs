@@ -1,0 +1,416 @@
+//! From Interests to answers, for the versions that are open and for those that can be opened.
+
+use std::task::{Context, Poll, ready};
+
+use ndnseal_packet::{Frame, Interest, Name, Packet};
+use ndnseal_proto::responder::{
+    Held, Part, PartKind, ReplyPath, Response, Routes, VersionKey, catalog_routes, key_of, respond,
+};
+use ndnseal_security::{Manifest, PublicationName, Role};
+use tokio::sync::mpsc;
+
+use super::Activity;
+use super::handle::{Command, ProducerHandle};
+use super::open_versions::OpenVersions;
+use super::request::Request;
+use super::stored::StoredVersions;
+use super::survey::Survey;
+use super::watch::Watcher;
+use super::workers::{Job, QueueId, Turn, Workers};
+use crate::publish::{BATCH, Scratch};
+use crate::storage::Wait;
+use crate::{Error, Publication, PublishError, Repository};
+
+/// Takes each answer.
+type Answers<'a> = &'a mut dyn FnMut(Frame);
+
+/// Answers Interests for any number of publications, from their content and seals.
+///
+/// What is in memory, the kernel's cache included, is served on the caller's task. Other reads go to
+/// at most 64 of the runtime's blocking threads, 8 for one disk, so a slow disk stalls only what is
+/// on it.
+#[derive(Debug)]
+pub struct Producer {
+    /// Tells its catalogue pages from those of other producers behind the same forwarder.
+    id: u64,
+    open: OpenVersions,
+    /// If this is set, it is what the producer offers, and all open versions come from it.
+    stored: Option<StoredVersions>,
+    /// The manifest of the segment served last, which is nearly always that of the next.
+    current: Option<Manifest>,
+    scratch: Scratch,
+    workers: Workers,
+    watcher: Watcher,
+    held: Held,
+    routes: Routes,
+    commands: Channel<Command>,
+    /// The names of new checkpoints, from streams that Interests are held for.
+    checkpoints: Channel<PublicationName>,
+    pub(super) route_changes: Vec<RouteChange>,
+    pub(super) activities: Vec<Activity>,
+}
+
+type Channel<T> = (mpsc::UnboundedSender<T>, mpsc::UnboundedReceiver<T>);
+
+/// What the forwarder is yet to be told.
+#[derive(Debug)]
+pub(super) enum RouteChange {
+    Add(Name),
+    Remove(Name),
+}
+
+impl Default for Producer {
+    fn default() -> Self {
+        Self {
+            id: fastrand::u64(..),
+            open: OpenVersions::default(),
+            stored: None,
+            current: None,
+            scratch: Scratch::default(),
+            workers: Workers::default(),
+            watcher: Watcher::default(),
+            held: Held::default(),
+            routes: Routes::default(),
+            commands: mpsc::unbounded_channel(),
+            checkpoints: mpsc::unbounded_channel(),
+            route_changes: Vec::new(),
+            activities: Vec::new(),
+        }
+    }
+}
+
+impl Producer {
+    /// Serves `publications`, of which no two may have one name and version.
+    pub fn new(publications: impl IntoIterator<Item = Publication>) -> Result<Self, Error> {
+        let mut producer = Self::default();
+        for publication in publications {
+            producer.add(publication)?;
+        }
+        Ok(producer)
+    }
+
+    /// A handle that adds and removes publications while this producer serves.
+    pub fn handle(&self) -> ProducerHandle {
+        ProducerHandle(self.commands.0.clone())
+    }
+
+    /// Hands `send` the Data, or else a Nack, for each Interest in `frames`. This is
+    /// [`run`](Self::run) without a face, a runtime or other threads, so its reads block.
+    ///
+    /// An Interest for a stream's future checkpoint is answered by the first call after it is signed.
+    ///
+    /// ```
+    /// # use ndnseal_packet::{Interest, Packet};
+    /// # use ndnseal_security::{Algorithm, PrivateKey, Signer};
+    /// # use ndnseal_transfer::{Producer, Publication};
+    /// # let now = std::time::SystemTime::now().into();
+    /// # let key = PrivateKey::generate(Algorithm::Ed25519)?;
+    /// # let signer = Signer::self_signed(key, &"/lab".parse()?, now, std::time::Duration::from_secs(600))?;
+    /// let name = "/lab/news/v=1".parse()?;
+    /// let news = Publication::sign_bytes("rain".into(), &name, &signer, &Default::default())?;
+    /// let interest = Interest::builder(name.with_segment(0)).build();
+    ///
+    /// let mut answers = Vec::new();
+    /// Producer::new([news])?.answer(&[interest.into()], |frame| answers.push(frame.packet));
+    /// assert!(matches!(&answers[..], [Packet::Data(data)] if data.content() == &b"rain"[..]));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn answer(&mut self, frames: &[Frame], mut send: impl FnMut(Frame)) {
+        while let Ok(stream) = self.checkpoints.1.try_recv() {
+            self.release(&stream, Wait::Allowed, &mut send);
+        }
+        self.answer_frames(frames, Wait::Allowed, &mut send);
+    }
+
+    /// Serves what `repository` holds. If it `takes_all_names`, its one route is `/`.
+    pub(super) async fn of_repository(
+        repository: Repository,
+        takes_all_names: bool,
+    ) -> Result<Self, Error> {
+        let (stored, survey) = StoredVersions::new(repository, takes_all_names).await?;
+        let mut producer = Self { stored: Some(stored), ..Self::default() };
+        producer.adopt(survey);
+        Ok(producer)
+    }
+
+    /// Whether it has no publication, and no repository to open one from.
+    pub(super) fn is_empty(&self) -> bool {
+        self.stored.is_none() && self.open.is_empty()
+    }
+
+    pub(super) fn close_all(&mut self) {
+        for manifest in self.open.manifests() {
+            self.remove(&key_of(manifest.name()));
+        }
+    }
+
+    /// Hands `send` the answers to `frames`. What would take more than `wait` goes to the workers.
+    pub(super) fn answer_frames(&mut self, mut frames: &[Frame], wait: Wait, send: Answers) {
+        while let Some(frame) = frames.first() {
+            let mut count = 1;
+            if let Packet::Interest(interest) = &frame.packet
+                && let Some(request) = (self.segments_at(frames, interest.name()))
+                    .or_else(|| self.dispatch(interest, ReplyPath::of(frame), send))
+            {
+                count = request.len();
+                self.perform(request, wait, send);
+            }
+            frames = &frames[count..];
+        }
+    }
+
+    /// Does what each source of work but the face has ready, so that none can starve another.
+    pub(super) fn poll_work(&mut self, cx: &mut Context, send: Answers) -> Poll<()> {
+        let mut progress = Poll::Pending;
+        if let Poll::Ready(Some(command)) = self.commands.1.poll_recv(cx) {
+            // A caller that has stopped waiting needs no reply.
+            match command {
+                Command::Add(publication, reply) => drop(reply.send(self.add(publication))),
+                Command::Remove(name, reply) => drop(reply.send(self.remove(&key_of(&name)))),
+            }
+            progress = Poll::Ready(());
+        }
+        if let Poll::Ready(Some(stream)) = self.checkpoints.1.poll_recv(cx) {
+            self.release(&stream, Wait::Never, send);
+            progress = Poll::Ready(());
+        }
+        if let Poll::Ready(changed) = self.watcher.poll_round(cx, &self.open) {
+            for (publication, error) in changed {
+                self.withdraw(&publication, error);
+            }
+            progress = Poll::Ready(());
+        }
+        if self.poll_repository(cx).is_ready() {
+            progress = Poll::Ready(());
+        }
+        self.start_turns();
+        if let Poll::Ready(turn) = self.workers.poll_turn(cx) {
+            self.finish_turn(turn, send);
+            progress = Poll::Ready(());
+        }
+        progress
+    }
+
+    /// The Interests for segments of one manifest that `frames` starts with, the first for `name`.
+    fn segments_at(&mut self, frames: &[Frame], name: &Name) -> Option<Request> {
+        if self.current.as_ref().is_none_or(|it| it.name().segment_index(name).is_none()) {
+            let Role::Segment(name, _) = Role::of(name) else { return None };
+            let publication = self.open.get(&key_of(&name))?;
+            self.current = Some(publication.seal().find(&name, Wait::Never).ok()??);
+        }
+        let manifest = self.current.as_ref()?;
+        let index = |frame: &Frame| {
+            let Packet::Interest(interest) = &frame.packet else { return None };
+            let index = manifest.name().segment_index(interest.name())?;
+            (index < manifest.segmentation().segments()).then_some(index)
+        };
+        let indices: Vec<u64> = frames.iter().take(BATCH).map_while(index).collect();
+        let paths = frames[..indices.len()].iter().map(ReplyPath::of).collect();
+        (!indices.is_empty()).then(|| Request::Segments {
+            manifest: manifest.clone(),
+            indices,
+            paths,
+        })
+    }
+
+    /// Answers `interest` or holds it, or else returns the request that it makes.
+    fn dispatch(&mut self, interest: &Interest, path: ReplyPath, send: Answers) -> Option<Request> {
+        let part = if self.stored.is_some() {
+            Part::asked_by(interest)
+        } else {
+            let Ok(response) = respond(&self.open, self.id, interest);
+            match response {
+                Response::Part(part) => Some(part),
+                Response::Packet(data) => {
+                    send(path.reply_or_refuse(interest, data));
+                    return None;
+                }
+            }
+        };
+        if let Some(Part { name, kind: PartKind::Checkpoint }) = &part
+            && let Some(latest) = self.unfinished_stream(name)
+            && name.checkpoint() > latest.checkpoint()
+            && *interest.name() == name.manifest()
+        {
+            self.held.hold(&latest, name.checkpoint()?, path);
+            self.await_checkpoint_after(&latest);
+            return None;
+        }
+        Some(Request::Single { interest: interest.clone(), part, path })
+    }
+
+    /// Answers `request` if that takes no more than `wait`, and else queues it for a worker.
+    fn perform(&mut self, request: Request, wait: Wait, send: Answers) {
+        let Some(key) = request.version() else {
+            return self.workers.push(QueueId::any_lookup(), None, request);
+        };
+        let Some(publication) = self.open.count_requests(&key, request.len()) else {
+            if self.stored.as_ref().is_some_and(|stored| stored.may_open(&key)) {
+                return self.workers.push(QueueId::Version(key), None, request);
+            }
+            return request.refuse(send);
+        };
+        let queue = QueueId::Version(key);
+        // Consumers take a segment that is overtaken for one that is lost.
+        if matches!(request, Request::Segments { .. }) && self.workers.has_queue(&queue) {
+            return self.workers.push(queue, Some(&publication), request);
+        }
+        match request.answer(&publication, wait, &mut self.scratch, send) {
+            Ok(()) => {}
+            Err(_) if wait == Wait::Never => self.workers.push(queue, Some(&publication), request),
+            Err(error) => self.withdraw(&publication, error),
+        }
+    }
+
+    fn start_turns(&mut self) {
+        let stored = self.stored.as_ref();
+        self.workers.start_turns(|queue| match queue {
+            QueueId::Version(key) => match (self.open.get(key), stored) {
+                (Some(publication), _) => Job::Answer(publication.clone()),
+                (_, Some(it)) if it.may_open(key) => Job::Open(it.repository.clone(), key.clone()),
+                _ => Job::Refuse,
+            },
+            QueueId::Lookup(_) => {
+                stored.map_or(Job::Refuse, |it| Job::LookUp(it.repository.clone(), self.id))
+            }
+        });
+    }
+
+    fn finish_turn(&mut self, turn: Turn, send: Answers) {
+        if let Some((publication, requests)) = turn.publication.clone().zip(turn.opened_for) {
+            self.insert_stored(publication, requests);
+        }
+        match (turn.failure, turn.publication, turn.queue) {
+            (None, ..) => {}
+            (Some(error), Some(publication), _) => self.withdraw(&publication, error),
+            (Some(error), None, QueueId::Version(key)) => self.report(Some(key), error),
+            (Some(error), None, QueueId::Lookup(_)) => self.report(None, error),
+        }
+        for request in turn.follow_ups {
+            self.perform(request, Wait::Never, send);
+        }
+        // The next turn reads while this one's answers are sent.
+        self.start_turns();
+        turn.answers.into_iter().for_each(send);
+    }
+
+    /// Answers the held Interests that `stream` now has checkpoints for.
+    fn release(&mut self, stream: &PublicationName, wait: Wait, send: Answers) {
+        let Some(publication) = self.open.get(&key_of(stream)) else { return };
+        let latest = publication.seal().manifest();
+        let frames = self.held.release(latest.name());
+        if latest.checkpoint().is_none_or(|checkpoint| checkpoint.end) {
+            // The signed end tells followers that no more will come.
+            self.held.forget(&key_of(stream));
+        } else if self.held.has_any(&key_of(stream)) {
+            self.await_checkpoint_after(latest.name());
+        }
+        self.answer_frames(&frames, wait, send);
+    }
+
+    /// The latest checkpoint of the stream of `name`, unless that has ended.
+    fn unfinished_stream(&self, name: &PublicationName) -> Option<PublicationName> {
+        let latest = self.open.get(&key_of(name))?.seal().manifest();
+        (!latest.checkpoint()?.end).then(|| latest.name().clone())
+    }
+
+    fn await_checkpoint_after(&self, latest: &PublicationName) {
+        if let Some(stream) = self.open.get(&key_of(latest)).and_then(|it| it.seal().as_stream()) {
+            stream.notify(latest.checkpoint().unwrap_or(0), &self.checkpoints.0);
+        }
+    }
+
+    fn add(&mut self, publication: Publication) -> Result<(), PublishError> {
+        let names = routed_names(&publication);
+        self.open.insert(publication)?;
+        let new_routes = names.iter().filter_map(|name| self.routes.add(name));
+        self.route_changes.extend(new_routes.map(RouteChange::Add));
+        Ok(())
+    }
+
+    fn remove(&mut self, key: &VersionKey) -> Option<Publication> {
+        let (publication, requests) = self.open.remove(key)?;
+        self.current = None;
+        self.held.forget(key);
+        self.workers.clear(&QueueId::Version(key.clone()));
+        if self.stored.is_some() {
+            let name = publication.seal().manifest().name().clone();
+            self.activities.push(Activity::Closed { name, requests });
+        } else {
+            let names = routed_names(&publication);
+            let unused = names.iter().filter_map(|name| self.routes.remove(name));
+            self.route_changes.extend(unused.map(RouteChange::Remove));
+        }
+        Some(publication)
+    }
+
+    /// Stops serving `publication` because of `error`, unless it is gone already.
+    fn withdraw(&mut self, publication: &Publication, error: Error) {
+        let key = key_of(publication.seal().manifest().name());
+        if self.open.get(&key).is_some_and(|it| it.id() == publication.id()) {
+            self.remove(&key);
+            self.report(Some(key), error);
+        }
+    }
+
+    /// Tells of `error`, which may be the failure of one `version`.
+    fn report(&mut self, version: Option<VersionKey>, error: Error) {
+        let error = match &mut self.stored {
+            Some(stored) => stored.note_failure(version, error),
+            None => Some(error),
+        };
+        self.activities.extend(error.map(Activity::Failed));
+    }
+
+    /// Keeps a stored version that a worker has opened for so many `requests`.
+    fn insert_stored(&mut self, publication: Publication, requests: usize) {
+        if let Some(evicted) = self.open.to_evict() {
+            self.remove(&evicted);
+        }
+        let manifest = publication.seal().manifest();
+        if self.open.insert(publication).is_ok() {
+            self.open.count_requests(&key_of(manifest.name()), requests);
+            self.activities.push(Activity::Opened(manifest));
+        }
+    }
+
+    /// Closes the stored versions that are idle, and follows the repository's changes.
+    fn poll_repository(&mut self, cx: &mut Context) -> Poll<()> {
+        let Some(stored) = &mut self.stored else { return Poll::Pending };
+        if let Poll::Ready(outcome) = stored.poll_survey(cx) {
+            match outcome {
+                Ok(Some(survey)) => self.adopt(survey),
+                Ok(None) => {}
+                Err(error) => self.report(None, error),
+            }
+            return Poll::Ready(());
+        }
+        ready!(stored.poll_tick(cx, &self.open));
+        for idle in self.open.tick() {
+            self.remove(&idle);
+        }
+        Poll::Ready(())
+    }
+
+    fn adopt(&mut self, survey: Survey) {
+        for manifest in &survey.gone {
+            self.remove(&key_of(manifest.name()));
+        }
+        self.activities.push(Activity::Changed { names: survey.names, versions: survey.versions });
+        if let Some(stored) = &mut self.stored {
+            let old = stored.adopt(&survey);
+            let added = survey.routes.difference(&old).cloned().map(RouteChange::Add);
+            let removed = old.difference(&survey.routes).cloned().map(RouteChange::Remove);
+            self.route_changes.extend(added.chain(removed));
+        }
+    }
+}
+
+/// The prefix of `publication`, the catalogues above it, and the keys of the certificates that a consumer may lack.
+fn routed_names(publication: &Publication) -> Vec<Name> {
+    let certificates = publication.seal().certificates();
+    let issued = certificates.iter().filter(|certificate| !certificate.is_self_signed());
+    let prefix = publication.seal().manifest().name().prefix().clone();
+    let keys = issued.map(|certificate| certificate.key_name().clone());
+    keys.chain(catalog_routes(&prefix)).chain([prefix.clone()]).collect()
+}

@@ -1,0 +1,110 @@
+//! Interests whose answers may have to be read from a disk, in a form that can wait for a thread.
+
+use bytes::Bytes;
+use ndnseal_packet::{Data, Frame, Interest, Packet};
+use ndnseal_proto::responder::{Part, PartKind, ReplyPath, VersionKey, key_of};
+use ndnseal_security::Manifest;
+
+use crate::publish::Scratch;
+use crate::storage::Wait;
+use crate::{Error, Publication};
+
+#[derive(Debug)]
+pub(super) enum Request {
+    /// Plain Interests for segments of an open version, which are read and hashed together.
+    Segments { manifest: Manifest, indices: Vec<u64>, paths: Vec<ReplyPath> },
+    /// Any other Interest. It has no part until its name has been looked up in the repository.
+    Single { interest: Interest, part: Option<Part>, path: ReplyPath },
+}
+
+impl Request {
+    /// The version that is to answer, if that is known.
+    pub(super) fn version(&self) -> Option<VersionKey> {
+        match self {
+            Self::Segments { manifest, .. } => Some(key_of(manifest.name())),
+            Self::Single { part, .. } => Some(key_of(&part.as_ref()?.name)),
+        }
+    }
+
+    /// The number of Interests.
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Segments { indices, .. } => indices.len(),
+            Self::Single { .. } => 1,
+        }
+    }
+
+    /// About the memory that it takes once it is [detached](Self::detach).
+    pub(super) fn size(&self) -> usize {
+        let owned = match self {
+            Self::Segments { indices, .. } => indices.len() * (size_of::<u64>() + ReplyPath::SIZE),
+            // The part holds the name twice more, and it may have a queue of its own.
+            Self::Single { interest, .. } => 4 * interest.wire().len() + size_of::<Self>(),
+        };
+        size_of::<Self>() + owned
+    }
+
+    /// Copies what it shares with the buffer that it was received in, so that the buffer can go.
+    pub(super) fn detach(&mut self) {
+        match self {
+            Self::Segments { paths, .. } => paths.iter_mut().for_each(ReplyPath::detach),
+            Self::Single { interest, path, .. } => {
+                let wire = Bytes::copy_from_slice(interest.wire());
+                *interest = Interest::decode(wire).expect("it was decoded before");
+                path.detach();
+            }
+        }
+    }
+
+    /// Hands `send` an answer for each Interest, or fails and sends nothing.
+    pub(super) fn answer(
+        &self,
+        publication: &Publication,
+        wait: Wait,
+        scratch: &mut Scratch,
+        send: &mut dyn FnMut(Frame),
+    ) -> Result<(), Error> {
+        match self {
+            Self::Segments { manifest, indices, paths } => {
+                let packets = publication.encode(manifest, indices, wait, scratch)?;
+                for (path, data) in paths.iter().zip(packets) {
+                    send(path.reply(Packet::Data(data)));
+                }
+            }
+            Self::Single { interest, part: Some(part), path } => {
+                let find = |_: &_| packet(publication, part, wait, scratch);
+                send(path.reply_or_refuse(interest, ndnseal_security::answer(interest, find)?));
+            }
+            Self::Single { part: None, .. } => self.refuse(send),
+        }
+        Ok(())
+    }
+
+    /// Hands `send` a Nack. Segments get none, since their Interests are not kept.
+    pub(super) fn refuse(&self, send: &mut dyn FnMut(Frame)) {
+        if let Self::Single { interest, path, .. } = self {
+            send(path.reply_or_refuse(interest, None));
+        }
+    }
+}
+
+fn packet(
+    publication: &Publication,
+    part: &Part,
+    wait: Wait,
+    scratch: &mut Scratch,
+) -> Result<Option<Data>, Error> {
+    let Some(manifest) = publication.seal().find(&part.name, wait)? else { return Ok(None) };
+    match part.kind {
+        PartKind::Checkpoint => Ok(Some(manifest.packet().clone())),
+        PartKind::Segment(index) if index < manifest.segmentation().segments() => {
+            Ok(publication.encode(&manifest, &[index], wait, scratch)?.pop())
+        }
+        PartKind::Segment(_) => Ok(None),
+        PartKind::Delta(ref asked) => {
+            let (request, name) = &**asked;
+            let answer = publication.delta(&manifest, request, wait, scratch)?;
+            Ok(answer.map(|answer| Data::builder(name.clone()).content(&answer).digest()))
+        }
+    }
+}

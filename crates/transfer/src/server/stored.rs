@@ -1,0 +1,171 @@
+//! A repository as what a producer offers: looking up its names, and noticing its changes.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::ControlFlow;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use ndnseal_format::index::{Key, Kind};
+use ndnseal_packet::{Data, Name};
+use ndnseal_proto::responder::{Catalog, VersionKey, VersionVisitor};
+use ndnseal_security::{Certificate, Hash, Manifest, PublicationName};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval};
+
+use super::open_versions::OpenVersions;
+use super::survey::Survey;
+use super::workers::poll_ended;
+use crate::{Error, Publication, Repository, RepositoryError};
+
+/// The pause between two looks at the repository.
+const TICK: Duration = Duration::from_millis(250);
+/// How long a version that failed is refused before it is tried again.
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// How long before the same failure is reported again.
+const REPEAT_AFTER: Duration = Duration::from_secs(600);
+/// The failures that are remembered, of either kind.
+const MAX_FAILURES: usize = 1024;
+
+/// A repository that is being served.
+#[derive(Debug)]
+pub(super) struct StoredVersions {
+    pub(super) repository: Repository,
+    takes_all_names: bool,
+    /// What the last survey found.
+    state: Hash,
+    routes: BTreeSet<Name>,
+    ticks: Interval,
+    surveys: JoinSet<Result<Option<Survey>, Error>>,
+    /// Versions that have failed, and when.
+    failed: HashMap<VersionKey, Instant>,
+    /// The texts of the failures that have been reported, and when.
+    reported: HashMap<String, Instant>,
+}
+
+impl StoredVersions {
+    /// Takes the first survey, for the caller to [adopt](Self::adopt).
+    pub(super) async fn new(
+        repository: Repository,
+        takes_all_names: bool,
+    ) -> Result<(Self, Survey), Error> {
+        let surveyed = repository.clone();
+        let survey = crate::blocking(move || Survey::take(&surveyed, takes_all_names, Vec::new()));
+        let mut ticks = interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let stored = Self {
+            repository,
+            takes_all_names,
+            state: Hash::default(),
+            routes: BTreeSet::new(),
+            ticks,
+            surveys: JoinSet::new(),
+            failed: HashMap::new(),
+            reported: HashMap::new(),
+        };
+        Ok((stored, survey.await?))
+    }
+
+    /// False for a version that has failed lately.
+    pub(super) fn may_open(&self, key: &VersionKey) -> bool {
+        !self.failed.contains_key(key)
+    }
+
+    /// Waits for the next tick, and then starts a survey unless one is running.
+    pub(super) fn poll_tick(&mut self, cx: &mut Context, open: &OpenVersions) -> Poll<()> {
+        ready!(self.ticks.poll_tick(cx));
+        self.failed.retain(|_, since| since.elapsed() < RETRY_AFTER);
+        self.reported.retain(|_, since| since.elapsed() < REPEAT_AFTER);
+        if self.surveys.is_empty() {
+            let (repository, open) = (self.repository.clone(), open.manifests());
+            let (known, takes_all_names) = (self.state, self.takes_all_names);
+            self.surveys.spawn_blocking(move || {
+                let has_changed = Survey::state_of(&repository)? != known;
+                has_changed.then(|| Survey::take(&repository, takes_all_names, open)).transpose()
+            });
+        }
+        Poll::Ready(())
+    }
+
+    /// Waits for a survey to end. It is `None` if nothing has changed.
+    pub(super) fn poll_survey(&mut self, cx: &mut Context) -> Poll<Result<Option<Survey>, Error>> {
+        poll_ended(&mut self.surveys, cx)
+    }
+
+    /// Goes by `survey` from now on, and returns the routes of the one before.
+    pub(super) fn adopt(&mut self, survey: &Survey) -> BTreeSet<Name> {
+        self.state = survey.state;
+        self.failed.clear();
+        std::mem::replace(&mut self.routes, survey.routes.clone())
+    }
+
+    /// Notes that `version`, or else a lookup, has failed. Returns what to tell the user, unless
+    /// that was told lately.
+    pub(super) fn note_failure(
+        &mut self,
+        version: Option<VersionKey>,
+        error: Error,
+    ) -> Option<Error> {
+        let error = match (error, &version) {
+            (Error::Changed(path) | Error::BadSeal(path, _), Some((prefix, number))) => {
+                RepositoryError::DamagedVersion { name: prefix.with_version(*number), path }.into()
+            }
+            (error, _) => error,
+        };
+        if self.failed.len() < MAX_FAILURES {
+            self.failed.extend(version.map(|key| (key, Instant::now())));
+        }
+        let text = error.to_string();
+        if self.reported.len() >= MAX_FAILURES || self.reported.contains_key(&text) {
+            return None;
+        }
+        self.reported.insert(text, Instant::now());
+        Some(error)
+    }
+}
+
+/// Reads the tree of a stored version, unless the repository's own lists revoke it. Blocks.
+pub(super) fn open(
+    repository: &Repository,
+    key: &VersionKey,
+) -> Result<Option<Publication>, Error> {
+    repository.with_version(&key.0.with_version(key.1), |version| {
+        repository.stored.check_not_revoked(version.head())?;
+        repository.open_version(version)
+    })
+}
+
+/// Every call blocks.
+impl Catalog for Repository {
+    type Error = RepositoryError;
+
+    fn find(&self, name: &Name) -> Result<Option<(Manifest, Vec<Certificate>)>, Self::Error> {
+        Ok(self.stored.offered_head(name)?.map(|head| (head.manifest, head.chain)))
+    }
+
+    fn page(&self, name: &PublicationName, index: u64) -> Result<Option<Data>, Self::Error> {
+        let head = self.stored.offered_head(name.as_name())?;
+        Ok(head.and_then(|head| head.pages.into_iter().nth(index.try_into().ok()?)))
+    }
+
+    fn certificates(&self, name: &Name) -> Result<Vec<Certificate>, Self::Error> {
+        self.stored.read(|view| view.certificates(name))
+    }
+
+    fn scan(
+        &self,
+        (name, number): VersionKey,
+        take: VersionVisitor<'_>,
+    ) -> Result<(), Self::Error> {
+        let start = Key { kind: Kind::Version, name, number };
+        let mut last: Option<Key> = None;
+        // If the index changes meanwhile, the scan goes on in the new one from where it was.
+        self.stored.read(|view| {
+            view.scan(&last.clone().unwrap_or(start.clone()), &mut |item| {
+                if last.replace(item.key.clone()).as_ref() == Some(&item.key) {
+                    return ControlFlow::Continue(());
+                }
+                take(&item.key.name, item.key.number)
+            })
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! What a change in a repository means for its server. This blocks.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use ndnseal_format::index::Kind;
+use ndnseal_packet::Name;
+use ndnseal_proto::responder::{Catalog, Cover, catalog_routes};
+use ndnseal_security::{Hash, Manifest};
+
+use crate::{Error, Repository};
+
+/// A repository at one moment.
+#[derive(Debug, Default)]
+pub(super) struct Survey {
+    pub(super) state: Hash,
+    /// The prefixes that Interests for it come under.
+    pub(super) routes: BTreeSet<Name>,
+    /// The open versions that it no longer has, or now revokes.
+    pub(super) gone: Vec<Manifest>,
+    pub(super) names: usize,
+    pub(super) versions: usize,
+}
+
+impl Survey {
+    /// A value that differs whenever what `repository` holds does.
+    pub(super) fn state_of(repository: &Repository) -> Result<Hash, Error> {
+        repository.stored.read(|view| Ok(view.state()))
+    }
+
+    /// If the server `takes_all_names`, the one route is `/`.
+    pub(super) fn take(
+        repository: &Repository,
+        takes_all_names: bool,
+        mut open: Vec<Manifest>,
+    ) -> Result<Self, Error> {
+        let mut survey = Self { state: Self::state_of(repository)?, ..Self::default() };
+        let mut names = Cover::default();
+        let mut last = Name::root();
+        repository.scan((Name::root(), 0), &mut |name, _| {
+            survey.versions += 1;
+            if *name != last {
+                survey.names += 1;
+                names.add(name);
+                last = name.clone();
+            }
+            ControlFlow::Continue(())
+        })?;
+        survey.routes =
+            if takes_all_names { [Name::root()].into() } else { routes(repository, names)? };
+
+        let stored = &repository.stored;
+        open.retain(|manifest| {
+            let head = stored.offered_head(manifest.name().as_name()).ok().flatten();
+            let same = head.filter(|head| head.manifest.packet() == manifest.packet());
+            same.is_none_or(|head| stored.check_not_revoked(&head).is_err())
+        });
+        Ok(Self { gone: open, ..survey })
+    }
+}
+
+/// The routes for `names`, for the catalogues above them, and for the keys of all certificates.
+fn routes(repository: &Repository, names: Cover) -> Result<BTreeSet<Name>, Error> {
+    let mut keys = Cover::default();
+    for item in repository.stored.read(|view| view.under(Kind::Certificate, &Name::root()))? {
+        // A certificate's name is its key's, its issuer and its version.
+        keys.add(&item.key.name.prefix(item.key.name.len().saturating_sub(2)));
+    }
+    let mut catalogs = Cover::default();
+    for route in names.prefixes().flat_map(catalog_routes) {
+        catalogs.add(&route);
+    }
+    Ok([names, keys, catalogs].iter().flat_map(Cover::prefixes).cloned().collect())
+}
