@@ -1,24 +1,14 @@
 //! The link service, answers to management commands, status reports and face URIs.
 
-#[path = "../../crates/net/src/face/credentials.rs"]
-#[allow(dead_code, reason = "only what reads answers is fuzzed")]
-mod credentials;
-#[path = "../../crates/net/src/face/registration.rs"]
-#[allow(dead_code, reason = "only what reads answers is fuzzed")]
-mod registration;
-#[path = "../../crates/net/src/link/service/mod.rs"]
-#[allow(dead_code, unused_imports, reason = "what only the drivers call is not fuzzed")]
-mod service;
-
 use std::time::{Duration, Instant};
 
-use credentials::Verb;
 use ndnseal_forwarder::management::Response;
 use ndnseal_forwarder::{Config, Forwarder, Scope, Status};
 use ndnseal_net::FaceUri;
+use ndnseal_net::internals::{
+    Budgets, LinkService, Received, Registrations, Report, Role, Screened, Verb,
+};
 use ndnseal_packet::{Bytes, Data, Frame, LpPacket, MAX_FRAME_LEN};
-use registration::{Registrations, Report, Screened};
-use service::{Budgets, LinkService, Received, Role};
 
 use crate::fixture::{name, pattern};
 use crate::script::{Script, chunk};

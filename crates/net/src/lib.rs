@@ -47,3 +47,10 @@ pub use node::{Direction, Node, NodeConfig, Operators};
 pub use registration_key::RegistrationKey;
 pub use transport::{DatagramTransport, StreamTransport, Transport};
 pub use uri::FaceUri;
+
+/// The state machines inside a face, for the fuzzers. They may change in any release.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::face::{Registrations, Report, Screened, Verb};
+    pub use crate::link::{Budgets, LinkService, Received, Role};
+}

@@ -20,8 +20,10 @@ const RENEW_AFTER: Duration = Duration::from_secs(20);
 
 /// What the forwarder is asked to do with a prefix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verb {
+pub enum Verb {
+    /// Adds a route to this face.
     Register,
+    /// Removes that route.
     Unregister,
 }
 

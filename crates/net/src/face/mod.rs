@@ -15,8 +15,9 @@ use std::{fmt, io, mem};
 use ndnseal_packet::{Frame, Name, Packet};
 use tokio::time::Instant;
 
-pub(crate) use self::credentials::{Credentials, Verb};
-pub(crate) use self::registration::{Registrations, Report, Screened};
+pub(crate) use self::credentials::Credentials;
+pub use self::credentials::Verb;
+pub use self::registration::{Registrations, Report, Screened};
 use crate::dialer::Dialer;
 use crate::link::{Input, Link, LinkSettings, Pipe, Role, TooLarge};
 use crate::timer::Timer;

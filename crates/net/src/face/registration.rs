@@ -23,7 +23,7 @@ const UNAVAILABLE: u64 = 503;
 
 /// The prefixes of one face.
 #[derive(Debug, Default)]
-pub(crate) struct Registrations {
+pub struct Registrations {
     credentials: Credentials,
     prefixes: HashMap<Name, Registration>,
     /// The prefixes that need a command, by the time when it is due.
@@ -34,7 +34,7 @@ pub(crate) struct Registrations {
 }
 
 /// What became of a frame that arrived.
-pub(crate) enum Screened {
+pub enum Screened {
     /// It is for the application.
     Passed,
     /// It answers a command.
@@ -45,15 +45,16 @@ pub(crate) enum Screened {
 
 /// Who hears how a request ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Report {
+pub enum Report {
     /// Someone waits for [`Registrations::take_outcome`].
     ToCaller,
+    /// Nobody awaits the outcome, so a failure is a warning.
     ToLog,
 }
 
 /// Why a request failed.
 #[derive(Clone, Debug)]
-pub(crate) enum Failure {
+pub enum Failure {
     Refused(Response),
     Unanswered,
     Unsigned(ndnseal_security::Error),
@@ -93,7 +94,7 @@ impl Registrations {
     }
 
     /// Replaces whatever was asked for `prefix` before.
-    pub(crate) fn request(&mut self, now: Instant, prefix: &Name, verb: Verb, report: Report) {
+    pub fn request(&mut self, now: Instant, prefix: &Name, verb: Verb, report: Report) {
         self.forget(prefix);
         let prefix = prefix.detached();
         let registration =
@@ -114,7 +115,7 @@ impl Registrations {
     }
 
     /// Starts over, for a new connection, on which the forwarder knows no prefix.
-    pub(crate) fn restart(&mut self, now: Instant) {
+    pub fn restart(&mut self, now: Instant) {
         self.schedule.clear();
         self.in_flight.clear();
         for (prefix, registration) in std::mem::take(&mut self.prefixes) {
@@ -125,7 +126,7 @@ impl Registrations {
     }
 
     /// `None` while there is hope. Only a prefix that was registered is remembered afterwards.
-    pub(crate) fn take_outcome(&mut self, prefix: &Name) -> Option<Result<(), Failure>> {
+    pub fn take_outcome(&mut self, prefix: &Name) -> Option<Result<(), Failure>> {
         let registration = self.prefixes.get_mut(prefix)?;
         let outcome = registration.outcome.take()?;
         registration.report = Report::ToLog;
@@ -146,7 +147,7 @@ impl Registrations {
     }
 
     /// The next command that is due.
-    pub(crate) fn poll_command(&mut self, now: Instant) -> Option<Interest> {
+    pub fn poll_command(&mut self, now: Instant) -> Option<Interest> {
         while self.in_flight.first().is_some_and(|command| command.expiry <= now) {
             if let Some(prefix) = self.in_flight.remove(0).prefix {
                 self.handle_failure(now, prefix, Failure::Unanswered);
@@ -174,7 +175,7 @@ impl Registrations {
     }
 
     /// Deals with a frame that belongs to the registrations.
-    pub(crate) fn screen(&mut self, now: Instant, frame: &Frame) -> Screened {
+    pub fn screen(&mut self, now: Instant, frame: &Frame) -> Screened {
         let (name, content) = match &frame.packet {
             Packet::Data(data) => (data.name(), Some(data.content())),
             Packet::Nack(interest, _) => (interest.name(), None),

@@ -14,9 +14,7 @@ use ndnseal_packet::{BufferPool, DecodeError, Frame, MAX_FRAME_LEN};
 
 use self::datagram::Datagram;
 pub(crate) use self::pipe::Pipe;
-use self::service::LinkService;
-pub use self::service::LinkStatus;
-pub(crate) use self::service::{Budgets, Role};
+pub use self::service::{Budgets, LinkService, LinkStatus, Received, Role};
 use self::stream::Stream;
 use crate::transport::Medium;
 

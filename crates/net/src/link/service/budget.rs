@@ -11,7 +11,7 @@ const REASSEMBLY_SIZE: usize = 16 << 20;
 
 /// What all the links of a face or a node may hold together.
 #[derive(Clone, Debug)]
-pub(crate) struct Budgets {
+pub struct Budgets {
     pub(super) unacked: Budget,
     pub(super) reassembly: Budget,
 }

@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use ndnseal_packet::{DecodeError, Frame, LpPacket, MAX_FRAME_LEN, types};
 
-pub(crate) use self::budget::Budgets;
+pub use self::budget::Budgets;
 use self::flight::{Flight, Sent, Verdict};
 pub(crate) use self::fragments::Reassembler;
 use self::fragments::{Cut, ENVELOPE_LEN, NUMBER_LEN, Numbering};
@@ -28,7 +28,7 @@ use self::mtu::{PathMtu, Probing};
 use self::pacer::Pacer;
 use self::packets::{MAX_AGE, Outgoing, Packets};
 use self::peer::Peer;
-pub(crate) use self::peer::Role;
+pub use self::peer::Role;
 use self::receipts::{Acks, Arrival, Seen};
 use self::window::Window;
 
@@ -63,7 +63,8 @@ pub struct LinkStatus {
 
 /// What a datagram meant.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Received {
+pub enum Received {
+    /// A whole frame.
     Frame(Frame),
     /// A fragment, a duplicate, or only the link's own business.
     Nothing,
@@ -73,7 +74,7 @@ pub(crate) enum Received {
 
 /// One end of a link that may lose, reorder and repeat datagrams.
 #[derive(Debug)]
-pub(crate) struct LinkService {
+pub struct LinkService {
     peer: Peer,
     packets: Packets,
     flight: Flight,
@@ -93,7 +94,7 @@ pub(crate) struct LinkService {
 
 impl LinkService {
     /// With no `mtu`, the path's is found.
-    pub(crate) fn new(role: Role, mtu: Option<usize>, budgets: &Budgets) -> Self {
+    pub fn new(role: Role, mtu: Option<usize>, budgets: &Budgets) -> Self {
         Self {
             peer: Peer::new(role),
             packets: Packets::new(budgets),
@@ -131,7 +132,7 @@ impl LinkService {
     }
 
     /// Queues a frame of at most 8,800 bytes.
-    pub(crate) fn push(&mut self, now: Instant, frame: &Frame) {
+    pub fn push(&mut self, now: Instant, frame: &Frame) {
         self.peer.handle_push(now);
         // A consumer that tires of waiting for a repair must not get a second copy behind it.
         if !(self.peer.has_acked() && self.packets.holds(frame)) {
@@ -139,7 +140,8 @@ impl LinkService {
         }
     }
 
-    pub(crate) fn handle_datagram(
+    /// Takes in a datagram from the peer.
+    pub fn handle_datagram(
         &mut self,
         now: Instant,
         datagram: Bytes,
@@ -168,7 +170,7 @@ impl LinkService {
     }
 
     /// Finds what is lost or overdue. To be called before a run of `poll_transmit`.
-    pub(crate) fn handle_time(&mut self, now: Instant) {
+    pub fn handle_time(&mut self, now: Instant) {
         if self.next_sweep.is_none_or(|next| next <= now) {
             self.sweep(now);
         }
@@ -186,7 +188,7 @@ impl LinkService {
     }
 
     /// Appends the next datagram to `out`. False if none may leave now.
-    pub(crate) fn poll_transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> bool {
+    pub fn poll_transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> bool {
         if let Some(len) = self.mtu.poll_probe() {
             self.transmit_probe(now, probe(len), out);
         } else if self.peer.poll_probe(now) {
@@ -207,7 +209,7 @@ impl LinkService {
     }
 
     /// When there will be something to do, once `poll_transmit` has had nothing.
-    pub(crate) fn deadline(&self, now: Instant) -> Option<Instant> {
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
         let paced = self.pacer.wait(now).filter(|_| self.packets.has_work());
         let deadlines =
             [self.acks.deadline(), self.flight.loss_deadline(now), self.timeout(), paced];
@@ -227,7 +229,7 @@ impl LinkService {
     }
 
     /// Lets go of what has grown old. It is the only upkeep that an idle link needs.
-    pub(crate) fn sweep(&mut self, now: Instant) {
+    pub fn sweep(&mut self, now: Instant) {
         self.next_sweep = Some(now + SWEEP_EVERY);
         self.packets.expire(now);
         if let Some(time) = now.checked_sub(MAX_AGE) {

@@ -25,7 +25,7 @@ const MIN_RESEND_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// Which end of a link this is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
+pub enum Role {
     /// It opens with a probe, to learn whether the peer acknowledges, and says when it leaves.
     Caller,
     /// It sends nothing unusual until the peer has.

@@ -14,10 +14,10 @@ pub(super) const MIN_RANGE: usize = 1 << 20;
 /// What object stores advise for a range.
 pub(super) const MAX_RANGE: usize = 8 << 20;
 /// A few long ranges at once fill a link.
-const RANGES_IN_WINDOW: usize = 4;
+const RANGES_IN_WINDOW: usize = 3;
 const MIN_WINDOW: usize = 2 * MIN_RANGE;
 /// 1 Gbit/s over 250 ms.
-const MAX_WINDOW: usize = RANGES_IN_WINDOW * MAX_RANGE;
+const MAX_WINDOW: usize = 32 << 20;
 /// The window is what came in this time, or in this many of the least round trip if that is longer.
 const MIN_PERIOD: Duration = Duration::from_millis(500);
 const PERIOD_ROUND_TRIPS: u32 = 4;
@@ -83,7 +83,7 @@ impl SourceLoad {
 
     /// The bytes to ask for in one read.
     pub(super) fn range_len(&self) -> usize {
-        MIN_RANGE.max(self.window() / RANGES_IN_WINDOW)
+        (self.window() / RANGES_IN_WINDOW).clamp(MIN_RANGE, MAX_RANGE)
     }
 
     /// Whether it delivers more than twice what `other` does. An untried source is assumed to.
