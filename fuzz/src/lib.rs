@@ -6,6 +6,7 @@ mod catalog;
 mod enrolment;
 mod fetcher;
 mod fixture;
+mod follow;
 mod forwarder;
 mod keys;
 mod link;
@@ -74,6 +75,7 @@ targets! {
     SEGMENTS: segments * 300,
     RESOLVER: resolver * 200,
     POLICY: policy * 500,
+    FOLLOW: follow * 1000,
     SEAL: seal * 500,
     REPOSITORY: repository * 300,
     CATALOG: catalog * 2000,

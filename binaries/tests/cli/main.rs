@@ -88,7 +88,8 @@ impl Lab {
         let names = fs::read_dir(self.path(""))
             .unwrap()
             .map(|entry| entry.unwrap().file_name().into_string().unwrap());
-        let mut names: Vec<_> = names.filter(|name| !name.starts_with("std")).collect();
+        let mut names: Vec<_> =
+            names.filter(|name| !name.starts_with("std") && name != ".local").collect();
         names.sort();
         names
     }

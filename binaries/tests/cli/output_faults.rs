@@ -152,6 +152,45 @@ fn new_files_get_the_group_of_the_folder_that_they_go_to() {
 }
 
 #[test]
+#[ignore = "needs setfacl"]
+fn new_files_get_the_default_acl_of_the_folder_that_they_go_to() {
+    let (lab, _put) = serving();
+    lab.run("mkdir team");
+    lab.run(&format!("setfacl -d -m user:{NOBODY}:rw team"));
+    lab.run(&get("tree", "-o team --update"));
+    let list = String::from_utf8(lab.run("getfacl -n team/sub/b")).unwrap();
+    assert!(list.contains(&format!("user:{NOBODY}:rw-\n")), "{list}");
+}
+
+#[test]
+#[ignore = "mounts exFAT, so needs root"]
+fn where_case_is_ignored_an_update_follows_a_rename_and_spares_the_users_file() {
+    let lab = Lab::with_key();
+    lab.run("truncate -s 16M image");
+    lab.run("mkfs.exfat image");
+    lab.run("mkdir disk");
+    let _disk = lab.mount("-t exfat-fuse -o loop image", "disk");
+    let update = get("tree", "-o disk/copy --update");
+    let release = |paths: &[&str]| {
+        lab.run("rm -rf tree");
+        paths.iter().for_each(|path| lab.write(&format!("tree/{path}"), path.to_lowercase()));
+        lab.serve("ndnseal put tree --name /lab/tree --key lab.key --listen @s")
+    };
+    for paths in [["Notes", "Tables/rows"], ["notes", "tables/rows"]] {
+        let _put = release(&paths);
+        lab.run(&update);
+        lab.run("diff -r tree disk/copy");
+        assert_eq!(lab.json(&update)["up_to_date"], true);
+    }
+    lab.write("disk/copy/MINE", "my only copy");
+    let put = release(&["notes", "mine"]);
+    lab.refuses(&update, 1, "\"disk/copy/mine\" already exists");
+    drop(put);
+    let _put = release(&["notes", "NOTES"]);
+    lab.refuses(&format!("{update} --force"), 3, "collides");
+}
+
+#[test]
 #[ignore = "changes user, so needs root"]
 fn an_update_passes_through_read_only_folders_and_leaves_them_so() {
     let (lab, put) = serving();

@@ -275,6 +275,19 @@ fn a_record_of_version_1_still_holds_the_version_and_the_files() {
 }
 
 #[test]
+fn a_record_of_version_2_still_holds_the_files_of_two_versions() {
+    let lab = Lab::with_key();
+    lab.write("copy.ndnseal-state", include_bytes!("../fixtures/update-2/copy.ndnseal-state"));
+    lab.write("copy/a/file", "2");
+    lab.write("copy/b/file", "1");
+    std::os::unix::fs::symlink("file", lab.path("copy/b/link")).unwrap();
+    lab.write("tree/new", "new");
+    let _put = lab.release("tree", 3);
+    assert_eq!(lab.update()["removed"], json!(["a/file", "b/file", "b/link"]));
+    lab.run("diff -r tree copy");
+}
+
+#[test]
 fn data_is_found_wherever_it_has_moved() {
     const LEN: usize = 8_000_000;
     let old = noise(LEN);

@@ -12,6 +12,7 @@
 //! | [`index`] | The nodes of a repository's index |
 //! | [`catalog`] | The packets that list what producers offer |
 //! | [`delta`] | The block checksums with which an update finds data in older files |
+//! | [`record`] | What downloads have written at a path, which an update starts from |
 //! | [`frame`] | The magic number, format number and checksum around a stored file |
 
 #![forbid(unsafe_code)]
@@ -24,6 +25,7 @@ pub mod index;
 mod input;
 pub mod listing;
 mod range_set;
+pub mod record;
 pub mod seal;
 pub mod version;
 

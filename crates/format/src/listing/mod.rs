@@ -13,6 +13,7 @@ use bytes::{Bytes, BytesMut};
 use ndnseal_security::{Hash, Manifest};
 
 pub use self::wire::{MAX_EXCLUDES, check_entry, put_entry, put_exclusions};
+pub(crate) use self::wire::{bytes_of, to_path};
 use crate::ListingError;
 
 /// The size of the largest listing: about three million entries. A listing is held in memory.

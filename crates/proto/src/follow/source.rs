@@ -6,12 +6,11 @@ use std::time::Duration;
 use ndnseal_packet::Name;
 use ndnseal_security::{VerifiedManifest, VerifiedSegment};
 
-use crate::Error;
 use crate::fetch::FetchStats;
-use crate::trust_policy::Network;
+use crate::{Error, Instant};
 
-/// A [`Network`] behind its trust policy, from which segments can be fetched too.
-pub trait StreamSource: Network {
+/// A consumer's sources behind its trust policy, and its clock.
+pub trait StreamSource {
     /// A fetch that is under way.
     type Segments: OrderedSegments;
 
@@ -25,6 +24,15 @@ pub trait StreamSource: Network {
 
     /// Starts to fetch `segments` at once.
     fn fetch_in_order(&self, manifest: &VerifiedManifest, segments: Range<u64>) -> Self::Segments;
+
+    /// How long the user is willing to wait with no progress.
+    fn timeout(&self) -> Duration;
+
+    /// Ends after `duration`.
+    fn sleep(&self, duration: Duration) -> impl Future<Output = ()>;
+
+    /// A clock that never goes back.
+    fn now(&self) -> Instant;
 }
 
 /// Consecutive segments, as they arrive.

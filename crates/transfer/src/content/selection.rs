@@ -149,10 +149,6 @@ impl Choice {
         self.chosen[position]
     }
 
-    pub(crate) fn insert(&mut self, position: usize) {
-        self.chosen[position] = true;
-    }
-
     pub(crate) fn remove(&mut self, position: usize) {
         self.chosen[position] = false;
     }

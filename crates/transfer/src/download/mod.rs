@@ -9,11 +9,9 @@ mod error;
 mod follow;
 mod journal;
 mod options;
-mod order;
 mod part;
 mod pipe;
 mod plan;
-mod record;
 mod record_files;
 mod save;
 mod search;
@@ -24,6 +22,7 @@ use std::io::Write;
 use std::path::Path;
 
 use bytes::Bytes;
+pub use ndnseal_proto::fetch::Order;
 use ndnseal_security::{VerifiedManifest, VerifiedSegment};
 use tokio::io::AsyncWrite;
 use tokio::runtime::Handle;
@@ -33,12 +32,12 @@ pub(crate) use self::delta::{OldFile, OldFiles};
 pub use self::error::DownloadError;
 pub use self::follow::{FollowOptions, Join};
 pub use self::options::{DownloadOptions, Report, Saved, Subject};
-pub use self::order::Order;
 pub(crate) use self::part::Part;
 use self::pipe::{Blocking, Pipe};
 pub(crate) use self::plan::Plan;
 pub use self::snapshot::Snapshot;
-use crate::content::SegmentSet;
+use self::stream::SegmentStream;
+use crate::content::Plaintext;
 pub use crate::output::{Conflict, ConflictKind, Conflicts};
 use crate::{Client, Error, FetchStats, Listing};
 
@@ -176,21 +175,14 @@ impl Client {
         mut take: impl FnMut(VerifiedSegment),
     ) -> Result<FetchStats, Error> {
         let count = manifest.segmentation().segments();
-        let mut seen = SegmentSet::default();
-        let segments: Vec<_> =
-            segments.into_iter().filter(|&index| index < count && seen.insert(index)).collect();
-        let mut remaining = segments.len();
-        let mut fetch = self.segments(manifest);
-        fetch.want(segments.into_iter());
-        while remaining > 0 {
-            let batch = fetch.batch().await?;
-            remaining -= batch.len();
-            fetch.release(batch.len());
-            for segment in batch {
-                take(segment);
-            }
+        let order: Vec<_> = segments.into_iter().filter(|&index| index < count).collect();
+        let wanted = order.iter().map(|&index| index..index + 1).collect();
+        let mut stream = SegmentStream::new(self, &Plaintext::as_signed(manifest), wanted);
+        stream.request(order);
+        while let Some(batch) = stream.next().await? {
+            batch.segments.into_iter().for_each(&mut take);
         }
-        Ok(fetch.stats())
+        Ok(stream.report().network)
     }
 
     /// The snapshot of `subject`, if `options` suit reading it as plain bytes, with no path.

@@ -9,10 +9,10 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use ndnseal_format::record::Record;
 use ndnseal_packet::Name;
 use ndnseal_security::Hash;
 
-use super::record::Record;
 use super::{DownloadError, DownloadOptions};
 use crate::error::Context;
 use crate::output::Target;
@@ -34,6 +34,8 @@ pub(super) struct RecordFiles {
     in_state: Option<PathBuf>,
     beside: Option<(PathBuf, Privacy)>,
     pub(super) found: Option<Record>,
+    /// Whether that is known to be this very copy's, so that all files that it lacks are the user's.
+    pub(super) is_complete: bool,
 }
 
 impl RecordFiles {
@@ -45,9 +47,11 @@ impl RecordFiles {
             in_state: None,
             beside: None,
             found: None,
+            is_complete: false,
         };
         files.in_state = lasting_identity(path).and_then(|identity| files.state_path(&identity));
         files.found = files.in_state.as_ref().and_then(|path| read(path).ok());
+        files.is_complete = files.found.is_some();
         files
     }
 
@@ -64,13 +68,12 @@ impl RecordFiles {
         let existing = paths.iter().position(|path| path.exists());
         let path = paths.swap_remove(existing.unwrap_or(0));
         match existing.map(|_| read(&path)) {
-            Some(Ok(mut record)) if record.manifest.name().prefix() == prefix => {
+            Some(Ok(record)) if record.manifest.name().prefix() == prefix => {
                 // One that came with a `cp` still vouches for hashes, but not for the whole folder.
                 let identity = lasting_identity(&target.path);
-                record.written.is_complete =
-                    record.place.as_ref().is_none_or(|(of, _)| Some(*of) == identity);
-                if record.written.is_complete || files.found.is_none() {
-                    files.found = Some(record);
+                let is_complete = record.place.as_ref().is_none_or(|(of, _)| Some(*of) == identity);
+                if is_complete || files.found.is_none() {
+                    (files.found, files.is_complete) = (Some(record), is_complete);
                 }
             }
             Some(Ok(record)) if options.update && target.existing.is_some() => {
@@ -131,7 +134,10 @@ fn read(path: &Path) -> Result<Record, Error> {
     }
     let mut bytes = Vec::with_capacity(metadata.len() as usize);
     file.take(MAX_LEN).read_to_end(&mut bytes).doing("read", path)?;
-    Ok(Record::decode(&bytes.into(), path)?)
+    Ok(Record::decode(&bytes.into()).map_err(|error| match error {
+        ndnseal_format::Error::LaterFormat(_) => DownloadError::LaterRecord { path: path.into() },
+        _ => DownloadError::DamagedRecord { path: path.into() },
+    })?)
 }
 
 /// The file is private and is not flushed: a torn one fails its checksum, and counts as none.

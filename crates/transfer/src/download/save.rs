@@ -4,12 +4,12 @@
 
 use std::path::{Path, PathBuf};
 
+use ndnseal_format::record::Record;
 use ndnseal_security::{Fault, Hash, Manifest, Segmentation, Tree, VerifiedManifest};
 
 use super::delta::OldFiles;
 use super::part::Part;
 use super::plan::Plan;
-use super::record::Record;
 use super::record_files::RecordFiles;
 use super::{DownloadError, DownloadOptions, Report, Saved, Snapshot};
 use crate::content::{Choice, Selection};
@@ -97,7 +97,7 @@ enum Found {
 impl Download<'_> {
     async fn file(mut self, selection: Selection) -> Result<Saved, Error> {
         let DownloadOptions { update, replace, .. } = *self.options;
-        let mut record = Record::new(&self.snapshot, None);
+        let mut record = self.snapshot.record(None);
         let mut intent = record.clone();
         if update && self.target.existing.is_some() {
             let mut known_leaves = None;
@@ -110,7 +110,7 @@ impl Download<'_> {
                     known_leaves = Some(leaves);
                     intent.earlier_manifest = Some(*manifest);
                 }
-                Found::Decrypted(hash) => intent.add(PathBuf::new(), EntryKind::File(hash)),
+                Found::Decrypted(hash) => intent.written.add(PathBuf::new(), EntryKind::File(hash)),
                 Found::Other if replace => {}
                 Found::Other => {
                     let has_record = self.records.found.is_some();
@@ -132,7 +132,7 @@ impl Download<'_> {
         }
         self.add_decrypted_hash(&mut record, draft)?;
         if update {
-            record.written.iter().for_each(|(path, kind)| intent.add(path, kind));
+            record.written.iter().for_each(|(path, kind)| intent.written.add(path, kind));
             self.records.write(&mut intent, draft)?;
         }
         self.target.install_file()?;
@@ -142,7 +142,7 @@ impl Download<'_> {
     async fn folder(mut self, mut choice: Choice) -> Result<Saved, Error> {
         let links_omitted =
             self.target.check_paths(&mut choice, self.options.allow_missing_links)?;
-        let mut record = Record::new(&self.snapshot, Some(&choice));
+        let mut record = self.snapshot.record(Some(&choice));
         let mut saved = Saved { links_omitted, ..Saved::default() };
         if self.target.is_merge() {
             self.merge(&choice, &mut record, &mut saved).await?;
@@ -154,8 +154,7 @@ impl Download<'_> {
             let files = choice.entries().filter(|(_, entry)| entry.kind != EntryKind::Folder);
             saved.added = files.map(|(_, entry)| entry.path).collect();
         }
-        let has_record = self.records.found.as_ref().is_some_and(|it| it.written.is_complete);
-        saved.moved_aside = self.target.install_folder(&choice, has_record)?;
+        saved.moved_aside = self.target.install_folder(&choice, self.records.is_complete)?;
         self.finish(record, saved)
     }
 
@@ -169,24 +168,24 @@ impl Download<'_> {
         let update = self.options.update;
         let found = self.records.found.take();
         let written = found.map(|record| record.written).unwrap_or_default();
-        let changes = Changes::plan(&self.target, choice, &written)?;
+        let changes = Changes::plan(&self.target, choice, &written, self.records.is_complete)?;
         saved.was_current = update && changes.steps.is_empty();
         if !changes.steps.is_empty() {
             self.target.check_changes(&changes)?;
             if update && self.snapshot.plaintext.allows_reuse() {
-                self.old.prepend_folder(&self.target.path, &changes.hashes);
+                self.old.prepend_folder(&self.target.path, |path| changes.hash_at(choice, path));
             }
             saved.report = self.build(Selection::Paths(changes.to_build(choice))).await?;
 
             // If this run is killed from here on, the next finds files of both versions on record.
             let mut intent = record.clone();
-            written.iter().for_each(|(path, kind)| intent.add(path, kind));
+            written.iter().for_each(|(path, kind)| intent.written.add(path, kind));
             self.records.write(&mut intent, &self.target.path)?;
             saved.moved_aside = self.target.install_changes(&changes)?;
         }
         for (path, kind) in written.iter().filter(|(path, _)| choice.find(path).is_none()) {
             if self.target.path.join(&path).symlink_metadata().is_ok() {
-                record.add(path, kind);
+                record.written.add(path, kind);
             }
         }
         for step in changes.steps.into_iter().filter(|step| !step.is_folder) {
@@ -286,7 +285,9 @@ impl Download<'_> {
     fn add_decrypted_hash(&self, record: &mut Record, file: &Path) -> Result<(), Error> {
         if self.snapshot.plaintext.is_decrypted() {
             let hash = open_regular(file, Links::Keep).and_then(|(file, _)| hash_of(&file));
-            record.add(PathBuf::new(), EntryKind::File(hash.doing("read", self.target.shown())?));
+            record
+                .written
+                .add(PathBuf::new(), EntryKind::File(hash.doing("read", self.target.shown())?));
         }
         Ok(())
     }

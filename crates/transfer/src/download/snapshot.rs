@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use bytes::Bytes;
 use ndnseal_format::RangeSet;
+use ndnseal_format::record::{ListingSegments, Record, Written};
 use ndnseal_security::{PrivateKey, Proofs, Run, VerifiedManifest, VerifiedSegment};
 
 use super::{DownloadError, DownloadOptions};
@@ -22,14 +22,6 @@ pub struct Snapshot {
     pub(super) listing_segments: ListingSegments,
     /// What the listing cost.
     pub(crate) spent: FetchStats,
-}
-
-/// The last segments of a directory, which hold its listing, in little more memory than that takes.
-#[derive(Clone, Debug, Default)]
-pub(super) struct ListingSegments {
-    pub(super) plaintext: Bytes,
-    /// The proof or signature of each.
-    pub(super) proofs: Vec<Vec<u8>>,
 }
 
 impl Snapshot {
@@ -70,11 +62,11 @@ impl Snapshot {
         let Some(bytes) = plaintext.listing_bytes() else { return Ok(snapshot) };
         Listing::check_len(bytes.end - bytes.start)?;
         let segments = plaintext.segments_of(bytes.clone());
-        match stored.filter(|stored| stored.is_genuine(plaintext, segments.clone())) {
+        match stored.filter(|stored| is_genuine(stored, plaintext, segments.clone())) {
             Some(stored) => snapshot.listing_segments = stored.clone(),
             None => {
                 (snapshot.listing_segments, snapshot.spent) =
-                    ListingSegments::fetch(client, plaintext, segments).await?;
+                    fetch_listing(client, plaintext, segments).await?;
             }
         }
         let held = &snapshot.listing_segments.plaintext;
@@ -105,6 +97,19 @@ impl Snapshot {
         Span::of(file.bytes.clone(), Some(file), options.range.clone())
     }
 
+    /// The record of having written this version, or the entries of `choice`.
+    pub(super) fn record(&self, choice: Option<&Choice>) -> Record {
+        let written = choice.map(|choice| Written::new(choice.listing(), |at| choice.contains(at)));
+        Record {
+            manifest: (**self.manifest()).clone(),
+            chain: self.manifest().chain().into(),
+            listing_segments: self.listing_segments.clone(),
+            written: written.unwrap_or_default(),
+            earlier_manifest: None,
+            place: None,
+        }
+    }
+
     /// The first segment of the listing and any others of `wanted`, which need not be fetched again.
     pub(super) fn known(&self, wanted: &RangeSet) -> Vec<VerifiedSegment> {
         let Some(bytes) = self.plaintext.listing_bytes() else { return Vec::new() };
@@ -112,51 +117,53 @@ impl Snapshot {
         if !wanted.contains(segments.end.saturating_sub(1)) {
             segments.end = segments.start + 1;
         }
-        self.listing_segments.verified(&self.plaintext, segments)
+        verified(&self.listing_segments, &self.plaintext, segments)
     }
 }
 
-impl ListingSegments {
-    async fn fetch(
-        client: &Client,
-        plaintext: &Plaintext,
-        segments: Range<u64>,
-    ) -> Result<(Self, FetchStats), Error> {
-        let all = plaintext.bytes_of(segments.clone());
-        let mut bytes = vec![0; len(&all)];
-        let mut proofs = vec![Vec::new(); len(&segments)];
-        let mut opened = Ok(());
-        let keep = |segment: VerifiedSegment| {
-            let position = (segment.index() - segments.start) as usize;
-            let start = position * plaintext.segment_size() as usize;
-            match plaintext.open_segment(&segment) {
-                Ok(content) => bytes[start..][..content.len()].copy_from_slice(&content),
-                Err(error) => opened = Err(error),
-            }
-            proofs[position] = segment.proof().into();
-        };
-        let spent = client.fetch(plaintext.manifest(), segments.clone(), keep).await?;
-        opened.map(|()| (Self { plaintext: bytes.into(), proofs }, spent))
-    }
+async fn fetch_listing(
+    client: &Client,
+    plaintext: &Plaintext,
+    segments: Range<u64>,
+) -> Result<(ListingSegments, FetchStats), Error> {
+    let all = plaintext.bytes_of(segments.clone());
+    let mut bytes = vec![0; len(&all)];
+    let mut proofs = vec![Vec::new(); len(&segments)];
+    let mut opened = Ok(());
+    let keep = |segment: VerifiedSegment| {
+        let position = (segment.index() - segments.start) as usize;
+        let start = position * plaintext.segment_size() as usize;
+        match plaintext.open_segment(&segment) {
+            Ok(content) => bytes[start..][..content.len()].copy_from_slice(&content),
+            Err(error) => opened = Err(error),
+        }
+        proofs[position] = segment.proof().into();
+    };
+    let spent = client.fetch(plaintext.manifest(), segments.clone(), keep).await?;
+    opened.map(|()| (ListingSegments { plaintext: bytes.into(), proofs }, spent))
+}
 
-    /// Whether these are `segments`, the last of `plaintext`.
-    fn is_genuine(&self, plaintext: &Plaintext, segments: Range<u64>) -> bool {
-        let has_their_size = self.plaintext.len() == len(&plaintext.bytes_of(segments.clone()))
-            && self.proofs.len() == len(&segments);
-        has_their_size
-            && blocks(plaintext.manifest().segmentation(), segments)
-                .all(|block| self.verified(plaintext, block.clone()).len() == len(&block))
-    }
+/// Whether `held` are `segments`, the last of `plaintext`.
+fn is_genuine(held: &ListingSegments, plaintext: &Plaintext, segments: Range<u64>) -> bool {
+    let has_their_size = held.plaintext.len() == len(&plaintext.bytes_of(segments.clone()))
+        && held.proofs.len() == len(&segments);
+    has_their_size
+        && blocks(plaintext.manifest().segmentation(), segments)
+            .all(|block| verified(held, plaintext, block.clone()).len() == len(&block))
+}
 
-    /// Those of `segments`, all of which it holds, that verify.
-    fn verified(&self, plaintext: &Plaintext, segments: Range<u64>) -> Vec<VerifiedSegment> {
-        let skipped = self.proofs.len() - len(&(segments.start..plaintext.segments().end));
-        let start = skipped * plaintext.segment_size() as usize;
-        let mut content =
-            self.plaintext[start..][..len(&plaintext.bytes_of(segments.clone()))].to_vec();
-        plaintext.restore(segments.clone(), &mut content);
-        let proofs: Proofs = self.proofs[skipped..][..len(&segments)].iter().collect();
-        let run = Run { first: segments.start, content: content.into(), proofs };
-        plaintext.manifest().verifier().verify_run(run).into_iter().flatten().collect()
-    }
+/// Those of `segments`, all of which are `held`, that verify.
+fn verified(
+    held: &ListingSegments,
+    plaintext: &Plaintext,
+    segments: Range<u64>,
+) -> Vec<VerifiedSegment> {
+    let skipped = held.proofs.len() - len(&(segments.start..plaintext.segments().end));
+    let start = skipped * plaintext.segment_size() as usize;
+    let mut content =
+        held.plaintext[start..][..len(&plaintext.bytes_of(segments.clone()))].to_vec();
+    plaintext.restore(segments.clone(), &mut content);
+    let proofs: Proofs = held.proofs[skipped..][..len(&segments)].iter().collect();
+    let run = Run { first: segments.start, content: content.into(), proofs };
+    plaintext.manifest().verifier().verify_run(run).into_iter().flatten().collect()
 }

@@ -31,8 +31,8 @@ pub struct SegmentStream {
     verifying: JoinSet<Result<(Batch, Vec<u64>), Error>>,
     /// The wanted segments that no candidate has anything for.
     absent: RangeSet,
-    /// Those fetched although a candidate has something for them, to find out what it has right.
-    probed: SegmentSet,
+    /// Those asked for one by one, as probes are, which show what a candidate has right.
+    requested: SegmentSet,
     /// Fetched segments that the caller had last. They count against the window until its next call.
     lent: usize,
     sorter: Option<Sorter>,
@@ -61,7 +61,7 @@ impl SegmentStream {
             searches: Vec::new(),
             verifying: JoinSet::new(),
             absent: wanted.clone(),
-            probed: SegmentSet::default(),
+            requested: SegmentSet::default(),
             lent: 0,
             sorter: None,
             report: Report::default(),
@@ -110,6 +110,14 @@ impl SegmentStream {
         self.sorter = stretch.map(sorter);
     }
 
+    /// Asks the network for `segments` in this order, apart from any that were asked for before.
+    pub(super) fn request(&mut self, mut segments: Vec<u64>) {
+        segments.retain(|&index| !self.given.contains(index) && self.requested.insert(index));
+        if !segments.is_empty() {
+            self.fetch.want(segments.into_iter());
+        }
+    }
+
     /// The next segments, or `None` once all have been given. Cancel-safe.
     pub(super) async fn next(&mut self) -> Result<Option<Batch>, Error> {
         self.fetch.release(std::mem::take(&mut self.lent));
@@ -140,7 +148,7 @@ impl SegmentStream {
         }
         let probes = self.searches.iter_mut().flat_map(|search| search.take_probes(&self.absent));
         let probes = probes.collect();
-        self.fetch_instead(probes);
+        self.request(probes);
         while self.verifying.len() < MAX_VERIFYING
             && let Some(verify) = self.searches.iter_mut().find_map(Search::take_match)
         {
@@ -158,7 +166,7 @@ impl SegmentStream {
             }
             Some(verified) = self.verifying.join_next() => {
                 let (batch, changed) = verified.map_err(|_| Error::Stopped)??;
-                self.fetch_instead(changed);
+                self.request(changed);
                 Ok(Some(self.admit(batch.origin, batch.segments)))
             }
         }
@@ -178,13 +186,6 @@ impl SegmentStream {
             Origin::Fetched | Origin::Known => {}
         }
         Batch { origin, segments }
-    }
-
-    fn fetch_instead(&mut self, mut segments: Vec<u64>) {
-        segments.retain(|&index| !self.given.contains(index) && self.probed.insert(index));
-        if !segments.is_empty() {
-            self.fetch.want(segments.into_iter());
-        }
     }
 }
 

@@ -3,11 +3,12 @@
 //! A file is replaced or removed only if it has a hash that an earlier download recorded for its
 //! path. Nothing here writes to the folder.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use ndnseal_format::record::Written;
 use ndnseal_security::Hash;
 use rayon::prelude::*;
 
@@ -19,23 +20,12 @@ use crate::error::Context;
 use crate::unix::read::{Links, is_executable, open_regular};
 use crate::{DownloadError, Entry, EntryKind, Error};
 
-/// What earlier downloads wrote to a folder, or were about to.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Written {
-    /// The entries of the last version.
-    pub(crate) last: Option<Choice>,
-    /// What is left of other versions, after an update of a part or one that was interrupted.
-    pub(crate) earlier: BTreeMap<PathBuf, Vec<EntryKind>>,
-    /// Whether the record is known to be this folder's, so that all other files are the user's.
-    pub(crate) is_complete: bool,
-}
-
 /// The steps that take a folder to a version. Removals come first, from the inside out.
 #[derive(Debug, Default)]
 pub(crate) struct Changes {
     pub(crate) steps: Vec<Step>,
-    /// The hash of each file that was read, which spares reading it again.
-    pub(crate) hashes: HashMap<PathBuf, Hash>,
+    /// For the path of each step, the hash of the file there, if that was read.
+    hashes: HashMap<PathBuf, Option<Hash>>,
 }
 
 #[derive(Debug)]
@@ -45,7 +35,7 @@ pub(crate) struct Step {
     pub(crate) action: Action,
     pub(crate) is_folder: bool,
     /// What was there before it was hashed.
-    pub(super) found: Option<Metadata>,
+    pub(super) found: Option<Box<Metadata>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,30 +47,21 @@ pub(crate) enum Action {
     MoveAside,
 }
 
-impl Written {
-    /// All that may have been written at `path`.
-    pub(crate) fn at(&self, path: &Path) -> Vec<EntryKind> {
-        let last = self.last.as_ref().and_then(|last| last.find(path)).map(|entry| entry.kind);
-        self.earlier.get(path).into_iter().flatten().cloned().chain(last).collect()
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (PathBuf, EntryKind)> {
-        let last = self.last.iter().flat_map(Choice::entries).map(|(_, it)| (it.path, it.kind));
-        let earlier = self
-            .earlier
-            .iter()
-            .flat_map(|(path, kinds)| kinds.iter().map(move |kind| (path.clone(), kind.clone())));
-        last.chain(earlier)
-    }
-}
-
 impl Changes {
     /// What it takes for the folder of `target` to hold `choice`, or else every conflict.
-    pub(crate) fn plan(target: &Target, choice: &Choice, written: &Written) -> Result<Self, Error> {
+    ///
+    /// `is_complete` says that all files which are not `written` are known to be the user's.
+    pub(crate) fn plan(
+        target: &Target,
+        choice: &Choice,
+        written: &Written,
+        is_complete: bool,
+    ) -> Result<Self, Error> {
         let mut planner = Planner {
             target,
             choice,
             written,
+            is_complete,
             has_executable_bit: target.has_executable_bit(),
             is_present: vec![false; choice.listing().len()],
             leaving: HashSet::new(),
@@ -97,6 +78,7 @@ impl Changes {
         }
         let others = choice.par_entries().filter(|(_, entry)| !is_folder(entry));
         let verdicts = others.map(|(position, entry)| planner.judge(position, entry));
+        let verdicts = verdicts.filter(|it| !it.as_ref().is_ok_and(|it| it.outcome == Ok(None)));
         for verdict in verdicts.collect::<Result<Vec<_>, _>>()? {
             planner.note(verdict);
         }
@@ -105,6 +87,11 @@ impl Changes {
         }
         planner.conflicts.sort_by(|a, b| a.path.cmp(&b.path));
         Err(Conflicts(planner.conflicts).into())
+    }
+
+    /// The hash of the file at `path`, if planning for `choice` has read it. Those that stay are as listed.
+    pub(crate) fn hash_at(&self, choice: &Choice, path: &Path) -> Option<Hash> {
+        self.hashes.get(path).copied().unwrap_or_else(|| choice.find(path)?.hash().copied())
     }
 
     /// The entries of `choice` that have to be built.
@@ -120,6 +107,7 @@ struct Planner<'a> {
     target: &'a Target,
     choice: &'a Choice,
     written: &'a Written,
+    is_complete: bool,
     has_executable_bit: bool,
     /// For each listed entry, whether the folder has its kind under exactly its name.
     is_present: Vec<bool>,
@@ -219,10 +207,7 @@ impl Planner<'_> {
     /// Whether an update that left `path` alone might leave part of another version.
     fn is_unrecorded(&self, path: &Path) -> bool {
         let policy = self.target.policy;
-        policy.update
-            && !policy.add
-            && !self.written.is_complete
-            && self.written.at(path).is_empty()
+        policy.update && !policy.add && !self.is_complete && self.written.at(path).is_empty()
     }
 
     /// Decides on a chosen entry.
@@ -297,12 +282,21 @@ impl Planner<'_> {
     }
 
     fn note(&mut self, Verdict { path, is_folder, found, content, outcome }: Verdict) {
-        if let Some(EntryKind::File(hash) | EntryKind::Executable(hash)) = content {
-            self.changes.hashes.insert(path.clone(), hash);
-        }
         match outcome {
             Ok(None) => {}
-            Ok(Some(action)) => self.changes.steps.push(Step { path, action, is_folder, found }),
+            Ok(Some(action)) => {
+                let hash = match content {
+                    Some(EntryKind::File(hash) | EntryKind::Executable(hash)) => Some(hash),
+                    _ => None,
+                };
+                self.changes.hashes.insert(path.clone(), hash);
+                self.changes.steps.push(Step {
+                    path,
+                    action,
+                    is_folder,
+                    found: found.map(Box::new),
+                });
+            }
             Err(kind) => {
                 self.leaving.insert(folded(&path));
                 self.conflicts.push(Conflict { path: self.target.shown().join(path), kind });

@@ -95,7 +95,7 @@ impl Target {
         for step in &changes.steps {
             let (path, shown) = (self.path.join(&step.path), self.shown().join(&step.path));
             let is_file = step.found.is_some() && !step.is_folder;
-            if is_file && self.has_changed(&path, step.found.as_ref()) {
+            if is_file && self.has_changed(&path, step.found.as_deref()) {
                 changed.push(shown);
                 continue;
             }

@@ -13,7 +13,7 @@ mod install;
 mod scratch;
 mod target;
 
-pub(crate) use changes::{Action, Changes, Written};
+pub(crate) use changes::{Action, Changes};
 pub use conflict::{Conflict, ConflictKind, Conflicts};
 pub(crate) use draft::{Draft, open_draft};
 pub(crate) use file_slice::FileSlice;

@@ -1,6 +1,5 @@
 //! The local files in which a publication's bytes may be found.
 
-use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -59,11 +58,10 @@ impl OldFiles {
         self.files.splice(..0, files);
     }
 
-    /// Puts the files of the folder `root` first. `hashes` are known, by their paths within it.
-    pub(crate) fn prepend_folder(&mut self, root: &Path, hashes: &HashMap<PathBuf, Hash>) {
+    /// Puts the files of the folder `root` first. `hash_at` knows some of their hashes.
+    pub(crate) fn prepend_folder(&mut self, root: &Path, hash_at: impl Fn(&Path) -> Option<Hash>) {
         let files = files_under(root).into_iter();
-        let files =
-            files.map(|file| OldFile { hash: hashes.get(&file.listed_as).copied(), ..file });
+        let files = files.map(|file| OldFile { hash: hash_at(&file.listed_as), ..file });
         self.files.splice(..0, files);
     }
 }

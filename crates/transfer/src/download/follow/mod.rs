@@ -5,7 +5,7 @@ mod file;
 use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ndnseal_packet::Name;
 pub use ndnseal_proto::follow::Join;
@@ -15,7 +15,6 @@ use tokio::io::AsyncWrite;
 
 use self::file::{Growing, verify_beginning};
 use super::pipe::{self, Blocking};
-use super::record::Record;
 use super::record_files::RecordFiles;
 use super::stream::SegmentStream;
 use super::{DownloadError, Order, Report, Snapshot, on_own_thread};
@@ -109,7 +108,7 @@ impl Client {
                 client.run_follower(follower, Blocking(Box::new(file)), options).await?;
             report.absorb(rest);
             if options.join == Join::Start {
-                let mut record = Record::new(&Snapshot::open(&client, &end, None).await?, None);
+                let mut record = Snapshot::open(&client, &end, None).await?.record(None);
                 RecordFiles::in_state(&client, end.name().prefix(), &path)
                     .finish(&mut record, &path)?;
             }
@@ -157,6 +156,18 @@ impl StreamSource for Client {
         let mut stream = SegmentStream::new(self, &Plaintext::as_signed(manifest), segments.into());
         stream.start(Vec::new(), Order::Sequential, Some(SegmentStream::usual_stretch(self)));
         stream
+    }
+
+    fn timeout(&self) -> Duration {
+        self.options().timeout
+    }
+
+    async fn sleep(&self, duration: Duration) {
+        tokio::time::sleep(duration).await;
+    }
+
+    fn now(&self) -> Instant {
+        tokio::time::Instant::now().into_std()
     }
 }
 

@@ -21,7 +21,7 @@ impl Order {
     /// All of `segments`, in batches of at most `batch` that are each in this order.
     ///
     /// Its memory does not grow with their number.
-    pub(super) fn arrange(
+    pub fn arrange(
         self,
         segments: &RangeSet,
         batch: u64,

@@ -4,21 +4,16 @@
 //! verifies, or replace or remove a file that has exactly a recorded hash.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use ndnseal_format::frame::{Magic, PREAMBLE_LEN, append_checksum, strip_checksum};
 use ndnseal_packet::tlv::{self, Reader};
 use ndnseal_packet::{Data, types::DATA};
 use ndnseal_security::{Certificate, Hash, Manifest};
 
-use super::snapshot::ListingSegments;
-use super::{DownloadError, Snapshot};
-use crate::content::Choice;
-use crate::output::Written;
-use crate::{EntryKind, Listing};
+use crate::Error;
+use crate::frame::{Magic, PREAMBLE_LEN, append_checksum, strip_checksum};
+use crate::listing::{EntryKind, Listing, bytes_of, to_path};
 
 /// Format 1 has none of the elements from `PLACE` on.
 const FORMAT: u32 = 2;
@@ -34,45 +29,80 @@ const EARLIER_LINK: u32 = 143;
 
 /// The version that a path was last brought to, and what else may be there that we wrote.
 #[derive(Clone, Debug)]
-pub(super) struct Record {
-    pub(super) manifest: Manifest,
-    /// The certificates from the key that signed this version to its anchor.
-    pub(super) chain: Vec<Certificate>,
-    pub(super) listing_segments: ListingSegments,
-    /// Of a folder, its entries. A decrypted file has its hash here, under the empty path.
-    pub(super) written: Written,
+pub struct Record {
+    /// The manifest of that version.
+    pub manifest: Manifest,
+    /// The certificates from the key that signed it to its anchor.
+    pub chain: Vec<Certificate>,
+    /// Its listing, if it is a directory.
+    pub listing_segments: ListingSegments,
+    /// The entries of a folder. A decrypted file has its hash here, under the empty path.
+    pub written: Written,
     /// The version of a file that an update is about to replace.
-    pub(super) earlier_manifest: Option<Manifest>,
+    pub earlier_manifest: Option<Manifest>,
     /// The identity and the absolute path of the file or folder that this describes.
-    pub(super) place: Option<(Hash, PathBuf)>,
+    pub place: Option<(Hash, PathBuf)>,
 }
 
-impl Record {
-    /// The record of having written `snapshot`, or these entries of it.
-    pub(super) fn new(snapshot: &Snapshot, choice: Option<&Choice>) -> Self {
-        Self {
-            manifest: (**snapshot.manifest()).clone(),
-            chain: snapshot.manifest().chain().into(),
-            listing_segments: snapshot.listing_segments.clone(),
-            written: Written { last: choice.cloned(), ..Written::default() },
-            earlier_manifest: None,
-            place: None,
-        }
+/// The last segments of a directory, which hold its listing, in little more memory than that takes.
+#[derive(Clone, Debug, Default)]
+pub struct ListingSegments {
+    /// The segments end to end, decrypted.
+    pub plaintext: Bytes,
+    /// The proof or signature of each.
+    pub proofs: Vec<Vec<u8>>,
+}
+
+/// What downloads wrote to a folder, or were about to.
+#[derive(Clone, Debug, Default)]
+pub struct Written {
+    /// The listing of the last version, and for each entry whether it was written.
+    last: Option<(Listing, Vec<bool>)>,
+    /// What is left of other versions, after an update of a part or one that was interrupted.
+    earlier: BTreeMap<PathBuf, Vec<EntryKind>>,
+}
+
+impl Written {
+    /// The entries of `listing` at the positions for which `is_written` holds.
+    pub fn new(listing: &Listing, is_written: impl FnMut(usize) -> bool) -> Self {
+        let flags = (0..listing.len()).map(is_written).collect();
+        Self { last: Some((listing.clone(), flags)), earlier: BTreeMap::new() }
     }
 
     /// Adds that `kind` was written at `path`.
-    pub(super) fn add(&mut self, path: PathBuf, kind: EntryKind) {
-        if let Some(last) = &mut self.written.last
-            && let Some(position) = last.listing().position(&path)
-            && last.listing().entry(position).kind == kind
+    pub fn add(&mut self, path: PathBuf, kind: EntryKind) {
+        if let Some((listing, flags)) = &mut self.last
+            && let Some(position) = listing.position(&path)
+            && listing.entry(position).kind == kind
         {
-            last.insert(position);
-        } else if !self.written.at(&path).contains(&kind) {
-            self.written.earlier.entry(path).or_default().push(kind);
+            flags[position] = true;
+        } else if !self.at(&path).contains(&kind) {
+            self.earlier.entry(path).or_default().push(kind);
         }
     }
 
-    pub(super) fn encode(&self) -> Vec<u8> {
+    /// All that may have been written at `path`.
+    pub fn at(&self, path: &Path) -> Vec<EntryKind> {
+        let last = self.last.as_ref().and_then(|(listing, flags)| {
+            listing.position(path).filter(|&at| flags[at]).map(|at| listing.entry(at).kind)
+        });
+        self.earlier.get(path).into_iter().flatten().cloned().chain(last).collect()
+    }
+
+    /// Each path, with each thing that may have been written there.
+    pub fn iter(&self) -> impl Iterator<Item = (PathBuf, EntryKind)> {
+        let last = self.last.iter().flat_map(|(listing, flags)| listing.iter().zip(flags));
+        let last = last.filter(|(_, is_written)| **is_written).map(|(it, _)| (it.path, it.kind));
+        let earlier = self.earlier.iter();
+        last.chain(
+            earlier.flat_map(|(path, kinds)| kinds.iter().map(|it| (path.clone(), it.clone()))),
+        )
+    }
+}
+
+impl Record {
+    /// The whole file.
+    pub fn encode(&self) -> Vec<u8> {
         let mut out = [&Magic::UPDATE.0[..], &FORMAT.to_be_bytes()].concat();
         out.extend_from_slice(self.manifest.packet().wire());
         for certificate in &self.chain {
@@ -81,9 +111,8 @@ impl Record {
         for proof in &self.listing_segments.proofs {
             tlv::put(&mut out, PROOF, proof);
         }
-        let flags =
-            |last: &Choice| (0..last.listing().len()).map(|at| last.contains(at).into()).collect();
-        let flags: Vec<u8> = self.written.last.as_ref().map(flags).unwrap_or_default();
+        let flags = self.written.last.iter().flat_map(|(_, flags)| flags);
+        let flags: Vec<u8> = flags.map(|&flag| flag.into()).collect();
         tlv::put(&mut out, CHOSEN, &flags);
         tlv::put(&mut out, LISTING_SEGMENTS, &self.listing_segments.plaintext);
         if let Some((identity, path)) = &self.place {
@@ -108,15 +137,14 @@ impl Record {
         out
     }
 
-    /// Errors name `path`.
-    pub(super) fn decode(bytes: &Bytes, path: &Path) -> Result<Self, DownloadError> {
-        let format = bytes.strip_prefix(&Magic::UPDATE.0).and_then(<[u8]>::first_chunk);
-        match format.map(|format| u32::from_be_bytes(*format)) {
-            Some(1..=FORMAT) => Self::decode_elements(bytes),
-            Some(0) | None => None,
-            Some(_) => return Err(DownloadError::LaterRecord { path: path.into() }),
+    /// Reads a whole file of this format or the one before.
+    pub fn decode(bytes: &Bytes) -> Result<Self, Error> {
+        match Magic::UPDATE.strip(bytes) {
+            Ok(_) | Err(Error::LaterFormat(FORMAT)) => {
+                Self::decode_elements(bytes).ok_or(Error::Damaged)
+            }
+            Err(error) => Err(error),
         }
-        .ok_or_else(|| DownloadError::DamagedRecord { path: path.into() })
     }
 
     fn decode_elements(bytes: &Bytes) -> Option<Self> {
@@ -142,7 +170,7 @@ impl Record {
                 LISTING_SEGMENTS => record.listing_segments.plaintext = bytes.slice_ref(value),
                 PLACE => {
                     let (identity, path) = value.split_first_chunk()?;
-                    record.place = Some((*identity, path_of(path)));
+                    record.place = Some((*identity, to_path(path)));
                 }
                 EARLIER_MANIFEST => record.earlier_manifest = Some(manifest(value)?),
                 typ => {
@@ -150,32 +178,23 @@ impl Record {
                     let kind = match typ {
                         EARLIER_FOLDER => EntryKind::Folder,
                         EARLIER_FILE => EntryKind::File(rest[1..].try_into().ok()?),
-                        EARLIER_LINK => EntryKind::Link(path_of(&rest[1..])),
+                        EARLIER_LINK => EntryKind::Link(to_path(&rest[1..])),
                         _ => return None,
                     };
-                    earlier.entry(path_of(path)).or_default().push(kind);
+                    earlier.entry(to_path(path)).or_default().push(kind);
                 }
             }
         }
-        record.written = Written { last: record.choice(flags), earlier, is_complete: true };
+        if let Some(listing) = record.listing() {
+            record.written = Written::new(&listing, |position| flags.get(position) == Some(&1));
+        }
+        record.written.earlier = earlier;
         Some(record)
     }
 
-    fn choice(&self, flags: &[u8]) -> Option<Choice> {
+    fn listing(&self) -> Option<Listing> {
         let len = usize::try_from(self.manifest.listing_len()?).ok()?;
         let held = &self.listing_segments.plaintext;
-        let listing = Listing::decode(held.slice(held.len().checked_sub(len)?..)).ok()?;
-        let mut choice = Choice::of_positions(listing, []);
-        let flags = flags.iter().take(choice.listing().len()).enumerate();
-        flags.filter(|(_, flag)| **flag == 1).for_each(|(position, _)| choice.insert(position));
-        Some(choice)
+        Listing::decode(held.slice(held.len().checked_sub(len)?..)).ok()
     }
-}
-
-fn bytes_of(path: &Path) -> &[u8] {
-    path.as_os_str().as_bytes()
-}
-
-fn path_of(bytes: &[u8]) -> PathBuf {
-    OsStr::from_bytes(bytes).into()
 }
