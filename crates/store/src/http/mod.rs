@@ -1,11 +1,9 @@
 //! A folder on a web server that may be slow, busy or careless, as a store that is only read.
-//!
-//! The HTTP client blocks, so requests run on a pool of threads. These are not a runtime's own,
-//! which could not shut down while a server is silent.
 
 mod agent;
 mod download;
 mod error;
+mod pool;
 mod site;
 mod url;
 
@@ -20,6 +18,7 @@ use bytes::Bytes;
 
 use self::download::{Download, ServerQuirks};
 pub use self::error::WebError;
+use self::pool::ThreadPool;
 use self::site::Site;
 pub use self::url::Url;
 use crate::store::{Caches, ObjectReader, Store, StoreError};
@@ -28,13 +27,16 @@ use crate::store::{Caches, ObjectReader, Store, StoreError};
 pub struct HttpStore {
     site: Arc<Site>,
     quirks: Arc<ServerQuirks>,
+    /// The HTTP client blocks.
+    threads: ThreadPool,
 }
 
 impl HttpStore {
     /// It makes no request until it is read. It trusts the TLS authorities in the PEM files
     /// `authorities` beside the system's, and a request fails in time to be repeated within `timeout`.
     pub fn new(url: Url, authorities: &[PathBuf], timeout: Duration) -> Result<Self, StoreError> {
-        Ok(Self { site: Arc::new(Site::new(url, authorities, timeout)?), quirks: Arc::default() })
+        let site = Arc::new(Site::new(url, authorities, timeout)?);
+        Ok(Self { site, quirks: Arc::default(), threads: ThreadPool::new() })
     }
 }
 
@@ -50,7 +52,7 @@ impl Store for HttpStore {
 
     fn reader(&self, key: &str, range: Range<u64>, caches: Caches) -> Box<dyn ObjectReader + '_> {
         let download = Download::new(self.site.clone(), self.quirks.clone(), key, range, caches);
-        Box::new(HttpReader(Some(download)))
+        Box::new(HttpReader { download: Some(download), threads: &self.threads })
     }
 
     fn has_ranges(&self) -> bool {
@@ -64,20 +66,23 @@ impl fmt::Debug for HttpStore {
     }
 }
 
-/// Empty while a thread has the download, and for good if that read is dropped unfinished.
-struct HttpReader(Option<Download>);
+struct HttpReader<'a> {
+    /// Empty while a thread has it, and for good if that read is dropped unfinished.
+    download: Option<Download>,
+    threads: &'a ThreadPool,
+}
 
 #[async_trait]
-impl ObjectReader for HttpReader {
+impl ObjectReader for HttpReader<'_> {
     async fn read(&mut self, len: usize) -> Result<Bytes, StoreError> {
-        let Some(mut download) = self.0.take() else { return Ok(Bytes::new()) };
-        let (outcome, download) = blocking::unblock(move || (download.read(len), download)).await;
-        self.0 = Some(download);
+        let Some(mut download) = self.download.take() else { return Ok(Bytes::new()) };
+        let (outcome, download) = self.threads.run(move || (download.read(len), download)).await;
+        self.download = Some(download);
         outcome
     }
 
     fn age(&self) -> Duration {
-        self.0.as_ref().map_or(Duration::ZERO, Download::age)
+        self.download.as_ref().map_or(Duration::ZERO, Download::age)
     }
 }
 
