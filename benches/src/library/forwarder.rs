@@ -31,7 +31,7 @@ pub(super) fn exchanges(bench: &mut Bench) -> Result {
     for routes in [10, 1000, 100_000, 1_000_000] {
         add(
             &format!("miss, {routes} routes"),
-            Case::new(Config::default(), bench.amount(routes), NAMES),
+            Case::new(Config::default(), bench.amount(routes).max(10), NAMES),
         );
     }
     add("miss, full PIT", Case::new(Config::default(), 10, NAMES).with_full_pit());

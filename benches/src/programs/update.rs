@@ -44,6 +44,8 @@ const CHANGES: [Change; 7] = [
 pub(super) fn changes(bench: &mut Bench) -> Result {
     let lab = Lab::in_memory(bench)?;
     let weights = make_old_copies(bench, &lab)?;
+    // rsync skips a file whose size and second of change are the same.
+    lab.run(&format!("touch -d 2001-01-01 model/{WEIGHTS} dataset/{ROWS}"))?;
     bench.conditions.extend([lab.file_system()?, weights.into()]);
     let tools = if installed(&["rsync"]) { 2 } else { 1 };
     for (name, file, change) in CHANGES {
