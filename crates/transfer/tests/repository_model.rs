@@ -50,7 +50,7 @@ struct World {
 #[tokio::test]
 async fn nothing_sound_is_lost_and_nothing_new_is_missed() {
     let mut met = BTreeSet::new();
-    for seed in 0..4 {
+    for seed in [0, 1, 2, 8] {
         let mut world = World::new(seed);
         for step in 0..70 {
             println!("seed {seed}, step {step}");

@@ -68,7 +68,10 @@ impl NameMirror {
                 continue;
             }
             if self.versions.pruned.contains(&version) && is_superseded && !is_current {
-                counted.push(name);
+                // It takes one of the places only while it verifies.
+                let counts =
+                    self.keep.is_some() && self.client.inspect(name.as_name()).await.is_ok();
+                counted.extend(counts.then_some(name));
                 continue;
             }
             match self.fetch(&name).await {
