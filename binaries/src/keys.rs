@@ -149,7 +149,7 @@ impl KeyFile {
         Ok(Self { key, path, contents, is_named_file: input.is_named_file() })
     }
 
-    /// `option` is the one that would have given `certificate`.
+    /// `option` is the flag that gives `certificate`, for messages.
     fn into_signer(self, certificate: Option<&Path>, option: &str) -> Result<Signer> {
         let beside = KeyFiles::at(&self.path).certificate;
         let has_one_beside = !input::is_dash(&self.path) && beside.exists();

@@ -76,8 +76,8 @@ fn prompt(text: &str, key: &Path) -> Result<Secret> {
     Ok(rpassword::prompt_password(text).map_err(no_terminal)?.into_bytes().into())
 }
 
-/// The passphrase in `file`, and then the one that release 0.1.0 protected keys with, if that
-/// differs. It did not decode big-endian UTF-16, and dropped a stray last byte of little-endian.
+/// The passphrase in `file`, and then another reading of it that some stored keys were protected
+/// with: big-endian UTF-16 taken as raw bytes, or little-endian UTF-16 without a stray last byte.
 fn readings(file: &[u8]) -> Vec<Secret> {
     let mut readings = vec![first_line(&decode(file))];
     match file {

@@ -79,7 +79,7 @@ pub(crate) enum Command {
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum CertCommand {
     #[command(flatten)]
-    Local(key::CertCommand),
+    Local(key::LocalCertCommand),
     /// Get or renew a certificate from an authority, by NDNCERT
     Request(enrol::Args),
     /// Put keys on an issuer's revocation list, or renew the list

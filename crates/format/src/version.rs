@@ -60,7 +60,9 @@ impl VersionFile {
         let head = Head { manifest, chain, pages: split_packets(pages, MAX_PAGES)? };
         let file = Self::with_head(head, Some(*object).filter(|id| *id != Hash::default()))?;
         let seal = file.seal_range();
-        let has_content = file.object.is_some() || file.head.manifest.listing_len().is_some();
+        let manifest = &file.head.manifest;
+        let is_public_directory = manifest.listing_len().is_some() && manifest.recipients().is_none();
+        let has_content = file.object.is_some() || is_public_directory;
         if has_content && seal.end - seal.start == u64::from_be_bytes(*seal_len) {
             Ok(file)
         } else {
@@ -270,6 +272,25 @@ mod tests {
         bytes.extend(encode_paths(&seal.tree));
         Kind::CoarseSums.put_answer(&content, &mut bytes);
         (seal, bytes)
+    }
+
+    #[test]
+    fn a_damaged_head_is_refused_or_leads_to_no_panic() {
+        let (_, bytes) = stored(257, Proof::Full);
+        let head_len = VersionFile::decode(&bytes).unwrap().item([0; 32]).head_len as usize;
+        let mut refused = 0;
+        for at in 0..head_len {
+            let mut damaged = bytes.clone();
+            damaged[at] ^= 1 << (at % 8);
+            let Ok(file) = VersionFile::decode(&damaged) else {
+                refused += 1;
+                continue;
+            };
+            let read = |range: Range<u64>| damaged.get(range.start as usize..range.end as usize);
+            let parts = file.proof_ranges(250..257).map(|range| read(range).unwrap_or_default());
+            assert!(file.proofs(250..257, parts).ok().is_none_or(|proofs| proofs.len() == 7));
+        }
+        assert!(refused > PREAMBLE_LEN + 12);
     }
 
     #[test]

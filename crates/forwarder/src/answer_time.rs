@@ -38,7 +38,7 @@ impl AnswerTime {
             latest_answered: record.sent,
         });
         estimate.last_answer = now;
-        // The answer to a repeated Interest may be for an earlier try, so it took at least this.
+        // The answer to a repeated Interest may be for an earlier try, so this is a lower bound.
         if !record.is_repeat || sample > estimate.smoothed {
             estimate.variation = (3 * estimate.variation + estimate.smoothed.abs_diff(sample)) / 4;
             estimate.smoothed = (7 * estimate.smoothed + sample) / 8;

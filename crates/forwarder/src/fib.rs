@@ -44,7 +44,7 @@ pub enum RouteError {
 pub(crate) struct Fib {
     capacity: usize,
     size: usize,
-    entries: HashTable<Entry>,
+    entries: HashTable<FibEntry>,
     /// The depths at which there have been entries; a look-up probes no others.
     depths: Vec<usize>,
     /// Counts the times that a prefix has gained a route that is inherited.
@@ -57,7 +57,7 @@ pub(crate) struct Fib {
 /// The usual prefix and route are held inline, because in a large table each pointer followed
 /// is a cache miss.
 #[derive(Debug)]
-pub(crate) struct Entry {
+pub(crate) struct FibEntry {
     prefix: SmallVec<[u8; 48]>,
     hash: u64,
     /// Cheapest first.
@@ -142,12 +142,12 @@ impl Fib {
         TableStatus::new(self.entries.len(), self.size, self.capacity)
     }
 
-    pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &FibEntry> {
         self.entries.iter()
     }
 
     #[inline]
-    pub(crate) fn get(&self, key: Key) -> Option<&Entry> {
+    pub(crate) fn get(&self, key: Key) -> Option<&FibEntry> {
         self.entries.find(key.hash, |entry| entry.is(key))
     }
 
@@ -175,15 +175,15 @@ impl Fib {
         }
     }
 
-    /// Adds to the `hops` of `entry` those that its `ancestors` hand down.
+    /// Adds to the `hops` of `entry` those that it inherits from its `ancestors`.
     fn inherit<'a>(
         &self,
-        entry: &Entry,
-        ancestors: impl Iterator<Item = &'a Entry>,
+        entry: &FibEntry,
+        ancestors: impl Iterator<Item = &'a FibEntry>,
         may_use: impl Fn(FaceId) -> bool,
         hops: &mut Vec<NextHop>,
     ) {
-        // A capture may be removed with no new generation, so what it hides is looked at too.
+        // Removing a capture flag starts no new generation, so ancestors behind it are checked too.
         let mut is_captured = false;
         let mut is_self_contained = true;
         for ancestor in ancestors {
@@ -238,7 +238,7 @@ impl Fib {
     }
 
     /// Lets `change` take things out of an entry, and drops the entry if nothing is left.
-    pub(crate) fn reduce(&mut self, key: Key, change: impl FnOnce(&mut Entry)) {
+    pub(crate) fn reduce(&mut self, key: Key, change: impl FnOnce(&mut FibEntry)) {
         if let Ok(mut found) = self.entries.find_entry(key.hash, |entry| entry.is(key))
             && !found.get_mut().reduce(&mut self.size, change)
         {
@@ -262,12 +262,12 @@ impl Fib {
 
     /// The entries whose prefix the name has, longest first.
     #[inline]
-    fn matches(&self, keys: Keys) -> impl Iterator<Item = &Entry> {
+    fn matches(&self, keys: Keys) -> impl Iterator<Item = &FibEntry> {
         let depths = self.depths.iter().rev().filter(move |&&depth| depth <= keys.depth());
         depths.map(move |&depth| keys.prefix(depth)).filter_map(|key| self.get(key))
     }
 
-    fn entry(&mut self, keys: Keys) -> Result<&mut Entry, RouteError> {
+    fn entry(&mut self, keys: Keys) -> Result<&mut FibEntry, RouteError> {
         use hashbrown::hash_table::Entry::{Occupied, Vacant};
         let key = keys.full();
         let cost = key.bytes.len() + ENTRY_COST;
@@ -279,7 +279,7 @@ impl Fib {
                 if let Err(at) = self.depths.binary_search(&keys.depth()) {
                     self.depths.insert(at, keys.depth());
                 }
-                let entry = Entry {
+                let entry = FibEntry {
                     prefix: key.bytes.into(),
                     hash: key.hash,
                     routes: SmallVec::new(),
@@ -292,7 +292,7 @@ impl Fib {
     }
 }
 
-impl Entry {
+impl FibEntry {
     /// Appends the next hops of the routes that `is_usable` picks, each face once.
     #[inline]
     fn put_next_hops(&self, is_usable: impl Fn(&Route) -> bool, hops: &mut Vec<NextHop>) {

@@ -1,6 +1,6 @@
 //! Which next hop has which version, as far as its answers have shown.
 //!
-//! All of it is hearsay. It orders the next hops, and never rules one out.
+//! None of this is verified, so it only orders the next hops and never rules one out.
 
 use std::mem;
 use std::time::{Duration, Instant};
@@ -15,7 +15,8 @@ const PREFIXES_PER_GENERATION: usize = 1024;
 const MAX_HOLDERS: usize = 64;
 const VERSIONS_PER_HOLDER: usize = 4;
 
-/// A hint is doubted once its manifest has been asked for this often, and for this long, in vain.
+/// A discovery answer is doubted once the manifest that it names has gone unanswered this often and
+/// for this long.
 /// A consumer asks at 0, 250 and 750 ms.
 const ASKS_BEFORE_DOUBT: u8 = 2;
 const DOUBT_AFTER: Duration = Duration::from_millis(600);
@@ -36,13 +37,13 @@ pub(crate) struct Holder {
     pub(crate) face: FaceId,
     /// The versions that it has named or served, latest first.
     versions: [Option<u64>; VERSIONS_PER_HOLDER],
-    /// Its last hint.
+    /// The edition that its last discovery answer named.
     named: Option<Edition>,
     /// The last version whose manifest it served.
     proven: Option<u64>,
-    /// Since when, and how often, it has been asked for the manifest of a hint.
+    /// Since when, and how often, it has been asked for the manifest of that edition.
     unanswered: Option<(Instant, u8)>,
-    /// The downstream that would not take its manifest, and when.
+    /// The consumer that could not verify its manifest, and when.
     rejected_by: Option<(FaceId, Instant)>,
     silent_since: Option<Instant>,
     /// How long its last answer to discovery took.
@@ -61,7 +62,7 @@ impl Holders {
         self.current.get_mut(&prefix).map_or(&mut [], Vec::as_mut_slice)
     }
 
-    /// The record of `face`, which is made if there is none.
+    /// The record of `face`. A missing record is created.
     pub(crate) fn holder(&mut self, prefix: u64, face: FaceId) -> &mut Holder {
         let known = self.of(prefix).iter().position(|holder| holder.face == face);
         let holders = self.list(prefix);
@@ -102,7 +103,7 @@ impl Holder {
         self.versions.contains(&Some(version))
     }
 
-    /// Whether its hint is for another version.
+    /// True if its last discovery answer named another version.
     pub(crate) fn disputes(&self, version: u64) -> bool {
         self.named.is_some_and(|(named, _)| named != version)
     }
@@ -111,11 +112,12 @@ impl Holder {
         self.silent_since.is_some_and(|since| now < since + REMEMBERED_FOR)
     }
 
-    /// Whether `downstream` is better served by any other next hop's hint.
+    /// True if this next hop has failed to serve the manifest that it named, or if `downstream`
+    /// could not verify that manifest. Other next hops' answers then rank higher.
     pub(crate) fn is_doubted(&self, now: Instant, downstream: FaceId) -> bool {
         let is_unproven = self.unanswered.is_some_and(|(since, asks)| {
-            let patience = DOUBT_AFTER.max(4 * self.delay);
-            asks >= ASKS_BEFORE_DOUBT && (since + patience..since + REMEMBERED_FOR).contains(&now)
+            let timeout = DOUBT_AFTER.max(4 * self.delay);
+            asks >= ASKS_BEFORE_DOUBT && (since + timeout..since + REMEMBERED_FOR).contains(&now)
         });
         is_unproven || self.is_rejected_by(now, downstream)
     }
@@ -124,7 +126,7 @@ impl Holder {
         self.rejected_by.is_some_and(|(face, at)| face == downstream && now < at + REMEMBERED_FOR)
     }
 
-    pub(crate) fn handle_hint(&mut self, edition: Option<Edition>, delay: Duration) {
+    pub(crate) fn handle_discovery_answer(&mut self, edition: Option<Edition>, delay: Duration) {
         self.named = edition;
         self.delay = delay;
         self.silent_since = None;
@@ -157,7 +159,7 @@ impl Holder {
     }
 
     /// A consumer asks under a retry name for a manifest that it could not verify.
-    pub(crate) fn handle_complaint(&mut self, now: Instant, version: u64, downstream: FaceId) {
+    pub(crate) fn handle_manifest_retry(&mut self, now: Instant, version: u64, downstream: FaceId) {
         if self.proven == Some(version) {
             self.rejected_by = Some((downstream, now));
         }

@@ -42,7 +42,7 @@ impl<'a> Keys<'a> {
         self.prefix(self.depth())
     }
 
-    /// Whether a component is a keyword, as none of a segment's is.
+    /// True if any component is a keyword. A segment's name has none.
     #[inline]
     pub(crate) fn has_keyword(&self) -> bool {
         self.has_keyword

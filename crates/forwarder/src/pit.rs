@@ -23,7 +23,7 @@ const KEPT_WIRE_LEN: usize = 160;
 #[derive(Debug)]
 pub(crate) struct Pit {
     budget: Budget,
-    slots: Vec<Entry>,
+    slots: Vec<PitEntry>,
     free: Vec<Slot>,
     by_name: HashTable<Slot>,
     /// How many entries have CanBePrefix. With none, Data needs one probe.
@@ -37,7 +37,7 @@ pub(crate) struct Pit {
 pub(crate) type Slot = usize;
 
 #[derive(Debug)]
-pub(crate) struct Entry {
+pub(crate) struct PitEntry {
     /// A copy of the first Interest; empty in a free slot.
     wire: Vec<u8>,
     name: Range<usize>,
@@ -142,7 +142,7 @@ impl Pit {
             return None;
         }
         let slot = self.free.pop().unwrap_or_else(|| {
-            self.slots.push(Entry::vacant());
+            self.slots.push(PitEntry::vacant());
             self.slots.len() - 1
         });
         let entry = &mut self.slots[slot];
@@ -226,22 +226,22 @@ impl Pit {
 }
 
 impl Index<Slot> for Pit {
-    type Output = Entry;
+    type Output = PitEntry;
 
     #[inline]
-    fn index(&self, slot: Slot) -> &Entry {
+    fn index(&self, slot: Slot) -> &PitEntry {
         &self.slots[slot]
     }
 }
 
 impl IndexMut<Slot> for Pit {
     #[inline]
-    fn index_mut(&mut self, slot: Slot) -> &mut Entry {
+    fn index_mut(&mut self, slot: Slot) -> &mut PitEntry {
         &mut self.slots[slot]
     }
 }
 
-impl Entry {
+impl PitEntry {
     fn vacant() -> Self {
         Self {
             wire: Vec::new(),

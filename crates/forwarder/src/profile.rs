@@ -24,7 +24,7 @@ pub struct FaceProfile {
     pub remote_uri: String,
     /// This end, in the same form.
     pub local_uri: String,
-    /// What ends the face.
+    /// The events that close the face.
     pub persistency: Persistency,
     /// Whether its `/localhost` commands may change more than its own routes. True at first, for
     /// a local face.
@@ -58,14 +58,14 @@ impl FaceProfile {
     }
 }
 
-/// What ends a face, besides a command to destroy it.
+/// The events that close a face, besides a command to destroy it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Persistency {
     /// A failure, or the silence of a datagram peer.
     OnDemand,
     /// A failure.
     Persistent,
-    /// Nothing: after a failure it is connected again.
+    /// None: the face reconnects after a failure.
     Permanent,
 }
 
@@ -106,7 +106,7 @@ pub struct NewFace {
     pub(crate) requester: Requester,
 }
 
-/// What came of a [`NewFace`].
+/// The result of a request for a [`NewFace`].
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Creation {

@@ -22,9 +22,9 @@ const MEMO_SLOT_COST: u64 = 100;
 /// account of its signature.
 #[derive(Debug)]
 pub(crate) enum Verdict {
-    /// It is what a trusted key signed.
+    /// The packet matches what a trusted key signed.
     Genuine,
-    /// It is not.
+    /// The packet does not match what a trusted key signed.
     Forged,
     /// That depends on a manifest that has to be fetched.
     Unknown(PublicationName),

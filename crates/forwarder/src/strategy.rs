@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use ndnseal_packet::{Component, Name};
 
 use crate::FaceId;
-use crate::pit::Entry;
+use crate::pit::PitEntry;
 
 /// Retransmissions closer together than this are dropped. It is half of the 10 ms after which
 /// a consumer on a short path may notice a loss.
@@ -69,7 +69,7 @@ pub struct UnknownStrategy;
 
 /// Whether an Interest from `face` that ends at `expiry` needs nothing more sent upstream.
 #[inline]
-pub(crate) fn is_covered(entry: &Entry, now: Instant, face: FaceId, expiry: Instant) -> bool {
+pub(crate) fn is_covered(entry: &PitEntry, now: Instant, face: FaceId, expiry: Instant) -> bool {
     let Some(latest) = entry.awaited(now).max_by_key(|record| record.sent) else {
         return false;
     };

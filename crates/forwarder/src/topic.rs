@@ -1,4 +1,4 @@
-//! What a name has to do with the versions of a publication.
+//! Classifies a name by the publication, the version and the part that it asks for.
 
 use ndnseal_packet::tlv::Reader;
 use ndnseal_packet::{Bytes, Data, Name, types};
@@ -20,7 +20,7 @@ pub(crate) struct Topic {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Part {
-    /// The question which edition is the latest. `question` is a hash that its answer has too.
+    /// Discovery of the latest edition. The Interest and its answer share the hash `question`.
     Discovery {
         question: u64,
     },
@@ -60,7 +60,7 @@ impl Topic {
     }
 
     /// The publication that `answer`, a packet of this topic, says is the latest.
-    pub(crate) fn hint(&self, answer: &Data) -> Option<PublicationName> {
+    pub(crate) fn named_version(&self, answer: &Data) -> Option<PublicationName> {
         let inner;
         let mut content = answer.content();
         if self.is_retry {
@@ -69,7 +69,7 @@ impl Topic {
         }
         let name = Reader::new(content).expect(types::NAME).ok()?;
         let name = Name::from_value(Bytes::copy_from_slice(name.value)).ok()?;
-        PublicationName::parse(&name).filter(|hint| answer.name().starts_with(hint.prefix()))
+        PublicationName::parse(&name).filter(|latest| answer.name().starts_with(latest.prefix()))
     }
 }
 

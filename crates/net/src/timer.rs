@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use tokio::task::coop;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-/// It is set again only for an earlier deadline, so it may fire early and costs little to poll.
+/// The timer is reset only for an earlier deadline, so it may fire early and costs little to poll.
 #[derive(Debug, Default)]
 pub(crate) struct Timer(Option<Pin<Box<Sleep>>>);
 

@@ -36,9 +36,9 @@ fn tune(socket: UnixStream) -> UnixStream {
 }
 
 /// A listening Unix socket.
-pub(crate) struct Listener(UnixListener);
+pub(crate) struct SocketListener(UnixListener);
 
-impl Listener {
+impl SocketListener {
     /// A socket file that nobody listens on is replaced.
     pub(crate) async fn bind(path: &Path) -> io::Result<(Self, SocketFile)> {
         remove_if_stale(path).await?;

@@ -44,7 +44,7 @@ impl FaceUri {
         client_conf::local_forwarder()
     }
 
-    /// The most that a forwarder there might grant. None counts a UDP face as local.
+    /// The widest scope that a forwarder at this URI might grant. A UDP face is never local.
     pub(crate) fn scope(&self) -> Scope {
         if self.is_udp() { Scope::NonLocal } else { Scope::Local }
     }

@@ -33,7 +33,7 @@ struct Run {
 
 #[derive(Debug)]
 struct Match {
-    /// Those of the subtree that have not been taken.
+    /// The segments of the subtree that have not been taken yet.
     segments: Range<u64>,
     level: u32,
     /// The proof from the subtree up to the cap.

@@ -9,13 +9,13 @@ use ndnseal_transfer::AtomicFile;
 use crate::failure::{Failure, Result};
 use crate::output::{self, Output};
 
-pub(super) enum Destination {
+pub(super) enum OutputFile {
     Stdout,
     New(AtomicFile),
     Replacing(AtomicFile),
 }
 
-impl Destination {
+impl OutputFile {
     pub(super) fn open(path: &Path, force: bool, output: &mut Output) -> Result<Self> {
         if path == Path::new("-") {
             output.give_stdout_to_content();

@@ -8,7 +8,7 @@ use ndnseal_bench::{Table, Until, machine, noise};
 use ndnseal_security::Fault;
 use serde_json::{Map, Value};
 
-use super::files::{self, Destination};
+use super::files::{self, OutputFile};
 use super::grid::Grid;
 use super::plot::{self, Measure};
 use super::tables::{self, Settings};
@@ -64,7 +64,7 @@ pub(super) fn run(args: Args, output: &mut Output) -> Result {
         return Err(Failure::usage(format_args!("--csv and --svg both name {csv:?}; choose two")));
     }
     let mut open = |path: Option<PathBuf>| {
-        path.map(|path| Destination::open(&path, args.force, output)).transpose()
+        path.map(|path| OutputFile::open(&path, args.force, output)).transpose()
     };
     let csv = open(args.csv)?;
     let svg = open(args.svg)?;

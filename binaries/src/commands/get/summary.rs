@@ -10,7 +10,7 @@ use super::Outcome;
 use crate::failure::Result;
 use crate::output::{self, Output};
 
-/// Nobody wonders what limited a fetch that took less.
+/// The summary says what limited a fetch only if the fetch took at least this long.
 const SLOW: Duration = Duration::from_secs(2);
 
 pub(super) fn print(

@@ -31,7 +31,7 @@ pub(crate) struct Args {
     cert: Vec<PathBuf>,
     #[command(flatten)]
     certification: Certification,
-    /// Protect a key that has no passphrase with one; --passphrase-file implies it. One that has keeps it
+    /// Add a passphrase to a key that has none; --passphrase-file implies this. A protected key keeps its passphrase
     #[arg(long)]
     encrypt: bool,
     /// Write the key without a passphrase, even if it has one

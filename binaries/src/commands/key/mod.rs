@@ -19,7 +19,7 @@ pub(crate) enum KeyCommand {
 }
 
 #[derive(Debug, clap::Subcommand)]
-pub(crate) enum CertCommand {
+pub(crate) enum LocalCertCommand {
     /// Certify the key in a certificate, or renew that certificate
     Issue(issue::Args),
     /// Write a certificate as ndnsec reads it: in bare base64, without its issuers
@@ -35,7 +35,7 @@ impl KeyCommand {
     }
 }
 
-impl CertCommand {
+impl LocalCertCommand {
     pub(crate) fn run(self, output: &mut Output) -> Result {
         match self {
             Self::Issue(args) => issue::run(args, output),

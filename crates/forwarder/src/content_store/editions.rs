@@ -12,19 +12,19 @@ use crate::topic::{Edition, Part, Topic, edition};
 /// The cached manifests and discovery answers, in order of edition.
 #[derive(Debug, Default)]
 pub(super) struct Editions {
-    sorted: BTreeSet<Listing>,
-    by_slot: HashMap<usize, Listing>,
+    sorted: BTreeSet<IndexEntry>,
+    by_slot: HashMap<usize, IndexEntry>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Listing {
+struct IndexEntry {
     prefix: u64,
     is_manifest: bool,
     edition: Edition,
     slot: usize,
 }
 
-/// What a store has to say to discovery.
+/// The content store's answer to a discovery Interest.
 pub(super) enum Latest {
     /// An answer that names the highest cached manifest.
     Made(Data),
@@ -35,19 +35,19 @@ pub(super) enum Latest {
 impl Editions {
     pub(super) fn insert(&mut self, slot: usize, data: &Data, keys: Keys) {
         let Some(topic) = Topic::of(data.name(), keys) else { return };
-        let (is_manifest, edition) = match (topic.part, topic.hint(data)) {
+        let (is_manifest, edition) = match (topic.part, topic.named_version(data)) {
             (Part::Manifest(edition), _) => (true, edition),
-            (Part::Discovery { .. }, Some(hint)) => (false, edition(&hint)),
+            (Part::Discovery { .. }, Some(named)) => (false, edition(&named)),
             _ => return,
         };
-        let listing = Listing { prefix: topic.prefix, is_manifest, edition, slot };
-        self.sorted.insert(listing);
-        self.by_slot.insert(slot, listing);
+        let entry = IndexEntry { prefix: topic.prefix, is_manifest, edition, slot };
+        self.sorted.insert(entry);
+        self.by_slot.insert(slot, entry);
     }
 
     pub(super) fn remove(&mut self, slot: usize) {
-        if let Some(listing) = self.by_slot.remove(&slot) {
-            self.sorted.remove(&listing);
+        if let Some(entry) = self.by_slot.remove(&slot) {
+            self.sorted.remove(&entry);
         }
     }
 
@@ -59,9 +59,9 @@ impl Editions {
         let version = given.as_ref().map(PublicationName::version);
         let highest = |is_manifest| {
             let prefix = keys.prefix(prefix.len()).hash;
-            let listing = |edition, slot| Listing { prefix, is_manifest, edition, slot };
-            let first = listing((version.unwrap_or(0), None), 0);
-            let last = listing((version.unwrap_or(u64::MAX), Some(u64::MAX)), usize::MAX);
+            let entry = |edition, slot| IndexEntry { prefix, is_manifest, edition, slot };
+            let first = entry((version.unwrap_or(0), None), 0);
+            let last = entry((version.unwrap_or(u64::MAX), Some(u64::MAX)), usize::MAX);
             self.sorted.range(first..=last).next_back()
         };
         match highest(true) {
@@ -71,7 +71,7 @@ impl Editions {
     }
 }
 
-/// As a producer's, but never fresh.
+/// A discovery answer like a producer's, but with no FreshnessPeriod.
 fn answer(subject: &Name, prefix: &Name, (version, checkpoint): Edition) -> Data {
     let mut latest = prefix.with_version(version);
     if let Some(sequence) = checkpoint {
@@ -84,9 +84,10 @@ fn answer(subject: &Name, prefix: &Name, (version, checkpoint): Edition) -> Data
     Data::builder(name).final_segment(0).content(&content).digest()
 }
 
-/// Whether consumers need this packet before they can use any segment.
+/// True for discovery answers, manifests, cap pages and certificates, which consumers need before
+/// they can use any segment.
 #[inline]
-pub(super) fn is_signpost(data: &Data, keys: Keys) -> bool {
+pub(super) fn is_metadata(data: &Data, keys: Keys) -> bool {
     if !keys.has_keyword() {
         return data.content_type() == ContentType::KEY;
     }

@@ -9,10 +9,10 @@
 /// each other closely.
 const RECENT_SHARE: usize = 16;
 
-/// Signposts are evicted only once they take more than this share.
-const SIGNPOST_SHARE: usize = 4;
+/// Metadata is evicted only once it takes more than this share.
+const METADATA_SHARE: usize = 4;
 
-/// The rounds that a packet can have in hand.
+/// The most passes of the clock that earlier hits let a packet survive.
 const MAX_USES: u8 = 3;
 
 /// Each queue is a ring, closed by the slot with its number.
@@ -23,7 +23,7 @@ pub(super) enum Queue {
     Main,
     /// Discovery answers, manifests, cap pages and certificates, without which cached segments
     /// are of no use.
-    Signposts,
+    Metadata,
 }
 
 /// The slots below this hold no packet.
@@ -32,12 +32,12 @@ pub(super) const QUEUES: usize = 3;
 #[derive(Debug)]
 pub(super) struct Eviction {
     capacity: usize,
-    places: Vec<Place>,
+    links: Vec<QueueLink>,
     sizes: [usize; QUEUES],
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Place {
+struct QueueLink {
     /// The hash of the name without its last component.
     parent: u64,
     newer: usize,
@@ -49,8 +49,8 @@ struct Place {
 
 impl Eviction {
     pub(super) fn new(capacity: usize) -> Self {
-        let ring = |slot| Place { newer: slot, older: slot, ..Place::default() };
-        Self { capacity, places: (0..QUEUES).map(ring).collect(), sizes: [0; QUEUES] }
+        let ring = |slot| QueueLink { newer: slot, older: slot, ..QueueLink::default() };
+        Self { capacity, links: (0..QUEUES).map(ring).collect(), sizes: [0; QUEUES] }
     }
 
     #[inline]
@@ -64,32 +64,32 @@ impl Eviction {
         while let Some(oldest) = self.leaving_recent(cost) {
             self.requeue(oldest, Queue::Main);
         }
-        if slot == self.places.len() {
-            self.places.push(Place::default());
+        if slot == self.links.len() {
+            self.links.push(QueueLink::default());
         }
-        self.places[slot] = Place { parent, cost, ..Place::default() };
+        self.links[slot] = QueueLink { parent, cost, ..QueueLink::default() };
         self.append(slot, queue);
     }
 
     #[inline]
     pub(super) fn handle_use(&mut self, slot: usize) {
-        let place = &mut self.places[slot];
-        place.uses = MAX_USES.min(place.uses + 1);
+        let link = &mut self.links[slot];
+        link.uses = MAX_USES.min(link.uses + 1);
     }
 
-    /// The packet to evict for one that costs `cost`. The store must not be empty.
+    /// The packet to evict to make room for a new packet of `cost` bytes. The store must not be empty.
     #[inline]
     pub(super) fn victim(&mut self, cost: usize) -> usize {
-        if self.sizes[Queue::Signposts as usize] > self.capacity / SIGNPOST_SHARE {
-            return self.next_unused(Queue::Signposts).expect("the queue has a size");
+        if self.sizes[Queue::Metadata as usize] > self.capacity / METADATA_SHARE {
+            return self.next_unused(Queue::Metadata).expect("the queue has a size");
         }
         let Some(unused) = self.next_unused(Queue::Main) else {
-            let oldest = self.oldest(Queue::Recent).or(self.oldest(Queue::Signposts));
+            let oldest = self.oldest(Queue::Recent).or(self.oldest(Queue::Metadata));
             return oldest.expect("the store is not empty");
         };
         if let Some(newcomer) = self.leaving_recent(cost)
-            && self.places[newcomer].uses == 0
-            && self.places[newcomer].parent == self.places[unused].parent
+            && self.links[newcomer].uses == 0
+            && self.links[newcomer].parent == self.links[unused].parent
         {
             self.requeue(unused, Queue::Main);
             return newcomer;
@@ -99,13 +99,13 @@ impl Eviction {
 
     #[inline]
     pub(super) fn remove(&mut self, slot: usize) {
-        let Place { newer, older, cost, queue, .. } = self.places[slot];
-        self.places[newer].older = older;
-        self.places[older].newer = newer;
+        let QueueLink { newer, older, cost, queue, .. } = self.links[slot];
+        self.links[newer].older = older;
+        self.links[older].newer = newer;
         self.sizes[queue as usize] -= cost;
     }
 
-    /// The new packet that has to move on before one of `cost` can join.
+    /// The oldest packet in the queue of new packets, if that queue has no room for `cost` bytes.
     #[inline]
     fn leaving_recent(&self, cost: usize) -> Option<usize> {
         let is_full = self.sizes[Queue::Recent as usize] + cost > self.capacity / RECENT_SHARE;
@@ -116,17 +116,17 @@ impl Eviction {
     fn next_unused(&mut self, queue: Queue) -> Option<usize> {
         loop {
             let oldest = self.oldest(queue)?;
-            if self.places[oldest].uses == 0 {
+            if self.links[oldest].uses == 0 {
                 return Some(oldest);
             }
-            self.places[oldest].uses -= 1;
+            self.links[oldest].uses -= 1;
             self.requeue(oldest, queue);
         }
     }
 
     #[inline]
     fn oldest(&self, queue: Queue) -> Option<usize> {
-        Some(self.places[queue as usize].newer).filter(|&slot| slot >= QUEUES)
+        Some(self.links[queue as usize].newer).filter(|&slot| slot >= QUEUES)
     }
 
     #[inline]
@@ -138,12 +138,12 @@ impl Eviction {
     #[inline]
     fn append(&mut self, slot: usize, queue: Queue) {
         let ring = queue as usize;
-        let newest = std::mem::replace(&mut self.places[ring].older, slot);
-        self.places[newest].newer = slot;
-        let place = &mut self.places[slot];
-        place.older = newest;
-        place.newer = ring;
-        place.queue = queue;
-        self.sizes[ring] += place.cost;
+        let newest = std::mem::replace(&mut self.links[ring].older, slot);
+        self.links[newest].newer = slot;
+        let link = &mut self.links[slot];
+        link.older = newest;
+        link.newer = ring;
+        link.queue = queue;
+        self.sizes[ring] += link.cost;
     }
 }

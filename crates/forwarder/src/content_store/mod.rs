@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use hashbrown::HashTable;
 use ndnseal_packet::{Bytes, Data, Interest, Name};
 
-use self::editions::{Editions, Latest, is_signpost};
+use self::editions::{Editions, Latest, is_metadata};
 use self::eviction::{Eviction, QUEUES, Queue};
 use crate::TableStatus;
 use crate::key::{Key, Keys, name_range};
@@ -37,7 +37,7 @@ pub(crate) struct ContentStore {
     capacity: usize,
     eviction: Eviction,
     editions: Editions,
-    slots: Vec<Entry>,
+    slots: Vec<CacheEntry>,
     free: Vec<usize>,
     by_name: HashTable<usize>,
     /// The latest entry under each prefix hash.
@@ -45,7 +45,7 @@ pub(crate) struct ContentStore {
 }
 
 #[derive(Debug, Default)]
-struct Entry {
+struct CacheEntry {
     /// The packet, which is `len` bytes long, and padding.
     buffer: Bytes,
     len: usize,
@@ -53,7 +53,7 @@ struct Entry {
     hash: u64,
     prefixes: [u64; PREFIX_REACH],
     stale_at: Option<Instant>,
-    is_signpost: bool,
+    is_metadata: bool,
 }
 
 impl ContentStore {
@@ -62,7 +62,7 @@ impl ContentStore {
             capacity,
             eviction: Eviction::new(capacity),
             editions: Editions::default(),
-            slots: (0..QUEUES).map(|_| Entry::default()).collect(),
+            slots: (0..QUEUES).map(|_| CacheEntry::default()).collect(),
             free: Vec::new(),
             by_name: HashTable::new(),
             by_prefix: HashMap::default(),
@@ -130,24 +130,24 @@ impl ContentStore {
         buffer.resize(padded, 0);
 
         let slot = self.free.pop().unwrap_or_else(|| {
-            self.slots.push(Entry::default());
+            self.slots.push(CacheEntry::default());
             self.slots.len() - 1
         });
-        let is_signpost = is_signpost(data, keys);
+        let is_metadata = is_metadata(data, keys);
         let prefixes: [u64; PREFIX_REACH] =
             std::array::from_fn(|i| keys.prefix(keys.depth().saturating_sub(i + 1)).hash);
-        self.slots[slot] = Entry {
+        self.slots[slot] = CacheEntry {
             buffer: buffer.into(),
             len,
             name: name_range(data.wire(), data.name()),
             hash: key.hash,
             prefixes,
             stale_at: Some(now + data.freshness().min(MAX_FRESHNESS)),
-            is_signpost,
+            is_metadata,
         };
-        let queue = if is_signpost { Queue::Signposts } else { Queue::Recent };
+        let queue = if is_metadata { Queue::Metadata } else { Queue::Recent };
         self.eviction.insert(slot, queue, prefixes[0], cost);
-        if is_signpost {
+        if is_metadata {
             self.editions.insert(slot, data, keys);
         }
         self.by_name.insert_unique(key.hash, slot, |&slot| self.slots[slot].hash);
@@ -188,7 +188,7 @@ impl ContentStore {
                 self.by_prefix.remove(&prefix);
             }
         }
-        if entry.is_signpost {
+        if entry.is_metadata {
             self.editions.remove(slot);
         }
         self.free.push(slot);

@@ -2,7 +2,7 @@
 
 use ndnseal_packet::{Interest, NackReason};
 
-use super::discovery::Asker;
+use super::discovery::InterestOrigin;
 use super::pipelines::is_localhost;
 use super::{Forwarder, hints};
 use crate::key::Keys;
@@ -24,7 +24,7 @@ impl Forwarder {
     #[inline]
     pub(super) fn choose(
         &mut self,
-        from: Asker,
+        from: InterestOrigin,
         slot: Slot,
         interest: &Interest,
         keys: Keys,
@@ -56,7 +56,7 @@ impl Forwarder {
 
     /// Fills `self.hops`.
     #[inline]
-    fn find_next_hops(&mut self, from: Asker, interest: &Interest, keys: Keys) {
+    fn find_next_hops(&mut self, from: InterestOrigin, interest: &Interest, keys: Keys) {
         let faces = &self.faces.0;
         let is_local = |face| faces.get(&face).is_none_or(|face| face.scope == Scope::Local);
         let must_stay_local = interest.hop_limit() == Some(0)
@@ -73,7 +73,7 @@ impl Forwarder {
     /// Leaves in `self.chosen` what the strategy picks from it.
     fn narrow(
         &mut self,
-        from: Asker,
+        from: InterestOrigin,
         slot: Slot,
         interest: &Interest,
         keys: Keys,

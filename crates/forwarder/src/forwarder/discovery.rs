@@ -19,10 +19,10 @@ use crate::{FaceId, Links};
 const WAIT: Duration = Duration::from_millis(300);
 const MAX_WAIT: Duration = Duration::from_millis(1500);
 
-/// Until then a late answer still teaches the forwarder how long to wait the next time.
+/// How long a poll is kept, so that a late answer can still update its next hop's delay.
 const POLL_LIFETIME: Duration = Duration::from_secs(4);
 
-/// Each holds at most one packet. Past this, the first answer wins.
+/// Each poll holds at most one packet. With more polls than this, the first answer wins.
 const MAX_POLLS: usize = 1024;
 
 #[derive(Debug, Default)]
@@ -40,8 +40,8 @@ struct Poll {
     deadline: Instant,
     /// The next hops that have not answered.
     missing: Vec<FaceId>,
-    /// Those that called the question a duplicate: they lead where another next hop does.
-    twins: Vec<FaceId>,
+    /// The next hops that sent a Duplicate Nack, and so lead to the same place as another.
+    duplicates: Vec<FaceId>,
     best: Option<Answer>,
     /// Whether two answers have differed.
     is_disputed: bool,
@@ -50,7 +50,7 @@ struct Poll {
 
 #[derive(Debug)]
 struct Answer {
-    /// Whether its sender is above doubt, and what it names.
+    /// True unless its sender is doubted, and then the edition that it names. The highest wins.
     rank: (bool, Option<Edition>),
     data: Data,
     from: Arrival<'static>,
@@ -68,8 +68,8 @@ impl Discovery {
     }
 
     /// Notes that a question has been put to `faces`.
-    pub(super) fn start_poll(&mut self, from: Asker, prefix: u64, question: u64, faces: &[FaceId]) {
-        let Asker { now, downstream } = from;
+    pub(super) fn start_poll(&mut self, from: InterestOrigin, prefix: u64, question: u64, faces: &[FaceId]) {
+        let InterestOrigin { now, downstream } = from;
         if self.polls.len() == MAX_POLLS {
             self.polls.retain(|_, poll| !poll.is_settled);
         }
@@ -85,7 +85,7 @@ impl Discovery {
             started: now,
             deadline: now + wait,
             missing: faces.to_vec(),
-            twins: Vec::new(),
+            duplicates: Vec::new(),
             best: None,
             is_disputed: false,
             is_settled: false,
@@ -94,21 +94,21 @@ impl Discovery {
     }
 
     /// The next hops that should be asked first for `topic`, if any are known.
-    pub(super) fn preferred(&mut self, from: Asker, topic: Topic) -> Preferred {
-        let Asker { now, downstream } = from;
+    pub(super) fn preferred(&mut self, from: InterestOrigin, topic: Topic) -> Preferred {
+        let InterestOrigin { now, downstream } = from;
         let holders = self.holders.of(topic.prefix);
         let version = match topic.part {
             Part::Manifest((version, _)) | Part::Content(version) => version,
             Part::Discovery { .. } => return Preferred::new(),
         };
-        let is_complaint = topic.is_retry
+        let is_manifest_retry = topic.is_retry
             && matches!(topic.part, Part::Manifest(_))
             && holders.iter().any(|holder| holder.disputes(version));
-        if is_complaint {
+        if is_manifest_retry {
             for holder in holders.iter_mut() {
-                holder.handle_complaint(now, version, downstream);
+                holder.handle_manifest_retry(now, version, downstream);
             }
-            // The same forgery again would end the fetch before it has heard of another version.
+            // Avoid the next hop whose manifest failed: a second forgery would end the fetch early.
             if holders.iter().any(|holder| holder.is_rejected_by(now, downstream)) {
                 let others = holders.iter().filter(|it| !it.is_rejected_by(now, downstream));
                 return others.map(|holder| holder.face).collect();
@@ -162,9 +162,9 @@ impl Discovery {
         for &face in &poll.missing {
             self.holders.holder(poll.prefix, face).handle_silence(now);
         }
-        // Or a race between two paths to one producer would decide the route, and not their costs.
+        // Both paths to one producer count as having the version, so that cost picks between them.
         if let (false, (_, Some((version, _)))) = (poll.is_disputed, best.rank) {
-            for &face in &poll.twins {
+            for &face in &poll.duplicates {
                 self.holders.holder(poll.prefix, face).add_version(version);
             }
         }
@@ -177,7 +177,7 @@ impl Discovery {
 
 /// When an Interest is forwarded, and for which face.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Asker {
+pub(super) struct InterestOrigin {
     pub(super) now: Instant,
     pub(super) downstream: FaceId,
 }
@@ -203,10 +203,10 @@ impl Forwarder {
         };
         poll.missing.swap_remove(index);
 
-        let hint = topic.hint(data);
-        let named = hint.as_ref().map(edition);
+        let latest = topic.named_version(data);
+        let named = latest.as_ref().map(edition);
         let holder = self.discovery.holders.holder(poll.prefix, from.face);
-        holder.handle_hint(named, from.now - poll.started);
+        holder.handle_discovery_answer(named, from.now - poll.started);
         let rank = (named.is_some() && !holder.is_doubted(from.now, poll.downstream), named);
         poll.is_disputed |= poll.best.as_ref().is_some_and(|best| best.rank.1 != named);
         // A late answer may be all that a newer Interest gets, if the other next hops have gone.
@@ -215,8 +215,8 @@ impl Forwarder {
             let from = Arrival { pit_token: None, ..from };
             poll.best = Some(Answer { rank, data: data.detached(), from });
         }
-        if let Some(hint) = hint {
-            self.redirect(from, &hint, links);
+        if let Some(latest) = latest {
+            self.redirect(from, &latest, links);
         }
         self.settle_poll(from.now, question, links);
         !is_late
@@ -236,7 +236,7 @@ impl Forwarder {
         {
             poll.missing.swap_remove(index);
             if reason == NackReason::DUPLICATE {
-                poll.twins.push(from.face);
+                poll.duplicates.push(from.face);
             }
             self.settle_poll(from.now, question, links);
         }
@@ -258,15 +258,15 @@ impl Forwarder {
     }
 
     /// A consumer that knows the version asks for its manifest and first segment together with
-    /// discovery. If those went elsewhere, they follow the hint now.
-    fn redirect(&mut self, from: Arrival, hint: &PublicationName, links: &mut impl Links) {
-        let manifest = Interest::builder(hint.manifest()).can_be_prefix();
-        for interest in [manifest.build(), Interest::builder(hint.segment(0)).build()] {
+    /// discovery. If those Interests went to other next hops, they now go to one that has it.
+    fn redirect(&mut self, from: Arrival, latest: &PublicationName, links: &mut impl Links) {
+        let manifest = Interest::builder(latest.manifest()).can_be_prefix();
+        for interest in [manifest.build(), Interest::builder(latest.segment(0)).build()] {
             let mut scratch = Scratch::new();
             let key = self.hasher.keys(interest.name(), &mut scratch).full();
             let Some(slot) = self.pit.find(&interest, key) else { continue };
-            let holders = self.discovery.holders.of(self.hasher.hash(hint.prefix()));
-            let mut holders = holders.iter().filter(|holder| holder.has(hint.version()));
+            let holders = self.discovery.holders.of(self.hasher.hash(latest.prefix()));
+            let mut holders = holders.iter().filter(|holder| holder.has(latest.version()));
             let is_astray = holders.all(|it| self.pit[slot].out_record(it.face).is_none());
             if is_astray && !self.expire(from.now, slot) {
                 self.ask_untried(from.now, slot, links);

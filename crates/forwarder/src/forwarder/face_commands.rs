@@ -14,13 +14,13 @@ use crate::{Creation, FaceId, FaceProfile, FaceRequest, Links, NewFace, Persiste
 /// Requests that wait for the driver, which takes them after each round of reading.
 const MAX_REQUESTS: usize = 256;
 
-/// What a datagram link can keep to.
+/// The MTUs that a datagram link supports.
 const MTUS: RangeInclusive<u64> = 256..=MAX_FRAME_LEN as u64;
 
 /// How `nfdc` writes `mtu auto`.
 const AUTO_MTU: u64 = u64::MAX;
 
-/// `None` unless the driver carries them out.
+/// The requests that wait for the driver. `None` if the driver does not accept such requests.
 pub(super) type FaceRequests = Option<VecDeque<FaceRequest>>;
 
 impl Forwarder {
@@ -36,7 +36,7 @@ impl Forwarder {
         self.face_requests.as_mut()?.pop_front()
     }
 
-    /// Tells the operator who asked for a face what came of it.
+    /// Sends the result of a `faces/create` command to the operator who sent it.
     pub fn answer_creation(&mut self, asked: NewFace, creation: Creation, links: &mut impl Links) {
         let to = asked.requester;
         let (face, response) = match creation {
@@ -156,7 +156,7 @@ fn persistency(asked: &Parameters) -> Result<Option<Persistency>, Response> {
     asked.persistency.map(decode).transpose()
 }
 
-/// Refuses what our links cannot do, rather than say that it is done.
+/// Refuses face options that our links do not implement.
 fn check_link_settings(asked: &Parameters) -> Result<(), &'static str> {
     const ALWAYS_ON: u64 = RELIABILITY | CONGESTION_MARKING;
     let flags = asked.flags.unwrap_or(0);

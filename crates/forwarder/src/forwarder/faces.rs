@@ -62,7 +62,7 @@ impl Forwarder {
     pub fn suspend_face(&mut self, now: Instant, id: FaceId, links: &mut impl Links) {
         let mut routes = BTreeMap::new();
         for entry in self.fib.entries() {
-            // Whoever answers at that address next has yet to show a certificate.
+            // The next peer at that address must show a certificate of its own.
             for route in entry.routes.iter().filter(|it| it.face == id && it.registrant.is_none()) {
                 routes.insert((entry.prefix(), route.origin), *route);
             }

@@ -54,7 +54,7 @@ pub struct Forwarder {
     past_sent: Traffic,
     hasher: NameHasher,
     random: fastrand::Rng,
-    /// Kept between packets so that none allocates.
+    /// Reused, so that handling a packet allocates nothing.
     scratch: Scratch,
     matches: Vec<Slot>,
     hops: Vec<NextHop>,

@@ -7,7 +7,7 @@ use ndnseal_packet::{Bytes, Data, Frame, Interest, NackReason, Name, Packet};
 
 use super::choice::Upstreams;
 use super::commands::may_be_management;
-use super::discovery::Asker;
+use super::discovery::InterestOrigin;
 use super::{Arrival, Forwarder};
 use crate::key::{Keys, Scratch};
 use crate::pit::{InRecord, OutRecord, Slot};
@@ -163,7 +163,7 @@ impl Forwarder {
         upstreams: Upstreams,
         links: &mut impl Links,
     ) -> Result<(), NackReason> {
-        let from = Asker { now: record.sent, downstream: record.face };
+        let from = InterestOrigin { now: record.sent, downstream: record.face };
         self.choose(from, slot, interest, keys, upstreams, links)?;
         for index in 0..self.chosen.len() {
             let face = self.chosen[index];

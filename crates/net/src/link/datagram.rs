@@ -19,13 +19,13 @@ const BATCH_LEN: usize = 53_000;
 pub(crate) struct Datagram {
     transport: Box<dyn DatagramTransport>,
     service: LinkService,
-    batch: Batch,
+    batch: DatagramBatch,
     timer: Timer,
 }
 
 /// Datagrams that the transport has yet to take, end to end.
 #[derive(Default)]
-struct Batch {
+struct DatagramBatch {
     bytes: Vec<u8>,
     taken: usize,
     trains: VecDeque<Train>,
@@ -39,7 +39,7 @@ struct Train {
 
 impl Datagram {
     pub(super) fn new(transport: Box<dyn DatagramTransport>, service: LinkService) -> Self {
-        Self { transport, service, batch: Batch::default(), timer: Timer::default() }
+        Self { transport, service, batch: DatagramBatch::default(), timer: Timer::default() }
     }
 
     pub(super) fn status(&self) -> LinkStatus {
@@ -106,7 +106,7 @@ impl Datagram {
     pub(super) fn sweep(&mut self, now: Instant) {
         self.service.sweep(now);
         if self.batch.trains.is_empty() {
-            self.batch = Batch::default();
+            self.batch = DatagramBatch::default();
         }
     }
 }
@@ -138,7 +138,7 @@ fn receive(
     Ok(())
 }
 
-impl Batch {
+impl DatagramBatch {
     fn fill(&mut self, now: Instant, service: &mut LinkService) {
         let mut end = self.bytes.len();
         while end < BATCH_LEN && service.poll_transmit(now, &mut self.bytes) {

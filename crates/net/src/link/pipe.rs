@@ -13,13 +13,13 @@ const CAPACITY: usize = 256 << 10;
 /// One end of an in-process link. Frames cross it decoded, a batch at a time.
 #[derive(Debug)]
 pub(crate) struct Pipe {
-    batch: Batch,
+    batch: FrameBatch,
     outgoing: Arc<Mutex<Lane>>,
     incoming: Arc<Mutex<Lane>>,
 }
 
 #[derive(Debug, Default)]
-struct Batch {
+struct FrameBatch {
     frames: Vec<Frame>,
     len: usize,
 }
@@ -27,7 +27,7 @@ struct Batch {
 /// One direction.
 #[derive(Debug, Default)]
 struct Lane {
-    unread: Batch,
+    unread: FrameBatch,
     reader: Option<Waker>,
     writer: Option<Waker>,
     is_closed: bool,
@@ -37,7 +37,7 @@ impl Pipe {
     pub(crate) fn pair() -> (Self, Self) {
         let there = Arc::default();
         let back = Arc::default();
-        let end = |outgoing, incoming| Self { batch: Batch::default(), outgoing, incoming };
+        let end = |outgoing, incoming| Self { batch: FrameBatch::default(), outgoing, incoming };
         (end(Arc::clone(&there), Arc::clone(&back)), end(back, there))
     }
 
@@ -101,7 +101,7 @@ impl Drop for Pipe {
     }
 }
 
-impl Batch {
+impl FrameBatch {
     /// Gives the number of bytes moved.
     fn move_to(&mut self, frames: &mut Vec<Frame>) -> usize {
         if frames.is_empty() && !self.frames.is_empty() {

@@ -87,7 +87,7 @@ impl Stream {
         self.reassembler.expire(now, Reassembler::PATIENCE);
     }
 
-    /// The frame that one link packet holds or completes.
+    /// Decodes a link packet, and returns its frame or the frame that its fragment completes.
     #[inline]
     fn decode(&mut self, wire: Bytes) -> Result<Option<Frame>, DecodeError> {
         let packet = LpPacket::decode(wire)?;

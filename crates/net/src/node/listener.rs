@@ -30,7 +30,7 @@ impl Bound {
     pub(super) async fn new(uri: &FaceUri, families: Families) -> io::Result<Self> {
         match &uri.0 {
             Address::Unix(path) => {
-                let (socket, file) = unix::Listener::bind(path).await?;
+                let (socket, file) = unix::SocketListener::bind(path).await?;
                 let listener = Listener::Stream(Acceptor::new(Socket::Unix(socket))?);
                 Ok(Self { listener, uri: uri.clone(), file: Some(file) })
             }
@@ -58,7 +58,7 @@ pub(super) struct Acceptor {
 }
 
 enum Socket {
-    Unix(unix::Listener),
+    Unix(unix::SocketListener),
     Tcp(TcpListener),
 }
 

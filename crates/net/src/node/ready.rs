@@ -9,11 +9,11 @@ use std::task::{Context, Poll, Wake, Waker};
 pub(super) struct ReadyList<T>(Arc<Mutex<Shared<T>>>);
 
 struct Shared<T> {
-    ready: Vec<Arc<Source<T>>>,
+    ready: Vec<Arc<TokenWaker<T>>>,
     task: Option<Waker>,
 }
 
-struct Source<T> {
+struct TokenWaker<T> {
     token: T,
     is_listed: AtomicBool,
     list: std::sync::Weak<Mutex<Shared<T>>>,
@@ -26,7 +26,7 @@ impl<T: Copy + Send + Sync + 'static> ReadyList<T> {
 
     /// A waker that puts `token` on the list. It starts out woken.
     pub(super) fn waker(&self, token: T) -> Waker {
-        let source = Source { token, is_listed: false.into(), list: Arc::downgrade(&self.0) };
+        let source = TokenWaker { token, is_listed: false.into(), list: Arc::downgrade(&self.0) };
         let waker = Waker::from(Arc::new(source));
         waker.wake_by_ref();
         waker
@@ -51,7 +51,7 @@ impl<T: Copy + Send + Sync + 'static> ReadyList<T> {
     }
 }
 
-impl<T> Wake for Source<T> {
+impl<T> Wake for TokenWaker<T> {
     fn wake(self: Arc<Self>) {
         if !self.is_listed.swap(true, Ordering::AcqRel)
             && let Some(list) = self.list.upgrade()

@@ -10,7 +10,7 @@ use crate::{Error, FaceId, Node};
 pub enum Direction {
     /// It has arrived, and is about to be forwarded.
     In,
-    /// It is joining the face's send queue.
+    /// The packet is entering the face's send queue.
     Out,
 }
 

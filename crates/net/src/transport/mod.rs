@@ -194,7 +194,7 @@ pub trait DatagramTransport: Send + Sync + 'static {
 
     /// The largest datagram that may get through, as far as the transport knows.
     ///
-    /// It is asked often and may change. Less than 256 bytes counts as 256.
+    /// The link calls this often, and the value may change. Less than 256 bytes counts as 256.
     fn max_len(&mut self) -> usize {
         MAX_FRAME_LEN
     }

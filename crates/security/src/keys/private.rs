@@ -38,10 +38,10 @@ pub struct PrivateKey(Arc<Inner>);
 
 struct Inner {
     public: PublicKey,
-    secret: Secret,
+    secret: PrivateSecret,
 }
 
-enum Secret {
+enum PrivateSecret {
     Held { seed: Zeroizing<Vec<u8>>, key: Box<dyn Private> },
     External(Box<dyn ExternalKey>),
 }
@@ -81,14 +81,14 @@ impl PrivateKey {
         }
         let key = expand(algorithm, seed).ok_or(ArgumentError::SeedOutOfRange { algorithm })?;
         let public = PublicKey::from_bytes(algorithm, &key.public())?;
-        let secret = Secret::Held { seed: Zeroizing::new(seed.into()), key };
+        let secret = PrivateSecret::Held { seed: Zeroizing::new(seed.into()), key };
         Ok(Self(Arc::new(Inner { public, secret })))
     }
 
     /// A key that a token or a service holds. It signs, but neither decrypts nor has a key file.
     pub fn external(key: impl ExternalKey + 'static) -> Self {
         let public = key.public_key();
-        Self(Arc::new(Inner { public, secret: Secret::External(Box::new(key)) }))
+        Self(Arc::new(Inner { public, secret: PrivateSecret::External(Box::new(key)) }))
     }
 
     /// The algorithm.
@@ -104,11 +104,11 @@ impl PrivateKey {
     /// Signs `message`: hedged for the post-quantum algorithms, and low-s for ECDSA.
     pub fn sign(&self, message: &[u8]) -> Result<Vec<u8>, Error> {
         match &self.0.secret {
-            Secret::Held { key, .. } => key.sign(message)?.ok_or_else(|| self.cannot_sign()),
-            Secret::External(_) if self.algorithm().is_verify_only() => {
+            PrivateSecret::Held { key, .. } => key.sign(message)?.ok_or_else(|| self.cannot_sign()),
+            PrivateSecret::External(_) if self.algorithm().is_verify_only() => {
                 Err(self.algorithm().cannot_be_private())
             }
-            Secret::External(key) => {
+            PrivateSecret::External(key) => {
                 external::checked_signature(&**key, self.public_key(), message)
             }
         }
@@ -123,15 +123,15 @@ impl PrivateKey {
 
     pub(crate) fn decapsulate(&self, ciphertext: &[u8]) -> Option<Zeroizing<[u8; 32]>> {
         match &self.0.secret {
-            Secret::Held { key, .. } => key.decapsulate(ciphertext),
-            Secret::External(_) => None,
+            PrivateSecret::Held { key, .. } => key.decapsulate(ciphertext),
+            PrivateSecret::External(_) => None,
         }
     }
 
     pub(super) fn seed(&self) -> Option<&[u8]> {
         match &self.0.secret {
-            Secret::Held { seed, .. } => Some(seed),
-            Secret::External(_) => None,
+            PrivateSecret::Held { seed, .. } => Some(seed),
+            PrivateSecret::External(_) => None,
         }
     }
 }

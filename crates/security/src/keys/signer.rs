@@ -40,7 +40,7 @@ pub struct Signer {
 }
 
 impl Signer {
-    /// Pairs `key` with its certificate, which comes first in `chain`, and that one's issuers.
+    /// Pairs `key` with its certificate, which comes first in `chain`, and the issuers that follow.
     pub fn new(key: PrivateKey, chain: Vec<Certificate>) -> Result<Self, Error> {
         if chain.len() > MAX_CHAIN_LEN {
             return Err(Error::ChainTooLong);
@@ -80,7 +80,7 @@ impl Signer {
         Ok(Self { chain: [certificate].into(), ..unnamed })
     }
 
-    /// Certifies `subject` for `identity`. The result is its chain: the new certificate, then ours.
+    /// Certifies `subject` for `identity`. The result is its chain: the new certificate, then this signer's chain.
     pub fn certify(
         &self,
         identity: &Name,

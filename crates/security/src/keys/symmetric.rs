@@ -76,10 +76,10 @@ impl Digest {
 /// ```
 pub struct SharedKey {
     info: SignatureInfo,
-    secret: Secret,
+    secret: SharedSecret,
 }
 
-enum Secret {
+enum SharedSecret {
     HmacSha256(Zeroizing<Vec<u8>>),
     Blake3(Zeroizing<[u8; 32]>),
 }
@@ -89,7 +89,7 @@ impl SharedKey {
     pub fn hmac_sha256(name: Name, secret: &[u8]) -> Self {
         Self {
             info: SignatureInfo::new(HMAC_SHA256, Some(name)),
-            secret: Secret::HmacSha256(secret.to_vec().into()),
+            secret: SharedSecret::HmacSha256(secret.to_vec().into()),
         }
     }
 
@@ -97,7 +97,7 @@ impl SharedKey {
     pub fn keyed_blake3(name: Name, secret: &[u8; 32]) -> Self {
         Self {
             info: SignatureInfo::new(KEYED_BLAKE3, Some(name)),
-            secret: Secret::Blake3((*secret).into()),
+            secret: SharedSecret::Blake3((*secret).into()),
         }
     }
 
@@ -113,12 +113,12 @@ impl SharedKey {
 
     fn tag(&self, bytes: &[u8]) -> [u8; 32] {
         match &self.secret {
-            Secret::HmacSha256(key) => {
+            SharedSecret::HmacSha256(key) => {
                 let mac =
                     Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
                 mac.chain_update(bytes).finalize().into_bytes().into()
             }
-            Secret::Blake3(key) => blake3::keyed_hash(key, bytes).into(),
+            SharedSecret::Blake3(key) => blake3::keyed_hash(key, bytes).into(),
         }
     }
 }

@@ -162,7 +162,7 @@ pub(super) fn check_options(
     if let Some(expires) = options.expires.filter(|&expires| expires < now) {
         return Err(ArgumentError::ExpiryInPast { expires }.into());
     }
-    // A size that no packet could hold is refused later, with one that fits.
+    // A size that no packet could hold is refused later, by an error that names a size that fits.
     if let Some(size) = options.segment_size
         && size < MAX_PACKET_LEN
         && !scheme.allows(size)

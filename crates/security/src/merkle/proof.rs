@@ -119,7 +119,7 @@ impl ParentMemo {
     fn slot(&mut self, level: u32, parents: u64, index: u64) -> Option<&mut Option<Parent>> {
         let position = index >> (level + 1);
         let level = level as usize;
-        // A power of two, so that a mask finds the slot. With no room there is none.
+        // A power of two, so that a mask finds the slot. A capacity of zero gives no table.
         let room = parents.next_power_of_two().min(self.slots_per_level);
         let count = 1 << room.checked_ilog2()?;
         if self.levels.len() <= level {

@@ -12,7 +12,7 @@ use super::search::{Batch, Candidate, Origin};
 use super::{DownloadError, Snapshot};
 use crate::content::{Plaintext, Selection};
 use crate::output::{Draft, Scratch, open_draft};
-use crate::seal::FileSeal;
+use crate::seal::StoredSeal;
 use crate::storage::{AtomicFile, blocks};
 use crate::{Error, Progress};
 
@@ -82,7 +82,7 @@ impl<'a> Part<'a> {
             return Err(self.false_root().error.into());
         }
         let seal =
-            FileSeal::new((**manifest).clone(), manifest.chain(), tree, &*self.draft.source())?;
+            StoredSeal::new((**manifest).clone(), manifest.chain(), tree, &*self.draft.source())?;
         // The journal's slots are the seal's.
         seal.write(file.file(), path, |_, put| {
             for block in blocks(manifest.segmentation(), self.plaintext.segments()) {

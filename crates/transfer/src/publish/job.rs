@@ -15,7 +15,7 @@ use super::previous::Previous;
 use super::secrets::{KeySearch, Searched};
 use super::{Publication, PublishOptions, credentials};
 use crate::error::Context;
-use crate::seal::FileSeal;
+use crate::seal::StoredSeal;
 use crate::storage::{FileContent, Source, leaves_of, locked, par_blocks};
 use crate::unix::write::write_all_at;
 use crate::{Error, Seal};
@@ -117,7 +117,7 @@ impl<'a> Job<'a> {
     ) -> Result<Seal, Error> {
         let scheme = plan.segmentation().scheme();
         let tree = Tree::new(scheme.tree_hash(), leaves);
-        let seal = FileSeal::new(plan.sign(&tree)?, self.signer.chain(), tree, content)?;
+        let seal = StoredSeal::new(plan.sign(&tree)?, self.signer.chain(), tree, content)?;
         credentials::warn_if_ending(self.signer, self.options);
         let stored: Box<dyn Source> = match place {
             Place::File(out, path) => {
@@ -185,7 +185,7 @@ impl<'a> Job<'a> {
     /// Writes `seal`, signing each segment if the scheme asks for that, unless `content` has changed.
     fn write(
         &self,
-        seal: &FileSeal,
+        seal: &StoredSeal,
         content: &dyn Source,
         out: impl Write,
         path: &Path,
@@ -208,7 +208,7 @@ impl<'a> Job<'a> {
 
 /// A clock that was set back, or numbers after times, would otherwise go unnoticed.
 fn warn_if_lower(name: &PublicationName, replaced: &Path) {
-    let old = FileContent::open(replaced).and_then(|file| FileSeal::read_packets(&file));
+    let old = FileContent::open(replaced).and_then(|file| StoredSeal::read_packets(&file));
     if let Ok((old, _)) = old
         && old.name().prefix() == name.prefix()
         && old.name().version() > name.version()

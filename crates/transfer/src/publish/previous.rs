@@ -5,7 +5,7 @@ use std::path::Path;
 use ndnseal_security::Manifest;
 
 use super::{PublishError, PublishOptions};
-use crate::seal::FileSeal;
+use crate::seal::StoredSeal;
 use crate::storage::{FileContent, beside};
 use crate::{Error, Seal};
 
@@ -56,7 +56,7 @@ impl Previous {
 }
 
 fn manifest_at(seal: &Path) -> Option<Manifest> {
-    Some(FileSeal::read_packets(&FileContent::open(seal).ok()?).ok()?.0)
+    Some(StoredSeal::read_packets(&FileContent::open(seal).ok()?).ok()?.0)
 }
 
 fn exclusions_of(seal: &Seal) -> Vec<String> {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use ndnseal_security::{Run, Segmentation, Tree};
 
 use super::{Publication, PublishError};
-use crate::seal::FileSeal;
+use crate::seal::StoredSeal;
 use crate::storage::{CustomContent, Source, blocks, leaves_of};
 use crate::{Error, Head, Progress, ReadAt};
 
@@ -68,7 +68,7 @@ impl Publication {
         };
         let leaves = leaves_of(&segmentation, &Progress::default(), read)?;
         let tree = Tree::new(segmentation.scheme().tree_hash(), leaves);
-        let seal = FileSeal::new(manifest, &chain, tree, &content)?;
+        let seal = StoredSeal::new(manifest, &chain, tree, &content)?;
 
         // Only `per-segment` signatures are ever read back from the written seal.
         let mut written = Vec::new();

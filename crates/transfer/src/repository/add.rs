@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::staging::{Staging, object_of};
 use super::{Added, Repository, RepositoryError};
 use crate::error::Context;
-use crate::seal::FileSeal;
+use crate::seal::StoredSeal;
 use crate::storage::{Source, len};
 use crate::{
     Damage, Error, Listing, Memory, Progress, Publication, PublishError, PublishOptions, Seal,
@@ -154,7 +154,7 @@ fn stage(
     staging.add_version(seal, object, &checksums)
 }
 
-fn file_seal(seal: &Seal) -> Result<&FileSeal, RepositoryError> {
+fn file_seal(seal: &Seal) -> Result<&StoredSeal, RepositoryError> {
     let stream = || RepositoryError::Stream { name: seal.manifest().name().as_name().clone() };
     seal.as_file().ok_or_else(stream)
 }
@@ -162,7 +162,7 @@ fn file_seal(seal: &Seal) -> Result<&FileSeal, RepositoryError> {
 /// Copies content to objects. It is the copy that is checked, so a changing source cannot spoil it.
 struct Copier<'a> {
     staging: &'a Staging,
-    seal: &'a FileSeal,
+    seal: &'a StoredSeal,
     source: &'a dyn Source,
     progress: &'a Progress,
 }

@@ -8,7 +8,7 @@ use ndnseal_security::Hash;
 use ndnseal_store::{Area, Content, Store, StoredVersion};
 
 use super::Repository;
-use crate::seal::FileSeal;
+use crate::seal::StoredSeal;
 use crate::storage::{FileContent, Source};
 use crate::unix::read::Stamp;
 use crate::{Error, Publication, Seal};
@@ -54,7 +54,7 @@ impl Repository {
         let local = local.transpose()?.map(|file| Box::new(file) as _);
         let Range { start, end } = version.file.seal_range();
         let file = StoredFile { location: store.describe(&key).into(), store, key, local, start };
-        match FileSeal::read(Box::new(file), end - start) {
+        match StoredSeal::read(Box::new(file), end - start) {
             Err(Error::BadSeal(..)) => Err(version.damaged(Area::Versions, &version.id).into()),
             seal => Ok(seal?.into()),
         }

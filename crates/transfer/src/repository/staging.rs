@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use super::Repository;
 use crate::error::Context;
 use crate::output::{Scratch, hash_of};
-use crate::seal::FileSeal;
+use crate::seal::StoredSeal;
 use crate::storage::{locked, spool_folder};
 use crate::{Error, Listing};
 
@@ -172,7 +172,7 @@ impl Staging {
     /// Stages the version that `seal` describes, with the coarse checksums of its content.
     pub(super) fn add_version(
         &mut self,
-        seal: &FileSeal,
+        seal: &StoredSeal,
         object: Option<Hash>,
         checksums: &[u8],
     ) -> Result<(), Error> {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use damage::Damage;
-pub(crate) use file::StoredSeal as FileSeal;
+pub(crate) use file::StoredSeal;
 use ndnseal_format::frame::Magic;
 pub use ndnseal_format::seal::Head;
 use ndnseal_format::seal::read_magic;
@@ -50,7 +50,7 @@ pub struct Seal(Kind);
 
 #[derive(Clone)]
 enum Kind {
-    File(Arc<FileSeal>),
+    File(Arc<StoredSeal>),
     Stream(Arc<StreamSeal>),
 }
 
@@ -96,7 +96,7 @@ impl Seal {
 
     fn read(source: Box<dyn Source>, len: u64) -> Result<Self, Error> {
         Ok(if read_magic(&*source)? == Magic::FILE_SEAL {
-            FileSeal::read(source, len)?.into()
+            StoredSeal::read(source, len)?.into()
         } else {
             Arc::new(StreamSeal::read(source, len)?).into()
         })
@@ -176,14 +176,14 @@ impl Seal {
 
     /// The listing, if the content is a directory that can be read without a key.
     pub(crate) fn listing(&self) -> Result<Option<Listing>, Error> {
-        self.as_file().map_or(Ok(None), FileSeal::listing)
+        self.as_file().map_or(Ok(None), StoredSeal::listing)
     }
 
     pub(crate) fn as_stream(&self) -> Option<&StreamSeal> {
         if let Kind::Stream(seal) = &self.0 { Some(seal) } else { None }
     }
 
-    pub(crate) fn as_file(&self) -> Option<&FileSeal> {
+    pub(crate) fn as_file(&self) -> Option<&StoredSeal> {
         if let Kind::File(seal) = &self.0 { Some(seal) } else { None }
     }
 
@@ -220,8 +220,8 @@ impl Seal {
     }
 }
 
-impl From<FileSeal> for Seal {
-    fn from(seal: FileSeal) -> Self {
+impl From<StoredSeal> for Seal {
+    fn from(seal: StoredSeal) -> Self {
         Self(Kind::File(Arc::new(seal)))
     }
 }

@@ -17,7 +17,7 @@ use ndnseal_security::{
 pub use self::memory::Memory;
 pub use self::verify::VerifyOptions;
 pub use self::watcher::ListWatcher;
-use crate::seal::FileSeal;
+use crate::seal::StoredSeal;
 use crate::{Client, Error, Publication, Report};
 
 impl Client {
@@ -149,7 +149,7 @@ impl Publication {
     pub fn from_statement(statement: &Statement) -> Result<Self, Error> {
         let manifest = statement.manifest().clone();
         let content = statement.content().clone();
-        let seal = FileSeal::new(manifest, statement.chain(), statement.tree(), &content)?;
+        let seal = StoredSeal::new(manifest, statement.chain(), statement.tree(), &content)?;
         Self::from_content(content, seal.into())
     }
 }

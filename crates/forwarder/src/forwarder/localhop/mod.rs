@@ -4,7 +4,7 @@
 //! fail are rationed. A key's certificates are asked of the face that the command came from, and
 //! pass through neither the PIT nor the content store.
 
-mod inquiry;
+mod chain_fetch;
 mod registrants;
 
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use ndnseal_packet::{Data, Interest, InterestSignature, Name};
 use ndnseal_security::{Certificate, Error, StatementError, Trust};
 
-use self::inquiry::{Inquiry, Progress};
+use self::chain_fetch::{ChainFetch, Progress};
 use self::registrants::Registrants;
 use super::Forwarder;
 use super::commands::{Command, Outcome, RouteChange};
@@ -30,7 +30,7 @@ const GRACE_MS: u64 = 120_000;
 const MAX_LEASE: Duration = Duration::from_secs(600);
 
 /// Chains that are being fetched at once. The oldest makes way for a new one.
-const MAX_INQUIRIES: usize = 32;
+const MAX_CHAIN_FETCHES: usize = 32;
 
 /// Signatures and chains that may fail in one tick: for each face that a certified key has used,
 /// and for all other faces together. Further commands are dropped unread.
@@ -41,7 +41,7 @@ pub(super) struct Localhop {
     trust: Trust,
     registrants: Registrants,
     /// Oldest first.
-    inquiries: Vec<Inquiry>,
+    fetches: Vec<ChainFetch>,
     /// In this tick, by [`Forwarder::account`].
     failures: HashMap<Option<FaceId>, u8>,
 }
@@ -62,7 +62,7 @@ impl Localhop {
         Self {
             trust,
             registrants: Registrants::default(),
-            inquiries: Vec::new(),
+            fetches: Vec::new(),
             failures: HashMap::default(),
         }
     }
@@ -136,19 +136,19 @@ impl Forwarder {
     }
 
     fn handle_claim(&mut self, now: Instant, to: Requester, claim: Claim, links: &mut impl Links) {
-        let Localhop { trust, registrants, inquiries, .. } = &mut self.localhop;
+        let Localhop { trust, registrants, fetches, .. } = &mut self.localhop;
         if registrants.is_in_good_standing(&claim.key_name, trust, self.verification.time) {
             return self.settle(now, to, claim, links);
         }
-        if let Some(running) = inquiries.iter_mut().find(|it| it.is_for(to.face, &claim.key_name)) {
+        if let Some(running) = fetches.iter_mut().find(|it| it.is_for(to.face, &claim.key_name)) {
             return running.hold(to, claim);
         }
-        if inquiries.len() == MAX_INQUIRIES {
-            inquiries.remove(0);
+        if fetches.len() == MAX_CHAIN_FETCHES {
+            fetches.remove(0);
         }
-        let inquiry = Inquiry::new(now, to, claim);
-        let progress = inquiry.begin(trust);
-        self.pursue(now, inquiry, progress, links);
+        let fetch = ChainFetch::new(now, to, claim);
+        let progress = fetch.begin(trust);
+        self.advance_fetch(now, fetch, progress, links);
     }
 
     /// Takes Data that no PIT entry wants, if it is a certificate that a command waits for.
@@ -160,46 +160,46 @@ impl Forwarder {
         data: &Data,
         links: &mut impl Links,
     ) -> bool {
-        let inquiries = &mut self.localhop.inquiries;
-        let Some(index) = inquiries.iter().position(|it| it.wants(from, data.name())) else {
+        let fetches = &mut self.localhop.fetches;
+        let Some(index) = fetches.iter().position(|it| it.wants(from, data.name())) else {
             return false;
         };
-        let mut inquiry = inquiries.remove(index);
-        let progress = inquiry.handle_data(data, &self.localhop.trust);
-        self.pursue(now, inquiry, progress, links);
+        let mut fetch = fetches.remove(index);
+        let progress = fetch.handle_data(data, &self.localhop.trust);
+        self.advance_fetch(now, fetch, progress, links);
         true
     }
 
     pub(super) fn time_registrations(&mut self, now: Instant, links: &mut impl Links) {
         self.localhop.failures.clear();
         self.localhop.registrants.expire(now);
-        for mut inquiry in std::mem::take(&mut self.localhop.inquiries) {
-            let progress = inquiry.handle_time(now);
-            self.pursue(now, inquiry, progress, links);
+        for mut fetch in std::mem::take(&mut self.localhop.fetches) {
+            let progress = fetch.handle_time(now);
+            self.advance_fetch(now, fetch, progress, links);
         }
     }
 
-    fn pursue(
+    fn advance_fetch(
         &mut self,
         now: Instant,
-        inquiry: Inquiry,
+        fetch: ChainFetch,
         progress: Progress,
         links: &mut impl Links,
     ) {
         let verdict = match progress {
-            Progress::Wait => return self.localhop.inquiries.push(inquiry),
+            Progress::Wait => return self.localhop.fetches.push(fetch),
             Progress::Ask => {
-                for interest in inquiry.interests() {
+                for interest in fetch.interests() {
                     let interest = interest.nonce(self.random.u32(..)).build();
-                    self.faces.send(inquiry.face, interest.into(), links);
+                    self.faces.send(fetch.face, interest.into(), links);
                 }
-                return self.localhop.inquiries.push(inquiry);
+                return self.localhop.fetches.push(fetch);
             }
-            Progress::Whole(_) if !self.may_fail(inquiry.face) => return,
-            Progress::Whole(chain) => self.enrol(now, inquiry.face, &chain),
+            Progress::Whole(_) if !self.may_fail(fetch.face) => return,
+            Progress::Whole(chain) => self.enrol(now, fetch.face, &chain),
             Progress::Failed(error) => Err(forbidden(error)),
         };
-        for (to, claim) in inquiry.claims {
+        for (to, claim) in fetch.claims {
             match &verdict {
                 Ok(()) => self.settle(now, to, claim, links),
                 Err(refusal) => self.respond(to, Err(refusal.clone()), links),

@@ -27,12 +27,12 @@ pub(super) struct Registrants {
 
 #[derive(Debug)]
 pub(super) struct Registrant {
-    /// What its routes are marked with.
+    /// The tag on this key's routes.
     pub(super) id: NonZeroU32,
     /// The SignatureTime of its last command, which the next must exceed.
     pub(super) last_time_ms: u64,
     pub(super) kept_until: Instant,
-    /// From its own certificate to an anchor.
+    /// The key's certificate, then its issuers up to an anchor.
     chain: Vec<Certificate>,
 }
 

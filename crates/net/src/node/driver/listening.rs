@@ -11,7 +11,7 @@ use ndnseal_forwarder::{FaceId, Forwarder, Persistency};
 use ndnseal_packet::Bytes;
 use quinn_udp::RecvMeta;
 
-use super::{Driver, Source};
+use super::{Driver, WakeSource};
 use crate::link::{Link, Role};
 use crate::node::listener::Listener;
 use crate::transport::{Inbox, Port, UdpPeer};
@@ -78,7 +78,7 @@ impl UdpPeers {
 impl Driver {
     pub(super) fn listen(&mut self, listener: Listener, uri: FaceUri) {
         tracing::info!(%uri, "listening");
-        let waker = self.ready.waker(Source::Listener(self.listeners.len()));
+        let waker = self.ready.waker(WakeSource::Listener(self.listeners.len()));
         self.listeners.push(Some(Listening { listener, uri, waker }));
         self.list_channels();
     }

@@ -33,8 +33,8 @@ pub(super) struct Driver {
     settings: LinkSettings,
     forwarder: Forwarder,
     queues: Queues,
-    ready: ReadyList<Source>,
-    /// `None` for one that was closed.
+    ready: ReadyList<WakeSource>,
+    /// `None` marks a listener that was closed.
     listeners: Vec<Option<Listening>>,
     next_hops: HashMap<FaceId, NextHop>,
     /// What is registered with next hops.
@@ -46,7 +46,7 @@ pub(super) struct Driver {
 
 /// What can wake the driver.
 #[derive(Clone, Copy)]
-enum Source {
+enum WakeSource {
     Face(FaceId),
     Listener(usize),
     NextHop(FaceId),
@@ -169,12 +169,12 @@ impl Driver {
         self.flush();
     }
 
-    fn serve(&mut self, source: Source) {
+    fn serve(&mut self, source: WakeSource) {
         self.queues.now = now();
         match source {
-            Source::Face(face) => self.serve_face(face),
-            Source::Listener(index) => self.serve_listener(index),
-            Source::NextHop(face) => self.serve_next_hop(face),
+            WakeSource::Face(face) => self.serve_face(face),
+            WakeSource::Listener(index) => self.serve_listener(index),
+            WakeSource::NextHop(face) => self.serve_next_hop(face),
         }
         self.flush();
     }
@@ -247,7 +247,7 @@ impl Driver {
     }
 
     fn insert_link(&mut self, face: FaceId, link: Link) {
-        self.queues.insert(face, link, self.ready.waker(Source::Face(face)));
+        self.queues.insert(face, link, self.ready.waker(WakeSource::Face(face)));
     }
 
     fn close(&mut self, face: FaceId, error: &io::Error) {

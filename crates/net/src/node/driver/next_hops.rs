@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use ndnseal_forwarder::{Creation, FaceId, FaceRequest, NewFace, Persistency, RouteError, Scope};
 
-use super::{Driver, Source};
+use super::{Driver, WakeSource};
 use crate::dialer::Dialer;
 use crate::link::Role;
 use crate::node::Route;
@@ -19,13 +19,13 @@ const CREATE_WITHIN: Duration = Duration::from_secs(3);
 /// Another forwarder. Its face is suspended while there is no connection.
 pub(super) struct NextHop {
     uri: FaceUri,
-    state: State,
+    state: Connection,
     waker: Waker,
     /// The command that waits for the first attempt, and until when.
     asked: Option<(NewFace, Instant)>,
 }
 
-enum State {
+enum Connection {
     Up { since: Instant },
     Connecting(Dialer),
 }
@@ -39,7 +39,7 @@ impl Driver {
         transport: Option<Transport>,
     ) -> Result<(), RouteError> {
         let face = self.permanent_next_hop(uri);
-        if let (State::Connecting(_), Some(transport)) = (&self.next_hops[&face].state, transport) {
+        if let (Connection::Connecting(_), Some(transport)) = (&self.next_hops[&face].state, transport) {
             self.next_hop_up(face, transport);
         }
         self.forwarder.add_route(&route.prefix, face, route.cost)
@@ -65,7 +65,7 @@ impl Driver {
     }
 
     pub(super) fn serve_next_hop(&mut self, face: FaceId) {
-        let Some(NextHop { state: State::Connecting(dialer), waker, .. }) =
+        let Some(NextHop { state: Connection::Connecting(dialer), waker, .. }) =
             self.next_hops.get_mut(&face)
         else {
             return;
@@ -89,14 +89,14 @@ impl Driver {
         }
     }
 
-    /// Starts to reconnect, if `face` is that of a permanent next hop. False if it is to go.
+    /// Starts to reconnect, if `face` is that of a permanent next hop. Returns false if it must close.
     pub(super) fn reconnect(&mut self, face: FaceId, error: &io::Error) -> bool {
         let is_permanent = self.is_permanent(face);
         let Some(hop) = self.next_hops.get_mut(&face) else { return false };
-        if let State::Up { since } = hop.state {
+        if let Connection::Up { since } = hop.state {
             tracing::warn!(uri = %hop.uri, %error, "next hop is down");
             let lasted = self.queues.now - since;
-            hop.state = State::Connecting(Dialer::after_break(hop.uri.clone(), lasted));
+            hop.state = Connection::Connecting(Dialer::after_break(hop.uri.clone(), lasted));
             hop.waker.wake_by_ref();
         }
         is_permanent
@@ -116,7 +116,7 @@ impl Driver {
 
     fn check_creation(&self, asked: &NewFace) -> Result<FaceUri, Creation> {
         let unsupported = |why: &str| Creation::Unsupported(why.into());
-        // A Unix socket would lend the forwarder's user to whoever may manage it.
+        // Connecting to a Unix socket would let any operator act as the forwarder's user.
         let uri = asked.uri.parse::<FaceUri>().ok().filter(|it| !matches!(it.0, Address::Unix(_)));
         let uri = uri.ok_or_else(|| unsupported("write tcp://host:port or udp://host:port"))?;
         if asked.mtu.is_some() && !uri.is_udp() {
@@ -156,8 +156,8 @@ impl Driver {
             profile.mtu = mtu.or(self.settings.mtu).filter(|_| uri.is_udp());
         }
         self.forwarder.suspend_face(self.queues.now, face, &mut self.queues);
-        let state = State::Connecting(Dialer::new(uri.clone()));
-        let waker = self.ready.waker(Source::NextHop(face));
+        let state = Connection::Connecting(Dialer::new(uri.clone()));
+        let waker = self.ready.waker(WakeSource::NextHop(face));
         self.next_hops.insert(face, NextHop { uri, state, waker, asked: None });
         face
     }
@@ -165,7 +165,7 @@ impl Driver {
     fn next_hop_up(&mut self, face: FaceId, transport: Transport) {
         let Some(hop) = self.next_hops.get_mut(&face) else { return };
         tracing::info!(%face, uri = %hop.uri, "next hop is up");
-        hop.state = State::Up { since: self.queues.now };
+        hop.state = Connection::Up { since: self.queues.now };
         self.forwarder.resume_face(face);
         self.connect(face, transport, Role::Caller);
         self.restart_registrations(face);

@@ -15,7 +15,7 @@ use crate::error::Context;
 use crate::output::{Scratch, hash_of};
 use crate::repository::staging::{Staging, object_of};
 use crate::repository::{Added, Repository};
-use crate::seal::FileSeal;
+use crate::seal::StoredSeal;
 use crate::storage::AtomicFile;
 use crate::{Client, DownloadError, DownloadOptions, Error, Report, Seal, Snapshot};
 
@@ -164,7 +164,7 @@ impl Import<'_> {
             return Err(DownloadError::FalseRoot { name: manifest.name().as_name().clone() }.into());
         }
         let content = self.repository.as_source(content);
-        let seal = FileSeal::new((**manifest).clone(), manifest.chain(), tree, &content)?;
+        let seal = StoredSeal::new((**manifest).clone(), manifest.chain(), tree, &content)?;
         self.staging.add_version(&seal, object, &checksums)
     }
 }

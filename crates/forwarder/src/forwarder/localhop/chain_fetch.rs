@@ -12,12 +12,12 @@ use crate::profile::Requester;
 /// Commands that wait for one chain: as many as our own faces send at once. More are dropped.
 const MAX_CLAIMS: usize = 32;
 
-/// An inquiry asks again this often, and ends at the default InterestLifetime.
+/// A fetch asks again this often, and ends at the default InterestLifetime.
 const ASK_EVERY: Duration = Duration::from_secs(1);
 const MAX_ASKS: u32 = 4;
 
 #[derive(Debug)]
-pub(super) struct Inquiry {
+pub(super) struct ChainFetch {
     pub(super) face: FaceId,
     pub(super) claims: Vec<(Requester, Claim)>,
     key_name: Name,
@@ -32,14 +32,14 @@ pub(super) struct Inquiry {
 
 pub(super) enum Progress {
     Wait,
-    /// The [`Inquiry::interests`] are to be sent.
+    /// The [`ChainFetch::interests`] are to be sent.
     Ask,
     /// Nothing more is worth fetching.
     Whole(Vec<Certificate>),
     Failed(Error),
 }
 
-impl Inquiry {
+impl ChainFetch {
     pub(super) fn new(now: Instant, requester: Requester, claim: Claim) -> Self {
         let wanted = claim.locator.clone();
         Self {
