@@ -61,7 +61,8 @@ impl VersionFile {
         let file = Self::with_head(head, Some(*object).filter(|id| *id != Hash::default()))?;
         let seal = file.seal_range();
         let manifest = &file.head.manifest;
-        let is_public_directory = manifest.listing_len().is_some() && manifest.recipients().is_none();
+        let is_public_directory =
+            manifest.listing_len().is_some() && manifest.recipients().is_none();
         let has_content = file.object.is_some() || is_public_directory;
         if has_content && seal.end - seal.start == u64::from_be_bytes(*seal_len) {
             Ok(file)

@@ -1,40 +1,22 @@
 //! The shared client: reading, and publishers that contradict themselves.
 
+mod common;
+
 use std::io::SeekFrom;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use ndnseal_packet::{Packet, tlv};
 use ndnseal_security::{Plan, PublicationName, Scheme, SignOptions, Tree, TreeHash};
 use ndnseal_transfer::*;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 
-fn name(uri: &str) -> Name {
-    uri.parse().unwrap()
-}
-
-fn signer() -> Signer {
-    let key = PrivateKey::from_seed(Algorithm::Ed25519, &[1; 32]).unwrap();
-    let hour = Duration::from_secs(3600);
-    Signer::self_signed(key, &name("/a"), SystemTime::now().into(), hour).unwrap()
-}
-
-fn noise(seed: u64, len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    fastrand::Rng::with_seed(seed).fill(&mut bytes);
-    bytes
-}
-
-fn client_of(node: &Node) -> Client {
-    let mut options = ConsumerOptions::default();
-    options.timeout = Duration::from_secs(60);
-    Client::new([node.face()], Trust::new([signer().certificate().clone()]), options).unwrap()
-}
+use crate::common::{PATIENT, client_of, name, noise, signer};
 
 async fn serving(publication: Publication) -> (Node, Client) {
     let node = Node::spawn(NodeConfig::default());
     let server = Producer::new([publication]).unwrap().start(node.face()).await.unwrap();
     tokio::spawn(server.run(drop));
-    let client = client_of(&node);
+    let client = client_of(&node, PATIENT);
     (node, client)
 }
 
@@ -55,7 +37,7 @@ async fn serving_packets(packets: Vec<Data>) -> (Node, Client) {
             }
         }
     });
-    let client = client_of(&node);
+    let client = client_of(&node, PATIENT);
     (node, client)
 }
 

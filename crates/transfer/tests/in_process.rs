@@ -1,33 +1,19 @@
 //! Producer and consumer through a real forwarder, with its content store, in one process.
 
+mod common;
+
 use std::io::{SeekFrom, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use ndnseal_net::{Node, NodeConfig};
-use ndnseal_packet::{Bytes, Data, Frame, Name, Packet, tlv, types};
-use ndnseal_security::{
-    Algorithm, Plan, PrivateKey, PublicationName, Role, Scheme, Signer, Tree, TreeHash, Trust,
-};
+use ndnseal_packet::{Bytes, Data, Frame, Packet, tlv, types};
+use ndnseal_security::{Plan, PublicationName, Role, Scheme, Tree, TreeHash, Trust};
 use ndnseal_transfer::*;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 
-fn name(uri: &str) -> Name {
-    uri.parse().unwrap()
-}
-
-fn signer() -> Signer {
-    let key = PrivateKey::from_seed(Algorithm::Ed25519, &[1; 32]).unwrap();
-    static START: std::sync::LazyLock<SystemTime> = std::sync::LazyLock::new(SystemTime::now);
-    Signer::self_signed(key, &name("/a"), (*START).into(), Duration::from_secs(3600)).unwrap()
-}
-
-fn noise(len: usize) -> Bytes {
-    let mut bytes = vec![0; len];
-    blake3::Hasher::new().finalize_xof().fill(&mut bytes);
-    bytes.into()
-}
+use crate::common::{PATIENT, client_of, name, noise, signer};
 
 fn publish(uri: &str, content: &Bytes, scheme: Scheme) -> Publication {
     let mut options = PublishOptions::default();
@@ -56,15 +42,6 @@ async fn network(
     node
 }
 
-fn client(node: &Node, timeout: Duration) -> Client {
-    let mut options = ConsumerOptions::default();
-    options.timeout = timeout;
-    options.memory = Memory::temporary();
-    Client::new([node.face()], Trust::new([signer().certificate().clone()]), options).unwrap()
-}
-
-const PATIENT: Duration = Duration::from_secs(60);
-
 fn role(frame: &Frame) -> Role {
     if let Packet::Data(data) = &frame.packet { Role::of(data.name()) } else { Role::Other }
 }
@@ -76,13 +53,13 @@ async fn download(
     options: &DownloadOptions,
     timeout: Duration,
 ) -> Result<Report, Error> {
-    let manifest = client(node, PATIENT).open(&name(uri)).await?;
-    Ok(client(node, timeout).download(&manifest, path, options).await?.report)
+    let manifest = client_of(node, PATIENT).open(&name(uri)).await?;
+    Ok(client_of(node, timeout).download(&manifest, path, options).await?.report)
 }
 
 #[tokio::test]
 async fn a_forged_segment_manifest_or_discovery_answer_in_the_cache_is_passed_by() {
-    let (old, new) = (Bytes::from_static(b"old"), noise(100_000));
+    let (old, new) = (Bytes::from_static(b"old"), Bytes::from(noise(1, 100_000)));
     for hinted in ["/a/f/v=1", "/a/f/v=3", "/a/other/v=2"] {
         let poison = move |frame: Frame| {
             let Packet::Data(data) = &frame.packet else { return Some(frame) };
@@ -129,7 +106,7 @@ async fn a_forged_segment_manifest_or_discovery_answer_in_the_cache_is_passed_by
 
 #[tokio::test]
 async fn an_interrupted_download_continues_and_believes_nothing_on_disk() {
-    let content = noise(100 * 8192);
+    let content = Bytes::from(noise(1, 100 * 8192));
     for &scheme in Scheme::ALL {
         let folder = tempfile::tempdir().unwrap();
         let [out, part, resume] =
@@ -185,7 +162,7 @@ fn with_hints(alter: fn(&mut Vec<u8>)) -> impl FnMut(Frame) -> Option<Frame> {
 
 #[tokio::test]
 async fn false_hints_cost_segments_and_never_a_wrong_byte() {
-    let new = noise(500 * 8192);
+    let new = Bytes::from(noise(1, 500 * 8192));
     let old = [&new[7..100_000], &new[100_050..]].concat();
     let lies: [fn(&mut Vec<u8>); 2] = [|hint| hint.rotate_left(6), |hint| hint[0] ^= 1];
     for lie in lies {
@@ -203,7 +180,7 @@ async fn false_hints_cost_segments_and_never_a_wrong_byte() {
 
 #[tokio::test]
 async fn without_hints_reuse_fetches_what_differs_in_place_and_little_else() {
-    let new = noise(2000 * 8192 + 100);
+    let new = Bytes::from(noise(1, 2000 * 8192 + 100));
     let edited = |at: &[usize]| {
         at.iter().fold(new.to_vec(), |mut old, &segment| {
             old[segment * 8192] ^= 1;
@@ -236,16 +213,18 @@ async fn without_hints_reuse_fetches_what_differs_in_place_and_little_else() {
 
 #[tokio::test]
 async fn a_reader_seeks_like_a_file_and_fetches_only_what_it_needs() {
-    let content = noise(3 << 20);
+    let content = Bytes::from(noise(1, 3 << 20));
     let node = network(vec![publish("/a/f/v=1", &content, Scheme::default())], Some).await;
-    let manifest = client(&node, PATIENT).open(&name("/a/f")).await.unwrap();
-    let mut reader = client(&node, PATIENT).reader(&manifest, ..).await.unwrap();
+    let manifest = client_of(&node, PATIENT).open(&name("/a/f")).await.unwrap();
+    let mut reader = client_of(&node, PATIENT).reader(&manifest, ..).await.unwrap();
     reader.seek(SeekFrom::Start((1 << 20) - 500)).await.unwrap();
     reader.read_exact(&mut [0; 1024]).await.unwrap();
     assert_eq!(reader.stats().segments_fetched, 2);
 
-    let (mut reader, mut rng) =
-        (client(&node, PATIENT).reader(&manifest, ..).await.unwrap(), fastrand::Rng::with_seed(4));
+    let (mut reader, mut rng) = (
+        client_of(&node, PATIENT).reader(&manifest, ..).await.unwrap(),
+        fastrand::Rng::with_seed(4),
+    );
     let mut position = 0;
     for _ in 0..200 {
         position = if rng.bool() {
@@ -285,13 +264,13 @@ impl Write for SlowPipe {
 
 #[tokio::test]
 async fn a_pipe_that_blocks_for_longer_than_the_timeout_is_no_network_failure() {
-    let content = noise(12 << 20);
+    let content = Bytes::from(noise(1, 12 << 20));
     let node = network(vec![publish("/a/f/v=1", &content, Scheme::default())], Some).await;
     let (manifest, pipe) =
-        (client(&node, PATIENT).open(&name("/a/f")).await.unwrap(), SlowPipe::default());
+        (client_of(&node, PATIENT).open(&name("/a/f")).await.unwrap(), SlowPipe::default());
     let mut options = DownloadOptions::default();
     options.order = Order::Reverse;
-    client(&node, Duration::from_secs(1))
+    client_of(&node, Duration::from_secs(1))
         .write_to(&manifest, pipe.clone(), &options)
         .await
         .unwrap();
@@ -338,7 +317,7 @@ async fn a_validly_signed_listing_writes_nothing_outside_its_folder() {
 fn no_damaged_or_truncated_seal_opens() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("f");
-    std::fs::write(&file, noise(20_000)).unwrap();
+    std::fs::write(&file, noise(1, 20_000)).unwrap();
     let mut options = PublishOptions::default();
     options.sign.scheme = Scheme::PerSegment;
     Publication::sign(&file, &name("/a/f"), &signer(), &options).unwrap();
@@ -362,7 +341,7 @@ fn no_damaged_or_truncated_seal_opens() {
 fn a_stream_seal_drops_a_torn_record_and_refuses_damage_before_it() {
     let folder = tempfile::tempdir().unwrap();
     let (log, path) = (folder.path().join("log"), folder.path().join("log.seal"));
-    std::fs::write(&log, noise(25_000)).unwrap();
+    std::fs::write(&log, noise(1, 25_000)).unwrap();
     let mut options = PublishOptions::default();
     options.checkpoint_bytes = 10_000;
     let open = || LiveStream::open(&log, &name("/a/log"), signer(), &options);

@@ -68,7 +68,13 @@ impl Discovery {
     }
 
     /// Notes that a question has been put to `faces`.
-    pub(super) fn start_poll(&mut self, from: InterestOrigin, prefix: u64, question: u64, faces: &[FaceId]) {
+    pub(super) fn start_poll(
+        &mut self,
+        from: InterestOrigin,
+        prefix: u64,
+        question: u64,
+        faces: &[FaceId],
+    ) {
         let InterestOrigin { now, downstream } = from;
         if self.polls.len() == MAX_POLLS {
             self.polls.retain(|_, poll| !poll.is_settled);

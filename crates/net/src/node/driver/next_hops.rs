@@ -39,7 +39,9 @@ impl Driver {
         transport: Option<Transport>,
     ) -> Result<(), RouteError> {
         let face = self.permanent_next_hop(uri);
-        if let (Connection::Connecting(_), Some(transport)) = (&self.next_hops[&face].state, transport) {
+        if let (Connection::Connecting(_), Some(transport)) =
+            (&self.next_hops[&face].state, transport)
+        {
             self.next_hop_up(face, transport);
         }
         self.forwarder.add_route(&route.prefix, face, route.cost)
