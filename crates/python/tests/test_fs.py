@@ -90,8 +90,9 @@ def test_only_a_verified_listing_says_that_a_path_is_absent(fs):
 
 
 def test_zarr_fails_and_gives_no_zeros_when_its_server_has_gone(key, program):
-    array = zarr.create_array("array", shape=8, chunks=2, dtype="i4")
-    array[:4] = [1, 2, 3, 4]
+    values = numpy.frombuffer(NOISE[:200_000], "u1")
+    array = zarr.create_array("array", shape=400_000, chunks=100_000, dtype="u1")
+    array[:200_000] = values
     ndnseal.sign("array", "/lab/array", key)
     program("forward --cache-size 0 --listen unix://" + os.path.abspath("ndn.sock"), serves=True)
     for expiry in [None, 0]:
@@ -99,9 +100,9 @@ def test_zarr_fails_and_gives_no_zeros_when_its_server_has_gone(key, program):
         with ndnseal.serve("array"):
             remote = zarr.open_array("ndn://lab/array", mode="r", storage_options=options)
             # The chunks that were never written are absent, and the listing says so.
-            assert list(remote[:]) == [1, 2, 3, 4, 0, 0, 0, 0]
+            assert remote[:].tobytes() == values.tobytes() + bytes(200_000)
         with pytest.raises(ndnseal.NetworkError):
-            remote[:4]
+            remote[:100_000]
 
 
 def add_model(key, version):
@@ -126,7 +127,10 @@ def test_a_file_system_stays_on_one_version_until_it_is_told_to_look_again(
     # The version is verified again at every use, and is not among those kept open.
     monkeypatch.setattr(ndnseal._locating, "_VERIFY_AFTER_SECONDS", 0)
     monkeypatch.setattr(ndnseal._locating, "_MAX_OPEN", 1)
-    assert fs.cat("lab/model@2/config") == b"2"
+    while isinstance(pinned := fs.cat_ranges(["lab/model@2/config"], 0, 1)[0], OSError):
+        # A client keeps a web server's index for a moment.
+        time.sleep(0.1)
+    assert pinned == b"2"
     for same in [fs, pickle.loads(pickle.dumps(fs))]:
         assert not same.exists("lab/model/only2")
         assert same.ls("lab")[0]["publication"] == "/lab/model/v=1"

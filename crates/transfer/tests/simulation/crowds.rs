@@ -86,14 +86,10 @@ async fn a_cubic_flow_and_a_fetch_each_get_a_quarter() {
     beside_cubic(10.0, 50).await;
 }
 
-mod faults {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    #[ignore = "moves 360 MB"]
-    async fn a_cubic_flow_and_a_fetch_each_get_a_quarter_of_faster_links() {
-        for (mbit, rtt_ms) in [(20.0, 100), (50.0, 20), (50.0, 50)] {
-            beside_cubic(mbit, rtt_ms).await;
-        }
+#[tokio::test(start_paused = true)]
+#[ignore = "moves 360 MB"]
+async fn a_cubic_flow_and_a_fetch_each_get_a_quarter_of_faster_links() {
+    for (mbit, rtt_ms) in [(20.0, 100), (50.0, 20), (50.0, 50)] {
+        beside_cubic(mbit, rtt_ms).await;
     }
 }
