@@ -15,14 +15,15 @@ impl Lab {
         Mount(self, at)
     }
 
-    /// A prefix that runs a copy of the program as a user who owns nothing but `scratch`.
+    /// A prefix that runs a copy of the program as a user who can write only in `scratch` and `home`.
     fn as_nobody(&self) -> String {
         fs::copy(env!("CARGO_BIN_EXE_ndnseal"), self.path("program")).unwrap();
-        self.run("mkdir -m 1777 scratch");
+        self.run("mkdir -m 1777 scratch home");
         self.run("chmod 755 .");
         self.run("chmod 666 s");
+        let home = self.path("home").display().to_string();
         format!(
-            "env TMPDIR=scratch setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups ./program"
+            "env TMPDIR=scratch HOME={home} setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups ./program"
         )
     }
 }
@@ -153,13 +154,19 @@ fn new_files_get_the_group_of_the_folder_that_they_go_to() {
 
 #[test]
 #[ignore = "needs setfacl"]
-fn new_files_get_the_default_acl_of_the_folder_that_they_go_to() {
+fn new_files_get_the_default_acl_of_their_folder_and_replaced_ones_keep_theirs() {
     let (lab, _put) = serving();
     lab.run("mkdir team");
     lab.run(&format!("setfacl -d -m user:{NOBODY}:rw team"));
     lab.run(&get("tree", "-o team --update"));
     let list = String::from_utf8(lab.run("getfacl -n team/sub/b")).unwrap();
     assert!(list.contains(&format!("user:{NOBODY}:rw-\n")), "{list}");
+
+    lab.write("out", "old");
+    lab.run(&format!("setfacl -m user:{NOBODY}:rw,group::- out"));
+    let list = lab.run("getfacl -n out");
+    lab.run(&get("file", "-o out --force"));
+    assert_eq!(lab.run("getfacl -n out"), list);
 }
 
 #[test]

@@ -158,15 +158,16 @@ fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
 #[cfg(target_os = "linux")]
 fn copy_access_lists(old: &Path, new: &Path, names: &[&str]) -> io::Result<()> {
     use rustix::fs::{XattrFlags, lgetxattr, lremovexattr, lsetxattr};
+    /// Linux's XATTR_SIZE_MAX.
+    const MAX_LEN: usize = 1 << 16;
+    let mut buffer = [std::mem::MaybeUninit::uninit(); MAX_LEN];
     for name in names {
-        let Ok(len) = lgetxattr(old, *name, &mut [0u8; 0]) else {
+        let Ok((list, _)) = lgetxattr(old, *name, &mut buffer) else {
             // The new one may have got a list from its folder.
             let _ = lremovexattr(new, *name);
             continue;
         };
-        let mut list = vec![0; len];
-        let len = lgetxattr(old, *name, &mut list)?;
-        lsetxattr(new, *name, &list[..len], XattrFlags::empty())?;
+        lsetxattr(new, *name, list, XattrFlags::empty())?;
     }
     Ok(())
 }

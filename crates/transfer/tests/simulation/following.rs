@@ -51,7 +51,9 @@ async fn replay(stream: Publication, interval: Duration) -> (Node, Face) {
                     Role::Manifest(name) if name.checkpoint() > latest.checkpoint() => {
                         held.push(frame)
                     }
-                    Role::Discovery(_) => face.send(discovery_answer(interest, &latest)),
+                    Role::Discovery(prefix) if prefix == *last.prefix() => {
+                        face.send(discovery_answer(interest, &latest))
+                    }
                     _ => producer.answer(&[frame], |answer| face.send(answer)),
                 }
             }
