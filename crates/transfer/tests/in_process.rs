@@ -135,9 +135,11 @@ async fn an_interrupted_download_continues_and_believes_nothing_on_disk() {
             download(&network(vec![publication], Some).await, "/a/f", &out, &options, PATIENT)
                 .await
                 .unwrap();
+        // So few segments all have their leaves in the cap, and need no proof.
+        let resumed = if scheme == Scheme::PerSegment { 57 } else { 58 };
         assert_eq!(
             (report.segments_resumed, report.network.segments_fetched),
-            (57, 43),
+            (resumed, 100 - resumed),
             "{scheme}"
         );
         assert!(std::fs::read(&out).unwrap() == content && !part.exists() && !resume.exists());

@@ -23,6 +23,8 @@ const IDLE_CHECK: Duration = Duration::from_secs(2);
 const REMEMBERED: usize = 1 << 16;
 
 enum Event {
+    /// The writer can take another step.
+    Room,
     /// The answer to a request for a checkpoint after the newest, which the producer holds until it has it.
     Upcoming(Result<VerifiedManifest, Error>),
     /// The answer to a probe: a request for whichever is latest.
@@ -30,8 +32,9 @@ enum Event {
     Deadline,
 }
 
-/// Sends a step for ever later checkpoints after `start`, up to the signed end. It skips those that
-/// a later one has overtaken. Unless `start` `is_latest`, the first step is to catch up.
+/// Sends a step for ever later checkpoints after `start`, up to the signed end. While `steps` is
+/// full it goes on watching, and one step then takes in several. Unless `start` `is_latest`, the
+/// first thing that it asks for is the latest.
 pub(super) async fn watch<S: StreamSource>(
     source: &S,
     start: &VerifiedManifest,
@@ -40,16 +43,23 @@ pub(super) async fn watch<S: StreamSource>(
     steps: &mut Sender<Result<Step<S>, Error>>,
 ) -> Result<(), Error> {
     let mut history = History::new(start, is_latest, source.now());
+    let mut sent = start.clone();
     let mut upcoming = BTreeMap::new();
     let mut probe = pin!(Fuse::terminated());
-    while !history.newest.checkpoint().is_some_and(|checkpoint| checkpoint.end) {
-        poll_fn(|cx| steps.poll_ready(cx)).await.map_err(|_| Error::Stopped)?;
-        let earlier = history.newest.clone();
-        let first = sequence(&earlier).saturating_add(1);
+    let mut outcome = Ok(());
+    loop {
+        let newest = history.newest.name().clone();
+        let has_step = sequence(&history.newest) > sequence(&sent);
+        let has_ended = history.newest.checkpoint().is_some_and(|checkpoint| checkpoint.end);
+        let is_over = has_ended || outcome.is_err();
+        if is_over && !has_step {
+            return outcome;
+        }
+        let first = sequence(&history.newest).saturating_add(1);
         upcoming = upcoming.split_off(&first);
         for sequence in first..first.saturating_add(AHEAD) {
             upcoming.entry(sequence).or_insert_with(|| {
-                let name = earlier.name().at_checkpoint(sequence).as_name().clone();
+                let name = newest.at_checkpoint(sequence).as_name().clone();
                 Box::pin(source.open(name, Some(Duration::MAX))).fuse()
             });
         }
@@ -60,36 +70,40 @@ pub(super) async fn watch<S: StreamSource>(
         let wait = deadline.map(|deadline| deadline.saturating_duration_since(source.now()));
         let mut sleep = pin!(wait.map_or(Fuse::terminated(), |wait| source.sleep(wait).fuse()));
         let event = poll_fn(|cx| {
+            if has_step && steps.poll_ready(cx).is_ready() {
+                return Poll::Ready(Event::Room);
+            } else if is_over {
+                return Poll::Pending;
+            } else if let Poll::Ready(latest) = probe.poll_unpin(cx) {
+                return Poll::Ready(Event::Latest(latest));
+            }
             for request in upcoming.values_mut() {
                 if let Poll::Ready(opened) = request.poll_unpin(cx) {
                     return Poll::Ready(Event::Upcoming(opened));
                 }
             }
-            match probe.poll_unpin(cx) {
-                Poll::Ready(latest) => Poll::Ready(Event::Latest(latest)),
-                Poll::Pending => sleep.poll_unpin(cx).map(|()| Event::Deadline),
-            }
+            sleep.poll_unpin(cx).map(|()| Event::Deadline)
         });
         match event.await {
-            Event::Upcoming(Ok(checkpoint)) => history.accept(checkpoint, source.now())?,
+            Event::Room => {
+                let step = Step::between(source, &sent, &history.newest)?;
+                steps.start_send(Ok(step)).map_err(|_| Error::Stopped)?;
+                sent = history.newest.clone();
+            }
+            Event::Upcoming(Ok(checkpoint)) => outcome = history.accept(checkpoint, source.now()),
             // A refusal is left to the probe, which finds the same checkpoint or a later one.
             Event::Upcoming(Err(_)) => {}
             Event::Latest(latest) => {
                 upcoming.retain(|_, request| !request.is_terminated());
-                history.handle_probe(latest, source.now())?;
+                outcome = history.handle_probe(latest, source.now());
             }
-            Event::Deadline if deadline == give_up => return Err(history.truncated()),
+            Event::Deadline if deadline == give_up => outcome = Err(history.truncated()),
             Event::Deadline => {
-                history.probed_at = sequence(&earlier);
-                probe.set(latest(source, earlier.name().clone()).fuse());
+                history.probed_at = sequence(&history.newest);
+                probe.set(latest(source, newest).fuse());
             }
-        }
-        if sequence(&history.newest) > sequence(&earlier) {
-            let step = Step::between(source, &earlier, &history.newest)?;
-            steps.start_send(Ok(step)).map_err(|_| Error::Stopped)?;
         }
     }
-    Ok(())
 }
 
 /// The checkpoints that have been seen, and when to ask for the latest.
