@@ -3,7 +3,6 @@
 use std::future::pending;
 use std::num::NonZeroU64;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, SystemTime};
 
@@ -13,7 +12,7 @@ use ndnseal_proto::source::{
 };
 use ndnseal_proto::{Error, SourceError};
 use ndnseal_security::{Plan, PublicationName, Run, SignOptions, Tree};
-use ndnseal_store::{Condition, MemoryStore, RepositorySource, Store};
+use ndnseal_store::{MemoryStore, RepositorySource};
 use ndnseal_transfer::{
     Algorithm, Bytes, Client, ConsumerOptions, Fault, FetchStats, Memory, Name, Node, NodeConfig,
     PrivateKey, Producer, Progress, Publication, Repository, Signer, Trust, VerifiedManifest,
@@ -260,6 +259,45 @@ async fn a_reader_may_rest_for_longer_than_the_timeout() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn one_honest_source_is_enough_for_any_fetches_at_once() {
+    use Behaviour::{Busy, Forges, Honest, Lacks, Silent};
+    let others = [Forges, Silent, Lacks, Busy(2), Honest(700 * MILLISECOND)].map(Custom::new);
+    let honest = Custom::new(Honest(3 * MILLISECOND));
+    for seed in 0..60 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut sources: Vec<_> = others.iter().filter(|_| rng.bool()).chain([&honest]).collect();
+        rng.shuffle(&mut sources);
+        let mut options = options();
+        options.window = [1, 40, 300, 8192][rng.usize(..4)];
+        let client = client(&sources, options);
+        let manifest = client.open(&name(["/a/f", "/a/f/v=1"][rng.usize(..2)])).await.unwrap();
+
+        let mut fetches = tokio::task::JoinSet::new();
+        for _ in 0..rng.usize(1..4) {
+            let first = rng.u64(..SEGMENTS);
+            let wanted = first..SEGMENTS.min(first + rng.u64(1..400));
+            let mut order = Vec::from_iter(wanted.clone());
+            match rng.u8(..3) {
+                0 => order.reverse(),
+                1 => rng.shuffle(&mut order),
+                _ => {}
+            }
+            let (client, manifest) = (client.clone(), manifest.clone());
+            fetches.spawn(async move {
+                let mut indices = Vec::new();
+                let outcome = client.fetch(&manifest, order, |it| indices.push(it.index())).await;
+                indices.sort_unstable();
+                assert!(
+                    outcome.is_ok() && indices.into_iter().eq(wanted),
+                    "seed {seed}: {outcome:?}"
+                );
+            });
+        }
+        fetches.join_all().await;
+    }
+}
+
 fn publication() -> Publication {
     Publication::sign_bytes(CONTENT.clone(), &name("/a/f/v=1"), &SIGNER, &Default::default())
         .unwrap()
@@ -290,19 +328,9 @@ async fn ndn_and_another_source_share_one_fetch() {
 
 #[tokio::test(start_paused = true)]
 async fn a_repository_in_memory_is_fetched_from() {
-    let folder = tempfile::tempdir().unwrap();
-    Repository::create(folder.path()).unwrap().add(&[publication()], &Progress::default()).unwrap();
     let store = Arc::new(MemoryStore::default());
-    let mut paths = vec![folder.path().to_owned()];
-    while let Some(path) = paths.pop() {
-        if path.is_dir() {
-            paths.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
-            continue;
-        }
-        let key = path.strip_prefix(&folder).ok().and_then(Path::to_str).unwrap();
-        store.put(key, std::fs::read(&path).unwrap().into(), Condition::Absent).await.unwrap();
-    }
-    drop(folder);
+    let repository = Repository::in_store(store.clone()).unwrap();
+    repository.add(&[publication()], &Progress::default()).unwrap();
 
     let source: Arc<dyn Source> = Arc::new(RepositorySource::new(store));
     let client = Client::from_sources([], [source], trust(), options()).unwrap();

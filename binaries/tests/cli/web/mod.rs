@@ -184,6 +184,21 @@ fn lists_and_attestations_count_as_from_any_source() {
 }
 
 #[test]
+fn a_renewed_certificate_counts_for_a_version_that_was_stored_before_it() {
+    let lab = Lab::with_key();
+    let server = Server::start(&lab);
+    lab.write("file", "signed under a short certificate");
+    lab.run("ndnseal key new /lab/file --out ci --issuer lab.key --valid-for 1d");
+    lab.run("ndnseal repo add file --repo r --name /lab/file --key ci.key");
+    let get = format!("{} {}", get_from(&server.url("r")), later(48));
+    lab.rejects(&get, "expired");
+
+    lab.run("ndnseal cert issue ci.cert --issuer lab.key --out ci.cert --valid-for 30d");
+    lab.run("ndnseal repo add file --repo r --name /lab/file/other --key ci.key");
+    lab.copies(&get);
+}
+
+#[test]
 fn a_web_server_works_beside_a_producer_and_either_may_fail() {
     let (lab, server) = served(12 << 20);
     let get = format!("{} --connect @s", get_from(&server.url("r")));

@@ -4,10 +4,10 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ndnseal_proto::fetch::FetchOptions;
 use ndnseal_proto::trust_policy::TrustOptions;
 use ndnseal_security::Timestamp;
 
-use crate::fetch::FetchOptions;
 use crate::{Congestion, Memory, Trace};
 
 /// How a [`Client`](crate::Client) fetches.
