@@ -323,6 +323,13 @@ fn a_consumer_goes_below_what_it_has_seen_only_by_number_or_by_a_later_statement
         lab.run(&format!("{update} {worker}"));
         assert_eq!(lab.read(worker), b"good");
     }
+
+    // A mirror that still has the version does not bring it back.
+    let _mirror = lab.serve("ndnseal put good bad --listen @mirror").0;
+    lab.gets("--connect @mirror", "good");
+    lab.run(&format!("{} --connect @mirror", GET.replace("/file", "/file/v=2")));
+    lab.gets("--connect @origin.s", "good");
+    lab.rejects("ndnseal verify bad --name /lab --trust lab.cert", "was replaced");
 }
 
 #[test]

@@ -13,6 +13,10 @@ pub enum TrustError {
     )]
     Superseded { offered: Name, seen: u64 },
     #[error(
+        "{offered} was replaced by a lower version in a freshness statement; use a source that is up to date, or give the name with its version"
+    )]
+    Replaced { offered: Name },
+    #[error(
         "no producer answers, and {cached}, which a cache has, may not be the newest; try later, give the name with its version, or allow a stale answer"
     )]
     OnlyCached { cached: Name },
@@ -38,9 +42,10 @@ impl TrustError {
     /// Who is at fault.
     pub fn fault(&self) -> Fault {
         match self {
-            Self::Superseded { .. } | Self::UnexpectedName { .. } | Self::Unfinished { .. } => {
-                Fault::Verification
-            }
+            Self::Superseded { .. }
+            | Self::Replaced { .. }
+            | Self::UnexpectedName { .. }
+            | Self::Unfinished { .. } => Fault::Verification,
             Self::OnlyCached { .. } => Fault::Network,
             Self::NameNeeded { .. } => Fault::Usage,
             Self::UnreadableRecord { .. } | Self::UnwritableRecord { .. } => Fault::Local,

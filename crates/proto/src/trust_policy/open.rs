@@ -50,12 +50,12 @@ impl TrustPolicy {
         wait: Option<Duration>,
     ) -> Result<VerifiedManifest, Error> {
         let (manifest, seen) = self.choose(network, Wanted { wait, ..self.wanted(name) }).await?;
-        self.remember_version(&seen)?;
-        let opened = manifest.name();
-        let pinned = &mut self.state().pinned;
-        match PublicationName::parse(name) {
-            Some(_) => pinned.insert(opened.prefix().clone(), opened.version()),
-            None => pinned.remove(opened.prefix()),
+        let is_pinned = PublicationName::parse(name).is_some();
+        self.remember_version(seen, is_pinned)?;
+        let (prefix, version) = (manifest.name().prefix(), manifest.name().version());
+        match is_pinned {
+            true => self.state().pinned.insert(prefix.clone(), version),
+            false => self.state().pinned.remove(prefix),
         };
         Ok(manifest)
     }
@@ -108,6 +108,13 @@ impl TrustPolicy {
             let offered = match self.open_unrevoked(network, Wanted { min_version, ..wanted }).await
             {
                 Err(Error::Rollback(offered, _)) if min_version > wanted.min_version => offered,
+                // A mirror may still offer the version that a statement took back.
+                Ok(manifest) if seen.replaces == Some(manifest.name().version()) => {
+                    let current = self.current(network, wanted.name, Duration::MAX).await;
+                    let offered = manifest.name().as_name().clone();
+                    let current = current.or(Err(TrustError::Replaced { offered }))?;
+                    return self.open_current(network, wanted, &current).await;
+                }
                 outcome => return outcome.map(found),
             };
             if self.revokes(network, &seen.chain).await? {

@@ -103,8 +103,8 @@ impl TrustPolicy {
         Ok(self.seen_versions(prefix)?.into_iter().max_by_key(SeenVersion::version))
     }
 
-    /// Refuses `manifest` if a higher version was seen, unless a later statement `attested` it.
-    /// In that case, gives the version that it replaces.
+    /// Refuses `manifest` if a higher version was seen or a statement took it back, unless a later
+    /// statement `attested` it. Gives the higher version that it then replaces.
     pub(super) async fn check_order(
         &self,
         network: &impl Network,
@@ -112,6 +112,10 @@ impl TrustPolicy {
         attested: Option<&Attested>,
     ) -> Result<Option<u64>, Error> {
         let name = manifest.name();
+        let taken_back = self.highest_seen(name.prefix())?.and_then(|seen| seen.replaces);
+        if attested.is_none() && taken_back == Some(name.version()) {
+            return Err(TrustError::Replaced { offered: name.as_name().clone() }.into());
+        }
         while let Some(seen) = self.highest_seen(name.prefix())?
             && seen.version() > name.version()
         {
@@ -126,14 +130,22 @@ impl TrustPolicy {
         Ok(None)
     }
 
-    pub(super) fn remember_version(&self, seen: &SeenVersion) -> Result<(), Error> {
-        let name = seen.manifest.name();
-        let mut replaced = Vec::new();
-        if seen.replaces.is_some() {
-            replaced = self.seen_versions(name.prefix())?;
-            replaced.retain(|other| other.version() > seen.version());
+    /// Records `seen`. `is_pinned` says that the user named its version.
+    pub(super) fn remember_version(
+        &self,
+        mut seen: SeenVersion,
+        is_pinned: bool,
+    ) -> Result<(), Error> {
+        let name = seen.manifest.name().clone();
+        let mut earlier = self.seen_versions(name.prefix())?;
+        let taken_back = earlier.iter().filter_map(|it| it.replaces).max();
+        if is_pinned && taken_back == Some(name.version()) {
+            return Ok(());
         }
-        if let Err(error) = self.records.keep_version(seen, &replaced) {
+        // Only a statement removes higher versions, and what it took back stays so.
+        earlier.retain(|other| seen.replaces.is_some() && other.version() > name.version());
+        seen.replaces = seen.replaces.or(taken_back.filter(|&version| version > name.version()));
+        if let Err(error) = self.records.keep_version(&seen, &earlier) {
             tracing::warn!("later runs will not know of {name}: {error}");
         }
         Ok(())
