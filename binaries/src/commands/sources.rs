@@ -1,9 +1,9 @@
 //! The options that `get`, `ls` and `mirror` share: whom to trust, where to ask, and how fast.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::num::NonZeroU64;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ndnseal_security::{Timestamp, Trust};
@@ -11,7 +11,7 @@ use ndnseal_transfer::{Client, Congestion, ConsumerOptions, Error, Sample, Sourc
 use serde_json::{Value, json};
 
 use super::statements::Revoked;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::{runtime, values};
 
@@ -102,6 +102,11 @@ fn rate(text: &str) -> std::result::Result<NonZeroU64, String> {
 
 /// A trace that goes to `path`. If it cannot be written later on, the fetch goes on without it.
 fn trace_to(path: PathBuf, sources: Vec<SourceUri>) -> Result<Trace> {
+    if path.is_file() && !is_trace(&path) {
+        return Err(Failure::usage(format_args!(
+            "{path:?} exists and is not a trace; choose another file for --trace"
+        )));
+    }
     let file = File::create(&path).map_err(|error| Error::Io("create", path.clone(), error))?;
     let mut writer = Some(file);
     Ok(Trace::new(move |sample| {
@@ -113,6 +118,16 @@ fn trace_to(path: PathBuf, sources: Vec<SourceUri>) -> Result<Trace> {
             writer = None;
         }
     }))
+}
+
+/// Whether the file at `path` is empty, or starts with a line that [`describe`] wrote.
+fn is_trace(path: &Path) -> bool {
+    let mut start = String::new();
+    File::open(path).and_then(|file| file.take(4096).read_to_string(&mut start)).is_ok()
+        && start.lines().next().is_none_or(|line| {
+            let sample: Value = serde_json::from_str(line).unwrap_or_default();
+            sample["seconds"].is_number() && sample["source"].is_string()
+        })
 }
 
 fn describe(sample: &Sample, source: &SourceUri) -> Value {

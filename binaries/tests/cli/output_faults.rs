@@ -48,7 +48,6 @@ fn a_mount_point_is_filled_replaced_and_added_to() {
     lab.run("mkdir volume/lost+found");
     lab.run(&get("tree", "-o volume --only a"));
     lab.run(&get("tree", "-o volume --add"));
-    lab.write("volume/stale", "x");
     lab.run(&get("tree", "-o volume --force"));
     assert_eq!(lab.run("ls -A volume"), b"a\nlost+found\nsub\n");
 

@@ -57,10 +57,27 @@ fn a_folder_that_is_no_older_copy_is_moved_aside() {
         lab.run("diff -r tree downloads");
     }
     let before = lab.files();
-    lab.write("downloads/stale", "x");
-    assert!(lab.json(&get("tree", "-o downloads/ --force"))["moved_aside"].is_null());
+    assert!(lab.json(&get("tree", "-o downloads/ --force --only a"))["moved_aside"].is_null());
+    assert_eq!((lab.run("ls downloads"), lab.files()), (b"a\n".into(), before));
+
+    // Of a copy, only the user's own files are kept.
+    lab.write("downloads/thesis", "mine");
+    lab.run(&get("tree", "-o downloads/ --force"));
     lab.run("diff -r tree downloads");
-    assert_eq!(lab.files(), before);
+    assert_eq!(lab.run("ls downloads.ndnseal-old-3"), b"thesis\n");
+}
+
+#[test]
+fn a_seal_or_a_trace_does_not_overwrite_another_file() {
+    let (lab, _put) = serving();
+    lab.write("out.seal", "mine");
+    lab.refuses(&get("file", "-o out --save-seal"), 1, "\"out.seal\" already exists");
+    lab.refuses(&get("file", "-o out --trace out.seal"), 2, "is not a trace");
+    assert_eq!(lab.read("out.seal"), b"mine");
+    for _new_and_then_again in 0..2 {
+        lab.run("rm -f new");
+        lab.run(&get("file", "-o new --save-seal --trace trace --limit-rate 200000"));
+    }
 }
 
 #[test]

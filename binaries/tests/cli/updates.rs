@@ -83,6 +83,7 @@ fn a_folder_follows_its_directory_and_keeps_the_users_files() {
     assert_eq!(report["added"], json!(["becomes-folder/inner"]));
     assert_eq!(report["changed"], json!(["changed", "run"]));
     assert_eq!(report["removed"], json!(["becomes-folder", "gone/deep", "mixed/gone"]));
+    assert_eq!(report["others"], json!(["mine", "mixed/mine"]));
     lab.run("diff -r -x mine -x mixed tree copy");
     lab.run("test -x copy/run");
     assert_eq!(lab.run("cat copy/mine copy/mixed/mine"), b"minemine");
@@ -205,6 +206,11 @@ fn an_update_of_a_part_leaves_the_rest_to_the_next() {
         assert_eq!(BTreeSet::from_iter(found.lines()), expected.split(' ').collect());
     }
     lab.run("diff -r tree copy");
+
+    lab.run("rm -r tree/a tree/b/f");
+    let _put = lab.release("tree", 4);
+    assert_eq!(lab.json(&update("--only a"))["removed"], json!(["a/3", "a/f"]));
+    lab.run("test ! -e copy/a -a -e copy/b/f");
 }
 
 /// Each hash takes a pass over the bytes, and so do copying them and a scan for moved data.

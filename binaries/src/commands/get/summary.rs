@@ -12,6 +12,8 @@ use crate::output::{self, Output};
 
 /// The summary says what limited a fetch only if the fetch took at least this long.
 const SLOW: Duration = Duration::from_secs(2);
+/// Paths that fit a line. `--json` has them all.
+const MAX_NAMED: usize = 5;
 
 pub(super) fn print(
     outcome: &Outcome,
@@ -46,6 +48,7 @@ pub(super) fn print(
         "added": paths(&saved.added),
         "changed": paths(&saved.changed),
         "removed": paths(&saved.removed),
+        "others": paths(&saved.others),
     });
 
     let mut wrote = format!("wrote {} to {path} in {seconds:.2} s", output::size(report.bytes));
@@ -73,6 +76,14 @@ pub(super) fn print(
     }
     if elapsed >= SLOW && network.limit != Limit::Nothing {
         wrote += &format!(", limited by {}", network.limit);
+    }
+    if !saved.others.is_empty() {
+        let named: Vec<_> =
+            saved.others.iter().take(MAX_NAMED).map(|it| output::path(it)).collect();
+        wrote += &format!("\nnot in this version, and left alone: {}", named.join(", "));
+        if saved.others.len() > MAX_NAMED {
+            wrote += &format!(" and {} more", saved.others.len() - MAX_NAMED);
+        }
     }
     let outline = output::outline(manifest);
     let signer = manifest.chain()[0].identity();

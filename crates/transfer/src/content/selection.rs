@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::GlobSet;
 use ndnseal_format::RangeSet;
+use ndnseal_format::record::Written;
 use rayon::prelude::*;
 
 use super::Plaintext;
@@ -36,7 +37,7 @@ pub(crate) struct Choice {
     chosen: Vec<bool>,
     /// The positions of the entries that were asked for by path or glob.
     named: Vec<usize>,
-    patterns: Vec<GlobSet>,
+    patterns: Vec<Pattern>,
 }
 
 impl Selection {
@@ -101,9 +102,24 @@ impl Choice {
     /// The entries that `only` names, by path or else by glob, with all under them and all that
     /// their links need. None means all.
     pub(crate) fn new(listing: Listing, only: &[PathBuf]) -> Result<Self, DownloadError> {
+        Self::of_update(listing, only, &Written::default())
+    }
+
+    /// As [`new`](Self::new), where `only` may also name what was `written` and is no longer listed.
+    pub(crate) fn of_update(
+        listing: Listing,
+        only: &[PathBuf],
+        written: &Written,
+    ) -> Result<Self, DownloadError> {
         let (mut named, mut patterns) = (Vec::new(), Vec::new());
         for given in only {
-            named.extend(find(&listing, given, &mut patterns)?);
+            let pattern = Pattern::new(&listing, given)?;
+            let found = pattern.positions(&listing);
+            if found.is_empty() && !written.iter().any(|(path, _)| pattern.matches(&path)) {
+                return Err(DownloadError::NotListed { path: given.into() });
+            }
+            named.extend(found);
+            patterns.push(pattern);
         }
         named.sort_unstable();
         named.dedup();
@@ -134,11 +150,9 @@ impl Choice {
 
     /// Whether `path`, which need not be listed, is in the part of the directory that was asked for.
     pub(crate) fn covers(&self, path: &Path) -> bool {
-        let is_named = |path: &Path| {
-            self.listing.position(path).is_some_and(|at| self.named.binary_search(&at).is_ok())
-                || self.patterns.iter().any(|pattern| pattern.is_match(path))
-        };
-        self.named.is_empty() || path.ancestors().filter(|it| it.parent().is_some()).any(is_named)
+        let is_named = |path: &Path| self.patterns.iter().any(|pattern| pattern.matches(path));
+        self.patterns.is_empty()
+            || path.ancestors().filter(|it| it.parent().is_some()).any(is_named)
     }
 
     pub(crate) fn listing(&self) -> &Listing {
@@ -218,24 +232,39 @@ fn reachable(listing: &Listing, named: &[usize]) -> Vec<usize> {
     (0..listing.len()).filter(|&position| is_reached[position]).collect()
 }
 
-/// The positions that `given` names. A path that is listed is never taken for a glob, and a glob is
-/// added to `patterns`.
-fn find(
-    listing: &Listing,
-    given: &Path,
-    patterns: &mut Vec<GlobSet>,
-) -> Result<Vec<usize>, DownloadError> {
-    let is_step = |step: &Component| !matches!(step, Component::CurDir | Component::RootDir);
-    let path: PathBuf = given.components().filter(is_step).collect();
-    if let Some(position) = listing.position(&path) {
-        return Ok(vec![position]);
+/// One value of `only`.
+#[derive(Clone, Debug)]
+enum Pattern {
+    Path(PathBuf),
+    Glob(GlobSet),
+}
+
+impl Pattern {
+    /// A path that is listed is never taken for a glob.
+    fn new(listing: &Listing, given: &Path) -> Result<Self, DownloadError> {
+        let is_step = |step: &Component| !matches!(step, Component::CurDir | Component::RootDir);
+        let path: PathBuf = given.components().filter(is_step).collect();
+        match given.to_str().filter(|text| text.contains(['*', '?', '[', '{'])) {
+            Some(glob) if listing.position(&path).is_none() => globs(&[glob.into()])
+                .map(Self::Glob)
+                .map_err(|_| DownloadError::BadGlob { glob: given.into() }),
+            _ => Ok(Self::Path(path)),
+        }
     }
-    let absent = || DownloadError::NotListed { path: given.into() };
-    let pattern = given.to_str().filter(|text| text.contains(['*', '?', '[', '{']));
-    let glob = globs(&[pattern.ok_or_else(absent)?.into()])
-        .map_err(|_| DownloadError::BadGlob { glob: given.into() })?;
-    let matches = |&position: &usize| glob.is_match(listing.entry(position).path);
-    let found: Vec<_> = (0..listing.len()).filter(matches).collect();
-    patterns.push(glob);
-    if found.is_empty() { Err(absent()) } else { Ok(found) }
+
+    fn matches(&self, path: &Path) -> bool {
+        match self {
+            Self::Path(own) => own == path,
+            Self::Glob(glob) => glob.is_match(path),
+        }
+    }
+
+    fn positions(&self, listing: &Listing) -> Vec<usize> {
+        match self {
+            Self::Path(path) => listing.position(path).into_iter().collect(),
+            Self::Glob(_) => {
+                (0..listing.len()).filter(|&at| self.matches(&listing.entry(at).path)).collect()
+            }
+        }
+    }
 }

@@ -196,6 +196,8 @@ pub struct Saved {
     pub changed: Vec<PathBuf>,
     /// Those that it removed, or moved aside.
     pub removed: Vec<PathBuf>,
+    /// The files and folders that an update left alone, because no record says that a download wrote them.
+    pub others: Vec<PathBuf>,
     /// Where `replace` put what it pushed out and did not delete.
     pub moved_aside: Option<PathBuf>,
     /// The symbolic links that were left out, as `allow_missing_links` permits.

@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ndnseal_format::record::Record;
+use ndnseal_format::record::{Record, Written};
 use ndnseal_security::{Fault, Hash, Manifest, Segmentation, Tree, VerifiedManifest};
 
 use super::delta::OldFiles;
@@ -41,7 +41,12 @@ pub(super) async fn run(
     }
     let stored = updated.map(|record| &record.listing_segments);
     let snapshot = Snapshot::open_with(client, manifest, options.decrypt.as_ref(), stored).await?;
-    let selection = snapshot.select(options)?;
+    let selection = match (&snapshot.listing, updated) {
+        (Some(listing), Some(record)) => {
+            Selection::Paths(Choice::of_update(listing.clone(), &options.only, &record.written)?)
+        }
+        _ => snapshot.select(options)?,
+    };
 
     let old = OldFiles::list(&options.reuse)?;
     let download = Download { client, options, snapshot, target, records, old, seal: None };
@@ -144,8 +149,9 @@ impl Download<'_> {
             self.target.check_paths(&mut choice, self.options.allow_missing_links)?;
         let mut record = self.snapshot.record(Some(&choice));
         let mut saved = Saved { links_omitted, ..Saved::default() };
+        let written = self.records.found.take().map(|record| record.written).unwrap_or_default();
         if self.target.is_merge() {
-            self.merge(&choice, &mut record, &mut saved).await?;
+            self.merge(&choice, &written, &mut record, &mut saved).await?;
             return self.finish(record, saved);
         }
         saved.report = self.build(Selection::Paths(choice.clone())).await?;
@@ -154,7 +160,7 @@ impl Download<'_> {
             let files = choice.entries().filter(|(_, entry)| entry.kind != EntryKind::Folder);
             saved.added = files.map(|(_, entry)| entry.path).collect();
         }
-        saved.moved_aside = self.target.install_folder(&choice, self.records.is_complete)?;
+        saved.moved_aside = self.target.install_folder(&choice, &written)?;
         self.finish(record, saved)
     }
 
@@ -162,13 +168,12 @@ impl Download<'_> {
     async fn merge(
         &mut self,
         choice: &Choice,
+        written: &Written,
         record: &mut Record,
         saved: &mut Saved,
     ) -> Result<(), Error> {
         let update = self.options.update;
-        let found = self.records.found.take();
-        let written = found.map(|record| record.written).unwrap_or_default();
-        let changes = Changes::plan(&self.target, choice, &written, self.records.is_complete)?;
+        let changes = Changes::plan(&self.target, choice, written, self.records.is_complete)?;
         saved.was_current = update && changes.steps.is_empty();
         if !changes.steps.is_empty() {
             self.target.check_changes(&changes)?;
@@ -196,6 +201,8 @@ impl Download<'_> {
             }
         }
         saved.removed.sort();
+        saved.others = changes.others;
+        saved.others.sort();
         Ok(())
     }
 
@@ -207,6 +214,12 @@ impl Download<'_> {
         if options.save_seal {
             let path = Seal::path_for(target.shown())?;
             Seal::check_replaceable(&path)?;
+            let prefix = snapshot.manifest().name().prefix();
+            let is_older =
+                || Seal::open(&path).is_ok_and(|it| it.manifest().name().prefix() == prefix);
+            if !options.replace && path.exists() && !is_older() {
+                return Err(Error::Exists(path));
+            }
             seal = Some((AtomicFile::create(&path, 0o666)?, path));
         }
         let (bytes, longest) = (selection.bytes().len(), selection.longest_file());

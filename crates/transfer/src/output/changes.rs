@@ -24,6 +24,8 @@ use crate::{DownloadError, Entry, EntryKind, Error};
 #[derive(Debug, Default)]
 pub(crate) struct Changes {
     pub(crate) steps: Vec<Step>,
+    /// The files and folders that an update leaves in the chosen part, and that the version lacks.
+    pub(crate) others: Vec<PathBuf>,
     /// For the path of each step, the hash of the file there, if that was read.
     hashes: HashMap<PathBuf, Option<Hash>>,
 }
@@ -159,6 +161,11 @@ impl Planner<'_> {
                 is_emptied &= matches!(verdict.outcome, Ok(Some(_)));
                 if is_in_the_way || verdict.outcome != Ok(None) {
                     self.leaving.insert(folded(&verdict.path));
+                } else if policy.update
+                    && self.choice.covers(&verdict.path)
+                    && self.written.at(&verdict.path).is_empty()
+                {
+                    self.changes.others.push(verdict.path.clone());
                 }
                 self.note(verdict);
             }

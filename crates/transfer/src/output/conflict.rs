@@ -55,7 +55,8 @@ impl Conflicts {
             message += &format!(", or replace it with {force}");
         }
         if unrecorded > 0 {
-            message += &format!(", or keep unpublished files as your own with {add}");
+            let joint = if unrecorded < self.0.len() { " and" } else { ", or" };
+            message += &format!("{joint} keep unpublished files as your own with {add}");
         }
         message
     }

@@ -6,6 +6,7 @@ use std::fs::{self, Metadata, Permissions};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use ndnseal_format::record::Written;
 use rayon::prelude::*;
 
 use super::changes::{Action, Changes, Step};
@@ -35,13 +36,12 @@ impl Target {
         blame(self.shown(), moved).map(|()| sync_folder(&self.path))
     }
 
-    /// Puts the draft of `choice` in the place of the whole folder, and returns where the old
-    /// content is if that was kept. It is deleted only if it was a copy: if all its files are
-    /// listed, or if it `has_record` and some are.
+    /// Puts the draft of `choice` in the place of the whole folder. It deletes old files only at
+    /// paths that are chosen or were `written`, and returns where it has put any others.
     pub(crate) fn install_folder(
         &self,
         choice: &Choice,
-        has_record: bool,
+        written: &Written,
     ) -> Result<Option<PathBuf>, Error> {
         let (draft, shown) = (self.scratch.path(), self.shown());
         if self.existing.is_none() {
@@ -50,13 +50,10 @@ impl Target {
             return Ok(None);
         }
         let old_names = self.names_to_replace()?;
-        let has_file = |is_listed: bool| {
-            let matches = |path: &Path, kind: fs::FileType| {
-                !kind.is_dir() && choice.listing().position(path).is_some() == is_listed
-            };
-            self.find(matches).is_some()
-        };
-        let is_copy = has_record && has_file(true) || !has_file(false);
+        let was_written = |path: &Path| written.at(path).iter().any(|it| *it != EntryKind::Folder);
+        let is_ours = |path: &Path| choice.find(path).is_some() || was_written(path);
+        let old_paths = self.paths_within();
+        let is_copy = old_paths.iter().all(|(path, is_folder)| *is_folder || is_ours(path));
         self.pass_on_permissions(choice);
 
         let aside = self.aside_path()?;
@@ -71,8 +68,16 @@ impl Target {
         sync_folder(draft);
 
         if !is_copy {
+            // What cannot be removed only takes up room.
+            for (path, is_folder) in old_paths.iter().rev() {
+                let _ = match is_folder {
+                    true if !written.at(path).is_empty() => fs::remove_dir(aside.join(path)),
+                    false if was_written(path) => fs::remove_file(aside.join(path)),
+                    _ => Ok(()),
+                };
+            }
             tracing::warn!(
-                "{shown:?} held files that no download is known to have written, so all that it held is now in {aside:?}"
+                "{shown:?} held files that no download wrote, which are now in {aside:?}"
             );
         } else if let Err(error) = remove(old) {
             if old != aside {

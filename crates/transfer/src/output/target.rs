@@ -175,7 +175,7 @@ impl Target {
     }
 
     /// Whether this path within the folder is one of ours, and no part of the content.
-    pub(super) fn is_side_file(&self, within: &Path) -> bool {
+    fn is_side_file(&self, within: &Path) -> bool {
         self.is_fixed() && has_mark(within.as_os_str())
     }
 
@@ -196,7 +196,7 @@ impl Target {
             .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
         let mut names: Vec<OsString> = names.doing("read", self.shown())?;
         names.retain(|name| !(self.is_fixed() && is_not_content(name)));
-        let is_mounted = |within: &Path, _| {
+        let is_mounted = |(within, _): &(PathBuf, bool)| {
             let path = self.path.join(within);
             is_mount_point(&path, folder_of(&path))
         };
@@ -207,31 +207,29 @@ impl Target {
             Err(DownloadError::WorkingDirectory { path }.into())
         } else if !self.policy.replace {
             Err(Error::Exists(path))
-        } else if let Some(mount) = self.find(is_mounted) {
+        } else if let Some((mount, _)) = self.paths_within().into_iter().find(is_mounted) {
             Err(DownloadError::HoldsMount { mount: path.join(mount), path }.into())
         } else {
             Ok(names)
         }
     }
 
-    /// Any path within the folder that `matches`, apart from our side files.
-    pub(super) fn find(&self, matches: impl Fn(&Path, fs::FileType) -> bool) -> Option<PathBuf> {
-        let mut folders = vec![PathBuf::new()];
+    /// Each path within the folder, apart from our side files, and whether it is a folder. A folder
+    /// comes before what it holds.
+    pub(super) fn paths_within(&self) -> Vec<(PathBuf, bool)> {
+        let (mut paths, mut folders) = (Vec::new(), vec![PathBuf::new()]);
         while let Some(folder) = folders.pop() {
             // What cannot be read cannot be deleted either.
             for entry in fs::read_dir(self.path.join(&folder)).into_iter().flatten().flatten() {
                 let path = folder.join(entry.file_name());
-                let Ok(kind) = entry.file_type() else { continue };
-                if self.is_side_file(&path) {
-                    continue;
-                } else if matches(&path, kind) {
-                    return Some(path);
-                } else if kind.is_dir() {
-                    folders.push(path);
+                let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+                if !(self.is_fixed() && is_not_content(path.as_os_str())) {
+                    folders.extend(is_folder.then(|| path.clone()));
+                    paths.push((path, is_folder));
                 }
             }
         }
-        None
+        paths
     }
 }
 
