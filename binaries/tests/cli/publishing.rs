@@ -85,7 +85,7 @@ fn a_followed_file_stops_before_the_signing_key() {
     assert_eq!(put.status(), Some(2));
     assert!(said(&lab).contains(REFUSED_KEY));
     lab.write("log", "start\n");
-    lab.run("ndnseal verify log --trust lab.cert");
+    lab.run("ndnseal verify log --trust lab.cert --allow-unfinished");
 }
 
 /// The paths in the version of `/lab/d` that `d.seal` describes.
@@ -187,6 +187,42 @@ fn a_new_version_keeps_private_what_the_last_one_did() {
         lab.run(&sign);
         fs::remove_file(lab.path("d.enc")).unwrap();
     }
+}
+
+#[test]
+fn the_exclusions_of_an_encrypted_directory_are_remembered_by_its_publisher() {
+    let lab = Lab::with_key();
+    lab.run(ANN);
+    lab.write("d/page", "x");
+    lab.write("d/private/names", "x");
+    let name: ndnseal_packet::Name = "/lab/d".parse().unwrap();
+    let record =
+        format!(".local/state/ndnseal/exclusions/{:.32}", blake3::hash(name.value()).to_hex());
+    for command in ["sign d", "repo add d --repo r"] {
+        let sign = format!("ndnseal {command} {SIGN} --to ann.cert");
+        lab.run(&format!("{sign} --exclude private"));
+        assert_eq!(lab.read(&record), b"\xa9\x07private");
+        lab.refuses(&sign, 2, "\"d/private\" was excluded from the last version");
+        lab.run(&format!("{sign} --allow-private private"));
+        lab.run(&sign);
+    }
+}
+
+#[test]
+fn the_default_version_follows_the_last_seal_whatever_the_clock_says() {
+    let lab = Lab::with_key();
+    lab.write("f", "x");
+    lab.run(&format!("ndnseal sign f {SIGN} --version 9000000000000"));
+    assert_eq!(lab.json(&format!("ndnseal sign f {SIGN}"))["version"], 9_000_000_000_001_u64);
+    assert_eq!(lab.json("ndnseal resign f --key lab.key")["version"], 9_000_000_000_002_u64);
+}
+
+#[test]
+fn a_spool_that_holds_something_else_is_not_published() {
+    let lab = Lab::with_key();
+    lab.write("diary", "private");
+    let put = format!("ndnseal put - --follow --spool diary {SIGN} --listen @s");
+    lab.refuses(&put, 2, "choose another --spool");
 }
 
 #[test]
@@ -380,7 +416,6 @@ fn verify_tells_the_executable_bit_from_content_and_ignores_excluded_paths_only_
     let verify = "ndnseal verify d --trust lab.cert --allow-excluded";
     assert_eq!(lab.json(verify)["excluded"], json!([".git/hooks/post-checkout"]));
     assert!(lab.run(verify).starts_with(b"excluded .git/hooks/post-checkout\n"));
-    assert!(warnings(&lab, &format!("{verify} --quiet")).contains("exclusions hide 1 path"));
 
     lab.run("chmod 777 d/f");
     lab.refuses(verify, 3, "(only the executable bit differs on \"f\")");

@@ -174,8 +174,10 @@ fn a_running_forwarder_fetches_the_list_that_an_issuer_below_its_anchor_declares
     lab.new_key_below("/lab/data/file", "old", "team");
     lab.add_signed("origin", "old", 1, "text");
     let _origin = lab.serve_folder("origin");
-    let forward = "ndnseal forward --listen @f --route /=@origin.s --trust lab.cert";
-    let _forwarder = lab.serve(&format!("{forward} --refresh-lists 200ms")).0;
+    // Unlike `serve`, a keyless `put` goes on serving what is revoked.
+    let _publisher = lab.serve("ndnseal put text --listen @p").0;
+    let forward = "ndnseal forward --listen @f --route /=@origin.s --route /lab/data/file=@p";
+    let _forwarder = lab.serve(&format!("{forward} --trust lab.cert --refresh-lists 200ms")).0;
     lab.await_cache("f", 1, false);
 
     for (subject, passes) in [("", true), ("old.cert", false)] {
@@ -183,6 +185,23 @@ fn a_running_forwarder_fetches_the_list_that_an_issuer_below_its_anchor_declares
         lab.add_sealed("origin", "list");
         lab.await_cache("f", 1, passes);
     }
+}
+
+#[test]
+fn a_server_stops_serving_an_open_version_once_its_repository_revokes_it() {
+    let lab = Lab::with_publishers("");
+    lab.add_signed("origin", "old", 1, "text");
+    let _origin = lab.serve_folder("origin");
+    let is_served = || {
+        let segment =
+            ndnseal_packet::Interest::builder("/lab/data/file/v=1/seg=0".parse().unwrap());
+        let answer = lab.ask("origin.s", &segment.nonce(fastrand::u32(..)).build());
+        matches!(answer, ndnseal_packet::Packet::Data(_))
+    };
+    assert!(is_served());
+    lab.run_elsewhere("ndnseal cert revoke old.cert --issuer lab.key --list list");
+    lab.add_sealed("origin", "list");
+    eventually("the version is withheld", || (!is_served()).then_some(()));
 }
 
 #[test]

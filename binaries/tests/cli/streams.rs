@@ -157,7 +157,7 @@ fn a_stream_is_continued_under_a_renewed_or_another_key_of_the_same_anchor() {
     }
     lab.run("ndnseal cert issue first.cert --issuer lab.key --valid-for 900d --out renewed.cert");
     continue_with("first.key --cert renewed.cert");
-    lab.run("ndnseal verify log --trust lab.cert");
+    lab.run("ndnseal verify log --trust lab.cert --name /lab/log --allow-unfinished");
 }
 
 #[test]
@@ -179,7 +179,8 @@ fn verify_says_whether_the_end_was_signed_and_can_require_it() {
     lab.append("first\n");
     drop(lab.serve(&format!("{PUT} --version 1")));
     let verify = "ndnseal verify log --trust lab.cert --name /lab/log/v=1";
-    assert_eq!(lab.json(verify)["ended"], false);
+    assert_eq!(lab.json(&format!("{verify} --allow-unfinished"))["ended"], false);
+    lab.refuses(verify, 3, "--allow-unfinished");
     lab.refuses(&format!("{verify} --require-end"), 3, "not a signed end");
     lab.refuses(&verify.replace("v=1", "v=2"), 3, "not /lab/log/v=2");
 

@@ -81,13 +81,12 @@ impl Feed {
         let file = File::options().append(true).create(true).open(&path);
         let file = file.map_err(|error| Failure::io("write", &path, error))?;
         let seal = options.seal.clone().map_or_else(|| Seal::path_for(&path), Ok)?;
-        let is_unsigned = !seal.exists() && file.metadata().is_ok_and(|spool| spool.len() > 0);
-        let stream = open(&path)?;
-        if is_unsigned {
-            output.warn(format_args!(
-                "{path:?} is not empty and had no seal, so the stream starts with what it holds"
-            ));
+        if !seal.exists() && file.metadata().is_ok_and(|spool| spool.len() > 0) {
+            return Err(Failure::usage(format_args!(
+                "{path:?} is not empty and has no seal, so what it holds would be published too; choose another --spool, or first `put` that file with --follow"
+            )));
         }
+        let stream = open(&path)?;
         let latest = stream.publication()?.seal().manifest();
         if latest.checkpoint().is_some_and(|checkpoint| checkpoint.end) {
             return Err(Failure::usage(format_args!(

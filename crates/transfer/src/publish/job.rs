@@ -13,7 +13,7 @@ use ndnseal_security::{ContentKey, Hash, Plan, PublicationName, Scheme, Signer, 
 use super::outputs::{Outputs, Place};
 use super::previous::Previous;
 use super::secrets::{KeySearch, Searched};
-use super::{Publication, PublishOptions, credentials};
+use super::{Publication, PublishOptions, clock_version, credentials};
 use crate::error::Context;
 use crate::seal::StoredSeal;
 use crate::storage::{FileContent, Source, leaves_of, locked, par_blocks};
@@ -25,6 +25,8 @@ pub(super) struct Job<'a> {
     name: &'a Name,
     signer: &'a Signer,
     pub(super) options: &'a PublishOptions,
+    /// The default version is no lower than this, even if the clock was set back.
+    lowest_version: u64,
 }
 
 impl<'a> Job<'a> {
@@ -38,11 +40,11 @@ impl<'a> Job<'a> {
     ) -> Result<Self, Error> {
         credentials::check(signer, options)?;
         previous.check_encryption(options)?;
-        Ok(Self { name, signer, options })
+        Ok(Self { name, signer, options, lowest_version: previous.next_version(name) })
     }
 
     pub(super) fn plan(&self, length: u64) -> Result<Plan<'a>, Error> {
-        let name = self.options.versioned(self.name, None)?;
+        let name = self.options.versioned(self.name, clock_version().max(self.lowest_version))?;
         Ok(Plan::new(name, length, self.signer, &self.options.sign, crate::now())?)
     }
 
@@ -206,7 +208,7 @@ impl<'a> Job<'a> {
     }
 }
 
-/// A clock that was set back, or numbers after times, would otherwise go unnoticed.
+/// A version that the user numbered below the last, or numbers after times, would go unnoticed.
 fn warn_if_lower(name: &PublicationName, replaced: &Path) {
     let old = FileContent::open(replaced).and_then(|file| StoredSeal::read_packets(&file));
     if let Ok((old, _)) = old

@@ -10,7 +10,7 @@ use ndnseal_security::{Hash, Manifest, Signer, StreamSigner, Timestamp};
 use super::outputs::check_apart;
 use super::previous::Previous;
 use super::secrets::{MAX_KEY_LEN, Searched};
-use super::{Publication, PublishError, PublishOptions, credentials};
+use super::{Publication, PublishError, PublishOptions, clock_version, credentials};
 use crate::error::Context;
 use crate::seal::StreamSeal;
 use crate::storage::{FileContent, Lock, Source, blocks, len, lock};
@@ -79,7 +79,7 @@ impl LiveStream {
             return Err(PublishError::CheckpointAmount { bytes: amount }.into());
         }
         // What can be refused is refused before a seal is created.
-        let versioned = options.versioned(name, None)?;
+        let versioned = options.versioned(name, clock_version())?;
         let new = StreamSigner::new(versioned, signer, &options.sign, crate::now())?;
         let content = FileContent::open(path)?.growing();
         let seal_path = options.seal_path(path)?;
@@ -263,7 +263,7 @@ fn signer_after(
     signer: &Signer,
     options: &PublishOptions,
 ) -> Result<StreamSigner, Error> {
-    let name = options.versioned(name, Some(last.name().version()))?;
+    let name = options.versioned(name, last.name().version())?;
     let scheme = last.segmentation().scheme();
     let segment_size = last.segmentation().segment_size();
     let is_same_stream = name.prefix() == last.name().prefix()

@@ -55,7 +55,8 @@ pub struct PublishOptions {
     pub allow_private: Vec<String>,
     /// Whether [`Seal::resign`] hashes all the content even if it trusts the old seal.
     pub rehash: bool,
-    /// The version, unless the name ends in one. By default, milliseconds since the Unix epoch.
+    /// The version, unless the name ends in one. By default, milliseconds since the Unix epoch, or
+    /// one more than that of the seal beside the content if that is higher.
     pub version: Option<u64>,
     /// Where the seal goes, if not beside the content.
     pub seal: Option<PathBuf>,
@@ -115,17 +116,21 @@ impl PublishOptions {
         self.seal.clone().map_or_else(|| Seal::path_for(content), Ok)
     }
 
-    /// `name` with its version: its own, the options', `otherwise`, or the time.
-    fn versioned(&self, name: &Name, otherwise: Option<u64>) -> Result<PublicationName, Error> {
-        let clock = || SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64);
+    /// `name` with its version: its own, the options', or `otherwise`.
+    fn versioned(&self, name: &Name, otherwise: u64) -> Result<PublicationName, Error> {
         match (PublicationName::parse(name), self.version) {
             (Some(name), Some(version)) if name.version() != version => {
                 Err(PublishError::TwoVersions { name: name.as_name().clone(), version }.into())
             }
             (Some(name), _) => Ok(name),
             (None, version) => {
-                Ok(PublicationName::new(name.clone(), version.or(otherwise).unwrap_or_else(clock))?)
+                Ok(PublicationName::new(name.clone(), version.unwrap_or(otherwise))?)
             }
         }
     }
+}
+
+/// The version that the time gives.
+fn clock_version() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
 }

@@ -69,7 +69,7 @@ impl Seal {
         let mut options = options.clone();
         options.sign.scheme = segmentation.scheme();
         options.sign.segment_size = Some(segmentation.segment_size());
-        let job = Job::new(name, signer, &options, &Previous::default())?;
+        let job = Job::new(name, signer, &options, &Previous::resigned(manifest.clone()))?;
         let mut plan = job.plan(segmentation.length())?;
         if let Some(len) = manifest.listing_len() {
             plan = plan.with_listing(len)?;

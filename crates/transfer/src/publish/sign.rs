@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::job::{Job, nameless_in};
 use super::outputs::Outputs;
-use super::previous::Previous;
+use super::previous::{Previous, record_exclusions};
 use super::{Objection, Objections, Publication, PublishError, PublishOptions};
 use crate::directory::{Block, DirectoryContent, Filter, Survey, hash_files};
 use crate::error::Context;
@@ -167,7 +167,7 @@ fn sign_directory(
     job.plan(0)?;
     let links = if job.options.dereference { Links::Follow } else { Links::Keep };
     let PublishOptions { exclude, allow_private, .. } = job.options;
-    let filter = Filter::new(root, exclude, allow_private, &previous.exclusions)?;
+    let filter = Filter::new(root, exclude, allow_private, &previous.exclusions(job.options)?)?;
     let (survey, listing) = Survey::new(root, filter, links)?;
     let draft = DirectoryContent::as_signed(root, listing.clone());
     let plan = job.plan(draft.len())?.with_listing(draft.listing().wire().len() as u64)?;
@@ -183,7 +183,10 @@ fn sign_directory(
     let listing = listing.with_hashes(BufReader::new(hashes.get_mut())).doing("read in", &spool)?;
     let content = DirectoryContent::as_signed(root, listing);
     if plan.content_key().is_some() {
-        return job.publish_encrypted(plan, &survey.watching(&content), outputs);
+        let publication = job.publish_encrypted(plan, &survey.watching(&content), outputs)?;
+        let prefix = publication.seal().manifest().name().prefix().clone();
+        record_exclusions(&prefix, content.listing().excludes(), job.options);
+        return Ok(publication);
     }
 
     // The segments that hold the listing were hashed with zeros in place of its hashes.
