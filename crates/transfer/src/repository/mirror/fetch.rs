@@ -29,6 +29,9 @@ struct Import<'a> {
     staging: Staging,
 }
 
+/// The path of a file that a download will bring, and its hash if that is known.
+type Awaited = (PathBuf, Option<Hash>);
+
 /// Fetches and stores `manifest`'s version, with the stored version `nearest` as an older copy.
 pub(super) async fn version(
     repository: &Repository,
@@ -79,12 +82,8 @@ impl Import<'_> {
         Ok((self.staging.commit(None)?.remove(0), report))
     }
 
-    /// What to download to `part`, and the files that will then be there, with their hashes if known.
-    fn select(
-        &self,
-        part: &Path,
-        is_all_wanted: bool,
-    ) -> Result<(Selection, Vec<(PathBuf, Option<Hash>)>), Error> {
+    /// What to download to `part`, and the files that will then be there.
+    fn select(&self, part: &Path, is_all_wanted: bool) -> Result<(Selection, Vec<Awaited>), Error> {
         let is_missing = |path: &Path, id: &Hash| {
             is_all_wanted
                 || !(self.staging.has_object(id) || self.staging.adopt_if_intact(path, id))
