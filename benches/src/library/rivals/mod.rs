@@ -32,7 +32,10 @@ fn time_operations<'a>(
     let [rounds, batch] = [rounds, batch].map(|full| bench.amount(full));
     let mut trial = Trial::<crate::Error>::default();
     for ([row, column], operation) in cells {
-        let call = move |number| Ok(black_box(&operation)(number));
+        let call = move |number| {
+            operation(number);
+            Ok(())
+        };
         trial.add_calls([&row, &column], clock, [rounds * batch, rounds], call);
     }
     let measured = trial.table(Until::Rounds(rounds), |times| 1e6 * figure(times))?;

@@ -91,8 +91,10 @@ fn measure(algorithms: &[Algorithm], data: &[u8], size: usize) -> Result<Table> 
         };
         for operation in OPERATIONS {
             let call = move |i: usize| match operation {
-                "new_key" => Ok(drop(black_box(PrivateKey::generate(algorithm)?))),
-                "sign" => Ok(drop(black_box(key.sign(&data[i..][..size])?))),
+                "new_key" => {
+                    black_box(PrivateKey::generate(algorithm)).map(drop).map_err(Failure::from)
+                }
+                "sign" => black_box(key.sign(&data[i..][..size])).map(drop).map_err(Failure::from),
                 "verify" => verify(public),
                 _ => verify(&PublicKey::from_bytes(algorithm, public.as_bytes())?),
             };
