@@ -9,11 +9,12 @@ use ndnseal_security::{
     Algorithm, Certificate, Manifest, Plan, PrivateKey, Proof, Scheme, SignOptions, Signer,
     Timestamp, Tree, Trust,
 };
-use ndnseal_transfer::{Error, Publication, PublishOptions};
+use ndnseal_transfer::{Error, Memory, Publication, PublishOptions};
 
 /// The identity of the anchor, and so the prefix of every name.
 pub(crate) const IDENTITY: &str = "/bench";
-const VALIDITY: Duration = Duration::from_secs(7 * 86400);
+/// Long enough that signing gives no warning of the certificate's end.
+const VALIDITY: Duration = Duration::from_secs(365 * 86_400);
 
 /// What is published, and how much of it a consumer wants.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,6 +68,7 @@ impl Workload {
         publish.sign.proof = shape.proof;
         publish.sign.segment_size = Some(shape.segment_size);
         publish.version = Some(1);
+        publish.memory = Memory::temporary();
         let prefix = name(&format!("{}/file", signer.certificate().identity()));
         let publication = Publication::sign_bytes(content.clone(), &prefix, &signer, &publish)?;
 
