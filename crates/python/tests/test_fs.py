@@ -7,6 +7,7 @@ import struct
 import time
 from pathlib import Path
 
+import duckdb
 import fsspec
 import numpy
 import pandas
@@ -169,6 +170,38 @@ def test_a_pinned_version_adds_no_column_and_a_real_partition_does(key, serve_re
         assert read.to_pydict() == {"x": [1], "v": [9]}
     assert not fresh().exists("lab/data/v=9/absent")
     assert fresh().cat("lab/data/icon@2") == fresh().cat("lab/data@3/icon@2") == b"large"
+
+
+def test_duckdb_reads_each_pinned_version_with_its_own_column(key, serve_repo):
+    Path("data").mkdir()
+    for version in [3, 4]:
+        pyarrow.parquet.write_table(pyarrow.table({"v": [version * 10]}), "data/t.parquet")
+        ndnseal.sign("data", "/lab/data", key, repo="repo", version=version)
+    fs = fsspec.filesystem("ndn", trust="lab.cert", connect=serve_repo().uri)
+    database = duckdb.connect(config={"autoinstall_known_extensions": False})
+    database.register_filesystem(fs)
+    for path, value in [("data@3/t.parquet", 30), ("data@4/*.parquet", 40), ("data/*", 40)]:
+        assert database.sql(f"from read_parquet('ndn://lab/{path}')").fetchall() == [(value,)]
+    assert fs.modified("lab/data@3/t.parquet").timestamp() == 3
+
+
+def test_walks_follow_links_to_folders_but_not_round_a_loop(key, serve_repo):
+    for number, folder in enumerate(["all", "all", "t", "t"]):
+        Path("d", folder).mkdir(parents=True, exist_ok=True)
+        pandas.DataFrame({"x": [number]}).to_parquet(f"d/{folder}/{number}.parquet")
+    Path("d/all/more").symlink_to("../t")
+    ndnseal.sign("d", "/lab/d", key, repo="repo")
+    Path("d/t/back").symlink_to("../all")
+    ndnseal.sign("d", "/lab/loop", key, repo="repo")
+    options = {"trust": "lab.cert", "connect": serve_repo().uri}
+
+    table = pandas.read_parquet("ndn://lab/d/all", storage_options=options)
+    assert sorted(table["x"]) == [0, 1, 2, 3]
+    fs = fsspec.filesystem("ndn", **options)
+    fs.get("lab/d/all", "copy", recursive=True)
+    assert Path("copy/more/3.parquet").read_bytes() == Path("d/t/3.parquet").read_bytes()
+    inside = ["0.parquet", "1.parquet", "more/2.parquet", "more/3.parquet", "more/back"]
+    assert fs.find("lab/loop/all") == [f"lab/loop/all/{path}" for path in inside]
 
 
 def test_a_glob_fails_rather_than_leave_out_a_shard_that_does_not_verify(key, serve_repo):

@@ -153,7 +153,8 @@ def test_the_program_takes_what_python_makes(key, program, folder):
     ndnseal.Key.generate("/lab/ann", issuer=key, algorithm="ml-dsa-44").save("ann")
     Path("file").write_bytes(NOISE)
     signed = ndnseal.sign("file", "/lab/ann/file", ndnseal.Key.load("ann.key"))
-    assert json.loads(program("verify file --name /lab/ann --trust lab.cert --json"))["root"] == signed.root
+    verified = json.loads(program("verify file --name /lab/ann --trust lab.cert --json"))
+    assert verified["root"] == signed.root
     program(f"forward --listen unix://{folder}/ndn.sock", serves=True)
     with ndnseal.serve("file"):
         program("get /lab/ann/file --trust lab.cert -o copy")

@@ -52,12 +52,18 @@ class Place(NamedTuple):
             name = f"{path}/{inner.rpartition('/')[2]}"
             if kind != "link":
                 infos.append(_info(name, kind, size, manifest))
-            elif (target := self.publication.entry(inner)) and target[1] == "file":
-                infos.append(_info(name, "file", target[2], manifest))
+            elif (target := self.publication.entry(inner)) and not self._passes_through(target[0]):
+                infos.append(_info(name, target[1], target[2], manifest))
             else:
-                # A link to a folder can make a loop, so a walk must not follow it.
+                # It leads nowhere, or back to a folder that a walk is already in.
                 infos.append(_info(name, "link", 0, manifest))
         return infos
+
+    def _passes_through(self, folder: str) -> bool:
+        """Whether the way to this place, with its links followed, is through `folder`."""
+        steps = _steps(self.inner or "")
+        entries = (self.publication.entry("/".join(steps[:n])) for n in range(len(steps) + 1))
+        return any(entry and entry[0] == folder for entry in entries)
 
 
 class _Pin(NamedTuple):

@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Any
 
 from fsspec import AbstractFileSystem
@@ -16,6 +17,9 @@ from ._file import File
 from ._locating import Info, Locator, Place, Steps, absent, folder_info, not_served
 
 __all__ = ["FileSystem"]
+
+# A version from this number on is in milliseconds since 1970, or in a finer unit.
+_MAX_SECONDS = 10**11
 
 
 class FileSystem(AbstractFileSystem):
@@ -75,6 +79,20 @@ class FileSystem(AbstractFileSystem):
         else:
             infos = self._locator.names_under(path)
         return infos if detail else [info["name"] for info in infos]
+
+    def modified(self, path: str) -> datetime:
+        """The version as a time. By default a version is the time of signing.
+
+        A small version number counts as seconds, so that a tool's cache tells version 1 from 2.
+        """
+        path = self._normalize(path)
+        found = self._find(path)
+        if found is None:
+            raise not_served(path)
+        seconds: float = found[0].publication.manifest.version
+        while seconds >= _MAX_SECONDS:
+            seconds /= 1000
+        return datetime.fromtimestamp(seconds, UTC)
 
     # fsspec's own versions of the next three give back the caller's spelling of a version.
 
