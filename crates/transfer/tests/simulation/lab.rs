@@ -77,6 +77,7 @@ pub(crate) fn client_with(
     if std::env::var_os("TRACE").is_some() {
         options.trace.get_or_insert(Trace::new(|sample| println!("{sample:?}")));
     }
+    options.memory = ndnseal_transfer::Memory::temporary();
     Client::new(faces, Trust::new([ROOT.certificate().clone()]), options).unwrap()
 }
 

@@ -42,13 +42,13 @@ async fn serve(mut answer: impl FnMut(&Interest) -> Option<Data> + Send + 'stati
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_small_file_under_issued_certificates_takes_two_round_trips() {
+async fn a_small_file_under_issued_certificates_takes_two_round_trips_and_one_to_ask_for_a_list() {
     let signer = issue(&issue(&ROOT, "/lab/a", 2), "/lab/a/b", 3);
     let server = Server::of([publish("/lab/a/b/f", 3000, &signer)]).await;
     for uri in ["/lab/a/b/f", "/lab/a/b/f/v=1"] {
         let client = client([server.face(&Wire::new(Shape::new(100.0, 200))).await]);
         let outcome = fetch(client.clone(), uri).await.unwrap();
-        assert!(outcome.elapsed() < 420 * MS, "{outcome}");
+        assert!(outcome.elapsed() < 620 * MS, "{outcome}");
         assert!((3000..3500).contains(&outcome.stats.bytes_received), "{outcome:?}");
 
         // The certificates are known by now.
@@ -153,7 +153,7 @@ async fn the_minimum_version_is_asked_for_when_discovery_names_an_older_one() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_warm_cache_answers_for_a_producer_that_is_down() {
+async fn a_warm_cache_answers_for_a_producer_that_is_down_if_that_is_allowed() {
     let cache = Node::spawn(NodeConfig::default());
     let producer = Producer::new([version(5, &issue(&ROOT, "/lab/a", 2))]).unwrap();
     let serving = tokio::spawn(producer.start(cache.face()).await.unwrap().run(drop));
@@ -161,6 +161,10 @@ async fn a_warm_cache_answers_for_a_producer_that_is_down() {
 
     serving.abort();
     tokio::time::sleep(Duration::from_secs(86_400)).await;
-    let outcome = fetch(client([cache.face()]), "/lab/a/f").await.unwrap();
+    let refusal = client([cache.face()]).open(&name("/lab/a/f")).await;
+    assert!(matches!(refusal, Err(Error::Trust(_))), "{refusal:?}");
+    let mut options = ConsumerOptions::default();
+    options.allow_stale = true;
+    let outcome = fetch(client_with([cache.face()], options), "/lab/a/f").await.unwrap();
     assert!(outcome.elapsed() < Duration::from_secs(2), "{outcome}");
 }
