@@ -257,6 +257,27 @@ fn repository_commands_heed_the_lists_that_the_user_remembers() {
 }
 
 #[test]
+fn a_mirror_fetches_again_a_file_that_is_missing_or_of_the_wrong_size() {
+    let lab = Lab::with_publishers("");
+    lab.add_signed("r", "new", 1, "one");
+    lab.write("d/a", "first");
+    lab.write("d/b", "second");
+    lab.add("d", "/lab/d");
+    let _origin = lab.serve_folder("r");
+    lab.run(MIRROR);
+    for flags in ["", "--keep 1"] {
+        let mirror = format!("{MIRROR} {flags}");
+        fs::remove_file(lab.object("m", b"one")).unwrap();
+        fs::write(lab.object("m", b"second"), "sec").unwrap();
+        assert_eq!(lab.json(&mirror)["added"].as_array().unwrap().len(), 2);
+        fs::remove_file(&lab.walk("m/versions")[0]).unwrap();
+        assert_eq!(lab.json(&mirror)["added"].as_array().unwrap().len(), 1);
+        lab.run("ndnseal repo verify --repo m --trust lab.cert");
+        assert_eq!(lab.json(&mirror)["added"], json!(NOTHING));
+    }
+}
+
+#[test]
 fn a_withdrawn_version_from_the_future_does_not_stop_a_mirror() {
     let lab = Lab::with_publishers("");
     let mirror = format!("{MIRROR} --keep 1");

@@ -1,5 +1,6 @@
 //! One stored version: its file, and the objects that hold its content.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -7,9 +8,11 @@ use ndnseal_format::Input;
 use ndnseal_format::index::Item;
 use ndnseal_format::seal::{FileSeal, Head};
 use ndnseal_format::version::VersionFile;
-use ndnseal_security::{Hash, Statement};
+use ndnseal_security::{Certificate, Hash, Statement};
 use pollster::block_on;
+use rayon::prelude::*;
 
+use super::view::certificate_item;
 use super::{Content, Repository, RepositoryError, Result};
 use crate::layout::Area;
 use crate::store::StoreError;
@@ -57,6 +60,29 @@ impl StoredVersion {
             Some(object) => Ok(vec![object]),
             None => Ok(self.content(&self.seal()?)?.objects()),
         }
+    }
+
+    /// Whether each file that this version needs is there, with the right size. It hashes nothing.
+    pub fn has_its_files(&self) -> bool {
+        let head = self.head();
+        let certificate =
+            |it: &Certificate| (certificate_item(it).id, it.packet().wire().len() as u64);
+        let mut objects: HashSet<_> = head.chain.iter().map(certificate).collect();
+        if let Some(id) = self.file.object {
+            objects.insert((id, head.manifest.segmentation().length()));
+        } else {
+            let wire = self.read(Area::Versions, &self.id, self.file.listing_range()).ok();
+            let listing = wire.and_then(|wire| self.file.decode_listing(wire).ok());
+            let Some(listing) = listing else { return false };
+            let files = listing.iter().filter(|entry| entry.size() > 0);
+            objects.extend(files.filter_map(|entry| Some((*entry.hash()?, entry.size()))));
+        }
+        let has_size = |area, id: &Hash, len: u64| {
+            let end = self.read(area, id, len.saturating_sub(1)..len + 1);
+            end.is_ok_and(|end| end.len() as u64 == len.min(1))
+        };
+        has_size(Area::Versions, &self.id, self.file.file_len())
+            && objects.par_iter().all(|(id, len)| has_size(Area::Objects, id, *len))
     }
 
     /// The revocation list or freshness statement that this version is.

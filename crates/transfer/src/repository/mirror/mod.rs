@@ -80,8 +80,8 @@ impl Repository {
         let attestations = statements.fetch_attestations(&mut report).await?;
 
         let names = self.on_thread({
-            let (prefix, attestations) = (prefix.clone(), attestations.clone());
-            move |repository| repository.survey(&prefix, offered, &attestations)
+            let (prefix, attestations, keep) = (prefix.clone(), attestations.clone(), options.keep);
+            move |repository| repository.survey(&prefix, offered, &attestations, keep)
         });
         let counted = self.mirror_names(client, names.await?, options.keep, &mut report).await;
         statements.store_lists(&mut report).await?;
@@ -149,12 +149,14 @@ impl Repository {
         counted
     }
 
-    /// The versions of each name that is `offered`.
+    /// The versions of each name that is `offered`. A stored one that consumers are likely to ask
+    /// for, and that has lost a file, does not count as held, so that fetching it mends it.
     fn survey(
         &self,
         prefix: &Name,
         offered: Vec<PublicationName>,
         attestations: &[Attestation],
+        keep: Option<NonZeroUsize>,
     ) -> Result<BTreeMap<Name, Versions>, Error> {
         let is_pruned = self.stored.pruned()?;
         let mut names: BTreeMap<Name, Versions> = BTreeMap::new();
@@ -174,6 +176,21 @@ impl Repository {
                 versions.current.insert(current.name.version());
             }
         }
+        self.stored.read(|view| {
+            for (name, Versions { held, offered, pruned, current }) in &mut names {
+                let both: Vec<u64> = held.intersection(offered).copied().collect();
+                let highest = both.iter().rev().take(keep.map_or(1, NonZeroUsize::get));
+                for version in highest.chain(current.iter().filter(|it| both.contains(it))) {
+                    let item = view.find(&name.with_version(*version))?;
+                    if !item.is_some_and(|it| view.version(&it).is_ok_and(|it| it.has_its_files()))
+                    {
+                        held.remove(version);
+                        pruned.remove(version);
+                    }
+                }
+            }
+            Ok::<_, RepositoryError>(())
+        })?;
         Ok(names)
     }
 
