@@ -134,6 +134,36 @@ fn one_refusal_names_every_private_or_unpublishable_path_with_its_remedy() {
 }
 
 #[test]
+fn a_holder_of_secrets_is_refused_when_it_is_named_or_linked_to() {
+    let lab = Lab::with_key();
+    for file in ["p/.env", "p/.git/config", "p/.git/annex/objects/1", "d/page"] {
+        lab.write(file, "made-up");
+    }
+    symlink("../p/.env", lab.path("d/settings")).unwrap();
+    symlink("../p/.git/annex/objects/1", lab.path("d/annexed")).unwrap();
+    for (what, refused) in [
+        ("p/.env", "p/.env"),
+        ("p/.git/config", "p/.git/config"),
+        ("p/.git", "p/.git"),
+        ("d --dereference", "d/settings"),
+        ("d/settings", "d/settings"),
+    ] {
+        let sign = format!("ndnseal sign {what} {SIGN}");
+        lab.refuses(&sign, 2, &format!(": \"{refused}\" usually holds secrets"));
+        lab.run(&format!("{sign} --allow-private {refused}"));
+    }
+}
+
+#[test]
+fn a_file_with_the_name_of_a_seal_is_not_overwritten() {
+    let lab = Lab::with_key();
+    lab.write("wax", "x");
+    lab.write("wax.seal", "a drawing of my own");
+    lab.refuses(&format!("ndnseal sign wax {SIGN}"), 2, "is not a seal");
+    assert_eq!(lab.read("wax.seal"), b"a drawing of my own");
+}
+
+#[test]
 fn the_key_of_an_issuer_cannot_be_allowed() {
     let lab = Lab::with_key();
     lab.run("ndnseal key new /lab/d --out data --issuer lab.key");
@@ -237,6 +267,13 @@ fn a_repository_holds_a_new_version_to_the_last_one_too() {
     lab.run(&format!("{add} --exclude private --to ann.cert"));
     lab.refuses(&format!("{add} --exclude private"), 2, "this one would be public");
     lab.run(&format!("{add} --exclude private --allow-unencrypted"));
+
+    // The seals beside the content count too, in a repository that has no version yet.
+    let add = format!("ndnseal repo add d --repo other {SIGN}");
+    for (option, cause) in [("--exclude private", "was excluded"), ("--to ann.cert", "be public")] {
+        lab.run(&format!("ndnseal sign d {SIGN} --exclude d/private {option}"));
+        assert!(lab.fails(&mut lab.command(&add), 2).contains(cause));
+    }
 }
 
 #[test]
@@ -269,7 +306,7 @@ fn a_recipient_needs_a_chain_to_the_signers_anchor_or_to_a_named_one() {
 }
 
 #[test]
-fn a_key_that_is_known_to_be_revoked_signs_nothing() {
+fn a_key_that_is_known_to_be_revoked_signs_and_serves_nothing() {
     let lab = Lab::with_key();
     lab.write("f", "x");
     lab.run("ndnseal key new /lab/d --out data --issuer lab.key");
@@ -280,6 +317,7 @@ fn a_key_that_is_known_to_be_revoked_signs_nothing() {
         let message = lab.fails(&mut lab.command(&format!("ndnseal {command} {signing}")), 3);
         assert!(message.contains("revoked"), "{message}");
     }
+    lab.refuses("ndnseal put f --listen @s", 3, "revoked");
 }
 
 #[test]
@@ -436,8 +474,9 @@ fn the_file_that_changed_in_a_served_directory_is_named() {
     let mut put = put(&lab, &mut lab.command(&format!("ndnseal put d {SIGN} --listen @s")));
     lab.write("d/b", "B".repeat(100));
     let mut get = lab.command(&format!("ndnseal get /lab/d {FROM} -o copy"));
-    let _get = lab.spawn(get.stderr(Stdio::null()));
+    let get = lab.spawn(get.stderr(Stdio::null()));
     assert_eq!(put.status(), Some(1));
+    drop(get);
     assert!(said(&lab).contains("\"d/b\" was edited"), "{}", said(&lab));
     lab.refuses("ndnseal put d --listen @t", 3, "changed \"b\"");
 }

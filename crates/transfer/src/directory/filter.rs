@@ -7,7 +7,7 @@ use globset::GlobSet;
 use ndnseal_format::listing::MAX_EXCLUDES;
 
 use super::scan::compile;
-use crate::{Error, Objection, PublishError};
+use crate::{Error, Objection, Objections, PublishError};
 
 /// Well-known holders of secrets. `docs/security.md` lists them too.
 const KNOWN_SECRETS: &[&str] = &[
@@ -76,13 +76,9 @@ impl Filter {
     /// Judges a path that is not excluded by its name. If it passes, any previous exclusion that
     /// matches it is dropped.
     pub(super) fn judge(&mut self, path: &Path) -> Option<Objection> {
-        static SECRETS: LazyLock<GlobSet> = LazyLock::new(|| {
-            let patterns = KNOWN_SECRETS.iter().flat_map(|line| line.split(' ')).map(String::from);
-            compile(&Vec::from_iter(patterns)).expect("they are valid globs")
-        });
         let objection = if self.previous.is_match(path) {
             Objection::ExcludedBefore
-        } else if SECRETS.is_match(path) && !TEMPLATES.iter().any(|name| path.ends_with(name)) {
+        } else if is_known_secret(path) {
             Objection::KnownSecret
         } else {
             return None;
@@ -96,6 +92,13 @@ impl Filter {
         None
     }
 
+    /// Judges the link at `path` under `root`, which is to be followed, by the name of its target.
+    pub(super) fn judge_target(&self, root: &Path, path: &Path) -> Option<Objection> {
+        let (root, target) = (root.canonicalize().ok()?, root.join(path).canonicalize().ok()?);
+        let is_secret = secret_holders(&target).any(|holder| !root.starts_with(holder));
+        (is_secret && !self.allows(path)).then_some(Objection::KnownSecret)
+    }
+
     /// The exclusions to sign, once every path has been [judged](Self::judge). They include the
     /// previous ones that match nothing today, so that the next version is still held to those.
     pub(super) fn signed_exclusions(&self) -> Vec<String> {
@@ -103,6 +106,35 @@ impl Filter {
         let room = MAX_EXCLUDES.saturating_sub(self.patterns.len());
         self.patterns.iter().chain(kept.take(room)).cloned().collect()
     }
+}
+
+/// Refuses a `path` that was itself given for signing, if it is a well-known holder of secrets, is
+/// inside one or leads to one, unless `allow` names it.
+pub(crate) fn check_named(path: &Path, allow: &[String]) -> Result<(), Error> {
+    let real = path.canonicalize().unwrap_or_default();
+    let is_secret = is_known_secret(path) || secret_holders(&real).next().is_some();
+    let is_refused = is_secret && !allows_named(path, allow)?;
+    Ok(Objections::check(is_refused.then(|| (Objection::KnownSecret, path.into())))?)
+}
+
+/// Whether one of `allow` is `path` as it was given for signing, or a glob that matches its name.
+pub(crate) fn allows_named(path: &Path, allow: &[String]) -> Result<bool, Error> {
+    Ok(allow.iter().any(|pattern| Path::new(pattern) == path)
+        || compile(allow)?.is_match(path.file_name().unwrap_or_default()))
+}
+
+/// The well-known holders of secrets among `path` and the folders above it.
+fn secret_holders(path: &Path) -> impl Iterator<Item = &Path> {
+    // git-annex keeps a dataset's own files there, and links to them.
+    path.ancestors().take_while(|it| !it.ends_with(".git/annex")).filter(|it| is_known_secret(it))
+}
+
+fn is_known_secret(path: &Path) -> bool {
+    static SECRETS: LazyLock<GlobSet> = LazyLock::new(|| {
+        let patterns = KNOWN_SECRETS.iter().flat_map(|line| line.split(' ')).map(String::from);
+        compile(&Vec::from_iter(patterns)).expect("they are valid globs")
+    });
+    SECRETS.is_match(path) && !TEMPLATES.iter().any(|name| path.ends_with(name))
 }
 
 /// The globs that the user may mean by `given`, without those that cannot match under `root`.

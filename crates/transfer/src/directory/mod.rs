@@ -10,7 +10,7 @@ mod walk;
 
 pub(crate) use compare::compare;
 pub(crate) use content::DirectoryContent;
-pub(crate) use filter::Filter;
+pub(crate) use filter::{Filter, allows_named, check_named};
 pub(crate) use hashing::{Block, hash_files};
 pub use ndnseal_format::listing::{Entry, EntryKind, Listing};
 pub(crate) use survey::Survey;

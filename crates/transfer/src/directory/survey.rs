@@ -54,8 +54,12 @@ impl Survey {
                 return Ok(None);
             }
             let links = if is_link { links } else { Links::Keep };
-            let unfollowable = || check_link(root, path).err();
-            match filter.judge(path).or_else(|| (links == Links::Follow).then(unfollowable)?) {
+            let mut objection = filter.judge(path);
+            if objection.is_none() && links == Links::Follow {
+                objection =
+                    check_link(root, path).err().or_else(|| filter.judge_target(root, path));
+            }
+            match objection {
                 Some(objection) => object(objection, path).map(|()| None),
                 None => Ok(Some(links)),
             }

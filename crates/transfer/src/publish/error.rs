@@ -126,7 +126,9 @@ pub enum PublishError {
         seal: PathBuf,
     },
     /// The seal's path holds a file of another kind.
-    #[error("{seal:?} is not a seal, and would be overwritten; choose another path for the seal")]
+    #[error(
+        "{seal:?} is not a seal, and would be overwritten; remove it, or choose another path for the seal"
+    )]
     SealOverOtherFile {
         /// The seal's path.
         seal: PathBuf,

@@ -11,6 +11,7 @@ use super::outputs::check_apart;
 use super::previous::Previous;
 use super::secrets::{MAX_KEY_LEN, Searched};
 use super::{Publication, PublishError, PublishOptions, clock_version, credentials};
+use crate::directory::check_named;
 use crate::error::Context;
 use crate::seal::StreamSeal;
 use crate::storage::{FileContent, Lock, Source, blocks, len, lock};
@@ -84,6 +85,7 @@ impl LiveStream {
         let content = FileContent::open(path)?.growing();
         let seal_path = options.seal_path(path)?;
         check_apart(&seal_path, path)?;
+        check_named(path, &options.allow_private)?;
         credentials::check(new.signer(), options)?;
         Previous::beside(path, options)?.check_encryption(options)?;
         if !seal_path.exists() {

@@ -44,7 +44,7 @@ pub struct PublishOptions {
     /// Where further revocation lists are remembered. By default, [the user's](Memory::of_user).
     pub memory: Memory,
     /// The seal of the version before, whose encryption and exclusions are not dropped unasked.
-    /// By default it is the seal beside the content.
+    /// The seal beside the content counts too.
     pub previous: Option<Seal>,
     /// Whether a public version may follow an encrypted one.
     pub allow_unencrypted: bool,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ndnseal_format::listing::put_exclusions;
 use ndnseal_packet::Name;
-use ndnseal_security::Manifest;
+use ndnseal_security::{Manifest, PublicationName};
 
 use super::{PublishError, PublishOptions};
 use crate::error::Context;
@@ -14,57 +14,69 @@ use crate::seal::StoredSeal;
 use crate::storage::{AtomicFile, FileContent, beside, folder_of};
 use crate::{Error, Listing, Seal};
 
-/// The version before the one that is being signed.
+/// The versions before the one that is being signed: that of the options, and that whose seal is
+/// beside the content. The new version is held to both.
+#[derive(Default)]
 pub(super) struct Previous {
-    manifest: Option<Manifest>,
-    /// Those of the latest directory that was not encrypted.
+    /// The manifests of those that were encrypted.
+    encrypted: Vec<Manifest>,
+    /// The exclusions of those that were not.
     exclusions: Vec<String>,
-    /// Whether its seal is beside the content, where nothing else keeps versions in order.
-    is_beside: bool,
+    /// The version whose seal is being replaced.
+    replaced: Option<PublicationName>,
 }
 
 impl Previous {
     /// The version that `options` name, if any.
     pub(super) fn given(options: &PublishOptions) -> Self {
         let seal = options.previous.as_ref();
-        let exclusions = seal.and_then(exclusions_of).unwrap_or_default();
-        Self { manifest: seal.map(Seal::manifest), exclusions, is_beside: false }
-    }
-
-    /// The version that `options` name, or else the one whose seal is beside `content`.
-    ///
-    /// A seal that cannot be read counts as none, because signing again is how it is mended.
-    pub(super) fn beside(content: &Path, options: &PublishOptions) -> Result<Self, Error> {
-        if options.previous.is_some() {
-            return Ok(Self::given(options));
+        let encrypted = seal.map(Seal::manifest).filter(is_encrypted).into_iter().collect();
+        Self {
+            encrypted,
+            exclusions: seal.and_then(exclusions_of).unwrap_or_default(),
+            replaced: None,
         }
+    }
+
+    /// The version that `options` name, and the one whose seal is beside `content`.
+    ///
+    /// A seal that is damaged counts as none, because signing again is how it is mended.
+    pub(super) fn beside(content: &Path, options: &PublishOptions) -> Result<Self, Error> {
+        let mut previous = Self::given(options);
         let path = options.seal_path(content)?;
-        let public = manifest_at(&path).filter(|it| it.recipients().is_none());
+        let public = manifest_at(&path).filter(|it| !is_encrypted(it));
+        if public.as_ref().is_some_and(|it| it.listing_len().is_some())
+            && let Some(exclusions) = Seal::open(&path).ok().as_ref().and_then(exclusions_of)
+        {
+            previous.exclusions.extend(exclusions);
+        }
         let encrypted = manifest_at(&options.seal_path(&beside(content, ".enc")?)?);
-        let encrypted = encrypted.filter(|it| it.recipients().is_some());
-        let directory =
-            public.as_ref().and_then(|it| it.listing_len().and_then(|_| Seal::open(&path).ok()));
-        Ok(Self {
-            manifest: public.into_iter().chain(encrypted).max_by_key(|it| it.name().version()),
-            exclusions: directory.as_ref().and_then(exclusions_of).unwrap_or_default(),
-            is_beside: true,
-        })
+        let both = public.into_iter().chain(encrypted.filter(is_encrypted));
+        let latest = both.max_by_key(|it| it.name().version());
+        previous.replaced = latest.as_ref().map(|it| it.name().clone());
+        previous.encrypted.extend(latest.filter(is_encrypted));
+        Ok(previous)
     }
 
-    /// The version of `manifest`, whose seal is being replaced by one of the same content.
-    pub(super) fn resigned(manifest: Manifest) -> Self {
-        Self { manifest: Some(manifest), exclusions: Vec::new(), is_beside: true }
+    /// As [`beside`](Self::beside), where the seal beside `content` stays as it is.
+    pub(super) fn aside(content: &Path, options: &PublishOptions) -> Result<Self, Error> {
+        Ok(Self { replaced: None, ..Self::beside(content, options)? })
     }
 
-    /// The lowest version of `name` that would follow this one.
+    /// The version `name`, whose seal is being replaced by one of the same content.
+    pub(super) fn resigned(name: &PublicationName) -> Self {
+        Self { replaced: Some(name.clone()), ..Self::default() }
+    }
+
+    /// The lowest version of `name` that would follow the replaced one.
     pub(super) fn next_version(&self, name: &Name) -> u64 {
-        let last = self.manifest.as_ref().filter(|it| self.is_beside && it.name().prefix() == name);
-        last.map_or(0, |last| last.name().version().saturating_add(1))
+        let last = self.replaced.as_ref().filter(|last| last.prefix() == name);
+        last.map_or(0, |last| last.version().saturating_add(1))
     }
 
     /// Refuses to follow an encrypted version with a public one, unless `options` allow that.
     pub(super) fn check_encryption(&self, options: &PublishOptions) -> Result<(), PublishError> {
-        match self.encrypted() {
+        match self.encrypted.first() {
             Some(last) if options.sign.recipients.is_empty() && !options.allow_unencrypted => {
                 Err(PublishError::EncryptionDropped { last: last.name().as_name().clone() })
             }
@@ -72,25 +84,24 @@ impl Previous {
         }
     }
 
-    /// Its exclusions. Those of an encrypted directory are known only if this user
+    /// Their exclusions. Those of an encrypted directory are known only if this user
     /// [recorded](record_exclusions) them.
     pub(super) fn exclusions(&self, options: &PublishOptions) -> Result<Vec<String>, Error> {
-        if let Some(path) = self.encrypted().and_then(|it| record_path(it.name().prefix(), options))
+        let mut exclusions = self.exclusions.clone();
+        for path in self.encrypted.iter().filter_map(|it| record_path(it.name().prefix(), options))
         {
             match fs::read(&path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 wire => {
                     let record = Listing::decode(wire.doing("read", &path)?.into());
                     let record = record.map_err(|_| ErrorKind::InvalidData).doing("read", &path)?;
-                    return Ok(record.excludes().into());
+                    exclusions.extend_from_slice(record.excludes());
                 }
             }
         }
-        Ok(self.exclusions.clone())
-    }
-
-    fn encrypted(&self) -> Option<&Manifest> {
-        self.manifest.as_ref().filter(|it| it.recipients().is_some())
+        exclusions.sort_unstable();
+        exclusions.dedup();
+        Ok(exclusions)
     }
 }
 
@@ -117,6 +128,10 @@ pub(super) fn record_exclusions(prefix: &Name, exclusions: &[String], options: &
 
 fn record_path(prefix: &Name, options: &PublishOptions) -> Option<PathBuf> {
     Some(options.memory.folder("exclusions")?.join(&blake3::hash(prefix.value()).to_hex()[..32]))
+}
+
+fn is_encrypted(manifest: &Manifest) -> bool {
+    manifest.recipients().is_some()
 }
 
 fn manifest_at(seal: &Path) -> Option<Manifest> {

@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ndnseal_format::delta;
 use ndnseal_packet::{BufferPool, Data, MAX_PACKET_LEN};
-use ndnseal_security::{Hash, Manifest};
+use ndnseal_security::{Hash, Manifest, Trust};
 
 use super::secrets::KeySearch;
 use crate::directory::DirectoryContent;
 use crate::storage::{Change, CustomContent, FileContent, Source, Wait, blocks, len};
-use crate::{Damage, Error, ReadAt, Seal};
+use crate::{Damage, Error, Memory, ReadAt, Seal};
 
 /// Segments made at once: the packets are still in the L2 cache when they are sent.
 pub(crate) const BATCH: usize = 32;
@@ -59,6 +59,8 @@ impl Default for Scratch {
 impl Publication {
     /// Opens the file or directory at `path`, which `seal` must describe. It needs no key.
     ///
+    /// It refuses a seal whose key the [user's memory](Memory::of_user) knows to be revoked.
+    ///
     /// ```
     /// # use ndnseal_security::{Algorithm, PrivateKey, Signer};
     /// # use ndnseal_transfer::{Publication, Seal};
@@ -74,6 +76,12 @@ impl Publication {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn open(path: &Path, seal: Seal) -> Result<Self, Error> {
+        check_not_revoked(&seal)?;
+        Self::pair(path, seal)
+    }
+
+    /// As [`open`](Self::open), whoever signed.
+    pub(super) fn pair(path: &Path, seal: Seal) -> Result<Self, Error> {
         let search = KeySearch { chain: &seal.chain(), key_file: None };
         let publication = match seal.listing()? {
             Some(listing) => {
@@ -98,6 +106,7 @@ impl Publication {
     /// for an encrypted publication the ciphertext. [`sign_content`](Self::sign_content) has an
     /// example.
     pub fn from_content(content: impl ReadAt, seal: Seal) -> Result<Self, Error> {
+        check_not_revoked(&seal)?;
         let manifest = seal.manifest();
         let content = CustomContent::new(content, manifest.name());
         check_size(&manifest, content.len(), content.path())?;
@@ -349,6 +358,11 @@ impl std::fmt::Debug for Publication {
 fn fits(manifest: &Manifest, len: u64) -> bool {
     let signed = manifest.segmentation().length();
     len == signed || len > signed && manifest.checkpoint().is_some()
+}
+
+fn check_not_revoked(seal: &Seal) -> Result<(), Error> {
+    let known = Memory::of_user().recall(&Trust::new([]))?;
+    Ok(known.check_not_revoked(&seal.chain()).map_err(ndnseal_security::Error::from)?)
 }
 
 fn check_size(manifest: &Manifest, found: u64, path: &Path) -> Result<(), Error> {

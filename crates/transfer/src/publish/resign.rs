@@ -69,7 +69,7 @@ impl Seal {
         let mut options = options.clone();
         options.sign.scheme = segmentation.scheme();
         options.sign.segment_size = Some(segmentation.segment_size());
-        let job = Job::new(name, signer, &options, &Previous::resigned(manifest.clone()))?;
+        let job = Job::new(name, signer, &options, &Previous::resigned(manifest.name()))?;
         let mut plan = job.plan(segmentation.length())?;
         if let Some(len) = manifest.listing_len() {
             plan = plan.with_listing(len)?;
@@ -81,7 +81,7 @@ impl Seal {
             || options.rehash
             || segmentation.scheme() == Scheme::PerSegment
             || modified(path) > modified(&options.seal_path(path)?);
-        let publication = Publication::open(path, self.clone())?;
+        let publication = Publication::pair(path, self.clone())?;
         let content = publication.content();
         match self.listing()? {
             Some(it) => {

@@ -14,8 +14,7 @@ use zeroize::{Zeroize, Zeroizing};
 
 use super::{Objection, Objections, PublishOptions};
 use crate::Error;
-use crate::directory::scan::compile;
-use crate::directory::{Block, DirectoryContent};
+use crate::directory::{Block, DirectoryContent, allows_named};
 use crate::storage::{FileContent, Source, len, overlap};
 
 /// Searched at once. It is more than any key with its certificates takes.
@@ -151,9 +150,7 @@ impl<'a> Searched<'a> {
         len: u64,
         path: &'a Path,
     ) -> Result<Self, Error> {
-        let allowed = &options.allow_private;
-        let allows_other_keys = allowed.iter().any(|pattern| Path::new(pattern) == path)
-            || compile(allowed)?.is_match(path.file_name().unwrap_or_default());
+        let allows_other_keys = allows_named(path, &options.allow_private)?;
         Ok(Self { search: KeySearch::new(signer, options), content, len, path, allows_other_keys })
     }
 

@@ -12,7 +12,7 @@ use super::job::{Job, nameless_in};
 use super::outputs::Outputs;
 use super::previous::{Previous, record_exclusions};
 use super::{Objection, Objections, Publication, PublishError, PublishOptions};
-use crate::directory::{Block, DirectoryContent, Filter, Survey, hash_files};
+use crate::directory::{Block, DirectoryContent, Filter, Survey, check_named, hash_files};
 use crate::error::Context;
 use crate::storage::{CustomContent, FileContent, Source, blocks};
 use crate::unix::read::Links;
@@ -66,7 +66,7 @@ impl Publication {
         folder: &Path,
     ) -> Result<Self, Error> {
         let outputs = |survey: Option<&Survey>| Outputs::aside(folder, survey);
-        let previous = Previous::given(options);
+        let previous = Previous::aside(path, options)?;
         sign_path(&Job::new(name, signer, options, &previous)?, path, &previous, outputs)
     }
 
@@ -144,6 +144,7 @@ fn sign_path(
     previous: &Previous,
     outputs: impl FnOnce(Option<&Survey>) -> Result<Outputs, Error>,
 ) -> Result<Publication, Error> {
+    check_named(path, &job.options.allow_private)?;
     if path.is_dir() {
         return sign_directory(job, path, previous, outputs);
     }

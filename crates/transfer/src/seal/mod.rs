@@ -207,12 +207,11 @@ impl Seal {
     /// Refuses to let a new file seal take the place of something that must not be lost.
     pub(crate) fn check_replaceable(path: &Path) -> Result<(), Error> {
         let Ok(existing) = FileContent::open(path) else { return Ok(()) };
-        let is_named_as_seal = path.extension().is_some_and(|extension| extension == "seal");
         match read_magic(&existing as &dyn Source) {
             Ok(Magic::STREAM_SEAL) => {
                 Err(PublishError::SealOverStream { seal: path.into() }.into())
             }
-            Err(_) if existing.len()? > 0 && !is_named_as_seal => {
+            Err(_) if existing.len()? > 0 => {
                 Err(PublishError::SealOverOtherFile { seal: path.into() }.into())
             }
             _ => Ok(()),
