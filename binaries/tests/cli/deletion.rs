@@ -152,6 +152,9 @@ fn a_renewal_counts_for_older_versions_and_outlives_the_version_that_brought_it(
     lab.run(&lab.adding("ci", 3, "three"));
     lab.run("ndnseal repo remove /lab/data/file/v=3 --repo r");
     lab.run(&verify);
+    fs::remove_file(lab.path("r/index")).unwrap();
+    assert_eq!(lab.json("ndnseal repo reindex --repo r")["set_aside"], 0);
+    lab.run(&verify);
     let _origin = lab.serve_folder("r");
     lab.gets(&format!("--connect @r.s {}", attacks::later(48)), "two");
 }
@@ -177,6 +180,29 @@ fn what_reindex_cannot_account_for_is_not_pruned() {
     fs::remove_file(lab.path("r/set-aside")).unwrap();
     lab.run(PRUNE);
     assert!(are_stored() == [false; 3] && !file.exists());
+}
+
+#[test]
+fn reindex_never_guesses_between_two_files_of_one_version() {
+    let lab = Lab::with_publishers("");
+    let reindex = "ndnseal repo reindex --repo r";
+    lab.add_signed("killed", "new", 1, "abandoned");
+    lab.add_signed("r", "new", 1, "published");
+    let stored = || lab.listed("ndnseal repo list --repo r");
+    let published = stored();
+    // What an add leaves that is killed before it writes the index.
+    lab.run("cp -R killed/objects killed/versions r");
+    lab.run("mv r/index index");
+    lab.rejects(reindex, "both claim to be /lab/data/file/v=1");
+
+    lab.run("mv index r/index");
+    lab.run(reindex);
+    lab.run(PRUNE);
+    assert_eq!(stored(), published);
+    assert!(lab.object("r", b"abandoned").exists() && lab.walk("r/versions").len() == 2);
+    lab.run("rm r/index");
+    lab.run(reindex);
+    assert_eq!(stored(), published);
 }
 
 #[test]

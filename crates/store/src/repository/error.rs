@@ -28,6 +28,10 @@ pub enum RepositoryError {
         "{path:?}, which {name} needs, is damaged or missing; add that version again, or remove it"
     )]
     DamagedVersion { name: Name, path: PathBuf },
+    #[error(
+        "{first:?} and {second:?} both claim to be {name}, and no index says which was published; move the other one away, which is the older if an add was killed, and reindex again"
+    )]
+    Ambiguous { name: Name, first: PathBuf, second: PathBuf },
     #[error("the repository has no {name}; `repo list` shows what it has")]
     NotStored { name: Name },
     #[error(
@@ -77,6 +81,7 @@ impl RepositoryError {
             Self::LaterFormat { .. }
             | Self::DamagedIndex { .. }
             | Self::DamagedVersion { .. }
+            | Self::Ambiguous { .. }
             | Self::Older { .. }
             | Self::OutOfDate { .. }
             | Self::NewAnchor { .. }
