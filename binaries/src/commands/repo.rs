@@ -146,6 +146,7 @@ fn add(args: AddArgs, output: &Output) -> Result {
     allowances.expired = args.allow_expired;
     allowances.new_anchor = args.allow_new_anchor;
     let create = || Repository::create(&args.place.repo).map(|it| it.allowing(allowances));
+    let keyless = args.signing.allowances();
     let added = match args.signing.load(None, output)? {
         Some((name, signer, options)) => {
             let names = put::names_for(&args.paths, &name)?;
@@ -159,9 +160,8 @@ fn add(args: AddArgs, output: &Output) -> Result {
             }
             let open = |path: &PathBuf| put::open(path, args.seal.as_deref(), output);
             let publications: Vec<_> = args.paths.iter().map(open).collect::<Result<_>>()?;
-            let progress = Progress::default();
-            let _bar = output.bar("adding", &progress);
-            create()?.add(&publications, &progress)?
+            let _bar = output.bar("adding", &keyless.progress);
+            create()?.add_with(&publications, &keyless)?
         }
     };
     added.iter().try_for_each(|added| print_added(added, output))

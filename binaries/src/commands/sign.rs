@@ -57,7 +57,7 @@ pub(super) struct Signing {
     #[arg(long, value_name = "FILE.cert", requires = "key")]
     to: Vec<PathBuf>,
     /// Publish in the clear although the last version was encrypted
-    #[arg(long, requires = "key", conflicts_with = "to")]
+    #[arg(long, conflicts_with = "to")]
     allow_unencrypted: bool,
     /// An anchor beside the key's own, for recipients and for the past of a stream; repeatable
     #[arg(long, value_name = "STEM.cert", requires = "key")]
@@ -69,7 +69,7 @@ pub(super) struct Signing {
     #[arg(long, value_name = "GLOB", requires = "key")]
     exclude: Vec<String>,
     /// Publish what matches although it has a private key or a name like .env, or was excluded last time; repeatable
-    #[arg(long, value_name = "GLOB", requires = "key")]
+    #[arg(long, value_name = "GLOB")]
     allow_private: Vec<String>,
     /// In a directory, sign what links point to, wherever that is, in place of the links
     #[arg(long)]
@@ -96,14 +96,22 @@ impl From<ProofArg> for Proof {
 }
 
 impl Signing {
+    /// The options that also count when nothing is signed.
+    pub(super) fn allowances(&self) -> PublishOptions {
+        let mut options = PublishOptions::default();
+        options.allow_unencrypted = self.allow_unencrypted;
+        options.allow_private = self.allow_private.clone();
+        options
+    }
+
     /// The name, key and options to sign with, if a key was given.
     pub(super) fn load(
         self,
         seal: Option<PathBuf>,
         output: &Output,
     ) -> Result<Option<(Name, Signer, PublishOptions)>> {
+        let mut options = self.allowances();
         let (Some(name), Some(key)) = (self.name, &self.key) else { return Ok(None) };
-        let mut options = PublishOptions::default();
         options.sign.scheme = self.scheme.unwrap_or_default();
         options.sign.segment_size = self.segment_size;
         options.sign.proof = self.proof.map(Proof::from).unwrap_or_default();
@@ -112,8 +120,6 @@ impl Signing {
             options.encrypt_to(chain);
         }
         options.trust = trust(&self.trust, &self.revoked)?;
-        options.allow_unencrypted = self.allow_unencrypted;
-        options.allow_private = self.allow_private;
         options.version = self.version;
         options.seal = seal;
         options.exclude = self.exclude;

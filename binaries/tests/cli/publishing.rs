@@ -40,6 +40,12 @@ fn the_signing_key_is_refused_in_every_guise() {
     let utf16 = key.encode_utf16().flat_map(u16::to_be_bytes).collect();
     let in_json = json!({"key": key}).to_string().into_bytes();
     let mut guises = vec![key.replace('\n', "\r\n").into_bytes(), utf16, in_json];
+    let lines = |before: &str| key.lines().map(|it| format!("{before}{it}\n")).collect::<Vec<_>>();
+    let notebook = serde_json::to_string_pretty(&json!({"source": lines("")})).unwrap();
+    let twice = json!(json!(key.replace('\n', "\r\n")).to_string().replace('/', "\\/")).to_string();
+    let logged = lines("2026-12-31T12:00:00Z INFO worker: ").concat();
+    let texts = [notebook, twice, logged, lines("# ").concat(), key.replace('\n', " ")];
+    guises.extend(texts.map(String::into_bytes));
     // Inside a larger file, on either side of a boundary between two reads.
     for before in [(256 << 10) - 20, (256 << 10) - 5, 256 << 10, 600_000] {
         guises.push([&noise(before), key.as_bytes(), &noise(100)].concat());
@@ -253,6 +259,38 @@ fn a_spool_that_holds_something_else_is_not_published() {
     lab.write("diary", "private");
     let put = format!("ndnseal put - --follow --spool diary {SIGN} --listen @s");
     lab.refuses(&put, 2, "choose another --spool");
+}
+
+#[test]
+fn a_version_that_is_added_without_a_key_is_held_to_the_stored_one() {
+    let lab = Lab::with_key();
+    lab.run(ANN);
+    lab.write("d/page", "x");
+    lab.write("d/private/names", "x");
+    for (stored, cause, allow) in [
+        ("--exclude private", "\"d/private\" was excluded", "--allow-private private"),
+        ("--to ann.cert", "would be public", "--allow-unencrypted"),
+    ] {
+        lab.run(&format!("ndnseal repo add d --repo r {SIGN} {stored}"));
+        lab.run(&format!("ndnseal sign d {SIGN}"));
+        lab.refuses("ndnseal repo add d --repo r", 2, cause);
+        lab.run(&format!("ndnseal repo add d --repo r {allow}"));
+    }
+
+    // A stored version that cannot be read may have been encrypted.
+    lab.run("find r/versions -type f -delete");
+    lab.fails(&mut lab.command(&format!("ndnseal repo add d --repo r {SIGN}")), 3);
+}
+
+#[test]
+fn resign_refuses_content_that_holds_the_new_key() {
+    let lab = Lab::with_key();
+    lab.run("ndnseal key new /lab --out new");
+    lab.write("d/backup", [noise(600_000), lab.read("new.key")].concat());
+    for path in ["d", "d/backup"] {
+        lab.run(&format!("ndnseal sign {path} {SIGN} --allow-private backup"));
+        lab.refuses(&format!("ndnseal resign {path} --key new.key"), 2, REFUSED_KEY);
+    }
 }
 
 #[test]

@@ -75,7 +75,7 @@ impl Filter {
 
     /// Judges a path that is not excluded by its name. If it passes, any previous exclusion that
     /// matches it is dropped.
-    pub(super) fn judge(&mut self, path: &Path) -> Option<Objection> {
+    pub(crate) fn judge(&mut self, path: &Path) -> Option<Objection> {
         let objection = if self.previous.is_match(path) {
             Objection::ExcludedBefore
         } else if is_known_secret(path) {

@@ -8,7 +8,8 @@ use ndnseal_format::listing::put_exclusions;
 use ndnseal_packet::Name;
 use ndnseal_security::{Manifest, PublicationName};
 
-use super::{PublishError, PublishOptions};
+use super::{Objection, Objections, Publication, PublishError, PublishOptions};
+use crate::directory::Filter;
 use crate::error::Context;
 use crate::seal::StoredSeal;
 use crate::storage::{AtomicFile, FileContent, beside, folder_of};
@@ -102,6 +103,24 @@ impl Previous {
         exclusions.sort_unstable();
         exclusions.dedup();
         Ok(exclusions)
+    }
+}
+
+impl Publication {
+    /// Refuses a version, signed already, that publishes what `options.previous` kept private.
+    pub(crate) fn check_follows(&self, options: &PublishOptions) -> Result<(), Error> {
+        let previous = Previous::given(options);
+        if !is_encrypted(&self.seal().manifest()) {
+            previous.check_encryption(options)?;
+        }
+        let exclusions = previous.exclusions(options)?;
+        let Some(listing) = self.seal().listing()?.filter(|_| !exclusions.is_empty()) else {
+            return Ok(());
+        };
+        let mut filter = Filter::new(self.path(), &[], &options.allow_private, &exclusions)?;
+        let excluded = Objection::ExcludedBefore;
+        let refused = listing.iter().filter(|entry| filter.judge(&entry.path) == Some(excluded));
+        Ok(Objections::check(refused.map(|entry| (excluded, self.path().join(entry.path))))?)
     }
 }
 

@@ -9,7 +9,7 @@ use ndnseal_format::delta;
 use ndnseal_packet::{BufferPool, Data, MAX_PACKET_LEN};
 use ndnseal_security::{Hash, Manifest, Trust};
 
-use super::secrets::KeySearch;
+use super::secrets::{Depth, KeySearch};
 use crate::directory::DirectoryContent;
 use crate::storage::{Change, CustomContent, FileContent, Source, Wait, blocks, len};
 use crate::{Damage, Error, Memory, ReadAt, Seal};
@@ -86,14 +86,14 @@ impl Publication {
         let publication = match seal.listing()? {
             Some(listing) => {
                 let content = DirectoryContent::as_signed(path, listing);
-                search.sample_directory(&content)?;
+                search.check_directory(&content, Depth::Sample)?;
                 Self::new(seal, content)
             }
             None => {
                 let file = FileContent::open(path)?;
                 let len = file.len()?;
                 check_size(&seal.manifest(), len, path)?;
-                search.sample_file(&file, len)?;
+                search.check_file(&file, len, Depth::Sample)?;
                 Self::new(seal, file.into_watched()?)
             }
         };

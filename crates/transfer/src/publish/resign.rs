@@ -8,6 +8,7 @@ use ndnseal_security::{Certificate, Scheme, Signer, Timestamp, Trust};
 use super::job::Job;
 use super::outputs::Outputs;
 use super::previous::Previous;
+use super::secrets::Depth;
 use super::{Publication, PublishError, PublishOptions};
 use crate::directory::DirectoryContent;
 use crate::{Error, Seal};
@@ -83,11 +84,11 @@ impl Seal {
             || modified(path) > modified(&options.seal_path(path)?);
         let publication = Publication::pair(path, self.clone())?;
         let content = publication.content();
+        let (search, depth) =
+            (job.key_search(), if is_compared { Depth::All } else { Depth::Sample });
         match self.listing()? {
-            Some(it) => {
-                job.key_search().sample_directory(&DirectoryContent::as_signed(path, it))?
-            }
-            None => job.key_search().sample_file(content, segmentation.length())?,
+            Some(it) => search.check_directory(&DirectoryContent::as_signed(path, it), depth)?,
+            None => search.check_file(content, segmentation.length(), depth)?,
         }
         if is_compared {
             self.check_copy(&manifest, path, true, &options.progress)?.check_unchanged()?;

@@ -25,7 +25,9 @@ pub(super) const MAX_KEY_LEN: u64 = 16 << 10;
 const MAX_HEADER_LEN: usize = 128;
 /// The bytes at the start of a file that tell whether it may be a key without PEM's markers.
 const BARE_START_LEN: usize = 16;
-/// Fewer base64 digits are no key, but perhaps a program or a manual that speaks of one.
+/// The most text between two lines of a key, such as quotes, a log's prefix, or PEM's own headers.
+const MAX_GAP: usize = 400;
+/// Fewer base64 digits in a row are no key, but perhaps a program or a manual that speaks of one.
 const MIN_KEY_DIGITS: usize = 40;
 
 const BEGIN: &str = "-----BEGIN ";
@@ -39,6 +41,14 @@ pub(super) struct KeySearch<'a> {
     pub(super) key_file: Option<&'a Path>,
 }
 
+/// How much is searched of content that has been signed before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Depth {
+    /// The start of a single file, and in a directory of the files that are named as keys are.
+    Sample,
+    All,
+}
+
 /// A single file that fails when a private key is read from it. So hashing it also searches it.
 pub(super) struct Searched<'a> {
     search: KeySearch<'a>,
@@ -50,10 +60,12 @@ pub(super) struct Searched<'a> {
 }
 
 /// A private key as it was found: its PEM label and its base64 digits.
-#[derive(PartialEq)]
 struct Armored {
     label: String,
+    /// Those of its long lines.
     digits: Zeroizing<String>,
+    /// The text after them, in which any run of digits may be the key's short last line.
+    rest: Zeroizing<String>,
 }
 
 impl<'a> KeySearch<'a> {
@@ -77,26 +89,51 @@ impl<'a> KeySearch<'a> {
         Ok(found)
     }
 
-    /// Refuses the chain's keys in the likeliest places of content that was searched in full when
-    /// it was signed: the start of a single file of `len` bytes.
-    pub(super) fn sample_file(self, content: &dyn Source, len: u64) -> Result<(), Error> {
-        let path = content.path();
-        Searched { search: self, content, len, path, allows_other_keys: true }.check(0..WINDOW_LEN)
+    /// Refuses the chain's keys in a single file of `len` bytes that has been signed before.
+    pub(super) fn check_file(
+        self,
+        content: &dyn Source,
+        len: u64,
+        depth: Depth,
+    ) -> Result<(), Error> {
+        let found = self.has_own_key(content, 0..len, depth)?;
+        Ok(Objections::check(found.then(|| (Objection::SigningKey, content.path().into())))?)
     }
 
-    /// The same for a directory, in the files that are named as keys are.
-    pub(super) fn sample_directory(self, content: &DirectoryContent) -> Result<(), Error> {
+    /// The same for a directory.
+    pub(super) fn check_directory(
+        self,
+        content: &DirectoryContent,
+        depth: Depth,
+    ) -> Result<(), Error> {
         let mut found = Vec::new();
         for entry in content.listing().iter() {
-            if entry.path.extension().is_some_and(|it| it == "key" || it == "pem") {
-                let start = read(content, entry.bytes.clone(), WINDOW_LEN)?;
-                let objection = self.find(content, &entry.bytes, entry.bytes.start, &start)?;
-                if objection == Some(Objection::SigningKey) {
-                    found.push((Objection::SigningKey, content.path_of(&entry)));
-                }
+            let is_likely = entry.path.extension().is_some_and(|it| it == "key" || it == "pem");
+            if (is_likely || depth == Depth::All)
+                && self.has_own_key(content, entry.bytes.clone(), depth)?
+            {
+                found.push((Objection::SigningKey, content.path_of(&entry)));
             }
         }
         Ok(Objections::check(found)?)
+    }
+
+    fn has_own_key(
+        &self,
+        source: &dyn Source,
+        file: Range<u64>,
+        depth: Depth,
+    ) -> Result<bool, Error> {
+        let windows = if depth == Depth::All { usize::MAX } else { 1 };
+        let mut buffer = Zeroizing::new(vec![0; len(&file).min(WINDOW_LEN as usize)]);
+        for start in file.clone().step_by(WINDOW_LEN as usize).take(windows) {
+            let window = &mut buffer[..WINDOW_LEN.min(file.end - start) as usize];
+            source.read_at(start, window)?;
+            if self.find(source, &file, start, window)? == Some(Objection::SigningKey) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The gravest key that starts in `buffer`. That was read from `offset` of `source`, and lies
@@ -127,7 +164,10 @@ impl<'a> KeySearch<'a> {
         };
         let is_own = match opened {
             Some(it) => self.chain.iter().any(|own| own.public_key() == it.key().public_key()),
-            None => Some(armored?) == self.stored_key(),
+            None => {
+                let digits = armored?.digits;
+                self.stored_key().is_some_and(|stored| stored.digits == digits)
+            }
         };
         Some(if is_own { Objection::SigningKey } else { Objection::PrivateKey })
     }
@@ -192,27 +232,67 @@ impl Armored {
     fn parse(bytes: &[u8]) -> Option<Self> {
         if der_len(bytes).is_some() {
             let digits = Zeroizing::new(Base64::encode_string(bytes));
-            return Some(Self { label: "PRIVATE KEY".into(), digits });
+            return Some(Self { label: "PRIVATE KEY".into(), digits, rest: Zeroizing::default() });
         }
         let text = ascii(bytes);
         let (label, rest) = split_label(&text)?;
         let body = rest.split(DASHES).next().unwrap_or_default();
-        // In JSON and in source code, a line ends in a backslash and an n.
-        let lines = body.split(['\r', '\n']).flat_map(|line| line.split("\\n"));
-        let is_digit = |digit: &char| digit.is_ascii_alphanumeric() || "+/=".contains(*digit);
+        // Whatever surrounds each line, such as a notebook's quotes or a log's times, is skipped.
+        let body = unescaped(body);
         let mut digits = Zeroizing::new(String::with_capacity(body.len()));
-        // A line with a colon is a header.
-        let words = lines.filter(|line| !line.contains(':')).map(str::trim);
-        digits.extend(words.flat_map(str::chars).take_while(is_digit));
-        (digits.len() >= MIN_KEY_DIGITS).then(|| Self { label: label.into(), digits })
+        let mut end = 0;
+        // ndnd's header holds a name, which can look like base64.
+        let lines = body.lines().filter(|line| !line.contains("Name: "));
+        for run in lines.flat_map(digit_runs).filter(|run| run.len() >= MIN_KEY_DIGITS) {
+            let start = run.as_ptr().addr() - body.as_ptr().addr();
+            if start - end > MAX_GAP {
+                break;
+            }
+            digits.push_str(run);
+            end = start + run.len();
+        }
+        let rest = Zeroizing::new(body[end..body.len().min(end + MAX_GAP)].to_owned());
+        (!digits.is_empty()).then(|| Self { label: label.into(), digits, rest })
     }
 
     /// `None` for a key that has a passphrase, or is of a kind that we do not sign with.
     fn open(&self) -> Option<ImportedKey> {
         let label = self.label.as_str();
-        let parts = [BEGIN, label, DASHES, "\n", &self.digits, "\n-----END ", label, DASHES, "\n"];
-        ImportedKey::read(Zeroizing::new(parts.concat()).as_bytes(), None).ok()
+        digit_runs(&self.rest).filter(|run| !run.is_empty()).chain([""]).find_map(|last| {
+            let pem = [
+                BEGIN,
+                label,
+                DASHES,
+                "\n",
+                &self.digits,
+                last,
+                "\n-----END ",
+                label,
+                DASHES,
+                "\n",
+            ];
+            ImportedKey::read(Zeroizing::new(pem.concat()).as_bytes(), None).ok()
+        })
     }
+}
+
+fn digit_runs(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|it: char| !it.is_ascii_alphanumeric() && !"+/=".contains(it))
+}
+
+/// `text` without the backslashes of JSON or source code, however often it was escaped.
+fn unescaped(text: &str) -> Zeroizing<String> {
+    let mut plain = Zeroizing::new(String::with_capacity(text.len()));
+    let mut is_escaped = false;
+    for it in text.chars() {
+        match it {
+            '\\' => {}
+            'n' | 'r' | 't' if is_escaped => plain.push('\n'),
+            _ => plain.push(it),
+        }
+        is_escaped = it == '\\';
+    }
+    plain
 }
 
 /// The first of `bytes`, up to `limit` of them.

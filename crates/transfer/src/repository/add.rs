@@ -25,17 +25,34 @@ impl Repository {
     /// Copies `publications` in, checking every byte against its seal. All appear at once, or none.
     ///
     /// It refuses a live stream, a revoked signer, a list that omits a stored revocation, and unless
-    /// it is [`allowing`](Self::allowing) them, other versions that consumers would not get.
+    /// it is [`allowing`](Self::allowing) them, other versions that consumers would not get. It also
+    /// refuses a version that publishes what the stored one encrypted or excluded.
     /// The [type's example](Self) shows its use.
     pub fn add(
         &self,
         publications: &[Publication],
         progress: &Progress,
     ) -> Result<Vec<Added>, Error> {
+        self.add_with(
+            publications,
+            &PublishOptions { progress: progress.clone(), ..Default::default() },
+        )
+    }
+
+    /// As [`add`](Self::add). Of `options` it heeds `progress`, `allow_unencrypted` and `allow_private`.
+    pub fn add_with(
+        &self,
+        publications: &[Publication],
+        options: &PublishOptions,
+    ) -> Result<Vec<Added>, Error> {
         let mut admission = self.admission(&Trust::new([]))?;
         publications.iter().try_for_each(|publication| propose(&mut admission, publication))?;
         self.stored.read(|view| admission.check(view))?;
-        self.store(publications, progress, Some(&admission))
+        for publication in publications {
+            let previous = self.seal_before(publication.seal().manifest().name().as_name())?;
+            publication.check_follows(&PublishOptions { previous, ..options.clone() })?;
+        }
+        self.store(publications, &options.progress, Some(&admission))
     }
 
     /// Signs each file or directory under its name, as [`Publication::sign`] does, and adds them.
@@ -73,7 +90,7 @@ impl Repository {
         loop {
             let mut admission = self.admission(&options.trust)?;
             let outcome = sources.iter().try_for_each(|(path, name)| {
-                options.previous = self.current_seal(name);
+                options.previous = self.seal_before(name)?;
                 let publication = Publication::sign_aside(path, name, signer, &options, &spool)?;
                 propose(&mut admission, &publication)?;
                 stage(&mut staging, &publication, &options.progress).map_err(|error| match error {
@@ -111,12 +128,20 @@ impl Repository {
         Ok(Admission { heads: Vec::new(), lists: Vec::new(), known, allowances: self.allowances })
     }
 
-    /// The seal that consumers of `name` get now. A damaged one counts as none, so that a new
-    /// version can take its place.
-    fn current_seal(&self, name: &Name) -> Option<Seal> {
-        let prefix = PublicationName::parse(name).map_or(name.clone(), |it| it.prefix().clone());
-        let head = self.stored.offered_head(&prefix).ok()??;
-        self.with_version(head.manifest.name().as_name(), |version| self.seal_of(version)).ok()?
+    /// The seal that consumers get now, unless `name` ends in a version that would not replace it.
+    fn seal_before(&self, name: &Name) -> Result<Option<Seal>, Error> {
+        let versioned = PublicationName::parse(name);
+        let prefix = versioned.as_ref().map_or(name, PublicationName::prefix);
+        // Adding a stored version again mends it, so its damage must not stand in the way.
+        if versioned.is_some() && self.stored.read(|view| view.find(name))?.is_some() {
+            return Ok(None);
+        }
+        let Some(head) = self.stored.offered_head(prefix)? else { return Ok(None) };
+        let current = head.manifest.name();
+        if versioned.as_ref().is_some_and(|it| it.version() < current.version()) {
+            return Ok(None);
+        }
+        self.with_version(current.as_name(), |version| self.seal_of(version))
     }
 
     fn holds_path(&self, path: &Path) -> bool {
