@@ -219,7 +219,26 @@ fn a_fast_forward_hides_nothing_behind_a_forwarder_that_stops_it() {
     let forward = format!("ndnseal forward --listen @f {routes} --trust lab.cert --revoked list");
     let _forwarder = lab.serve(&forward).0;
 
-    lab.gets("--connect @f", "mended");
+    let message = lab.fails(&mut lab.command(&format!("{GET} --connect @f")), 4);
+    assert!(message.contains("a higher version than /lab/data/file/v=2"), "{message}");
+    lab.gets("--connect @f --allow-stale", "mended");
+    lab.attest("origin", "lab");
+    lab.gets("--connect @f --max-age 1h", "mended");
+}
+
+#[test]
+fn a_list_made_anew_at_one_source_does_not_hide_an_older_one_at_another() {
+    let lab = Lab::with_publishers("");
+    lab.add_signed("thief", "old", 1, "poison");
+    lab.revoke("old.cert");
+    // A list's version is its time in whole seconds.
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+    lab.run_elsewhere("ndnseal cert revoke --issuer lab.key --list anew");
+    let _first = lab.serve("ndnseal put list --listen @first").0;
+    let _second = lab.serve("ndnseal put poison anew --listen @second").0;
+    lab.forget();
+
+    lab.rejects(&format!("{GET} --connect @first --connect @second"), "is revoked");
 }
 
 #[test]
@@ -302,7 +321,8 @@ fn a_consumer_goes_below_what_it_has_seen_only_by_number_or_by_a_later_statement
     lab.add_signed("origin", "old", 1, "good");
     lab.attest("origin", "lab");
     lab.add_sealed("replay", "good statement");
-    lab.add_signed("origin", "old", 2, "bad");
+    lab.add_signed("aside", "old", 2, "between");
+    lab.add_signed("origin", "old", 3, "bad");
     let _servers = ["origin", "replay"].map(|repo| lab.serve_folder(repo));
     let update = "ndnseal get /lab/data/file --trust lab.cert --update --connect @origin.s -o";
     for worker in ["first", "second"] {
@@ -310,14 +330,14 @@ fn a_consumer_goes_below_what_it_has_seen_only_by_number_or_by_a_later_statement
     }
 
     for flags in ["", "--max-age 1h", "--allow-stale"] {
-        lab.rejects(&format!("{GET} --connect @replay.s {flags}"), "older than version 2");
+        lab.rejects(&format!("{GET} --connect @replay.s {flags}"), "older than version 3");
     }
     lab.run(&format!("{} --connect @replay.s", GET.replace("/file", "/file/v=1")));
-    lab.rejects(&format!("{GET} --connect @replay.s"), "older than version 2");
+    lab.rejects(&format!("{GET} --connect @replay.s"), "older than version 3");
 
     // A statement of the same second as the fetch might have been signed before it.
     std::thread::sleep(std::time::Duration::from_millis(1100));
-    lab.run_elsewhere("ndnseal repo remove /lab/data/file/v=2 --repo origin");
+    lab.run_elsewhere("ndnseal repo remove /lab/data/file/v=3 --repo origin");
     lab.attest("origin", "lab");
     for worker in ["first", "second"] {
         lab.run(&format!("{update} {worker}"));
@@ -327,8 +347,10 @@ fn a_consumer_goes_below_what_it_has_seen_only_by_number_or_by_a_later_statement
     // A mirror that still has the version does not bring it back.
     let _mirror = lab.serve("ndnseal put good bad --listen @mirror").0;
     lab.gets("--connect @mirror", "good");
-    lab.run(&format!("{} --connect @mirror", GET.replace("/file", "/file/v=2")));
+    lab.run(&format!("{} --connect @mirror", GET.replace("/file", "/file/v=3")));
     lab.gets("--connect @origin.s", "good");
+    let _lagging = lab.serve_folder("aside");
+    lab.rejects(&format!("{GET} --connect @aside.s"), "was replaced");
     lab.rejects("ndnseal verify bad --name /lab --trust lab.cert", "was replaced");
 }
 

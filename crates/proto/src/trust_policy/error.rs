@@ -20,6 +20,14 @@ pub enum TrustError {
         "no producer answers, and {cached}, which a cache has, may not be the newest; try later, give the name with its version, or allow a stale answer"
     )]
     OnlyCached { cached: Name },
+    #[error(
+        "a higher version than {lower} is announced and not served, as when a forwarder stops a revoked key's; try later, give the name with its version, or allow a stale answer"
+    )]
+    HigherNotServed { lower: Name },
+    #[error(
+        "the sources list too many revocation lists under {prefix}; trust a certificate file that has its issuers in it, which says which list counts"
+    )]
+    TooManyLists { prefix: Name },
     #[error("the seal is for {found}, not {expected}; check that it is the right file")]
     UnexpectedName { found: Name, expected: Name },
     #[error(
@@ -46,7 +54,9 @@ impl TrustError {
             | Self::Replaced { .. }
             | Self::UnexpectedName { .. }
             | Self::Unfinished { .. } => Fault::Verification,
-            Self::OnlyCached { .. } => Fault::Network,
+            Self::OnlyCached { .. } | Self::HigherNotServed { .. } | Self::TooManyLists { .. } => {
+                Fault::Network
+            }
             Self::NameNeeded { .. } => Fault::Usage,
             Self::UnreadableRecord { .. } | Self::UnwritableRecord { .. } => Fault::Local,
         }

@@ -4,25 +4,17 @@ use std::time::Duration;
 
 use ndnseal_packet::Name;
 use ndnseal_security::{
-    Attestation, Current, Error as Refusal, Fault, PublicationName, StatementError, Trust,
-    VerifiedManifest,
+    Attestation, Error as Refusal, Fault, PublicationName, StatementError, Trust, VerifiedManifest,
 };
 
 use super::lists::read_statement;
 use super::open::Wanted;
-use super::seen::SeenVersion;
+use super::seen::{AttestedVersion, SeenVersion};
 use super::{MIN_OFFER_WAIT, Network, OFFER_TIMEOUT, TrustPolicy, offer_wait};
 use crate::Error;
 
 /// Identities that are asked for a statement, since each costs a round trip.
 const MAX_IDENTITIES: usize = 8;
-
-/// What a trusted statement says of one name.
-pub(super) struct Attested {
-    pub(super) current: Current,
-    /// The statement's own version, which is its time in milliseconds.
-    pub(super) statement_version: u64,
-}
 
 impl TrustPolicy {
     /// Supplies a statement, which is then judged like one from a source.
@@ -52,7 +44,7 @@ impl TrustPolicy {
         &self,
         network: &impl Network,
         wanted: Wanted<'_>,
-        attested: &Attested,
+        attested: &AttestedVersion,
     ) -> Result<(VerifiedManifest, SeenVersion), Error> {
         let current = &attested.current;
         let given = PublicationName::parse(wanted.name);
@@ -83,7 +75,7 @@ impl TrustPolicy {
         network: &impl Network,
         name: &Name,
         max_age: Duration,
-    ) -> Result<Attested, Error> {
+    ) -> Result<AttestedVersion, Error> {
         let given = PublicationName::parse(name);
         let prefix = given.as_ref().map_or(name, PublicationName::prefix);
         PublicationName::check_prefix(prefix)?;
@@ -97,7 +89,10 @@ impl TrustPolicy {
             };
             match self.trust().current(&newest, prefix, self.time(network), max_age) {
                 Ok(current) => {
-                    return Ok(Attested { current, statement_version: newest.name().version() });
+                    return Ok(AttestedVersion {
+                        current,
+                        statement_version: newest.name().version(),
+                    });
                 }
                 Err(Refusal::Statement(StatementError::NotAttested { .. })) => {}
                 Err(expired @ Refusal::Expired(..)) => failures.push(expired.into()),

@@ -8,14 +8,14 @@ use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, Fault, RevocationList, Statement, VerifiedManifest};
 
 use super::open::Wanted;
-use super::{Network, OFFER_TIMEOUT, TrustPolicy};
+use super::{Network, OFFER_TIMEOUT, TrustError, TrustPolicy};
 use crate::Error;
 
 /// How long a consumer that lives on, as one that follows a stream does, keeps to a list.
 const REFRESH_AFTER: Duration = Duration::from_secs(60);
 /// The same where a declared list is missing or has expired.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-/// Lists that are fetched for an anchor whose issuer is known only by name.
+/// The most lists that are fetched on the word of one catalogue.
 const MAX_CANDIDATE_LISTS: usize = 16;
 
 impl TrustPolicy {
@@ -48,7 +48,7 @@ impl TrustPolicy {
             network.check_offered(name, OFFER_TIMEOUT).await?;
         }
         let manifest = self.resolve_past_revoked(network, Wanted::statement(name)).await?;
-        self.read_list(network, &manifest).await
+        self.read_list(network, &manifest).await.map(drop)
     }
 
     /// Whether a key in `chain` is revoked, by the lists at hand or by those that a source has.
@@ -181,38 +181,54 @@ impl TrustPolicy {
         };
         offered.retain(|it| RevocationList::is_name(it.prefix()));
         offered.dedup_by(|a, b| a.prefix() == b.prefix());
-        for list in offered.iter().take(MAX_CANDIDATE_LISTS) {
+        if offered.len() > MAX_CANDIDATE_LISTS {
+            return Err(TrustError::TooManyLists { prefix }.into());
+        }
+        for list in &offered {
             self.fetch_offered_list(network, list.prefix()).await?;
         }
         *asked = Some(network.now());
         Ok(())
     }
 
+    /// Fetches the newest list called `name`. If that is new, also those of other sources, since it
+    /// may have been made anew and omit what they revoke.
+    async fn fetch_offered_list(&self, network: &impl Network, name: &Name) -> Result<(), Error> {
+        if self.try_list(network, name).await? && network.source_count() > 1 {
+            let offered = network.catalog(name).await.unwrap_or_default();
+            for older in offered.iter().rev().take(MAX_CANDIDATE_LISTS) {
+                self.try_list(network, older.as_name()).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// An offer is only a hint, so it is no failure if no genuine manifest follows. A genuine one
     /// proves that the list exists, and going on without its content could miss a revocation.
-    async fn fetch_offered_list(&self, network: &impl Network, name: &Name) -> Result<(), Error> {
+    async fn try_list(&self, network: &impl Network, name: &Name) -> Result<bool, Error> {
         match self.resolve_past_revoked(network, Wanted::statement(name)).await {
             Ok(manifest) => self.read_list(network, &manifest).await,
             Err(error) => {
                 if error.fault() != Fault::Network {
                     tracing::warn!("a revocation list on offer is not used: {error}");
                 }
-                Ok(())
+                Ok(false)
             }
         }
     }
 
-    /// Reads the list of `manifest`, unless it is at hand. A lower version than the newest at hand
-    /// is read too, since the newest may have been made anew and omit what that one revokes.
+    /// Reads the list of `manifest` unless it is at hand, and says whether it was new.
     async fn read_list(
         &self,
         network: &impl Network,
         manifest: &VerifiedManifest,
-    ) -> Result<(), Error> {
-        if !self.trust().lists().iter().any(|it| it.manifest().packet() == manifest.packet()) {
+    ) -> Result<bool, Error> {
+        let is_new =
+            self.trust().lists().iter().all(|it| it.manifest().packet() != manifest.packet());
+        if is_new {
             self.add_list(read_statement(network, manifest).await?.try_into()?);
         }
-        Ok(())
+        Ok(is_new)
     }
 }
 

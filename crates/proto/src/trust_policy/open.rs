@@ -108,12 +108,19 @@ impl TrustPolicy {
             let offered = match self.open_unrevoked(network, Wanted { min_version, ..wanted }).await
             {
                 Err(Error::Rollback(offered, _)) if min_version > wanted.min_version => offered,
-                // A mirror may still offer the version that a statement took back.
-                Ok(manifest) if seen.replaces == Some(manifest.name().version()) => {
-                    let current = self.current(network, wanted.name, Duration::MAX).await;
-                    let offered = manifest.name().as_name().clone();
-                    let current = current.or(Err(TrustError::Replaced { offered }))?;
-                    return self.open_current(network, wanted, &current).await;
+                // A mirror may still offer a version that a statement took back.
+                Ok(manifest) if seen.has_replaced(manifest.name().version()) => {
+                    let offered = manifest.name();
+                    // A number below the replaced one may instead be new, and then is not skipped.
+                    let is_known = seen.replaces == Some(offered.version());
+                    return match self.current(network, wanted.name, Duration::MAX).await {
+                        Ok(it) if is_known || it.current.name.version() >= offered.version() => {
+                            self.open_current(network, wanted, &it).await
+                        }
+                        _ => {
+                            Err(TrustError::Replaced { offered: offered.as_name().clone() }.into())
+                        }
+                    };
                 }
                 outcome => return outcome.map(found),
             };
@@ -216,13 +223,18 @@ impl TrustPolicy {
             Some(offered) => offered.to_vec(),
             None => network.versions(wanted.name).await.unwrap_or_default(),
         };
-        let mut unserved = 0;
+        let mut unserved = usize::from(matches!(cause, Error::NotServed(_)));
         for version in offered.iter().rev().take(MAX_CANDIDATES) {
             match network.resolve(self.request(network, version.as_name(), wanted)).await {
                 Err(Error::Security(refusal)) if is_revoked(&refusal) => {}
                 Err(Error::NotServed(_)) if unserved < MAX_UNSERVED => unserved += 1,
                 Err(Error::NotServed(_)) => break,
                 Err(error) => return Err(error),
+                // Nothing shows that a version which is not served was a revoked key's.
+                Ok(lower) if unserved > 0 && !wanted.allow_stale => {
+                    let lower = lower.name().as_name().clone();
+                    return Err(TrustError::HigherNotServed { lower }.into());
+                }
                 Ok(manifest) => {
                     tracing::warn!(
                         "taking {} in place of a higher version: {cause}",

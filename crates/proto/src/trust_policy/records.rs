@@ -22,7 +22,7 @@ const VERSION_1_FOLDERS: [&str; 2] = ["seen", "given"];
 /// Small records with names such as `lists/3f2a-91c0`: files on disk, or a browser's storage.
 pub trait RecordStore: Debug + Send + Sync {
     /// The last steps of the names directly under `folder`. A folder that is not there is empty.
-    fn list(&self, folder: &str) -> Vec<String>;
+    fn list(&self, folder: &str) -> Result<Vec<String>, TrustError>;
 
     /// The record called `name`, or `None` if there is none.
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>, TrustError>;
@@ -143,7 +143,7 @@ impl Records {
         encode: impl FnOnce() -> Vec<u8>,
     ) -> Result<(), TrustError> {
         let own = format!("{}-", signer_hash(chain));
-        let names = self.0.list(folder);
+        let names = self.0.list(folder)?;
         let held: Vec<u64> =
             names.iter().filter_map(|name| name.strip_prefix(&own)?.parse().ok()).collect();
         if held.iter().all(|&held| held < version) {
@@ -157,7 +157,7 @@ impl Records {
     fn migrate(&self) -> Result<Vec<Statement>, TrustError> {
         let mut unmoved = Vec::new();
         for top in VERSION_1_FOLDERS {
-            for folder in self.0.list(top) {
+            for folder in self.0.list(top)? {
                 let found = self.read_all(&format!("{top}/{folder}"), |_| true, Statement::read)?;
                 for (name, statement) in found {
                     let kept = match (statement.clone().try_into(), statement.clone().try_into()) {
@@ -187,7 +187,7 @@ impl Records {
         // A record that vanishes was replaced by one that a second listing shows.
         let mut may_have_more = true;
         while std::mem::take(&mut may_have_more) {
-            for name in self.0.list(folder).iter().map(|name| format!("{folder}/{name}")) {
+            for name in self.0.list(folder)?.iter().map(|name| format!("{folder}/{name}")) {
                 if !is_wanted(&name) || !tried.insert(name.clone()) {
                     continue;
                 }
@@ -228,11 +228,11 @@ impl TemporaryStore {
 }
 
 impl RecordStore for TemporaryStore {
-    fn list(&self, folder: &str) -> Vec<String> {
+    fn list(&self, folder: &str) -> Result<Vec<String>, TrustError> {
         let folder = format!("{folder}/");
         let records = self.records();
         let names = records.range(folder.clone()..).map(|(name, _)| name.strip_prefix(&folder));
-        names.map_while(|name| name.map(String::from)).collect()
+        Ok(names.map_while(|name| name.map(String::from)).collect())
     }
 
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>, TrustError> {

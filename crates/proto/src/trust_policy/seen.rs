@@ -5,14 +5,22 @@
 
 use ndnseal_packet::tlv::Reader;
 use ndnseal_packet::{Bytes, Data, Name, types};
-use ndnseal_security::{Certificate, MAX_CHAIN_LEN, Manifest, Timestamp, VerifiedManifest};
+use ndnseal_security::{
+    Certificate, Current, MAX_CHAIN_LEN, Manifest, Timestamp, VerifiedManifest,
+};
 
-use super::freshness::Attested;
 use super::{Network, TrustError, TrustPolicy};
 use crate::Error;
 
 /// The magic number and the format version. `docs/format.md` has the layout.
 const PREAMBLE: &[u8; 12] = b"NDNSEALH\0\0\0\x01";
+
+/// What a trusted freshness statement says of one name.
+pub(super) struct AttestedVersion {
+    pub(super) current: Current,
+    /// The statement's own version, which is its time in milliseconds.
+    pub(super) statement_version: u64,
+}
 
 /// A version that was accepted, with what is needed to judge it again under later lists.
 #[derive(Clone, Debug)]
@@ -37,7 +45,7 @@ impl SeenVersion {
     }
 
     /// Dates it by the statement that named it, since the next one is later whatever our clock says.
-    pub(super) fn named_by(self, attested: &Attested) -> Self {
+    pub(super) fn named_by(self, attested: &AttestedVersion) -> Self {
         Self { current_at: self.current_at.min(attested.statement_version), ..self }
     }
 
@@ -45,8 +53,13 @@ impl SeenVersion {
         self.manifest.name().version()
     }
 
+    /// Whether a statement went back to this version from `version`, or from one above that.
+    pub(super) fn has_replaced(&self, version: u64) -> bool {
+        self.version() < version && Some(version) <= self.replaces
+    }
+
     /// Whether the statement was signed after this version was seen, and so may replace it.
-    pub(super) fn yields_to(&self, attested: &Attested) -> bool {
+    pub(super) fn yields_to(&self, attested: &AttestedVersion) -> bool {
         attested.statement_version > self.current_at
     }
 
@@ -93,7 +106,7 @@ impl TrustPolicy {
         let (prefix, version) = (offered.name().prefix(), offered.name().version());
         let is_pinned = self.state().pinned.get(prefix) == Some(&version);
         let is_attested = self.highest_seen(prefix)?.is_some_and(|seen| {
-            seen.version() == version && seen.replaces >= Some(had.name().version())
+            seen.version() == version && seen.has_replaced(had.name().version())
         });
         Ok(is_pinned || is_attested || self.revokes(network, chain).await?)
     }
@@ -109,11 +122,11 @@ impl TrustPolicy {
         &self,
         network: &impl Network,
         manifest: &Manifest,
-        attested: Option<&Attested>,
+        attested: Option<&AttestedVersion>,
     ) -> Result<Option<u64>, Error> {
         let name = manifest.name();
-        let taken_back = self.highest_seen(name.prefix())?.and_then(|seen| seen.replaces);
-        if attested.is_none() && taken_back == Some(name.version()) {
+        let highest = self.highest_seen(name.prefix())?;
+        if attested.is_none() && highest.is_some_and(|seen| seen.has_replaced(name.version())) {
             return Err(TrustError::Replaced { offered: name.as_name().clone() }.into());
         }
         while let Some(seen) = self.highest_seen(name.prefix())?
@@ -138,10 +151,10 @@ impl TrustPolicy {
     ) -> Result<(), Error> {
         let name = seen.manifest.name().clone();
         let mut earlier = self.seen_versions(name.prefix())?;
-        let taken_back = earlier.iter().filter_map(|it| it.replaces).max();
-        if is_pinned && taken_back == Some(name.version()) {
+        if is_pinned && earlier.iter().any(|it| it.has_replaced(name.version())) {
             return Ok(());
         }
+        let taken_back = earlier.iter().filter_map(|it| it.replaces).max();
         // Only a statement removes higher versions, and what it took back stays so.
         earlier.retain(|other| seen.replaces.is_some() && other.version() > name.version());
         seen.replaces = seen.replaces.or(taken_back.filter(|&version| version > name.version()));

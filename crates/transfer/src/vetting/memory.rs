@@ -1,11 +1,12 @@
 //! The folder in which a user's programs share what the trust policy has learnt.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use ndnseal_proto::trust_policy::{RecordStore, Records, TrustError};
-use ndnseal_security::{Certificate, RevocationList, Statement, Trust};
+use ndnseal_security::{RevocationList, Statement, Trust};
 
 use crate::Error;
 use crate::error::Context;
@@ -65,11 +66,6 @@ impl Memory {
         Ok(trust.with_all_lists(&self.records.lists()?))
     }
 
-    /// As [`recall`](Self::recall), leaving out what cannot be read.
-    pub fn with_lists(&self, trust: &Trust, _chain: &[Certificate]) -> Trust {
-        self.recall(trust).unwrap_or_else(|_| trust.clone())
-    }
-
     /// Keeps `list`, so that what it revokes stays revoked for every program that uses this memory.
     pub fn remember(&self, list: &RevocationList) -> Result<(), Error> {
         Ok(self.records.keep_list(list)?)
@@ -111,25 +107,34 @@ impl Default for Memory {
 #[derive(Debug)]
 struct RecordFolder(PathBuf);
 
+impl RecordFolder {
+    fn unreadable(&self, name: &str, error: &std::io::Error) -> TrustError {
+        TrustError::UnreadableRecord { record: self.describe(name), cause: error.to_string() }
+    }
+}
+
 impl RecordStore for RecordFolder {
-    /// A folder that this user may not list holds nothing of theirs. Writing to it will say so.
-    fn list(&self, folder: &str) -> Vec<String> {
-        let entries = fs::read_dir(self.0.join(folder)).into_iter().flatten().flatten();
-        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    fn list(&self, folder: &str) -> Result<Vec<String>, TrustError> {
+        let entries = match fs::read_dir(self.0.join(folder)).and_then(Iterator::collect) {
+            Ok(entries) => entries,
+            // A folder that this user may not list holds nothing of theirs, as under `sudo -u`.
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory | PermissionDenied) => {
+                Vec::<fs::DirEntry>::new()
+            }
+            Err(error) => return Err(self.unreadable(folder, &error)),
+        };
+        let names = entries.iter().filter_map(|entry| entry.file_name().into_string().ok());
         // Anything else is a file being written, or another program's litter.
         let is_ours = |name: &String| name.bytes().all(|it| it.is_ascii_hexdigit() || it == b'-');
-        names.filter(is_ours).collect()
+        Ok(names.filter(is_ours).collect())
     }
 
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>, TrustError> {
-        let opened = open_regular(&self.0.join(name), Links::Keep).map_err(std::io::Error::from);
+        let opened = open_regular(&self.0.join(name), Links::Keep);
         match opened.and_then(|(file, _)| read_statement(file)) {
             Ok(record) => Ok(Some(record)),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(TrustError::UnreadableRecord {
-                record: self.describe(name),
-                cause: error.to_string(),
-            }),
+            Err(error) if error.kind() == NotFound => Ok(None),
+            Err(error) => Err(self.unreadable(name, &error)),
         }
     }
 
