@@ -31,8 +31,8 @@ mod repository;
 mod seal;
 mod server;
 mod storage;
+mod trust;
 mod unix;
-mod vetting;
 
 pub use client::*;
 pub use directory::*;
@@ -56,7 +56,7 @@ pub use repository::*;
 pub use seal::*;
 pub use server::*;
 pub use storage::*;
-pub use vetting::*;
+pub use trust::*;
 
 /// The time at which certificates are judged, unless the caller gives another.
 fn now() -> ndnseal_security::Timestamp {

@@ -27,7 +27,7 @@ pub struct Listing(Arc<Inner>);
 
 #[derive(Clone, Debug)]
 struct Inner {
-    index: wire::Index,
+    index: wire::EntryTable,
     /// Made only for a caller who asks for a slice of them.
     entries: OnceLock<Vec<Entry>>,
     excludes: Vec<String>,

@@ -41,7 +41,7 @@ pub fn put_entry(wire: &mut Vec<u8>, path: &Path, kind: &EntryKind, size: u64) {
     }
 }
 
-/// Sets the hash of the entry at an offset from the [`Index`] of `wire`, if it is a file.
+/// Sets the hash of the entry at an offset from the [`EntryTable`] of `wire`, if it is a file.
 pub(super) fn set_hash(wire: &mut [u8], offset: u32, hash: &Hash) {
     let entry = &mut wire[offset as usize..];
     let element = Reader::new(entry).element().expect("it was decoded before");
@@ -53,14 +53,14 @@ pub(super) fn set_hash(wire: &mut [u8], offset: u32, hash: &Hash) {
 
 /// Twelve bytes for each entry, in place of a decoded copy.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Index {
+pub(super) struct EntryTable {
     /// Where it starts in the listing.
     pub(super) offsets: Vec<u32>,
     /// Where its bytes end in the content.
     pub(super) ends: Vec<u64>,
 }
 
-/// The entry at an offset from the [`Index`] of `wire`.
+/// The entry at an offset from the [`EntryTable`] of `wire`.
 pub(super) fn entry_at(wire: &[u8], offset: u32) -> (&[u8], EntryKind) {
     let element = Reader::new(&wire[offset as usize..]).element().ok();
     let entry = element.and_then(|element| decode_entry(element.typ, element.value));
@@ -69,8 +69,8 @@ pub(super) fn entry_at(wire: &[u8], offset: u32) -> (&[u8], EntryKind) {
 }
 
 /// The entries and the exclusions, or what is wrong with them. `wire` is under 4 GiB.
-pub(super) fn decode(wire: &[u8]) -> Result<(Index, Vec<String>), ListingError> {
-    let mut index = Index::default();
+pub(super) fn decode(wire: &[u8]) -> Result<(EntryTable, Vec<String>), ListingError> {
+    let mut index = EntryTable::default();
     let mut excludes = Vec::new();
     // The last path, and the innermost folder that it is or is in.
     let (mut previous, mut folder) = (&[][..], &[][..]);

@@ -14,12 +14,12 @@ const HEADER_LEN: usize = 12;
 const MAX_LEN: u64 = 129 << 20;
 
 /// A checkpoint's packets, and the leaves that it completes.
-pub(super) struct Record<'a> {
+pub(super) struct CheckpointRecord<'a> {
     pub(super) packets: &'a [u8],
     pub(super) leaves: &'a [Hash],
 }
 
-impl<'a> Record<'a> {
+impl<'a> CheckpointRecord<'a> {
     /// Reads the record at `start` of a log of `total` bytes into `buffer`. `None` ends the log.
     ///
     /// A last record that a crash tore was never served, so it is ignored. Damage before the last

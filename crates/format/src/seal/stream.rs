@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndnseal_security::{Certificate, GrowingTree, Hash, Manifest, PublicationName, TreeHash};
 
 use super::history::{self, SignerPeriod};
-use super::record::Record;
+use super::record::CheckpointRecord;
 use super::{decode_packets, encode_packets};
 use crate::frame::PREAMBLE_LEN;
 use crate::{Error, Input};
@@ -43,7 +43,7 @@ impl StreamLog {
             end: PREAMBLE_LEN as u64,
         };
         let mut buffer = Vec::new();
-        while let Some(record) = Record::read(input, log.end, total, &mut buffer)? {
+        while let Some(record) = CheckpointRecord::read(input, log.end, total, &mut buffer)? {
             log.replay(&record).map_err(|error| input.refuse(error))?;
         }
         Ok(log)
@@ -126,7 +126,7 @@ impl StreamLog {
         leaves: &[Hash],
     ) -> NewRecord {
         let chain = if self.chains().next() == Some(chain) { &[] } else { chain };
-        let record = Record { packets: &encode_packets(&checkpoint, chain), leaves };
+        let record = CheckpointRecord { packets: &encode_packets(&checkpoint, chain), leaves };
         let extent = record.extent(self.end);
         NewRecord { bytes: record.encode(), checkpoint, chain: chain.into(), extent }
     }
@@ -136,7 +136,7 @@ impl StreamLog {
         self.push(record.checkpoint, record.chain, record.extent);
     }
 
-    fn replay(&mut self, record: &Record) -> Result<(), Error> {
+    fn replay(&mut self, record: &CheckpointRecord) -> Result<(), Error> {
         let (checkpoint, chain) = decode_packets(record.packets)?;
         if self.latest().is_none() {
             self.tree = GrowingTree::new(checkpoint.segmentation().scheme().tree_hash());

@@ -15,14 +15,14 @@ const MAX_UNIT: f64 = 0.2;
 #[derive(Debug, Default)]
 pub(super) struct Delivery {
     /// `None` before the first Interest.
-    latest: Option<Snapshot>,
+    latest: Option<DeliveryMark>,
     /// Samples understate the path until this many bytes have been delivered.
     underused_until: Option<u64>,
 }
 
 /// How far delivery had come when an Interest was sent.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Snapshot {
+pub(super) struct DeliveryMark {
     delivered: u64,
     /// When the last answer came, and when its Interest was sent.
     answered: Instant,
@@ -31,15 +31,15 @@ pub(super) struct Snapshot {
 }
 
 impl Delivery {
-    pub(super) fn on_send(&mut self, now: Instant, in_flight: usize) -> Snapshot {
+    pub(super) fn on_send(&mut self, now: Instant, in_flight: usize) -> DeliveryMark {
         let is_underused = self.underused_until.is_some();
-        let fresh = Snapshot { delivered: 0, answered: now, asked: now, is_underused };
+        let fresh = DeliveryMark { delivered: 0, answered: now, asked: now, is_underused };
         let latest = self.latest.get_or_insert(fresh);
         // A gap that pacing made is part of the rate, or no rate could be under a segment a round trip.
         if in_flight == 0 && is_underused {
-            *latest = Snapshot { delivered: latest.delivered, ..fresh };
+            *latest = DeliveryMark { delivered: latest.delivered, ..fresh };
         }
-        Snapshot { is_underused, ..*latest }
+        DeliveryMark { is_underused, ..*latest }
     }
 
     /// Notes that the path has room which nobody wants.
@@ -52,7 +52,7 @@ impl Delivery {
         &mut self,
         now: Instant,
         sent: Instant,
-        then: &Snapshot,
+        then: &DeliveryMark,
         bytes: usize,
     ) -> Option<f64> {
         let latest = self.latest.as_mut()?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use web_time::Instant;
 
-use super::peer::{Peer, Stamp};
+use super::peer::{Peer, SendState};
 use super::rtt::{Rtt, backed_off};
 
 /// Timeouts in a row after which a flow is only probed, if there is a better one.
@@ -50,12 +50,12 @@ struct Sent {
     segment: u64,
     /// How often the segment had been asked for before.
     repeats: u32,
-    stamp: Stamp,
+    stamp: SendState,
 }
 
 /// How good a flow is. A transfer uses only those of the best standing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Standing {
+pub(super) enum FlowHealth {
     Good,
     Forging,
     Stalled,
@@ -81,15 +81,15 @@ impl Flow {
         }
     }
 
-    pub(super) fn standing(&self, source: &Peer) -> Standing {
+    pub(super) fn standing(&self, source: &Peer) -> FlowHealth {
         if !source.is_connected {
-            Standing::Disconnected
+            FlowHealth::Disconnected
         } else if self.timeouts >= STALLED_AFTER {
-            Standing::Stalled
+            FlowHealth::Stalled
         } else if source.is_forging() {
-            Standing::Forging
+            FlowHealth::Forging
         } else {
-            Standing::Good
+            FlowHealth::Good
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use web_time::Instant;
 
 use super::congestion::{Answer, Congestion, Controller};
-use super::delivery::{Delivery, Snapshot, TypicalRtt};
+use super::delivery::{Delivery, DeliveryMark, TypicalRtt};
 use super::pacer::Pacer;
 use super::rtt::Rtt;
 use super::stats::Limit;
@@ -40,10 +40,10 @@ pub(super) struct Peer {
 
 /// The state of a source when an Interest went to it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Stamp {
+pub(super) struct SendState {
     pub(super) at: Instant,
     pub(super) bytes: usize,
-    delivery: Snapshot,
+    delivery: DeliveryMark,
 }
 
 impl Peer {
@@ -106,9 +106,9 @@ impl Peer {
     }
 
     /// Notes an Interest for so many `bytes`.
-    pub(super) fn on_send(&mut self, now: Instant, bytes: usize) -> Stamp {
+    pub(super) fn on_send(&mut self, now: Instant, bytes: usize) -> SendState {
         self.pacer.spend(now, self.time_for(bytes));
-        Stamp { at: now, bytes, delivery: self.delivery.on_send(now, self.in_flight) }
+        SendState { at: now, bytes, delivery: self.delivery.on_send(now, self.in_flight) }
     }
 
     /// Notes that all has been sent that anybody wanted to.
@@ -121,7 +121,7 @@ impl Peer {
     pub(super) fn on_answer(
         &mut self,
         now: Instant,
-        stamp: &Stamp,
+        stamp: &SendState,
         rtt: Option<Duration>,
         is_marked: bool,
     ) {
@@ -150,7 +150,7 @@ impl Peer {
         self.window = self.controller.window();
     }
 
-    pub(super) fn on_loss(&mut self, now: Instant, stamp: &Stamp) {
+    pub(super) fn on_loss(&mut self, now: Instant, stamp: &SendState) {
         self.sample.losses += 1;
         self.controller.on_loss(now, stamp.at, stamp.bytes);
         self.window = self.controller.window();

@@ -9,7 +9,7 @@ use web_time::Instant;
 
 use super::arrivals::Arrival;
 use super::early::{Early, EarlySegments};
-use super::flow::Standing;
+use super::flow::FlowHealth;
 use super::peer::Peer;
 use super::request::Budget;
 use super::stats::Limit;
@@ -41,7 +41,7 @@ impl Transfer {
         let best = self.best_standing(turn.sources);
         for number in 0..self.flows.len() {
             let standing = self.flows[number].standing(&turn.sources[number]);
-            if standing == Standing::Stalled && best < standing {
+            if standing == FlowHealth::Stalled && best < standing {
                 // What is left in flight is a last resort against forgeries, and may take its time.
                 if self.flows[number].wants_probe() {
                     self.abandon_flow(number, turn.sources);
@@ -119,9 +119,9 @@ impl Transfer {
     fn next_in_rotation(&self, request: &SegmentRequest, sources: &[Peer]) -> Option<usize> {
         let standing = |number: usize| self.flows[number].standing(&sources[number]);
         let rotation = (1..=sources.len()).map(|step| (request.last_source + step) % sources.len());
-        let connected = rotation.filter(|&number| standing(number) != Standing::Disconnected);
+        let connected = rotation.filter(|&number| standing(number) != FlowHealth::Disconnected);
         connected.min_by_key(|&number| {
-            request.forgeries < DESPERATE_AFTER && standing(number) == Standing::Stalled
+            request.forgeries < DESPERATE_AFTER && standing(number) == FlowHealth::Stalled
         })
     }
 

@@ -10,7 +10,7 @@ use ndnseal_security::{Lookup, VerifiedManifest, Verifier};
 use smallvec::SmallVec;
 use web_time::Instant;
 
-use super::flow::{Flow, Standing};
+use super::flow::{Flow, FlowHealth};
 use super::peer::Peer;
 use super::request::FetchRequest;
 use super::stats::FetchStats;
@@ -92,9 +92,9 @@ impl Transfer {
         (bytes.end - bytes.start) as usize + OVERHEAD
     }
 
-    pub(super) fn best_standing(&self, sources: &[Peer]) -> Standing {
+    pub(super) fn best_standing(&self, sources: &[Peer]) -> FlowHealth {
         let standings = self.flows.iter().zip(sources).map(|(flow, source)| flow.standing(source));
-        standings.min().unwrap_or(Standing::Disconnected)
+        standings.min().unwrap_or(FlowHealth::Disconnected)
     }
 
     /// Counts a cost of segment `index` for each fetch that wants it, or else for the oldest.

@@ -12,7 +12,7 @@ use futures_util::future::{Fuse, FusedFuture};
 use ndnseal_security::{Error::Fork, Fault, Hash, PublicationName, VerifiedManifest};
 
 use super::source::StreamSource;
-use super::step::Step;
+use super::step::CheckpointFetch;
 use crate::{Error, Instant};
 
 /// Checkpoints asked for before they exist: enough for one each 100 ms over a round trip of 1.6 s.
@@ -40,7 +40,7 @@ pub(super) async fn watch<S: StreamSource>(
     start: &VerifiedManifest,
     is_latest: bool,
     max_idle: Option<Duration>,
-    steps: &mut Sender<Result<Step<S>, Error>>,
+    steps: &mut Sender<Result<CheckpointFetch<S>, Error>>,
 ) -> Result<(), Error> {
     let mut history = History::new(start, is_latest, source.now());
     let mut sent = start.clone();
@@ -86,7 +86,7 @@ pub(super) async fn watch<S: StreamSource>(
         });
         match event.await {
             Event::Room => {
-                let step = Step::between(source, &sent, &history.newest)?;
+                let step = CheckpointFetch::between(source, &sent, &history.newest)?;
                 steps.start_send(Ok(step)).map_err(|_| Error::Stopped)?;
                 sent = history.newest.clone();
             }

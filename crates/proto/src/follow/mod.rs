@@ -18,7 +18,7 @@ use ndnseal_packet::Name;
 use ndnseal_security::{PublicationName, VerifiedManifest};
 
 pub use self::source::{OrderedSegments, StreamOutput, StreamSource};
-use self::step::Step;
+use self::step::CheckpointFetch;
 use crate::Error;
 use crate::fetch::FetchStats;
 
@@ -74,7 +74,7 @@ impl Follower {
             let latest = source.open(stream.as_name().clone(), None).await?;
             if latest.name().checkpoint() > name.checkpoint() {
                 // Its first bytes come only once it has been checked against the earlier one.
-                Step::between(source, &self.checkpoint, &latest)?.next().await?;
+                CheckpointFetch::between(source, &self.checkpoint, &latest)?.next().await?;
                 self.checkpoint = latest;
             }
             self.is_latest = true;
@@ -95,7 +95,7 @@ impl Follower {
     ) -> Result<(VerifiedManifest, FetchStats), O::Error> {
         // One more is being written, and the channel has one more place for its sender.
         let (mut sender, mut steps) = mpsc::channel(MAX_STEPS - 2);
-        let first = Step::first(source, &self.checkpoint, self.start);
+        let first = CheckpointFetch::first(source, &self.checkpoint, self.start);
         let watch = async {
             let (start, is_latest) = (&self.checkpoint, self.is_latest);
             let watched = checkpoints::watch(source, start, is_latest, max_idle, &mut sender).await;

@@ -7,7 +7,7 @@ use crate::Error;
 use crate::fetch::FetchStats;
 
 /// The last bytes under one checkpoint, which are fetched from the moment this is made.
-pub(super) struct Step<S: StreamSource> {
+pub(super) struct CheckpointFetch<S: StreamSource> {
     checkpoint: VerifiedManifest,
     earlier: Option<VerifiedManifest>,
     is_checked: bool,
@@ -16,7 +16,7 @@ pub(super) struct Step<S: StreamSource> {
     buffer: Vec<u8>,
 }
 
-impl<S: StreamSource> Step<S> {
+impl<S: StreamSource> CheckpointFetch<S> {
     /// All of `checkpoint` from byte `start` on.
     pub(super) fn first(source: &S, checkpoint: &VerifiedManifest, start: u64) -> Self {
         let segmentation = checkpoint.segmentation();

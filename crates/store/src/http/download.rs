@@ -11,7 +11,7 @@ use flate2::read::MultiGzDecoder;
 
 use super::error::WebError;
 use super::locked;
-use super::site::{Answer, Site, discard, header, printable};
+use super::site::{HttpResponse, Site, discard, header, printable};
 use crate::store::{Caches, StoreError};
 
 /// What is thrown away to reach an offset where a server ignores Range: 20 s at 100 Mbit/s.
@@ -34,7 +34,7 @@ pub(super) struct ServerQuirks {
 }
 
 /// It makes its request when it is first read, and another wherever an answer breaks off.
-pub(super) struct Download {
+pub(super) struct ResponseReader {
     site: Arc<Site>,
     quirks: Arc<ServerQuirks>,
     file: String,
@@ -68,7 +68,7 @@ impl ServerQuirks {
     }
 }
 
-impl Download {
+impl ResponseReader {
     /// Those of `bytes` that `file` has.
     pub(super) fn new(
         site: Arc<Site>,
@@ -186,7 +186,7 @@ impl Download {
         Ok(Some(Body { reader, position, extent: Extent::Part { file_len } }))
     }
 
-    fn is_compressed(&self, answer: &Answer) -> Result<bool, StoreError> {
+    fn is_compressed(&self, answer: &HttpResponse) -> Result<bool, StoreError> {
         match header(answer, "content-encoding").map(str::to_ascii_lowercase).as_deref() {
             // Some object stores repeat the framing of the upload here.
             None | Some("" | "identity" | "aws-chunked") => Ok(false),
@@ -199,7 +199,7 @@ impl Download {
     }
 
     /// The body of an answer that is the whole file.
-    fn whole(&self, answer: Answer, is_compressed: bool) -> Result<Body, StoreError> {
+    fn whole(&self, answer: HttpResponse, is_compressed: bool) -> Result<Body, StoreError> {
         let is_longer = answer.body().content_length().is_some_and(|len| len > self.bytes.end);
         if self.bytes.start > 0 || is_longer {
             self.quirks.ignores_range.store(true, Relaxed);

@@ -16,7 +16,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use self::download::{Download, ServerQuirks};
+use self::download::{ResponseReader, ServerQuirks};
 pub use self::error::WebError;
 use self::pool::ThreadPool;
 use self::site::Site;
@@ -51,7 +51,8 @@ impl Store for HttpStore {
     }
 
     fn reader(&self, key: &str, range: Range<u64>, caches: Caches) -> Box<dyn ObjectReader + '_> {
-        let download = Download::new(self.site.clone(), self.quirks.clone(), key, range, caches);
+        let download =
+            ResponseReader::new(self.site.clone(), self.quirks.clone(), key, range, caches);
         Box::new(HttpReader { download: Some(download), threads: &self.threads })
     }
 
@@ -68,7 +69,7 @@ impl fmt::Debug for HttpStore {
 
 struct HttpReader<'a> {
     /// Empty while a thread has it, and for good if that read is dropped unfinished.
-    download: Option<Download>,
+    download: Option<ResponseReader>,
     threads: &'a ThreadPool,
 }
 
@@ -82,7 +83,7 @@ impl ObjectReader for HttpReader<'_> {
     }
 
     fn age(&self) -> Duration {
-        self.download.as_ref().map_or(Duration::ZERO, Download::age)
+        self.download.as_ref().map_or(Duration::ZERO, ResponseReader::age)
     }
 }
 

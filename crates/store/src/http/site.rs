@@ -39,7 +39,7 @@ struct Pause {
     cause: WebError,
 }
 
-pub(super) type Answer = Response<ureq::Body>;
+pub(super) type HttpResponse = Response<ureq::Body>;
 
 impl Site {
     /// A request fails in time to be made again, or to be blamed, within `timeout`.
@@ -72,7 +72,7 @@ impl Site {
         file: &str,
         bytes: Option<&Range<u64>>,
         caches: Caches,
-    ) -> Result<Answer, StoreError> {
+    ) -> Result<HttpResponse, StoreError> {
         let redirect = |problem| WebError::Redirect { url: self.describe(file), problem };
         let nonce = (caches == Caches::Bypassed).then(|| fastrand::u64(..));
         let first = self.url.locate(file, nonce).ok_or_else(|| self.malformed(file, "its URL"))?;
@@ -101,7 +101,7 @@ impl Site {
         bytes: Option<&Range<u64>>,
         caches: Caches,
         authorization: Option<&str>,
-    ) -> Result<Answer, WebError> {
+    ) -> Result<HttpResponse, WebError> {
         self.check_not_paused()?;
         let agent = self.agents.get(is_secure(uri))?;
         let call = || {
@@ -133,7 +133,7 @@ impl Site {
         }
     }
 
-    fn judge(&self, file: &str, answer: Answer) -> Result<Answer, StoreError> {
+    fn judge(&self, file: &str, answer: HttpResponse) -> Result<HttpResponse, StoreError> {
         let status = answer.status().as_u16();
         if matches!(status, 200 | 206 | 416) {
             locked(&self.pause).take_if(|pause| pause.until <= Instant::now());
@@ -195,11 +195,11 @@ impl Site {
     }
 }
 
-pub(super) fn header<'a>(answer: &'a Answer, name: &str) -> Option<&'a str> {
+pub(super) fn header<'a>(answer: &'a HttpResponse, name: &str) -> Option<&'a str> {
     Some(answer.headers().get(name)?.to_str().ok()?.trim())
 }
 
-pub(super) fn discard(answer: Answer) {
+pub(super) fn discard(answer: HttpResponse) {
     if answer.body().content_length().is_some_and(|len| len <= MAX_DISCARDED) {
         let mut body = answer.into_body().into_reader().take(MAX_DISCARDED);
         let _ = io::copy(&mut body, &mut io::sink());
@@ -207,7 +207,7 @@ pub(super) fn discard(answer: Answer) {
 }
 
 /// RFC 9110, 10.2.3. A date is judged by the server's own clock if it gives that.
-fn retry_after(answer: &Answer) -> Option<Duration> {
+fn retry_after(answer: &HttpResponse) -> Option<Duration> {
     if let Ok(seconds) = header(answer, "retry-after")?.parse() {
         return Some(Duration::from_secs(seconds));
     }

@@ -8,7 +8,7 @@ use ndnseal_format::version::VersionFile;
 use ndnseal_security::Hash;
 use pollster::block_on;
 
-use super::rewrite::Changes;
+use super::rewrite::IndexChanges;
 use super::view::certificate_item;
 use super::{Admission, Repository, RepositoryError, Result, StoredVersion, View};
 use crate::layout::Area;
@@ -59,8 +59,8 @@ impl Repository {
     }
 }
 
-fn changes_for(view: &View, commit: &Commit) -> Result<(Changes, Vec<bool>)> {
-    let mut changes = Changes::new();
+fn changes_for(view: &View, commit: &Commit) -> Result<(IndexChanges, Vec<bool>)> {
+    let mut changes = IndexChanges::new();
     let chains = commit.versions.iter().flat_map(|(file, _)| &file.head.chain);
     let certificates = chains.map(certificate_item).map(|item| (item.key.clone(), item));
     for (key, item) in BTreeMap::from_iter(certificates) {

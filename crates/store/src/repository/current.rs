@@ -19,7 +19,7 @@ pub struct CurrentVersions {
 }
 
 /// A name's current manifest, or the version that keeps it from having one.
-type Verdict<'a> = Result<Manifest, (&'a Item, RepositoryError)>;
+type CurrentOrBlocker<'a> = Result<Manifest, (&'a Item, RepositoryError)>;
 
 impl Judge<'_> {
     /// The current versions under `identity`.
@@ -40,7 +40,7 @@ impl Judge<'_> {
     }
 
     /// `versions` are those of one name, from the lowest. `None` if no trusted key has signed any.
-    fn current_of<'a>(&self, versions: &'a [Item]) -> Option<Verdict<'a>> {
+    fn current_of<'a>(&self, versions: &'a [Item]) -> Option<CurrentOrBlocker<'a>> {
         let mut untrusted = None;
         for item in versions.iter().rev() {
             let head = match self.view.version(item) {

@@ -36,7 +36,7 @@ pub use self::lists::{WithLists, issuers_of};
 pub use self::prune::Removed;
 pub use self::reindex::Reindexed;
 pub use self::retention::Retention;
-use self::rewrite::Changes;
+use self::rewrite::IndexChanges;
 pub use self::standing::{Judge, Standing, is_statement};
 pub use self::version::StoredVersion;
 pub use self::view::View;
@@ -84,7 +84,7 @@ impl Repository {
         let is_absent =
             |view: &Result<_>| matches!(view, Err(RepositoryError::NotARepository { .. }));
         match View::read(self) {
-            view if is_absent(&view) => match View::empty(self).rewrite(Changes::new()) {
+            view if is_absent(&view) => match View::empty(self).rewrite(IndexChanges::new()) {
                 // Another process was first.
                 Err(RepositoryError::Store(StoreError::Conflict(_))) => View::read(self).map(drop),
                 outcome => outcome,

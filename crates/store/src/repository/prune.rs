@@ -9,7 +9,7 @@ use pollster::block_on;
 use rayon::prelude::*;
 
 use super::record::{PRUNED, SET_ASIDE};
-use super::rewrite::Changes;
+use super::rewrite::IndexChanges;
 use super::view::{certificate_item, names_of};
 use super::{Repository, RepositoryError, Result, Retention, View};
 use crate::layout::Area;
@@ -86,7 +86,7 @@ impl Repository {
                 needed.extend(renewals(&view.all_certificates()?, &needed));
                 let certificates = view.under(Kind::Certificate, &Name::root())?;
                 let unused = certificates.into_iter().filter(|item| !needed.contains(&item.id));
-                let changes: Changes = unused.map(|item| (item.key, None)).collect();
+                let changes: IndexChanges = unused.map(|item| (item.key, None)).collect();
                 if !changes.is_empty() {
                     view.rewrite(changes)?;
                 }

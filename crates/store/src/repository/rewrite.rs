@@ -14,7 +14,7 @@ use crate::store::Condition;
 const MAX_RETIRED: usize = 64;
 
 /// What each key is to stand for. `None` removes it.
-pub(super) type Changes = BTreeMap<Key, Option<Item>>;
+pub(super) type IndexChanges = BTreeMap<Key, Option<Item>>;
 
 struct Rewrite<'a> {
     view: &'a View<'a>,
@@ -24,7 +24,7 @@ struct Rewrite<'a> {
 
 impl View<'_> {
     /// Makes all `changes` appear at once. It fails if the index has changed since it was read.
-    pub(super) fn rewrite(&self, changes: Changes) -> Result<()> {
+    pub(super) fn rewrite(&self, changes: IndexChanges) -> Result<()> {
         let Root { node, retired } = &self.index.root;
         let mut rewrite = Rewrite { view: self, retired: retired.clone(), written: Vec::new() };
         let items = rewrite.apply(node, &Vec::from_iter(changes))?;
@@ -142,7 +142,7 @@ mod tests {
     #[test]
     fn the_index_holds_what_a_map_would_as_it_grows_and_shrinks() {
         let repository = Repository::new(Arc::new(MemoryStore::default()));
-        View::empty(&repository).rewrite(Changes::new()).unwrap();
+        View::empty(&repository).rewrite(IndexChanges::new()).unwrap();
         let mut random = fastrand::Rng::with_seed(1);
         let mut model = BTreeMap::new();
         let mut heights = Vec::new();
@@ -151,7 +151,7 @@ mod tests {
         {
             let mut held: Vec<Key> = model.keys().cloned().collect();
             held.rotate_left(random.usize(..=model.len()));
-            let mut changes: Changes =
+            let mut changes: IndexChanges =
                 held.into_iter().take(removed).map(|key| (key, None)).collect();
             for _ in 0..added {
                 let item = item(random.u32(..9000), random.u64(..3));

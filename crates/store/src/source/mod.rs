@@ -28,7 +28,7 @@ use quick_cache::sync::Cache;
 use self::cache::CachedStore;
 use self::index_copy::{IndexCopy, IndexFile, LIFETIME};
 use self::segments::SegmentReader;
-use self::version::OpenVersion;
+use self::version::VersionReader;
 use crate::index::{Index, ReadError};
 use crate::layout::INDEX;
 use crate::repository::is_statement;
@@ -47,7 +47,7 @@ pub struct RepositorySource {
     store: Arc<CachedStore>,
     /// Locked while it is read, so that all who need it share one request.
     index: Mutex<IndexCopy>,
-    open: Cache<Name, Arc<OpenVersion>>,
+    open: Cache<Name, Arc<VersionReader>>,
 }
 
 /// How recent the index must be.
@@ -115,8 +115,8 @@ impl RepositorySource {
         name: &Name,
         min_version: u64,
         freshness: Freshness,
-    ) -> Result<Arc<OpenVersion>, Error> {
-        let is_suspect = |found: &Option<Arc<OpenVersion>>| match found {
+    ) -> Result<Arc<VersionReader>, Error> {
+        let is_suspect = |found: &Option<Arc<VersionReader>>| match found {
             Some(version) => version.file.head.manifest.name().version() < min_version,
             None => !is_statement(name),
         };
@@ -128,17 +128,17 @@ impl RepositorySource {
         &self,
         index: Index<'_>,
         name: &Name,
-    ) -> Result<Option<Arc<OpenVersion>>, ReadError> {
+    ) -> Result<Option<Arc<VersionReader>>, ReadError> {
         let Some(item) = index.find(name).await? else { return Ok(None) };
         let open = async {
             let file = index.version(&item).await?;
-            Ok(Arc::new(OpenVersion::new(self.store.clone(), &item.id, file)))
+            Ok(Arc::new(VersionReader::new(self.store.clone(), &item.id, file)))
         };
         self.open.get_or_insert_async(&item.key.versioned(), open).await.map(Some)
     }
 
     /// A version that has been resolved, here or at another source.
-    async fn version(&self, name: &Name) -> Result<Arc<OpenVersion>, Error> {
+    async fn version(&self, name: &Name) -> Result<Arc<VersionReader>, Error> {
         match self.open.get(name) {
             Some(version) => Ok(version),
             None => self.find(name, 0, Freshness::Any).await,
@@ -183,8 +183,9 @@ impl Source for RepositorySource {
         let freshness = if is_exact { Freshness::Any } else { Freshness::of(request.allow_stale) };
         let version = self.find(&request.name, request.min_version, freshness).await?;
         let highest = self.verify(request, &version.file.head).await;
-        let is_void = |outcome: &_| matches!(outcome, Err(Error::Security(it)) if is_revoked(it));
-        if is_exact || !is_void(&highest) {
+        let has_revoked_signer =
+            |outcome: &_| matches!(outcome, Err(Error::Security(it)) if is_revoked(it));
+        if is_exact || !has_revoked_signer(&highest) {
             return highest;
         }
         // As a server does, it offers the highest version that is not a revoked key's.
@@ -194,7 +195,7 @@ impl Source for RepositorySource {
         for name in self.catalog(&all).await?.iter().rev().skip(1).take(MAX_REVOKED) {
             let version = self.version(name.as_name()).await?;
             match self.verify(request, &version.file.head).await {
-                outcome if is_void(&outcome) => {}
+                outcome if has_revoked_signer(&outcome) => {}
                 Err(Error::Rollback(..)) => break,
                 outcome => return outcome,
             }

@@ -11,7 +11,7 @@ use futures_util::{FutureExt, StreamExt};
 use ndnseal_proto::Instant;
 use ndnseal_security::{Hash, Run, Segmentation};
 
-use super::version::OpenVersion;
+use super::version::VersionReader;
 use crate::index::ReadError;
 use crate::layout::Area;
 use crate::store::{Caches, ObjectReader, Store};
@@ -34,7 +34,7 @@ const RANGES_AHEAD: u64 = 8;
 
 /// Reads one range of a version's segments.
 pub(super) struct SegmentReader<'a> {
-    version: &'a OpenVersion,
+    version: &'a VersionReader,
     left: Range<u64>,
     /// Where the range's bytes end.
     end: u64,
@@ -42,11 +42,11 @@ pub(super) struct SegmentReader<'a> {
     further: u64,
     caches: Caches,
     /// The object that the last batch ended in, which the next goes on with.
-    open: Option<Part<'a>>,
+    open: Option<ObjectRange<'a>>,
 }
 
 /// What the range needs of one object.
-struct Part<'a> {
+struct ObjectRange<'a> {
     key: String,
     /// The bytes of the content that `reader` has yet to give.
     content: Range<u64>,
@@ -54,7 +54,7 @@ struct Part<'a> {
 }
 
 impl<'a> SegmentReader<'a> {
-    pub(super) fn new(version: &'a OpenVersion, segments: Range<u64>, caches: Caches) -> Self {
+    pub(super) fn new(version: &'a VersionReader, segments: Range<u64>, caches: Caches) -> Self {
         let segmentation = version.file.head.manifest.segmentation();
         let left = segments.start..segments.end.min(segmentation.segments());
         let len = left.end.saturating_sub(left.start);
@@ -141,12 +141,16 @@ impl<'a> SegmentReader<'a> {
     }
 
     /// The range's part, from `start` on, of the object `id`, which `holds` these bytes of the content.
-    fn part(&mut self, id: &Hash, holds: Range<u64>, start: u64) -> Part<'a> {
+    fn part(&mut self, id: &Hash, holds: Range<u64>, start: u64) -> ObjectRange<'a> {
         let content = holds.start.max(start)..holds.end.min(self.end);
         self.open.take_if(|open| open.content == content).unwrap_or_else(|| {
             let key = Area::Objects.key(id);
             let range = content.start - holds.start..content.end - holds.start;
-            Part { reader: self.version.store.inner.reader(&key, range, self.caches), key, content }
+            ObjectRange {
+                reader: self.version.store.inner.reader(&key, range, self.caches),
+                key,
+                content,
+            }
         })
     }
 
@@ -155,7 +159,7 @@ impl<'a> SegmentReader<'a> {
     }
 }
 
-impl Part<'_> {
+impl ObjectRange<'_> {
     /// Reads on, up to the offset `end` of the content.
     async fn read_until(mut self, end: u64, store: &dyn Store) -> Result<(Bytes, Self), ReadError> {
         let len = self.content.end.min(end) - self.content.start;
@@ -170,7 +174,7 @@ impl Part<'_> {
 
 /// The objects with any of `bytes` that are before the trailer, each with the bytes that it holds.
 async fn objects_under(
-    version: &OpenVersion,
+    version: &VersionReader,
     bytes: Range<u64>,
     caches: Caches,
 ) -> Result<Vec<(Hash, Range<u64>)>, ReadError> {

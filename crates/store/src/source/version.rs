@@ -21,7 +21,7 @@ const SUMS_AHEAD: u64 = (64 << 20) / COARSE * SUM_LEN as u64;
 
 /// Nothing in it has been verified.
 #[derive(Debug)]
-pub(super) struct OpenVersion {
+pub(super) struct VersionReader {
     pub(super) store: Arc<CachedStore>,
     pub(super) file: VersionFile,
     key: String,
@@ -30,7 +30,7 @@ pub(super) struct OpenVersion {
     pub(super) batch_len: AtomicU64,
 }
 
-impl OpenVersion {
+impl VersionReader {
     pub(super) fn new(store: Arc<CachedStore>, id: &Hash, file: VersionFile) -> Self {
         let key = Area::Versions.key(id);
         Self { store, file, key, listing: OnceCell::new(), batch_len: AtomicU64::new(0) }

@@ -43,9 +43,9 @@ pub(super) trait Machine: Send + 'static {
 }
 
 /// Starts the driver when it is first used. The driver ends with the last handle and fetch.
-pub(super) struct DriverHandle<M: Machine>(Arc<Shared<M>>);
+pub(super) struct DriverHandle<M: Machine>(Arc<DriverLink<M>>);
 
-struct Shared<M: Machine> {
+struct DriverLink<M: Machine> {
     commands: mpsc::UnboundedSender<Command<M::Command>>,
     /// The driver, while no task runs it.
     parked: Mutex<Option<Driver<M>>>,
@@ -62,7 +62,7 @@ impl<M: Machine> DriverHandle<M> {
         let tracer = trace.map(Tracer::new);
         let driver =
             Driver { machine, inbox, fetches: Vec::new(), tracer, clock: Clock::default() };
-        Self(Arc::new(Shared { commands, parked: Mutex::new(Some(driver)) }))
+        Self(Arc::new(DriverLink { commands, parked: Mutex::new(Some(driver)) }))
     }
 
     /// Begins a fetch of segments of `manifest`, which wants none yet.
@@ -84,7 +84,7 @@ impl<M: Machine> DriverHandle<M> {
     }
 }
 
-impl<M: Machine> Shared<M> {
+impl<M: Machine> DriverLink<M> {
     fn parked(&self) -> MutexGuard<'_, Option<Driver<M>>> {
         self.parked.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -93,7 +93,7 @@ impl<M: Machine> Shared<M> {
 /// If its runtime shuts down, this fails what is under way and parks the driver for the next one.
 struct Task<M: Machine> {
     driver: Option<Driver<M>>,
-    shared: Weak<Shared<M>>,
+    shared: Weak<DriverLink<M>>,
 }
 
 impl<M: Machine> Task<M> {

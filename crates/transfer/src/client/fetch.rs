@@ -24,7 +24,7 @@ pub(super) struct Mailbox(Arc<Mutex<Contents>>);
 
 #[derive(Default)]
 struct Contents {
-    orders: Vec<Order>,
+    orders: Vec<FetchCommand>,
     released: usize,
     segments: Vec<VerifiedSegment>,
     stats: FetchStats,
@@ -37,7 +37,7 @@ struct Contents {
     is_driver_short_of_memory: bool,
 }
 
-enum Order {
+enum FetchCommand {
     Want(Segments),
     Cancel,
 }
@@ -59,7 +59,7 @@ impl Fetch {
     /// Adds segments to fetch, in this order. Numbers past the end are skipped, and so are those
     /// that this fetch has asked for and still awaits.
     pub(crate) fn want(&self, segments: impl Iterator<Item = u64> + Send + 'static) {
-        self.order(Order::Want(Box::new(segments)));
+        self.order(FetchCommand::Want(Box::new(segments)));
     }
 
     /// Says that `count` segments have been dealt with. Until then they count against the window.
@@ -73,7 +73,7 @@ impl Fetch {
 
     /// Stops fetching all that is wanted. Segments that are verified already still come.
     pub(crate) fn cancel(&self) {
-        self.order(Order::Cancel);
+        self.order(FetchCommand::Cancel);
     }
 
     /// At least one segment, in order of arrival. After a failure, its error at every call.
@@ -104,7 +104,7 @@ impl Fetch {
         self.mailbox.lock().stats
     }
 
-    fn order(&self, order: Order) {
+    fn order(&self, order: FetchCommand) {
         let mut contents = self.mailbox.lock();
         contents.orders.push(order);
         contents.wake_driver();
@@ -158,8 +158,8 @@ impl Mailbox {
         let is_news = !orders.is_empty() || is_short_of_memory && (released > 0 || began_waiting);
         for order in orders {
             match order {
-                Order::Want(segments) => scheduler.request_mut(id).want(segments),
-                Order::Cancel => scheduler.cancel(id),
+                FetchCommand::Want(segments) => scheduler.request_mut(id).want(segments),
+                FetchCommand::Cancel => scheduler.cancel(id),
             }
         }
         if has_failed {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use ndnseal_format::RangeSet;
 use ndnseal_security::{ContentKey, Hash, PrivateKey, Scheme, VerifiedManifest, VerifiedSegment};
 
-use crate::storage::{Source, len, overlap, par_blocks};
+use crate::storage::{ContentReader, len, overlap, par_blocks};
 use crate::unix::access::Privacy;
 use crate::{Error, Progress};
 
@@ -154,7 +154,7 @@ impl Plaintext {
     /// Reads what `copy` has in the place of `segments`, with zeros for what it lacks.
     pub(crate) fn read(
         &self,
-        copy: &dyn Source,
+        copy: &dyn ContentReader,
         segments: Range<u64>,
         buffer: &mut Vec<u8>,
     ) -> Result<(), Error> {
@@ -166,7 +166,7 @@ impl Plaintext {
     /// [`read`](Self::read), and then [`restore`](Self::restore).
     pub(crate) fn read_as_signed(
         &self,
-        copy: &dyn Source,
+        copy: &dyn ContentReader,
         segments: Range<u64>,
         buffer: &mut Vec<u8>,
     ) -> Result<(), Error> {
@@ -176,7 +176,7 @@ impl Plaintext {
     /// The leaves that the signed tree has if `copy` is the whole plaintext.
     pub(crate) fn leaves_of(
         &self,
-        copy: &dyn Source,
+        copy: &dyn ContentReader,
         progress: &Progress,
     ) -> Result<Vec<Hash>, Error> {
         let segmentation = self.manifest.segmentation();

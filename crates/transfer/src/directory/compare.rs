@@ -7,14 +7,14 @@ use ndnseal_security::{Hash, Segmentation};
 
 use super::scan::compile;
 use super::survey::links_of;
-use super::walk::{Fingerprint, Item, check_unchanged, walk};
+use super::walk::{Fingerprint, PathKind, check_unchanged, walk};
 use super::{DirectoryContent, Entry, EntryKind, Listing, hash_files};
-use crate::storage::Source;
+use crate::storage::ContentReader;
 use crate::unix::read::Links;
 use crate::{Damage, Error, Progress};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Verdict {
+enum Comparison {
     Missing,
     Same,
     DiffersInModeAlone,
@@ -32,7 +32,7 @@ pub(crate) fn compare(
 ) -> Result<Damage, Error> {
     let (root, listing) = (content.path(), content.listing());
     let mut damage = Damage::default();
-    let mut verdicts = vec![Verdict::Missing; listing.len()];
+    let mut verdicts = vec![Comparison::Missing; listing.len()];
     let mut fingerprints = vec![Fingerprint::NONE; listing.len()];
     let ignored = compile(ignored)?;
     let choose = |path: &Path, is_link| {
@@ -52,8 +52,8 @@ pub(crate) fn compare(
 
     let take_hash = |position: usize, found: Hash| {
         let differs = listing.entry(position).hash().is_some_and(|listed| *listed != found);
-        if differs && verdicts[position] != Verdict::Missing {
-            verdicts[position] = Verdict::Changed;
+        if differs && verdicts[position] != Comparison::Missing {
+            verdicts[position] = Comparison::Changed;
         }
         Ok(())
     };
@@ -71,10 +71,10 @@ pub(crate) fn compare(
     for (position, verdict) in verdicts.into_iter().enumerate() {
         let path = || listing.entry(position).path;
         match verdict {
-            Verdict::Same => {}
-            Verdict::Missing => damage.missing.push(path()),
-            Verdict::Changed => damage.changed.push(path()),
-            Verdict::DiffersInModeAlone => {
+            Comparison::Same => {}
+            Comparison::Missing => damage.missing.push(path()),
+            Comparison::Changed => damage.changed.push(path()),
+            Comparison::DiffersInModeAlone => {
                 damage.changed.push(path());
                 damage.executable.push(path());
             }
@@ -94,18 +94,18 @@ fn treatment(root: &Path, listing: &Listing, link: &Path) -> Links {
 }
 
 /// All but a file's hash.
-fn judge(found: &Item, listed: &Entry) -> Verdict {
+fn judge(found: &PathKind, listed: &Entry) -> Comparison {
     match &found.kind {
         Some(kind @ (EntryKind::File(_) | EntryKind::Executable(_))) => {
             if listed.hash().is_none() || found.size() != listed.size() {
-                Verdict::Changed
+                Comparison::Changed
             } else if discriminant(kind) == discriminant(&listed.kind) {
-                Verdict::Same
+                Comparison::Same
             } else {
-                Verdict::DiffersInModeAlone
+                Comparison::DiffersInModeAlone
             }
         }
-        Some(kind) if *kind == listed.kind => Verdict::Same,
-        _ => Verdict::Changed,
+        Some(kind) if *kind == listed.kind => Comparison::Same,
+        _ => Comparison::Changed,
     }
 }

@@ -10,7 +10,7 @@ use super::survey::links_of;
 use super::{Entry, EntryKind, Listing};
 use crate::Error;
 use crate::error::Context;
-use crate::storage::{Source, Wait, await_length, overlap};
+use crate::storage::{ContentReader, Wait, await_length, overlap};
 use crate::unix::read::{Links, Stamp, is_absence, open, open_regular, read_fully};
 
 /// The files under a folder, laid out as a listing says, whatever they hold now.
@@ -43,7 +43,7 @@ impl DirectoryContent {
     }
 
     /// The files that hold some of `bytes`, each with its position in the listing.
-    pub(crate) fn files_in(&self, bytes: Range<u64>) -> impl Iterator<Item = (usize, Entry)> {
+    pub(crate) fn files_in(&self, bytes: Range<u64>) -> impl Iterator<PathKind = (usize, Entry)> {
         let positions = self.listing.positions_under(bytes);
         let files = positions.filter(|&position| !self.listing.bytes_of(position).is_empty());
         files.map(|position| (position, self.listing.entry(position)))
@@ -68,7 +68,7 @@ impl DirectoryContent {
     }
 }
 
-impl Source for DirectoryContent {
+impl ContentReader for DirectoryContent {
     fn path(&self) -> &Path {
         &self.root
     }

@@ -9,7 +9,7 @@ use blake3::hazmat::{HasherExt, Mode, merge_subtrees_non_root, merge_subtrees_ro
 use ndnseal_security::{Hash, Segmentation};
 
 use super::{DirectoryContent, Entry};
-use crate::storage::{Source, len, par_blocks};
+use crate::storage::{ContentReader, len, par_blocks};
 use crate::{Error, Progress};
 
 /// Wide enough for BLAKE3's vector code. On average, a block is read with half a piece after it.

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use ndnseal_format::listing::{MAX_LISTING_LEN, check_entry, put_entry, put_exclusions};
 
-use super::walk::{Fingerprint, Item, check_unchanged, walk};
+use super::walk::{Fingerprint, PathKind, check_unchanged, walk};
 use super::{DirectoryContent, EntryKind, Filter, Listing};
-use crate::storage::{Source, folder_of};
+use crate::storage::{ContentReader, folder_of};
 use crate::unix::read::{Identity, Links, Stamp};
 use crate::{Error, Objection, Objections, PublishError};
 
@@ -116,7 +116,7 @@ impl Survey {
     }
 
     /// `content` as a source that counts as changed once any file is not as it was surveyed.
-    pub(crate) fn watching<'a>(&'a self, content: &'a DirectoryContent) -> impl Source + 'a {
+    pub(crate) fn watching<'a>(&'a self, content: &'a DirectoryContent) -> impl ContentReader + 'a {
         Surveyed { survey: self, content }
     }
 }
@@ -126,7 +126,7 @@ struct Surveyed<'a> {
     content: &'a DirectoryContent,
 }
 
-impl Source for Surveyed<'_> {
+impl ContentReader for Surveyed<'_> {
     fn path(&self) -> &Path {
         self.content.path()
     }
@@ -150,7 +150,7 @@ pub(super) fn links_of(listing: &Listing) -> Links {
 }
 
 /// The kind under which `item` is listed, if a listing can hold it.
-fn listed_kind(item: &Item) -> Result<&EntryKind, Objection> {
+fn listed_kind(item: &PathKind) -> Result<&EntryKind, Objection> {
     let kind = item.kind.as_ref().ok_or(Objection::SpecialFile)?;
     check_entry(&item.path, &EntryKind::Folder).map_err(|_| Objection::Unlistable)?;
     if matches!(kind, EntryKind::Link(_)) {

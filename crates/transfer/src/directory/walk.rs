@@ -17,7 +17,7 @@ use crate::unix::read::{Links, Stamp, is_executable};
 const BATCH: usize = 8192;
 
 /// What is at one path.
-pub(super) struct Item {
+pub(super) struct PathKind {
     pub(super) path: PathBuf,
     /// `None` for a socket, pipe or device. A file's hash is zero.
     pub(super) kind: Option<EntryKind>,
@@ -33,10 +33,10 @@ pub(super) struct Item {
 pub(super) fn walk(
     root: &Path,
     mut choose: impl FnMut(&Path, bool) -> Result<Option<Links>, Error>,
-    mut take: impl FnMut(Item) -> Result<(), Error>,
+    mut take: impl FnMut(PathKind) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let mut examine = |found: &mut Vec<(PathBuf, Links)>| {
-        let items = found.par_drain(..).map(|(path, links)| Item::examine(root, path, links));
+        let items = found.par_drain(..).map(|(path, links)| PathKind::examine(root, path, links));
         items.collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(&mut take)
     };
     let mut found = Vec::new();
@@ -51,7 +51,7 @@ pub(super) fn walk(
     examine(&mut found)
 }
 
-impl Item {
+impl PathKind {
     fn examine(root: &Path, path: PathBuf, links: Links) -> Result<Self, Error> {
         let full = root.join(&path);
         let metadata = match links {

@@ -13,7 +13,7 @@ use crate::Error;
 use crate::content::Plaintext;
 use crate::error::Context;
 use crate::output::{FileSlice, Scratch};
-use crate::storage::{Source, len};
+use crate::storage::{ContentReader, len};
 
 const HEADER_LEN: usize = PREAMBLE_LEN + blake3::OUT_LEN;
 

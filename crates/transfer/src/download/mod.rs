@@ -32,7 +32,7 @@ pub(crate) use self::delta::{OldFile, OldFiles};
 pub use self::error::DownloadError;
 pub use self::follow::{FollowOptions, Join};
 pub use self::options::{DownloadOptions, Report, Saved, Subject};
-pub(crate) use self::part::Part;
+pub(crate) use self::part::PartialOutput;
 use self::pipe::{Blocking, Pipe};
 pub(crate) use self::plan::Plan;
 pub use self::snapshot::Snapshot;

@@ -8,7 +8,7 @@ use ndnseal_security::{Run, Scheme, Tree, VerifiedSegment};
 
 use super::journal::Journal;
 use super::plan::{Mismatch, Sink};
-use super::search::{Batch, Candidate, Origin};
+use super::search::{Candidate, Origin, SegmentBatch};
 use super::{DownloadError, Snapshot};
 use crate::content::{Plaintext, Selection};
 use crate::output::{Draft, Scratch, open_draft};
@@ -20,7 +20,7 @@ use crate::{Error, Progress};
 const MAX_RUN: usize = 64;
 
 /// A draft in a [`Scratch`], with a journal in its lock file.
-pub(crate) struct Part<'a> {
+pub(crate) struct PartialOutput<'a> {
     scratch: &'a Scratch,
     plaintext: Plaintext,
     selection: Selection,
@@ -35,7 +35,7 @@ pub(crate) struct Part<'a> {
     buffer: Vec<u8>,
 }
 
-impl<'a> Part<'a> {
+impl<'a> PartialOutput<'a> {
     /// Starts to build `selection` at the path of `scratch`, or continues with what is there.
     ///
     /// New files get their group and default ACL from the folder `output`, if there is one.
@@ -121,7 +121,7 @@ impl<'a> Part<'a> {
     }
 }
 
-impl Sink for Part<'_> {
+impl Sink for PartialOutput<'_> {
     fn selection(&self) -> &Selection {
         &self.selection
     }
@@ -136,7 +136,10 @@ impl Sink for Part<'_> {
         (self.verified.clone(), Some(candidate).filter(|it| !it.bytes.is_empty()))
     }
 
-    async fn write(&mut self, Batch { origin, mut segments }: Batch) -> Result<(), Error> {
+    async fn write(
+        &mut self,
+        SegmentBatch { origin, mut segments }: SegmentBatch,
+    ) -> Result<(), Error> {
         segments.sort_unstable_by_key(VerifiedSegment::index);
         let runs = segments.chunk_by(|a, b| a.index() + 1 == b.index());
         for run in runs.flat_map(|run| run.chunks(MAX_RUN)) {

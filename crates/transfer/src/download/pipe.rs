@@ -10,7 +10,7 @@ use ndnseal_security::{Hash, Scheme};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::plan::{Mismatch, Sink};
-use super::search::Batch;
+use super::search::SegmentBatch;
 use super::{DownloadError, Snapshot};
 use crate::Error;
 use crate::content::{Plaintext, Selection, Span};
@@ -49,7 +49,7 @@ impl<W: AsyncWrite + Unpin> Sink for Pipe<W> {
         &self.selection
     }
 
-    async fn write(&mut self, Batch { segments, .. }: Batch) -> Result<(), Error> {
+    async fn write(&mut self, SegmentBatch { segments, .. }: SegmentBatch) -> Result<(), Error> {
         let bytes = self.plaintext.extract(&segments, &self.bytes, &mut self.buffer)?;
         match &self.claim {
             // The root covers the content as it was signed, which may be ciphertext.

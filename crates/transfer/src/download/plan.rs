@@ -8,12 +8,12 @@ use ndnseal_format::RangeSet;
 use rayon::prelude::*;
 
 use super::delta::{self, OldFiles, Reuse};
-use super::search::{Batch, Candidate, Origin};
+use super::search::{Candidate, Origin, SegmentBatch};
 use super::stream::SegmentStream;
 use super::{DownloadError, DownloadOptions, Order, Report, Snapshot};
 use crate::content::Selection;
 use crate::output::Draft;
-use crate::storage::{Source, len};
+use crate::storage::{ContentReader, len};
 use crate::{Client, Error, Progress};
 
 /// For a sink that takes bytes in order, a candidate is compared this many segments at a time,
@@ -38,7 +38,7 @@ pub(crate) trait Sink {
     }
 
     /// Takes verified segments.
-    async fn write(&mut self, batch: Batch) -> Result<(), Error>;
+    async fn write(&mut self, batch: SegmentBatch) -> Result<(), Error>;
 
     /// Compares its content with the signed hashes that no single segment proves. `has_copies` says
     /// that some bytes of its draft have been checked in no other way.
@@ -95,7 +95,7 @@ impl Plan {
         }
         let Reuse { map, found, spent } = delta::locate(client, snapshot, &missing, old).await?;
         let guessed = map.bytes();
-        let source: Arc<dyn Source> = Arc::new(map);
+        let source: Arc<dyn ContentReader> = Arc::new(map);
         let reused = |bytes| Candidate { source: source.clone(), bytes, origin: Origin::Reused };
 
         let mut report =

@@ -8,14 +8,14 @@ use ndnseal_format::record::{Record, Written};
 use ndnseal_security::{Fault, Hash, Manifest, Segmentation, Tree, VerifiedManifest};
 
 use super::delta::OldFiles;
-use super::part::Part;
+use super::part::PartialOutput;
 use super::plan::Plan;
 use super::record_files::RecordFiles;
 use super::{DownloadError, DownloadOptions, Report, Saved, Snapshot};
 use crate::content::{Choice, Selection};
 use crate::error::Context;
 use crate::output::{Action, Changes, FileSlice, Policy, Target, hash_of};
-use crate::storage::Source;
+use crate::storage::ContentReader;
 use crate::storage::{AtomicFile, leaves_of};
 use crate::unix::access::Privacy;
 use crate::unix::read::{Links, open_regular};
@@ -91,7 +91,7 @@ struct Download<'a> {
 }
 
 /// What an update finds in the place of a file.
-enum Found {
+enum ExistingFile {
     Current,
     /// What we wrote for this version, with its leaves, or for a decrypted file its hash.
     Version(Box<Manifest>, Vec<Hash>),
@@ -107,17 +107,19 @@ impl Download<'_> {
         if update && self.target.existing.is_some() {
             let mut known_leaves = None;
             match self.examine_file()? {
-                Found::Current => {
+                ExistingFile::Current => {
                     self.add_decrypted_hash(&mut record, &self.target.path)?;
                     return self.finish(record, Saved { was_current: true, ..Saved::default() });
                 }
-                Found::Version(manifest, leaves) => {
+                ExistingFile::Version(manifest, leaves) => {
                     known_leaves = Some(leaves);
                     intent.earlier_manifest = Some(*manifest);
                 }
-                Found::Decrypted(hash) => intent.written.add(PathBuf::new(), EntryKind::File(hash)),
-                Found::Other if replace => {}
-                Found::Other => {
+                ExistingFile::Decrypted(hash) => {
+                    intent.written.add(PathBuf::new(), EntryKind::File(hash))
+                }
+                ExistingFile::Other if replace => {}
+                ExistingFile::Other => {
                     let has_record = self.records.found.is_some();
                     let kind = if has_record { ConflictKind::Edited } else { ConflictKind::Exists };
                     return Err(Conflicts::of([self.target.shown().into()], kind).into());
@@ -223,7 +225,8 @@ impl Download<'_> {
             seal = Some((AtomicFile::create(&path, 0o666)?, path));
         }
         let (bytes, longest) = (selection.bytes().len(), selection.longest_file());
-        let mut part = Part::open(&target.scratch, snapshot, selection, target.existing_folder())?;
+        let mut part =
+            PartialOutput::open(&target.scratch, snapshot, selection, target.existing_folder())?;
         target.check_space(bytes.saturating_sub(part.allocated), longest)?;
 
         let plan =
@@ -249,10 +252,10 @@ impl Download<'_> {
     }
 
     /// Compares the file at the output's path with the new version and those on record.
-    fn examine_file(&self) -> Result<Found, Error> {
+    fn examine_file(&self) -> Result<ExistingFile, Error> {
         let (plaintext, shown) = (&self.snapshot.plaintext, self.target.shown());
         let Ok((file, metadata)) = open_regular(&self.target.path, Links::Keep) else {
-            return Ok(Found::Other);
+            return Ok(ExistingFile::Other);
         };
         let file = FileSlice::new(file, shown, 0..metadata.len());
         let has_root = |manifest: &Manifest, leaves: &[Hash]| {
@@ -264,13 +267,13 @@ impl Download<'_> {
         if metadata.len() == plaintext.len() {
             let leaves = plaintext.leaves_of(&file, &self.options.progress)?;
             if has_root(plaintext.manifest(), &leaves) {
-                return Ok(Found::Current);
+                return Ok(ExistingFile::Current);
             }
             hashed = Some((*plaintext.manifest().segmentation(), leaves))
                 .filter(|_| !plaintext.is_decrypted());
         }
 
-        let Some(record) = &self.records.found else { return Ok(Found::Other) };
+        let Some(record) = &self.records.found else { return Ok(ExistingFile::Other) };
         for manifest in [&record.manifest].into_iter().chain(&record.earlier_manifest) {
             let segmentation = *manifest.segmentation();
             if manifest.recipients().is_some() || segmentation.length() != metadata.len() {
@@ -284,14 +287,14 @@ impl Download<'_> {
                 _ => leaves_of(&segmentation, &self.options.progress, read)?,
             };
             if has_root(manifest, &leaves) {
-                return Ok(Found::Version(manifest.clone().into(), leaves));
+                return Ok(ExistingFile::Version(manifest.clone().into(), leaves));
             }
             hashed = Some((segmentation, leaves));
         }
         let written = record.written.at(Path::new(""));
         let hash = (!written.is_empty()).then(|| hash_of(file.file())).transpose();
         let hash = hash.doing("read", shown)?.filter(|it| written.contains(&EntryKind::File(*it)));
-        Ok(hash.map_or(Found::Other, Found::Decrypted))
+        Ok(hash.map_or(ExistingFile::Other, ExistingFile::Decrypted))
     }
 
     /// A manifest has the hash of the ciphertext only, so that of a decrypted `file` goes on record.

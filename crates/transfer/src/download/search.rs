@@ -8,7 +8,7 @@ use ndnseal_security::{Hash, Matcher, Run, VerifiedSegment};
 use rayon::prelude::*;
 
 use crate::content::Plaintext;
-use crate::storage::{Source, blocks};
+use crate::storage::{ContentReader, blocks};
 use crate::{Error, Progress};
 
 /// Segments verified at once: 256 KiB at the default size.
@@ -28,7 +28,7 @@ pub(crate) enum Origin {
 }
 
 /// Verified segments with their origin.
-pub(crate) struct Batch {
+pub(crate) struct SegmentBatch {
     pub(crate) origin: Origin,
     pub(crate) segments: Vec<VerifiedSegment>,
 }
@@ -36,7 +36,7 @@ pub(crate) struct Batch {
 /// Local bytes, laid out as the plaintext is, that may be right. Nothing in them is believed.
 #[derive(Clone)]
 pub(crate) struct Candidate {
-    pub(crate) source: Arc<dyn Source>,
+    pub(crate) source: Arc<dyn ContentReader>,
     /// The bytes of the plaintext that it has something for.
     pub(crate) bytes: RangeSet,
     pub(crate) origin: Origin,
@@ -109,7 +109,7 @@ impl Search {
     /// that pass, and the numbers of those that have changed since they were hashed.
     pub(super) fn take_match(
         &mut self,
-    ) -> Option<impl FnOnce() -> Result<(Batch, Vec<u64>), Error> + Send + use<>> {
+    ) -> Option<impl FnOnce() -> Result<(SegmentBatch, Vec<u64>), Error> + Send + use<>> {
         let (first, proofs) = self.matcher.take_match(BLOCK)?;
         let (source, origin) = (self.candidate.source.clone(), self.candidate.origin);
         let plaintext = self.plaintext.clone();
@@ -123,7 +123,10 @@ impl Search {
             let verdicts = plaintext.manifest().verifier().without_memo().verify_run(run);
             let failed = block.zip(&verdicts).filter(|(_, verdict)| verdict.is_err());
             let changed = failed.map(|(index, _)| index).collect();
-            Ok((Batch { origin, segments: verdicts.into_iter().flatten().collect() }, changed))
+            Ok((
+                SegmentBatch { origin, segments: verdicts.into_iter().flatten().collect() },
+                changed,
+            ))
         })
     }
 }

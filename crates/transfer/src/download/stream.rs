@@ -6,7 +6,7 @@ use ndnseal_format::RangeSet;
 use ndnseal_security::VerifiedSegment;
 use tokio::task::JoinSet;
 
-use super::search::{Batch, Candidate, Origin, Search};
+use super::search::{Candidate, Origin, Search, SegmentBatch};
 use super::{Order, Report};
 use crate::client::Fetch;
 use crate::content::{Plaintext, SegmentSet};
@@ -28,7 +28,7 @@ pub struct SegmentStream {
     known: Vec<VerifiedSegment>,
     searches: Vec<Search>,
     /// Matches that other threads are reading and verifying, while this one writes.
-    verifying: JoinSet<Result<(Batch, Vec<u64>), Error>>,
+    verifying: JoinSet<Result<(SegmentBatch, Vec<u64>), Error>>,
     /// The wanted segments that no candidate has anything for.
     absent: RangeSet,
     /// Those asked for one by one, as probes are, which show what a candidate has right.
@@ -119,7 +119,7 @@ impl SegmentStream {
     }
 
     /// The next segments, or `None` once all have been given. Cancel-safe.
-    pub(super) async fn next(&mut self) -> Result<Option<Batch>, Error> {
+    pub(super) async fn next(&mut self) -> Result<Option<SegmentBatch>, Error> {
         self.fetch.release(std::mem::take(&mut self.lent));
         loop {
             if let Some(run) = self.sorter.as_mut().and_then(|it| it.take_run(&mut self.fetch)) {
@@ -138,10 +138,10 @@ impl SegmentStream {
         Report { network: self.fetch.stats(), ..self.report }
     }
 
-    async fn receive(&mut self) -> Result<Option<Batch>, Error> {
+    async fn receive(&mut self) -> Result<Option<SegmentBatch>, Error> {
         if !self.known.is_empty() {
             let segments = std::mem::take(&mut self.known);
-            return Ok(Some(Batch { origin: Origin::Known, segments }));
+            return Ok(Some(SegmentBatch { origin: Origin::Known, segments }));
         }
         if self.remaining == 0 {
             return Ok(None);
@@ -173,7 +173,7 @@ impl SegmentStream {
     }
 
     /// Learns from the proofs of `segments`, and returns those that are wanted and new.
-    fn admit(&mut self, origin: Origin, mut segments: Vec<VerifiedSegment>) -> Batch {
+    fn admit(&mut self, origin: Origin, mut segments: Vec<VerifiedSegment>) -> SegmentBatch {
         for search in &mut self.searches {
             segments.iter().for_each(|segment| search.learn(segment));
         }
@@ -185,12 +185,12 @@ impl SegmentStream {
             Origin::Reused => self.report.segments_reused += count,
             Origin::Fetched | Origin::Known => {}
         }
-        Batch { origin, segments }
+        SegmentBatch { origin, segments }
     }
 }
 
 impl Sorter {
-    fn insert(&mut self, Batch { origin, segments }: Batch, fetch: &mut Fetch) {
+    fn insert(&mut self, SegmentBatch { origin, segments }: SegmentBatch, fetch: &mut Fetch) {
         if origin == Origin::Fetched {
             fetch.release(segments.iter().filter(|it| it.index() < self.stretch_end).count());
         }
@@ -198,13 +198,14 @@ impl Sorter {
     }
 
     /// The next segments, if the first of them has come. The origin is that of the first.
-    fn take_run(&mut self, fetch: &mut Fetch) -> Option<Batch> {
+    fn take_run(&mut self, fetch: &mut Fetch) -> Option<SegmentBatch> {
         if self.next == self.stretch_end {
             self.stretch_end += self.stretch;
             let due = self.waiting.range(self.next..self.stretch_end);
             fetch.release(due.filter(|(_, (_, origin))| *origin == Origin::Fetched).count());
         }
-        let mut run = Batch { origin: self.waiting.get(&self.next)?.1, segments: Vec::new() };
+        let mut run =
+            SegmentBatch { origin: self.waiting.get(&self.next)?.1, segments: Vec::new() };
         while run.segments.len() < MAX_RUN
             && self.next < self.stretch_end
             && let Some((segment, _)) = self.waiting.remove(&self.next)

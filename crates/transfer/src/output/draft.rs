@@ -13,7 +13,7 @@ use super::hash::hash_of;
 use super::scratch::Scratch;
 use crate::content::{Selection, Span};
 use crate::error::Context;
-use crate::storage::{Source, move_new};
+use crate::storage::{ContentReader, move_new};
 use crate::unix::access::{Privacy, is_as_made, is_ours_alone};
 use crate::unix::write::{allocated, create_file, open_to_update};
 use crate::{Entry, Error};
@@ -24,7 +24,7 @@ pub(crate) trait Draft: Send + Sync {
     fn write(&self, offset: u64, slices: &[IoSlice<'_>]) -> Result<(), Error>;
 
     /// Reads what is there now.
-    fn source(&self) -> Arc<dyn Source>;
+    fn source(&self) -> Arc<dyn ContentReader>;
 
     /// Gives each file its whole length, and returns those that lack their listed hash.
     fn complete(&self) -> Result<Vec<Entry>, Error>;
@@ -94,7 +94,7 @@ impl Draft for FileDraft {
         self.file.write_slices_at(offset, slices)
     }
 
-    fn source(&self) -> Arc<dyn Source> {
+    fn source(&self) -> Arc<dyn ContentReader> {
         self.file.clone()
     }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::Error;
 use crate::error::Context;
-use crate::storage::{Source, overlap, read_fully};
+use crate::storage::{ContentReader, overlap, read_fully};
 use crate::unix::write::write_slices_at;
 
 /// A file whose offset 0 is the first of `bytes`. Outside them, it reads zeros and drops writes.
@@ -51,7 +51,7 @@ impl FileSlice {
     }
 }
 
-impl Source for FileSlice {
+impl ContentReader for FileSlice {
     fn path(&self) -> &Path {
         &self.shown
     }

@@ -16,7 +16,7 @@ use super::scratch::Scratch;
 use crate::content::Choice;
 use crate::directory::DirectoryContent;
 use crate::error::Context;
-use crate::storage::Source;
+use crate::storage::ContentReader;
 use crate::unix::access::{Privacy, inherit_defaults, is_ours_alone};
 use crate::unix::write::{
     create_file, create_folder, open_to_update, symlink, sync_tree, write_slices_at,
@@ -170,7 +170,7 @@ impl Draft for FolderDraft {
         positions.with_min_len(ENTRIES_PER_TASK).try_for_each(write)
     }
 
-    fn source(&self) -> Arc<dyn Source> {
+    fn source(&self) -> Arc<dyn ContentReader> {
         Arc::new(DirectoryContent::new(&self.root, self.choice.listing().clone()))
     }
 

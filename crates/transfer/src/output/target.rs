@@ -32,14 +32,14 @@ pub(crate) struct Target {
     pub(crate) scratch: Scratch,
     /// What was at the path once the lock was taken.
     pub(crate) existing: Option<Metadata>,
-    site: Site,
+    site: SideFolder,
     /// Runs in different working directories can choose different sites, so a folder is locked too.
     _folder: Option<File>,
 }
 
 /// Where side files go.
 #[derive(Debug)]
-enum Site {
+enum SideFolder {
     /// Next to this path, and named after it.
     Beside(PathBuf),
     /// In this folder, which has to stay where it is, as a mount point does.
@@ -51,7 +51,7 @@ impl Target {
     pub(crate) fn file(shown: &Path, policy: Policy) -> Result<Self, Error> {
         let path = through_links(shown).doing("write", shown)?;
         let site = Route::to(&path, shown, policy.privacy)?.site(&path).doing("write", shown)?;
-        let target = Self::claim(path, Site::Beside(site), shown, policy)?;
+        let target = Self::claim(path, SideFolder::Beside(site), shown, policy)?;
         match &target.existing {
             Some(_) if !policy.replace && !policy.update => Err(Error::Exists(shown.into())),
             Some(found) if !found.is_file() && !found.is_symlink() => {
@@ -67,7 +67,11 @@ impl Target {
         let is_fixed = look(&path).doing("write", shown)?.is_some_and(|found| {
             found.is_dir() && (!is_movable(&path, &found) || holds_working_directory(&path))
         });
-        let site = if is_fixed { Site::Inside(path.clone()) } else { Site::Beside(path.clone()) };
+        let site = if is_fixed {
+            SideFolder::Inside(path.clone())
+        } else {
+            SideFolder::Beside(path.clone())
+        };
         let target = Self::claim(path, site, shown, policy)?;
         match &target.existing {
             Some(found) if found.is_dir() && !target.is_merge() => {
@@ -81,7 +85,7 @@ impl Target {
         }
     }
 
-    fn claim(path: PathBuf, site: Site, shown: &Path, policy: Policy) -> Result<Self, Error> {
+    fn claim(path: PathBuf, site: SideFolder, shown: &Path, policy: Policy) -> Result<Self, Error> {
         let scratch = Scratch::claim(site.side_file("part")?, site.side_file("resume")?, shown)?;
         let folder = path.is_dir().then(|| File::open(&path).ok()).flatten();
         if let Some(Err(TryLockError::WouldBlock)) = folder.as_ref().map(File::try_lock) {
@@ -107,8 +111,9 @@ impl Target {
 
     /// Where the record of an update may be, with the place for a new one first.
     pub(crate) fn record_paths(&self) -> Result<Vec<PathBuf>, Error> {
-        let inside = self.existing_folder().map(|folder| Site::Inside(folder.into()));
-        let sites = [Some(&self.site), Some(&Site::Beside(self.path.clone())), inside.as_ref()];
+        let inside = self.existing_folder().map(|folder| SideFolder::Inside(folder.into()));
+        let sites =
+            [Some(&self.site), Some(&SideFolder::Beside(self.path.clone())), inside.as_ref()];
         sites.into_iter().flatten().map(|site| site.side_file("state")).collect()
     }
 
@@ -171,7 +176,7 @@ impl Target {
     }
 
     pub(super) fn is_fixed(&self) -> bool {
-        matches!(self.site, Site::Inside(_))
+        matches!(self.site, SideFolder::Inside(_))
     }
 
     /// Whether this path within the folder is one of ours, and no part of the content.
@@ -233,7 +238,7 @@ impl Target {
     }
 }
 
-impl Site {
+impl SideFolder {
     fn side_file(&self, word: &str) -> Result<PathBuf, Error> {
         let suffix = format!("{MARK}{word}");
         match self {

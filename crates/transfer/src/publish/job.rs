@@ -16,7 +16,7 @@ use super::secrets::{KeySearch, Searched};
 use super::{Publication, PublishOptions, clock_version, credentials};
 use crate::error::Context;
 use crate::seal::StoredSeal;
-use crate::storage::{FileContent, Source, leaves_of, locked, par_blocks};
+use crate::storage::{ContentReader, FileContent, leaves_of, locked, par_blocks};
 use crate::unix::write::write_all_at;
 use crate::{Error, Seal};
 
@@ -54,7 +54,7 @@ impl<'a> Job<'a> {
 
     /// Publishes a single file of `len` bytes, which messages call `path`, or its ciphertext.
     /// `served` makes of the content what a producer reads.
-    pub(super) fn publish<C: Source, S: Source + 'static>(
+    pub(super) fn publish<C: ContentReader, S: ContentReader + 'static>(
         &self,
         (content, len, path): (C, u64, &Path),
         outputs: impl FnOnce() -> Result<Outputs, Error>,
@@ -79,7 +79,7 @@ impl<'a> Job<'a> {
     pub(super) fn publish_encrypted(
         &self,
         plan: Plan<'_>,
-        plaintext: &dyn Source,
+        plaintext: &dyn ContentReader,
         outputs: Outputs,
     ) -> Result<Publication, Error> {
         match outputs.ciphertext {
@@ -114,14 +114,14 @@ impl<'a> Job<'a> {
         &self,
         plan: Plan<'_>,
         leaves: Vec<Hash>,
-        content: &dyn Source,
+        content: &dyn ContentReader,
         place: Place,
     ) -> Result<Seal, Error> {
         let scheme = plan.segmentation().scheme();
         let tree = Tree::new(scheme.tree_hash(), leaves);
         let seal = StoredSeal::new(plan.sign(&tree)?, self.signer.chain(), tree, content)?;
         credentials::warn_if_ending(self.signer, self.options);
-        let stored: Box<dyn Source> = match place {
+        let stored: Box<dyn ContentReader> = match place {
             Place::File(out, path) => {
                 self.write(&seal, content, out.file(), &path)?;
                 warn_if_lower(seal.manifest.name(), &path);
@@ -150,7 +150,7 @@ impl<'a> Job<'a> {
     fn encrypt_to_file(
         &self,
         plan: &Plan<'_>,
-        plaintext: &dyn Source,
+        plaintext: &dyn ContentReader,
         file: File,
         path: &Path,
     ) -> Result<(Vec<Hash>, FileContent), Error> {
@@ -164,7 +164,7 @@ impl<'a> Job<'a> {
     fn encrypt(
         &self,
         plan: &Plan<'_>,
-        plaintext: &dyn Source,
+        plaintext: &dyn ContentReader,
         write: impl Fn(u64, &[u8]) -> Result<(), Error> + Sync,
     ) -> Result<Vec<Hash>, Error> {
         let segmentation = plan.segmentation();
@@ -188,7 +188,7 @@ impl<'a> Job<'a> {
     fn write(
         &self,
         seal: &StoredSeal,
-        content: &dyn Source,
+        content: &dyn ContentReader,
         out: impl Write,
         path: &Path,
     ) -> Result<(), Error> {

@@ -14,7 +14,7 @@ use super::{Publication, PublishError, PublishOptions, clock_version, credential
 use crate::directory::check_named;
 use crate::error::Context;
 use crate::seal::StreamSeal;
-use crate::storage::{FileContent, Lock, Source, blocks, len, lock};
+use crate::storage::{ContentReader, FileContent, Lock, blocks, len, lock};
 use crate::{Damage, Error, Progress, Seal};
 
 /// How often the file's length is looked at.

@@ -22,7 +22,7 @@ use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, PublicationName, SignOptions, Trust};
 pub use objection::{Objection, Objections};
 pub use publication::Publication;
-pub(crate) use publication::{BATCH, PublicationId, Scratch};
+pub(crate) use publication::{BATCH, EncodeBuffers, PublicationId};
 pub use resign::Resigned;
 pub use version::Version;
 

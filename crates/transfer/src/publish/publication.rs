@@ -11,7 +11,7 @@ use ndnseal_security::{Hash, Manifest, Trust};
 
 use super::secrets::{Depth, KeySearch};
 use crate::directory::DirectoryContent;
-use crate::storage::{Change, CustomContent, FileContent, Source, Wait, blocks, len};
+use crate::storage::{Change, ContentReader, CustomContent, FileContent, Wait, blocks, len};
 use crate::{Damage, Error, Memory, ReadAt, Seal};
 
 /// Segments made at once: the packets are still in the L2 cache when they are sent.
@@ -27,11 +27,11 @@ const ALL_CHECKED: u64 = u64::MAX;
 ///
 /// Cloning it is cheap. However many there are, they keep at most 128 files open between them.
 #[derive(Clone)]
-pub struct Publication(Arc<Inner>);
+pub struct Publication(Arc<PublicationState>);
 
-struct Inner {
+struct PublicationState {
     seal: Seal,
-    content: Box<dyn Source>,
+    content: Box<dyn ContentReader>,
     /// The first segment that has not been compared with the seal since the file was last written.
     unchecked: AtomicU64,
 }
@@ -42,14 +42,14 @@ pub(crate) struct PublicationId(usize);
 
 /// Buffers that encoding segments uses again and again.
 #[derive(Debug)]
-pub(crate) struct Scratch {
+pub(crate) struct EncodeBuffers {
     content: Vec<u8>,
     leaves: Vec<Hash>,
     signature: Vec<u8>,
     packets: BufferPool,
 }
 
-impl Default for Scratch {
+impl Default for EncodeBuffers {
     fn default() -> Self {
         let packets = BufferPool::new(BATCH * MAX_PACKET_LEN, MAX_LENT_BUFFERS);
         Self { content: Vec::new(), leaves: Vec::new(), signature: Vec::new(), packets }
@@ -123,13 +123,13 @@ impl Publication {
         self.0.content.path()
     }
 
-    pub(crate) fn content(&self) -> &dyn Source {
+    pub(crate) fn content(&self) -> &dyn ContentReader {
         &*self.0.content
     }
 
-    pub(crate) fn new(seal: Seal, content: impl Source + 'static) -> Self {
+    pub(crate) fn new(seal: Seal, content: impl ContentReader + 'static) -> Self {
         let unchecked = AtomicU64::new(ALL_CHECKED);
-        Self(Arc::new(Inner { seal, content: Box::new(content), unchecked }))
+        Self(Arc::new(PublicationState { seal, content: Box::new(content), unchecked }))
     }
 
     pub(crate) fn id(&self) -> PublicationId {
@@ -149,7 +149,7 @@ impl Publication {
     ///
     /// A file that was written is hashed again, over as many calls as it takes: each takes the
     /// bytes that it reads from `budget`.
-    pub(crate) fn watch(&self, budget: &mut u64, scratch: &mut Scratch) -> Result<(), Error> {
+    pub(crate) fn watch(&self, budget: &mut u64, scratch: &mut EncodeBuffers) -> Result<(), Error> {
         self.seal().watch()?;
         let Some(file) = self.0.content.watched() else { return Ok(()) };
         let manifest = self.seal().manifest();
@@ -179,7 +179,7 @@ impl Publication {
         manifest: &Manifest,
         segments: &[u64],
         wait: Wait,
-        scratch: &mut Scratch,
+        scratch: &mut EncodeBuffers,
     ) -> Result<Vec<Data>, Error> {
         self.read_checked(manifest, segments, wait, scratch)?;
         let mut packets = Vec::with_capacity(segments.len());
@@ -200,7 +200,7 @@ impl Publication {
         manifest: &Manifest,
         request: &delta::Request,
         wait: Wait,
-        scratch: &mut Scratch,
+        scratch: &mut EncodeBuffers,
     ) -> Result<Option<Vec<u8>>, Error> {
         let segmentation = manifest.segmentation();
         let block_len = request.kind.block_len();
@@ -230,7 +230,7 @@ impl Publication {
         manifest: &Manifest,
         segments: &[u64],
         wait: Wait,
-        scratch: &mut Scratch,
+        scratch: &mut EncodeBuffers,
     ) -> Result<(), Error> {
         let Some(wrong) = self.read(manifest, segments, wait, scratch)? else { return Ok(()) };
         if wait == Wait::Never {
@@ -259,7 +259,7 @@ impl Publication {
         manifest: &Manifest,
         segments: &[u64],
         wait: Wait,
-        scratch: &mut Scratch,
+        scratch: &mut EncodeBuffers,
     ) -> Result<Option<u64>, Error> {
         let segmentation = manifest.segmentation();
         let mut end = 0;
@@ -315,7 +315,7 @@ impl Publication {
         let segmentation = manifest.segmentation();
         let last = segmentation.segments() - 1;
         let step = segmentation.segments().div_ceil(SPOT_CHECKS) as usize;
-        let mut scratch = Scratch::default();
+        let mut scratch = EncodeBuffers::default();
         let mut damage = Damage::default();
         for index in (0..last).step_by(step).chain([last]) {
             if self.read(&manifest, &[index], Wait::Allowed, &mut scratch)?.is_none() {

@@ -15,7 +15,7 @@ use zeroize::{Zeroize, Zeroizing};
 use super::{Objection, Objections, PublishOptions};
 use crate::Error;
 use crate::directory::{Block, DirectoryContent, allows_named};
-use crate::storage::{FileContent, Source, len, overlap};
+use crate::storage::{ContentReader, FileContent, len, overlap};
 
 /// Searched at once. It is more than any key with its certificates takes.
 const WINDOW_LEN: u64 = 256 << 10;
@@ -52,7 +52,7 @@ pub(super) enum Depth {
 /// A single file that fails when a private key is read from it. So hashing it also searches it.
 pub(super) struct Searched<'a> {
     search: KeySearch<'a>,
-    content: &'a dyn Source,
+    content: &'a dyn ContentReader,
     len: u64,
     /// What messages call it.
     path: &'a Path,
@@ -92,7 +92,7 @@ impl<'a> KeySearch<'a> {
     /// Refuses the chain's keys in a single file of `len` bytes that has been signed before.
     pub(super) fn check_file(
         self,
-        content: &dyn Source,
+        content: &dyn ContentReader,
         len: u64,
         depth: Depth,
     ) -> Result<(), Error> {
@@ -120,7 +120,7 @@ impl<'a> KeySearch<'a> {
 
     fn has_own_key(
         &self,
-        source: &dyn Source,
+        source: &dyn ContentReader,
         file: Range<u64>,
         depth: Depth,
     ) -> Result<bool, Error> {
@@ -140,7 +140,7 @@ impl<'a> KeySearch<'a> {
     /// within the bytes of one `file`.
     fn find(
         &self,
-        source: &dyn Source,
+        source: &dyn ContentReader,
         file: &Range<u64>,
         offset: u64,
         buffer: &[u8],
@@ -186,7 +186,7 @@ impl<'a> Searched<'a> {
     pub(super) fn new(
         signer: &'a Signer,
         options: &'a PublishOptions,
-        content: &'a dyn Source,
+        content: &'a dyn ContentReader,
         len: u64,
         path: &'a Path,
     ) -> Result<Self, Error> {
@@ -206,7 +206,7 @@ impl<'a> Searched<'a> {
     }
 }
 
-impl Source for Searched<'_> {
+impl ContentReader for Searched<'_> {
     fn path(&self) -> &Path {
         self.content.path()
     }
@@ -296,7 +296,11 @@ fn unescaped(text: &str) -> Zeroizing<String> {
 }
 
 /// The first of `bytes`, up to `limit` of them.
-fn read(source: &dyn Source, bytes: Range<u64>, limit: u64) -> Result<Zeroizing<Vec<u8>>, Error> {
+fn read(
+    source: &dyn ContentReader,
+    bytes: Range<u64>,
+    limit: u64,
+) -> Result<Zeroizing<Vec<u8>>, Error> {
     let mut buffer = Zeroizing::new(vec![0; len(&bytes).min(limit as usize)]);
     source.read_at(bytes.start, &mut buffer)?;
     Ok(buffer)

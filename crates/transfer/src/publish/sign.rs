@@ -14,7 +14,7 @@ use super::previous::{Previous, record_exclusions};
 use super::{Objection, Objections, Publication, PublishError, PublishOptions};
 use crate::directory::{Block, DirectoryContent, Filter, Survey, check_named, hash_files};
 use crate::error::Context;
-use crate::storage::{CustomContent, FileContent, Source, blocks};
+use crate::storage::{ContentReader, CustomContent, FileContent, blocks};
 use crate::unix::read::Links;
 use crate::{Entry, Error, ReadAt};
 

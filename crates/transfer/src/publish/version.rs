@@ -9,7 +9,7 @@ use ndnseal_security::{Run, Segmentation, Tree};
 
 use super::{Publication, PublishError};
 use crate::seal::StoredSeal;
-use crate::storage::{CustomContent, Source, blocks, leaves_of};
+use crate::storage::{ContentReader, CustomContent, blocks, leaves_of};
 use crate::{Error, Head, Progress, ReadAt};
 
 /// One signed version: its head, and its segments with their proofs. Nothing in it is verified.

@@ -13,7 +13,7 @@ use super::staging::{Staging, object_of};
 use super::{Added, Repository, RepositoryError};
 use crate::error::Context;
 use crate::seal::StoredSeal;
-use crate::storage::{Source, len};
+use crate::storage::{ContentReader, len};
 use crate::{
     Damage, Error, Listing, Memory, Progress, Publication, PublishError, PublishOptions, Seal,
 };
@@ -188,7 +188,7 @@ fn file_seal(seal: &Seal) -> Result<&StoredSeal, RepositoryError> {
 struct Copier<'a> {
     staging: &'a Staging,
     seal: &'a StoredSeal,
-    source: &'a dyn Source,
+    source: &'a dyn ContentReader,
     progress: &'a Progress,
 }
 

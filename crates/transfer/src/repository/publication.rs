@@ -9,7 +9,7 @@ use ndnseal_store::{Area, Content, Store, StoredVersion};
 
 use super::Repository;
 use crate::seal::StoredSeal;
-use crate::storage::{FileContent, Source};
+use crate::storage::{ContentReader, FileContent};
 use crate::unix::read::Stamp;
 use crate::{Error, Publication, Seal};
 
@@ -26,7 +26,7 @@ struct StoredFile {
     key: String,
     location: PathBuf,
     /// Kept at hand if the store is a folder, so that what is cached is read with no thread.
-    local: Option<Box<dyn Source>>,
+    local: Option<Box<dyn ContentReader>>,
     start: u64,
 }
 
@@ -66,7 +66,7 @@ impl Repository {
     }
 }
 
-impl Source for StoredContent {
+impl ContentReader for StoredContent {
     fn path(&self) -> &Path {
         &self.location
     }
@@ -84,7 +84,7 @@ impl Source for StoredContent {
     }
 }
 
-impl Source for StoredFile {
+impl ContentReader for StoredFile {
     fn path(&self) -> &Path {
         &self.location
     }

@@ -10,13 +10,13 @@ use ndnseal_security::{Certificate, Manifest, Tree};
 
 use super::{DAMAGED, bad};
 use crate::error::Context;
-use crate::storage::{Source, Wait, blocks};
+use crate::storage::{ContentReader, Wait, blocks};
 use crate::{Error, Listing};
 
 /// A [`FileSeal`] that can also read its `per-segment` signatures, which stay in storage.
 pub(crate) struct StoredSeal {
     seal: FileSeal,
-    signatures: Option<(SignatureTable, Box<dyn Source>)>,
+    signatures: Option<(SignatureTable, Box<dyn ContentReader>)>,
 }
 
 /// Takes slots of the signature table, in order.
@@ -28,7 +28,7 @@ impl StoredSeal {
         manifest: Manifest,
         chain: &[Certificate],
         tree: Tree,
-        content: &dyn Source,
+        content: &dyn ContentReader,
     ) -> Result<Self, Error> {
         let [before, listing] =
             FileSeal::trailer_ranges(&manifest).map_err(|error| content.refuse(error))?;
@@ -40,12 +40,14 @@ impl StoredSeal {
         })
     }
 
-    pub(crate) fn read(source: Box<dyn Source>, total: u64) -> Result<Self, Error> {
+    pub(crate) fn read(source: Box<dyn ContentReader>, total: u64) -> Result<Self, Error> {
         Ok(Self { seal: FileSeal::read(&*source, total)?, signatures: None }.stored_in(source))
     }
 
     /// The manifest and the chain of the seal in `source`. The rest is neither read nor checked.
-    pub(crate) fn read_packets(source: &dyn Source) -> Result<(Manifest, Vec<Certificate>), Error> {
+    pub(crate) fn read_packets(
+        source: &dyn ContentReader,
+    ) -> Result<(Manifest, Vec<Certificate>), Error> {
         FileSeal::read_packets(source)
     }
 
@@ -60,7 +62,7 @@ impl StoredSeal {
     }
 
     /// Tells the seal where it has been written.
-    pub(crate) fn stored_in(self, source: Box<dyn Source>) -> Self {
+    pub(crate) fn stored_in(self, source: Box<dyn ContentReader>) -> Self {
         Self { signatures: self.layout().signatures().map(|table| (table, source)), ..self }
     }
 
@@ -98,7 +100,7 @@ impl StoredSeal {
     }
 
     /// Where the signatures are, under `per-segment`.
-    pub(super) fn signature_source(&self) -> Option<&dyn Source> {
+    pub(super) fn signature_source(&self) -> Option<&dyn ContentReader> {
         self.signatures.as_ref().map(|(_, source)| &**source)
     }
 }

@@ -19,7 +19,7 @@ use ndnseal_packet::{Bytes, Data};
 use ndnseal_security::{Certificate, Hash, Manifest, PublicationName, Run};
 pub(crate) use stream::StreamSeal;
 
-use crate::storage::{Change, FileContent, Source, Wait, WatchedFile, beside};
+use crate::storage::{Change, ContentReader, FileContent, Wait, WatchedFile, beside};
 use crate::{Error, Listing, PublishError};
 
 const TRUNCATED: &str = "is cut short; copy it again, or sign again";
@@ -46,10 +46,10 @@ const DAMAGED: &str = "is damaged; copy it again, or sign again";
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct Seal(Kind);
+pub struct Seal(SealKind);
 
 #[derive(Clone)]
-enum Kind {
+enum SealKind {
     File(Arc<StoredSeal>),
     Stream(Arc<StreamSeal>),
 }
@@ -81,20 +81,20 @@ impl Seal {
     /// The manifest; for a stream, its latest checkpoint.
     pub fn manifest(&self) -> Manifest {
         match &self.0 {
-            Kind::File(seal) => seal.manifest.clone(),
-            Kind::Stream(seal) => seal.latest(),
+            SealKind::File(seal) => seal.manifest.clone(),
+            SealKind::Stream(seal) => seal.latest(),
         }
     }
 
     /// The certificate of the key that signed the manifest, then its issuers.
     pub fn chain(&self) -> Vec<Certificate> {
         match &self.0 {
-            Kind::File(seal) => seal.chain.clone(),
-            Kind::Stream(seal) => seal.chain(),
+            SealKind::File(seal) => seal.chain.clone(),
+            SealKind::Stream(seal) => seal.chain(),
         }
     }
 
-    fn read(source: Box<dyn Source>, len: u64) -> Result<Self, Error> {
+    fn read(source: Box<dyn ContentReader>, len: u64) -> Result<Self, Error> {
         Ok(if read_magic(&*source)? == Magic::FILE_SEAL {
             StoredSeal::read(source, len)?.into()
         } else {
@@ -105,8 +105,8 @@ impl Seal {
     /// The certificates behind any of the seal's manifests. They stay the same as a stream grows.
     pub(crate) fn certificates(&self) -> Vec<Certificate> {
         match &self.0 {
-            Kind::File(seal) => seal.chain.clone(),
-            Kind::Stream(seal) => seal.certificates(),
+            SealKind::File(seal) => seal.chain.clone(),
+            SealKind::Stream(seal) => seal.certificates(),
         }
     }
 
@@ -117,15 +117,17 @@ impl Seal {
         wait: Wait,
     ) -> Result<Option<Manifest>, Error> {
         match &self.0 {
-            Kind::File(seal) => Ok((seal.manifest.name() == name).then(|| seal.manifest.clone())),
-            Kind::Stream(seal) => seal.checkpoint(name, wait),
+            SealKind::File(seal) => {
+                Ok((seal.manifest.name() == name).then(|| seal.manifest.clone()))
+            }
+            SealKind::Stream(seal) => seal.checkpoint(name, wait),
         }
     }
 
     pub(crate) fn head(&self) -> Head {
         match &self.0 {
-            Kind::File(seal) => seal.head(),
-            Kind::Stream(seal) => {
+            SealKind::File(seal) => seal.head(),
+            SealKind::Stream(seal) => {
                 Head { manifest: seal.latest(), chain: seal.chain(), pages: Vec::new() }
             }
         }
@@ -138,8 +140,8 @@ impl Seal {
     /// The leaf of segment `index` under `manifest`, which is one of this seal's.
     pub(crate) fn leaf(&self, manifest: &Manifest, index: u64) -> Hash {
         match &self.0 {
-            Kind::File(seal) => seal.tree.layer(0)[index as usize],
-            Kind::Stream(seal) => seal.leaf(manifest, index),
+            SealKind::File(seal) => seal.tree.layer(0)[index as usize],
+            SealKind::Stream(seal) => seal.leaf(manifest, index),
         }
     }
 
@@ -147,7 +149,7 @@ impl Seal {
     pub(crate) fn read_run(
         &self,
         manifest: &Manifest,
-        content: &dyn Source,
+        content: &dyn ContentReader,
         segments: Range<u64>,
     ) -> Result<Run, Error> {
         let segmentation = manifest.segmentation();
@@ -168,8 +170,8 @@ impl Seal {
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
         match &self.0 {
-            Kind::File(seal) => return seal.put_signature_value(index, wait, out),
-            Kind::Stream(seal) => seal.put_proof(manifest, index, out),
+            SealKind::File(seal) => return seal.put_signature_value(index, wait, out),
+            SealKind::Stream(seal) => seal.put_proof(manifest, index, out),
         }
         Ok(())
     }
@@ -180,11 +182,11 @@ impl Seal {
     }
 
     pub(crate) fn as_stream(&self) -> Option<&StreamSeal> {
-        if let Kind::Stream(seal) = &self.0 { Some(seal) } else { None }
+        if let SealKind::Stream(seal) = &self.0 { Some(seal) } else { None }
     }
 
     pub(crate) fn as_file(&self) -> Option<&StoredSeal> {
-        if let Kind::File(seal) = &self.0 { Some(seal) } else { None }
+        if let SealKind::File(seal) = &self.0 { Some(seal) } else { None }
     }
 
     /// The seal's file, if signatures are read from it as they are served.
@@ -207,7 +209,7 @@ impl Seal {
     /// Refuses to let a new file seal take the place of something that must not be lost.
     pub(crate) fn check_replaceable(path: &Path) -> Result<(), Error> {
         let Ok(existing) = FileContent::open(path) else { return Ok(()) };
-        match read_magic(&existing as &dyn Source) {
+        match read_magic(&existing as &dyn ContentReader) {
             Ok(Magic::STREAM_SEAL) => {
                 Err(PublishError::SealOverStream { seal: path.into() }.into())
             }
@@ -221,13 +223,13 @@ impl Seal {
 
 impl From<StoredSeal> for Seal {
     fn from(seal: StoredSeal) -> Self {
-        Self(Kind::File(Arc::new(seal)))
+        Self(SealKind::File(Arc::new(seal)))
     }
 }
 
 impl From<Arc<StreamSeal>> for Seal {
     fn from(seal: Arc<StreamSeal>) -> Self {
-        Self(Kind::Stream(seal))
+        Self(SealKind::Stream(seal))
     }
 }
 
@@ -238,7 +240,7 @@ impl std::fmt::Debug for Seal {
 }
 
 /// Lets the format crate decode a seal from a file, and names the file in its errors.
-impl Input for dyn Source + '_ {
+impl Input for dyn ContentReader + '_ {
     type Error = Error;
 
     fn fill(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, Error> {
@@ -264,6 +266,6 @@ impl From<ListingError> for Error {
     }
 }
 
-fn bad(source: &dyn Source, problem: &'static str) -> Error {
+fn bad(source: &dyn ContentReader, problem: &'static str) -> Error {
     Error::BadSeal(source.path().into(), problem)
 }

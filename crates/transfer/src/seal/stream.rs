@@ -14,7 +14,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::{TRUNCATED, bad};
 use crate::error::Context;
-use crate::storage::{FileContent, Source, Wait, locked, sync_folder};
+use crate::storage::{ContentReader, FileContent, Wait, locked, sync_folder};
 use crate::{Error, PublishError};
 
 /// Earlier checkpoints kept decoded, since each is asked for again with every segment under it.
@@ -22,14 +22,14 @@ const MAX_RECENT: usize = 8;
 
 /// Shared between the thread that signs and the one that serves.
 pub(crate) struct StreamSeal {
-    source: Box<dyn Source>,
+    source: Box<dyn ContentReader>,
     /// The certificates of the key that signs from now on, if any does.
     signer_chain: Vec<Certificate>,
-    state: RwLock<State>,
+    state: RwLock<StreamState>,
     recent: Mutex<VecDeque<Manifest>>,
 }
 
-struct State {
+struct StreamState {
     log: StreamLog,
     /// Who is to be told of the next checkpoint.
     listeners: Vec<UnboundedSender<PublicationName>>,
@@ -37,7 +37,7 @@ struct State {
 
 impl StreamSeal {
     /// Reads the log of a stream that has at least one checkpoint.
-    pub(super) fn read(source: Box<dyn Source>, total: u64) -> Result<Self, Error> {
+    pub(super) fn read(source: Box<dyn ContentReader>, total: u64) -> Result<Self, Error> {
         let log = StreamLog::read(&*source, total, TreeHash::Blake3)?;
         if log.latest().is_none() {
             return Err(bad(&*source, TRUNCATED));
@@ -56,7 +56,7 @@ impl StreamSeal {
         anchors: &[Certificate],
     ) -> Result<Self, Error> {
         let source = FileContent::own(file.try_clone().doing("read", path)?, path);
-        let input: &dyn Source = &source;
+        let input: &dyn ContentReader = &source;
         if source.len()? == 0 {
             write_at(file, 0, &Magic::STREAM_SEAL.preamble()).doing("write", path)?;
             sync_folder(path);
@@ -70,11 +70,11 @@ impl StreamSeal {
         Ok(Self::new(Box::new(source), log, chain))
     }
 
-    fn new(source: Box<dyn Source>, log: StreamLog, signer_chain: &[Certificate]) -> Self {
+    fn new(source: Box<dyn ContentReader>, log: StreamLog, signer_chain: &[Certificate]) -> Self {
         Self {
             source,
             signer_chain: signer_chain.into(),
-            state: RwLock::new(State { log, listeners: Vec::new() }),
+            state: RwLock::new(StreamState { log, listeners: Vec::new() }),
             recent: Mutex::default(),
         }
     }
@@ -173,11 +173,11 @@ impl StreamSeal {
         checkpoint.put_stream_proof(self.state().log.tree(), index, out);
     }
 
-    fn state(&self) -> RwLockReadGuard<'_, State> {
+    fn state(&self) -> RwLockReadGuard<'_, StreamState> {
         self.state.read().expect("nothing panics while it holds the lock")
     }
 
-    fn state_mut(&self) -> RwLockWriteGuard<'_, State> {
+    fn state_mut(&self) -> RwLockWriteGuard<'_, StreamState> {
         self.state.write().expect("nothing panics while it holds the lock")
     }
 }

@@ -7,7 +7,7 @@ use ndnseal_security::{Manifest, Timestamp, Trust, VerifiedManifest};
 
 use super::{DAMAGED, Damage, Seal, bad};
 use crate::directory::{self, DirectoryContent};
-use crate::storage::{FileContent, Source, for_each_leaf, par_blocks};
+use crate::storage::{ContentReader, FileContent, for_each_leaf, par_blocks};
 use crate::{EntryKind, Error, Progress, PublishError};
 
 impl Seal {
@@ -20,7 +20,7 @@ impl Seal {
         path: &Path,
         allow_excluded: bool,
         progress: &Progress,
-    ) -> Result<Box<dyn Source>, Error> {
+    ) -> Result<Box<dyn ContentReader>, Error> {
         let Some(listing) = self.listing()? else {
             let file = FileContent::open(path)?;
             self.compare(manifest, &file, progress)?.into_result(path)?;
@@ -97,7 +97,7 @@ impl Seal {
     pub(crate) fn compare_segments(
         &self,
         manifest: &Manifest,
-        content: &dyn Source,
+        content: &dyn ContentReader,
         len: u64,
         progress: &Progress,
     ) -> Result<Damage, Error> {
@@ -121,7 +121,7 @@ impl Seal {
     pub(crate) fn verify_signatures(
         &self,
         manifest: &VerifiedManifest,
-        content: &dyn Source,
+        content: &dyn ContentReader,
         progress: &Progress,
     ) -> Result<(), Error> {
         let Some(signatures) = self.as_file().and_then(|seal| seal.signature_source()) else {

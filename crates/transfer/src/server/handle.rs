@@ -10,9 +10,9 @@ use crate::{Error, Publication, PublishError};
 /// Cloning it is cheap. Its calls complete only while the producer is serving, as in the example of
 /// [`Producer::run`](crate::Producer::run).
 #[derive(Clone, Debug)]
-pub struct ProducerHandle(pub(super) mpsc::UnboundedSender<Command>);
+pub struct ProducerHandle(pub(super) mpsc::UnboundedSender<ProducerCommand>);
 
-pub(super) enum Command {
+pub(super) enum ProducerCommand {
     Add(Publication, oneshot::Sender<Result<(), PublishError>>),
     Remove(PublicationName, oneshot::Sender<Option<Publication>>),
 }
@@ -23,19 +23,19 @@ impl ProducerHandle {
     /// It fails if that name and version are served already. It does not wait for the forwarder:
     /// a refused registration is logged as a warning, and tried again.
     pub async fn add(&self, publication: Publication) -> Result<(), Error> {
-        Ok(self.ask(|reply| Command::Add(publication, reply)).await??)
+        Ok(self.ask(|reply| ProducerCommand::Add(publication, reply)).await??)
     }
 
     /// Stops serving the version that `name` names, and returns it if it was served.
     ///
     /// Its prefix is unregistered unless another publication needs it.
     pub async fn remove(&self, name: &PublicationName) -> Result<Option<Publication>, Error> {
-        Ok(self.ask(|reply| Command::Remove(name.clone(), reply)).await?)
+        Ok(self.ask(|reply| ProducerCommand::Remove(name.clone(), reply)).await?)
     }
 
     async fn ask<T>(
         &self,
-        command: impl FnOnce(oneshot::Sender<T>) -> Command,
+        command: impl FnOnce(oneshot::Sender<T>) -> ProducerCommand,
     ) -> Result<T, PublishError> {
         let (reply, answer) = oneshot::channel();
         self.0.send(command(reply)).map_err(|_| PublishError::ProducerStopped)?;

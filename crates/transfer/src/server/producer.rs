@@ -10,19 +10,19 @@ use ndnseal_security::{Manifest, PublicationName, Role};
 use tokio::sync::mpsc;
 
 use super::Activity;
-use super::handle::{Command, ProducerHandle};
+use super::handle::{ProducerCommand, ProducerHandle};
 use super::open_versions::OpenVersions;
-use super::request::Request;
+use super::request::PendingRequest;
 use super::stored::StoredVersions;
-use super::survey::Survey;
+use super::survey::RepositorySummary;
 use super::watch::Watcher;
-use super::workers::{Job, QueueId, Turn, Workers};
-use crate::publish::{BATCH, Scratch};
+use super::workers::{QueueId, ReadJob, WorkerOutput, Workers};
+use crate::publish::{BATCH, EncodeBuffers};
 use crate::storage::Wait;
 use crate::{Error, Publication, PublishError, Repository};
 
 /// Takes each answer.
-type Answers<'a> = &'a mut dyn FnMut(Frame);
+type AnswerSink<'a> = &'a mut dyn FnMut(Frame);
 
 /// Answers Interests for any number of publications, from their content and seals.
 ///
@@ -38,12 +38,12 @@ pub struct Producer {
     stored: Option<StoredVersions>,
     /// The manifest of the segment served last, which is nearly always that of the next.
     current: Option<Manifest>,
-    scratch: Scratch,
+    scratch: EncodeBuffers,
     workers: Workers,
     watcher: Watcher,
     held: Held,
     routes: Routes,
-    commands: Channel<Command>,
+    commands: Channel<ProducerCommand>,
     /// The names of new checkpoints, from streams that Interests are held for.
     checkpoints: Channel<PublicationName>,
     pub(super) route_changes: Vec<RouteChange>,
@@ -66,7 +66,7 @@ impl Default for Producer {
             open: OpenVersions::default(),
             stored: None,
             current: None,
-            scratch: Scratch::default(),
+            scratch: EncodeBuffers::default(),
             workers: Workers::default(),
             watcher: Watcher::default(),
             held: Held::default(),
@@ -145,7 +145,7 @@ impl Producer {
     }
 
     /// Hands `send` the answers to `frames`. What would take more than `wait` goes to the workers.
-    pub(super) fn answer_frames(&mut self, mut frames: &[Frame], wait: Wait, send: Answers) {
+    pub(super) fn answer_frames(&mut self, mut frames: &[Frame], wait: Wait, send: AnswerSink) {
         while let Some(frame) = frames.first() {
             let mut count = 1;
             if let Packet::Interest(interest) = &frame.packet
@@ -160,13 +160,15 @@ impl Producer {
     }
 
     /// Does what each source of work but the face has ready, so that none can starve another.
-    pub(super) fn poll_work(&mut self, cx: &mut Context, send: Answers) -> Poll<()> {
+    pub(super) fn poll_work(&mut self, cx: &mut Context, send: AnswerSink) -> Poll<()> {
         let mut progress = Poll::Pending;
         if let Poll::Ready(Some(command)) = self.commands.1.poll_recv(cx) {
             // A caller that has stopped waiting needs no reply.
             match command {
-                Command::Add(publication, reply) => drop(reply.send(self.add(publication))),
-                Command::Remove(name, reply) => drop(reply.send(self.remove(&key_of(&name)))),
+                ProducerCommand::Add(publication, reply) => drop(reply.send(self.add(publication))),
+                ProducerCommand::Remove(name, reply) => {
+                    drop(reply.send(self.remove(&key_of(&name))))
+                }
             }
             progress = Poll::Ready(());
         }
@@ -192,7 +194,7 @@ impl Producer {
     }
 
     /// The Interests for segments of one manifest that `frames` starts with, the first for `name`.
-    fn segments_at(&mut self, frames: &[Frame], name: &Name) -> Option<Request> {
+    fn segments_at(&mut self, frames: &[Frame], name: &Name) -> Option<PendingRequest> {
         if self.current.as_ref().is_none_or(|it| it.name().segment_index(name).is_none()) {
             let Role::Segment(name, _) = Role::of(name) else { return None };
             let publication = self.open.get(&key_of(&name))?;
@@ -206,7 +208,7 @@ impl Producer {
         };
         let indices: Vec<u64> = frames.iter().take(BATCH).map_while(index).collect();
         let paths = frames[..indices.len()].iter().map(ReplyPath::of).collect();
-        (!indices.is_empty()).then(|| Request::Segments {
+        (!indices.is_empty()).then(|| PendingRequest::Segments {
             manifest: manifest.clone(),
             indices,
             paths,
@@ -214,7 +216,12 @@ impl Producer {
     }
 
     /// Answers `interest` or holds it, or else returns the request that it makes.
-    fn dispatch(&mut self, interest: &Interest, path: ReplyPath, send: Answers) -> Option<Request> {
+    fn dispatch(
+        &mut self,
+        interest: &Interest,
+        path: ReplyPath,
+        send: AnswerSink,
+    ) -> Option<PendingRequest> {
         let part = if self.stored.is_some() {
             Part::asked_by(interest)
         } else {
@@ -236,11 +243,11 @@ impl Producer {
             self.await_checkpoint_after(&latest);
             return None;
         }
-        Some(Request::Single { interest: interest.clone(), part, path })
+        Some(PendingRequest::Single { interest: interest.clone(), part, path })
     }
 
     /// Answers `request` if that takes no more than `wait`, and else queues it for a worker.
-    fn perform(&mut self, request: Request, wait: Wait, send: Answers) {
+    fn perform(&mut self, request: PendingRequest, wait: Wait, send: AnswerSink) {
         let Some(key) = request.version() else {
             return self.workers.push(QueueId::any_lookup(), None, request);
         };
@@ -252,7 +259,7 @@ impl Producer {
         };
         let queue = QueueId::Version(key);
         // Consumers take a segment that is overtaken for one that is lost.
-        if matches!(request, Request::Segments { .. }) && self.workers.has_queue(&queue) {
+        if matches!(request, PendingRequest::Segments { .. }) && self.workers.has_queue(&queue) {
             return self.workers.push(queue, Some(&publication), request);
         }
         match request.answer(&publication, wait, &mut self.scratch, send) {
@@ -266,17 +273,19 @@ impl Producer {
         let stored = self.stored.as_ref();
         self.workers.start_turns(|queue| match queue {
             QueueId::Version(key) => match (self.open.get(key), stored) {
-                (Some(publication), _) => Job::Answer(publication.clone()),
-                (_, Some(it)) if it.may_open(key) => Job::Open(it.repository.clone(), key.clone()),
-                _ => Job::Refuse,
+                (Some(publication), _) => ReadJob::Answer(publication.clone()),
+                (_, Some(it)) if it.may_open(key) => {
+                    ReadJob::Open(it.repository.clone(), key.clone())
+                }
+                _ => ReadJob::Refuse,
             },
             QueueId::Lookup(_) => {
-                stored.map_or(Job::Refuse, |it| Job::LookUp(it.repository.clone(), self.id))
+                stored.map_or(ReadJob::Refuse, |it| ReadJob::LookUp(it.repository.clone(), self.id))
             }
         });
     }
 
-    fn finish_turn(&mut self, turn: Turn, send: Answers) {
+    fn finish_turn(&mut self, turn: WorkerOutput, send: AnswerSink) {
         if let Some((publication, requests)) = turn.publication.clone().zip(turn.opened_for) {
             self.insert_stored(publication, requests);
         }
@@ -295,7 +304,7 @@ impl Producer {
     }
 
     /// Answers the held Interests that `stream` now has checkpoints for.
-    fn release(&mut self, stream: &PublicationName, wait: Wait, send: Answers) {
+    fn release(&mut self, stream: &PublicationName, wait: Wait, send: AnswerSink) {
         let Some(publication) = self.open.get(&key_of(stream)) else { return };
         let latest = publication.seal().manifest();
         let frames = self.held.release(latest.name());
@@ -392,7 +401,7 @@ impl Producer {
         Poll::Ready(())
     }
 
-    fn adopt(&mut self, survey: Survey) {
+    fn adopt(&mut self, survey: RepositorySummary) {
         for manifest in &survey.gone {
             self.remove(&key_of(manifest.name()));
         }

@@ -5,19 +5,19 @@ use ndnseal_packet::{Data, Frame, Interest, Packet};
 use ndnseal_proto::responder::{Part, PartKind, ReplyPath, VersionKey, key_of};
 use ndnseal_security::Manifest;
 
-use crate::publish::Scratch;
+use crate::publish::EncodeBuffers;
 use crate::storage::Wait;
 use crate::{Error, Publication};
 
 #[derive(Debug)]
-pub(super) enum Request {
+pub(super) enum PendingRequest {
     /// Plain Interests for segments of an open version, which are read and hashed together.
     Segments { manifest: Manifest, indices: Vec<u64>, paths: Vec<ReplyPath> },
     /// Any other Interest. It has no part until its name has been looked up in the repository.
     Single { interest: Interest, part: Option<Part>, path: ReplyPath },
 }
 
-impl Request {
+impl PendingRequest {
     /// The version that is to answer, if that is known.
     pub(super) fn version(&self) -> Option<VersionKey> {
         match self {
@@ -61,7 +61,7 @@ impl Request {
         &self,
         publication: &Publication,
         wait: Wait,
-        scratch: &mut Scratch,
+        scratch: &mut EncodeBuffers,
         send: &mut dyn FnMut(Frame),
     ) -> Result<(), Error> {
         match self {
@@ -92,7 +92,7 @@ fn packet(
     publication: &Publication,
     part: &Part,
     wait: Wait,
-    scratch: &mut Scratch,
+    scratch: &mut EncodeBuffers,
 ) -> Result<Option<Data>, Error> {
     let Some(manifest) = publication.seal().find(&part.name, wait)? else { return Ok(None) };
     match part.kind {

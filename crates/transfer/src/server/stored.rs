@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval};
 
 use super::open_versions::OpenVersions;
-use super::survey::Survey;
+use super::survey::RepositorySummary;
 use super::workers::poll_ended;
 use crate::{Error, Publication, Repository, RepositoryError};
 
@@ -35,7 +35,7 @@ pub(super) struct StoredVersions {
     state: Hash,
     routes: BTreeSet<Name>,
     ticks: Interval,
-    surveys: JoinSet<Result<Option<Survey>, Error>>,
+    surveys: JoinSet<Result<Option<RepositorySummary>, Error>>,
     /// Versions that have failed, and when.
     failed: HashMap<VersionKey, Instant>,
     /// The texts of the failures that have been reported, and when.
@@ -47,9 +47,11 @@ impl StoredVersions {
     pub(super) async fn new(
         repository: Repository,
         takes_all_names: bool,
-    ) -> Result<(Self, Survey), Error> {
+    ) -> Result<(Self, RepositorySummary), Error> {
         let surveyed = repository.clone();
-        let survey = crate::blocking(move || Survey::take(&surveyed, takes_all_names, Vec::new()));
+        let survey = crate::blocking(move || {
+            RepositorySummary::take(&surveyed, takes_all_names, Vec::new())
+        });
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let stored = Self {
@@ -79,20 +81,25 @@ impl StoredVersions {
             let (repository, open) = (self.repository.clone(), open.manifests());
             let (known, takes_all_names) = (self.state, self.takes_all_names);
             self.surveys.spawn_blocking(move || {
-                let has_changed = Survey::state_of(&repository)? != known;
-                has_changed.then(|| Survey::take(&repository, takes_all_names, open)).transpose()
+                let has_changed = RepositorySummary::state_of(&repository)? != known;
+                has_changed
+                    .then(|| RepositorySummary::take(&repository, takes_all_names, open))
+                    .transpose()
             });
         }
         Poll::Ready(())
     }
 
     /// Waits for a survey to end. It is `None` if nothing has changed.
-    pub(super) fn poll_survey(&mut self, cx: &mut Context) -> Poll<Result<Option<Survey>, Error>> {
+    pub(super) fn poll_survey(
+        &mut self,
+        cx: &mut Context,
+    ) -> Poll<Result<Option<RepositorySummary>, Error>> {
         poll_ended(&mut self.surveys, cx)
     }
 
     /// Goes by `survey` from now on, and returns the routes of the one before.
-    pub(super) fn adopt(&mut self, survey: &Survey) -> BTreeSet<Name> {
+    pub(super) fn adopt(&mut self, survey: &RepositorySummary) -> BTreeSet<Name> {
         self.state = survey.state;
         self.failed.clear();
         std::mem::replace(&mut self.routes, survey.routes.clone())

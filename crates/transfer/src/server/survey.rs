@@ -12,7 +12,7 @@ use crate::{Error, Repository};
 
 /// A repository at one moment.
 #[derive(Debug, Default)]
-pub(super) struct Survey {
+pub(super) struct RepositorySummary {
     pub(super) state: Hash,
     /// The prefixes that Interests for it come under.
     pub(super) routes: BTreeSet<Name>,
@@ -22,7 +22,7 @@ pub(super) struct Survey {
     pub(super) versions: usize,
 }
 
-impl Survey {
+impl RepositorySummary {
     /// A value that differs whenever what `repository` holds does.
     pub(super) fn state_of(repository: &Repository) -> Result<Hash, Error> {
         repository.stored.read(|view| Ok(view.state()))

@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Sleep, sleep};
 
 use super::open_versions::OpenVersions;
-use crate::publish::Scratch;
+use crate::publish::EncodeBuffers;
 use crate::{Error, Publication};
 
 /// The pause between two rounds.
@@ -27,13 +27,13 @@ type Changed = Vec<(Publication, Error)>;
 /// Looks at files in rounds, on one thread. With only content in memory, it has no thread or timer.
 #[derive(Debug, Default)]
 pub(super) struct Watcher {
-    state: State,
+    state: WatchState,
     /// Where the last round stopped short of the end.
     after: Option<VersionKey>,
 }
 
 #[derive(Debug, Default)]
-enum State {
+enum WatchState {
     #[default]
     Idle,
     Pausing(Pin<Box<Sleep>>),
@@ -45,16 +45,19 @@ impl Watcher {
     pub(super) fn poll_round(&mut self, cx: &mut Context, open: &OpenVersions) -> Poll<Changed> {
         loop {
             match &mut self.state {
-                State::Idle if open.watched_after(None).next().is_none() => return Poll::Pending,
-                State::Idle => self.state = State::Pausing(Box::pin(sleep(INTERVAL))),
-                State::Pausing(pause) => {
+                WatchState::Idle if open.watched_after(None).next().is_none() => {
+                    return Poll::Pending;
+                }
+                WatchState::Idle => self.state = WatchState::Pausing(Box::pin(sleep(INTERVAL))),
+                WatchState::Pausing(pause) => {
                     ready!(pause.as_mut().poll(cx));
                     let round = self.next_round(open);
-                    self.state = State::Looking(tokio::task::spawn_blocking(|| look_at(round)));
+                    self.state =
+                        WatchState::Looking(tokio::task::spawn_blocking(|| look_at(round)));
                 }
-                State::Looking(round) => {
+                WatchState::Looking(round) => {
                     let changed = ready!(Pin::new(round).poll(cx));
-                    self.state = State::Idle;
+                    self.state = WatchState::Idle;
                     return Poll::Ready(changed.unwrap_or_default());
                 }
             }
@@ -73,7 +76,7 @@ impl Watcher {
 
 fn look_at(publications: Vec<Publication>) -> Changed {
     let mut budget = ROUND_BYTES;
-    let mut scratch = Scratch::default();
+    let mut scratch = EncodeBuffers::default();
     let mut changed = Vec::new();
     for publication in publications {
         if let Err(error) = publication.watch(&mut budget, &mut scratch) {

@@ -10,9 +10,9 @@ use ndnseal_packet::Frame;
 use ndnseal_proto::responder::{Response, VersionKey, respond};
 use tokio::task::JoinSet;
 
-use super::request::Request;
+use super::request::PendingRequest;
 use super::stored;
-use crate::publish::{BATCH, PublicationId, Scratch};
+use crate::publish::{BATCH, EncodeBuffers, PublicationId};
 use crate::storage::Wait;
 use crate::{Error, Publication, Repository};
 
@@ -35,8 +35,8 @@ pub(super) struct Workers {
     /// The disks that could use another thread, in the order in which they will get one.
     line: VecDeque<DiskId>,
     waiting_bytes: usize,
-    running: JoinSet<(Turn, Scratch)>,
-    spare: Vec<Scratch>,
+    running: JoinSet<(WorkerOutput, EncodeBuffers)>,
+    spare: Vec<EncodeBuffers>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -48,7 +48,7 @@ pub(super) enum QueueId {
 #[derive(Debug)]
 struct Queue {
     disk: DiskId,
-    requests: VecDeque<Request>,
+    requests: VecDeque<PendingRequest>,
 }
 
 /// What shares threads and memory. Lookups and opening are apart, so that large seals hold up
@@ -72,7 +72,7 @@ struct Disk {
 }
 
 /// What a thread does with the requests of one turn.
-pub(super) enum Job {
+pub(super) enum ReadJob {
     Answer(Publication),
     /// Opens this stored version, and then answers.
     Open(Repository, VersionKey),
@@ -83,7 +83,7 @@ pub(super) enum Job {
 
 /// What a thread made of some requests.
 #[derive(Debug)]
-pub(super) struct Turn {
+pub(super) struct WorkerOutput {
     pub(super) queue: QueueId,
     /// The version that it read from.
     pub(super) publication: Option<Publication>,
@@ -91,7 +91,7 @@ pub(super) struct Turn {
     pub(super) opened_for: Option<usize>,
     pub(super) answers: Vec<Frame>,
     /// Lookups that turned out to need a version's content.
-    pub(super) follow_ups: Vec<Request>,
+    pub(super) follow_ups: Vec<PendingRequest>,
     pub(super) failure: Option<Error>,
 }
 
@@ -112,7 +112,7 @@ impl Workers {
         &mut self,
         id: QueueId,
         publication: Option<&Publication>,
-        mut request: Request,
+        mut request: PendingRequest,
     ) {
         let disk_id = match (self.queues.get(&id), publication, &id) {
             (Some(queue), ..) => queue.disk,
@@ -142,7 +142,7 @@ impl Workers {
     }
 
     /// Starts the turns that there are threads for. `job` says what each queue's is.
-    pub(super) fn start_turns(&mut self, job: impl Fn(&QueueId) -> Job) {
+    pub(super) fn start_turns(&mut self, job: impl Fn(&QueueId) -> ReadJob) {
         while self.running.len() < MAX_THREADS
             && let Some(disk_id) = self.line.pop_front()
         {
@@ -162,7 +162,7 @@ impl Workers {
     }
 
     /// Waits for a turn to end.
-    pub(super) fn poll_turn(&mut self, cx: &mut Context) -> Poll<Turn> {
+    pub(super) fn poll_turn(&mut self, cx: &mut Context) -> Poll<WorkerOutput> {
         let (mut turn, scratch) = ready!(poll_ended(&mut self.running, cx));
         if self.spare.len() < MAX_SPARE {
             self.spare.push(scratch);
@@ -183,7 +183,7 @@ impl Workers {
     }
 
     /// The first requests of a queue, until they hold `interests` Interests.
-    fn take_requests(&mut self, id: &QueueId, interests: usize) -> Vec<Request> {
+    fn take_requests(&mut self, id: &QueueId, interests: usize) -> Vec<PendingRequest> {
         let Some(queue) = self.queues.get_mut(id) else { return Vec::new() };
         let disk = self.disks.get_mut(&queue.disk).expect("a disk with a queue is kept");
         let mut requests = Vec::new();
@@ -213,11 +213,22 @@ impl Workers {
     }
 }
 
-impl Job {
-    fn run(self, queue: QueueId, requests: Vec<Request>, scratch: &mut Scratch) -> Turn {
+impl ReadJob {
+    fn run(
+        self,
+        queue: QueueId,
+        requests: Vec<PendingRequest>,
+        scratch: &mut EncodeBuffers,
+    ) -> WorkerOutput {
         let (answers, follow_ups) = (Vec::new(), Vec::new());
-        let mut turn =
-            Turn { queue, publication: None, opened_for: None, answers, follow_ups, failure: None };
+        let mut turn = WorkerOutput {
+            queue,
+            publication: None,
+            opened_for: None,
+            answers,
+            follow_ups,
+            failure: None,
+        };
         match self {
             Self::Answer(publication) => turn.publication = Some(publication),
             Self::Open(repository, key) => match stored::open(&repository, &key) {
@@ -242,13 +253,13 @@ impl Job {
     }
 }
 
-impl Turn {
-    fn look_up(&mut self, repository: &Repository, producer: u64, request: Request) {
-        let Request::Single { interest, path, .. } = request else { return };
+impl WorkerOutput {
+    fn look_up(&mut self, repository: &Repository, producer: u64, request: PendingRequest) {
+        let PendingRequest::Single { interest, path, .. } = request else { return };
         match respond(repository, producer, &interest) {
             Ok(Response::Packet(data)) => self.answers.push(path.reply_or_refuse(&interest, data)),
             Ok(Response::Part(part)) => {
-                self.follow_ups.push(Request::Single { interest, part: Some(part), path });
+                self.follow_ups.push(PendingRequest::Single { interest, part: Some(part), path });
             }
             Err(error) => {
                 self.answers.push(path.reply_or_refuse(&interest, None));

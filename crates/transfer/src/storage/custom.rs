@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Source, overlap};
+use super::{ContentReader, overlap};
 use crate::Error;
 use crate::error::Context;
 
@@ -95,7 +95,7 @@ impl<T: ReadAt + ?Sized> ReadAt for Arc<T> {
     }
 }
 
-/// A [`ReadAt`] as a [`Source`].
+/// A [`ReadAt`] as a [`ContentReader`].
 pub(crate) struct CustomContent {
     content: Box<dyn ReadAt>,
     len: u64,
@@ -113,7 +113,7 @@ impl CustomContent {
     }
 }
 
-impl Source for CustomContent {
+impl ContentReader for CustomContent {
     fn path(&self) -> &Path {
         &self.label
     }

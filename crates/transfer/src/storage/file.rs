@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::{Source, WatchedFile, read_fully};
+use super::{ContentReader, WatchedFile, read_fully};
 use crate::Error;
 use crate::error::Context;
 use crate::unix::read::{Identity, Links, Stamp, open_regular, read_cached};
@@ -60,7 +60,7 @@ impl FileContent {
     }
 }
 
-impl Source for FileContent {
+impl ContentReader for FileContent {
     fn path(&self) -> &Path {
         &self.path
     }

@@ -32,7 +32,7 @@ use crate::error::Context;
 pub(crate) use crate::unix::read::read_fully;
 
 /// Content that is read with `pread`: a mapped file that shrinks would kill the process.
-pub(crate) trait Source: Send + Sync {
+pub(crate) trait ContentReader: Send + Sync {
     /// The path to name in messages.
     fn path(&self) -> &Path;
 
@@ -102,7 +102,7 @@ impl Wait {
     /// As [`Source::read_at`].
     pub(crate) fn read(
         self,
-        source: &dyn Source,
+        source: &dyn ContentReader,
         offset: u64,
         buffer: &mut [u8],
     ) -> Result<bool, Error> {
@@ -116,7 +116,7 @@ impl Wait {
     /// Reads `bytes`, where `source` is known to reach that far.
     pub(crate) fn read_range(
         self,
-        source: &dyn Source,
+        source: &dyn ContentReader,
         bytes: Range<u64>,
     ) -> Result<Vec<u8>, Error> {
         let mut buffer = vec![0; len(&bytes)];
@@ -128,7 +128,7 @@ impl Wait {
     }
 }
 
-impl Source for Bytes {
+impl ContentReader for Bytes {
     fn path(&self) -> &Path {
         Path::new("memory")
     }

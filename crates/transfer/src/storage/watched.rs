@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use super::{Source, locked};
+use super::{ContentReader, locked};
 use crate::Error;
 use crate::error::Context;
 use crate::unix::read::{Links, Stamp, is_absence, open_regular, read_cached, read_fully};
@@ -104,7 +104,7 @@ impl WatchedFile {
     }
 }
 
-impl Source for WatchedFile {
+impl ContentReader for WatchedFile {
     fn path(&self) -> &Path {
         &self.path
     }

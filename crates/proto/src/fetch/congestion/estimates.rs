@@ -58,13 +58,13 @@ impl RecentRates {
 /// show a queue: jitter and repairs delay some answers, but only a queue delays all.
 #[derive(Debug, Default)]
 pub(super) struct Delay {
-    batch: Batch,
+    batch: AnswerBurst,
     /// The least mean and the least round trip of any batch, and when the mean was seen.
     base: Option<(Times, Instant)>,
     /// The last batch, if it was too slow for the base to be right.
     suspect: Option<Times>,
     /// The latest answers, if all of them were far too slow for it.
-    far_run: Batch,
+    far_run: AnswerBurst,
     is_queueing: bool,
     is_delayed: bool,
 }
@@ -78,7 +78,7 @@ pub(super) enum Distance {
 }
 
 #[derive(Debug, Default)]
-struct Batch {
+struct AnswerBurst {
     sum: Duration,
     count: u32,
     least: Duration,
@@ -125,7 +125,7 @@ impl Delay {
     /// Notes a round trip. If that shows another path, all that was known is forgotten.
     pub(super) fn add(&mut self, now: Instant, rtt: Duration) -> Distance {
         if self.base().is_none_or(|base| rtt < base * FAR_FACTOR + FAR_MARGIN) {
-            self.far_run = Batch::default();
+            self.far_run = AnswerBurst::default();
             self.batch.add(now, rtt);
             return Distance::Unchanged;
         }
@@ -139,7 +139,7 @@ impl Delay {
     }
 
     pub(super) fn discard_batch(&mut self) {
-        self.batch = Batch::default();
+        self.batch = AnswerBurst::default();
     }
 
     /// Judges the batch, if it is complete. A congestion mark explains any delay as a queue.
@@ -182,7 +182,7 @@ impl Delay {
     }
 }
 
-impl Batch {
+impl AnswerBurst {
     fn add(&mut self, now: Instant, rtt: Duration) {
         self.least = if self.count == 0 { rtt } else { self.least.min(rtt) };
         self.sum += rtt;

@@ -50,7 +50,7 @@ struct Health {
 
 /// A fetch gives ranges only to the sources of the best standing, and probes the others.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
+enum SourceHealth {
     Good,
     Doubted,
     Forging,
@@ -284,8 +284,10 @@ impl RangeFetch {
             |read: &&RangeRead| read.is_stalled || read.bytes_left() >= MIN_RANGE;
         let owed = self.reads.iter().filter(|read| !read.is_probe).find(is_worth_sharing)?;
         let source = (0..loads.len()).find(|&source| {
-            let is_unused =
-                matches!(self.standing(source, loads), Standing::Doubted | Standing::Failing);
+            let is_unused = matches!(
+                self.standing(source, loads),
+                SourceHealth::Doubted | SourceHealth::Failing
+            );
             is_unused && !self.is_reading(source) && self.may_ask(now, source, loads)
         })?;
         Some((source, QueuedRange::of(*owed.missing.last()?)))
@@ -298,7 +300,7 @@ impl RangeFetch {
         }
         let would_be_faster = |source: usize| {
             let is_idle =
-                self.standing(source, loads) == Standing::Good && !self.is_reading(source);
+                self.standing(source, loads) == SourceHealth::Good && !self.is_reading(source);
             is_idle
                 && self.may_ask(now, source, loads)
                 && loads[source].outpaces(&loads[read.source])
@@ -389,21 +391,21 @@ impl RangeFetch {
         self.reads.iter().any(|read| read.source == source)
     }
 
-    fn standing(&self, source: usize, loads: &[SourceLoad]) -> Standing {
+    fn standing(&self, source: usize, loads: &[SourceLoad]) -> SourceHealth {
         if self.health[source].failures > 0 {
-            Standing::Failing
+            SourceHealth::Failing
         } else if loads[source].is_forging() {
-            Standing::Forging
+            SourceHealth::Forging
         } else if self.health[source].is_doubted {
-            Standing::Doubted
+            SourceHealth::Doubted
         } else {
-            Standing::Good
+            SourceHealth::Good
         }
     }
 
-    fn best_standing(&self, loads: &[SourceLoad]) -> Standing {
+    fn best_standing(&self, loads: &[SourceLoad]) -> SourceHealth {
         let standings = (0..loads.len()).map(|source| self.standing(source, loads));
-        standings.min().unwrap_or(Standing::Failing)
+        standings.min().unwrap_or(SourceHealth::Failing)
     }
 }
 

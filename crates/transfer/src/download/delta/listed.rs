@@ -9,7 +9,7 @@ use ndnseal_security::Hash;
 use rayon::prelude::*;
 
 use super::files::OldFile;
-use super::reuse_map::{Place, ReuseMap};
+use super::reuse_map::{ReuseMap, ReuseOrigin};
 use crate::output::hash_of;
 use crate::{Entry, Listing};
 
@@ -52,7 +52,7 @@ pub(super) fn find_whole(
     for entry in &needed {
         let file = entry.hash().and_then(|hash| by_hash.get(hash));
         if let Some(&file) = file.filter(|&&file| old[file].len == entry.size()) {
-            into.fill(entry.bytes.clone(), &Place::File(file, 0));
+            into.fill(entry.bytes.clone(), &ReuseOrigin::File(file, 0));
         }
     }
     needed.iter().filter_map(|entry| Some((entry.bytes.clone(), earlier(entry)?))).collect()

@@ -20,7 +20,7 @@ use ndnseal_security::{Hash, Matcher};
 
 use self::checksums::ChecksumClient;
 pub(crate) use self::files::{OldFile, OldFiles};
-use self::reuse_map::{Place, ReuseMap};
+use self::reuse_map::{ReuseMap, ReuseOrigin};
 use self::scan::Sought;
 use super::Snapshot;
 use super::search::{Candidate, Origin, Search};
@@ -110,7 +110,7 @@ impl Locator<'_> {
     fn find_listed(&mut self, snapshot: &Snapshot) -> ReuseMap {
         let files = match &snapshot.listing {
             Some(listing) => {
-                let wire = Place::Memory(listing.wire().clone());
+                let wire = ReuseOrigin::Memory(listing.wire().clone());
                 self.found.fill(listing.files_len()..self.plaintext.len(), &wire);
                 listed::find_whole(listing, self.wanted, &self.old, &mut self.found)
             }
@@ -122,7 +122,7 @@ impl Locator<'_> {
         let mut unmoved = self.found.clone();
         for (bytes, file) in files {
             let end = bytes.end.min(bytes.start.saturating_add(self.old[file].len));
-            unmoved.fill(bytes.start..end, &Place::File(file, 0));
+            unmoved.fill(bytes.start..end, &ReuseOrigin::File(file, 0));
             self.likeliest.push(file);
         }
         self.likeliest.sort_unstable();
@@ -238,7 +238,7 @@ impl Locator<'_> {
             for run in request.blocks {
                 let bytes = run.start * FINE..run.end * FINE;
                 let loose = answer.split_to((bytes.end - bytes.start) as usize);
-                self.found.fill(bytes, &Place::Memory(loose));
+                self.found.fill(bytes, &ReuseOrigin::Memory(loose));
             }
         }
     }

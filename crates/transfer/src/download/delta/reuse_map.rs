@@ -11,17 +11,17 @@ use ndnseal_format::RangeSet;
 
 use super::files::OldFile;
 use crate::Error;
-use crate::storage::{Source, len, overlap, read_fully};
+use crate::storage::{ContentReader, len, overlap, read_fully};
 
 /// Where some bytes are to be had.
 #[derive(Clone, Debug)]
-pub(super) enum Place {
+pub(super) enum ReuseOrigin {
     /// In the old file of this number, from this offset.
     File(usize, u64),
     Memory(Bytes),
 }
 
-impl Place {
+impl ReuseOrigin {
     fn after(&self, count: u64) -> Self {
         match self {
             Self::File(file, offset) => Self::File(*file, offset + count),
@@ -34,7 +34,7 @@ impl Place {
 pub(crate) struct ReuseMap {
     files: Arc<[OldFile]>,
     /// Each piece's end and place, by its start. No two overlap.
-    pieces: BTreeMap<u64, (u64, Place)>,
+    pieces: BTreeMap<u64, (u64, ReuseOrigin)>,
 }
 
 impl ReuseMap {
@@ -43,7 +43,7 @@ impl ReuseMap {
     }
 
     /// Takes from `place` those of `bytes` that it lacks.
-    pub(super) fn fill(&mut self, bytes: Range<u64>, place: &Place) {
+    pub(super) fn fill(&mut self, bytes: Range<u64>, place: &ReuseOrigin) {
         let present: RangeSet = self.pieces_in(bytes.clone()).map(|(piece, _)| piece).collect();
         for gap in RangeSet::from(bytes.clone()).without(&present).iter() {
             self.insert(gap.clone(), place.after(gap.start - bytes.start));
@@ -66,7 +66,7 @@ impl ReuseMap {
     pub(super) fn used(&self) -> Vec<RangeSet> {
         let mut used = vec![Vec::new(); self.files.len()];
         for (&start, (end, place)) in &self.pieces {
-            if let &Place::File(file, offset) = place {
+            if let &ReuseOrigin::File(file, offset) = place {
                 used[file].push(offset..offset + (end - start));
             }
         }
@@ -74,9 +74,9 @@ impl ReuseMap {
     }
 
     /// Joins the piece before, where this one continues it.
-    fn insert(&mut self, bytes: Range<u64>, place: Place) {
-        if let Place::File(file, offset) = place
-            && let Some((start, (end, Place::File(same, before)))) =
+    fn insert(&mut self, bytes: Range<u64>, place: ReuseOrigin) {
+        if let ReuseOrigin::File(file, offset) = place
+            && let Some((start, (end, ReuseOrigin::File(same, before)))) =
                 self.pieces.range_mut(..bytes.start).next_back()
             && (*end, *same, *before + (*end - start)) == (bytes.start, file, offset)
         {
@@ -87,7 +87,7 @@ impl ReuseMap {
     }
 
     /// The pieces, cut to `bytes`.
-    fn pieces_in(&self, bytes: Range<u64>) -> impl Iterator<Item = (Range<u64>, Place)> {
+    fn pieces_in(&self, bytes: Range<u64>) -> impl Iterator<Item = (Range<u64>, ReuseOrigin)> {
         let before = self.pieces.range(..bytes.start).next_back();
         let pieces = before.into_iter().chain(self.pieces.range(bytes.clone()));
         pieces.filter_map(move |(&start, (end, place))| {
@@ -98,7 +98,7 @@ impl ReuseMap {
 }
 
 /// A file that has gone, or cannot be read, reads as zeros. Those fail verification, and are fetched.
-impl Source for ReuseMap {
+impl ContentReader for ReuseMap {
     fn path(&self) -> &Path {
         Path::new("the older copy")
     }
@@ -111,11 +111,11 @@ impl Source for ReuseMap {
             let (_, part) = overlap(&piece, offset, buffer.len());
             buffer[filled..part.start].fill(0);
             let read = match place {
-                Place::Memory(bytes) => {
+                ReuseOrigin::Memory(bytes) => {
                     buffer[part.clone()].copy_from_slice(&bytes[..len(&piece)]);
                     part.len()
                 }
-                Place::File(number, at) => {
+                ReuseOrigin::File(number, at) => {
                     if opened.as_ref().is_none_or(|(open, _)| *open != number) {
                         opened = self.files[number].open().ok().map(|file| (number, file));
                     }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 
 use super::files::OldFile;
-use super::reuse_map::Place;
+use super::reuse_map::ReuseOrigin;
 use crate::storage::{len, read_fully};
 use ndnseal_format::delta::{Rolling, Sum};
 
@@ -38,9 +38,9 @@ impl Sought {
         Self { block_len, sums, places, filter, filter_bits }
     }
 
-    pub(super) fn place_of(&self, sum: Sum) -> Option<Place> {
+    pub(super) fn place_of(&self, sum: Sum) -> Option<ReuseOrigin> {
         let &(file, offset) = self.places[self.position(sum)?].get()?;
-        Some(Place::File(file, offset))
+        Some(ReuseOrigin::File(file, offset))
     }
 
     /// Notes the blocks that start within `regions`, each the number of a file and bytes of it.

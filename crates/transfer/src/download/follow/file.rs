@@ -13,7 +13,7 @@ use crate::download::stream::SegmentStream;
 use crate::download::{Order, Report};
 use crate::error::Context;
 use crate::output::FileSlice;
-use crate::storage::{Lock, Source, folder_of, lock_file, overlap};
+use crate::storage::{ContentReader, Lock, folder_of, lock_file, overlap};
 use crate::unix::read::{Links, open_regular};
 use crate::unix::write::check_writable;
 use crate::{Client, Error, Progress};

@@ -10,7 +10,7 @@ use ndnseal_store::{Area, StoredVersion};
 use rayon::prelude::*;
 
 use crate::content::{Choice, Selection};
-use crate::download::{OldFile, OldFiles, Part, Plan};
+use crate::download::{OldFile, OldFiles, PartialOutput, Plan};
 use crate::error::Context;
 use crate::output::{Scratch, hash_of};
 use crate::repository::staging::{Staging, object_of};
@@ -115,7 +115,7 @@ impl Import<'_> {
         let old = self.nearest.as_ref().filter(|_| self.snapshot.plaintext.allows_reuse());
         let old =
             old.and_then(|name| self.repository.with_version(name, |it| self.old_files(it)).ok());
-        let mut part = Part::open(scratch, &self.snapshot, selection, None)?;
+        let mut part = PartialOutput::open(scratch, &self.snapshot, selection, None)?;
         let old = old.flatten().unwrap_or_default();
         let plan = Plan::new(self.client, &self.snapshot, &mut part, old, &options).await?;
         let report = plan.execute(&mut part).await?;

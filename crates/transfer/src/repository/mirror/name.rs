@@ -11,8 +11,8 @@ use tokio::sync::mpsc;
 use super::{Mirrored, fetch};
 use crate::download::on_own_thread;
 use crate::repository::{Repository, RepositoryError};
-use crate::vetting::is_void;
 use crate::{Client, Error, blocking};
+use ndnseal_proto::trust_policy::is_revoked;
 
 /// The version numbers of one name, as a run finds them.
 #[derive(Default)]
@@ -79,7 +79,9 @@ impl NameMirror {
                     highest = highest.max(Some(version));
                     counted.push(name);
                 }
-                Err(Error::Security(refusal)) if is_void(&refusal) => revoked.push((name, refusal)),
+                Err(Error::Security(refusal)) if is_revoked(&refusal) => {
+                    revoked.push((name, refusal))
+                }
                 Err(error) if is_harmless(&error, is_superseded) => {
                     self.tell(Mirrored::Skipped(name, error));
                 }

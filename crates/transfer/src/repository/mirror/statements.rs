@@ -10,8 +10,8 @@ use ndnseal_store::{Judge, issuers_of};
 
 use super::Mirrored;
 use crate::repository::Repository;
-use crate::vetting::{attestation_names, is_void};
 use crate::{Client, Error, Memory, Progress, Publication};
+use ndnseal_proto::trust_policy::{attestation_names, is_revoked};
 
 /// One run of a mirror, as far as it is about lists and statements.
 pub(super) struct Statements<'a> {
@@ -173,7 +173,7 @@ fn setback(name: PublicationName, error: Error) -> Mirrored {
         Error::Rollback(..) | Error::Security(Refusal::Expired(..)) => {
             Mirrored::Skipped(name, error)
         }
-        Error::Security(refusal) if is_void(refusal) => Mirrored::Skipped(name, error),
+        Error::Security(refusal) if is_revoked(refusal) => Mirrored::Skipped(name, error),
         _ => Mirrored::Failed(name, error),
     }
 }

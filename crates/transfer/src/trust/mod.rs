@@ -8,7 +8,6 @@ mod watcher;
 use std::time::Duration;
 
 use ndnseal_packet::Name;
-pub(crate) use ndnseal_proto::trust_policy::{attestation_names, is_revoked as is_void};
 use ndnseal_security::{
     Attestation, Certificate, Manifest, PublicationName, RevocationList, Statement, Trust,
     VerifiedManifest,
