@@ -34,9 +34,12 @@ mod storage;
 mod trust;
 mod unix;
 
-pub use client::*;
-pub use directory::*;
-pub use download::*;
+pub use client::{Client, ConsumerOptions, SourceUri, Traffic};
+pub use directory::{Entry, EntryKind, Listing};
+pub use download::{
+    Conflict, ConflictKind, Conflicts, DownloadError, DownloadOptions, FollowOptions, Join, Order,
+    Report, Saved, Snapshot, Subject,
+};
 pub use error::Error;
 pub use fetch::{Congestion, FetchStats, Limit, Sample, Trace, UnknownCongestion};
 pub use issuance::Issuance;
@@ -50,13 +53,19 @@ pub use ndnseal_security::{
     VerifiedSegment,
 };
 pub use progress::Progress;
-pub use publish::*;
+pub use publish::{
+    Control, LiveStream, Objection, Objections, Publication, PublishError, PublishOptions,
+    Resigned, Version,
+};
 pub use reader::Reader;
-pub use repository::*;
-pub use seal::*;
-pub use server::*;
-pub use storage::*;
-pub use trust::*;
+pub use repository::{
+    Added, Allowances, Attested, MemoryStore, MirrorOptions, Mirrored, Reindexed, Removed,
+    Repository, RepositoryError, Store,
+};
+pub use seal::{Damage, Head, Seal};
+pub use server::{Activity, Meter, Producer, ProducerHandle, Server};
+pub use storage::{AtomicFile, ReadAt};
+pub use trust::{ListWatcher, Memory, VerifyOptions};
 
 /// The time at which certificates are judged, unless the caller gives another.
 fn now() -> ndnseal_security::Timestamp {

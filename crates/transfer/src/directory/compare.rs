@@ -5,8 +5,8 @@ use std::path::Path;
 
 use ndnseal_security::{Hash, Segmentation};
 
+use super::content::links_of;
 use super::scan::compile;
-use super::survey::links_of;
 use super::walk::{Fingerprint, PathKind, check_unchanged, walk};
 use super::{DirectoryContent, Entry, EntryKind, Listing, hash_files};
 use crate::storage::ContentReader;

@@ -6,12 +6,20 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::survey::links_of;
 use super::{Entry, EntryKind, Listing};
 use crate::Error;
 use crate::error::Context;
 use crate::storage::{ContentReader, Wait, await_length, overlap};
 use crate::unix::read::{Links, Stamp, is_absence, open, open_regular, read_fully};
+
+/// An empty element that starts a listing for which links were followed. Its type is even, so a
+/// reader that does not know it skips it.
+pub(super) const FOLLOWED_LINKS: [u8; 2] = [170, 0];
+
+/// What the signer of `listing` did with links.
+pub(super) fn links_of(listing: &Listing) -> Links {
+    if listing.wire().starts_with(&FOLLOWED_LINKS) { Links::Follow } else { Links::Keep }
+}
 
 /// The files under a folder, laid out as a listing says, whatever they hold now.
 pub(crate) struct DirectoryContent {

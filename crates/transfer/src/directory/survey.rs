@@ -8,15 +8,13 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use ndnseal_format::listing::{MAX_LISTING_LEN, check_entry, put_entry, put_exclusions};
 
+use super::content::FOLLOWED_LINKS;
 use super::walk::{Fingerprint, PathKind, check_unchanged, walk};
 use super::{DirectoryContent, EntryKind, Filter, Listing};
 use crate::storage::{ContentReader, folder_of};
 use crate::unix::read::{Identity, Links, Stamp};
 use crate::{Error, Objection, Objections, PublishError};
 
-/// An empty element that starts a listing for which links were followed. Its type is even, so a
-/// reader that does not know it skips it.
-const FOLLOWED_LINKS: [u8; 2] = [170, 0];
 /// A survey ends at this many objections, since followed links can yield paths without end.
 const MAX_OBJECTIONS: usize = 100_000;
 
@@ -142,11 +140,6 @@ impl ContentReader for Surveyed<'_> {
     fn read_shared(&self, bytes: Range<u64>) -> Result<Bytes, Error> {
         self.content.read_shared(bytes)
     }
-}
-
-/// What the signer of `listing` did with links.
-pub(super) fn links_of(listing: &Listing) -> Links {
-    if listing.wire().starts_with(&FOLLOWED_LINKS) { Links::Follow } else { Links::Keep }
 }
 
 /// The kind under which `item` is listed, if a listing can hold it.

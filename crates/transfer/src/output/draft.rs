@@ -8,7 +8,6 @@ use std::sync::Arc;
 use ndnseal_format::RangeSet;
 
 use super::file_slice::FileSlice;
-use super::folder::FolderDraft;
 use super::hash::hash_of;
 use super::scratch::Scratch;
 use crate::content::{Selection, Span};
@@ -42,44 +41,18 @@ pub(crate) struct Leftover {
     pub(crate) allocated: u64,
 }
 
-/// Creates the draft of `selection` in `scratch`, with the files that an earlier run left there.
-///
-/// `output` is the folder, if any, whose groups and default ACLs new files are to get.
-pub(crate) fn open_draft(
-    scratch: &Scratch,
-    selection: &Selection,
-    privacy: Privacy,
-    output: Option<&Path>,
-) -> Result<(Box<dyn Draft>, Leftover), Error> {
-    // Anyone may have put the old draft there, so it is never written to as it stands.
-    if scratch.path().symlink_metadata().is_ok() {
-        move_new(scratch.path(), scratch.spare()).or_else(|_| scratch.remove(scratch.path()))?;
-    }
-    let opened: (Box<dyn Draft>, _) = match selection {
-        Selection::Span(span) => {
-            let (draft, leftover) =
-                FileDraft::create(scratch, span, privacy).doing("write", scratch.shown())?;
-            (Box::new(draft), leftover)
-        }
-        Selection::Paths(choice) => {
-            let draft = FolderDraft::create(scratch, choice, privacy, output)?;
-            let leftover = draft.adopt_from(scratch.spare())?;
-            (Box::new(draft), leftover)
-        }
-    };
-    scratch.remove(scratch.spare())?;
-    scratch.keep(!opened.1.bytes.is_empty());
-    Ok(opened)
-}
-
-struct FileDraft {
+pub(super) struct FileDraft {
     file: Arc<FileSlice>,
     /// The listed file, if this is the whole of one.
     entry: Option<Entry>,
 }
 
 impl FileDraft {
-    fn create(scratch: &Scratch, span: &Span, privacy: Privacy) -> io::Result<(Self, Leftover)> {
+    pub(super) fn create(
+        scratch: &Scratch,
+        span: &Span,
+        privacy: Privacy,
+    ) -> io::Result<(Self, Leftover)> {
         drop(create_file(scratch.path(), privacy.file_mode())?);
         let (len, allocated) = adopt(scratch.spare(), scratch.path(), span.len())?;
         let file = open_to_update(scratch.path())?;

@@ -10,13 +10,15 @@ mod file_slice;
 mod folder;
 mod hash;
 mod install;
+mod open;
 mod scratch;
 mod target;
 
 pub(crate) use changes::{Action, Changes};
 pub use conflict::{Conflict, ConflictKind, Conflicts};
-pub(crate) use draft::{Draft, open_draft};
+pub(crate) use draft::Draft;
 pub(crate) use file_slice::FileSlice;
 pub(crate) use hash::hash_of;
+pub(crate) use open::open_draft;
 pub(crate) use scratch::{Scratch, is_work_in_progress};
 pub(crate) use target::{Policy, Target};

@@ -3,9 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
-
-use crate::Error;
+use std::path::PathBuf;
 
 /// The differences of one kind that a message has room for.
 const SHOWN: usize = 5;
@@ -33,14 +31,6 @@ impl Damage {
         match self.ranges.last_mut() {
             Some(last) if last.end >= bytes.start => last.end = last.end.max(bytes.end),
             _ => self.ranges.push(bytes),
-        }
-    }
-
-    pub(crate) fn into_result(self, path: &Path) -> Result<(), Error> {
-        if self == Self::default() {
-            Ok(())
-        } else {
-            Err(Error::Damaged(path.into(), Box::new(self)))
         }
     }
 }

@@ -134,3 +134,13 @@ impl Seal {
         par_blocks(manifest.segmentation(), progress, verify, Ok)
     }
 }
+
+impl Damage {
+    pub(crate) fn into_result(self, path: &Path) -> Result<(), Error> {
+        if self == Self::default() {
+            Ok(())
+        } else {
+            Err(Error::Damaged(path.into(), Box::new(self)))
+        }
+    }
+}

@@ -3,6 +3,7 @@
 //! The producer serves the versions that are open. Publications that it was given stay open. The
 //! versions of a repository are opened when their content is asked for, and closed when idle.
 
+mod activity;
 mod handle;
 mod meter;
 mod open_versions;
@@ -22,6 +23,7 @@ use ndnseal_net::Face;
 use ndnseal_packet::{Frame, Name, Packet};
 use ndnseal_security::{Certificate, Manifest, PublicationName};
 
+pub use self::activity::Activity;
 pub use self::handle::ProducerHandle;
 pub use self::meter::Meter;
 pub use self::producer::Producer;
@@ -56,30 +58,6 @@ pub struct Server {
     producer: Producer,
     face: Face,
     meter: Meter,
-}
-
-/// What a [`Server`] has done or met.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Activity {
-    /// The repository has changed.
-    Changed {
-        /// The names that it holds now.
-        names: usize,
-        /// The versions of them all.
-        versions: usize,
-    },
-    /// A consumer has begun to fetch this stored version.
-    Opened(Manifest),
-    /// A stored version is no longer being fetched, and has been closed.
-    Closed {
-        /// The version.
-        name: PublicationName,
-        /// The Interests for its segments and checksums since it was opened.
-        requests: u64,
-    },
-    /// Something cannot be served. All else still is.
-    Failed(Error),
 }
 
 impl Server {
