@@ -108,6 +108,10 @@ impl Part {
 
 /// The response to `interest` of a producer that offers `catalog`. `producer` is a random number that
 /// tells its catalogue pages from those of others behind the same forwarder.
+#[expect(
+    clippy::result_large_err,
+    reason = "boxing the usual response would allocate for each segment"
+)]
 pub fn respond<C: Catalog>(
     catalog: &C,
     producer: u64,

@@ -51,7 +51,7 @@ impl DirectoryContent {
     }
 
     /// The files that hold some of `bytes`, each with its position in the listing.
-    pub(crate) fn files_in(&self, bytes: Range<u64>) -> impl Iterator<PathKind = (usize, Entry)> {
+    pub(crate) fn files_in(&self, bytes: Range<u64>) -> impl Iterator<Item = (usize, Entry)> {
         let positions = self.listing.positions_under(bytes);
         let files = positions.filter(|&position| !self.listing.bytes_of(position).is_empty());
         files.map(|position| (position, self.listing.entry(position)))

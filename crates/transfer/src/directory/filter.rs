@@ -124,7 +124,7 @@ pub(crate) fn allows_named(path: &Path, allow: &[String]) -> Result<bool, Error>
 }
 
 /// The well-known holders of secrets among `path` and the folders above it.
-fn secret_holders(path: &Path) -> impl Iterator<PathKind = &Path> {
+fn secret_holders(path: &Path) -> impl Iterator<Item = &Path> {
     // git-annex keeps a dataset's own files there, and links to them.
     path.ancestors().take_while(|it| !it.ends_with(".git/annex")).filter(|it| is_known_secret(it))
 }

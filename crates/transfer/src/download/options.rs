@@ -3,8 +3,7 @@
 use std::ops::{Range, RangeFrom, RangeFull};
 use std::path::{Path, PathBuf};
 
-use ndnseal_packet::Name;
-use ndnseal_security::{Manifest, PrivateKey, Scheme, VerifiedManifest};
+use ndnseal_security::{Manifest, PrivateKey, Scheme};
 
 use super::{DownloadError, Order};
 use crate::{Error, FetchStats, Progress};

@@ -10,7 +10,7 @@ use ndnseal_format::RangeSet;
 use super::file_slice::FileSlice;
 use super::hash::hash_of;
 use super::scratch::Scratch;
-use crate::content::{Selection, Span};
+use crate::content::Span;
 use crate::error::Context;
 use crate::storage::{ContentReader, move_new};
 use crate::unix::access::{Privacy, is_as_made, is_ours_alone};

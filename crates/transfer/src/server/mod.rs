@@ -21,7 +21,7 @@ use std::task::Poll;
 use ndnseal_format::catalog::Query;
 use ndnseal_net::Face;
 use ndnseal_packet::{Frame, Name, Packet};
-use ndnseal_security::{Certificate, Manifest, PublicationName};
+use ndnseal_security::Certificate;
 
 pub use self::activity::Activity;
 pub use self::handle::ProducerHandle;

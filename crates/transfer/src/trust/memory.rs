@@ -145,7 +145,7 @@ impl RecordStore for RecordFolder {
             fs::create_dir_all(folder).doing("create", folder)?;
             let mut file = AtomicFile::create(&path, 0o644)?;
             file.write(record)?;
-            Ok(file.replace()?)
+            file.replace()
         };
         write().map_err(|error| TrustError::UnwritableRecord { cause: error.to_string() })
     }
