@@ -206,7 +206,7 @@ fn the_newer_of_two_producers_is_found_and_its_cache_outlives_them() {
         let asked = status["faces"][0]["sent"]["interests"].as_u64().unwrap();
         assert!(asked < 128, "the older producer was asked {asked} times");
         drop(producers);
-        lab.fetch("@local");
+        lab.fetch("@local --allow-stale");
     }
 }
 

@@ -97,7 +97,9 @@ fn download(sealed: &Sealed, output: &Path, withheld: Option<u64>) -> Option<Rep
             }
         };
         let manifest = trust().verify(&signed, &[], &[], now()).unwrap();
-        let client = Client::new([node.face()], trust(), ConsumerOptions::default()).unwrap();
+        let mut consumer = ConsumerOptions::default();
+        consumer.memory = ndnseal_transfer::Memory::temporary();
+        let client = Client::new([node.face()], trust(), consumer).unwrap();
         tokio::select! {
             report = client.download(&manifest, output, &options) => Some(report.unwrap().report),
             () = interruption, if withheld.is_some() => None,

@@ -70,11 +70,10 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
         face.register(signed.name().prefix()).await?;
         tokio::spawn(serve_with_forgery(producer, face, victim));
 
-        let client = Client::new(
-            [node.face()],
-            Trust::new([signer.certificate().clone()]),
-            ConsumerOptions::default(),
-        )?;
+        let mut consumer = ConsumerOptions::default();
+        consumer.memory = ndnseal_transfer::Memory::temporary();
+        let trust = Trust::new([signer.certificate().clone()]);
+        let client = Client::new([node.face()], trust, consumer)?;
         let mut options = DownloadOptions::default();
         options.order = Order::Random;
         let _bar = output.bar("fetching", &options.progress);

@@ -48,6 +48,13 @@ impl Lab {
         self.run_elsewhere(&format!("ndnseal repo add {paths} --repo {repo}"));
     }
 
+    /// Serves sealed `files` at `@socket`, from a machine that knows of no revocation.
+    pub(crate) fn put_elsewhere(&self, files: &str, socket: &str) -> Process {
+        let state = self.path(&format!("{socket}.state"));
+        let put = format!("ndnseal put {files} --listen @{socket}");
+        self.serve(&format!("env XDG_STATE_HOME={} {put}", state.display())).0
+    }
+
     /// Serves `repo` at `@repo.s`.
     pub(crate) fn serve_folder(&self, repo: &str) -> Process {
         self.serve(&format!("ndnseal serve {repo} --listen @{repo}.s")).0
@@ -186,7 +193,7 @@ fn a_fast_forward_stops_counting_once_its_key_is_revoked() {
     lab.run(&format!("{update} --connect @origin.s"));
     assert_eq!(lab.read("copy"), b"mended");
     lab.gets("--connect @thief.s --connect @origin.s", "mended");
-    let _both = lab.serve("ndnseal put poison mended list --listen @both").0;
+    let _both = lab.put_elsewhere("poison mended list", "both");
     lab.forget();
     lab.gets("--connect @both", "mended");
 
@@ -234,8 +241,8 @@ fn a_list_made_anew_at_one_source_does_not_hide_an_older_one_at_another() {
     // A list's version is its time in whole seconds.
     std::thread::sleep(std::time::Duration::from_millis(1100));
     lab.run_elsewhere("ndnseal cert revoke --issuer lab.key --list anew");
-    let _first = lab.serve("ndnseal put list --listen @first").0;
-    let _second = lab.serve("ndnseal put poison anew --listen @second").0;
+    let _first = lab.put_elsewhere("list", "first");
+    let _second = lab.put_elsewhere("poison anew", "second");
     lab.forget();
 
     lab.rejects(&format!("{GET} --connect @first --connect @second"), "is revoked");
@@ -273,7 +280,7 @@ fn a_stolen_key_cannot_fast_forward_a_list_or_a_statement() {
     lab.gets("--connect @origin.s --max-age 1h", "mended");
 
     let all = "mended poison list statement inflated-list inflated-statement";
-    let _all = lab.serve(&format!("ndnseal put {all} --listen @all")).0;
+    let _all = lab.put_elsewhere(all, "all");
     lab.forget();
     lab.gets("--connect @all --max-age 1h", "mended");
 }
@@ -285,7 +292,7 @@ fn a_stolen_key_is_refused_whether_its_thief_shows_the_list_or_withholds_it() {
     lab.add_signed("thief", "minted", 9, "poison");
     lab.revoke("old.cert");
     let _thief = lab.serve_folder("thief");
-    let _shown = lab.serve("ndnseal put poison list --listen @shown").0;
+    let _shown = lab.put_elsewhere("poison list", "shown");
 
     let mirror = "ndnseal mirror /lab/data --repo mirror --trust lab.cert";
     let verify = "ndnseal verify poison --trust lab.cert";
@@ -345,7 +352,7 @@ fn a_consumer_goes_below_what_it_has_seen_only_by_number_or_by_a_later_statement
     }
 
     // A mirror that still has the version does not bring it back.
-    let _mirror = lab.serve("ndnseal put good bad --listen @mirror").0;
+    let _mirror = lab.put_elsewhere("good bad", "mirror");
     lab.gets("--connect @mirror", "good");
     lab.run(&format!("{} --connect @mirror", GET.replace("/file", "/file/v=3")));
     lab.gets("--connect @origin.s", "good");
@@ -392,8 +399,8 @@ fn a_source_that_says_nothing_of_a_list_does_not_hide_another_sources() {
     let lab = Lab::with_publishers("");
     lab.add_signed("thief", "old", 9, "poison");
     lab.revoke("old.cert");
-    let _servers = [("poison", "near"), ("list", "far")]
-        .map(|(file, socket)| lab.serve(&format!("ndnseal put {file} --listen @{socket}")).0);
+    let _servers =
+        [("poison", "near"), ("list", "far")].map(|(file, socket)| lab.put_elsewhere(file, socket));
     // What is not content goes to a socket that nobody reads.
     let _hole = std::os::unix::net::UnixListener::bind(lab.path("hole")).unwrap();
     let _mirror =

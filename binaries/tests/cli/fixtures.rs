@@ -57,7 +57,7 @@ fn seals_of_version_1_still_verify() {
         ["blake3-merkle", "sha256-merkle", "per-segment", "ml-dsa-b-44", "slh-dsa-b-128s", "stream"]
     {
         assert_eq!(
-            lab.json(&format!("ndnseal verify file --seal {seal}.seal {THEN}"))["size"],
+            lab.json(&format!("ndnseal verify file --seal {seal}.seal --name /fixture {THEN}"))["size"],
             20_000
         );
     }
@@ -68,7 +68,9 @@ fn seals_of_version_1_still_verify() {
     lab.run("mkdir tree/empty");
     lab.run("chmod +x tree/run");
     symlink("run", lab.path("tree/link")).unwrap();
-    lab.run(&format!("ndnseal verify paged tree secret.enc {THEN}"));
+    lab.run(&format!(
+        "ndnseal verify paged tree secret.enc --name /fixture --allow-excluded {THEN}"
+    ));
 }
 
 #[test]

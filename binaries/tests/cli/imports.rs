@@ -61,7 +61,7 @@ fn an_openssl_key_is_given_an_identity() {
     lab.run("ndnseal key import ed25519.der --out a --identity /a");
     lab.run("ndnseal key import pbkdf2-sha256.pem --out b --identity /a/b --passphrase-file pass --issuer a.key");
     lab.run("ndnseal sign file --name /a/b/f --key b.key --passphrase-file pass");
-    lab.run("ndnseal verify file --trust a.cert");
+    lab.run("ndnseal verify file --name /a/b --trust a.cert");
 }
 
 #[test]

@@ -96,7 +96,7 @@ fn keys_certificates_and_passphrases_come_from_standard_input() {
                 lab.run(&format!("ndnseal inspect {name}"))
             );
         }
-        for name in ["a.key", "a.cert", "r.key", "r.cert"] {
+        for name in ["a.key", "a.cert", "r.key", "r.cert", "file.enc", "file.enc.seal"] {
             fs::remove_file(lab.path(name)).unwrap();
         }
     }
@@ -232,7 +232,10 @@ fn an_expired_certificate_is_refused_until_it_is_renewed_or_the_time_is_given() 
     lab.run("ndnseal sign file --name /lab/a/f --key a.key");
     let end: Timestamp = key["not_after"].as_str().unwrap().parse().unwrap();
     let at = |seconds| {
-        format!("ndnseal verify file --trust lab.cert --at {}", Timestamp::from_unix(seconds))
+        format!(
+            "ndnseal verify file --name /lab/a --trust lab.cert --at {}",
+            Timestamp::from_unix(seconds)
+        )
     };
     lab.run(&at(end.unix()));
     lab.refuses(&at(end.unix() + 1), 3, "expired");
@@ -273,7 +276,7 @@ fn completions_man_pages_and_the_version_come_from_the_program() {
         String::from_utf8(lab.run("ndnseal completions bash")).unwrap().contains("--save-seal")
     );
     lab.run("ndnseal man pages");
-    assert!(String::from_utf8(lab.read("pages/ndnseal-get.1")).unwrap().contains("older copy"));
+    assert!(String::from_utf8(lab.read("pages/ndnseal-get.1")).unwrap().contains("Reuse data"));
     assert!(
         String::from_utf8(lab.run("ndnseal --version"))
             .unwrap()

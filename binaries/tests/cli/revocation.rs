@@ -27,7 +27,7 @@ fn a_list_counts_from_a_file_and_from_a_source_that_has_it_undeclared() {
     lab.rejects("ndnseal verify text --trust old.cert --revoked list", "is revoked");
     lab.forget();
 
-    let _listed = lab.serve("ndnseal put text list --listen @listed").0;
+    let _listed = lab.put_elsewhere("text list", "listed");
     lab.rejects(&format!("{GET} --connect @listed"), "is revoked");
     lab.rejects(&get, "is revoked");
 }
@@ -38,7 +38,7 @@ fn an_undeclared_list_of_an_issuer_below_the_anchor_counts_from_the_network() {
     lab.new_key_below("/lab/data/file", "stolen", "old");
     lab.add_signed("origin", "stolen", 1, "text");
     lab.run_elsewhere("ndnseal cert revoke stolen.cert --issuer old.key --list list");
-    let _origin = lab.serve("ndnseal put text list --listen @origin.s").0;
+    let _origin = lab.put_elsewhere("text list", "origin.s");
 
     // Sources get only a moment to offer such a list, which a busy machine may let pass.
     for line in [GET, "ndnseal mirror /lab/data/file --trust lab.cert --repo mirror"] {
@@ -175,7 +175,7 @@ fn a_running_forwarder_fetches_the_list_that_an_issuer_below_its_anchor_declares
     lab.add_signed("origin", "old", 1, "text");
     let _origin = lab.serve_folder("origin");
     // Unlike `serve`, a keyless `put` goes on serving what is revoked.
-    let _publisher = lab.serve("ndnseal put text --listen @p").0;
+    let _publisher = lab.put_elsewhere("text", "p");
     let forward = "ndnseal forward --listen @f --route /=@origin.s --route /lab/data/file=@p";
     let _forwarder = lab.serve(&format!("{forward} --trust lab.cert --refresh-lists 200ms")).0;
     lab.await_cache("f", 1, false);

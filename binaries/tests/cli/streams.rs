@@ -53,7 +53,7 @@ fn a_follower_sees_appends_across_a_restart_and_stops_at_the_signed_end() {
 
     let log = lab.read("log");
     assert_eq!(
-        lab.json("ndnseal verify log --trust lab.cert")["root"],
+        lab.json("ndnseal verify log --name /lab/log --trust lab.cert")["root"],
         blake3::hash(&log).to_string()
     );
     for (how, skipped) in [

@@ -209,8 +209,7 @@ fn in_each_situation(check: impl Fn(&Lab, &Situation) + Sync) {
         let lab = Lab::with_publishers("");
         lab.write("anchor.cert", lab.read("lab.cert"));
         let served = (situation.arrange)(&lab);
-        let state = format!("XDG_STATE_HOME={}", lab.path("source").display());
-        let _source = lab.serve(&format!("env {state} ndnseal put {served} --listen @s")).0;
+        let _source = lab.put_elsewhere(served, "s");
         check(&lab, situation);
     };
     std::thread::scope(|scope| {

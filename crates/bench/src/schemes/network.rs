@@ -184,6 +184,7 @@ impl<'a> Network<'a> {
 
     async fn open(&self, wanted: Vec<u64>) -> Result<Consumer, Error> {
         let mut options = ConsumerOptions::default();
+        options.memory = ndnseal_transfer::Memory::temporary();
         // As `get` does when it wants a selection.
         options.first_segments = 0;
         options.memory = Memory::temporary();

@@ -47,7 +47,11 @@ async fn network(window: usize) -> (Node, Client) {
             producer.answer(&frames, |frame| face.send(frame));
         }
     });
-    let options = ConsumerOptions { window, ..ConsumerOptions::default() };
+    let options = ConsumerOptions {
+        window,
+        memory: crate::Memory::temporary(),
+        ..ConsumerOptions::default()
+    };
     let trust = Trust::new([signer.certificate().clone()]);
     let client = Client::new([node.face()], trust, options).unwrap();
     (node, client)
