@@ -6,9 +6,7 @@ use std::time::Duration;
 
 use ndnseal_net::{Node, NodeConfig};
 use ndnseal_packet::Packet;
-use ndnseal_transfer::{
-    Client, ConsumerOptions, DownloadOptions, Producer, Report, Seal,
-};
+use ndnseal_transfer::{Client, ConsumerOptions, DownloadOptions, Producer, Report, Seal};
 
 use crate::fixture::{now, trust, verifying};
 use crate::script::{Script, random_scripts};

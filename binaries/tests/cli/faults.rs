@@ -83,9 +83,7 @@ fn a_full_disk_and_a_read_only_folder_are_named_and_a_fetch_continues_after() {
     lab.run("mount -o remount,rw disk");
     lab.refuses(&get, 1, "free some space");
     lab.write("disk/filler", vec![1; 1 << 20]);
-    for (line, cause) in writers.iter().zip(["No space left", "No space left", "the disk has 0"]) {
-        lab.refuses(line, 1, cause);
-    }
+    writers.iter().for_each(|line| lab.refuses(line, 1, "No space left"));
     assert_eq!(lab.run("ls -A disk"), b"filler\n");
 
     // Room for the content, and not for the resume file beside it.

@@ -65,7 +65,7 @@ pub(crate) fn for_each_leaf(
     mut take: impl FnMut(Hash),
 ) -> Result<(), Error> {
     let hash = |block: Range<u64>, buffer: &mut Vec<u8>| {
-        buffer.resize(len(&segmentation.bytes_of(block.clone())), 0);
+        let buffer = aligned(buffer, len(&segmentation.bytes_of(block.clone())));
         fill(block.clone(), buffer)?;
         let mut leaves = Vec::with_capacity(len(&block));
         segmentation.leaves(block.start, buffer, &mut leaves);
@@ -77,6 +77,17 @@ pub(crate) fn for_each_leaf(
         }
         Ok(())
     })
+}
+
+/// `len` bytes of `scratch` that start at a cache line.
+///
+/// A large allocation starts 16 bytes into a page. On AMD's Zen, the kernel copies from the page
+/// cache to such an address several times as slowly.
+fn aligned(scratch: &mut Vec<u8>, len: usize) -> &mut [u8] {
+    const CACHE_LINE: usize = 64;
+    scratch.resize(len + CACHE_LINE, 0);
+    let start = scratch.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+    &mut scratch[start..start + len]
 }
 
 /// All the leaves that [`for_each_leaf`] makes.
