@@ -121,6 +121,51 @@ fn remembered_lists_of_version_1_still_revoke() {
     lab.run(&verify("honest"));
 }
 
+fn memory_2() -> Lab {
+    let lab = Lab::new();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/memory-2/.");
+    lab.run_command(lab.command("cp -R").args([fixture, "."]));
+    lab.write("file", "text");
+    lab
+}
+
+#[test]
+fn a_state_folder_of_version_2_is_still_heeded() {
+    let lab = memory_2();
+    lab.write("d/private", "text");
+    let verify = "ndnseal verify file --name /old --trust anchor.cert --seal";
+    lab.run(&format!("{verify} v1.seal"));
+    lab.run(&format!("{verify} stolen.seal"));
+    lab.rejects(&format!("{verify} v2.seal --max-age 150y"), "no freshness statement");
+
+    lab.run("mkdir -p .local/state");
+    lab.run("cp -R ./ndnseal .local/state");
+    lab.rejects(&format!("{verify} v1.seal"), "older than version 2");
+    lab.rejects(&format!("{verify} stolen.seal"), "is revoked");
+    lab.run(&format!("{verify} v2.seal --max-age 150y"));
+    let sign = "ndnseal sign d --name /old/d --key anchor.key --to reader.cert";
+    assert!(lab.fails(&mut lab.command(sign), 2).contains("was excluded"));
+}
+
+#[test]
+fn a_repository_still_knows_what_it_pruned_and_set_aside() {
+    let lab = memory_2();
+    let _origin = lab.serve("ndnseal put file --seal v1.seal --listen @s");
+    let mirror = "ndnseal mirror /old/file --repo mirror --trust anchor.cert --connect @s";
+    let holds_version_1 = || {
+        lab.run(mirror);
+        String::from_utf8(lab.run("ndnseal repo list /old/file --repo mirror"))
+            .unwrap()
+            .contains("v=1 ")
+    };
+    assert!(!holds_version_1());
+    lab.run("ndnseal repo prune --keep 1 --repo mirror");
+    assert!(lab.object("mirror", b"lost\n").exists());
+
+    lab.run("rm mirror/pruned");
+    assert!(holds_version_1());
+}
+
 #[test]
 fn the_worked_example_in_the_format_document_is_what_we_write() {
     let lab = Lab::new();

@@ -131,7 +131,9 @@ pub(super) fn open(path: &Path, seal: Option<&Path>, output: &Output) -> Result<
         return Err(Failure::io(
             "find",
             &seal,
-            io::Error::other("sign first, or give --name and --key"),
+            io::Error::other(
+                "sign first, give --name and --key, or name the .enc file of an encrypted one",
+            ),
         ));
     }
     path.metadata().map_err(|error| Failure::io("read", path, error))?;
