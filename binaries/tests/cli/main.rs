@@ -1,6 +1,7 @@
 //! The command line, tried from outside with real processes.
 
 mod attacks;
+mod bytes;
 mod combinations;
 mod deletion;
 mod directories;

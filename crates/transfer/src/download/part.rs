@@ -159,7 +159,7 @@ impl Sink for PartialOutput<'_> {
         Ok(())
     }
 
-    fn check(&mut self, has_copies: bool) -> Result<Option<Mismatch>, Error> {
+    fn check(&mut self, needs_root: bool) -> Result<Option<Mismatch>, Error> {
         let wrong = self.draft.complete()?;
         if let Some(first) = wrong.first() {
             let error = DownloadError::FalseHash { path: first.path.clone() };
@@ -169,9 +169,8 @@ impl Sink for PartialOutput<'_> {
             }));
         }
         let manifest = self.plaintext.manifest();
-        let is_one_file = self.plaintext.listing_bytes().is_none();
         // Under `per-segment`, no segment leads to the root.
-        let needs_root = has_copies && is_one_file
+        let needs_root = needs_root
             || manifest.segmentation().scheme() == Scheme::PerSegment
                 && self.selection.is_everything(&self.plaintext);
         let is_false = needs_root && self.tree()?.root() != manifest.root();

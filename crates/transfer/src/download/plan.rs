@@ -40,9 +40,9 @@ pub(crate) trait Sink {
     /// Takes verified segments.
     async fn write(&mut self, batch: SegmentBatch) -> Result<(), Error>;
 
-    /// Compares its content with the signed hashes that no single segment proves. `has_copies` says
-    /// that some bytes of its draft have been checked in no other way.
-    fn check(&mut self, has_copies: bool) -> Result<Option<Mismatch>, Error>;
+    /// Compares its content with the signed hashes that no single segment proves. `needs_root` asks
+    /// for the root too, since some bytes of its draft have been compared with the tree in no other way.
+    fn check(&mut self, needs_root: bool) -> Result<Option<Mismatch>, Error>;
 }
 
 /// Bytes of a sink that lack the hash which their publisher signed.
@@ -60,6 +60,8 @@ pub(crate) struct Plan {
     keep: RangeSet,
     /// Bytes to copy from older files. The hash of the whole file that they are in verifies them.
     copy: Candidate,
+    /// Bytes to copy from identical files of the draft, once those are there. They are verified likewise.
+    duplicates: Candidate,
     /// Segments to fetch, unless their proofs show that one of the `candidates` has them.
     fetch: RangeSet,
     candidates: Vec<Candidate>,
@@ -93,7 +95,15 @@ impl Plan {
         if may_copy {
             missing = missing.intersection(&bytes);
         }
-        let Reuse { map, found, spent } = delta::locate(client, snapshot, &missing, old).await?;
+        let mut duplicates = Candidate::empty();
+        if let (Selection::Paths(choice), Some(draft)) = (selection, sink.draft())
+            && plaintext.allows_reuse()
+        {
+            let map = delta::find_duplicates(choice, draft.source().path());
+            duplicates = Candidate { bytes: map.bytes(), source: Arc::new(map), ..duplicates };
+        }
+        let distinct = missing.without(&duplicates.bytes);
+        let Reuse { map, found, spent } = delta::locate(client, snapshot, &distinct, old).await?;
         let guessed = map.bytes();
         let source: Arc<dyn ContentReader> = Arc::new(map);
         let reused = |bytes| Candidate { source: source.clone(), bytes, origin: Origin::Reused };
@@ -107,9 +117,11 @@ impl Plan {
             // The segments of the listing are at hand, verified.
             let listing = plaintext.listing_bytes().unwrap_or_default().into();
             let copied = plaintext.covering(&missing).without(&plaintext.covering(&listing));
-            let copied = copied.without(&plaintext.covering(&missing.without(&found)));
+            let copied = copied.without(&plaintext.covering(&distinct.without(&found)));
             report.segments_reused = copied.len();
-            copy.bytes = missing.intersection(&plaintext.bytes_under(&copied));
+            let copied_bytes = plaintext.bytes_under(&copied);
+            copy.bytes = distinct.intersection(&copied_bytes);
+            duplicates.bytes = duplicates.bytes.intersection(&copied_bytes);
             fetch = fetch.without(&copied);
         }
         Ok(Self {
@@ -117,6 +129,7 @@ impl Plan {
             snapshot: snapshot.clone(),
             keep,
             copy,
+            duplicates,
             fetch,
             candidates: leftover
                 .into_iter()
@@ -134,13 +147,16 @@ impl Plan {
         let mut report = self.report;
         self.progress.start(report.bytes);
         self.progress.advance(plaintext.bytes_under(&self.keep).len() as usize);
-        if let Some(draft) = sink.draft() {
-            self.copy_to(draft)?;
-        }
+        self.copy_to(sink, &self.copy)?;
         report.absorb(self.fetch_to(sink, &self.fetch, &self.candidates).await?);
+        self.copy_to(sink, &self.duplicates)?;
 
-        let mut mismatch = sink.check(!self.copy.bytes.is_empty())?;
-        let suspects = mismatch.as_ref().map(|it| it.bytes.intersection(&self.copy.bytes));
+        // A single file has no other hash. A listing could call files identical that differ in the tree.
+        let unproven = if self.snapshot.listing.is_some() { &self.duplicates } else { &self.copy };
+        let needs_root = !unproven.bytes.is_empty() && sink.selection().is_everything(plaintext);
+        let mut mismatch = sink.check(needs_root)?;
+        let copied = self.copy.bytes.union(&self.duplicates.bytes);
+        let suspects = mismatch.as_ref().map(|it| it.bytes.intersection(&copied));
         if let Some(suspects) = suspects.filter(|suspects| !suspects.is_empty())
             && let Some(source) = sink.draft().map(Draft::source)
         {
@@ -156,12 +172,13 @@ impl Plan {
         mismatch.map_or(Ok(report), |mismatch| Err(mismatch.error.into()))
     }
 
-    fn copy_to(&self, draft: &dyn Draft) -> Result<(), Error> {
-        let blocks: Vec<_> = self.copy.bytes.iter().flat_map(|run| cut(run, COPY_BLOCK)).collect();
+    fn copy_to(&self, sink: &impl Sink, from: &Candidate) -> Result<(), Error> {
+        let Some(draft) = sink.draft() else { return Ok(()) };
+        let blocks: Vec<_> = from.bytes.iter().flat_map(|run| cut(run, COPY_BLOCK)).collect();
         let copy = |buffer: &mut Vec<u8>, block: &Range<u64>| {
             self.progress.check()?;
             buffer.resize(len(block), 0);
-            self.copy.source.read_at(block.start, buffer)?;
+            from.source.read_at(block.start, buffer)?;
             self.progress.advance(buffer.len());
             draft.write(block.start, &[IoSlice::new(buffer)])
         };

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use ndnseal_format::RangeSet;
 use ndnseal_security::{Hash, Matcher, Run, VerifiedSegment};
 use rayon::prelude::*;
@@ -132,6 +133,11 @@ impl Search {
 }
 
 impl Candidate {
+    /// One that has nothing. It reads as zeros.
+    pub(super) fn empty() -> Self {
+        Self { source: Arc::new(Bytes::new()), bytes: RangeSet::default(), origin: Origin::Reused }
+    }
+
     /// The index and leaf of each segment of `block` that it may have.
     fn leaves(
         &self,

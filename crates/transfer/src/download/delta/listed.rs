@@ -1,4 +1,4 @@
-//! What a listing alone says about old files: which are the same, and which have the same path.
+//! What a listing alone says: which files are the same, and which old ones have the same path.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::files::OldFile;
 use super::reuse_map::{ReuseMap, ReuseOrigin};
+use crate::content::Choice;
 use crate::output::hash_of;
 use crate::{Entry, Listing};
 
@@ -56,6 +57,26 @@ pub(super) fn find_whole(
         }
     }
     needed.iter().filter_map(|entry| Some((entry.bytes.clone(), earlier(entry)?))).collect()
+}
+
+/// Maps each file of `choice` that repeats an earlier one to that one, in the folder `draft`.
+pub(crate) fn find_duplicates(choice: &Choice, draft: &Path) -> ReuseMap {
+    let mut firsts = HashMap::new();
+    let (mut originals, mut duplicates) = (Vec::new(), Vec::new());
+    for (position, entry) in choice.entries().filter(|(_, entry)| entry.size() > 0) {
+        let (hash, len) = (entry.hash().copied(), entry.size());
+        let first = *firsts.entry((hash, len)).or_insert(position);
+        if first != position {
+            let listed_as = choice.listing().entry(first).path;
+            originals.push(OldFile { path: draft.join(&listed_as), len, hash, listed_as });
+            duplicates.push(entry.bytes);
+        }
+    }
+    let mut map = ReuseMap::new(originals.into());
+    for (original, bytes) in duplicates.into_iter().enumerate() {
+        map.fill(bytes, &ReuseOrigin::File(original, 0));
+    }
+    map
 }
 
 fn add_hashes(files: Vec<usize>, old: &[OldFile], by_hash: &mut HashMap<Hash, usize>) {

@@ -20,6 +20,7 @@ use ndnseal_security::{Hash, Matcher};
 
 use self::checksums::ChecksumClient;
 pub(crate) use self::files::{OldFile, OldFiles};
+pub(super) use self::listed::find_duplicates;
 use self::reuse_map::{ReuseMap, ReuseOrigin};
 use self::scan::Sought;
 use super::Snapshot;
