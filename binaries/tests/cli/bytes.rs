@@ -129,3 +129,66 @@ fn an_encrypted_directory_does_not_show_which_files_are_identical() {
     assert!(received(&lab, &get("-o out --decrypt ann.key")) > 4 * LEN);
     lab.run("diff -r tree out");
 }
+
+/// The least size of the listing of [`many_files`].
+const LISTING_LEN: usize = 1000 * 280;
+
+fn long_path(number: usize) -> String {
+    format!("tree/many/{number:0240}")
+}
+
+fn many_files() -> Lab {
+    let lab = Lab::with_key();
+    (0..1000).for_each(|number| lab.write(&long_path(number), number.to_string()));
+    lab
+}
+
+#[test]
+fn an_update_fetches_only_the_changed_part_of_the_listing() {
+    let lab = many_files();
+    lab.add("tree", "/lab/x/v=1");
+    let server = lab.serve("ndnseal serve r --listen @s");
+    // The first has a record in the state folder only.
+    assert!(received(&lab, &get("-o all")) > LISTING_LEN);
+    lab.run(&get("-o part --update --only many"));
+    drop(server);
+
+    lab.write("tree/added", "new");
+    lab.write(&long_path(500), "changed");
+    lab.add("tree", "/lab/x/v=2");
+    let _server = lab.serve("ndnseal serve r --listen @s");
+    assert!(received(&lab, &get("-o all --update")) < LISTING_LEN / 4);
+    lab.run("diff -r tree all");
+    assert_eq!(lab.json(&get("-o all --update"))["bytes_received"], 0);
+
+    lab.run("rm -r .local/state");
+    assert!(received(&lab, &get("-o part --update --only many")) < LISTING_LEN / 4);
+    lab.run("diff -r -x added tree part");
+}
+
+#[test]
+fn the_old_listing_still_serves_after_an_interrupted_update() {
+    let lab = many_files();
+    lab.run("ndnseal sign tree --name /lab/x/v=1 --key lab.key");
+    let put = lab.serve(PUT);
+    lab.run(&get("-o out --update"));
+    drop(put);
+
+    lab.write("tree/added", noise(LEN));
+    lab.run("ndnseal sign tree --name /lab/x/v=2 --key lab.key");
+    lab.interrupt(PUT, "tree/added", LEN * 3 / 4, &get("-o out --update"));
+    let _put = lab.serve(PUT);
+    assert!(received(&lab, &get("-o out --update")) < LEN + LISTING_LEN / 4);
+    lab.run("diff -r tree out");
+}
+
+#[test]
+fn an_encrypted_listing_does_not_show_where_it_changed() {
+    let lab = many_files();
+    for version in [1, 2] {
+        lab.write("tree/notes", version.to_string());
+        let _put = serve_encrypted(&lab, "tree", version);
+        assert!(received(&lab, &get("-o out --update --decrypt ann.key")) > LISTING_LEN);
+        lab.run("diff -r tree out");
+    }
+}

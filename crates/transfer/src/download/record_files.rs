@@ -34,6 +34,8 @@ pub(super) struct RecordFiles {
     in_state: Option<PathBuf>,
     beside: Option<(PathBuf, Privacy)>,
     pub(super) found: Option<Record>,
+    /// The file that it was read from.
+    pub(super) found_in: Option<PathBuf>,
     /// Whether that is known to be this very copy's, so that all files that it lacks are the user's.
     pub(super) is_complete: bool,
 }
@@ -47,11 +49,13 @@ impl RecordFiles {
             in_state: None,
             beside: None,
             found: None,
+            found_in: None,
             is_complete: false,
         };
         files.in_state = lasting_identity(path).and_then(|identity| files.state_path(&identity));
         files.found = files.in_state.as_ref().and_then(|path| read(path).ok());
         files.is_complete = files.found.is_some();
+        files.found_in = files.in_state.clone().filter(|_| files.is_complete);
         files
     }
 
@@ -74,6 +78,7 @@ impl RecordFiles {
                 let is_complete = record.place.as_ref().is_none_or(|(of, _)| Some(*of) == identity);
                 if is_complete || files.found.is_none() {
                     (files.found, files.is_complete) = (Some(record), is_complete);
+                    files.found_in = Some(path.clone());
                 }
             }
             Some(Ok(record)) if options.update && target.existing.is_some() => {

@@ -1,15 +1,23 @@
 //! A publication that is opened once and read many times.
 
 use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
 
 use ndnseal_format::RangeSet;
 use ndnseal_format::record::{ListingSegments, Record, Written};
 use ndnseal_security::{PrivateKey, Proofs, Run, VerifiedManifest, VerifiedSegment};
 
-use super::{DownloadError, DownloadOptions};
+use super::delta::{self, OldFile, Reuse};
+use super::search::{Candidate, Origin};
+use super::stream::SegmentStream;
+use super::{DownloadError, DownloadOptions, Order};
 use crate::content::{Choice, Plaintext, Selection, Span};
 use crate::storage::{blocks, len};
-use crate::{Client, Error, FetchStats, Listing};
+use crate::{Client, Error, FetchStats, Listing, Progress};
+
+/// A shorter listing is fetched whole: checksums would add round trips, and save a segment or two.
+const MIN_REUSED_LISTING: usize = 32 << 10;
 
 /// One version of a publication, with its listing and its content key.
 ///
@@ -45,12 +53,13 @@ impl Snapshot {
         Self::open_with(client, manifest, recipient, None).await
     }
 
-    /// As [`open`](Self::open), but it fetches nothing if the `stored` segments verify.
+    /// As [`open`](Self::open), but it fetches nothing if the `stored` segments verify. Otherwise the
+    /// file that they are stored in serves as an older copy of the listing.
     pub(super) async fn open_with(
         client: &Client,
         manifest: &VerifiedManifest,
         recipient: Option<&PrivateKey>,
-        stored: Option<&ListingSegments>,
+        stored: Option<(&ListingSegments, &Path)>,
     ) -> Result<Self, Error> {
         let mut snapshot = Self {
             plaintext: Plaintext::open(manifest, recipient)?,
@@ -62,11 +71,13 @@ impl Snapshot {
         let Some(bytes) = plaintext.listing_bytes() else { return Ok(snapshot) };
         Listing::check_len(bytes.end - bytes.start)?;
         let segments = plaintext.segments_of(bytes.clone());
-        match stored.filter(|stored| is_genuine(stored, plaintext, segments.clone())) {
-            Some(stored) => snapshot.listing_segments = stored.clone(),
+        match stored.filter(|(held, _)| is_genuine(held, plaintext, segments.clone())) {
+            Some((held, _)) => snapshot.listing_segments = held.clone(),
             None => {
+                let is_worth_it = plaintext.allows_reuse() && len(&bytes) >= MIN_REUSED_LISTING;
+                let old = stored.filter(|_| is_worth_it).and_then(|(_, file)| OldFile::at(file));
                 (snapshot.listing_segments, snapshot.spent) =
-                    fetch_listing(client, plaintext, segments).await?;
+                    fetch_listing(client, &snapshot, segments, old).await?;
             }
         }
         let held = &snapshot.listing_segments.plaintext;
@@ -123,24 +134,33 @@ impl Snapshot {
 
 async fn fetch_listing(
     client: &Client,
-    plaintext: &Plaintext,
+    snapshot: &Snapshot,
     segments: Range<u64>,
+    old: Option<OldFile>,
 ) -> Result<(ListingSegments, FetchStats), Error> {
+    let plaintext = &snapshot.plaintext;
     let all = plaintext.bytes_of(segments.clone());
     let mut bytes = vec![0; len(&all)];
     let mut proofs = vec![Vec::new(); len(&segments)];
-    let mut opened = Ok(());
-    let keep = |segment: VerifiedSegment| {
-        let position = (segment.index() - segments.start) as usize;
-        let start = position * plaintext.segment_size() as usize;
-        match plaintext.open_segment(&segment) {
-            Ok(content) => bytes[start..][..content.len()].copy_from_slice(&content),
-            Err(error) => opened = Err(error),
+    let Reuse { map, mut spent, .. } =
+        delta::locate(client, snapshot, &all.into(), old.into_iter().collect()).await?;
+    let mut stream = SegmentStream::new(client, plaintext, segments.clone().into());
+    let guess = Candidate { bytes: map.bytes(), source: Arc::new(map), origin: Origin::Reused };
+    if !guess.bytes.is_empty() {
+        stream.search(guess, &Progress::default())?;
+    }
+    stream.start(Vec::new(), Order::default(), None);
+    while let Some(batch) = stream.next().await? {
+        for segment in batch.segments {
+            let position = (segment.index() - segments.start) as usize;
+            let start = position * plaintext.segment_size() as usize;
+            let content = plaintext.open_segment(&segment)?;
+            bytes[start..][..content.len()].copy_from_slice(&content);
+            proofs[position] = segment.proof().into();
         }
-        proofs[position] = segment.proof().into();
-    };
-    let spent = client.fetch(plaintext.manifest(), segments.clone(), keep).await?;
-    opened.map(|()| (ListingSegments { plaintext: bytes.into(), proofs }, spent))
+    }
+    spent += stream.report().network;
+    Ok((ListingSegments { plaintext: bytes.into(), proofs }, spent))
 }
 
 /// Whether `held` are `segments`, the last of `plaintext`.

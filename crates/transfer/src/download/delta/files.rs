@@ -23,6 +23,12 @@ pub(crate) struct OldFile {
 }
 
 impl OldFile {
+    /// The file at `path`, as one in which nothing is expected to have kept its offset.
+    pub(crate) fn at(path: &Path) -> Option<Self> {
+        let len = path.metadata().ok()?.len();
+        Some(Self { path: path.into(), len, hash: None, listed_as: path.into() })
+    }
+
     pub(super) fn open(&self) -> io::Result<File> {
         open_regular(&self.path, Links::Follow).map(|(file, _)| file)
     }
