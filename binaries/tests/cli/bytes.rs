@@ -192,3 +192,72 @@ fn an_encrypted_listing_does_not_show_where_it_changed() {
         lab.run("diff -r tree out");
     }
 }
+
+const IMAGE_LEN: usize = 24_000_000;
+
+/// Zeros, but for some bytes at the start and in the middle.
+fn image() -> Vec<u8> {
+    let mut image = vec![0; IMAGE_LEN];
+    image[..20_000].copy_from_slice(&noise(20_000));
+    image[IMAGE_LEN / 2..][..50_000].copy_from_slice(&noise(50_000));
+    image
+}
+
+fn assert_sparse(lab: &Lab, name: &str, content: &[u8]) {
+    assert!(lab.read(name) == content, "{name}");
+    let on_disk = std::os::unix::fs::MetadataExt::blocks(&lab.path(name).metadata().unwrap()) * 512;
+    assert!(on_disk < IMAGE_LEN as u64 / 20, "{name} takes {on_disk} bytes");
+}
+
+#[test]
+fn zeros_are_not_fetched_and_stay_holes() {
+    let (lab, image) = (Lab::with_key(), image());
+    lab.write("tree/a", &image[..60_000]);
+    lab.write("tree/image", &image);
+    lab.write("tree/same", &image);
+    lab.add("tree", "/lab/x/v=1");
+    let _server = lab.serve("ndnseal serve r --listen @s");
+    // The window bounds what is on its way when the first zeros arrive.
+    assert!(received(&lab, &get("-o all --window 32")) < IMAGE_LEN / 20);
+    lab.run("diff -r tree all");
+    assert_sparse(&lab, "all/image", &image);
+    assert_sparse(&lab, "all/same", &image);
+
+    assert!(received(&lab, &get("-o part --only same --window 32")) < IMAGE_LEN / 20);
+    assert_sparse(&lab, "part/same", &image);
+    lab.run(&get("-o reused --reuse all"));
+    assert_sparse(&lab, "reused/image", &image);
+
+    let piped = get("--only image -o - --window 32 --json");
+    let report: Value = serde_json::from_str(&lab.fails(&mut lab.command(&piped), 0)).unwrap();
+    assert!(lab.read("stdout") == image);
+    assert!(report["total_bytes_received"].as_u64().unwrap() < IMAGE_LEN as u64 / 20, "{report}");
+
+    lab.run(&format!("ndnseal mirror /lab --repo m {FROM}"));
+    lab.run("ndnseal repo verify --repo m --trust lab.cert");
+}
+
+#[test]
+fn zeros_replace_what_an_interrupted_run_left_in_their_place() {
+    let (lab, image) = (Lab::with_key(), image());
+    lab.write("image", &image);
+    lab.run("ndnseal sign image --name /lab/x --key lab.key");
+    let put = "ndnseal put image --listen @s";
+    lab.interrupt(put, "image", IMAGE_LEN / 2 + 40_000, &get("-o out"));
+    let part = File::options().write(true).open(lab.path("out.ndnseal-part")).unwrap();
+    for at in [IMAGE_LEN / 4, IMAGE_LEN * 3 / 4] {
+        std::os::unix::fs::FileExt::write_all_at(&part, &noise(30_000), at as u64).unwrap();
+    }
+    let _put = lab.serve(put);
+    assert!(received(&lab, &get("-o out --window 32")) < IMAGE_LEN / 20);
+    assert_sparse(&lab, "out", &image);
+}
+
+#[test]
+fn an_encrypted_file_does_not_show_where_its_zeros_are_and_still_gets_holes() {
+    let (lab, image) = (Lab::with_key(), &image()[..IMAGE_LEN / 8]);
+    lab.write("image", image);
+    let _put = serve_encrypted(&lab, "image", 1);
+    assert!(received(&lab, &get("-o out --decrypt ann.key")) > image.len());
+    assert_sparse(&lab, "out", image);
+}

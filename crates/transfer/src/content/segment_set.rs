@@ -17,6 +17,13 @@ impl SegmentSet {
         is_new
     }
 
+    /// The members, from the lowest.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = u64> {
+        self.words.iter().flat_map(|(&at, &word)| {
+            (0..64).filter(move |bit| word >> bit & 1 == 1).map(move |bit| at * 64 + bit)
+        })
+    }
+
     pub(crate) fn contains(&self, index: u64) -> bool {
         self.words.get(&(index / 64)).is_some_and(|word| word >> (index % 64) & 1 == 1)
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ndnseal_format::RangeSet;
 use rayon::prelude::*;
 
-use super::delta::{self, OldFiles, Reuse};
+use super::delta::{self, OldFiles, Reuse, ZeroFinder};
 use super::search::{Candidate, Origin, SegmentBatch};
 use super::stream::SegmentStream;
 use super::{DownloadError, DownloadOptions, Order, Report, Snapshot};
@@ -19,6 +19,10 @@ use crate::{Client, Error, Progress};
 /// For a sink that takes bytes in order, a candidate is compared this many segments at a time,
 /// since all of them may wait in memory.
 const COMPARED_AT_ONCE: u64 = 4096;
+/// Checksums are asked for so many segments at a time, and only for as long as they show zeros.
+const SEARCHED_FOR_ZEROS: u64 = 32_768;
+/// A search for zeros drops what is on its way, so it is not begun for fewer segments than this.
+const WORTH_RESTARTING: u64 = 128;
 /// Copied by one thread at once: enough to hide the system calls, and within its L2 cache.
 const COPY_BLOCK: u64 = 256 << 10;
 
@@ -187,35 +191,52 @@ impl Plan {
     }
 
     /// Gives `sink` each of `segments`, from the first of `candidates` that has it or the network.
+    /// Once the network has brought zeros, those become a candidate too.
     async fn fetch_to(
         &self,
         sink: &mut impl Sink,
         segments: &RangeSet,
         candidates: &[Candidate],
     ) -> Result<Report, Error> {
+        let plaintext = &self.snapshot.plaintext;
         let is_ordered = sink.draft().is_none();
-        let (parts, stretch): (Vec<RangeSet>, _) = if is_ordered && !candidates.is_empty() {
-            let parts = segments.iter().flat_map(|run| cut(run, COMPARED_AT_ONCE));
-            (parts.map(RangeSet::from).collect(), Some(COMPARED_AT_ONCE))
-        } else {
-            let stretch = is_ordered.then(|| SegmentStream::usual_stretch(&self.client));
-            (vec![segments.clone()], stretch)
-        };
+        let may_skip_zeros = plaintext.allows_reuse() && self.order == Order::default();
+        let mut zeros = ZeroFinder::new(&self.client, plaintext);
         let mut report = Report::default();
-        for part in parts.into_iter().filter(|part| !part.is_empty()) {
-            let known = self.snapshot.known(&part);
-            let mut stream = SegmentStream::new(&self.client, &self.snapshot.plaintext, part);
-            for candidate in candidates {
+        let mut rest = segments.clone();
+        while let Some(first) = rest.first_in(plaintext.segments()) {
+            let is_sparse = zeros.expects_more();
+            let (at_once, stretch) = match (is_ordered, is_sparse) {
+                (false, false) => (u64::MAX, None),
+                (false, true) => (SEARCHED_FOR_ZEROS, None),
+                (true, false) if candidates.is_empty() => {
+                    (u64::MAX, Some(SegmentStream::usual_stretch(&self.client)))
+                }
+                (true, _) => (COMPARED_AT_ONCE, Some(COMPARED_AT_ONCE)),
+            };
+            let mut part: RangeSet = rest.within(first..(first / at_once + 1) * at_once).collect();
+            let holes = if is_sparse { Some(zeros.find(plaintext, &part).await) } else { None };
+            let mut stream = SegmentStream::new(&self.client, plaintext, part.clone());
+            for candidate in holes.iter().chain(candidates) {
                 stream.search(candidate.clone(), &self.progress)?;
             }
-            stream.start(known, self.order, stretch);
+            stream.start(self.snapshot.known(&part), self.order, stretch);
             while let Some(batch) = stream.next().await? {
+                if may_skip_zeros && !is_sparse {
+                    zeros.notice(&batch);
+                }
                 let bytes = batch.segments.iter().map(|segment| segment.content().len()).sum();
                 sink.write(batch).await?;
                 self.progress.advance(bytes);
+                if !is_sparse && zeros.expects_more() && stream.remaining() >= WORTH_RESTARTING {
+                    part = stream.delivered();
+                    break;
+                }
             }
             report.absorb(stream.report());
+            rest = rest.without(&part);
         }
+        report.network += zeros.spent();
         Ok(report)
     }
 }

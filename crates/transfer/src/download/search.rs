@@ -9,6 +9,7 @@ use ndnseal_security::{Hash, Matcher, Run, VerifiedSegment};
 use rayon::prelude::*;
 
 use crate::content::Plaintext;
+use crate::output::is_zeros;
 use crate::storage::{ContentReader, blocks};
 use crate::{Error, Progress};
 
@@ -147,9 +148,7 @@ impl Candidate {
     ) -> Result<Vec<(u64, Hash)>, Error> {
         plaintext.read(&*self.source, block.clone(), buffer)?;
         // A draft has holes, which are better fetched at once than found one by one.
-        let is_hole = |segment: &[u8]| {
-            self.origin == Origin::Resumed && segment.iter().all(|&byte| byte == 0)
-        };
+        let is_hole = |segment: &[u8]| self.origin == Origin::Resumed && is_zeros(segment);
         let holes: Vec<_> = buffer.chunks(plaintext.segment_size() as usize).map(is_hole).collect();
 
         plaintext.restore(block.clone(), buffer);

@@ -134,6 +134,19 @@ impl SegmentStream {
         }
     }
 
+    /// The number of segments that have yet to arrive.
+    pub(super) fn remaining(&self) -> u64 {
+        self.remaining
+    }
+
+    /// The segments that [`next`](Self::next) has given, once it has given a fetched one.
+    pub(super) fn delivered(&self) -> RangeSet {
+        match &self.sorter {
+            Some(sorter) => self.wanted.within(0..sorter.next).collect(),
+            None => self.given.iter().map(|index| index..index + 1).collect(),
+        }
+    }
+
     pub(super) fn report(&self) -> Report {
         Report { network: self.fetch.stats(), ..self.report }
     }

@@ -64,7 +64,7 @@ impl FileDraft {
 
 impl Draft for FileDraft {
     fn write(&self, offset: u64, slices: &[IoSlice<'_>]) -> Result<(), Error> {
-        self.file.write_slices_at(offset, slices)
+        self.file.write_sparse(offset, slices)
     }
 
     fn source(&self) -> Arc<dyn ContentReader> {

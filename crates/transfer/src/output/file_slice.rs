@@ -5,6 +5,7 @@ use std::io::IoSlice;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use super::sparse::write_sparse;
 use crate::Error;
 use crate::error::Context;
 use crate::storage::{ContentReader, overlap, read_fully};
@@ -37,12 +38,15 @@ impl FileSlice {
     }
 
     pub(crate) fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Error> {
-        self.write_slices_at(offset, &[IoSlice::new(bytes)])
+        let slices = [IoSlice::new(bytes)];
+        let (at, within) = cut(&self.bytes, offset, &slices);
+        write_slices_at(&self.file, at, &within).doing("write", &self.shown)
     }
 
-    pub(super) fn write_slices_at(&self, offset: u64, slices: &[IoSlice<'_>]) -> Result<(), Error> {
+    /// Leaves holes for zeros, so the file has its whole length only after [`extend`](Self::extend).
+    pub(super) fn write_sparse(&self, offset: u64, slices: &[IoSlice<'_>]) -> Result<(), Error> {
         let (at, within) = cut(&self.bytes, offset, slices);
-        write_slices_at(&self.file, at, &within).doing("write", &self.shown)
+        write_sparse(&self.file, at, &within).map(drop).doing("write", &self.shown)
     }
 
     /// Gives the file its whole length, which it lacks if it ends in zeros that were never written.

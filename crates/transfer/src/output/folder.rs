@@ -13,14 +13,13 @@ use super::draft::{Draft, Leftover, adopt};
 use super::file_slice::cut;
 use super::hash::hash_of;
 use super::scratch::Scratch;
+use super::sparse::write_sparse;
 use crate::content::Choice;
 use crate::directory::DirectoryContent;
 use crate::error::Context;
 use crate::storage::ContentReader;
 use crate::unix::access::{Privacy, inherit_defaults, is_ours_alone};
-use crate::unix::write::{
-    create_file, create_folder, open_to_update, symlink, sync_tree, write_slices_at,
-};
+use crate::unix::write::{create_file, create_folder, open_to_update, symlink, sync_tree};
 use crate::{DownloadError, Entry, EntryKind, Error};
 
 /// Writing so many small files takes several times as long as waking a thread.
@@ -128,8 +127,8 @@ impl FolderDraft {
             return Ok(());
         }
         let (at, within) = cut(&entry.bytes, bytes.start, slices);
-        open_to_update(&self.root.join(&entry.path))
-            .and_then(|file| write_slices_at(&file, at, &within))
+        let is_all_written = open_to_update(&self.root.join(&entry.path))
+            .and_then(|file| write_sparse(&file, at, &within))
             .doing("write", &self.shown.join(&entry.path))?;
         // A file that is written at once is hashed now, which saves opening it again.
         let is_whole = bytes.start <= entry.bytes.start && entry.bytes.end <= bytes.end;
@@ -140,7 +139,7 @@ impl FolderDraft {
             }
             entry.hash() == Some(hasher.finalize().as_bytes())
         };
-        self.is_checked[position].store(is_whole && has_its_hash(), Relaxed);
+        self.is_checked[position].store(is_whole && is_all_written && has_its_hash(), Relaxed);
         Ok(())
     }
 

@@ -12,6 +12,7 @@ mod hash;
 mod install;
 mod open;
 mod scratch;
+mod sparse;
 mod target;
 
 pub(crate) use changes::{Action, Changes};
@@ -21,4 +22,5 @@ pub(crate) use file_slice::FileSlice;
 pub(crate) use hash::hash_of;
 pub(crate) use open::open_draft;
 pub(crate) use scratch::{Scratch, is_work_in_progress};
+pub(crate) use sparse::is_zeros;
 pub(crate) use target::{Policy, Target};

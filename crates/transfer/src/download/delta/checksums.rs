@@ -9,7 +9,7 @@ use ndnseal_security::PublicationName;
 use tokio::task::JoinSet;
 
 use crate::{Client, FetchStats};
-use ndnseal_format::delta::{Kind, Request};
+use ndnseal_format::delta::{Kind, Request, Sum};
 
 /// A producer that offers no checksums may say nothing at all, and is not waited for longer.
 const FIRST_PATIENCE: Duration = Duration::from_secs(3);
@@ -72,6 +72,16 @@ impl ChecksumClient {
         }
         answers.sort_unstable_by_key(|(request, _)| request.blocks[0].start);
         answers
+    }
+
+    /// The number and checksum of each of `blocks` that was answered for, in ascending order.
+    pub(super) async fn sums(&mut self, kind: Kind, blocks: &RangeSet) -> Vec<(u64, Sum)> {
+        let mut sums = Vec::new();
+        for (request, answer) in self.ask(kind, blocks).await {
+            let numbers = request.blocks.into_iter().flatten();
+            sums.extend(numbers.zip(answer.as_chunks().0.iter().map(Sum::from_bytes)));
+        }
+        sums
     }
 
     fn patience(&self) -> Duration {

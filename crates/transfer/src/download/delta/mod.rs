@@ -10,6 +10,7 @@ mod files;
 mod listed;
 mod reuse_map;
 mod scan;
+mod zeros;
 
 use std::ops::Range;
 use std::path::Path;
@@ -23,11 +24,12 @@ pub(crate) use self::files::{OldFile, OldFiles};
 pub(super) use self::listed::find_duplicates;
 use self::reuse_map::{ReuseMap, ReuseOrigin};
 use self::scan::Sought;
+pub(super) use self::zeros::ZeroFinder;
 use super::Snapshot;
 use super::search::{Candidate, Origin, Search};
 use crate::content::Plaintext;
 use crate::{Client, Error, FetchStats, Progress};
-use ndnseal_format::delta::{COARSE, FINE, Kind, Sum};
+use ndnseal_format::delta::{COARSE, FINE, Kind};
 
 /// So little is fetched without asking for checksums, which takes up to four round trips.
 const NOT_WORTH_ASKING: u64 = COARSE;
@@ -154,11 +156,7 @@ impl Locator<'_> {
         let block_len = kind.block_len();
         let whole_blocks = RangeSet::from(0..self.plaintext.len() / block_len);
         let blocks = blocks_under(bytes, block_len).intersection(&whole_blocks);
-        let mut sums = Vec::new();
-        for (request, answer) in self.checksums.ask(kind, &blocks).await {
-            let numbers = request.blocks.into_iter().flatten();
-            sums.extend(numbers.zip(answer.as_chunks().0.iter().map(Sum::from_bytes)));
-        }
+        let mut sums = self.checksums.sums(kind, &blocks).await;
         if sums.is_empty() {
             return;
         }

@@ -1,0 +1,63 @@
+//! Finding runs of zeros by a source's checksums, once a fetch has met some.
+
+use ndnseal_format::RangeSet;
+use ndnseal_format::delta::{COARSE, Kind, Sum};
+
+use super::blocks_under;
+use super::checksums::ChecksumClient;
+use crate::content::Plaintext;
+use crate::download::search::{Candidate, Origin, SegmentBatch};
+use crate::output::is_zeros;
+use crate::{Client, FetchStats};
+
+/// So many bytes of zeros suggest that there are more.
+const FIRST_THRESHOLD: u64 = 128 << 10;
+
+/// Costs nothing until it has been shown zeros.
+pub(crate) struct ZeroFinder {
+    checksums: ChecksumClient,
+    /// The bytes of zeros that the last search found, and those that were fetched since.
+    seen: u64,
+    /// It grows with each search that finds less, so that scattered zeros cause few searches.
+    threshold: u64,
+}
+
+impl ZeroFinder {
+    pub(crate) fn new(client: &Client, plaintext: &Plaintext) -> Self {
+        let checksums = ChecksumClient::new(client, plaintext.manifest().name());
+        Self { checksums, seen: 0, threshold: FIRST_THRESHOLD }
+    }
+
+    /// Counts the fetched segments of `batch` that are all zeros.
+    pub(crate) fn notice(&mut self, batch: &SegmentBatch) {
+        if batch.origin == Origin::Fetched {
+            let contents = batch.segments.iter().map(|segment| segment.content());
+            self.seen += contents.filter(|it| is_zeros(it)).map(|it| it.len() as u64).sum::<u64>();
+        }
+    }
+
+    pub(crate) fn expects_more(&self) -> bool {
+        self.seen >= self.threshold && !self.checksums.has_failed()
+    }
+
+    /// Zeros for each block under `segments` that has their checksum.
+    pub(crate) async fn find(&mut self, plaintext: &Plaintext, segments: &RangeSet) -> Candidate {
+        let whole_blocks = RangeSet::from(0..plaintext.len() / COARSE);
+        let blocks = blocks_under(&plaintext.bytes_under(segments), COARSE);
+        let of_zeros = Sum::of(&[0; COARSE as usize]);
+        let sums = self.checksums.sums(Kind::CoarseSums, &blocks.intersection(&whole_blocks)).await;
+        let zeros = sums.into_iter().filter(|&(_, sum)| sum == of_zeros);
+        let bytes: RangeSet =
+            zeros.map(|(block, _)| block * COARSE..(block + 1) * COARSE).collect();
+        self.seen = bytes.len();
+        if self.seen < self.threshold {
+            self.threshold = self.threshold.saturating_mul(4);
+        }
+        Candidate { bytes, ..Candidate::empty() }
+    }
+
+    /// What the checksums cost.
+    pub(crate) fn spent(&self) -> FetchStats {
+        self.checksums.spent
+    }
+}
