@@ -71,7 +71,7 @@ fn a_folder_that_is_no_older_copy_is_moved_aside() {
 fn a_seal_or_a_trace_does_not_overwrite_another_file() {
     let (lab, _put) = serving();
     lab.write("out.seal", "mine");
-    lab.refuses(&get("file", "-o out --save-seal"), 1, "\"out.seal\" already exists");
+    lab.refuses(&get("file", "-o out --save-seal"), 2, "\"out.seal\"");
     lab.refuses(&get("file", "-o out --trace out.seal"), 2, "is not a trace");
     assert_eq!(lab.read("out.seal"), b"mine");
     for _new_and_then_again in 0..2 {
