@@ -23,7 +23,7 @@ pub(crate) fn follow_chain(lab: &Lab, anchor: &[u8], issue: &mut Command) {
         let sign = lab.command("ndnseal sign file --name /lab/ours/file --key ours.key").output();
         sign.unwrap().status.success().then_some(())
     });
-    lab.run("ndnseal verify file --trust anchor.cert");
+    lab.run("ndnseal verify file --name /lab --trust anchor.cert");
 }
 
 /// Runs a command with `input` as its standard input, and keeps what it prints as `output`.
@@ -35,5 +35,5 @@ pub(crate) fn pipe(lab: &Lab, input: &str, line: &str, output: &str) {
 pub(crate) fn sign_and_verify(lab: &Lab, options: &str, anchor: &str) {
     fs::write(lab.path("file"), "content").unwrap();
     lab.run(&format!("ndnseal sign file --name /lab/a/f --key a.key {options}"));
-    lab.run(&format!("ndnseal verify file --trust {anchor}"));
+    lab.run(&format!("ndnseal verify file --name /lab --trust {anchor}"));
 }

@@ -221,7 +221,14 @@ impl Staging {
     }
 
     fn claim(repository: &Repository, name: &str) -> Result<Self, Error> {
-        let scratch = repository.scratch(name)?;
+        // Another process that clears abandoned folders may hold a new lock file for a moment.
+        let mut pauses = [10, 100, 1000].map(Duration::from_millis).into_iter();
+        let scratch = loop {
+            match (repository.scratch(name), pauses.next()) {
+                (Err(Error::Busy(_)), Some(pause)) => std::thread::sleep(pause),
+                (outcome, _) => break outcome?,
+            }
+        };
         fs::create_dir_all(scratch.path()).doing("write in", repository.path())?;
         Ok(Self {
             repository: repository.clone(),
