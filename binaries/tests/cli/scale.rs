@@ -144,7 +144,8 @@ fn this_source_tree_and_100_000_small_files_round_trip() {
     lab.run_command(
         lab.command("cp -R").arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../crates")).arg("tree"),
     );
-    let _put = lab.serve("ndnseal put tree --name /lab/t --key lab.key --listen @s");
+    let _put = lab
+        .serve("ndnseal put tree --name /lab/t --key lab.key --allow-private crates --listen @s");
     let get = format!("ndnseal get /lab/t {FROM} -o copy");
     let first = lab.spawn(&mut lab.command(&get));
     eventually("some files are fetched", || {
