@@ -11,7 +11,9 @@ use ndnseal_security::{Hash, Manifest, Trust};
 
 use super::secrets::{Depth, KeySearch};
 use crate::directory::DirectoryContent;
-use crate::storage::{Change, ContentReader, CustomContent, FileContent, Wait, blocks, len};
+use crate::storage::{
+    AlignedBuffer, Change, ContentReader, CustomContent, FileContent, Wait, blocks, len,
+};
 use crate::{Damage, Error, Memory, ReadAt, Seal};
 
 /// Segments made at once: the packets are still in the L2 cache when they are sent.
@@ -43,7 +45,7 @@ pub(crate) struct PublicationId(usize);
 /// Buffers that encoding segments uses again and again.
 #[derive(Debug)]
 pub(crate) struct EncodeBuffers {
-    content: Vec<u8>,
+    content: AlignedBuffer,
     leaves: Vec<Hash>,
     signature: Vec<u8>,
     packets: BufferPool,
@@ -52,7 +54,12 @@ pub(crate) struct EncodeBuffers {
 impl Default for EncodeBuffers {
     fn default() -> Self {
         let packets = BufferPool::new(BATCH * MAX_PACKET_LEN, MAX_LENT_BUFFERS);
-        Self { content: Vec::new(), leaves: Vec::new(), signature: Vec::new(), packets }
+        Self {
+            content: AlignedBuffer::default(),
+            leaves: Vec::new(),
+            signature: Vec::new(),
+            packets,
+        }
     }
 }
 
@@ -273,9 +280,7 @@ impl Publication {
             if self.0.content.in_memory(bytes.clone()).is_some() {
                 continue;
             }
-            if scratch.content.len() < end {
-                scratch.content.resize(segments.len() * segmentation.segment_size(), 0);
-            }
+            scratch.content.reserve(segments.len() * segmentation.segment_size());
             if !wait.read(&*self.0.content, bytes.start, &mut scratch.content[start..end])? {
                 cut_short = Some(last);
             }

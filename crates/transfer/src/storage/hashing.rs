@@ -6,6 +6,7 @@ use std::ops::Range;
 use ndnseal_security::{Hash, Scheme, Segmentation};
 use rayon::prelude::*;
 
+use super::aligned::aligned;
 use super::len;
 use crate::{Error, Progress};
 
@@ -77,17 +78,6 @@ pub(crate) fn for_each_leaf(
         }
         Ok(())
     })
-}
-
-/// `len` bytes of `scratch` that start at a cache line.
-///
-/// A large allocation starts 16 bytes into a page. On AMD's Zen, the kernel copies from the page
-/// cache to such an address several times as slowly.
-fn aligned(scratch: &mut Vec<u8>, len: usize) -> &mut [u8] {
-    const CACHE_LINE: usize = 64;
-    scratch.resize(len + CACHE_LINE, 0);
-    let start = scratch.as_ptr().addr().wrapping_neg() % CACHE_LINE;
-    &mut scratch[start..start + len]
 }
 
 /// All the leaves that [`for_each_leaf`] makes.

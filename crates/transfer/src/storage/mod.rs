@@ -1,5 +1,6 @@
 //! Content by offset, wherever it is kept.
 
+mod aligned;
 mod atomic;
 mod custom;
 mod file;
@@ -14,6 +15,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
+pub(crate) use aligned::AlignedBuffer;
 pub use atomic::AtomicFile;
 use bytes::Bytes;
 pub(crate) use custom::CustomContent;
