@@ -9,6 +9,7 @@
 //! | [`listing`] | The paths, sizes and hashes of a published directory |
 //! | [`seal`] | A manifest with its certificates and tree, for a file or a live stream |
 //! | [`version`] | A repository's file for one version, which can be read by ranges |
+//! | [`chunk`] | Content-defined chunks, and how each is compressed |
 //! | [`index`] | The nodes of a repository's index |
 //! | [`catalog`] | The packets that list what producers offer |
 //! | [`delta`] | The block checksums with which an update finds data in older files |
@@ -18,6 +19,7 @@
 #![forbid(unsafe_code)]
 
 pub mod catalog;
+pub mod chunk;
 pub mod delta;
 mod error;
 pub mod frame;

@@ -88,7 +88,7 @@ pub use matcher::Matcher;
 pub use merkle::{GrowingTree, Hash, Tree, TreeHash};
 pub use names::{PublicationName, Role};
 pub use retrieval::{Lookup, MAX_PIECED_LEN, Resolver, answer};
-pub use run::{Proofs, Run};
+pub use run::{EncodedChunk, Proofs, Run};
 pub use statement::{Attestation, Current, RevocationList, RevokedKey, Statement};
 pub use time::Timestamp;
 pub use trust::{MAX_CHAIN_LEN, Trust, VerifiedData, VerifiedManifest};

@@ -36,6 +36,15 @@ impl Run {
     }
 }
 
+/// Some of a publication's content in the compressed form in which it is stored and sent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EncodedChunk {
+    /// The bytes of the content that it holds.
+    pub range: Range<u64>,
+    /// What `ndnseal_format::chunk::decode` takes.
+    pub bytes: Bytes,
+}
+
 /// The SignatureValues of consecutive segments: Merkle proofs, or signatures under `per-segment`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Proofs {

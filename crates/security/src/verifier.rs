@@ -2,12 +2,13 @@
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use bytes::Bytes;
 use ndnseal_packet::{Data, Name};
 
 use crate::merkle::{Climb, Hash, ParentMemo};
-use crate::{Error, Manifest, Run, Scheme, VerifiedManifest};
+use crate::{EncodedChunk, Error, Manifest, Run, Scheme, VerifiedManifest};
 
 /// At most 400 kB for each level of a proof, whatever the size of the file.
 const MEMO_SLOTS_PER_LEVEL: usize = 4096;
@@ -38,7 +39,7 @@ pub struct VerifiedSegment {
 #[derive(Clone, Debug)]
 enum Form {
     Packet(Data),
-    Run(Arc<(Manifest, Run)>),
+    Run(Arc<(Manifest, Run)>, Option<Arc<[EncodedChunk]>>),
 }
 
 impl VerifiedSegment {
@@ -56,7 +57,7 @@ impl VerifiedSegment {
     pub fn shared_content(&self) -> Bytes {
         match &self.form {
             Form::Packet(packet) => packet.wire().slice_ref(packet.content()),
-            Form::Run(run) => run.1.content.slice_ref(self.content()),
+            Form::Run(run, _) => run.1.content.slice_ref(self.content()),
         }
     }
 
@@ -69,14 +70,33 @@ impl VerifiedSegment {
     pub fn to_packet(&self) -> Data {
         match &self.form {
             Form::Packet(packet) => packet.clone(),
-            Form::Run(run) => run.0.segment(self.index, self.content(), self.proof()),
+            Form::Run(run, _) => run.0.segment(self.index, self.content(), self.proof()),
         }
+    }
+
+    /// The chunks that the segment's run was decoded from, if its source told them. A mirror stores
+    /// these, and need not compress the content again.
+    pub fn chunks(&self) -> &[EncodedChunk] {
+        match &self.form {
+            Form::Run(_, Some(chunks)) => chunks,
+            _ => &[],
+        }
+    }
+
+    /// Notes the [`chunks`](Self::chunks) of a segment that came in a run. The caller must have
+    /// decoded each, and verified all that it holds.
+    #[must_use]
+    pub fn with_chunks(mut self, chunks: Arc<[EncodedChunk]>) -> Self {
+        if let Form::Run(_, known) = &mut self.form {
+            *known = Some(chunks);
+        }
+        self
     }
 
     fn parts(&self) -> (&[u8], &[u8]) {
         match &self.form {
             Form::Packet(packet) => (packet.content(), packet.signature_value()),
-            Form::Run(run) => {
+            Form::Run(run, _) => {
                 let (manifest, run) = &**run;
                 run.segment(manifest.segmentation(), self.index).expect("it was verified")
             }
@@ -151,10 +171,39 @@ impl Verifier {
         };
         let candidates: Vec<_> = run.segments().map(candidate).collect();
         let verdict = |(index, passed): (u64, Option<u64>)| match passed {
-            Some(index) => Ok(VerifiedSegment { index, form: Form::Run(shared.clone()) }),
+            Some(index) => Ok(VerifiedSegment { index, form: Form::Run(shared.clone(), None) }),
             None => Err(Error::Forged(manifest.name().segment(index))),
         };
         run.segments().zip(self.which_pass(&candidates)).map(verdict).collect()
+    }
+
+    /// Accepts `content` only if all of it is `segments`, whose one `proof` is as
+    /// [`range_proof`](Manifest::range_proof) makes it. The `per-segment` scheme has no such proofs.
+    pub fn verify_range(
+        &mut self,
+        segments: Range<u64>,
+        content: Bytes,
+        proof: &[u8],
+    ) -> Result<Vec<VerifiedSegment>, Error> {
+        let manifest = Manifest::clone(&self.manifest);
+        let refusal = || Error::Forged(manifest.name().segment(segments.start));
+        if manifest.segmentation().scheme() == Scheme::PerSegment {
+            return Err(refusal());
+        }
+        let (run, leaves) =
+            manifest.expand(segments.clone(), content, proof).ok_or_else(refusal)?;
+        // Each segment is then checked like any other, so nothing rests on the expansion.
+        let candidate = |index| {
+            let (content, proof) = run.segment(manifest.segmentation(), index)?;
+            Some(Candidate { index, content, proof, signed_portion: None })
+        };
+        let candidates: Vec<_> =
+            segments.clone().map(candidate).collect::<Option<_>>().ok_or_else(refusal)?;
+        if self.which_reach_the_cap(&Vec::from_iter(&candidates), &leaves).contains(&false) {
+            return Err(refusal());
+        }
+        let form = Form::Run(Arc::new((manifest, run)), None);
+        Ok(segments.map(|index| VerifiedSegment { index, form: form.clone() }).collect())
     }
 
     /// For each of `candidates`, its segment number if it is genuine.

@@ -5,6 +5,7 @@ mod fields;
 mod layout;
 #[cfg(feature = "std")]
 mod plan;
+mod range;
 mod segment;
 mod segmentation;
 #[cfg(feature = "std")]

@@ -8,6 +8,7 @@ mod imports;
 mod keys;
 mod layout;
 mod packets;
+mod ranges;
 mod requests;
 mod resolver;
 mod secrecy;

@@ -5,7 +5,7 @@ use ndnseal_security::*;
 use crate::fixture::*;
 
 /// A checkpoint over `content`, and all of its segments as a follower verifies them.
-fn checkpoint(
+pub(crate) fn checkpoint(
     scheme: Scheme,
     previous: Option<&VerifiedManifest>,
     content: &[u8],

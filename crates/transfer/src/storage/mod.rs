@@ -23,6 +23,7 @@ pub use custom::ReadAt;
 pub(crate) use file::FileContent;
 pub(crate) use hashing::{blocks, for_each_leaf, leaves_of, par_blocks};
 pub(crate) use lock::{Lock, lock, lock_file};
+use ndnseal_security::EncodedChunk;
 pub(crate) use place::{
     Route, blame, folder_of, is_movable, move_new, replace_file, side_file, spool_folder,
     sync_folder, through_links,
@@ -66,6 +67,12 @@ pub(crate) trait ContentReader: Send + Sync {
     /// `bytes` where they lie, if they are in memory and cannot change.
     fn in_memory(&self, _bytes: Range<u64>) -> Option<&[u8]> {
         None
+    }
+
+    /// The chunks that lie wholly within `bytes`, in order, if the content is stored compressed.
+    #[allow(dead_code)]
+    fn stored_chunks(&self, _bytes: Range<u64>) -> Result<Vec<EncodedChunk>, Error> {
+        Ok(Vec::new())
     }
 
     /// Fills `buffer` from `offset` if that takes no waiting, and returns whether it did.
