@@ -4,7 +4,10 @@ use std::convert::Infallible;
 
 use foldhash::HashMap;
 use ndnseal_packet::{Data, Interest, Name};
-use ndnseal_security::{PublicationName, Role, Timestamp, VerifiedManifest, Verifier};
+use ndnseal_security::{
+    Certificate, PublicationName, Role, Timestamp, Trust, VerifiedManifest, Verifier,
+    belongs_to_manifest,
+};
 
 use crate::key::{Keys, NameHasher};
 
@@ -14,19 +17,22 @@ const CAPACITY: usize = 64 << 20;
 /// A certificate with its key expanded; ML-DSA-87's matrix is the largest, at 56 KiB.
 const CERTIFICATE_COST: usize = 96 << 10;
 
+/// Certificates kept for the objects of other programs: eight chains of the greatest length.
+const MAX_CERTIFICATES: usize = 64;
+
 /// A verifier remembers up to 4,096 parents of about 100 bytes on each level of a proof.
 const MEMO_SLOTS: u64 = 4096;
 const MEMO_SLOT_COST: u64 = 100;
 
-/// What a packet under a trusted name is. It follows from the name, never from the packet's own
-/// account of its signature.
+/// What a packet under a trusted name is. A packet that claims a weaker signature than its name
+/// calls for gains nothing by that.
 #[derive(Debug)]
 pub(crate) enum Verdict {
     /// The packet matches what a trusted key signed.
     Genuine,
     /// The packet does not match what a trusted key signed.
     Forged,
-    /// That depends on a manifest that has to be fetched.
+    /// That depends on a manifest or on certificates that have to be fetched.
     Unknown(PublicationName),
     /// No manifest speaks for such a name: discovery, a retry, a certificate, another application.
     Unverifiable,
@@ -37,6 +43,8 @@ pub(crate) enum Verdict {
 pub(crate) struct Publications {
     known: HashMap<u64, Publication>,
     uses: u64,
+    /// The chains of segments that were each signed by themselves, newest first.
+    certificates: Vec<Certificate>,
 }
 
 #[derive(Debug)]
@@ -68,12 +76,19 @@ impl Publications {
         self.known.insert(hasher.hash(manifest.name().as_name()), publication);
     }
 
+    pub(crate) fn insert_chain(&mut self, chain: &[Certificate]) {
+        self.certificates.retain(|known| !chain.contains(known));
+        self.certificates.splice(..0, chain.iter().cloned());
+        self.certificates.truncate(MAX_CERTIFICATES);
+    }
+
     #[inline]
     pub(crate) fn judge(
         &mut self,
         data: &Data,
         keys: Keys,
         hasher: &NameHasher,
+        trust: &Trust,
         at: Timestamp,
     ) -> Verdict {
         if let Some(verifier) = self.get(keys.prefix(keys.depth().saturating_sub(1)).hash, at)
@@ -82,7 +97,11 @@ impl Publications {
             return verifier.verify(data.clone()).map_or(Verdict::Forged, |_| Verdict::Genuine);
         }
         let (name, page) = match Role::of(data.name()) {
-            Role::Segment(name, _) => return Verdict::Unknown(name),
+            Role::Segment(name, _) => {
+                let is_signed = !belongs_to_manifest(data)
+                    && trust.verify_data(data.clone(), &self.certificates, at).is_ok();
+                return if is_signed { Verdict::Genuine } else { Verdict::Unknown(name) };
+            }
             Role::Manifest(name) => (name, None),
             Role::Page(name, index) => (name, Some(index)),
             _ => return Verdict::Unverifiable,

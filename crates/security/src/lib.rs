@@ -81,7 +81,7 @@ pub use error::{ArgumentError, Error, Fault, FileError, StatementError};
 pub use keys::{Algorithm, Certificate, Digest, PublicKey, SharedKey};
 #[cfg(feature = "std")]
 pub use keys::{ExternalKey, ImportedKey, PrivateKey, RequestOrigin, Signer};
-pub use manifest::{Checkpoint, MAX_SEGMENTS, Manifest, Scheme, Segmentation};
+pub use manifest::{Checkpoint, MAX_SEGMENTS, Manifest, Scheme, Segmentation, belongs_to_manifest};
 #[cfg(feature = "std")]
 pub use manifest::{Plan, Proof, SignOptions, StreamSigner};
 pub use matcher::Matcher;

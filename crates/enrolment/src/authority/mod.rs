@@ -18,7 +18,7 @@ use ndnseal_security::{Algorithm, Certificate, RevocationList, Signer, Timestamp
 
 use crate::lineage::Lineage;
 use crate::wire::large::{self, JOIN, MAX_PARTS, PART, PART_LEN};
-use crate::wire::{CA, CHALLENGE, NEW, PROBE, code, typ};
+use crate::wire::{CA, CHALLENGE, NEW, PROBE, code, put_name, typ};
 use crate::{Challenge, Error, Issue, Pin, RequestId, Suite, profile};
 
 /// How long a reply is kept for a request that is sent again, and a part for its `JOIN`.
@@ -271,6 +271,17 @@ impl Authority {
         published.or_else(|| enclosed().map(|reply| &reply.enclosure))
     }
 
+    /// The answer to PROBE: an unused name for clients that take a suggestion as it is, and the
+    /// authority's own identity for those that want their chosen name to be under a suggestion.
+    fn suggest_names(&self) -> Result<Vec<u8>, Refusal> {
+        let label = format!("{:016x}", u64::from_be_bytes(crate::random()?));
+        let mut reply = Vec::new();
+        for name in [&self.identity().with(Component::generic(label.as_bytes())), self.identity()] {
+            put_name(&mut reply, typ::PROBE_RESPONSE, name);
+        }
+        Ok(reply)
+    }
+
     fn hold_part(&mut self, interest: &Interest, part: &[u8], now: Timestamp) -> Option<Data> {
         if part.len() > PART_LEN || !self.uploads.take(now) {
             return None;
@@ -304,8 +315,7 @@ impl Authority {
         let outcome = match self.verb(request)? {
             NEW if self.strangers.take(now) => self.admit(request, parameters, now),
             CHALLENGE => self.challenge(request, parameters, now)?,
-            // No names are suggested: a requester says which one it wants.
-            PROBE if self.strangers.take(now) => Ok(Vec::new()),
+            PROBE if self.strangers.take(now) => self.suggest_names(),
             _ => return None,
         };
         let content = outcome.unwrap_or_else(|refusal| refusal.encode());

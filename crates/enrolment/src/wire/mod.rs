@@ -15,6 +15,7 @@ pub(crate) mod typ {
     pub(crate) const PARAMETER_VALUE: u32 = 135;
     pub(crate) const CA_CERTIFICATE: u32 = 137;
     pub(crate) const MAX_VALIDITY_PERIOD: u32 = 139;
+    pub(crate) const PROBE_RESPONSE: u32 = 141;
     pub(crate) const ECDH_PUB: u32 = 145;
     pub(crate) const CERT_REQUEST: u32 = 147;
     pub(crate) const SALT: u32 = 149;

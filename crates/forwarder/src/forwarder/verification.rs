@@ -5,7 +5,10 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use ndnseal_packet::{Data, MAX_PACKET_LEN, NackReason};
-use ndnseal_security::{Error, PublicationName, Resolver, Timestamp, Trust, VerifiedManifest};
+use ndnseal_security::{
+    Certificate, Error, PublicationName, Resolver, Role, Timestamp, Trust, VerifiedData,
+    belongs_to_manifest,
+};
 
 use super::pipelines::Caching;
 use super::{Arrival, Forwarder};
@@ -53,6 +56,25 @@ struct Held {
     from: Arrival<'static>,
 }
 
+impl Lookup {
+    /// If `segment` is another program's, verifies it by itself, or asks for what that lacks.
+    fn verify_alone(
+        &mut self,
+        segment: Data,
+        trust: &Trust,
+        at: Timestamp,
+    ) -> Option<VerifiedData> {
+        if belongs_to_manifest(&segment) || !matches!(Role::of(segment.name()), Role::Segment(..)) {
+            return None;
+        }
+        let outcome = trust.verify_data(segment, self.resolver.certificates(), at);
+        if let Err(Error::MissingCertificate(locator)) = &outcome {
+            self.resolver.anticipate(std::slice::from_ref(locator));
+        }
+        outcome.ok()
+    }
+}
+
 impl Verification {
     pub(super) fn new(trust: Trust) -> Self {
         Self {
@@ -86,7 +108,11 @@ impl Verification {
             self.lookups.len() - 1
         });
         let from = Arrival { pit_token: None, ..from };
-        self.lookups[index].held.push(Held { data: data.detached(), from });
+        let lookup = &mut self.lookups[index];
+        lookup.held.push(Held { data: data.detached(), from });
+        if running.is_none() {
+            lookup.verify_alone(data.clone(), &self.trust, self.time);
+        }
         self.held_size += cost;
         true
     }
@@ -230,12 +256,24 @@ impl Forwarder {
             lookup.ask_again = now + ASK_AGAIN_AFTER;
             let before = lookup.resolver.refusal();
             match lookup.resolver.handle_data(&data.detached()) {
-                Ok(Some(manifest)) => self.release(now, index, &manifest, links),
-                Ok(None) => match lookup.resolver.refusal() {
-                    None | Some(Error::MissingCertificate(_)) => {}
-                    // The resolver now asks the producer, and should do so through someone else.
-                    refusal => self.faces.avoid((refusal != before).then_some(source), now),
-                },
+                Ok(Some(manifest)) => {
+                    tracing::debug!(name = %manifest.name(), "manifest verified");
+                    self.verification.publications.insert(&manifest, &self.hasher);
+                    self.release(now, index, manifest.chain(), links);
+                }
+                Ok(None) => {
+                    match lookup.resolver.refusal() {
+                        None | Some(Error::MissingCertificate(_)) => {}
+                        // The resolver now asks the producer, and should do so through someone else.
+                        refusal => self.faces.avoid((refusal != before).then_some(source), now),
+                    }
+                    let first = lookup.held[0].data.clone();
+                    let (trust, time) = (&self.verification.trust, self.verification.time);
+                    if let Some(segment) = lookup.verify_alone(first, trust, time) {
+                        self.verification.publications.insert_chain(segment.chain());
+                        self.release(now, index, segment.chain(), links);
+                    }
+                }
                 Err(refusal) => {
                     self.faces.avoid(Some(source), now);
                     self.abandon(now, index, Some(refusal), links);
@@ -244,18 +282,16 @@ impl Forwarder {
         }
     }
 
-    /// Judges the packets that waited for `manifest`.
+    /// Judges the packets of a look-up that has ended well, with `chain` verified.
     fn release(
         &mut self,
         now: Instant,
         index: usize,
-        manifest: &VerifiedManifest,
+        chain: &[Certificate],
         links: &mut impl Links,
     ) {
-        tracing::debug!(name = %manifest.name(), "manifest verified");
-        self.verification.publications.insert(manifest, &self.hasher);
         let mut scratch = Scratch::new();
-        for certificate in manifest.chain().iter().map(|certificate| certificate.packet()) {
+        for certificate in chain.iter().map(|certificate| certificate.packet()) {
             if certificate.wire().len() <= MAX_PACKET_LEN {
                 let keys = self.hasher.keys(certificate.name(), &mut scratch);
                 self.content_store.insert(now, certificate, keys);
@@ -297,7 +333,8 @@ impl Forwarder {
 
     #[inline]
     fn judge(&mut self, data: &Data, keys: Keys) -> Verdict {
-        self.verification.publications.judge(data, keys, &self.hasher, self.verification.time)
+        let Verification { publications, trust, time, .. } = &mut self.verification;
+        publications.judge(data, keys, &self.hasher, trust, *time)
     }
 
     #[inline]

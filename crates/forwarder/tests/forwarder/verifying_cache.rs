@@ -299,3 +299,33 @@ fn a_packet_that_waits_for_its_manifest_is_judged_by_the_new_trust() {
     network.bench.now += Duration::from_millis(10);
     assert_eq!(network.trust(&[&new]), Some(Packet::Data(by_new[0].clone())));
 }
+
+#[test]
+fn another_programs_segments_pass_only_if_a_trusted_key_signed_them() {
+    let root = anchor(Algorithm::Ed25519, 1);
+    let member = key(Algorithm::Ed25519, 2);
+    let chain = root.certify(&name("/p/a"), member.public_key(), Timestamp::from_unix(NOW), DAY);
+    let member = Signer::new(member, chain.unwrap()).unwrap();
+    let object = |signer: &Signer| {
+        let segments = (0..2).map(|index| {
+            let segment = Data::builder(name("/p/a/v=1").with_segment(index)).final_segment(1);
+            signer.sign_packet(segment.content(b"foreign")).unwrap()
+        });
+        Vec::from_iter(segments.chain(signer.chain().iter().map(|it| it.packet().clone())))
+    };
+    for honest in [object(&root), object(&member)] {
+        let mut network = Network::new(&root, &honest, &[]);
+        for _from_the_cache in [false, true] {
+            for segment in &honest[..2] {
+                assert_eq!(network.get(segment.name()).as_ref(), Some(segment));
+            }
+            network.upstreams = Default::default();
+        }
+
+        let mut altered = honest.clone();
+        altered[0] = flipped(&honest[0], 30).unwrap();
+        for forged in [altered, object(&anchor(Algorithm::Ed25519, 3))] {
+            assert_eq!(Network::new(&root, &forged, &forged).get(honest[0].name()), None);
+        }
+    }
+}

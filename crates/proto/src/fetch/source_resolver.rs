@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use ndnseal_packet::{
-    Data, Frame, Interest, InterestBuilder, NackReason, Name, Packet, tlv, types,
-};
+use ndnseal_packet::{Data, Frame, Interest, InterestBuilder, NackReason, Name, Packet};
 use ndnseal_security::{
     Certificate, PublicationName, Resolver, RevocationList, Role, VerifiedManifest,
+    belongs_to_manifest,
 };
 use web_time::Instant;
 
@@ -269,9 +268,12 @@ impl SourceResolver {
             // A segment shows whether this is served by a program that makes no manifests.
             let mut files = self.resolvers.iter().map(Resolver::name);
             let first = files.rfind(|name| name.checkpoint().is_none());
-            if let Some(segment) = first.map(|name| name.segment(0)) {
-                self.send(Interest::builder(segment));
-            }
+            self.send(match first {
+                Some(name) => Interest::builder(name.segment(0)),
+                None => {
+                    Interest::builder(self.request.name.clone()).can_be_prefix().must_be_fresh()
+                }
+            });
         }
     }
 
@@ -286,8 +288,9 @@ impl SourceResolver {
             self.has_answer = true;
             return self.resolve(position, data);
         }
-        if self.resolvers.iter().any(|it| it.name().segment_index(data.name()).is_some()) {
-            self.is_foreign |= !may_have_manifest(data);
+        if matches!(Role::of(data.name()), Role::Segment(name, _) if name.is_called(&self.request.name))
+        {
+            self.is_foreign |= !belongs_to_manifest(data);
         }
         if let Some(reply) = self.discovery.as_mut().and_then(|it| it.handle_data(now, data)) {
             self.handle_reply(now, reply)?;
@@ -397,23 +400,6 @@ impl SourceResolver {
     fn send(&mut self, interest: InterestBuilder) {
         self.outbox.push(finish(interest, self.rtt, &mut self.rng));
     }
-}
-
-/// Whether `segment` is signed in one of the ways that a manifest vouches for.
-fn may_have_manifest(segment: &Data) -> bool {
-    /// The SignatureInfo field in which the per-segment scheme names the file's root.
-    const FILE_ROOT: u32 = 130;
-    let locator = segment.signature_info().ok().and_then(|info| info.key_locator);
-    let names_manifest = locator.is_some_and(|name| matches!(Role::of(&name), Role::Manifest(_)));
-    let info = find(segment.signed_portion(), types::SIGNATURE_INFO);
-    names_manifest || info.and_then(|info| find(info, FILE_ROOT)).is_some()
-}
-
-/// The value of the first of `elements` that has this type.
-fn find(elements: &[u8], typ: u32) -> Option<&[u8]> {
-    let mut reader = tlv::Reader::new(elements);
-    let mut elements = std::iter::from_fn(|| reader.element().ok());
-    elements.find(|element| element.typ == typ).map(|element| element.value)
 }
 
 fn finish(interest: InterestBuilder, rtt: Duration, rng: &mut fastrand::Rng) -> ResolverEvent {

@@ -1,6 +1,7 @@
 //! The Content of a manifest. `docs/format.md` is its specification.
 
 use alloc::vec::Vec;
+use core::time::Duration;
 
 use ndnseal_packet::DecodeError;
 use ndnseal_packet::tlv::{Field, Reader};
@@ -13,6 +14,8 @@ const FORMAT_VERSION: u64 = 1;
 /// The same elements, for an encrypted directory. Readers of version 1 then say that they are too
 /// old, where they would call the combination malformed.
 const ENCRYPTED_DIRECTORY_VERSION: u64 = 2;
+/// Adds FreshnessPeriod. Older readers would take each of its segments for a forgery.
+const FRESHNESS_VERSION: u64 = 3;
 
 /// A page holds the 2^8 cap nodes under one node that the manifest lists.
 pub(crate) const PAGE_HEIGHT: u32 = 8;
@@ -36,6 +39,7 @@ const RECIPIENTS: u32 = 157;
 const WRAPPED_KEY: u32 = 159;
 // Even, so that a reader that does not know it still decrypts.
 const KEY_BINDING: u32 = 160;
+const FRESHNESS_PERIOD: u32 = 161;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Fields {
@@ -47,6 +51,7 @@ pub(crate) struct Fields {
     pub(crate) expires: Option<Timestamp>,
     pub(crate) listing_len: Option<u64>,
     pub(crate) encryption: Option<Encryption>,
+    pub(crate) freshness_period: Option<Duration>,
 }
 
 /// Where proofs stop.
@@ -100,10 +105,12 @@ impl Fields {
                 Ok(fields)
             }
             // Anything else of this version is taken for a later release's use of it.
-            Some(version @ ENCRYPTED_DIRECTORY_VERSION) => Self::decode_elements(reader, sequence)
-                .ok()
-                .filter(|fields| fields.format_version() == version)
-                .ok_or(Error::FormatVersion(version)),
+            Some(version @ (ENCRYPTED_DIRECTORY_VERSION | FRESHNESS_VERSION)) => {
+                Self::decode_elements(reader, sequence)
+                    .ok()
+                    .filter(|fields| fields.format_version() == version)
+                    .ok_or(Error::FormatVersion(version))
+            }
             Some(later) => Err(Error::FormatVersion(later)),
             None => Err(malformed(DecodeError::Invalid(VERSION))),
         }
@@ -116,7 +123,9 @@ impl Fields {
     }
 
     fn format_version(&self) -> u64 {
-        if self.listing_len.is_some() && self.encryption.is_some() {
+        if self.freshness_period.is_some() {
+            FRESHNESS_VERSION
+        } else if self.listing_len.is_some() && self.encryption.is_some() {
             ENCRYPTED_DIRECTORY_VERSION
         } else {
             FORMAT_VERSION
@@ -125,10 +134,10 @@ impl Fields {
 
     fn decode_elements(reader: Reader<'_>, sequence: Option<u64>) -> Result<Self, DecodeError> {
         #[rustfmt::skip]
-        let [scheme, length, size, root, height, cap, pages, peaks, previous, end, expires, listing, commitment, recipients, binding] =
+        let [scheme, length, size, root, height, cap, pages, peaks, previous, end, expires, listing, commitment, recipients, binding, freshness] =
             reader.fields([
                 SCHEME, LENGTH, SEGMENT_SIZE, ROOT, CAP_HEIGHT, CAP, PAGE_HASHES, PEAKS, PREVIOUS, END,
-                EXPIRES, LISTING_LENGTH, KEY_COMMITMENT, RECIPIENTS, KEY_BINDING,
+                EXPIRES, LISTING_LENGTH, KEY_COMMITMENT, RECIPIENTS, KEY_BINDING, FRESHNESS_PERIOD,
             ])?;
         let number = scheme.integer()?;
         let scheme =
@@ -169,6 +178,7 @@ impl Fields {
             expires: expires.if_present(Field::integer)?.map(Timestamp::from_unix),
             listing_len: listing.if_present(Field::integer)?,
             encryption: decode_encryption(commitment, recipients, binding)?,
+            freshness_period: freshness.if_present(Field::integer)?.map(Duration::from_millis),
         };
         if !fields.nodes_lead_to_root() {
             return Err(nodes.invalid());
@@ -245,8 +255,15 @@ impl Fields {
                 put(out, KEY_BINDING, binding);
             }
         }
+        if let Some(period) = self.freshness_period {
+            put_integer(out, FRESHNESS_PERIOD, millis(period));
+        }
         content
     }
+}
+
+pub(super) fn millis(period: Duration) -> u64 {
+    period.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
 fn absent<const N: usize>(fields: [Field<'_>; N]) -> Result<(), DecodeError> {

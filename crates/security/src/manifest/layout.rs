@@ -57,7 +57,7 @@ impl Fit<'_> {
     /// The layout with segments of `size` bytes, if they leave room for `min_hashes` and all else.
     fn layout(&self, size: usize, min_hashes: u32) -> Option<Layout> {
         let segmentation = Segmentation::new(self.options.scheme, self.content_len(size)?, size)?;
-        let room = signature_room(self.name, &segmentation, self.signer)?;
+        let room = signature_room(self.name, &segmentation, self.signer, self.options)?;
         let hashes = (room / size_of::<Hash>()) as u32;
         let root_level = merkle::height(segmentation.segments());
 
@@ -112,8 +112,10 @@ pub(super) fn signature_room(
     name: &PublicationName,
     segmentation: &Segmentation,
     signer: &Signer,
+    options: &SignOptions,
 ) -> Option<usize> {
-    let format = SegmentFormat::new(name, segmentation, signer.info(), &Hash::default());
+    let (root, period) = (Hash::default(), options.freshness_period);
+    let format = SegmentFormat::new(name, segmentation, signer.info(), &root, period);
     let last = segmentation.segments() - 1;
     let packet_len =
         |signature_len| format.packet_len(last, segmentation.segment_size(), signature_len);

@@ -13,6 +13,7 @@ mod stream;
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::time::Duration;
 
 use bytes::BufMut;
 pub use fields::Checkpoint;
@@ -23,6 +24,7 @@ use ndnseal_packet::{ContentType, Data, DecodeError, Name, types};
 #[cfg(feature = "std")]
 pub use plan::{Plan, Proof, SignOptions};
 pub(crate) use segment::SegmentFormat;
+pub use segment::belongs_to_manifest;
 pub use segmentation::{MAX_SEGMENTS, Scheme, Segmentation};
 #[cfg(feature = "std")]
 pub use stream::StreamSigner;
@@ -78,7 +80,8 @@ impl Manifest {
             .ok_or(malformed(types::SIGNATURE_TYPE))?;
         let key_locator = info.key_locator.clone().ok_or(malformed(types::KEY_LOCATOR))?;
         let fields = Fields::decode(packet.content(), name.checkpoint())?;
-        let format = SegmentFormat::new(&name, &fields.segmentation, &info, &fields.root);
+        let Fields { segmentation, root, freshness_period, .. } = &fields;
+        let format = SegmentFormat::new(&name, segmentation, &info, root, *freshness_period);
         Ok(Self(Arc::new(Inner { packet, name, algorithm, key_locator, fields, format })))
     }
 
@@ -115,6 +118,11 @@ impl Manifest {
     /// The time after which the manifest is refused, if it has one.
     pub fn expires(&self) -> Option<Timestamp> {
         self.0.fields.expires
+    }
+
+    /// The FreshnessPeriod that each segment carries, if any.
+    pub fn freshness_period(&self) -> Option<Duration> {
+        self.0.fields.freshness_period
     }
 
     /// The length of the content once decrypted. For public content, its length.

@@ -1,6 +1,7 @@
 //! Settling a publication before its content is read, and signing it after.
 
 use alloc::vec::Vec;
+use core::time::Duration;
 
 use ndnseal_packet::{ContentType, Data, MAX_PACKET_LEN};
 
@@ -26,6 +27,8 @@ pub struct SignOptions {
     pub expires: Option<Timestamp>,
     /// Whom to encrypt to. With none, the content is public.
     pub recipients: Vec<Certificate>,
+    /// How long caches may give a segment to an Interest with MustBeFresh, as other programs send.
+    pub freshness_period: Option<Duration>,
 }
 
 /// How far a segment's proof reaches.
@@ -98,6 +101,7 @@ impl<'a> Plan<'a> {
             expires: options.expires,
             listing_len: None,
             encryption,
+            freshness_period: options.freshness_period,
         };
         Ok(Self { name, signer, fields, content_key })
     }

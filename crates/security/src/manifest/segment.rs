@@ -1,15 +1,33 @@
 //! The one wire form of each segment, which both the producer and the verifier derive.
 
 use alloc::vec::Vec;
+use core::time::Duration;
 
 use bytes::BufMut;
 use ndnseal_packet::tlv::{self, element_len};
-use ndnseal_packet::{Name, SignatureInfo, types};
+use ndnseal_packet::{Data, Name, SignatureInfo, types};
 
-use crate::{Hash, PublicationName, Scheme, Segmentation};
+use super::fields::millis;
+use crate::{Hash, PublicationName, Role, Scheme, Segmentation};
 
 /// A non-critical SignatureInfo field. Without it, two files signed under one name could be spliced.
 const FILE_ROOT: u32 = 130;
+
+/// Whether `segment` says that a manifest covers it. If not, it is a segment of another program's
+/// object, and only its own signature can vouch for it.
+pub fn belongs_to_manifest(segment: &Data) -> bool {
+    let locator = segment.signature_info().ok().and_then(|info| info.key_locator);
+    let names_manifest = locator.is_some_and(|name| matches!(Role::of(&name), Role::Manifest(_)));
+    let info = find(segment.signed_portion(), types::SIGNATURE_INFO);
+    names_manifest || info.and_then(|info| find(info, FILE_ROOT)).is_some()
+}
+
+/// The value of the first of `elements` that has this type.
+fn find(elements: &[u8], typ: u32) -> Option<&[u8]> {
+    let mut reader = tlv::Reader::new(elements);
+    let mut elements = core::iter::from_fn(|| reader.element().ok());
+    elements.find(|element| element.typ == typ).map(|element| element.value)
+}
 
 /// The parts that all segments of a publication share, already encoded.
 #[derive(Clone, Debug)]
@@ -26,9 +44,13 @@ impl SegmentFormat {
         segmentation: &Segmentation,
         signer: &SignatureInfo,
         root: &Hash,
+        freshness_period: Option<Duration>,
     ) -> Self {
         let mut meta_info = Vec::new();
         tlv::put_nested(&mut meta_info, types::META_INFO, |out| {
+            if let Some(period) = freshness_period {
+                tlv::put_integer(out, types::FRESHNESS_PERIOD, millis(period));
+            }
             let last = segmentation.segments() - 1;
             tlv::put_nested(out, types::FINAL_BLOCK_ID, |out| {
                 tlv::put_integer(out, types::SEGMENT, last)

@@ -1,5 +1,7 @@
 //! Signing the checkpoints of a live stream.
 
+use core::time::Duration;
+
 use super::layout::{SEGMENT_SIZES, SMALLEST_SIZE, signature_room};
 use super::plan::{check_options, sign_fields};
 use super::{Cap, Checkpoint, Fields};
@@ -38,6 +40,7 @@ pub struct StreamSigner {
     scheme: Scheme,
     segment_size: usize,
     expires: Option<Timestamp>,
+    freshness_period: Option<Duration>,
 }
 
 impl StreamSigner {
@@ -62,7 +65,7 @@ impl StreamSigner {
             let longest =
                 Segmentation::new(options.scheme, MAX_SEGMENTS.saturating_mul(size as u64), size);
             let room = longest.and_then(|longest| {
-                signature_room(&name.at_checkpoint(u64::MAX), &longest, &signer)
+                signature_room(&name.at_checkpoint(u64::MAX), &longest, &signer, options)
             });
             room >= Some(merkle::height(MAX_SEGMENTS) as usize * size_of::<Hash>())
         };
@@ -77,6 +80,7 @@ impl StreamSigner {
             scheme: options.scheme,
             segment_size: size,
             expires: options.expires,
+            freshness_period: options.freshness_period,
         })
     }
 
@@ -120,6 +124,7 @@ impl StreamSigner {
             expires: self.expires,
             listing_len: None,
             encryption: None,
+            freshness_period: self.freshness_period,
         };
         sign_fields(&self.name.at_checkpoint(sequence), &fields, &self.signer)
     }

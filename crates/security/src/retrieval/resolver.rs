@@ -102,6 +102,11 @@ impl Resolver {
         }
     }
 
+    /// The certificates that were offered, or were anticipated and have come. None is verified.
+    pub fn certificates(&self) -> &[Certificate] {
+        &self.context.known
+    }
+
     /// The publication.
     pub fn name(&self) -> &PublicationName {
         &self.context.name

@@ -3,7 +3,7 @@
 use alloc::sync::Arc;
 use core::ops::Deref;
 
-use ndnseal_packet::Data;
+use ndnseal_packet::{Data, Name};
 
 use super::Link;
 use crate::{Algorithm, Certificate, Error, Timestamp, Trust};
@@ -39,19 +39,27 @@ impl Trust {
         certificates: &[Certificate],
         at: Timestamp,
     ) -> Result<VerifiedData, Error> {
-        let name = packet.name();
-        let info = packet.signature_info().map_err(|error| Error::Malformed("packet", error))?;
-        let has_public_key = Algorithm::from_signature_type(info.signature_type).is_some();
-        let Some(locator) = info.key_locator.as_ref().filter(|_| has_public_key) else {
-            return Err(Error::NotSigned {
-                name: name.clone(),
-                signature_type: info.signature_type,
-            });
-        };
-        let link = Link { packet: &packet, locator, name, certifies: false };
+        let locator = &signer_of(&packet)?;
+        let link = Link { packet: &packet, locator, name: packet.name(), certifies: false };
         let chain = self.chain_of(link, certificates, at)?.into();
         Ok(VerifiedData { packet, chain })
     }
+
+    /// As [`has_signed`](Self::has_signed), for a packet of the publication or object `prefix`.
+    pub fn has_signed_packet(&self, packet: &Data, prefix: &Name, chain: &[Certificate]) -> bool {
+        let Ok(locator) = &signer_of(packet) else { return false };
+        let link = Link { packet, locator, name: prefix, certifies: false };
+        self.path(link, chain, None).is_ok_and(|chain| !self.revokes(&chain))
+    }
+}
+
+/// The KeyLocator of a packet that is signed with a public key.
+fn signer_of(packet: &Data) -> Result<Name, Error> {
+    let info = packet.signature_info().map_err(|error| Error::Malformed("packet", error))?;
+    let signature_type = info.signature_type;
+    let has_public_key = Algorithm::from_signature_type(signature_type).is_some();
+    let locator = info.key_locator.filter(|_| has_public_key);
+    locator.ok_or_else(|| Error::NotSigned { name: packet.name().clone(), signature_type })
 }
 
 impl VerifiedData {
