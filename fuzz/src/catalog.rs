@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use ndnseal_format::catalog::{Page, Query};
-use ndnseal_packet::{Data, InterestBuilder, Name};
+use ndnseal_packet::{Data, Interest, Name};
 use ndnseal_proto::Error;
 use ndnseal_proto::catalog::{Ask, gather};
 use ndnseal_proto::fetch::Fanout;
@@ -57,13 +57,13 @@ struct Producers<'a> {
 }
 
 impl Ask for Producers<'_> {
-    async fn ask(
+    async fn express(
         &self,
-        interest: InterestBuilder,
+        interest: Interest,
         _: Fanout,
         timeout: Duration,
     ) -> Result<Vec<Data>, Error> {
-        let asked = interest.build().name().clone();
+        let asked = interest.name().clone();
         let query = Query::parse(&asked).expect("the consumer's queries are well formed");
         let script = &mut *self.script.borrow_mut();
         let honest = (0..PRODUCERS).find(|&producer| query.is_for(producer));

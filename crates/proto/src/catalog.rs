@@ -24,12 +24,22 @@ const PROBE_GAP: Duration = Duration::from_millis(25);
 /// The Interests and the clock that [`gather`] needs.
 pub trait Ask {
     /// At least one answer to `interest`, as an [`UnsignedRequest`](crate::fetch::UnsignedRequest) gives.
+    fn express(
+        &self,
+        interest: Interest,
+        fanout: Fanout,
+        timeout: Duration,
+    ) -> impl Future<Output = Result<Vec<Data>, Error>>;
+
+    /// As [`express`](Self::express), for an Interest that has yet to be built.
     fn ask(
         &self,
         interest: InterestBuilder,
         fanout: Fanout,
         timeout: Duration,
-    ) -> impl Future<Output = Result<Vec<Data>, Error>>;
+    ) -> impl Future<Output = Result<Vec<Data>, Error>> {
+        self.express(interest.build(), fanout, timeout)
+    }
 
     /// How long to wait for a producer that has answered before.
     fn timeout(&self) -> Duration;

@@ -11,6 +11,7 @@ pub mod fetch;
 pub mod follow;
 pub mod responder;
 pub mod source;
+pub mod sync;
 pub mod trust_policy;
 
 pub use error::{Error, SourceError};

@@ -10,6 +10,9 @@
 //! [`follow`](Client::follow)s it, or opens a [`Reader`]. No byte comes out before it is verified.
 //! With the cargo feature `web`, a [source](SourceUri) may be a repository on any web server.
 //!
+//! **To write an NDN application**, an [`App`] sends Interests and answers them, and a [`SyncGroup`]
+//! tells the members of a group what each has announced.
+//!
 //! [`Seal::verify`] checks a copy offline. The crate `ndnseal-proto` has the consumer's protocol
 //! logic, for those who bring their own sockets and clock. The types of the lower crates that a
 //! program needs, such as [`Name`] and [`Trust`], are exported here too.
@@ -31,10 +34,11 @@ mod repository;
 mod seal;
 mod server;
 mod storage;
+mod sync;
 mod trust;
 mod unix;
 
-pub use client::{Client, ConsumerOptions, SourceUri, Traffic};
+pub use client::{App, Client, ConsumerOptions, Registration, SourceUri, Traffic};
 pub use directory::{Entry, EntryKind, Listing};
 pub use download::{
     Conflict, ConflictKind, Conflicts, DownloadError, DownloadOptions, FollowOptions, Join, Order,
@@ -44,13 +48,14 @@ pub use error::Error;
 pub use fetch::{Congestion, FetchStats, Limit, Sample, Trace, UnknownCongestion};
 pub use issuance::Issuance;
 pub use key_files::KeyFiles;
-pub use ndnseal_net::{Face, FaceUri, Node, NodeConfig};
+pub use ndnseal_net::{Face, FaceUri, Node, NodeConfig, Strategy};
 pub use ndnseal_packet::{Bytes, Data, Interest, Name};
 use ndnseal_proto::fetch;
+pub use ndnseal_proto::sync::{Member, StateVector, Update};
 pub use ndnseal_proto::trust_policy::TrustError;
 pub use ndnseal_security::{
-    Algorithm, Certificate, Fault, Manifest, PrivateKey, Signer, Trust, VerifiedManifest,
-    VerifiedSegment,
+    Algorithm, Certificate, Fault, Manifest, PrivateKey, Signer, Trust, VerifiedData,
+    VerifiedManifest, VerifiedSegment,
 };
 pub use progress::Progress;
 pub use publish::{
@@ -65,6 +70,7 @@ pub use repository::{
 pub use seal::{Damage, Head, Seal};
 pub use server::{Activity, Meter, Producer, ProducerHandle, Server};
 pub use storage::{AtomicFile, ReadAt};
+pub use sync::SyncGroup;
 pub use trust::{ListWatcher, Memory, VerifyOptions};
 
 /// The time at which certificates are judged, unless the caller gives another.

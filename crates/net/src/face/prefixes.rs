@@ -37,21 +37,35 @@ impl Face {
     ///
     /// Frames that arrive meanwhile are kept for the next [`event`](Self::event).
     pub async fn register(&mut self, prefix: &Name) -> Result<(), Error> {
-        self.command(prefix, Verb::Register).await.map_err(|failure| {
-            let face = self.to_string();
-            let prefix = prefix.clone();
-            match (failure, self.registrations.credentials()) {
-                (Failure::Refused(answer), _) => {
-                    Error::Refused { face, prefix, code: answer.code, text: answer.text }
-                }
-                (Failure::Unsigned(cause), Credentials::Key(signer)) => {
-                    let key = signer.certificate().key_name().clone();
-                    Error::UnusableKey { key, cause: Box::new(cause) }
-                }
-                (_, Credentials::Key(_)) => Error::UnansweredRemotely { face, prefix },
-                (_, Credentials::Digest) => Error::Unanswered { face, prefix },
+        let outcome = self.command(prefix, Verb::Register).await;
+        outcome.map_err(|failure| self.explain(prefix, failure))
+    }
+
+    /// Like [`register`](Self::register), for a caller that polls the face itself, and then asks
+    /// for the [outcome](Self::registration_outcome).
+    pub fn start_registration(&mut self, prefix: &Name) -> Result<(), Error> {
+        self.request(prefix, Verb::Register).map_err(|failure| self.explain(prefix, failure))
+    }
+
+    /// How a [started](Self::start_registration) registration ended, once it has.
+    pub fn registration_outcome(&mut self, prefix: &Name) -> Option<Result<(), Error>> {
+        let outcome = self.registrations.take_outcome(prefix)?;
+        Some(outcome.map_err(|failure| self.explain(prefix, failure)))
+    }
+
+    fn explain(&self, prefix: &Name, failure: Failure) -> Error {
+        let (face, prefix) = (self.to_string(), prefix.clone());
+        match (failure, self.registrations.credentials()) {
+            (Failure::Refused(answer), _) => {
+                Error::Refused { face, prefix, code: answer.code, text: answer.text }
             }
-        })
+            (Failure::Unsigned(cause), Credentials::Key(signer)) => {
+                let key = signer.certificate().key_name().clone();
+                Error::UnusableKey { key, cause: Box::new(cause) }
+            }
+            (_, Credentials::Key(_)) => Error::UnansweredRemotely { face, prefix },
+            (_, Credentials::Digest) => Error::Unanswered { face, prefix },
+        }
     }
 
     /// Undoes [`register`](Self::register) or [`announce`](Self::announce).
@@ -82,13 +96,18 @@ impl Face {
         self.registrations.request(Instant::now(), prefix, Verb::Unregister, Report::ToLog);
     }
 
-    async fn command(&mut self, prefix: &Name, verb: Verb) -> Result<(), Failure> {
+    fn request(&mut self, prefix: &Name, verb: Verb) -> Result<(), Failure> {
         let has_key = matches!(self.registrations.credentials(), Credentials::Key(_));
         if self.scope == Scope::NonLocal && !has_key {
             // A forwarder takes `/localhost` commands only from local faces.
             return Err(Failure::Unanswered);
         }
         self.registrations.request(Instant::now(), prefix, verb, Report::ToCaller);
+        Ok(())
+    }
+
+    async fn command(&mut self, prefix: &Name, verb: Verb) -> Result<(), Failure> {
+        self.request(prefix, verb)?;
         let limit = self.registrations.time_to_outcome() + MARGIN;
         let outcome = self.until(|face| face.registrations.take_outcome(prefix));
         timeout(limit, outcome).await.unwrap_or_else(|_| {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ndnseal_packet::{Data, Frame, Interest, InterestBuilder, NackReason, Packet};
+use ndnseal_packet::{Data, Frame, Interest, NackReason, Packet};
 use web_time::Instant;
 
 use super::engine::Engine;
@@ -26,8 +26,6 @@ pub enum Fanout {
 /// Sends one Interest until it is answered, refused or out of time.
 #[derive(Debug)]
 pub struct UnsignedRequest {
-    builder: InterestBuilder,
-    /// What the answers are matched with.
     interest: Interest,
     fanout: Fanout,
     sources: Vec<Status>,
@@ -48,14 +46,13 @@ impl UnsignedRequest {
     /// A request to some of so many `sources`, which gives up after `timeout`.
     pub fn new(
         now: Instant,
-        builder: InterestBuilder,
+        interest: Interest,
         fanout: Fanout,
         sources: usize,
         timeout: Duration,
     ) -> Self {
         Self {
-            interest: builder.clone().build(),
-            builder,
+            interest,
             fanout,
             sources: vec![Status::Open { times_asked: 0 }; sources],
             answers: Vec::new(),
@@ -89,7 +86,7 @@ impl UnsignedRequest {
         let mut wait = None;
         for (source, times_asked) in open {
             self.sources[source] = Status::Open { times_asked: times_asked + 1 };
-            send(source, self.builder.clone().nonce(rng.u32(..)).build());
+            send(source, self.interest.with_nonce(rng.u32(..)));
             wait = wait.max(Some(engine.timeout_of(now, source, times_asked)));
         }
         self.next_try = wait.map(|wait| now + wait);

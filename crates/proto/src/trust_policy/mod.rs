@@ -3,6 +3,7 @@
 //! A version is accepted if its chain leads to an anchor, no key in that chain is revoked, and it
 //! is not lower than one that was accepted before. Every program decides this here.
 
+mod data;
 mod enclosing;
 mod error;
 mod freshness;
@@ -18,7 +19,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Attestation, Timestamp, Trust};
+use ndnseal_security::{Attestation, Certificate, Timestamp, Trust};
 
 pub use self::error::{TrustError, is_revoked};
 pub use self::freshness::attestation_names;
@@ -64,6 +65,8 @@ struct PolicyState {
     /// When each list was last asked for. Opens that need the same list take turns, so that it is
     /// fetched once, and none goes ahead without it.
     asked: HashMap<Name, Arc<futures_util::lock::Mutex<Option<Instant>>>>,
+    /// From the chains of single packets that have verified, newest first.
+    certificates: Vec<Certificate>,
     /// Statements that the user supplied.
     given: Vec<Attestation>,
     /// The names that were last opened with an explicit version, and that version.
@@ -80,6 +83,7 @@ impl TrustPolicy {
                 trust: trust.clone(),
                 recalled: HashSet::new(),
                 asked: HashMap::new(),
+                certificates: Vec::new(),
                 given: Vec::new(),
                 pinned: HashMap::new(),
             }),

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use ndnseal_net::{Event, Face};
-use ndnseal_packet::{Data, Frame, Interest, InterestBuilder};
+use ndnseal_packet::{Data, Frame, Interest};
 use ndnseal_proto::Error;
 use ndnseal_proto::fetch::{
     Connection, Engine, Fanout, FetchOptions, ManifestResolver, Scheduler, UnsignedRequest,
@@ -17,13 +17,19 @@ use tokio::sync::oneshot;
 
 use super::clock::Clock;
 use super::driver::Machine;
+use super::handlers::{Handler, Handlers};
 
 /// Certificates kept from one open to the next: eight chains of the greatest length.
 const MAX_CERTIFICATES: usize = 64;
+/// Past this many unsent bytes an application's packets are dropped, as on a congested link.
+const MAX_BACKLOG: usize = 4 << 20;
 
 pub(super) enum FaceCommand {
     Resolve { request: ResolveRequest, reply: Reply<VerifiedManifest> },
-    Ask { interest: InterestBuilder, fanout: Fanout, timeout: Duration, reply: Reply<Vec<Data>> },
+    Ask { interest: Interest, fanout: Fanout, timeout: Duration, reply: Reply<Vec<Data>> },
+    // These two come from an `App`, which has one face.
+    Send(Frame),
+    Serve(Handler),
 }
 
 type Reply<T> = oneshot::Sender<Result<T, Error>>;
@@ -44,6 +50,7 @@ pub(super) struct Faces {
     engine: Engine,
     resolvers: Vec<(ManifestResolver, Reply<VerifiedManifest>)>,
     requests: Vec<(UnsignedRequest, Reply<Vec<Data>>)>,
+    handlers: Handlers,
     /// From chains that have verified, newest first.
     certificates: Vec<Certificate>,
     pub(super) status: Arc<FaceStatus>,
@@ -65,6 +72,9 @@ impl Machine for Faces {
                     UnsignedRequest::new(now, interest, fanout, self.faces.len(), timeout);
                 self.requests.push((request, reply));
             }
+            FaceCommand::Send(_) if self.faces[0].backlog() > MAX_BACKLOG => {}
+            FaceCommand::Send(frame) => self.faces[0].send(frame),
+            FaceCommand::Serve(handler) => self.handlers.add(&mut self.faces[0], handler),
         }
     }
 
@@ -90,6 +100,7 @@ impl Machine for Faces {
 
         // What has arrived is read before any timer is believed.
         let event = self.poll_faces(cx);
+        self.handlers.settle(cx, &mut self.faces[0]);
         let now = clock.now();
         if let Poll::Ready((source, event)) = event {
             self.handle_event(now, source, event);
@@ -109,6 +120,7 @@ impl Machine for Faces {
     fn stop(&mut self) {
         self.resolvers.clear();
         self.requests.clear();
+        self.handlers = Handlers::default();
     }
 }
 
@@ -123,6 +135,7 @@ impl Faces {
             frames: Vec::new(),
             resolvers: Vec::new(),
             requests: Vec::new(),
+            handlers: Handlers::default(),
             certificates: Vec::new(),
             status: Arc::default(),
             rng,
@@ -199,6 +212,7 @@ impl Faces {
         }
         let received: usize = self.frames.iter().map(|frame| frame.payload().len()).sum();
         self.status.bytes_received.fetch_add(received as u64, Relaxed);
+        self.handlers.dispatch(&mut self.frames);
         for (request, _) in &mut self.requests {
             for frame in &self.frames {
                 request.handle_frame(now, source, frame);

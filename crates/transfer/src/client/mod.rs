@@ -1,10 +1,12 @@
 //! The client: its sources, its trust policy, and the tasks that fetch for it.
 
+mod app;
 mod clock;
 mod connect;
 mod driver;
 mod faces;
 mod fetch;
+mod handlers;
 mod ndn;
 mod options;
 mod ranges;
@@ -23,6 +25,7 @@ use ndnseal_proto::source::{CatalogRequest, Source, SourceSet};
 use ndnseal_proto::trust_policy::TrustPolicy;
 use ndnseal_security::{PublicationName, Trust, VerifiedManifest};
 
+pub use self::app::{App, Registration};
 use self::clock::TokioTimer;
 use self::driver::DriverHandle;
 pub(crate) use self::fetch::Fetch;
@@ -64,6 +67,8 @@ pub struct Client(Arc<Shared>);
 
 struct Shared {
     sources: Arc<SourceSet>,
+    /// The faces among them, if there are any.
+    ndn: Option<Arc<NdnSource>>,
     fetcher: SegmentFetcher,
     options: ConsumerOptions,
     /// Each face counts as one.
@@ -166,7 +171,7 @@ impl Client {
             sources.insert(0, ndn.insert(Arc::new(NdnSource::new(faces, &options)?)).clone());
         }
         let sources = Arc::new(SourceSet::new(sources, Box::new(TokioTimer), options.timeout));
-        let fetcher = match ndn {
+        let fetcher = match ndn.clone() {
             Some(ndn) if face_count == source_count => SegmentFetcher::Ndn(ndn),
             _ => {
                 let scheduler = RangeScheduler::new(sources.clone(), options.for_engine());
@@ -178,6 +183,7 @@ impl Client {
         let statement_costs = Mutex::default();
         Ok(Self(Arc::new(Shared {
             sources,
+            ndn,
             fetcher,
             options,
             source_count,
@@ -238,6 +244,10 @@ impl Client {
         self.sources()
             .catalog(&CatalogRequest { prefix: prefix.clone(), is_exact, allow_stale, timeout })
             .await
+    }
+
+    fn ndn(&self) -> Result<&Arc<NdnSource>, Error> {
+        self.0.ndn.as_ref().ok_or(Error::NoSource)
     }
 
     pub(crate) fn policy(&self) -> &TrustPolicy {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use ndnseal_format::delta;
 use ndnseal_net::Face;
-use ndnseal_packet::{Data, Interest, InterestBuilder, Name};
+use ndnseal_packet::{Data, Interest, Name};
 use ndnseal_proto::Error;
 use ndnseal_proto::catalog::{self, Ask};
 use ndnseal_proto::fetch::{Fanout, FetchStats};
@@ -43,6 +43,10 @@ impl NdnSource {
             status,
             timeout: options.timeout,
         })
+    }
+
+    pub(super) fn command(&self, command: FaceCommand) {
+        self.driver.send(command);
     }
 
     /// Begins a fetch of segments of `manifest`, which wants none yet.
@@ -115,9 +119,9 @@ impl Source for NdnSource {
 }
 
 impl Ask for NdnSource {
-    async fn ask(
+    async fn express(
         &self,
-        interest: InterestBuilder,
+        interest: Interest,
         fanout: Fanout,
         timeout: Duration,
     ) -> Result<Vec<Data>, Error> {
