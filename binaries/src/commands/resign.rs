@@ -64,6 +64,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     options.key_file = Some(sign::key_file(&args.key));
     options.sign.proof = args.proof.map_or_else(|| proof_of(&was), Proof::from);
     options.sign.expires = args.expires.or(was.expires()).filter(|_| !args.no_expiry);
+    options.sign.freshness_period = was.freshness_period();
     options.trust = sign::trust(&args.trust, &args.revoked)?;
     options.rehash = args.rehash;
 

@@ -53,6 +53,9 @@ pub(super) struct Signing {
     /// Have consumers refuse the publication after a time (2027-06-30T12:00Z) or a duration (30d)
     #[arg(long, value_name = "WHEN", value_parser = expiry, requires = "key")]
     expires: Option<Timestamp>,
+    /// Mark segments as fresh for this long, so that caches answer programs that set MustBeFresh [default: none]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, requires = "key")]
+    freshness_period: Option<std::time::Duration>,
     /// Encrypt to this recipient, and publish PATH.enc; repeatable
     #[arg(long, value_name = "FILE.cert", requires = "key")]
     to: Vec<PathBuf>,
@@ -116,6 +119,7 @@ impl Signing {
         options.sign.segment_size = self.segment_size;
         options.sign.proof = self.proof.map(Proof::from).unwrap_or_default();
         options.sign.expires = self.expires;
+        options.sign.freshness_period = self.freshness_period;
         for chain in keys::chains(&self.to)? {
             options.encrypt_to(chain);
         }

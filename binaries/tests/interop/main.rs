@@ -12,3 +12,4 @@ mod ndnd;
 mod nfd;
 mod openssl;
 mod peers;
+mod sync;

@@ -4,6 +4,7 @@
 //! service and producer on tokio's paused clock, with only the wire emulated. The whole of each
 //! file is verified, as always. Run with `--nocapture` to see the figures.
 
+mod apps;
 mod caches;
 mod crowds;
 mod fetcher;
