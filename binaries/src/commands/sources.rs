@@ -6,6 +6,7 @@ use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ndnseal_packet::Name;
 use ndnseal_security::{Timestamp, Trust};
 use ndnseal_transfer::{Client, Congestion, ConsumerOptions, Error, Sample, SourceUri, Trace};
 use serde_json::{Value, json};
@@ -28,6 +29,9 @@ pub(super) struct Sources {
     /// A forwarder or producer, at unix:///path, tcp://host:port or udp://host:port, or a repository on a web server, at https://host/path; repeatable [default: the local forwarder]
     #[arg(long, value_name = "URI")]
     connect: Vec<SourceUri>,
+    /// Have forwarders route by this name, for content that has no route of its own; repeatable, best first
+    #[arg(long, value_name = "NAME")]
+    hint: Vec<Name>,
     /// A private authority to trust for the TLS of web servers, beside the system's; repeatable
     #[arg(long, value_name = "FILE.pem")]
     tls_ca: Vec<PathBuf>,
@@ -85,6 +89,7 @@ impl Sources {
         options.min_version = self.min_version.unwrap_or(0);
         options.rate_limit = self.limit_rate;
         options.congestion = self.congestion;
+        options.forwarding_hint = self.hint;
         options.max_age = self.max_age;
         options.allow_stale = self.allow_stale;
         options.tls_authorities = self.tls_ca;

@@ -187,6 +187,14 @@ impl Interest {
         self.with_field(types::NONCE, Some(&nonce.to_be_bytes()))
     }
 
+    /// A copy with another InterestLifetime.
+    #[must_use]
+    pub fn with_lifetime(&self, lifetime: Duration) -> Self {
+        let ms = millis(lifetime);
+        let value = &ms.to_be_bytes()[8 - tlv::integer_len(ms)..];
+        self.with_field(types::INTEREST_LIFETIME, Some(value))
+    }
+
     /// A copy with another HopLimit.
     #[must_use]
     pub fn with_hop_limit(&self, hop_limit: u8) -> Self {

@@ -1,6 +1,7 @@
 //! NDNLPv2: what travels between two neighbours.
 
 use alloc::vec::Vec;
+use core::num::NonZeroU64;
 
 use bytes::{BufMut, Bytes};
 
@@ -22,6 +23,10 @@ pub struct Frame {
     pub congestion_mark: bool,
     /// Whether the sender asks its neighbour not to cache this Data.
     pub no_cache: bool,
+    /// The face on which the packet reached the forwarder. Only a face with local fields is told.
+    pub incoming_face: Option<NonZeroU64>,
+    /// The face on which the forwarder is to send this Interest, whatever its routes say.
+    pub next_hop_face: Option<NonZeroU64>,
 }
 
 /// The three things that NDN nodes send each other.
@@ -70,6 +75,8 @@ impl Frame {
         self.pit_token.is_some()
             || self.congestion_mark
             || self.no_cache
+            || self.incoming_face.is_some()
+            || self.next_hop_face.is_some()
             || matches!(self.packet, Packet::Nack(..))
     }
 
@@ -91,7 +98,14 @@ impl Frame {
 impl From<Packet> for Frame {
     #[inline]
     fn from(packet: Packet) -> Self {
-        Self { packet, pit_token: None, congestion_mark: false, no_cache: false }
+        Self {
+            packet,
+            pit_token: None,
+            congestion_mark: false,
+            no_cache: false,
+            incoming_face: None,
+            next_hop_face: None,
+        }
     }
 }
 
@@ -121,6 +135,10 @@ pub struct LpPacket {
     pub pit_token: Option<Bytes>,
     /// Set if the packet is a Nack.
     pub nack: Option<NackReason>,
+    /// The IncomingFaceId.
+    pub incoming_face: Option<NonZeroU64>,
+    /// The NextHopFaceId.
+    pub next_hop_face: Option<NonZeroU64>,
     /// Set if its CachePolicy is NoCache.
     pub no_cache: bool,
     /// Set if the packet has a CongestionMark.
@@ -171,6 +189,8 @@ impl LpPacket {
                 types::LP_CONGESTION_MARK => packet.congestion_mark = integer()? != 0,
                 // These may be ignored, so a malformed one is.
                 types::LP_CACHE_POLICY => packet.no_cache = cache_policy(value) == Ok(NO_CACHE),
+                types::LP_INCOMING_FACE_ID => packet.incoming_face = face_id(value),
+                types::LP_NEXT_HOP_FACE_ID => packet.next_hop_face = face_id(value),
                 types::LP_ACK => packet.acks.extend(tlv::integer(value)),
                 types::LP_TX_SEQUENCE => packet.tx_sequence = tlv::integer(value),
                 types::LP_PADDING => packet.padding = Some(value.len()),
@@ -201,8 +221,15 @@ impl LpPacket {
             }
             _ => Packet::Data(Data::decode(self.fragment)?),
         };
-        let Self { pit_token, congestion_mark, no_cache, .. } = self;
-        Ok(Some(Frame { packet, pit_token, congestion_mark, no_cache }))
+        let Self { pit_token, congestion_mark, no_cache, incoming_face, next_hop_face, .. } = self;
+        Ok(Some(Frame {
+            packet,
+            pit_token,
+            congestion_mark,
+            no_cache,
+            incoming_face,
+            next_hop_face,
+        }))
     }
 
     /// Appends the whole link packet, as a bare network packet if it has no fields.
@@ -229,6 +256,12 @@ impl LpPacket {
         if let Some(NackReason(reason)) = self.nack {
             tlv::put_header(out, types::LP_NACK, integer_field_len(types::LP_NACK_REASON, reason));
             tlv::put_integer(out, types::LP_NACK_REASON, reason);
+        }
+        if let Some(face) = self.incoming_face {
+            tlv::put_integer(out, types::LP_INCOMING_FACE_ID, face.get());
+        }
+        if let Some(face) = self.next_hop_face {
+            tlv::put_integer(out, types::LP_NEXT_HOP_FACE_ID, face.get());
         }
         if self.no_cache {
             let len = integer_field_len(types::LP_CACHE_POLICY_TYPE, NO_CACHE);
@@ -273,6 +306,12 @@ impl LpPacket {
             let reason_len = integer_field_len(types::LP_NACK_REASON, reason);
             len += tlv::element_len(types::LP_NACK, reason_len);
         }
+        if let Some(face) = self.incoming_face {
+            len += integer_field_len(types::LP_INCOMING_FACE_ID, face.get());
+        }
+        if let Some(face) = self.next_hop_face {
+            len += integer_field_len(types::LP_NEXT_HOP_FACE_ID, face.get());
+        }
         if self.no_cache {
             let type_len = integer_field_len(types::LP_CACHE_POLICY_TYPE, NO_CACHE);
             len += tlv::element_len(types::LP_CACHE_POLICY, type_len);
@@ -309,6 +348,11 @@ fn cache_policy(value: &[u8]) -> Result<u64, DecodeError> {
     policy.integer()
 }
 
+/// Zero is the number of no face.
+fn face_id(value: &[u8]) -> Option<NonZeroU64> {
+    NonZeroU64::new(tlv::integer(value)?)
+}
+
 fn integer_field_len(typ: u32, value: u64) -> usize {
     tlv::element_len(typ, tlv::integer_len(value))
 }
@@ -318,6 +362,8 @@ impl From<&Frame> for LpPacket {
         Self {
             pit_token: frame.pit_token.clone(),
             nack: if let Packet::Nack(_, reason) = frame.packet { Some(reason) } else { None },
+            incoming_face: frame.incoming_face,
+            next_hop_face: frame.next_hop_face,
             no_cache: frame.no_cache,
             congestion_mark: frame.congestion_mark,
             fragment: frame.payload().clone(),

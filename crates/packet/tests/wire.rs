@@ -194,3 +194,21 @@ fn no_cache_has_the_specified_bytes_and_other_policies_are_ignored() {
     assert!(frame.no_cache && encoded == wire("01") && frame.encoded_len() == encoded.len());
     assert!(!Frame::decode(wire("02")).unwrap().unwrap().no_cache);
 }
+
+#[test]
+fn local_fields_have_the_specified_bytes() {
+    let wire = bytes("6414 fd032c020101 fd03300107 5007 0505 0703080161");
+    let frame = Frame::decode(wire.clone()).unwrap().unwrap();
+    let faces = [frame.incoming_face, frame.next_hop_face].map(|face| face.unwrap().get());
+    let mut encoded = Vec::new();
+    frame.encode(&mut encoded);
+    assert!(faces == [257, 7] && encoded == wire && frame.encoded_len() == encoded.len());
+}
+
+#[test]
+fn a_lifetime_can_be_replaced() {
+    let builder = || Interest::builder(name("/a")).nonce(7).hop_limit(3);
+    for lifetime in [0, 255, 256, 70_000].map(std::time::Duration::from_millis) {
+        assert_eq!(builder().build().with_lifetime(lifetime), builder().lifetime(lifetime).build());
+    }
+}

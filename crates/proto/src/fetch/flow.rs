@@ -108,6 +108,12 @@ impl Flow {
             && (self.is_probe_due || self.in_flight.is_empty())
     }
 
+    /// Whether the probe should repeat an Interest, which makes a forwarder try another next hop.
+    /// The first probe is for something new, which wastes nothing on a path that is only slow.
+    pub(super) fn probes_by_repeating(&self) -> bool {
+        self.timeouts > 1 && !self.in_flight.is_empty()
+    }
+
     pub(super) fn has_room(&self, now: Instant, source: &Peer) -> bool {
         if self.is_silent() {
             source.is_connected && self.wants_probe()

@@ -126,10 +126,13 @@ impl Transfer {
     }
 
     fn next_segment(&mut self, turn: &mut Turn, source: usize) -> Option<u64> {
-        if let Some(index) = self.lost.pop_first().or_else(|| self.next_wanted(turn)) {
+        if let Some(index) = self.lost.pop_first() {
+            Some(index)
+        } else if !self.flows[source].probes_by_repeating()
+            && let Some(index) = self.next_wanted(turn)
+        {
             Some(index)
         } else if self.flows[source].is_silent() {
-            // A probe asks for something new if it can, which wastes nothing on a path that is slow.
             self.flows[source].abandon_oldest(&mut turn.sources[source])
         } else {
             self.take_over(turn, source)

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use ndnseal_net::{Event, Face};
-use ndnseal_packet::{Data, Frame, Interest};
+use ndnseal_packet::{Data, Frame, Interest, Name};
 use ndnseal_proto::Error;
 use ndnseal_proto::fetch::{
     Connection, Engine, Fanout, FetchOptions, ManifestResolver, Scheduler, UnsignedRequest,
@@ -46,6 +46,8 @@ pub(super) struct FaceStatus {
 pub(super) struct Faces {
     faces: Vec<Face>,
     connections: Vec<Connection>,
+    /// The ForwardingHint of every Interest; empty for none.
+    pub(super) hint: Vec<Name>,
     frames: Vec<Frame>,
     engine: Engine,
     resolvers: Vec<(ManifestResolver, Reply<VerifiedManifest>)>,
@@ -80,7 +82,10 @@ impl Machine for Faces {
 
     fn transmit(&mut self, now: Instant) {
         let mut sent = 0;
-        let mut send = |source: usize, interest: Interest| {
+        let mut send = |source: usize, mut interest: Interest| {
+            if !self.hint.is_empty() {
+                interest = interest.with_forwarding_hint(&self.hint);
+            }
             sent += interest.wire().len();
             self.faces[source].send(interest);
         };
@@ -132,6 +137,7 @@ impl Faces {
             engine: Engine::new(faces.len(), options, rng.u64(..)),
             connections: vec![Connection::Pending; faces.len()],
             faces,
+            hint: Vec::new(),
             frames: Vec::new(),
             resolvers: Vec::new(),
             requests: Vec::new(),

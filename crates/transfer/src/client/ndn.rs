@@ -36,7 +36,8 @@ pub(super) struct NdnSource {
 impl NdnSource {
     pub(super) fn new(faces: Vec<Face>, options: &ConsumerOptions) -> Result<Self, Error> {
         let seed = getrandom::u64().map_err(|_| ndnseal_security::Error::Randomness)?;
-        let faces = Faces::new(faces, &options.for_engine(), seed);
+        let mut faces = Faces::new(faces, &options.for_engine(), seed);
+        faces.hint.clone_from(&options.forwarding_hint);
         let status = faces.status.clone();
         Ok(Self {
             driver: DriverHandle::new(faces, options.trace.clone()),

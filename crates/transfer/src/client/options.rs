@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ndnseal_packet::Name;
 use ndnseal_proto::fetch::FetchOptions;
 use ndnseal_proto::trust_policy::TrustOptions;
 use ndnseal_security::Timestamp;
@@ -33,6 +34,9 @@ pub struct ConsumerOptions {
     /// How many of a file's first segments are asked for together with its manifest, up to 10. The
     /// default of 1 brings the first byte a round trip sooner. Choose 0 to read only elsewhere.
     pub first_segments: u64,
+    /// Names by which forwarders are to route every Interest, for content that has no route of its
+    /// own. The first one that has a route is used.
+    pub forwarding_hint: Vec<Name>,
     /// Is told how each source is doing.
     pub trace: Option<Trace>,
     /// Opens only a version that a freshness statement of at most this age names.
@@ -70,6 +74,7 @@ impl Default for ConsumerOptions {
             rate_limit,
             congestion,
             first_segments,
+            forwarding_hint: Vec::new(),
             trace: None,
             max_age: None,
             allow_stale: false,

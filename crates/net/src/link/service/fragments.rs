@@ -174,6 +174,8 @@ impl Partial {
         if index == 0 {
             self.headers.nack = packet.nack;
             self.headers.no_cache = packet.no_cache;
+            self.headers.incoming_face = packet.incoming_face;
+            self.headers.next_hop_face = packet.next_hop_face;
             self.headers.pit_token = packet.pit_token.as_deref().map(Bytes::copy_from_slice);
         }
         Ok(())
