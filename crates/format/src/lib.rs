@@ -14,6 +14,7 @@
 //! | [`catalog`] | The packets that list what producers offer |
 //! | [`delta`] | The block checksums with which an update finds data in older files |
 //! | [`record`] | What downloads have written at a path, which an update starts from |
+//! | [`link`] | One line with a name, its anchor's digest and its sources |
 //! | [`frame`] | The magic number, format number and checksum around a stored file |
 
 #![forbid(unsafe_code)]
@@ -25,6 +26,7 @@ mod error;
 pub mod frame;
 pub mod index;
 mod input;
+pub mod link;
 pub mod listing;
 mod range_set;
 pub mod record;

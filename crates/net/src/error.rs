@@ -15,7 +15,9 @@ use crate::{FaceUri, unix};
 #[allow(missing_docs, reason = "each message shows what the fields are")]
 pub enum Error {
     /// The text is not a face URI.
-    #[error("{text:?} {problem}; write unix:///path, tcp://host:port or udp://host:port")]
+    #[error(
+        "{text:?} {problem}; write unix:///path, tcp://host:port, udp://host:port or ws://host:port"
+    )]
     Uri { text: String, problem: &'static str },
     /// The setting that names the local forwarder is wrong.
     #[error("{origin} names no usable forwarder: {cause}")]

@@ -45,7 +45,7 @@ pub use link::LinkStatus;
 pub use ndnseal_forwarder::{FaceId, Scope, Status, Strategy};
 pub use node::{Direction, Node, NodeConfig, Operators};
 pub use registration_key::RegistrationKey;
-pub use transport::{DatagramTransport, StreamTransport, Transport};
+pub use transport::{DatagramTransport, StreamTransport, TlsFiles, Transport};
 pub use uri::FaceUri;
 
 /// The state machines inside a face, for the fuzzers. They may change in any release.

@@ -5,14 +5,18 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::{fmt, io};
 
-use crate::{Error, Scope, client_conf};
+use crate::{Error, Scope, TlsFiles, client_conf};
 
 /// The port that IANA assigned to NDN.
 const DEFAULT_PORT: u16 = 6363;
+/// What NFD and ndnd use for WebSocket.
+const WS_PORT: u16 = 9696;
+const WSS_PORT: u16 = 443;
 
-/// Where a forwarder listens: `unix:///path`, `tcp://host:port` or `udp://host:port`.
+/// Where a forwarder listens: `unix:///path`, `tcp://host:port`, `udp://host:port`,
+/// `ws://host:port/path` or `wss://host:port/path`.
 ///
-/// The port defaults to 6363. `tcp4`, `tcp6`, `udp4` and `udp6` insist on one IP version.
+/// The port defaults to 9696 for `ws`, 443 for `wss`, and otherwise 6363. `tcp4`, `tcp6`, `udp4` and `udp6` insist on one IP version.
 ///
 /// ```
 /// let uri: ndnseal_net::FaceUri = "udp6://[::1]".parse()?;
@@ -27,6 +31,16 @@ pub(crate) enum Address {
     Unix(PathBuf),
     Tcp(Host),
     Udp(Host),
+    WebSocket(Box<Endpoint>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Endpoint {
+    pub(crate) host: Host,
+    /// Without its first slash. A listener takes every path.
+    pub(crate) path: String,
+    /// `None` for `ws://`.
+    pub(crate) tls: Option<TlsFiles>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -44,9 +58,23 @@ impl FaceUri {
         client_conf::local_forwarder()
     }
 
-    /// The widest scope that a forwarder at this URI might grant. A UDP face is never local.
+    /// This URI, with the files that it uses if it is `wss://`.
+    #[must_use]
+    pub fn with_tls(mut self, files: &TlsFiles) -> Self {
+        if let Address::WebSocket(endpoint) = &mut self.0
+            && let Some(tls) = &mut endpoint.tls
+        {
+            tls.clone_from(files);
+        }
+        self
+    }
+
+    /// The widest scope that a forwarder at this URI might grant.
     pub(crate) fn scope(&self) -> Scope {
-        if self.is_udp() { Scope::NonLocal } else { Scope::Local }
+        match self.0 {
+            Address::Unix(_) | Address::Tcp(_) => Scope::Local,
+            Address::Udp(_) | Address::WebSocket(_) => Scope::NonLocal,
+        }
     }
 
     pub(crate) fn is_udp(&self) -> bool {
@@ -71,6 +99,9 @@ impl FaceUri {
         match (&self.0, &other.0) {
             (Address::Tcp(ours), Address::Tcp(theirs))
             | (Address::Udp(ours), Address::Udp(theirs)) => ours.port == theirs.port,
+            (Address::WebSocket(ours), Address::WebSocket(theirs)) => {
+                ours.host.port == theirs.host.port
+            }
             _ => false,
         }
     }
@@ -91,6 +122,7 @@ impl FaceUri {
     fn host(&self) -> Option<&Host> {
         match &self.0 {
             Address::Tcp(host) | Address::Udp(host) => Some(host),
+            Address::WebSocket(endpoint) => Some(&endpoint.host),
             Address::Unix(_) => None,
         }
     }
@@ -109,33 +141,55 @@ fn parse(text: &str) -> Result<Address, &'static str> {
     Ok(match scheme.to_ascii_lowercase().as_str() {
         "unix" if rest.is_empty() => return Err("has no path"),
         "unix" => Address::Unix(rest.into()),
-        "tcp" => Address::Tcp(Host::parse("", rest)?),
-        "tcp4" => Address::Tcp(Host::parse("4", rest)?),
-        "tcp6" => Address::Tcp(Host::parse("6", rest)?),
-        "udp" => Address::Udp(Host::parse("", rest)?),
-        "udp4" => Address::Udp(Host::parse("4", rest)?),
-        "udp6" => Address::Udp(Host::parse("6", rest)?),
+        "tcp" => Address::Tcp(Host::parse("", rest, DEFAULT_PORT)?),
+        "tcp4" => Address::Tcp(Host::parse("4", rest, DEFAULT_PORT)?),
+        "tcp6" => Address::Tcp(Host::parse("6", rest, DEFAULT_PORT)?),
+        "udp" => Address::Udp(Host::parse("", rest, DEFAULT_PORT)?),
+        "udp4" => Address::Udp(Host::parse("4", rest, DEFAULT_PORT)?),
+        "udp6" => Address::Udp(Host::parse("6", rest, DEFAULT_PORT)?),
+        "ws" => parse_endpoint(rest, WS_PORT, None)?,
+        "wss" => parse_endpoint(rest, WSS_PORT, Some(TlsFiles::default()))?,
         _ => return Err("has an unknown scheme"),
     })
 }
 
+fn parse_endpoint(text: &str, port: u16, tls: Option<TlsFiles>) -> Result<Address, &'static str> {
+    let (host, path) = text.split_once('/').unwrap_or((text, ""));
+    if !path.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~%".contains(c)) {
+        return Err("has a query, or a path with characters that need a % escape");
+    }
+    let host = Host::parse("", host, port)?;
+    Ok(Address::WebSocket(Box::new(Endpoint { host, path: path.into(), tls })))
+}
+
 impl fmt::Display for FaceUri {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (scheme, Host { version, name, port }) = match &self.0 {
-            Address::Unix(path) => return write!(f, "unix://{}", path.display()),
-            Address::Tcp(host) => ("tcp", host),
-            Address::Udp(host) => ("udp", host),
-        };
-        if name.contains(':') {
-            write!(f, "{scheme}{version}://[{name}]:{port}")
-        } else {
-            write!(f, "{scheme}{version}://{name}:{port}")
+        match &self.0 {
+            Address::Unix(path) => write!(f, "unix://{}", path.display()),
+            Address::Tcp(host) => write!(f, "tcp{}://{host}", host.version),
+            Address::Udp(host) => write!(f, "udp{}://{host}", host.version),
+            Address::WebSocket(endpoint) => {
+                let scheme = if endpoint.tls.is_some() { "wss" } else { "ws" };
+                let slash = if endpoint.path.is_empty() { "" } else { "/" };
+                write!(f, "{scheme}://{}{slash}{}", endpoint.host, endpoint.path)
+            }
         }
     }
 }
 
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, port, .. } = self;
+        if name.contains(':') { write!(f, "[{name}]:{port}") } else { write!(f, "{name}:{port}") }
+    }
+}
+
 impl Host {
-    fn parse(version: &'static str, text: &str) -> Result<Self, &'static str> {
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn parse(version: &'static str, text: &str, default_port: u16) -> Result<Self, &'static str> {
         let text = text.strip_suffix('/').unwrap_or(text);
         let (name, port) = if let Some(rest) = text.strip_prefix('[') {
             let is_ipv6 =
@@ -152,7 +206,7 @@ impl Host {
             return Err("has no valid host");
         }
         let port = match port {
-            "" => Some(DEFAULT_PORT),
+            "" => Some(default_port),
             port => port.strip_prefix(':').and_then(|digits| digits.parse().ok()),
         };
         Ok(Self { version, name: name.into(), port: port.ok_or("has no port from 0 to 65535")? })
@@ -192,6 +246,8 @@ mod tests {
             ("unix:///run/nfd/nfd.sock", "unix:///run/nfd/nfd.sock"),
             ("TCP://example.net", "tcp://example.net:6363"),
             ("tcp4://127.0.0.1:7/", "tcp4://127.0.0.1:7"),
+            ("ws://host/", "ws://host:9696"),
+            ("WSS://[::1]/ws/", "wss://[::1]:443/ws/"),
             (" udp6://[::1] ", "udp6://[::1]:6363"),
             ("udp://[fe80::1%eth0]:0", "udp://[fe80::1%eth0]:0"),
         ] {
@@ -203,7 +259,8 @@ mod tests {
     fn a_bad_uri_is_told_its_fault() {
         for (text, fault) in [
             ("/run/nfd.sock", "no scheme"),
-            ("ws://host", "unknown scheme"),
+            ("quic://host", "unknown scheme"),
+            ("ws://host/a?b", "query"),
             ("unix://", "no path"),
             ("tcp://:6363", "host"),
             ("tcp://host/path", "host"),

@@ -10,8 +10,8 @@ use tokio::net::TcpListener;
 
 use crate::transport::{Ends, Families, Peer, Port, listen_tcp};
 use crate::unix::{self, SocketFile};
-use crate::uri::Address;
-use crate::{FaceUri, Transport};
+use crate::uri::{Address, Endpoint, Host};
+use crate::{FaceUri, TlsFiles, Transport};
 
 pub(super) enum Listener {
     Stream(Acceptor),
@@ -40,6 +40,15 @@ impl Bound {
                 let listener = Listener::Stream(Acceptor::new(Socket::Tcp(socket))?);
                 Ok(Self { listener, uri, file: None })
             }
+            Address::WebSocket(endpoint) => {
+                // A file that cannot be used is reported now, and not at the first client.
+                endpoint.tls.as_ref().map(TlsFiles::acceptor).transpose()?;
+                let socket = endpoint.host.open(|address| listen_tcp(address, families)).await?;
+                let bound = Endpoint { host: socket.local_addr()?.into(), ..*endpoint.clone() };
+                let socket = Socket::WebSocket(socket, endpoint.tls.clone());
+                let listener = Listener::Stream(Acceptor::new(socket)?);
+                Ok(Self { listener, uri: FaceUri(Address::WebSocket(bound.into())), file: None })
+            }
             Address::Udp(host) => {
                 let port = host.open(|address| Port::bind(address, families)).await?;
                 let uri = FaceUri(Address::Udp(port.address()?.into()));
@@ -49,7 +58,7 @@ impl Bound {
     }
 }
 
-/// Takes Unix or TCP connections.
+/// Takes Unix, TCP or WebSocket connections.
 pub(super) struct Acceptor {
     socket: Socket,
     /// Given up when descriptors run out, to accept a client and close it instead of leaving it
@@ -60,6 +69,7 @@ pub(super) struct Acceptor {
 enum Socket {
     Unix(unix::SocketListener),
     Tcp(TcpListener),
+    WebSocket(TcpListener, Option<TlsFiles>),
 }
 
 impl Acceptor {
@@ -105,6 +115,12 @@ impl Socket {
                 let is_loopback = peer.ip().to_canonical().is_loopback();
                 let scope = if is_loopback { Scope::Local } else { Scope::NonLocal };
                 Transport::tcp(socket, scope).named(FaceUri(Address::Tcp(peer.into())))
+            }
+            Self::WebSocket(socket, tls) => {
+                let (socket, peer) = ready!(socket.poll_accept(cx))?;
+                // NFD's name for such a face.
+                let name = format!("wsclient://{}", Host::from(peer));
+                Transport::websocket_client(socket, tls.clone()).named(name)
             }
         };
         Poll::Ready(Ok(transport))

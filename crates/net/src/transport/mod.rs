@@ -2,7 +2,9 @@
 
 mod inbox;
 mod tcp;
+mod tls;
 mod udp;
+mod websocket;
 
 use std::net::SocketAddr;
 use std::task::{Context, Poll};
@@ -18,7 +20,9 @@ use tokio::time::timeout;
 pub(crate) use self::inbox::Inbox;
 pub(crate) use self::tcp::listen_tcp;
 use self::tcp::tune_tcp;
+pub use self::tls::TlsFiles;
 pub(crate) use self::udp::{Port, UdpPeer};
+use self::websocket::WebSocket;
 use crate::uri::{Address, Host};
 use crate::{FaceUri, unix};
 
@@ -114,6 +118,13 @@ impl Transport {
         Self { peer: Peer::Unknown, ends, ..Self::stream(tune_tcp(socket), scope) }
     }
 
+    /// A client of a WebSocket listener. It is never local, since any page that is open in a
+    /// browser on this host can connect.
+    pub(crate) fn websocket_client(socket: TcpStream, tls: Option<TlsFiles>) -> Self {
+        let stream = WebSocket::accept(tune_tcp(socket), tls);
+        Self { peer: Peer::Unknown, ..Self::stream(stream, Scope::NonLocal) }
+    }
+
     pub(crate) fn udp(socket: UdpPeer) -> Self {
         let ends = socket.ends();
         Self { peer: Peer::Unknown, ends, ..Self::datagram(socket, Scope::NonLocal) }
@@ -126,6 +137,10 @@ impl Transport {
                 Address::Unix(path) => Self::stream(unix::connect(path).await?, uri.scope()),
                 Address::Tcp(host) => Self::tcp(host.open(TcpStream::connect).await?, uri.scope()),
                 Address::Udp(host) => Self::udp(host.open(UdpPeer::connect).await?),
+                Address::WebSocket(endpoint) => {
+                    let socket = tune_tcp(endpoint.host.open(TcpStream::connect).await?);
+                    Self::stream(WebSocket::connect(socket, endpoint, uri).await?, uri.scope())
+                }
             };
             Ok(transport.named(uri))
         };

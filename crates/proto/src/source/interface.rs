@@ -9,7 +9,9 @@ use bytes::Bytes;
 use ndnseal_format::delta;
 use ndnseal_format::seal::Head;
 use ndnseal_packet::Name;
-use ndnseal_security::{PublicationName, Run, Timestamp, Trust, VerifiedManifest, VerifiedSegment};
+use ndnseal_security::{
+    Certificate, PublicationName, Run, Timestamp, Trust, VerifiedManifest, VerifiedSegment,
+};
 
 use crate::Error;
 use crate::fetch::FetchStats;
@@ -45,6 +47,12 @@ pub trait Source: Debug + Send + Sync {
         let versions = self.catalog(&request).await?;
         let is_offered = versions.iter().any(|version| version.prefix() == name);
         if is_offered { Ok(()) } else { Err(Error::NotServed(name.clone())) }
+    }
+
+    /// What it has of the certificates of the key `key_name`, which is in a chain of the
+    /// publication `name`. A link's anchor is found in this way.
+    async fn certificates(&self, _name: &Name, key_name: &Name) -> Result<Vec<Certificate>, Error> {
+        Err(Error::NotServed(key_name.clone()))
     }
 
     /// The block checksums or bytes with which an update finds data in older files, and what they

@@ -1,5 +1,6 @@
 //! Where publications come from: the [`Source`] trait, and a [`SourceSet`] that asks several.
 
+mod certificates;
 mod interface;
 mod set;
 

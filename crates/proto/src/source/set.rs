@@ -13,13 +13,14 @@ use futures_util::future::{BoxFuture, Either, select};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use ndnseal_format::delta;
+use ndnseal_format::link::Link;
 use ndnseal_packet::Name;
-use ndnseal_security::{Fault, PublicationName, VerifiedManifest};
+use ndnseal_security::{Certificate, Fault, PublicationName, VerifiedManifest};
 use web_time::Instant;
 
 use super::interface::{CatalogRequest, ResolveRequest, Source, Traffic};
-use crate::Error;
 use crate::fetch::{TIME_TO_NAME, TIME_TO_PROVE};
+use crate::{Error, SourceError};
 
 /// The pause before a source is asked again, which doubles up to the maximum.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -96,6 +97,28 @@ impl SourceSet {
             Either::Right(_) => return Err(Error::Timeout(name.clone(), timeout)),
         };
         if is_offered { Ok(()) } else { Err(answers.into_error()) }
+    }
+
+    /// The anchor that `link` was made with, from any source that has it.
+    pub async fn find_anchor(&self, link: &Link) -> Result<Certificate, Error> {
+        let (name, key_name) = (link.name(), link.anchor_key_name());
+        let mut answers = Answers::new(self, |number| {
+            let attempt = move || self.sources[number].certificates(name, key_name);
+            let offered = self.retry((number, name), self.timeout, Error::is_transient, attempt);
+            let find = |offered: Vec<Certificate>| {
+                offered.into_iter().find(|it| link.is_anchor(it)).ok_or_else(|| {
+                    let cause = format!(
+                        "no source has the anchor {key_name} that the link was made with; ask the sender for a new link"
+                    );
+                    Error::from(SourceError::new(Fault::Verification, cause))
+                })
+            };
+            offered.map(move |offered| offered.and_then(find)).boxed()
+        });
+        match answers.next().await {
+            Some((_, anchor)) => Ok(anchor),
+            None => Err(answers.into_error()),
+        }
     }
 
     /// The versions that any source says it has, by name and then from the lowest.

@@ -119,7 +119,11 @@ impl Driver {
     fn check_creation(&self, asked: &NewFace) -> Result<FaceUri, Creation> {
         let unsupported = |why: &str| Creation::Unsupported(why.into());
         // Connecting to a Unix socket would let any operator act as the forwarder's user.
-        let uri = asked.uri.parse::<FaceUri>().ok().filter(|it| !matches!(it.0, Address::Unix(_)));
+        let uri = asked
+            .uri
+            .parse::<FaceUri>()
+            .ok()
+            .filter(|it| matches!(it.0, Address::Tcp(_) | Address::Udp(_)));
         let uri = uri.ok_or_else(|| unsupported("write tcp://host:port or udp://host:port"))?;
         if asked.mtu.is_some() && !uri.is_udp() {
             return Err(unsupported("only a UDP face has an MTU"));
