@@ -5,5 +5,6 @@ mod interface;
 mod set;
 
 pub use async_trait::async_trait;
+pub use certificates::fetch_certificate;
 pub use interface::{Batch, CatalogRequest, ReadRequest, ResolveRequest, Source, Traffic};
 pub use set::{SourceSet, Timer};

@@ -22,7 +22,7 @@ use ndnseal_proto::catalog::CatalogBudget;
 use ndnseal_proto::source::{Batch, CatalogRequest, ReadRequest, ResolveRequest, Source, Traffic};
 use ndnseal_proto::trust_policy::is_revoked;
 use ndnseal_proto::{Error, SourceError};
-use ndnseal_security::{Fault, PublicationName, VerifiedManifest};
+use ndnseal_security::{Certificate, Fault, PublicationName, VerifiedManifest};
 use quick_cache::sync::Cache;
 
 use self::cache::CachedStore;
@@ -227,6 +227,13 @@ impl Source for RepositorySource {
             deliver(Batch::Unverified(run));
         }
         Ok(())
+    }
+
+    async fn certificates(&self, name: &Name, key_name: &Name) -> Result<Vec<Certificate>, Error> {
+        let version = self.find(name, 0, Freshness::Any).await?;
+        let stored = |index| async move { Index::certificates(&index, key_name).await }.boxed();
+        let stored = self.consult(Freshness::Any, stored, |_| false).await?;
+        Ok([&version.file.head.chain[..], &stored].concat())
     }
 
     async fn check_offered(&self, name: &Name, _: Duration) -> Result<(), Error> {
