@@ -13,7 +13,8 @@
 //! one from `ndnsec`, ndnd or OpenSSL is read as an [`ImportedKey`].
 //!
 //! **Over a key's life**, a [`RevocationList`] in the [`Trust`] ends what a stolen key can do, and an
-//! [`Attestation`] shows that a version is still the current one.
+//! [`Attestation`] shows that a version is still the current one. [`Releases`] tags versions and
+//! withdraws them.
 //!
 //! Without the default `std` feature only the verifying half is built, on `alloc` alone. The
 //! `rsa-p384-p521` feature, which `std` turns on, lets chains hold keys of those algorithms.
@@ -89,7 +90,11 @@ pub use merkle::{GrowingTree, Hash, Tree, TreeHash};
 pub use names::{PublicationName, Role};
 pub use retrieval::{Lookup, MAX_PIECED_LEN, Resolver, answer};
 pub use run::{EncodedChunk, Proofs, Run};
-pub use statement::{Attestation, Current, RevocationList, RevokedKey, Statement};
+#[cfg(feature = "std")]
+pub use statement::ReleaseChange;
+pub use statement::{
+    Attestation, Current, ReleaseState, Releases, RevocationList, RevokedKey, Statement, Tag,
+};
 pub use time::Timestamp;
 pub use trust::{MAX_CHAIN_LEN, Trust, VerifiedData, VerifiedManifest};
 pub use verifier::{VerifiedSegment, Verifier};

@@ -31,6 +31,20 @@ pub enum ArgumentError {
         /// What was given.
         text: String,
     },
+    /// The text is no [`Tag`](crate::Tag).
+    #[error(
+        "{text:?} is not a tag; use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or a digit, and not digits alone"
+    )]
+    NotATag {
+        /// What was given.
+        text: String,
+    },
+    /// A message is longer than [`Manifest::MAX_MESSAGE_LEN`](crate::Manifest::MAX_MESSAGE_LEN).
+    #[error("the message has {len} bytes; shorten it to {}", crate::Manifest::MAX_MESSAGE_LEN)]
+    MessageTooLong {
+        /// Its length in bytes.
+        len: usize,
+    },
     /// A seed has the wrong size.
     #[error("{algorithm} takes a seed of {} bytes, not {given}", .algorithm.seed_len())]
     SeedLength {

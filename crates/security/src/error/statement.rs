@@ -1,10 +1,10 @@
-//! Why a revocation list or an attestation refuses something, or is itself refused.
+//! Why a statement refuses something, or is itself refused.
 
 use ndnseal_packet::Name;
 
-use crate::{Fault, Statement, Timestamp};
+use crate::{Fault, Statement, Tag, Timestamp};
 
-/// What went wrong with revocation or freshness.
+/// What went wrong with revocation, freshness, a tag or a withdrawal.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum StatementError {
@@ -90,13 +90,37 @@ pub enum StatementError {
         /// The current one.
         current: u64,
     },
-    /// The attestation names this version with other content.
+    /// An attestation or a tag names this version with other content.
     #[error(
-        "{name} has other content than the freshness statement gives for it; its key may be stolen, so tell its publisher"
+        "{name} has other content than its tag or freshness statement gives for it; its key may be stolen, so tell its publisher"
     )]
     OtherRoot {
         /// The version on offer.
         name: Name,
+    },
+    /// A release statement withdraws the version.
+    #[error("{name} has been withdrawn by its publisher; use another version")]
+    Withdrawn {
+        /// The version.
+        name: Name,
+    },
+    /// No release statement has the tag.
+    #[error("{name} has no tag {tag}; check the spelling, or use a source that is up to date")]
+    NoSuchTag {
+        /// The publication.
+        name: Name,
+        /// The tag that was asked for.
+        tag: Tag,
+    },
+    /// The tag was set to a version that is withdrawn, and named no lower one before.
+    #[error(
+        "the tag {tag} names {name}, which has been withdrawn; have its publisher tag another version"
+    )]
+    TagWithdrawn {
+        /// The version.
+        name: Name,
+        /// The tag that was asked for.
+        tag: Tag,
     },
     /// A file does not start as a list or an attestation does.
     #[error(
@@ -140,6 +164,7 @@ impl StatementError {
             | Self::OwnKey { .. }
             | Self::NotAStatement
             | Self::WrongKind { .. } => Fault::Usage,
+            Self::NoSuchTag { .. } => Fault::Network,
             _ => Fault::Verification,
         }
     }

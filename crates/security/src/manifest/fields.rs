@@ -1,5 +1,6 @@
 //! The Content of a manifest. `docs/format.md` is its specification.
 
+use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 
@@ -8,7 +9,7 @@ use ndnseal_packet::tlv::{Field, Reader};
 
 use super::TAG_LEN;
 use crate::merkle::{self, Hash, Position};
-use crate::{Error, Scheme, Segmentation, Timestamp};
+use crate::{Error, Manifest, Scheme, Segmentation, Timestamp};
 
 const FORMAT_VERSION: u64 = 1;
 /// The same elements, for an encrypted directory. Readers of version 1 then say that they are too
@@ -40,6 +41,9 @@ const WRAPPED_KEY: u32 = 159;
 // Even, so that a reader that does not know it still decrypts.
 const KEY_BINDING: u32 = 160;
 const FRESHNESS_PERIOD: u32 = 161;
+// Even, since a reader can do without them.
+const SIGNED_AT: u32 = 162;
+const MESSAGE: u32 = 164;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Fields {
@@ -52,6 +56,8 @@ pub(crate) struct Fields {
     pub(crate) listing_len: Option<u64>,
     pub(crate) encryption: Option<Encryption>,
     pub(crate) freshness_period: Option<Duration>,
+    pub(crate) signed_at: Option<Timestamp>,
+    pub(crate) message: Option<String>,
 }
 
 /// Where proofs stop.
@@ -134,10 +140,11 @@ impl Fields {
 
     fn decode_elements(reader: Reader<'_>, sequence: Option<u64>) -> Result<Self, DecodeError> {
         #[rustfmt::skip]
-        let [scheme, length, size, root, height, cap, pages, peaks, previous, end, expires, listing, commitment, recipients, binding, freshness] =
+        let [scheme, length, size, root, height, cap, pages, peaks, previous, end, expires, listing, commitment, recipients, binding, freshness, signed_at, message] =
             reader.fields([
                 SCHEME, LENGTH, SEGMENT_SIZE, ROOT, CAP_HEIGHT, CAP, PAGE_HASHES, PEAKS, PREVIOUS, END,
                 EXPIRES, LISTING_LENGTH, KEY_COMMITMENT, RECIPIENTS, KEY_BINDING, FRESHNESS_PERIOD,
+                SIGNED_AT, MESSAGE,
             ])?;
         let number = scheme.integer()?;
         let scheme =
@@ -179,6 +186,8 @@ impl Fields {
             listing_len: listing.if_present(Field::integer)?,
             encryption: decode_encryption(commitment, recipients, binding)?,
             freshness_period: freshness.if_present(Field::integer)?.map(Duration::from_millis),
+            signed_at: signed_at.if_present(Field::integer)?.map(Timestamp::from_unix),
+            message: message.if_present(decode_message)?,
         };
         if !fields.nodes_lead_to_root() {
             return Err(nodes.invalid());
@@ -258,6 +267,12 @@ impl Fields {
         if let Some(period) = self.freshness_period {
             put_integer(out, FRESHNESS_PERIOD, millis(period));
         }
+        if let Some(time) = self.signed_at {
+            put_integer(out, SIGNED_AT, time.unix());
+        }
+        if let Some(message) = &self.message {
+            put(out, MESSAGE, message.as_bytes());
+        }
         content
     }
 }
@@ -271,6 +286,11 @@ fn absent<const N: usize>(fields: [Field<'_>; N]) -> Result<(), DecodeError> {
         Some(present) => Err(present.invalid()),
         None => Ok(()),
     }
+}
+
+fn decode_message(field: Field<'_>) -> Result<String, DecodeError> {
+    let text = core::str::from_utf8(field.required()?).ok();
+    text.filter(|it| it.len() <= Manifest::MAX_MESSAGE_LEN).map(String::from).ok_or(field.invalid())
 }
 
 fn decode_encryption(

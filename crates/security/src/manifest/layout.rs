@@ -102,7 +102,9 @@ impl Fit<'_> {
             .map_or(0, |encryption| encryption.keys.iter().map(|key| key.len() + 4).sum());
         let signature =
             self.signer.info().value().len() + self.signer.key().algorithm().max_signature_len();
-        let used = MANIFEST_FRAMING + self.name.manifest().value().len() + keys + signature;
+        let message = self.options.message.as_ref().map_or(0, |message| message.len() + 4);
+        let name = self.name.manifest().value().len();
+        let used = MANIFEST_FRAMING + name + keys + message + signature;
         (limit.saturating_sub(used) / size_of::<Hash>()) as u64
     }
 }

@@ -63,6 +63,9 @@ struct Inner {
 }
 
 impl Manifest {
+    /// The most bytes of a [`message`](Self::message).
+    pub const MAX_MESSAGE_LEN: usize = 1024;
+
     /// Reads the manifest that `packet` is, and checks that it is consistent.
     pub fn from_packet(packet: &Data) -> Result<Self, Error> {
         let malformed = |typ| Error::Malformed("manifest", DecodeError::Invalid(typ));
@@ -118,6 +121,25 @@ impl Manifest {
     /// The time after which the manifest is refused, if it has one.
     pub fn expires(&self) -> Option<Timestamp> {
         self.0.fields.expires
+    }
+
+    /// The publisher's note on this version, if it has one.
+    pub fn message(&self) -> Option<&str> {
+        self.0.fields.message.as_deref()
+    }
+
+    /// When its signer says that it was signed, if it says so.
+    pub fn signed_at(&self) -> Option<Timestamp> {
+        self.0.fields.signed_at
+    }
+
+    /// A date to show: [`signed_at`](Self::signed_at), or else the version if that looks like the
+    /// default, a time in milliseconds.
+    pub fn date(&self) -> Option<Timestamp> {
+        /// From 2001 to 2286.
+        const TIMES: core::ops::Range<u64> = 1_000_000_000_000..10_000_000_000_000;
+        let version = self.name().version();
+        self.signed_at().or(TIMES.contains(&version).then(|| Timestamp::from_unix(version / 1000)))
     }
 
     /// The FreshnessPeriod that each segment carries, if any.

@@ -1,5 +1,6 @@
 //! Settling a publication before its content is read, and signing it after.
 
+use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 
@@ -29,6 +30,10 @@ pub struct SignOptions {
     pub recipients: Vec<Certificate>,
     /// How long caches may give a segment to an Interest with MustBeFresh, as other programs send.
     pub freshness_period: Option<Duration>,
+    /// The time of signing, if the manifest is to record it. A stream's checkpoints do not.
+    pub signed_at: Option<Timestamp>,
+    /// A note for people, which is signed and never encrypted. A stream's checkpoints have none.
+    pub message: Option<String>,
 }
 
 /// How far a segment's proof reaches.
@@ -102,6 +107,8 @@ impl<'a> Plan<'a> {
             listing_len: None,
             encryption,
             freshness_period: options.freshness_period,
+            signed_at: options.signed_at,
+            message: options.message.clone(),
         };
         Ok(Self { name, signer, fields, content_key })
     }
@@ -165,6 +172,10 @@ pub(super) fn check_options(
     }
     if let Some(expires) = options.expires.filter(|&expires| expires < now) {
         return Err(ArgumentError::ExpiryInPast { expires }.into());
+    }
+    let len = options.message.as_ref().map_or(0, String::len);
+    if len > Manifest::MAX_MESSAGE_LEN {
+        return Err(ArgumentError::MessageTooLong { len }.into());
     }
     // A size that no packet could hold is refused later, by an error that names a size that fits.
     if let Some(size) = options.segment_size

@@ -125,6 +125,8 @@ impl StreamSigner {
             listing_len: None,
             encryption: None,
             freshness_period: self.freshness_period,
+            signed_at: None,
+            message: None,
         };
         sign_fields(&self.name.at_checkpoint(sequence), &fields, &self.signer)
     }

@@ -3,6 +3,8 @@
 //! `docs/format.md` gives their layout.
 
 mod attestation;
+mod release_state;
+mod releases;
 mod revocation;
 
 use alloc::sync::Arc;
@@ -11,6 +13,10 @@ use alloc::vec::Vec;
 pub use attestation::{Attestation, Current};
 use ndnseal_packet::tlv::{self, Reader};
 use ndnseal_packet::{Bytes, Data, DecodeError, Name, types};
+pub use release_state::{ReleaseState, Tag};
+#[cfg(feature = "std")]
+pub use releases::ReleaseChange;
+pub use releases::Releases;
 pub use revocation::{RevocationList, RevokedKey};
 
 use crate::{
@@ -28,8 +34,8 @@ const ISSUED: u32 = 131;
 const ENTRY: u32 = 133;
 const DIGEST: u32 = 135;
 
-/// What a [`RevocationList`] and an [`Attestation`] both are: a publication that is held whole, with
-/// its manifest and its certificates. Cloning it is cheap.
+/// What a [`RevocationList`], an [`Attestation`] and [`Releases`] all are: a publication that is held
+/// whole, with its manifest and its certificates. Cloning it is cheap.
 ///
 /// The first of its certificates has signed it. Only a [`Trust`](crate::Trust) says whose that is.
 ///
@@ -97,6 +103,11 @@ impl Statement {
             && manifest.listing_len().is_none();
         let expires = manifest.expires().filter(|_| is_plain);
         expires.ok_or(malformed(DecodeError::Invalid(types::CONTENT)))
+    }
+
+    /// Whether `prefix` is the name of a statement of any kind.
+    pub fn is_name(prefix: &Name) -> bool {
+        RevocationList::is_name(prefix) || Attestation::is_name(prefix) || Releases::is_name(prefix)
     }
 
     /// Whether a file that starts with `bytes` claims to be a statement.
@@ -173,7 +184,16 @@ impl Statement {
         StatementError::WrongKind { name: self.name().as_name().clone(), expected }.into()
     }
 
-    /// Signs `entries` under `prefix`. The version is the time, or else one above `previous`.
+    /// The version of a new statement: the time, or else one above `previous`.
+    #[cfg(feature = "std")]
+    fn version_after(previous: Option<&Self>, now: Timestamp) -> Result<u64, StatementError> {
+        let time = now.unix() * 1000;
+        let Some(previous) = previous.map(Self::name) else { return Ok(time) };
+        let last = || StatementError::LastVersion { name: previous.as_name().clone() };
+        Ok(time.max(previous.version().checked_add(1).ok_or_else(last)?))
+    }
+
+    /// Signs `entries` under `prefix`, as the statement after `previous`.
     #[cfg(feature = "std")]
     fn sign(
         signer: &crate::Signer,
@@ -183,11 +203,7 @@ impl Statement {
         now: Timestamp,
         valid_for: core::time::Duration,
     ) -> Result<Self, Error> {
-        let mut version = now.unix() * 1000;
-        if let Some(previous) = previous.map(Self::name) {
-            let last = || StatementError::LastVersion { name: previous.as_name().clone() };
-            version = version.max(previous.version().checked_add(1).ok_or_else(last)?);
-        }
+        let version = Self::version_after(previous, now)?;
         let mut content = Vec::new();
         tlv::put_integer(&mut content, VERSION, FORMAT_VERSION);
         tlv::put_integer(&mut content, ISSUED, now.unix());

@@ -10,8 +10,8 @@ use super::Link;
 use crate::manifest::{Cap, PAGE_HEIGHT};
 use crate::merkle::{self, Hash, Position};
 use crate::{
-    Certificate, Error, Manifest, RevocationList, Segmentation, Timestamp, Trust, VerifiedSegment,
-    Verifier,
+    Certificate, Error, Manifest, Releases, RevocationList, Segmentation, Timestamp, Trust,
+    VerifiedSegment, Verifier,
 };
 
 impl Trust {
@@ -45,6 +45,11 @@ impl Trust {
             let chain = self.chain_of_list(manifest, chain)?;
             self.check_not_revoked(&chain)?;
             chain
+        } else if Releases::is_name(manifest.name().prefix()) {
+            // What it withdraws stays withdrawn after its key has expired.
+            let chain = self.path(Link::of(manifest), chain, None)?;
+            self.check_revocations(&chain, at)?;
+            chain
         } else {
             self.chain_of(Link::of(manifest), chain, at)?
         };
@@ -54,6 +59,7 @@ impl Trust {
         if let Some(expires) = manifest.expires().filter(|&expires| at > expires && !is_list) {
             return Err(Error::Expired(manifest.name().as_name().clone(), expires));
         }
+        self.check_not_withdrawn(manifest)?;
         Ok(SignedManifest {
             manifest: manifest.clone(),
             chain,
@@ -99,9 +105,10 @@ impl VerifiedManifest {
 
     /// The last second at which the manifest and its whole chain are valid.
     ///
-    /// A revocation list verifies for ever, since what it revokes stays revoked.
+    /// A revocation list or a release statement verifies for ever, since what it takes back stays so.
     pub fn valid_until(&self) -> Timestamp {
-        if RevocationList::is_name(self.name().prefix()) {
+        let prefix = self.name().prefix();
+        if RevocationList::is_name(prefix) || Releases::is_name(prefix) {
             return Timestamp::from_unix(u64::MAX);
         }
         let ends = self.chain.iter().map(Certificate::not_after).chain(self.expires());

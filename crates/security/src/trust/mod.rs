@@ -3,6 +3,7 @@
 mod certificate;
 mod data;
 mod manifest;
+mod releases;
 mod revocation;
 mod statement;
 
@@ -16,7 +17,7 @@ use ndnseal_packet::{Data, Name};
 
 use self::revocation::Watcher;
 use crate::keys::key_name_of;
-use crate::{Certificate, Error, Manifest, RevocationList, Timestamp};
+use crate::{Certificate, Error, Manifest, Releases, RevocationList, Timestamp};
 
 /// The most certificates from a publisher to its anchor, both included.
 pub const MAX_CHAIN_LEN: usize = 8;
@@ -44,6 +45,8 @@ pub struct Trust {
     issuers: Arc<[Certificate]>,
     /// The newest list of each key, and older ones that revoke a key which it omits.
     lists: Arc<[RevocationList]>,
+    /// The statements whose withdrawals and tags count.
+    releases: Arc<[Releases]>,
     /// Whether a declared list may be missing or expired.
     defers_lists: bool,
     watcher: Option<Watcher>,
@@ -56,6 +59,7 @@ impl Trust {
             anchors: anchors.into_iter().collect(),
             issuers: Arc::new([]),
             lists: Arc::new([]),
+            releases: Arc::new([]),
             defers_lists: false,
             watcher: None,
         }
@@ -103,12 +107,13 @@ impl Trust {
             || RevocationList::is_name(prefix) && self.anchors.iter().any(is_below_list)
     }
 
-    /// Whether a key that is trusted for its name signed `manifest`, and is not revoked.
+    /// Whether a key that is trusted for its name signed `manifest`, and neither is revoked or withdrawn.
     ///
     /// Dates are not judged, so this is not enough to use the content. It says whether a version
     /// outranks lower ones, which it still does after it has expired.
     pub fn has_signed(&self, manifest: &Manifest, chain: &[Certificate]) -> bool {
         self.path(Link::of(manifest), chain, None).is_ok_and(|chain| !self.revokes(&chain))
+            && self.check_not_withdrawn(manifest).is_ok()
     }
 
     /// The certificates from the signer of `link` to an anchor, each link checked, and no key revoked.

@@ -9,6 +9,7 @@ mod keys;
 mod layout;
 mod packets;
 mod ranges;
+mod releases;
 mod requests;
 mod resolver;
 mod secrecy;
