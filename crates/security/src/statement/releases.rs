@@ -1,6 +1,7 @@
 //! The signed statement of one name's tags and withdrawals.
 
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::ops::Deref;
 
 use ndnseal_packet::{Component, Name};
@@ -9,6 +10,9 @@ use super::{ReleaseState, Statement};
 use crate::{Certificate, Error, Manifest, Timestamp};
 
 const RELEASES: Component = Component::keyword(b"releases");
+/// Bounds what the thief of a key can make a consumer hold. An honest key needs one for each
+/// repository in which it signs.
+const MAX_OF_ONE_KEY: usize = 16;
 
 /// A release statement, published as `/name/32=releases`: the tags of one name, and its versions
 /// that are withdrawn. Cloning it is cheap.
@@ -91,6 +95,21 @@ impl Releases {
             && self.chain()[0].public_key() == other.chain()[0].public_key()
             && self.name().version() >= other.name().version()
             && self.state.includes(&other.state)
+    }
+
+    /// Those of `statements` that no other [supersedes](Self::supersedes), from the newest.
+    pub fn standing(statements: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut all = Vec::from_iter(statements);
+        all.sort_by_key(|it| core::cmp::Reverse(it.name().version()));
+        let mut standing: Vec<Self> = Vec::new();
+        for next in all {
+            let key = next.chain()[0].public_key();
+            let own = standing.iter().filter(|it| it.chain()[0].public_key() == key).count();
+            if own < MAX_OF_ONE_KEY && !standing.iter().any(|it| it.supersedes(&next)) {
+                standing.push(next);
+            }
+        }
+        standing
     }
 
     /// Signs the statement about `name` that says all that `previous` do, and makes `change`.
