@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod catalog;
+pub mod consumer;
 mod error;
 pub mod fetch;
 pub mod follow;

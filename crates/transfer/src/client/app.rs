@@ -6,14 +6,14 @@ use std::sync::Arc;
 use ndnseal_net::{Face, FaceUri};
 use ndnseal_packet::{Data, Frame, Interest, Name};
 use ndnseal_proto::catalog::Ask;
+use ndnseal_proto::consumer::NdnSource;
 use ndnseal_proto::fetch::Fanout;
 use ndnseal_security::{Signer, Trust, VerifiedData};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::timeout;
 
-use super::faces::FaceCommand;
 use super::handlers::Handler;
-use super::ndn::NdnSource;
+use super::runtime::{AppCommand, ClientFace};
 use super::{Client, ConsumerOptions};
 use crate::Error;
 
@@ -52,7 +52,7 @@ const MAX_CALLS: usize = 256;
 #[derive(Clone, Debug)]
 pub struct App {
     client: Client,
-    face: Arc<NdnSource>,
+    face: Arc<NdnSource<ClientFace>>,
 }
 
 /// Keeps prefixes registered, and their handlers running, until it is dropped.
@@ -102,7 +102,7 @@ impl App {
     pub fn send(&self, interest: &Interest) -> Result<(), Error> {
         let interest = interest.with_nonce(fastrand::u32(..));
         check_len(interest.name(), interest.wire().len())?;
-        self.face.command(FaceCommand::Send(interest.into()));
+        self.face.command(AppCommand::Send(interest.into()));
         Ok(())
     }
 
@@ -122,7 +122,7 @@ impl App {
         let (registered, outcome) = oneshot::channel();
         let (wanted, registration) = oneshot::channel();
         let registered = Some(registered);
-        self.face.command(FaceCommand::Serve(Handler {
+        self.face.command(AppCommand::Serve(Handler {
             prefix: prefix.clone(),
             interests,
             registered,
@@ -144,7 +144,7 @@ impl App {
                     if let Some(data) = answer.await {
                         let mut reply = Frame::from(data);
                         reply.pit_token = pit_token;
-                        face.command(FaceCommand::Send(reply));
+                        face.command(AppCommand::Send(reply));
                     }
                     drop(call);
                 });

@@ -1,39 +1,29 @@
 //! The client: its sources, its trust policy, and the tasks that fetch for it.
 
 mod app;
-mod clock;
 mod connect;
-mod driver;
-mod faces;
-mod fetch;
 mod handlers;
-mod ndn;
 mod options;
-mod ranges;
-mod tracer;
+mod runtime;
 mod uri;
 
-use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use ndnseal_net::{Face, FaceUri};
 use ndnseal_packet::Name;
-use ndnseal_proto::fetch::RangeScheduler;
+pub(crate) use ndnseal_proto::consumer::Fetch;
+use ndnseal_proto::consumer::{Consumer, NdnSource};
 pub use ndnseal_proto::source::Traffic;
-use ndnseal_proto::source::{CatalogRequest, Source, SourceSet};
+use ndnseal_proto::source::{Source, SourceSet};
 use ndnseal_proto::trust_policy::TrustPolicy;
 use ndnseal_security::{PublicationName, Trust, VerifiedManifest};
 
 pub use self::app::{App, Registration};
-use self::clock::TokioTimer;
-use self::driver::DriverHandle;
-pub(crate) use self::fetch::Fetch;
-use self::ndn::NdnSource;
 pub use self::options::ConsumerOptions;
-use self::ranges::Ranges;
+use self::runtime::{ClientFace, Tokio};
 pub use self::uri::SourceUri;
-use crate::{Error, FetchStats};
+use crate::Error;
 
 /// Fetches publications from forwarders and web servers. It cannot be made without trust anchors.
 ///
@@ -66,22 +56,11 @@ use crate::{Error, FetchStats};
 pub struct Client(Arc<Shared>);
 
 struct Shared {
-    sources: Arc<SourceSet>,
-    /// The faces among them, if there are any.
-    ndn: Option<Arc<NdnSource>>,
-    fetcher: SegmentFetcher,
+    consumer: Consumer,
+    /// The faces among its sources, if there are any.
+    ndn: Option<Arc<NdnSource<ClientFace>>>,
     options: ConsumerOptions,
-    /// Each face counts as one.
-    source_count: usize,
     policy: TrustPolicy,
-    /// What the latest fetch of each list and freshness statement has cost.
-    statement_costs: Mutex<HashMap<Name, FetchStats>>,
-}
-
-enum SegmentFetcher {
-    /// NDN alone needs no sharing of ranges, and gives its segments straight to their readers.
-    Ndn(Arc<NdnSource>),
-    Ranges(DriverHandle<Ranges>),
 }
 
 impl Client {
@@ -161,35 +140,17 @@ impl Client {
         trust: Trust,
         options: ConsumerOptions,
     ) -> Result<Self, Error> {
-        let (faces, mut sources) = (Vec::from_iter(faces), Vec::from_iter(others));
-        let (face_count, source_count) = (faces.len(), faces.len() + sources.len());
-        if source_count == 0 {
+        let faces: Vec<_> = faces.into_iter().map(ClientFace::from).collect();
+        let others = Vec::from_iter(others);
+        if faces.is_empty() && others.is_empty() {
             return Err(Error::NoSource);
         }
-        let mut ndn = None;
-        if face_count > 0 {
-            sources.insert(0, ndn.insert(Arc::new(NdnSource::new(faces, &options)?)).clone());
-        }
-        let sources = Arc::new(SourceSet::new(sources, Box::new(TokioTimer), options.timeout));
-        let fetcher = match ndn.clone() {
-            Some(ndn) if face_count == source_count => SegmentFetcher::Ndn(ndn),
-            _ => {
-                let scheduler = RangeScheduler::new(sources.clone(), options.for_engine());
-                let ranges = Ranges { scheduler, faces: face_count };
-                SegmentFetcher::Ranges(DriverHandle::new(ranges, options.trace.clone()))
-            }
-        };
+        let settings = options.for_consumer();
+        let seed = getrandom::u64().map_err(|_| ndnseal_security::Error::Randomness)?;
+        let ndn = (!faces.is_empty()).then(|| NdnSource::new(faces, &settings, Tokio, seed).into());
+        let consumer = Consumer::new(ndn.clone(), others, &settings, Tokio);
         let policy = TrustPolicy::new(trust, options.memory.records(), options.for_policy());
-        let statement_costs = Mutex::default();
-        Ok(Self(Arc::new(Shared {
-            sources,
-            ndn,
-            fetcher,
-            options,
-            source_count,
-            policy,
-            statement_costs,
-        })))
+        Ok(Self(Arc::new(Shared { consumer, ndn, options, policy })))
     }
 
     /// A client of the one forwarder at `uri`, with default options.
@@ -210,7 +171,7 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub async fn catalog(&self, prefix: &Name) -> Result<Vec<PublicationName>, Error> {
-        Ok(self.offered(prefix, false, self.options().allow_stale).await?)
+        Ok(self.0.consumer.offered(prefix, false, self.options().allow_stale).await?)
     }
 
     /// As [`catalog`](Self::catalog), for the versions of `name` and not of the names under it.
@@ -221,7 +182,7 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub async fn versions(&self, name: &Name) -> Result<Vec<PublicationName>, Error> {
-        Ok(self.offered(name, true, self.options().allow_stale).await?)
+        Ok(self.0.consumer.offered(name, true, self.options().allow_stale).await?)
     }
 
     /// What this client and its clones have sent and received so far.
@@ -231,35 +192,15 @@ impl Client {
 
     /// All sources together. The trust policy has not judged what they give.
     pub(crate) fn sources(&self) -> &SourceSet {
-        &self.0.sources
+        self.0.consumer.sources()
     }
 
-    pub(crate) async fn offered(
-        &self,
-        prefix: &Name,
-        is_exact: bool,
-        allow_stale: bool,
-    ) -> Result<Vec<PublicationName>, ndnseal_proto::Error> {
-        let timeout = self.options().timeout;
-        self.sources()
-            .catalog(&CatalogRequest { prefix: prefix.clone(), is_exact, allow_stale, timeout })
-            .await
-    }
-
-    fn ndn(&self) -> Result<&Arc<NdnSource>, Error> {
+    fn ndn(&self) -> Result<&Arc<NdnSource<ClientFace>>, Error> {
         self.0.ndn.as_ref().ok_or(Error::NoSource)
     }
 
     pub(crate) fn policy(&self) -> &TrustPolicy {
         &self.0.policy
-    }
-
-    pub(crate) fn source_count(&self) -> usize {
-        self.0.source_count
-    }
-
-    pub(crate) fn statement_costs(&self) -> MutexGuard<'_, HashMap<Name, FetchStats>> {
-        self.0.statement_costs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn options(&self) -> &ConsumerOptions {
@@ -268,10 +209,13 @@ impl Client {
 
     /// Begins a fetch of segments of `manifest`, which wants none yet.
     pub(crate) fn segments(&self, manifest: &VerifiedManifest) -> Fetch {
-        match &self.0.fetcher {
-            SegmentFetcher::Ndn(ndn) => ndn.segments(manifest),
-            SegmentFetcher::Ranges(driver) => driver.fetch(manifest),
-        }
+        self.0.consumer.segments(manifest)
+    }
+}
+
+impl AsRef<Consumer> for Client {
+    fn as_ref(&self) -> &Consumer {
+        &self.0.consumer
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ndnseal_packet::Name;
+use ndnseal_proto::consumer::Settings;
 use ndnseal_proto::fetch::FetchOptions;
 use ndnseal_proto::trust_policy::TrustOptions;
 use ndnseal_security::Timestamp;
@@ -56,9 +57,14 @@ impl ConsumerOptions {
         TrustOptions { min_version, at, max_age, allow_stale }
     }
 
-    pub(crate) fn for_engine(&self) -> FetchOptions {
+    pub(crate) fn for_consumer(&self) -> Settings {
         let Self { timeout, window, rate_limit, congestion, first_segments, .. } = *self;
-        FetchOptions { timeout, window, rate_limit, congestion, first_segments }
+        Settings {
+            fetch: FetchOptions { timeout, window, rate_limit, congestion, first_segments },
+            forwarding_hint: self.forwarding_hint.clone(),
+            trace: self.trace.clone(),
+            allow_stale: self.allow_stale,
+        }
     }
 }
 

@@ -129,7 +129,7 @@ fn a_waiting_thread_returns_when_the_runtime_ends() {
     fetch.want(0..1);
     let reader = std::thread::spawn(move || runtime_of_its_own().block_on(fetch.batch()));
     drop(runtime);
-    assert!(matches!(reader.join().unwrap(), Err(Error::Stopped)));
+    assert!(matches!(reader.join().unwrap(), Err(ndnseal_proto::Error::Stopped)));
 }
 
 #[tokio::test(start_paused = true)]
@@ -138,7 +138,7 @@ async fn an_unsigned_packet_comes_from_whichever_sources_have_it() {
     let (second, _) = network(100).await;
     let empty = Node::spawn(NodeConfig::embedded());
     let faces = [empty.face(), first.face(), second.face()];
-    let source = NdnSource::new(faces.into(), &ConsumerOptions::default()).unwrap();
+    let source = NdnSource::new(faces.map(ClientFace::from).into(), &Default::default(), Tokio, 1);
     let ask = |uri: &str, fanout| {
         source.ask(Interest::builder(uri.parse().unwrap()), fanout, Duration::from_secs(5))
     };

@@ -1,7 +1,6 @@
 //! The trust policy as a [`Client`] applies it, and the files that it keeps.
 
 mod memory;
-mod network;
 mod verify;
 mod watcher;
 
@@ -125,7 +124,7 @@ impl Client {
 
     /// What it cost to get `statement`: nothing, if it came from a file or from the memory.
     pub(crate) fn take_report(&self, statement: &Statement) -> Report {
-        let cost = self.statement_costs().remove(statement.name().prefix());
+        let cost = self.as_ref().take_statement_cost(statement.name().prefix());
         let bytes = statement.content().len() as u64;
         Report { bytes, network: cost.unwrap_or_default(), ..Report::default() }
     }

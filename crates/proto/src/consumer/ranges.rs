@@ -2,12 +2,11 @@
 
 use std::convert::Infallible;
 use std::task::Context;
-use std::time::Instant;
-
-use ndnseal_proto::fetch::{RangeScheduler, Sample, Scheduler};
 
 use super::clock::Clock;
 use super::driver::Machine;
+use crate::Instant;
+use crate::fetch::{RangeScheduler, Sample, Scheduler};
 
 pub(super) struct Ranges {
     pub(super) scheduler: RangeScheduler,

@@ -5,14 +5,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::{fmt, mem};
 
-use ndnseal_proto::fetch::{FetchId, FetchStats, Scheduler, Segments};
 use ndnseal_security::VerifiedSegment;
 
 use crate::Error;
+use crate::fetch::{FetchId, FetchStats, Scheduler, Segments};
 
 /// Says which segments of a publication are wanted and takes them once verified, on any thread.
 /// Dropping it cancels the fetch.
-pub(crate) struct Fetch {
+pub struct Fetch {
     mailbox: Mailbox,
     /// Keeps the driver running.
     _driver: Arc<dyn Send + Sync>,
@@ -29,7 +29,7 @@ struct Contents {
     segments: Vec<VerifiedSegment>,
     stats: FetchStats,
     /// Set once the fetch is over, by either side.
-    failure: Option<ndnseal_proto::Error>,
+    failure: Option<Error>,
     /// Set while the reader waits for segments.
     reader: Option<Waker>,
     driver: Option<Waker>,
@@ -58,12 +58,12 @@ impl Fetch {
 
     /// Adds segments to fetch, in this order. Numbers past the end are skipped, and so are those
     /// that this fetch has asked for and still awaits.
-    pub(crate) fn want(&self, segments: impl Iterator<Item = u64> + Send + 'static) {
+    pub fn want(&self, segments: impl Iterator<Item = u64> + Send + 'static) {
         self.order(FetchCommand::Want(Box::new(segments)));
     }
 
     /// Says that `count` segments have been dealt with. Until then they count against the window.
-    pub(crate) fn release(&mut self, count: usize) {
+    pub fn release(&mut self, count: usize) {
         let mut contents = self.mailbox.lock();
         contents.released += count;
         if count > 0 && mem::take(&mut contents.is_driver_short_of_memory) {
@@ -72,12 +72,12 @@ impl Fetch {
     }
 
     /// Stops fetching all that is wanted. Segments that are verified already still come.
-    pub(crate) fn cancel(&self) {
+    pub fn cancel(&self) {
         self.order(FetchCommand::Cancel);
     }
 
     /// At least one segment, in order of arrival. After a failure, its error at every call.
-    pub(crate) fn poll_batch(
+    pub fn poll_batch(
         &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Result<Vec<VerifiedSegment>, Error>> {
@@ -86,7 +86,7 @@ impl Fetch {
             return Poll::Ready(Ok(mem::take(&mut contents.segments)));
         }
         if let Some(failure) = &contents.failure {
-            return Poll::Ready(Err(failure.clone().into()));
+            return Poll::Ready(Err(failure.clone()));
         }
         contents.reader = Some(cx.waker().clone());
         if mem::take(&mut contents.is_driver_short_of_memory) {
@@ -95,12 +95,13 @@ impl Fetch {
         Poll::Pending
     }
 
-    pub(crate) async fn batch(&mut self) -> Result<Vec<VerifiedSegment>, Error> {
+    /// As [`poll_batch`](Self::poll_batch).
+    pub async fn batch(&mut self) -> Result<Vec<VerifiedSegment>, Error> {
         poll_fn(|cx| self.poll_batch(cx)).await
     }
 
     /// What this fetch has cost.
-    pub(crate) fn stats(&self) -> FetchStats {
+    pub fn stats(&self) -> FetchStats {
         self.mailbox.lock().stats
     }
 
@@ -174,7 +175,7 @@ impl Mailbox {
     /// Ends the fetch, and tells both sides.
     pub(super) fn stop(&self) {
         let mut contents = self.lock();
-        contents.failure.get_or_insert(ndnseal_proto::Error::Stopped);
+        contents.failure.get_or_insert(Error::Stopped);
         contents.wake_driver();
         if let Some(reader) = contents.reader.take() {
             reader.wake();

@@ -3,51 +3,56 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
+use futures_channel::oneshot;
 use ndnseal_format::delta;
-use ndnseal_net::Face;
 use ndnseal_packet::{Data, Interest, Name};
-use ndnseal_proto::Error;
-use ndnseal_proto::catalog::{self, Ask};
-use ndnseal_proto::fetch::{Fanout, FetchStats};
-use ndnseal_proto::source::{
-    Batch, CatalogRequest, ReadRequest, ResolveRequest, Source, Timer, Traffic, async_trait,
-};
 use ndnseal_security::{PublicationName, VerifiedManifest};
-use tokio::sync::oneshot;
 
-use super::clock::TokioTimer;
 use super::driver::DriverHandle;
-use super::faces::{FaceCommand, FaceStatus, Faces};
+use super::faces::{Face, FaceCommand, FaceStatus, Faces};
 use super::fetch::Fetch;
-use super::options::ConsumerOptions;
+use super::{Runtime, Settings};
+use crate::catalog::{self, Ask};
+use crate::fetch::{Fanout, FetchStats};
+use crate::source::{
+    Batch, CatalogRequest, ReadRequest, ResolveRequest, Source, Traffic, async_trait,
+};
+use crate::{Error, Instant};
 
 /// The engine shares its window among any number of ranges, so this only has to keep it busy.
 const MAX_READS: usize = 64;
 
-pub(super) struct NdnSource {
-    driver: DriverHandle<Faces>,
+/// All of a consumer's faces as one [`Source`].
+pub struct NdnSource<F: Face> {
+    driver: DriverHandle<Faces<F>>,
+    runtime: Arc<dyn Runtime>,
     status: Arc<FaceStatus>,
+    face_count: usize,
     timeout: Duration,
 }
 
-impl NdnSource {
-    pub(super) fn new(faces: Vec<Face>, options: &ConsumerOptions) -> Result<Self, Error> {
-        let seed = getrandom::u64().map_err(|_| ndnseal_security::Error::Randomness)?;
-        let mut faces = Faces::new(faces, &options.for_engine(), seed);
-        faces.hint.clone_from(&options.forwarding_hint);
+impl<F: Face> NdnSource<F> {
+    /// There must be at least one face. `seed` should be random.
+    pub fn new(faces: Vec<F>, settings: &Settings, runtime: impl Runtime, seed: u64) -> Self {
+        let runtime: Arc<dyn Runtime> = Arc::new(runtime);
+        let face_count = faces.len();
+        let mut faces = Faces::new(faces, &settings.fetch, seed);
+        faces.hint.clone_from(&settings.forwarding_hint);
         let status = faces.status.clone();
-        Ok(Self {
-            driver: DriverHandle::new(faces, options.trace.clone()),
-            status,
-            timeout: options.timeout,
-        })
+        let driver = DriverHandle::new(faces, settings.trace.clone(), runtime.clone());
+        Self { driver, runtime, status, face_count, timeout: settings.fetch.timeout }
     }
 
-    pub(super) fn command(&self, command: FaceCommand) {
-        self.driver.send(command);
+    /// Hands `command` to the first face, in the task that runs it.
+    pub fn command(&self, command: F::Command) {
+        self.driver.send(FaceCommand::ForFirstFace(command));
+    }
+
+    pub(super) fn face_count(&self) -> usize {
+        self.face_count
     }
 
     /// Begins a fetch of segments of `manifest`, which wants none yet.
@@ -57,7 +62,7 @@ impl NdnSource {
 }
 
 #[async_trait]
-impl Source for NdnSource {
+impl<F: Face> Source for NdnSource<F> {
     async fn resolve(&self, request: &ResolveRequest) -> Result<VerifiedManifest, Error> {
         let (reply, outcome) = oneshot::channel();
         self.driver.send(FaceCommand::Resolve { request: request.clone(), reply });
@@ -119,7 +124,7 @@ impl Source for NdnSource {
     }
 }
 
-impl Ask for NdnSource {
+impl<F: Face> Ask for NdnSource<F> {
     async fn express(
         &self,
         interest: Interest,
@@ -136,11 +141,11 @@ impl Ask for NdnSource {
     }
 
     fn now(&self) -> Instant {
-        TokioTimer.now()
+        self.runtime.now()
     }
 }
 
-impl fmt::Debug for NdnSource {
+impl<F: Face> fmt::Debug for NdnSource<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("NdnSource").field("status", &self.status).finish_non_exhaustive()
     }

@@ -3,33 +3,62 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use ndnseal_net::{Event, Face};
+use futures_channel::oneshot;
 use ndnseal_packet::{Data, Frame, Interest, Name};
-use ndnseal_proto::Error;
-use ndnseal_proto::fetch::{
-    Connection, Engine, Fanout, FetchOptions, ManifestResolver, Scheduler, UnsignedRequest,
-};
-use ndnseal_proto::source::ResolveRequest;
 use ndnseal_security::{Certificate, VerifiedManifest};
-use tokio::sync::oneshot;
 
 use super::clock::Clock;
 use super::driver::Machine;
-use super::handlers::{Handler, Handlers};
+use crate::fetch::{
+    Connection, Engine, Fanout, FetchOptions, ManifestResolver, Scheduler, UnsignedRequest,
+};
+use crate::source::ResolveRequest;
+use crate::{Error, Instant};
 
 /// Certificates kept from one open to the next: eight chains of the greatest length.
 const MAX_CERTIFICATES: usize = 64;
-/// Past this many unsent bytes an application's packets are dropped, as on a congested link.
-const MAX_BACKLOG: usize = 4 << 20;
 
-pub(super) enum FaceCommand {
+/// A consumer's end of a link to a forwarder, which reconnects by itself.
+pub trait Face: Send + 'static {
+    /// What its owner can tell it through [`NdnSource::command`](super::NdnSource::command).
+    type Command: Send;
+
+    /// Queues an Interest. It is lost if the connection is down.
+    fn send(&mut self, interest: Interest);
+
+    /// Sends what is queued, and appends to `frames` what has come.
+    fn poll_event(&mut self, cx: &mut Context<'_>, frames: &mut Vec<Frame>) -> Poll<FaceEvent>;
+
+    /// The state of the connection before the first event.
+    fn connection(&self) -> Connection;
+
+    /// Why it could not connect.
+    fn connect_error(&self) -> Option<String>;
+
+    /// Carries out a command of its owner.
+    fn handle(&mut self, command: Self::Command);
+
+    /// Fails the commands that are under way, because the runtime has shut down.
+    fn stop(&mut self) {}
+}
+
+/// What has happened on a [`Face`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaceEvent {
+    /// Frames have come or gone.
+    Progress,
+    /// The connection broke, or could not be made.
+    Disconnected,
+    /// There is a new connection.
+    Reconnected,
+}
+
+pub(super) enum FaceCommand<C> {
     Resolve { request: ResolveRequest, reply: Reply<VerifiedManifest> },
     Ask { interest: Interest, fanout: Fanout, timeout: Duration, reply: Reply<Vec<Data>> },
-    // These two come from an `App`, which has one face.
-    Send(Frame),
-    Serve(Handler),
+    ForFirstFace(C),
 }
 
 type Reply<T> = oneshot::Sender<Result<T, Error>>;
@@ -43,8 +72,8 @@ pub(super) struct FaceStatus {
     pub(super) is_down: AtomicBool,
 }
 
-pub(super) struct Faces {
-    faces: Vec<Face>,
+pub(super) struct Faces<F> {
+    faces: Vec<F>,
     connections: Vec<Connection>,
     /// The ForwardingHint of every Interest; empty for none.
     pub(super) hint: Vec<Name>,
@@ -52,21 +81,20 @@ pub(super) struct Faces {
     engine: Engine,
     resolvers: Vec<(ManifestResolver, Reply<VerifiedManifest>)>,
     requests: Vec<(UnsignedRequest, Reply<Vec<Data>>)>,
-    handlers: Handlers,
     /// From chains that have verified, newest first.
     certificates: Vec<Certificate>,
     pub(super) status: Arc<FaceStatus>,
     rng: fastrand::Rng,
 }
 
-impl Machine for Faces {
-    type Command = FaceCommand;
+impl<F: Face> Machine for Faces<F> {
+    type Command = FaceCommand<F::Command>;
 
     fn scheduler(&mut self) -> &mut impl Scheduler {
         &mut self.engine
     }
 
-    fn handle(&mut self, now: Instant, command: FaceCommand) {
+    fn handle(&mut self, now: Instant, command: Self::Command) {
         match command {
             FaceCommand::Resolve { request, reply } => self.open(now, request, reply),
             FaceCommand::Ask { interest, fanout, timeout, reply } => {
@@ -74,9 +102,7 @@ impl Machine for Faces {
                     UnsignedRequest::new(now, interest, fanout, self.faces.len(), timeout);
                 self.requests.push((request, reply));
             }
-            FaceCommand::Send(_) if self.faces[0].backlog() > MAX_BACKLOG => {}
-            FaceCommand::Send(frame) => self.faces[0].send(frame),
-            FaceCommand::Serve(handler) => self.handlers.add(&mut self.faces[0], handler),
+            FaceCommand::ForFirstFace(command) => self.faces[0].handle(command),
         }
     }
 
@@ -105,7 +131,6 @@ impl Machine for Faces {
 
         // What has arrived is read before any timer is believed.
         let event = self.poll_faces(cx);
-        self.handlers.settle(cx, &mut self.faces[0]);
         let now = clock.now();
         if let Poll::Ready((source, event)) = event {
             self.handle_event(now, source, event);
@@ -125,13 +150,13 @@ impl Machine for Faces {
     fn stop(&mut self) {
         self.resolvers.clear();
         self.requests.clear();
-        self.handlers = Handlers::default();
+        self.faces.iter_mut().for_each(F::stop);
     }
 }
 
-impl Faces {
+impl<F: Face> Faces<F> {
     /// There must be at least one face. `seed` should be random.
-    pub(super) fn new(faces: Vec<Face>, options: &FetchOptions, seed: u64) -> Self {
+    pub(super) fn new(faces: Vec<F>, options: &FetchOptions, seed: u64) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut this = Self {
             engine: Engine::new(faces.len(), options, rng.u64(..)),
@@ -141,13 +166,12 @@ impl Faces {
             frames: Vec::new(),
             resolvers: Vec::new(),
             requests: Vec::new(),
-            handlers: Handlers::default(),
             certificates: Vec::new(),
             status: Arc::default(),
             rng,
         };
         for source in 0..this.faces.len() {
-            this.set_connection(source, connection_of(&this.faces[source]));
+            this.set_connection(source, this.faces[source].connection());
         }
         this
     }
@@ -170,7 +194,7 @@ impl Faces {
                     self.remember(manifest.chain());
                 }
                 let _ = reply.send(outcome);
-            } else if reply.poll_closed(cx).is_ready() {
+            } else if reply.poll_canceled(cx).is_ready() {
                 self.resolvers.remove(position);
             }
         }
@@ -182,7 +206,7 @@ impl Faces {
             if let Some(outcome) = request.poll_outcome(now, &self.connections) {
                 let (_, reply) = self.requests.remove(position);
                 let _ = reply.send(outcome);
-            } else if reply.poll_closed(cx).is_ready() {
+            } else if reply.poll_canceled(cx).is_ready() {
                 self.requests.remove(position);
             }
         }
@@ -200,7 +224,7 @@ impl Faces {
     }
 
     /// The next event of any face, starting at a random one so that none is starved.
-    fn poll_faces(&mut self, cx: &mut Context<'_>) -> Poll<(usize, Event)> {
+    fn poll_faces(&mut self, cx: &mut Context<'_>) -> Poll<(usize, FaceEvent)> {
         let first = self.rng.usize(..self.faces.len());
         for source in (first..self.faces.len()).chain(0..first) {
             if let Poll::Ready(event) = self.faces[source].poll_event(cx, &mut self.frames) {
@@ -210,15 +234,14 @@ impl Faces {
         Poll::Pending
     }
 
-    fn handle_event(&mut self, now: Instant, source: usize, event: Event) {
+    fn handle_event(&mut self, now: Instant, source: usize, event: FaceEvent) {
         match event {
-            Event::Disconnected => self.handle_disconnection(source),
-            Event::Reconnected => self.handle_reconnection(now, source),
-            _ => {}
+            FaceEvent::Disconnected => self.handle_disconnection(source),
+            FaceEvent::Reconnected => self.handle_reconnection(now, source),
+            FaceEvent::Progress => {}
         }
         let received: usize = self.frames.iter().map(|frame| frame.payload().len()).sum();
         self.status.bytes_received.fetch_add(received as u64, Relaxed);
-        self.handlers.dispatch(&mut self.frames);
         for (request, _) in &mut self.requests {
             for frame in &self.frames {
                 request.handle_frame(now, source, frame);
@@ -253,15 +276,5 @@ impl Faces {
         for (resolver, _) in &mut self.resolvers {
             resolver.handle_reconnection(now, source);
         }
-    }
-}
-
-fn connection_of(face: &Face) -> Connection {
-    if face.is_connected() {
-        Connection::Up
-    } else if face.connect_error().is_some() {
-        Connection::Down
-    } else {
-        Connection::Pending
     }
 }

@@ -1,19 +1,19 @@
-//! The task that runs a state machine on tokio's clock, and connects its fetches to their readers.
+//! The task that runs a state machine on the runtime's clock, and connects its fetches to their readers.
 
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Context, Poll, ready};
-use std::time::Instant;
 
-use ndnseal_proto::fetch::{FetchId, Sample, Scheduler, Trace};
+use futures_channel::mpsc;
+use futures_util::{FutureExt, StreamExt};
 use ndnseal_security::VerifiedManifest;
-use tokio::sync::mpsc;
-use tokio::time::{Sleep, sleep_until};
 
+use super::Runtime;
 use super::clock::Clock;
 use super::fetch::{Exchange, Fetch, Mailbox};
 use super::tracer::Tracer;
+use crate::Instant;
+use crate::fetch::{FetchId, Sample, Scheduler, Trace};
 
 /// Lets the tasks that share the driver's thread run.
 const STEPS_BETWEEN_YIELDS: usize = 16;
@@ -47,6 +47,7 @@ pub(super) struct DriverHandle<M: Machine>(Arc<DriverLink<M>>);
 
 struct DriverLink<M: Machine> {
     commands: mpsc::UnboundedSender<Command<M::Command>>,
+    runtime: Arc<dyn Runtime>,
     /// The driver, while no task runs it.
     parked: Mutex<Option<Driver<M>>>,
 }
@@ -57,12 +58,12 @@ enum Command<C> {
 }
 
 impl<M: Machine> DriverHandle<M> {
-    pub(super) fn new(machine: M, trace: Option<Trace>) -> Self {
-        let (commands, inbox) = mpsc::unbounded_channel();
+    pub(super) fn new(machine: M, trace: Option<Trace>, runtime: Arc<dyn Runtime>) -> Self {
+        let (commands, inbox) = mpsc::unbounded();
         let tracer = trace.map(Tracer::new);
-        let driver =
-            Driver { machine, inbox, fetches: Vec::new(), tracer, clock: Clock::default() };
-        Self(Arc::new(DriverLink { commands, parked: Mutex::new(Some(driver)) }))
+        let clock = Clock::new(runtime.clone());
+        let driver = Driver { machine, inbox, fetches: Vec::new(), tracer, clock };
+        Self(Arc::new(DriverLink { commands, runtime, parked: Mutex::new(Some(driver)) }))
     }
 
     /// Begins a fetch of segments of `manifest`, which wants none yet.
@@ -77,10 +78,10 @@ impl<M: Machine> DriverHandle<M> {
     }
 
     fn enqueue(&self, command: Command<M::Command>) {
-        self.0.commands.send(command).expect("the driver is running or parked");
+        self.0.commands.unbounded_send(command).expect("the driver is running or parked");
         let Some(driver) = self.0.parked().take() else { return };
         let mut task = Task { driver: Some(driver), shared: Arc::downgrade(&self.0) };
-        tokio::spawn(async move { task.run().await });
+        self.0.runtime.spawn(async move { task.run().await }.boxed());
     }
 }
 
@@ -99,13 +100,12 @@ struct Task<M: Machine> {
 impl<M: Machine> Task<M> {
     async fn run(&mut self) {
         let Some(driver) = &mut self.driver else { return };
-        let mut timer = pin!(sleep_until(tokio::time::Instant::now()));
         poll_fn(|cx| {
             for _ in 0..STEPS_BETWEEN_YIELDS {
                 if driver.poll_commands(cx).is_ready() {
                     return Poll::Ready(());
                 }
-                ready!(driver.poll_step(cx, timer.as_mut()));
+                ready!(driver.poll_step(cx));
             }
             cx.waker().wake_by_ref();
             Poll::Pending
@@ -137,7 +137,7 @@ struct Driver<M: Machine> {
 impl<M: Machine> Driver<M> {
     /// Carries out the commands. Ready when there will be no more.
     fn poll_commands(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        while let Some(command) = ready!(self.inbox.poll_recv(cx)) {
+        while let Some(command) = ready!(self.inbox.poll_next_unpin(cx)) {
             match command {
                 Command::Fetch(manifest, mailbox) => {
                     self.fetches.push((self.machine.scheduler().start(&manifest), mailbox));
@@ -149,7 +149,7 @@ impl<M: Machine> Driver<M> {
     }
 
     /// Asks for what it may, and handles what has come. Pending if there is nothing to do until woken.
-    fn poll_step(&mut self, cx: &mut Context<'_>, mut timer: Pin<&mut Sleep>) -> Poll<()> {
+    fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let began = self.clock.now();
         self.machine.transmit(began);
         if let Some(tracer) = &mut self.tracer {
@@ -159,13 +159,11 @@ impl<M: Machine> Driver<M> {
         let has_news = self.exchange(cx);
         let due = self.machine.poll(cx, began, &mut self.clock);
         let deadline = due.into_iter().chain(self.tracer.as_ref().and_then(Tracer::deadline)).min();
-        let wake_at = self.clock.expect(deadline);
+        self.clock.expect(deadline);
         if has_news || deadline.is_some_and(|deadline| deadline <= self.clock.last()) {
             return Poll::Ready(());
         }
-        let Some(wake_at) = wake_at else { return Poll::Pending };
-        timer.as_mut().reset(wake_at);
-        timer.poll(cx)
+        self.clock.poll_alarm(cx)
     }
 
     /// Visits each mailbox, and returns whether there may be more to ask for.
@@ -186,11 +184,12 @@ impl<M: Machine> Driver<M> {
     /// Fails all that is under way or waiting to begin.
     fn stop_all(&mut self) {
         self.machine.stop();
+        self.clock.stop_alarm();
         for (id, mailbox) in self.fetches.drain(..) {
             self.machine.scheduler().finish(id);
             mailbox.stop();
         }
-        while let Ok(command) = self.inbox.try_recv() {
+        while let Some(command) = self.inbox.next().now_or_never().flatten() {
             if let Command::Fetch(_, mailbox) = command {
                 mailbox.stop();
             }

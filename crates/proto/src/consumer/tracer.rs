@@ -1,8 +1,9 @@
 //! Decides when the sources are sampled for a [`Trace`].
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use ndnseal_proto::fetch::{Sample, Trace};
+use crate::Instant;
+use crate::fetch::{Sample, Trace};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 
