@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use ndnseal_packet::Name;
 use ndnseal_security::{Fault, PublicationName, Timestamp};
@@ -13,8 +14,8 @@ use super::statements::Revoked;
 use super::versions::Table;
 use super::{attest, put};
 use crate::failure::{Failure, Result};
-use crate::keys;
 use crate::output::{self, Output};
+use crate::{keys, values};
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum RepoCommand {
@@ -39,6 +40,13 @@ pub(crate) struct Place {
     /// The repository's folder
     #[arg(long, value_name = "DIR")]
     pub(super) repo: PathBuf,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Grace {
+    /// Keep pruned files this long, so that fetches under way finish; 0 frees them now [default: 1h]
+    #[arg(long, value_name = "DURATION", value_parser = grace_period)]
+    grace: Option<Duration>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -88,6 +96,8 @@ pub(crate) struct PruneArgs {
     /// The sound versions to keep of each name
     #[arg(long, value_name = "N", value_parser = versions_to_keep)]
     keep: NonZeroUsize,
+    #[command(flatten)]
+    grace: Grace,
     /// Count only the versions that this certificate vouches for; repeatable [default: count each anchor's versions apart]
     #[arg(long, value_name = "STEM.cert")]
     trust: Vec<PathBuf>,
@@ -125,6 +135,15 @@ impl RepoCommand {
 impl Place {
     pub(super) fn open(&self) -> Result<Repository> {
         Ok(Repository::open(&self.repo)?)
+    }
+}
+
+impl Grace {
+    pub(super) fn apply(&self, repository: Repository) -> Repository {
+        match self.grace {
+            Some(grace) => repository.with_grace(grace),
+            None => repository,
+        }
     }
 }
 
@@ -192,7 +211,7 @@ fn list(scope: &Scope, output: &Output) -> Result {
 }
 
 fn prune(args: &PruneArgs, output: &Output) -> Result {
-    let repository = args.scope.place.open()?;
+    let repository = args.grace.apply(args.scope.place.open()?);
     let trust = if args.trust.is_empty() { None } else { Some(keys::trust(&args.trust)?) };
     let removed = repository.prune(args.scope.checked_prefix()?, args.keep, trust.as_ref())?;
     for (name, cause) in &removed.unsound {
@@ -206,12 +225,20 @@ fn print_removed(removed: &Removed, output: &Output) -> Result {
         output.say(format_args!("removed {name}"))?;
     }
     let names: Value = removed.versions.iter().map(ToString::to_string).collect();
+    let (freed, waiting) = (removed.bytes_freed, removed.bytes_waiting);
+    let later = match waiting {
+        0 => String::new(),
+        _ => format!(
+            "; {} stays for its grace period, and `repo prune --grace 0` frees it now",
+            output::size(waiting)
+        ),
+    };
     output.summary(
-        &json!({"removed": names, "bytes_freed": removed.bytes_freed}),
+        &json!({"removed": names, "bytes_freed": freed, "bytes_waiting": waiting}),
         format_args!(
-            "{} removed, {} freed",
+            "{} removed, {} freed{later}",
             output::count(removed.versions.len() as u64, "version"),
-            output::size(removed.bytes_freed)
+            output::size(freed)
         ),
     )
 }
@@ -290,6 +317,13 @@ pub(super) fn unversioned(prefix: &Name) -> Result<&Name> {
             name.prefix()
         ))),
         None => Ok(prefix),
+    }
+}
+
+fn grace_period(text: &str) -> std::result::Result<Duration, String> {
+    match text {
+        "0" | "0s" => Ok(Duration::ZERO),
+        _ => values::duration(text),
     }
 }
 

@@ -6,7 +6,7 @@ use super::attacks::GET;
 use super::repositories::flip;
 use super::*;
 
-const PRUNE: &str = "ndnseal repo prune --keep 1 --repo r";
+const PRUNE: &str = "ndnseal repo prune --keep 1 --grace 0 --repo r";
 const MIRROR: &str = "ndnseal mirror /lab --repo m --trust lab.cert --connect @r.s";
 const NOTHING: [&str; 0] = [];
 

@@ -22,8 +22,8 @@ impl Remote<'_> {
     /// The hash and the head length of the newest version of `name`.
     fn newest(&mut self, name: &Name) -> (Vec<u8>, usize) {
         let index = self.get("index", &[], 0, usize::MAX);
-        assert_eq!(index[..12], *b"NDNSEALI\0\0\0\x01");
-        let mut node = index[13 + 32 * usize::from(index[12])..index.len() - 32].to_vec();
+        assert_eq!(index[..12], *b"NDNSEALI\0\0\0\x02");
+        let mut node = index[21 + 32 * usize::from(index[20])..index.len() - 32].to_vec();
         loop {
             let mut reader = tlv::Reader::new(&node[1..]);
             let items = std::iter::from_fn(|| reader.element().ok());

@@ -6,8 +6,6 @@ use crate::Error;
 
 /// The size of a magic number and a format number together.
 pub const PREAMBLE_LEN: usize = 12;
-/// The format number that this release writes, and the only one so far.
-const FORMAT: u32 = 1;
 
 /// The eight bytes that say what kind of file follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,9 +25,19 @@ impl Magic {
     /// A repository's index file.
     pub const INDEX: Self = Self(*b"NDNSEALI");
 
+    /// The format number that this release writes. It reads all earlier ones.
+    pub fn format(self) -> u32 {
+        if self == Self::INDEX { 2 } else { 1 }
+    }
+
+    /// The format number of `bytes`, which [`strip`](Self::strip) has accepted.
+    pub fn format_of(bytes: &[u8]) -> u32 {
+        bytes.get(8..PREAMBLE_LEN).and_then(|it| it.try_into().ok()).map_or(0, u32::from_be_bytes)
+    }
+
     /// The magic number followed by the format number: the start of a new file.
     pub fn preamble(self) -> Vec<u8> {
-        [&self.0[..], &FORMAT.to_be_bytes()].concat()
+        [&self.0[..], &self.format().to_be_bytes()].concat()
     }
 
     /// True if `bytes` start with the magic number, whatever their format number.
@@ -44,7 +52,7 @@ impl Magic {
         match u32::from_be_bytes([a, b, c, d]) {
             _ if magic != self.0 => Err(Error::WrongMagic),
             0 => Err(Error::Damaged),
-            FORMAT => Ok(rest),
+            known if known <= self.format() => Ok(rest),
             later => Err(Error::LaterFormat(later)),
         }
     }
@@ -82,7 +90,7 @@ mod tests {
         assert!(matches!(Magic::INDEX.strip_checked(&file[..11]), Err(Error::Truncated)));
         file[12] ^= 1;
         assert!(matches!(Magic::INDEX.strip_checked(&file), Err(Error::Damaged)));
-        file[11] = 2;
-        assert!(matches!(Magic::INDEX.strip_checked(&file), Err(Error::LaterFormat(2))));
+        file[11] = 9;
+        assert!(matches!(Magic::INDEX.strip_checked(&file), Err(Error::LaterFormat(9))));
     }
 }

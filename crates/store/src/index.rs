@@ -11,7 +11,7 @@ use ndnseal_format::version::{MAX_HEAD_LEN, VersionFile};
 use ndnseal_packet::{Data, Name};
 use ndnseal_security::{Certificate, Fault, Hash, PublicationName};
 
-use crate::layout::{Area, INDEX, MAX_SMALL_LEN};
+use crate::layout::{Area, INDEX, MAX_SMALL_LEN, is_id_of};
 use crate::store::{Store, StoreError};
 
 /// Read with a head: the leaves and checksums of a file of 3 MiB, which then need no request.
@@ -230,7 +230,8 @@ impl<'a> Index<'a> {
     ) -> Result<T, ReadError> {
         let key = area.key(id);
         let wire = Some(self.store.read(&key, 0..MAX_SMALL_LEN).await?);
-        let decoded = wire.filter(|wire| blake3::hash(wire) == *id).and_then(decode);
+        let decoded =
+            wire.filter(|wire| is_id_of(id, blake3::hash(wire).as_bytes())).and_then(decode);
         decoded.ok_or_else(|| ReadError::Damaged(self.store.describe(&key)))
     }
 }

@@ -22,12 +22,12 @@ pub use disk::DiskStore;
 #[cfg(feature = "http")]
 pub use http::{HttpStore, Url, WebError};
 pub use index::{Index, ReadError};
-pub use layout::{Area, INDEX, MAX_SMALL_LEN, WORK};
+pub use layout::{Area, INDEX, MAX_SMALL_LEN, WORK, is_id_of, new_id};
 pub use memory::MemoryStore;
 pub use repository::{
-    Admission, Allowances, Commit, Content, CurrentVersions, Judge, Monitor, Reindexed, Removed,
-    Repository, RepositoryError, Retention, Standing, StoredVersion, View, WithLists, is_statement,
-    issuers_of,
+    Admission, Allowances, Commit, Content, CurrentVersions, DEFAULT_GRACE, Judge, Monitor,
+    Reindexed, Removed, Repository, RepositoryError, Retention, Standing, StoredVersion, View,
+    WithLists, is_statement, issuers_of,
 };
 pub use source::RepositorySource;
-pub use store::{Caches, Condition, ObjectReader, Store, StoreError, StoreLock};
+pub use store::{Caches, Condition, ObjectReader, Store, StoreError};

@@ -4,19 +4,17 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use async_lock::{Mutex, RwLock};
+use async_lock::RwLock;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::store::{Condition, Store, StoreError, StoreLock};
+use crate::store::{Condition, Store, StoreError};
 
 /// Keeps its objects in memory, for tests and for programs with no disk.
 #[derive(Default)]
 pub struct MemoryStore {
     objects: RwLock<BTreeMap<String, Bytes>>,
-    lock: Arc<Mutex<()>>,
 }
 
 #[async_trait]
@@ -59,10 +57,6 @@ impl Store for MemoryStore {
     async fn delete(&self, key: &str) -> Result<(), StoreError> {
         self.objects.write().await.remove(key);
         Ok(())
-    }
-
-    async fn lock(&self) -> Result<StoreLock, StoreError> {
-        Ok(Box::new(self.lock.lock_arc().await))
     }
 }
 

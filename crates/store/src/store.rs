@@ -1,6 +1,5 @@
 //! The interface that every back end implements.
 
-use std::any::Any;
 use std::fmt::Debug;
 use std::io;
 use std::ops::Range;
@@ -107,12 +106,6 @@ pub trait Store: Debug + Send + Sync {
     async fn delete(&self, key: &str) -> Result<(), StoreError> {
         Err(StoreError::ReadOnly(self.describe(key)))
     }
-
-    /// Waits until no other writer holds the store's lock, which keeps pruning and adding apart.
-    /// No other method needs it.
-    async fn lock(&self) -> Result<StoreLock, StoreError> {
-        Err(StoreError::ReadOnly(self.describe("")))
-    }
 }
 
 /// One range of an object, read in order. It makes no request until it is read.
@@ -126,9 +119,6 @@ pub trait ObjectReader: Send {
         Duration::ZERO
     }
 }
-
-/// Holds a store's lock until it is dropped.
-pub type StoreLock = Box<dyn Any + Send + Sync>;
 
 /// Whether an answer may come from a cache on the way, such as a CDN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

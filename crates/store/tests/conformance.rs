@@ -1,7 +1,6 @@
 //! What every store must do. A new back end adds one test that calls `check_writable`, or
 //! `check_reads` if it cannot be written.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::{fs, thread};
 
 use ndnseal_store::{Bytes, Caches, Condition, DiskStore, MemoryStore, Store, StoreError};
@@ -89,7 +88,6 @@ fn check_writable(store: &dyn Store) {
         check_list_and_delete(store).await;
     });
     check_no_update_is_lost(store);
-    check_lock_excludes(store);
 }
 
 /// The store must hold `content()` under `KEY`.
@@ -166,17 +164,6 @@ fn check_no_update_is_lost(store: &dyn Store) {
         }
     });
     assert_eq!(block_on(store.read("index", 0..1)).unwrap()[0], WRITERS * ROUNDS);
-}
-
-fn check_lock_excludes(store: &dyn Store) {
-    let is_held = AtomicBool::new(false);
-    race(async || {
-        let _lock = store.lock().await.unwrap();
-        assert!(!is_held.swap(true, SeqCst));
-        store.put("index", "held".into(), Condition::Holds("held".into())).await.unwrap_err();
-        thread::yield_now();
-        is_held.store(false, SeqCst);
-    });
 }
 
 fn race(round: impl AsyncFn() + Sync) {

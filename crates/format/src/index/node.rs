@@ -11,8 +11,6 @@ pub const MAX_NODE_LEN: usize = 64 << 10;
 const MAX_HEIGHT: u8 = 8;
 /// An item's number, id and head length.
 const FIXED_LEN: usize = 8 + 32 + 4;
-const VERSION: u32 = 1;
-const CERTIFICATE: u32 = 2;
 
 /// Items in strictly ascending order.
 ///
@@ -30,14 +28,15 @@ pub struct Node {
 pub struct Item {
     /// What it is filed under.
     pub key: Key,
-    /// The hash of the file that it stands for.
+    /// The id of the file that it stands for.
     pub id: Hash,
     /// For a version, the bytes of its file that come before the leaves. One request can fetch them.
+    /// For what is pruned or unused, the end of its grace period in seconds since 1970.
     pub head_len: u32,
 }
 
 /// What items are ordered by. The keys of one kind under any prefix are adjacent.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     /// What the item is.
     pub kind: Kind,
@@ -47,13 +46,25 @@ pub struct Key {
     pub number: u64,
 }
 
-/// What an item at height 0 stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// What an item at height 0 stands for. The number is its TLV type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     /// A version's file.
-    Version,
+    Version = 1,
     /// A certificate, stored as an object.
-    Certificate,
+    Certificate = 2,
+    /// The file of a version that was taken out, and whose files stay for a grace period.
+    Pruned = 3,
+    /// A file that no version needs, and that stays for a grace period. The name is its folder's,
+    /// and the number is the end of its id.
+    Unused = 4,
+    /// A file that is being deleted, filed as an unused one is.
+    Condemned = 5,
+}
+
+impl Kind {
+    const ALL: [Self; 5] =
+        [Self::Version, Self::Certificate, Self::Pruned, Self::Unused, Self::Condemned];
 }
 
 impl Key {
@@ -75,15 +86,11 @@ impl Key {
 
 impl Item {
     fn encoded_len(&self) -> usize {
-        tlv::element_len(VERSION, FIXED_LEN + self.key.name.value().len())
+        tlv::element_len(self.key.kind as u32, FIXED_LEN + self.key.name.value().len())
     }
 
     fn decode(wire: &Bytes, element: &tlv::Element) -> Option<Self> {
-        let kind = match element.typ {
-            VERSION => Kind::Version,
-            CERTIFICATE => Kind::Certificate,
-            _ => return None,
-        };
+        let kind = Kind::ALL.into_iter().find(|&kind| kind as u32 == element.typ)?;
         let (number, rest) = element.value.split_first_chunk()?;
         let (id, rest) = rest.split_first_chunk()?;
         let (head_len, name) = rest.split_first_chunk()?;
@@ -124,11 +131,7 @@ impl Node {
     pub fn encode(&self) -> Vec<u8> {
         let mut wire = vec![self.height];
         for Item { key, id, head_len } in &self.items {
-            let typ = match key.kind {
-                Kind::Version => VERSION,
-                Kind::Certificate => CERTIFICATE,
-            };
-            tlv::put_header(&mut wire, typ, FIXED_LEN + key.name.value().len());
+            tlv::put_header(&mut wire, key.kind as u32, FIXED_LEN + key.name.value().len());
             wire.extend_from_slice(&key.number.to_be_bytes());
             wire.extend_from_slice(id);
             wire.extend_from_slice(&head_len.to_be_bytes());

@@ -18,10 +18,10 @@ use rustix::fs::OFlags;
 pub use self::lock::FileLock;
 pub use self::sync::{is_unsupported, sync, sync_files, sync_folder, sync_tree};
 use crate::layout::WORK;
-use crate::store::{Condition, Store, StoreError, StoreLock};
+use crate::store::{Condition, Store, StoreError};
 
 const LOCK_POLL: Duration = Duration::from_millis(5);
-/// A commit takes milliseconds, so a wait of this many polls is worth explaining.
+/// A write takes milliseconds, so a wait of this many polls is worth explaining.
 const POLLS_BEFORE_WARNING: u64 = 2000;
 
 /// Keeps each object in the file that its key names. Its calls block, though they are `async`.
@@ -72,11 +72,11 @@ impl DiskStore {
         }
     }
 
-    /// Waits for the lock on the file `name` in `work/`.
-    fn wait_for(&self, name: &str) -> Result<FileLock, StoreError> {
+    /// Waits until no other process is writing a file. That makes a conditional write one step.
+    fn lock_draft(&self) -> Result<FileLock, StoreError> {
         let work = self.path(WORK);
         fs::create_dir_all(&work).map_err(StoreError::io("write in", &self.root))?;
-        let (path, marker) = (work.join(name), work.join(format!("{name}.lock")));
+        let (path, marker) = (work.join("draft-lock"), work.join("draft-lock.lock"));
         let mut polls = 0;
         loop {
             if let Some(lock) = FileLock::open(&path, &marker, &self.root)? {
@@ -94,7 +94,7 @@ impl DiskStore {
     fn write(&self, key: &str, mut content: impl Read, when: &Condition) -> Result<(), StoreError> {
         let path = self.path(key);
         let draft = self.path(WORK).join("draft");
-        let _lock = self.wait_for("draft-lock")?;
+        let _lock = self.lock_draft()?;
         let outcome = self.check(key, when).and_then(|()| {
             // Created afresh, so that nothing is written through a link.
             let created = remove_file(&draft).and_then(|()| File::create_new(&draft));
@@ -204,10 +204,6 @@ impl Store for DiskStore {
     async fn delete(&self, key: &str) -> Result<(), StoreError> {
         let path = self.path(key);
         remove_file(&path).map_err(StoreError::io("remove", &path))
-    }
-
-    async fn lock(&self) -> Result<StoreLock, StoreError> {
-        Ok(Box::new(self.wait_for("lock")?))
     }
 }
 

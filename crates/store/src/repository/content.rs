@@ -215,7 +215,7 @@ pub(super) fn has_hash(store: &dyn Store, key: &str, id: &Hash) -> bool {
     while let Ok(piece) = block_on(reader.read(BLOCK_LEN as usize)) {
         hasher.update(&piece);
         if piece.len() < BLOCK_LEN as usize {
-            return hasher.finalize() == *id;
+            return crate::is_id_of(id, hasher.finalize().as_bytes());
         }
     }
     false

@@ -1,5 +1,6 @@
 //! Why a repository cannot be read or changed.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use ndnseal_packet::Name;
@@ -63,9 +64,11 @@ pub enum RepositoryError {
     )]
     KeyInside { path: PathBuf },
     #[error(
-        "{path:?} was pruned again and again while a version that shares it was added; try again"
+        "{path:?} was pruned again and again while a version that needs it was added; prune with a longer --grace"
     )]
     Pruned { path: PathBuf },
+    #[error("{name} was removed or replaced by another writer meanwhile; try again")]
+    Replaced { name: Name },
     #[error("the operation was cancelled")]
     Cancelled,
     #[error(transparent)]
@@ -75,6 +78,12 @@ pub enum RepositoryError {
 }
 
 impl RepositoryError {
+    /// Whether a write failed for lack of room.
+    pub fn is_full_disk(&self) -> bool {
+        let kinds = [ErrorKind::StorageFull, ErrorKind::QuotaExceeded];
+        matches!(self, Self::Store(StoreError::Io(_, _, cause)) if kinds.contains(&cause.kind()))
+    }
+
     /// Who is at fault.
     pub fn fault(&self) -> Fault {
         match self {

@@ -1,7 +1,7 @@
 //! A repository: many versions of many publications, as immutable files and one index in any store.
 //!
 //! A writer stores files first, and then replaces the index with a conditional write. So a version
-//! appears in one step, and a reader needs no lock.
+//! appears in one step, and neither readers nor writers need a lock.
 
 mod admission;
 mod commit;
@@ -14,13 +14,17 @@ mod record;
 mod reindex;
 mod retention;
 mod rewrite;
+mod space;
 mod standing;
+mod sweep;
 mod verify;
 mod version;
 mod view;
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use bytes::Bytes;
 use ndnseal_format::index::Kind;
 use ndnseal_packet::Name;
 use ndnseal_security::{Hash, PublicationName, Timestamp};
@@ -33,7 +37,7 @@ pub use self::current::CurrentVersions;
 pub use self::error::RepositoryError;
 use self::lists::ListCache;
 pub use self::lists::{WithLists, issuers_of};
-pub use self::prune::Removed;
+pub use self::prune::{DEFAULT_GRACE, Removed};
 pub use self::reindex::Reindexed;
 pub use self::retention::Retention;
 use self::rewrite::IndexChanges;
@@ -41,10 +45,12 @@ pub use self::standing::{Judge, Standing, is_statement};
 pub use self::version::StoredVersion;
 pub use self::view::View;
 use self::view::names_of;
-use crate::layout::Area;
-use crate::store::{Store, StoreError};
+use crate::layout::{Area, new_id};
+use crate::store::{Condition, Store, StoreError};
 
 type Result<T, E = RepositoryError> = std::result::Result<T, E>;
+/// A file of a repository, by its folder and its id.
+type File = (Area, Hash);
 
 /// The versions in a [`Store`]. It holds no key and gets no trust. Its calls block.
 ///
@@ -65,12 +71,14 @@ pub struct Repository {
     lists: ListCache,
     /// Whether a store with no index and no versions counts as an empty repository.
     may_be_vacant: bool,
+    /// The grace period, if one was given.
+    grace: Option<Duration>,
 }
 
 impl Repository {
     /// The repository in `store`. This reads nothing.
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, lists: ListCache::default(), may_be_vacant: false }
+        Self { store, lists: ListCache::default(), may_be_vacant: false, grace: None }
     }
 
     /// This repository, which counts as empty until something makes its index.
@@ -130,6 +138,13 @@ impl Repository {
     /// Whether the file `id` is there, with that hash. It reads all of it.
     pub fn is_intact(&self, area: Area, id: &Hash) -> bool {
         content::has_hash(&*self.store, &area.key(id), id)
+    }
+
+    /// Stores `bytes` as a new file of `area`, and returns its id.
+    fn store_small(&self, area: Area, bytes: Bytes) -> Result<Hash> {
+        let id = new_id(blake3::hash(&bytes).as_bytes());
+        block_on(self.store.put(&area.key(&id), bytes, Condition::Always))?;
+        Ok(id)
     }
 
     /// The files of `area` with their sizes, in no order. Those not named as ours are left out.

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use bytes::Bytes;
 use ndnseal_security::PublicationName;
 use pollster::block_on;
 
+use super::rewrite::until_no_conflict;
 use super::{Repository, Result};
 use crate::store::{Condition, StoreError};
 
@@ -22,29 +24,38 @@ impl Repository {
 
     /// Records `names` as pruned, though they were never stored.
     pub fn pass_over(&self, names: &[PublicationName]) -> Result<()> {
-        if names.is_empty() {
-            return Ok(());
-        }
-        let _lock = block_on(self.store.lock())?;
         self.extend_record(PRUNED, names.iter().map(ToString::to_string).collect())
     }
 
     /// The lines of the record `key`. One that is damaged matches nothing.
     pub(super) fn record(&self, key: &str) -> Result<BTreeSet<String>> {
-        match block_on(self.store.read(key, 0..u64::MAX)) {
-            Err(StoreError::Missing(_)) => Ok(BTreeSet::new()),
-            bytes => Ok(String::from_utf8_lossy(&bytes?).lines().map(String::from).collect()),
-        }
+        Ok(lines_of(&self.read_record(key)?.unwrap_or_default()))
     }
 
-    /// The caller holds the store's lock.
+    /// Adds `lines`, and loses none that another writer adds meanwhile.
     pub(super) fn extend_record(&self, key: &str, lines: Vec<String>) -> Result<()> {
         if lines.is_empty() {
             return Ok(());
         }
-        let mut all = self.record(key)?;
-        all.extend(lines);
-        let text: String = all.iter().flat_map(|line| [line, "\n"]).collect();
-        Ok(block_on(self.store.put(key, text.into(), Condition::Always))?)
+        until_no_conflict(|| {
+            let old = self.read_record(key)?;
+            let mut all = lines_of(old.as_deref().unwrap_or_default());
+            all.extend(lines.iter().cloned());
+            let text: String = all.iter().flat_map(|line| [line, "\n"]).collect();
+            let condition = old.map_or(Condition::Absent, Condition::Holds);
+            Ok(block_on(self.store.put(key, text.into(), condition))?)
+        })
     }
+
+    fn read_record(&self, key: &str) -> Result<Option<Bytes>> {
+        match block_on(self.store.read(key, 0..u64::MAX)) {
+            Err(StoreError::Missing(_)) => Ok(None),
+            bytes => Ok(Some(bytes?)),
+        }
+    }
+}
+
+fn lines_of(record: &[u8]) -> BTreeSet<String> {
+    let text = String::from_utf8_lossy(record);
+    text.trim_start_matches('\u{feff}').lines().map(String::from).collect()
 }

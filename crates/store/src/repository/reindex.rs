@@ -3,16 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 
-use ndnseal_format::index::{Item, Key};
+use ndnseal_format::index::{Item, Key, Kind};
 use ndnseal_format::version::{MAX_HEAD_LEN, VersionFile};
-use ndnseal_packet::Data;
+use ndnseal_packet::{Data, Name};
 use ndnseal_security::{Certificate, Hash, PublicationName};
 use pollster::block_on;
 
+use super::prune::as_version;
 use super::record::SET_ASIDE;
-use super::view::{certificate_item, names_of};
-use super::{Repository, RepositoryError, Result, View};
-use crate::layout::{Area, INDEX, MAX_SMALL_LEN};
+use super::rewrite::until_no_conflict;
+use super::sweep::Sweep;
+use super::view::{certificate_key, names_of};
+use super::{File, Repository, RepositoryError, Result, View};
+use crate::layout::{Area, INDEX, MAX_SMALL_LEN, is_id_of};
 
 /// What [`Repository::reindex`] has found.
 #[derive(Debug)]
@@ -31,7 +34,7 @@ struct Claim {
     item: Item,
     /// The hash of its manifest, which may come with different chains.
     manifest: blake3::Hash,
-    chain: Vec<Item>,
+    chain: Vec<Certificate>,
 }
 
 impl Repository {
@@ -40,25 +43,34 @@ impl Repository {
     /// What it cannot account for is listed in the file `set-aside`, and is not pruned while that
     /// file exists.
     pub fn reindex(&self) -> Result<Reindexed> {
-        let read_old = || match View::read(self) {
-            Err(RepositoryError::DamagedIndex { .. }) => Ok(None),
-            other => other.map(Some),
+        until_no_conflict(|| self.reindex_once())
+    }
+
+    fn reindex_once(&self) -> Result<Reindexed> {
+        let mut view = View::empty(self);
+        // Read first, so that the new index replaces none that is later than what was listed.
+        view.index.wire = block_on(self.store.read(INDEX, 0..u64::MAX)).ok();
+        let old = match View::read(self) {
+            Err(RepositoryError::DamagedIndex { .. }) => None,
+            other => Some(other?),
         };
-        // Taking the lock would write in a folder that is no repository.
-        read_old()?;
-        let _lock = block_on(self.store.lock())?;
-        let old = read_old()?;
+        let (marks, leaving) = old.as_ref().map(leaving).unwrap_or_default();
+        let staying = |area| {
+            let mut files = self.files(area)?;
+            files.retain(|(id, _)| !leaving.contains(&(area, *id)));
+            Result::<_>::Ok(files)
+        };
         let known = self.record(SET_ASIDE)?;
         let mut claims: BTreeMap<Key, Vec<Claim>> = BTreeMap::new();
         let mut damaged = Vec::new();
-        for (id, _) in self.files(Area::Versions)? {
+        for (id, _) in staying(Area::Versions)? {
             let Some(file) = self.intact_version(&id)? else {
                 damaged.push(Area::Versions.key(&id));
                 continue;
             };
             let item = file.item(id);
             let manifest = blake3::hash(file.head.manifest.packet().wire());
-            let chain = file.head.chain.iter().map(certificate_item).collect();
+            let chain = file.head.chain;
             claims.entry(item.key.clone()).or_default().push(Claim { item, manifest, chain });
         }
         damaged.retain(|key| !known.contains(key));
@@ -68,32 +80,36 @@ impl Repository {
             let chosen = rivals.swap_remove(self.choose(&rivals, old.as_ref(), &known)?);
             let others = rivals.into_iter().filter(|it| it.manifest != chosen.manifest);
             losers.extend(others.map(|it| it.item));
-            certificates.extend(chosen.chain.into_iter().map(|it| (it.key.clone(), it)));
+            certificates.extend(chosen.chain.into_iter().map(|it| (certificate_key(&it), it)));
             items.push(chosen.item);
         }
-        let mut view = View::empty(self);
-        let mut needed = view.objects_of(&items)?;
-        let objects = self.files(Area::Objects)?;
-        for renewal in self.renewals(&objects, &needed, &certificates) {
-            needed.insert(renewal.id);
-            certificates.insert(renewal.key.clone(), renewal);
-        }
+        let files_of = |items: &[Item]| match Sweep::default().needs_of(&view, items) {
+            (needs, None) => Ok(needs.files),
+            (_, Some(error)) => Err(error),
+        };
+        let mut needed = files_of(&items)?;
+        let objects = staying(Area::Objects)?;
+        let certificates = self.list_certificates(&objects, &needed, certificates)?;
+        needed.extend(certificates.iter().map(|item| (Area::Objects, item.id)));
+        let pruned = marks.iter().filter(|item| item.key.kind == Kind::Pruned).map(as_version);
+        needed.extend(Sweep::default().needs_of(&view, &pruned.collect::<Vec<_>>()).0.files);
 
         // A damaged version may need any object, and a lost one any that the others do not.
-        let disputed = view.objects_of(&losers)?;
+        let disputed = files_of(&losers)?;
         let is_unclear =
-            |id: &Hash| !damaged.is_empty() || !needed.contains(id) || disputed.contains(id);
-        let unclear = objects.iter().filter(|(id, _)| is_unclear(id));
-        let mut keys: Vec<_> = unclear.map(|(id, _)| Area::Objects.key(id)).collect();
+            |file: &File| !damaged.is_empty() || !needed.contains(file) || disputed.contains(file);
+        let packs = staying(Area::Packs)?.into_iter().map(|(id, _)| (Area::Packs, id));
+        let content = objects.iter().map(|(id, _)| (Area::Objects, *id)).chain(packs);
+        let unclear = content.filter(is_unclear);
+        let mut keys: Vec<_> = unclear.map(|(area, id)| area.key(&id)).collect();
         keys.extend(losers.iter().map(|item| Area::Versions.key(&item.id)).chain(damaged.clone()));
         keys.retain(|key| !known.contains(key));
         let set_aside = keys.len();
         self.extend_record(SET_ASIDE, keys)?;
 
         let versions = names_of(&items);
-        let all = items.into_iter().chain(certificates.into_values());
-        view.index.wire = block_on(self.store.read(INDEX, 0..u64::MAX)).ok();
-        view.rewrite(all.map(|item| (item.key.clone(), Some(item))).collect())?;
+        let all = items.into_iter().chain(certificates).chain(marks);
+        view.rewrite_as_sweep(all.map(|item| (item.key.clone(), Some(item))).collect())?;
         let damaged = damaged.iter().map(|key| self.store.describe(key).into()).collect();
         Ok(Reindexed { versions, damaged, set_aside })
     }
@@ -121,26 +137,34 @@ impl Repository {
         Err(RepositoryError::Ambiguous { name: key.versioned(), first, second })
     }
 
-    /// Those of `objects` that no version names, and that are certificates of a key in `used`.
-    /// Pruning keeps a key's latest certificate after the version that brought it has gone.
-    fn renewals(
+    /// The items of the certificates of `chains`, and of all others among `objects`, which may
+    /// be renewals.
+    /// A certificate of a chain whose file is lost is stored again.
+    fn list_certificates(
         &self,
         objects: &[(Hash, u64)],
-        needed: &HashSet<Hash>,
-        used: &BTreeMap<Key, Item>,
-    ) -> Vec<Item> {
-        // A certificate's name is its key's, its issuer and its version.
-        let key_name = |key: &Key| key.name.prefix(key.name.len().saturating_sub(2));
-        let keys: HashSet<_> = used.keys().map(key_name).collect();
-        let renewal = |(id, len): &(Hash, u64)| {
-            let wire = block_on(self.store.read(&Area::Objects.key(id), 0..*len)).ok()?;
-            let certificate = Certificate::from_packet(&Data::decode(wire).ok()?).ok()?;
-            let item = certificate_item(&certificate);
-            (item.id == *id && keys.contains(certificate.key_name())).then_some(item)
+        content: &HashSet<File>,
+        mut chains: BTreeMap<Key, Certificate>,
+    ) -> Result<Vec<Item>> {
+        let read = |(id, len): &(Hash, u64)| {
+            let wire = block_on(self.store.read(&Area::Objects.key(id), 0..*len)).ok();
+            let wire = wire.filter(|wire| is_id_of(id, blake3::hash(wire).as_bytes()))?;
+            Some((Certificate::from_packet(&Data::decode(wire).ok()?).ok()?, *id))
         };
-        let spare =
-            objects.iter().filter(|(id, len)| !needed.contains(id) && *len <= MAX_SMALL_LEN);
-        spare.filter_map(renewal).collect()
+        let is_spare = |(id, len): &&(Hash, u64)| {
+            *len <= MAX_SMALL_LEN && !content.contains(&(Area::Objects, *id))
+        };
+        let mut items = Vec::new();
+        for (certificate, id) in objects.iter().filter(is_spare).filter_map(read) {
+            let key = certificate_key(&certificate);
+            chains.remove(&key);
+            items.push(Item { key, id, head_len: 0 });
+        }
+        for (key, certificate) in chains {
+            let id = self.store_small(Area::Objects, certificate.packet().wire().clone())?;
+            items.push(Item { key, id, head_len: 0 });
+        }
+        Ok(items)
     }
 
     fn intact_version(&self, id: &Hash) -> Result<Option<VersionFile>> {
@@ -155,4 +179,16 @@ impl Repository {
             file => Ok(file.ok()),
         }
     }
+}
+
+/// The items of `old` that tell of what is on its way out, as far as they can be read, and the
+/// files that they stand for. A version among those must not come back.
+fn leaving(old: &View) -> (Vec<Item>, HashSet<File>) {
+    let mut items = old.under(Kind::Pruned, &Name::root()).unwrap_or_default();
+    let mut files: HashSet<_> = items.iter().map(|item| (Area::Versions, item.id)).collect();
+    for (file, item) in old.marked(Kind::Condemned).into_iter().flatten() {
+        files.insert(file);
+        items.push(item);
+    }
+    (items, files)
 }

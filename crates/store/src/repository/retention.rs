@@ -11,7 +11,7 @@ use ndnseal_security::{
 use rayon::prelude::*;
 
 use super::standing::{anchor_of, leads_to};
-use super::view::{certificate_item, names_of};
+use super::view::names_of;
 use super::{Judge, RepositoryError, Result, View, now};
 use crate::layout::Area;
 
@@ -48,8 +48,12 @@ impl<'a> Retention<'a> {
     }
 
     pub(super) fn plan(&mut self, view: &View, prefix: &Name) -> Result<PrunePlan> {
+        self.plan_among(view, &view.under(Kind::Version, prefix)?)
+    }
+
+    /// `items` are all the versions of some names, in order.
+    pub(super) fn plan_among(&mut self, view: &View, items: &[Item]) -> Result<PrunePlan> {
         let judge = Judge::new(view, self.trust, self.at);
-        let items = view.under(Kind::Version, prefix)?;
         let mut statements = HashMap::new();
         let mut plan = PrunePlan::default();
         for versions in items.chunk_by(|a, b| a.key.name == b.key.name) {
@@ -164,10 +168,10 @@ impl<'a> Retention<'a> {
         let version = judge.view.version(item)?;
         let manifest = judge.standing(version.head()).into_result()?;
         let issued = manifest.chain().iter().filter(|it| !it.is_self_signed());
-        let stored = issued.filter(|it| version.head().chain.contains(it));
-        let objects =
-            version.objects()?.into_iter().chain(stored.map(|it| certificate_item(it).id));
-        let mut files: HashSet<_> = objects.map(|id| (Area::Objects, id)).collect();
+        for certificate in issued.filter(|it| version.head().chain.contains(it)) {
+            judge.view.check_certificate(&version, certificate)?;
+        }
+        let mut files = HashSet::<_>::from_iter(version.objects()?);
         files.insert((Area::Versions, item.id));
 
         let unknown = files.par_iter().filter(|file| !self.hashed.contains_key(file));

@@ -1,17 +1,23 @@
 //! Changing the index: new nodes beside the old ones, and then a new root.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use ndnseal_format::index::{Item, Key, Node, Root};
 use ndnseal_security::Hash;
 use pollster::block_on;
 
-use super::{Result, View};
-use crate::layout::{Area, INDEX};
-use crate::store::Condition;
+use super::{Repository, RepositoryError, Result, View};
+use crate::layout::{Area, INDEX, random};
+use crate::store::{Condition, StoreError};
 
 /// Replaced nodes that are kept for readers of an older root, such as a web cache may hold.
 const MAX_RETIRED: usize = 64;
+/// A race on a local disk is over in a millisecond, and one on a bucket in some hundreds.
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+const MAX_PAUSE: Duration = Duration::from_millis(500);
+/// Lost races in a row, which take some four minutes, before a writer gives up.
+const MAX_CONFLICTS: usize = 1000;
 
 /// What each key is to stand for. `None` removes it.
 pub(super) type IndexChanges = BTreeMap<Key, Option<Item>>;
@@ -22,25 +28,66 @@ struct Rewrite<'a> {
     written: Vec<Hash>,
 }
 
+impl Repository {
+    /// Runs `change`, which ends by [rewriting](View::rewrite) the index that it is given, until
+    /// no other writer comes between.
+    pub(super) fn update<T>(&self, mut change: impl FnMut(&View) -> Result<T>) -> Result<T> {
+        until_no_conflict(|| {
+            let view = View::read(self)?;
+            let outcome = change(&view);
+            // Another writer may have deleted what an old index leads to.
+            let is_damage = matches!(
+                outcome,
+                Err(RepositoryError::DamagedIndex { .. } | RepositoryError::DamagedVersion { .. })
+            );
+            if is_damage && View::read(self)?.state() != view.state() {
+                return Err(StoreError::Conflict(self.store.describe(INDEX)).into());
+            }
+            outcome
+        })
+    }
+}
+
+/// Repeats `write` while it loses races, after random pauses that grow so that writers spread out.
+pub(super) fn until_no_conflict<T>(mut write: impl FnMut() -> Result<T>) -> Result<T> {
+    let mut pause = FIRST_PAUSE;
+    for _ in 0..MAX_CONFLICTS {
+        match write() {
+            Err(RepositoryError::Store(StoreError::Conflict(_))) => {}
+            outcome => return outcome,
+        }
+        std::thread::sleep(pause.mul_f64(fastrand::f64()));
+        pause = MAX_PAUSE.min(2 * pause);
+    }
+    write()
+}
+
 impl View<'_> {
     /// Makes all `changes` appear at once. It fails if the index has changed since it was read.
     pub(super) fn rewrite(&self, changes: IndexChanges) -> Result<()> {
-        let Root { node, retired } = &self.index.root;
-        let mut rewrite = Rewrite { view: self, retired: retired.clone(), written: Vec::new() };
-        let items = rewrite.apply(node, &Vec::from_iter(changes))?;
-        let node = rewrite.root_over(node.height, items)?;
+        self.write_root(changes, self.index.root.sweep)
+    }
 
-        // A node is named by its content, so undoing a change brings an old one back into use.
-        let Rewrite { mut retired, written, .. } = rewrite;
-        retired.retain(|id| !written.contains(id));
-        let expired: Vec<_> = retired.drain(..retired.len().saturating_sub(MAX_RETIRED)).collect();
-        let store = &self.repository.store;
-        let condition = self.index.wire.clone().map_or(Condition::Absent, Condition::Holds);
-        block_on(store.put(INDEX, Root { node, retired }.encode().into(), condition))?;
-        for id in &expired {
-            block_on(store.delete(&Area::Nodes.key(id)))?;
+    /// As [`rewrite`](Self::rewrite), and has every writer check again that its files are there.
+    pub(super) fn rewrite_as_sweep(&self, changes: IndexChanges) -> Result<()> {
+        self.write_root(changes, random())
+    }
+
+    fn write_root(&self, changes: IndexChanges, sweep: u64) -> Result<()> {
+        let retired = self.index.root.retired.clone();
+        let mut rewrite = Rewrite { view: self, retired, written: Vec::new() };
+        let outcome = rewrite.run(changes, sweep);
+        let unused = match &outcome {
+            Ok(expired) => &expired[..],
+            // After any other failure, the write may have taken effect all the same.
+            Err(error) if error.is_full_disk() => &rewrite.written,
+            Err(_) => &[],
+        };
+        for id in unused {
+            // A sweep deletes what is left.
+            let _ = block_on(self.repository.store.delete(&Area::Nodes.key(id)));
         }
-        Ok(())
+        outcome.map(drop)
     }
 
     /// The nodes that must not be deleted.
@@ -60,6 +107,20 @@ impl View<'_> {
 }
 
 impl Rewrite<'_> {
+    /// Returns the nodes that are no longer kept.
+    fn run(&mut self, changes: IndexChanges, sweep: u64) -> Result<Vec<Hash>> {
+        let View { repository, index } = self.view;
+        let items = self.apply(&index.root.node, &Vec::from_iter(changes))?;
+        let node = self.root_over(index.root.node.height, items)?;
+
+        let kept = if repository.grace == Some(Duration::ZERO) { 0 } else { MAX_RETIRED };
+        let retired = self.retired.split_off(self.retired.len().saturating_sub(kept));
+        let root = Root { node, retired, sweep }.encode();
+        let condition = index.wire.clone().map_or(Condition::Absent, Condition::Holds);
+        block_on(repository.store.put(INDEX, root.into(), condition))?;
+        Ok(std::mem::take(&mut self.retired))
+    }
+
     /// The items that take the place of those of `node`.
     fn apply(&mut self, node: &Node, changes: &[(Key, Option<Item>)]) -> Result<Vec<Item>> {
         if node.height == 0 {
@@ -100,7 +161,6 @@ impl Rewrite<'_> {
         while root.height > 0
             && let [only] = &root.items[..]
         {
-            self.written.retain(|id| *id != only.id);
             self.retired.push(only.id);
             root = self.view.child(&root, only)?;
         }
@@ -111,10 +171,7 @@ impl Rewrite<'_> {
     fn store(&mut self, nodes: Vec<Node>) -> Result<Vec<Item>> {
         let mut items = Vec::new();
         for node in nodes {
-            let wire = node.encode();
-            let id = blake3::hash(&wire).into();
-            let store = &self.view.repository.store;
-            block_on(store.put(&Area::Nodes.key(&id), wire.into(), Condition::Always))?;
+            let id = self.view.repository.store_small(Area::Nodes, node.encode().into())?;
             self.written.push(id);
             items.push(Item { key: node.items[0].key.clone(), id, head_len: 0 });
         }
@@ -130,7 +187,7 @@ mod tests {
     use ndnseal_packet::Name;
 
     use super::*;
-    use crate::{MemoryStore, Repository, RepositoryError, StoreError};
+    use crate::MemoryStore;
 
     /// Names so long that a few thousand of them take three levels.
     fn item(name: u32, version: u64) -> Item {

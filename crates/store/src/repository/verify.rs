@@ -10,7 +10,6 @@ use ndnseal_packet::Name;
 use ndnseal_security::{PublicationName, Run, Scheme, Timestamp, Trust, VerifiedManifest};
 use rayon::prelude::*;
 
-use super::view::certificate_item;
 use super::{Content, Judge, Monitor, Repository, RepositoryError, Result, StoredVersion, View};
 use crate::layout::{Area, INDEX};
 
@@ -61,11 +60,8 @@ impl Repository {
     fn check_listed(&self, view: &View, item: &Item) -> Result<StoredVersion> {
         let version = view.version(item)?;
         version.check_intact(Area::Versions, &item.id)?;
-        for certificate in version.head().chain.iter().map(certificate_item) {
-            version.check_intact(Area::Objects, &certificate.id)?;
-            if view.get(&certificate.key)? != Some(certificate) {
-                return Err(self.damaged_index());
-            }
+        for certificate in &version.head().chain {
+            view.check_certificate(&version, certificate)?;
         }
         if version.item() == *item { Ok(version) } else { Err(self.damaged_index()) }
     }

@@ -8,11 +8,10 @@ use ndnseal_format::Input;
 use ndnseal_format::index::Item;
 use ndnseal_format::seal::{FileSeal, Head};
 use ndnseal_format::version::VersionFile;
-use ndnseal_security::{Certificate, Hash, Statement};
+use ndnseal_security::{Hash, Statement};
 use pollster::block_on;
 use rayon::prelude::*;
 
-use super::view::certificate_item;
 use super::{Content, Repository, RepositoryError, Result};
 use crate::layout::Area;
 use crate::store::StoreError;
@@ -54,20 +53,19 @@ impl StoredVersion {
         }
     }
 
-    /// The objects that the content is in.
-    pub fn objects(&self) -> Result<Vec<Hash>> {
-        match self.file.object {
-            Some(object) => Ok(vec![object]),
-            None => Ok(self.content(&self.seal()?)?.objects()),
-        }
+    /// The files that the content is in.
+    pub fn objects(&self) -> Result<Vec<(Area, Hash)>> {
+        let objects = match self.file.object {
+            Some(object) => vec![object],
+            None => self.content(&self.seal()?)?.objects(),
+        };
+        Ok(objects.into_iter().map(|id| (Area::Objects, id)).collect())
     }
 
     /// Whether each file that this version needs is there, with the right size. It hashes nothing.
     pub fn has_its_files(&self) -> bool {
         let head = self.head();
-        let certificate =
-            |it: &Certificate| (certificate_item(it).id, it.packet().wire().len() as u64);
-        let mut objects: HashSet<_> = head.chain.iter().map(certificate).collect();
+        let mut objects = HashSet::new();
         if let Some(id) = self.file.object {
             objects.insert((id, head.manifest.segmentation().length()));
         } else {

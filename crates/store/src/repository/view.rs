@@ -89,6 +89,26 @@ impl<'a> View<'a> {
         Ok(items.iter().filter_map(|item| block_on(self.index.certificate(item)).ok()).collect())
     }
 
+    /// Whether `certificate` is listed, and its file is intact.
+    pub fn has_certificate(&self, certificate: &Certificate) -> Result<bool> {
+        let item = self.get(&certificate_key(certificate))?;
+        let stored = item.and_then(|item| block_on(self.index.certificate(&item)).ok());
+        Ok(stored.as_ref() == Some(certificate))
+    }
+
+    /// Refuses `version` unless `certificate`, which it needs, is listed and intact.
+    pub fn check_certificate(
+        &self,
+        version: &StoredVersion,
+        certificate: &Certificate,
+    ) -> Result<()> {
+        let Some(item) = self.get(&certificate_key(certificate))? else {
+            let path = self.repository.store.describe(INDEX).into();
+            return Err(RepositoryError::DamagedIndex { path });
+        };
+        version.check_intact(Area::Objects, &item.id)
+    }
+
     pub(super) fn get(&self, key: &Key) -> Result<Option<Item>> {
         block_on(self.index.get(key)).map_err(blame(None))
     }
@@ -104,12 +124,11 @@ pub(super) fn names_of<'a>(items: impl IntoIterator<Item = &'a Item>) -> Vec<Pub
     items.into_iter().filter_map(name).collect()
 }
 
-/// The item under which the index files `certificate`.
-pub(super) fn certificate_item(certificate: &Certificate) -> Item {
-    let id: Hash = blake3::hash(certificate.packet().wire()).into();
-    let number = u64::from_be_bytes(id.as_chunks().0[0]);
-    let key = Key { kind: Kind::Certificate, name: certificate.name().detached(), number };
-    Item { key, id, head_len: 0 }
+/// The key under which the index files `certificate`.
+pub(super) fn certificate_key(certificate: &Certificate) -> Key {
+    let hash: Hash = blake3::hash(certificate.packet().wire()).into();
+    let number = u64::from_be_bytes(hash.as_chunks().0[0]);
+    Key { kind: Kind::Certificate, name: certificate.name().detached(), number }
 }
 
 /// Says that a bad file belongs to the version `name`, or else to the index, and so how to mend it.

@@ -9,6 +9,7 @@ mod staging;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use attest::Attested;
 pub use mirror::{MirrorOptions, Mirrored};
@@ -116,6 +117,13 @@ impl Repository {
         Self { allowances, ..self }
     }
 
+    /// This repository, whose prunes keep unused files for `grace` in place of an hour, so that
+    /// fetches and uploads that are under way can finish. Zero is safe for what is stored.
+    #[must_use]
+    pub fn with_grace(self, grace: Duration) -> Self {
+        Self { stored: self.stored.with_grace(grace), ..self }
+    }
+
     /// The folder. For another store, a label.
     pub fn path(&self) -> &Path {
         &self.location
@@ -138,7 +146,7 @@ impl Repository {
             .ok_or_else(|| not_stored(name))
     }
 
-    /// Removes the version that `name` ends in, or else every version of `name`.
+    /// Removes the version that `name` ends in, or else every version of `name`, with no grace period.
     ///
     /// ```
     #[doc = include_str!("doc_setup.txt")]
@@ -152,7 +160,7 @@ impl Repository {
     }
 
     /// Removes the versions under `prefix` that `keep` sound versions of their name supersede, and
-    /// deletes whatever an interrupted command has left.
+    /// deletes the files that no version has needed for the [grace period](Self::with_grace).
     ///
     /// A version is sound if all its files are intact and `trust` accepts it. With no `trust`, the
     /// versions under each anchor are counted apart. What a current freshness statement names stays.

@@ -122,12 +122,14 @@ impl Staging {
     /// Whether an intact object `id` is at hand. If it is, the commit sees to it that it is stored.
     pub(super) fn has_object(&self, id: &Hash) -> bool {
         let commit = locked(&self.commit);
-        if commit.staged.contains_key(&(Area::Objects, *id)) || commit.shared.contains(id) {
+        if commit.staged.contains_key(&(Area::Objects, *id))
+            || commit.shared.contains(&(Area::Objects, *id))
+        {
             return true;
         }
         drop(commit);
         if self.repository.stored.is_intact(Area::Objects, id) {
-            locked(&self.commit).shared.insert(*id);
+            locked(&self.commit).shared.insert((Area::Objects, *id));
             return true;
         }
         self.adopt_if_intact(&self.folder().join(staged_name(Area::Objects, id)), id)
@@ -177,11 +179,6 @@ impl Staging {
         checksums: &[u8],
     ) -> Result<(), Error> {
         self.sizes.push(*locked(&self.bytes));
-        for wire in seal.chain.iter().map(|certificate| certificate.packet().wire()) {
-            if !self.has_object(blake3::hash(wire).as_bytes()) {
-                self.write(Area::Objects, |out, path| out.write_all(wire).doing("write", path))?;
-            }
-        }
         let damaged = |_| Error::Changed(self.folder().into());
         let file = VersionFile::new(seal, object).map_err(damaged)?;
         let id = self.write(Area::Versions, |out, path| {

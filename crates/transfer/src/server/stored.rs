@@ -130,14 +130,17 @@ impl StoredVersions {
     }
 }
 
-/// Reads the tree of a stored version, unless the repository's own lists revoke it. Blocks.
+/// Reads the tree of a version that is stored or in its grace period, unless the repository's own
+/// lists revoke it. Blocks.
 pub(super) fn open(
     repository: &Repository,
     key: &VersionKey,
 ) -> Result<Option<Publication>, Error> {
-    repository.with_version(&key.0.with_version(key.1), |version| {
+    let Ok(name) = PublicationName::new(key.0.clone(), key.1) else { return Ok(None) };
+    repository.stored.read(|view| {
+        let Some(version) = view.servable(&name)? else { return Ok(None) };
         repository.stored.check_not_revoked(version.head())?;
-        repository.open_version(version)
+        repository.open_version(&version).map(Some)
     })
 }
 

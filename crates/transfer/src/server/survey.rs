@@ -51,7 +51,7 @@ impl RepositorySummary {
 
         let stored = &repository.stored;
         open.retain(|manifest| {
-            let head = stored.offered_head(manifest.name().as_name()).ok().flatten();
+            let head = stored.servable(manifest.name()).ok().flatten().map(|it| it.file.head);
             let same = head.filter(|head| head.manifest.packet() == manifest.packet());
             same.is_none_or(|head| stored.check_not_revoked(&head).is_err())
         });

@@ -96,7 +96,7 @@ impl Repository {
             let mut steps = Vec::new();
             if let Some(keep) = keep {
                 let retention = Retention::new(keep, &trust).sparing(counted);
-                let mut removed = repository.stored.prune_if_needed(&prefix, retention)?;
+                let mut removed = repository.stored.prune(&prefix, retention)?;
                 let is_damage =
                     |(_, cause): &mut _| matches!(cause, RepositoryError::DamagedVersion { .. });
                 let damaged = removed.unsound.extract_if(.., is_damage);
