@@ -109,7 +109,7 @@ fn versions_share_files_and_outlive_edits_of_their_source() {
     flip(&lab.path("d/renamed"), 5);
     lab.run("ndnseal repo verify --repo r");
 
-    let removed = lab.json("ndnseal repo prune --keep 1 --repo r");
+    let removed = lab.json("ndnseal repo prune --keep 1 --grace 0 --repo r");
     assert_eq!(removed["removed"], serde_json::json!(["/lab/d/v=1"]));
     assert!(!lab.object("r", b"one").exists());
     lab.run("ndnseal repo remove /lab/d --repo r");
@@ -193,14 +193,13 @@ fn a_lost_index_is_rebuilt_and_a_later_format_is_left_alone() {
     let lab = Lab::with_key();
     lab.write("f", "text");
     lab.add("f", "/lab/f/v=1");
-    let index = lab.read("r/index");
     fs::remove_file(lab.path("r/index")).unwrap();
     lab.refuses("ndnseal repo add f --repo r --key lab.key --name /lab/g", 3, "repo reindex");
     lab.refuses("ndnseal repo prune --keep 1 --repo r", 3, "repo reindex");
     lab.run("ndnseal repo reindex --repo r");
-    assert_eq!(lab.read("r/index"), index);
+    assert_eq!(lab.stored("r"), ["/lab/f/v=1"]);
 
-    lab.write("r/index", b"NDNSEALI\0\0\0\x02");
+    lab.write("r/index", b"NDNSEALI\0\0\0\x09");
     for command in ["repo list --repo r", "repo reindex --repo r", "serve r --listen @s"] {
         lab.refuses(&format!("ndnseal {command}"), 3, "upgrade ndnseal");
     }

@@ -33,7 +33,7 @@ fn edit(lab: &Lab, folder: &str, round: usize) {
 fn two_hundred_kills_leave_repositories_that_verify() {
     let lab = Lab::with_key();
     let add = "ndnseal repo add d --repo r --key lab.key --name /lab/d";
-    let prune = "ndnseal repo prune --keep 2 --repo r";
+    let prune = "ndnseal repo prune --keep 2 --grace 0 --repo r";
     let mirror = format!("ndnseal mirror /lab --repo m --keep 2 {FROM}");
     edit(&lab, "d", 0);
     lab.run(add);
@@ -68,7 +68,7 @@ fn two_hundred_kills_leave_repositories_that_verify() {
     lab.run(add);
     lab.run(prune);
     lab.run(&mirror);
-    lab.run("ndnseal repo prune --keep 2 --repo m");
+    lab.run("ndnseal repo prune --keep 2 --grace 0 --repo m");
     assert_eq!(lab.stored("m"), lab.stored("r"));
     for repository in ["r", "m"] {
         lab.run(&format!("ndnseal repo verify --repo {repository} --trust lab.cert"));
