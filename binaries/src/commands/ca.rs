@@ -39,9 +39,11 @@ pub(crate) struct ServeArgs {
     /// The key's certificate [default: STEM.cert beside it, or the one in its file]
     #[arg(long, value_name = "FILE")]
     cert: Option<PathBuf>,
-    /// Serve here, with a built-in forwarder: unix:///path, tcp://host:port or udp://host:port; repeatable
+    /// Serve here, with a built-in forwarder: unix:///path, or tcp://, udp://, ws:// or wss:// with host:port; repeatable
     #[arg(long, value_name = "URI", conflicts_with = "connect")]
     listen: Vec<FaceUri>,
+    #[command(flatten)]
+    tls: super::tls::ListenerTls,
     /// Serve through this forwarder [default: the local one]
     #[arg(long, value_name = "URI")]
     connect: Option<FaceUri>,
@@ -84,7 +86,10 @@ pub(crate) struct ListArgs {
 
 pub(crate) fn run(command: Command, output: &Output) -> Result {
     match command {
-        Command::Serve(args) => runtime::block_on_with_worker(serve(args, output)),
+        Command::Serve(mut args) => {
+            args.tls.apply_to(&mut args.listen);
+            runtime::block_on_with_worker(serve(args, output))
+        }
         Command::List(args) => list(&args, output),
     }
 }

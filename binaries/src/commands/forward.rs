@@ -21,9 +21,11 @@ use crate::values;
     mut_arg("register_key", |key| key.requires("register"))
 )]
 pub(crate) struct Args {
-    /// Accept faces here: unix:///path, tcp://host:port or udp://host:port; repeatable
+    /// Accept faces here: unix:///path, or tcp://, udp://, ws:// or wss:// with host:port; repeatable
     #[arg(long, required = true, value_name = "URI")]
     listen: Vec<FaceUri>,
+    #[command(flatten)]
+    tls: super::tls::ListenerTls,
     /// Send Interests under PREFIX to the forwarder at URI, lowest cost first; repeatable
     #[arg(long, value_name = "PREFIX=URI[,cost=N]", value_parser = route)]
     route: Vec<Route>,
@@ -86,7 +88,8 @@ struct Route {
     cost: u64,
 }
 
-pub(crate) fn run(args: Args, output: &Output) -> Result<(), Failure> {
+pub(crate) fn run(mut args: Args, output: &Output) -> Result<(), Failure> {
+    args.tls.apply_to(&mut args.listen);
     let mut config = NodeConfig::default();
     let key = args.registration.load(output)?;
     for operator in &args.operator {

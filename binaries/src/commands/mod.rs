@@ -24,6 +24,7 @@ mod sign;
 mod sources;
 mod statements;
 mod status;
+mod tls;
 mod verify;
 mod versions;
 

@@ -25,9 +25,11 @@ pub(crate) struct Args {
     /// The repository's folder
     #[arg(value_name = "DIR")]
     repo: PathBuf,
-    /// Serve here, with a built-in forwarder: unix:///path, tcp://host:port or udp://host:port; repeatable
+    /// Serve here, with a built-in forwarder: unix:///path, or tcp://, udp://, ws:// or wss:// with host:port; repeatable
     #[arg(long, value_name = "URI", conflicts_with = "connect")]
     listen: Vec<FaceUri>,
+    #[command(flatten)]
+    tls: super::tls::ListenerTls,
     /// Serve through this forwarder [default: the local one]
     #[arg(long, value_name = "URI")]
     connect: Option<FaceUri>,
@@ -37,7 +39,8 @@ pub(crate) struct Args {
     registration: Registration,
 }
 
-pub(crate) fn run(args: Args, output: &Output) -> Result {
+pub(crate) fn run(mut args: Args, output: &Output) -> Result {
+    args.tls.apply_to(&mut args.listen);
     let repository = Repository::open_early(&args.repo)?;
     if args.listen.is_empty() {
         runtime::block_on(serve(repository, args, output))

@@ -27,9 +27,11 @@ pub(crate) struct Args {
     /// Files or directories, or - for standard input. Several, with a key, are named NAME/FILENAME
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Serve here, with a built-in forwarder: unix:///path, tcp://host:port or udp://host:port; repeatable
+    /// Serve here, with a built-in forwarder: unix:///path, or tcp://, udp://, ws:// or wss:// with host:port; repeatable
     #[arg(long, value_name = "URI", conflicts_with = "connect")]
     listen: Vec<FaceUri>,
+    #[command(flatten)]
+    tls: super::tls::ListenerTls,
     /// Serve through this forwarder [default: the local one]
     #[arg(long, value_name = "URI")]
     connect: Option<FaceUri>,
@@ -44,7 +46,8 @@ pub(crate) struct Args {
     registration: Registration,
 }
 
-pub(crate) fn run(args: Args, output: &Output) -> Result {
+pub(crate) fn run(mut args: Args, output: &Output) -> Result {
+    args.tls.apply_to(&mut args.listen);
     if args.paths.len() > 1
         && (args.seal.is_some() || args.live.follow || args.paths.iter().any(|path| is_stdin(path)))
     {
