@@ -17,6 +17,14 @@ pub enum Error {
     /// An action, such as "read", failed on this path.
     #[error("cannot {0} {1:?}: {2}")]
     Io(&'static str, PathBuf, io::Error),
+    /// A link cannot be made or read.
+    #[error(transparent)]
+    Link(#[from] crate::LinkError),
+    /// No source gives out the anchor's certificate of this name, so a link would not work.
+    #[error(
+        "no source gives out the anchor {0}, so a link to it would not work; use the certificate that the publication's chain ends in"
+    )]
+    AnchorNotServed(Name),
     /// Signing was refused, or verification or trust failed.
     #[error(transparent)]
     Security(#[from] ndnseal_security::Error),
@@ -141,7 +149,7 @@ impl Error {
             Self::Io(..) | Self::Changed(_) | Self::Exists(_) | Self::Busy(_) => Fault::Local,
             Self::Stopped | Self::Cancelled => Fault::Local,
             Self::Unsigned(_) => Fault::Network,
-            Self::NoSource => Fault::Usage,
+            Self::NoSource | Self::Link(_) | Self::AnchorNotServed(_) => Fault::Usage,
             Self::Net(_) | Self::NotServed(_) | Self::Timeout(..) | Self::Truncated(_) => {
                 Fault::Network
             }

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_channel::oneshot;
 use ndnseal_format::delta;
 use ndnseal_packet::{Data, Interest, Name};
-use ndnseal_security::{PublicationName, VerifiedManifest};
+use ndnseal_security::{Certificate, PublicationName, VerifiedManifest};
 
 use super::driver::DriverHandle;
 use super::faces::{Face, FaceCommand, FaceStatus, Faces};
@@ -19,6 +19,7 @@ use crate::catalog::{self, Ask};
 use crate::fetch::{Fanout, FetchStats};
 use crate::source::{
     Batch, CatalogRequest, ReadRequest, ResolveRequest, Source, Traffic, async_trait,
+    fetch_certificate,
 };
 use crate::{Error, Instant};
 
@@ -91,6 +92,12 @@ impl<F: Face> Source for NdnSource<F> {
             deliver(Batch::Verified(segments, reported.since(earlier)));
         }
         Ok(())
+    }
+
+    async fn certificates(&self, name: &Name, key_name: &Name) -> Result<Vec<Certificate>, Error> {
+        let versioned = PublicationName::parse(name);
+        let prefix = versioned.as_ref().map_or(name, PublicationName::prefix);
+        Ok(vec![fetch_certificate(self, key_name, prefix, self.runtime.time().unix()).await?])
     }
 
     async fn check_offered(&self, name: &Name, timeout: Duration) -> Result<(), Error> {

@@ -12,7 +12,7 @@ use crate::fetch::Fanout;
 /// `served`. It is not verified.
 ///
 /// It is asked for by its name, under a retry name as our producers expect, and with `served` as a
-/// ForwardingHint as ndnd's do. `nonce` should be random.
+/// ForwardingHint as ndnd's do. A new `nonce` gets the retry name past caches.
 pub async fn fetch_certificate(
     faces: &impl Ask,
     locator: &Name,

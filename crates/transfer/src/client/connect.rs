@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use ndnseal_net::Face;
+use ndnseal_net::{Face, TlsFiles};
 use ndnseal_proto::fetch::Trace;
 use ndnseal_proto::source::Source;
 use ndnseal_security::Trust;
@@ -86,7 +86,9 @@ fn sources_at(
         match uri.clone().into().0 {
             Address::Face(uri) => {
                 positions.insert(faces.len(), position);
-                faces.push(Face::connect_later(&uri));
+                let mut tls = TlsFiles::default();
+                tls.authorities.clone_from(&options.tls_authorities);
+                faces.push(Face::connect_later(&uri.with_tls(&tls)));
             }
             #[cfg(feature = "web")]
             Address::Web(url) => {

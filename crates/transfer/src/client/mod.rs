@@ -3,6 +3,7 @@
 mod app;
 mod connect;
 mod handlers;
+mod link;
 mod options;
 mod runtime;
 mod uri;
