@@ -3,27 +3,34 @@
 //! A [`Store`] holds objects under keys. To keep a repository somewhere new, implement that trait.
 //! A [`Repository`] is the format over any store, and its [`Judge`] says which versions count.
 //! A [`RepositorySource`] lets a client fetch from one.
+//!
+//! For WebAssembly only the reading half is built, which needs no disk and no thread.
 
 #![forbid(unsafe_code)]
+#![cfg_attr(target_family = "wasm", allow(dead_code, reason = "writers use the rest"))]
 
+#[cfg(not(target_family = "wasm"))]
 pub mod disk;
 #[cfg(feature = "http")]
 mod http;
 mod index;
 mod layout;
 mod memory;
+#[cfg(not(target_family = "wasm"))]
 mod repository;
 mod source;
 mod store;
 
 pub use async_trait::async_trait;
 pub use bytes::Bytes;
+#[cfg(not(target_family = "wasm"))]
 pub use disk::DiskStore;
 #[cfg(feature = "http")]
 pub use http::{HttpStore, Url, WebError};
 pub use index::{Index, ReadError};
 pub use layout::{Area, INDEX, MAX_SMALL_LEN, WORK, is_id_of, new_id};
 pub use memory::MemoryStore;
+#[cfg(not(target_family = "wasm"))]
 pub use repository::{
     Admission, Allowances, Commit, Content, CurrentVersions, DEFAULT_GRACE, Judge, Monitor,
     Reindexed, Removed, Repository, RepositoryError, Retention, Standing, StoredVersion, View,

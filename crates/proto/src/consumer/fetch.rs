@@ -27,6 +27,7 @@ struct Contents {
     orders: Vec<FetchCommand>,
     released: usize,
     segments: Vec<VerifiedSegment>,
+    refused: Vec<u64>,
     stats: FetchStats,
     /// Set once the fetch is over, by either side.
     failure: Option<Error>,
@@ -100,6 +101,12 @@ impl Fetch {
         poll_fn(|cx| self.poll_batch(cx)).await
     }
 
+    /// The segments of which a copy has been refused since the last call, up to 1,024. Where NDN is
+    /// one source among others, its refusals are only counted in the [`stats`](Self::stats).
+    pub fn take_refused(&mut self) -> Vec<u64> {
+        mem::take(&mut self.mailbox.lock().refused)
+    }
+
     /// What this fetch has cost.
     pub fn stats(&self) -> FetchStats {
         self.mailbox.lock().stats
@@ -141,6 +148,7 @@ impl Mailbox {
         } else {
             contents.segments.append(&mut request.take_verified());
         }
+        request.take_refused(&mut contents.refused);
         contents.failure = request.take_failure();
         let has_failed = contents.failure.is_some();
         let has_mail = has_failed || !contents.segments.is_empty();

@@ -141,6 +141,7 @@ impl Transfer {
         request.forgeries += 1;
         request.suspect(from.source);
         let copies = request.forgeries;
+        self.fetches.values_mut().for_each(|fetch| fetch.note_refused(index));
         if copies >= MAX_FORGED_COPIES * sources.len() as u32 {
             for serial in request.fetches.clone() {
                 self.fail(serial, Error::NoGenuineCopy(self.name_of(index), copies), sources);

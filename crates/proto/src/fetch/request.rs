@@ -19,6 +19,9 @@ const MIN_READ_AHEAD: usize = 1024;
 /// The segments that one read of a socket brings.
 const USUAL_BATCH: usize = 32;
 
+/// The refusals that are kept for a reader who shows them.
+const MAX_REFUSED: usize = 1024;
+
 /// Segment numbers, in the order in which to ask for them.
 pub type Segments = Box<dyn Iterator<Item = u64> + Send>;
 
@@ -34,6 +37,7 @@ pub struct FetchRequest {
     /// Verified segments that have not been released.
     held: usize,
     verified: Vec<VerifiedSegment>,
+    refused: Vec<u64>,
     /// Whether the reader has taken all there is and waits for more. What such a reader still
     /// holds, it cannot release until more comes.
     pub is_reader_waiting: bool,
@@ -91,6 +95,18 @@ impl FetchRequest {
     /// The segments verified since the last call, in order of arrival.
     pub fn take_verified(&mut self) -> Vec<VerifiedSegment> {
         std::mem::take(&mut self.verified)
+    }
+
+    /// Appends the numbers of the segments of which a copy has been refused since the last call.
+    /// Past 1,024 in `out` the rest are dropped.
+    pub fn take_refused(&mut self, out: &mut Vec<u64>) {
+        out.extend(self.refused.drain(..).take(MAX_REFUSED.saturating_sub(out.len())));
+    }
+
+    pub(super) fn note_refused(&mut self, index: u64) {
+        if self.refused.len() < MAX_REFUSED {
+            self.refused.push(index);
+        }
     }
 
     /// Why the fetch has ended, if it has.

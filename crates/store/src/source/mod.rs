@@ -22,7 +22,7 @@ use ndnseal_proto::catalog::CatalogBudget;
 use ndnseal_proto::source::{Batch, CatalogRequest, ReadRequest, ResolveRequest, Source, Traffic};
 use ndnseal_proto::trust_policy::is_revoked;
 use ndnseal_proto::{Error, SourceError};
-use ndnseal_security::{Certificate, Fault, PublicationName, VerifiedManifest};
+use ndnseal_security::{Certificate, Fault, PublicationName, Statement, VerifiedManifest};
 use quick_cache::sync::Cache;
 
 use self::cache::CachedStore;
@@ -31,7 +31,6 @@ use self::segments::SegmentReader;
 use self::version::VersionReader;
 use crate::index::{Index, ReadError};
 use crate::layout::INDEX;
-use crate::repository::is_statement;
 use crate::store::{Caches, Store, StoreError};
 
 /// Versions that are kept open, each with its listing if it is a directory.
@@ -118,7 +117,7 @@ impl RepositorySource {
     ) -> Result<Arc<VersionReader>, Error> {
         let is_suspect = |found: &Option<Arc<VersionReader>>| match found {
             Some(version) => version.file.head.manifest.name().version() < min_version,
-            None => !is_statement(name),
+            None => !Statement::is_name(name),
         };
         let found = self.consult(freshness, |index| self.open_in(index, name).boxed(), is_suspect);
         found.await?.ok_or_else(|| Error::NotServed(name.clone()))
@@ -238,7 +237,7 @@ impl Source for RepositorySource {
 
     async fn check_offered(&self, name: &Name, _: Duration) -> Result<(), Error> {
         // Consumers often ask for revocation lists and freshness statements that do not exist.
-        let is_optional = is_statement(name);
+        let is_optional = Statement::is_name(name);
         let find = |index| async move { Index::find(&index, name).await }.boxed();
         let is_suspect = |item: &Option<Item>| item.is_none() && !is_optional;
         let item = self.consult(Freshness::of(is_optional), find, is_suspect).await?;

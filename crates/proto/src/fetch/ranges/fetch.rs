@@ -335,6 +335,7 @@ impl RangeFetch {
         }
         stats.segments_rejected += forged.len() as u64;
         load.forgeries += forged.len() as u64;
+        forged.iter().for_each(|&index| self.request.note_refused(index));
         let bytes = genuine.iter().map(|segment| segment.content().len()).sum();
         load.on_batch(
             now,

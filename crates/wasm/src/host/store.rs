@@ -1,0 +1,111 @@
+//! A web server as a store, through `fetch`.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use js_sys::Uint8Array;
+use ndnseal_security::Fault;
+use ndnseal_store::{Bytes, Caches, ObjectReader, Store, StoreError, async_trait};
+use send_wrapper::SendWrapper;
+use wasm_bindgen::JsCast;
+use wasm_bindgen_futures::JsFuture;
+
+use super::{Download, Host, Thrown};
+
+/// No more is allocated before it has come, since a length may be from the network.
+const MAX_RESERVED: usize = 4 << 20;
+
+#[derive(Debug)]
+pub(crate) struct FetchStore {
+    host: SendWrapper<Host>,
+    /// Without a final slash.
+    url: String,
+}
+
+/// Why the host could not download, with the `kind` that JavaScript callers will see.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct FetchError {
+    pub(crate) kind: String,
+    message: String,
+}
+
+impl FetchStore {
+    pub(crate) fn new(host: &Host, url: &str) -> Self {
+        Self { host: SendWrapper::new(host.clone()), url: url.trim_end_matches('/').into() }
+    }
+}
+
+#[async_trait]
+impl Store for FetchStore {
+    fn describe(&self, key: &str) -> String {
+        format!("{}/{key}", self.url)
+    }
+
+    async fn read(&self, key: &str, range: Range<u64>) -> Result<Bytes, StoreError> {
+        self.reader(key, range, Caches::Allowed).read(usize::MAX).await
+    }
+
+    fn reader(&self, key: &str, range: Range<u64>, caches: Caches) -> Box<dyn ObjectReader + '_> {
+        let caches = match caches {
+            Caches::Allowed => "allowed",
+            Caches::Revalidated => "revalidated",
+            Caches::Bypassed => "bypassed",
+        };
+        let url = self.describe(key);
+        let download = self.host.download(&url, range.start as f64, range.end as f64, caches);
+        let left = range.end.saturating_sub(range.start);
+        Box::new(ResponseReader { download: SendWrapper::new(download), url, left })
+    }
+}
+
+struct ResponseReader {
+    download: SendWrapper<Download>,
+    url: String,
+    left: u64,
+}
+
+#[async_trait]
+impl ObjectReader for ResponseReader {
+    async fn read(&mut self, len: usize) -> Result<Bytes, StoreError> {
+        SendWrapper::new(self.fill(self.left.min(len as u64) as usize)).await
+    }
+
+    fn age(&self) -> Duration {
+        Duration::from_secs(self.download.age().into())
+    }
+}
+
+impl ResponseReader {
+    async fn fill(&mut self, len: usize) -> Result<Bytes, StoreError> {
+        let mut bytes = Vec::with_capacity(len.min(MAX_RESERVED));
+        while bytes.len() < len {
+            let piece = JsFuture::from(self.download.next(len - bytes.len())).await;
+            let piece = piece.map_err(|thrown| self.explain(&thrown.unchecked_into()))?;
+            if piece.is_undefined() {
+                break;
+            }
+            let (piece, start) = (piece.unchecked_into::<Uint8Array>(), bytes.len());
+            bytes.resize(start + piece.length() as usize, 0);
+            piece.copy_to(&mut bytes[start..]);
+        }
+        self.left -= bytes.len() as u64;
+        Ok(bytes.into())
+    }
+
+    fn explain(&self, thrown: &Thrown) -> StoreError {
+        let (kind, message) = (thrown.kind(), thrown.message());
+        if kind == "not-found" {
+            return StoreError::Missing(self.url.clone());
+        }
+        let cause = Arc::new(FetchError { kind, message });
+        StoreError::Remote { cause, fault: Fault::Network, is_transient: thrown.is_transient() }
+    }
+}
+
+impl Drop for ResponseReader {
+    fn drop(&mut self) {
+        self.download.cancel();
+    }
+}
