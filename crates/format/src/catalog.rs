@@ -11,18 +11,18 @@ const CATALOG: Component = Component::keyword(b"catalog");
 const PRODUCER: u32 = 411;
 const HEARD: u32 = 413;
 const AFTER: u32 = 415;
-const ENTRIES: u32 = 417;
-const ENTRY: u32 = 419;
+pub(crate) const ENTRIES: u32 = 417;
+pub(crate) const ENTRY: u32 = 419;
 const MORE: u32 = 421;
 
 /// The most producers that a query's `heard` has room for.
 pub const MAX_PRODUCERS: usize = 64;
 /// The longest prefix of a publication.
-const MAX_NAME_LEN: usize = 1024;
+pub(crate) const MAX_NAME_LEN: usize = 1024;
 /// The room for versions in a page. With the longest query for a name, a page stays under 8,750 bytes.
 pub const MAX_ENTRIES_LEN: usize = 5800;
 /// As for a discovery answer: a cached page hides a new version for no longer than this.
-const FRESHNESS: Duration = Duration::from_millis(10);
+pub(crate) const FRESHNESS: Duration = Duration::from_millis(10);
 
 /// A prefix and a version.
 pub type Version = (Name, u64);
@@ -147,11 +147,7 @@ impl Page {
         let [producer, entries, more] =
             tlv::Reader::new(content).fields([PRODUCER, ENTRIES, MORE]).ok()?;
         let entries = entries.required().ok()?;
-        let mut reader = tlv::Reader::new(entries);
-        let mut versions = Vec::new();
-        while !reader.is_empty() {
-            versions.push(decode_version(&query.prefix, reader.expect(ENTRY).ok()?.value)?);
-        }
+        let versions = decode_versions(&query.prefix, entries)?;
         let producer = u64::from_be_bytes(producer.array().ok()?);
         let has_more = more.optional().is_some();
         let ascends = query.after.iter().chain(&versions).is_sorted_by(|a, b| a < b);
@@ -161,8 +157,17 @@ impl Page {
 }
 
 /// The version, and the components that the name has after `prefix`.
-fn put_version(out: &mut Vec<u8>, typ: u32, prefix: &Name, (name, version): &Version) {
+pub(crate) fn put_version(out: &mut Vec<u8>, typ: u32, prefix: &Name, (name, version): &Version) {
     tlv::put(out, typ, &[&version.to_be_bytes(), &name.value()[prefix.value().len()..]].concat());
+}
+
+pub(crate) fn decode_versions(prefix: &Name, entries: &[u8]) -> Option<Vec<Version>> {
+    let mut reader = tlv::Reader::new(entries);
+    let mut versions = Vec::new();
+    while !reader.is_empty() {
+        versions.push(decode_version(prefix, reader.expect(ENTRY).ok()?.value)?);
+    }
+    Some(versions)
 }
 
 fn decode_version(prefix: &Name, value: &[u8]) -> Option<Version> {

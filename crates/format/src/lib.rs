@@ -12,6 +12,7 @@
 //! | [`chunk`] | Content-defined chunks, and how each is compressed |
 //! | [`index`] | The nodes of a repository's index |
 //! | [`catalog`] | The packets that list what producers offer |
+//! | [`notice`] | The packets that tell a watcher of new versions |
 //! | [`delta`] | The block checksums with which an update finds data in older files |
 //! | [`record`] | What downloads have written at a path, which an update starts from |
 //! | [`link`] | One line with a name, its anchor's digest and its sources |
@@ -28,6 +29,7 @@ pub mod index;
 mod input;
 pub mod link;
 pub mod listing;
+pub mod notice;
 mod range_set;
 pub mod record;
 pub mod seal;

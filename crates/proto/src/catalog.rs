@@ -60,6 +60,16 @@ pub async fn gather(
         .await
 }
 
+/// Whether the first producer behind each face says that it has nothing under `prefix`.
+pub(crate) async fn is_empty(network: &impl Ask, prefix: &Name, timeout: Duration) -> bool {
+    let query = Query { prefix: prefix.clone(), ..Query::default() };
+    let is_empty = |answer: &Data| {
+        Page::decode(&query, answer.content()).is_some_and(|page| page.versions.is_empty())
+    };
+    let answers = network.ask(interest(&query), Fanout::Each, timeout).await;
+    answers.is_ok_and(|answers| answers.iter().all(is_empty))
+}
+
 /// Bounds the memory that an untrusted list of versions may take.
 #[derive(Debug, Default)]
 pub struct CatalogBudget {

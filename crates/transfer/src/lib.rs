@@ -38,7 +38,7 @@ mod sync;
 mod trust;
 mod unix;
 
-pub use client::{App, Client, ConsumerOptions, Registration, SourceUri, Traffic};
+pub use client::{App, Client, ConsumerOptions, Registration, SourceUri, Traffic, Watch};
 pub use directory::{Entry, EntryKind, Listing};
 pub use download::{
     Conflict, ConflictKind, Conflicts, DownloadError, DownloadOptions, FollowOptions, Join, Order,
@@ -52,11 +52,12 @@ pub use ndnseal_format::link::{Link, LinkError};
 pub use ndnseal_net::{Face, FaceUri, Node, NodeConfig, Strategy};
 pub use ndnseal_packet::{Bytes, Data, Interest, Name};
 use ndnseal_proto::fetch;
+pub use ndnseal_proto::source::Changes;
 pub use ndnseal_proto::sync::{Member, StateVector, Update};
 pub use ndnseal_proto::trust_policy::TrustError;
 pub use ndnseal_security::{
-    Algorithm, Certificate, Fault, Manifest, PrivateKey, Signer, Trust, VerifiedData,
-    VerifiedManifest, VerifiedSegment,
+    Algorithm, Certificate, Fault, Manifest, PrivateKey, PublicationName, ReleaseState, Signer,
+    Tag, Trust, VerifiedData, VerifiedManifest, VerifiedSegment,
 };
 pub use progress::Progress;
 pub use publish::{

@@ -1,15 +1,18 @@
 //! NDN as a source: all of a client's faces, with Interests and congestion control inside.
 
+use std::convert::Infallible;
 use std::fmt;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_channel::oneshot;
+use futures_util::future::{Either, select, select_all};
 use ndnseal_format::delta;
 use ndnseal_packet::{Data, Interest, Name};
-use ndnseal_security::{Certificate, PublicationName, VerifiedManifest};
+use ndnseal_security::{Certificate, PublicationName, Releases, VerifiedManifest};
 
 use super::driver::DriverHandle;
 use super::faces::{Face, FaceCommand, FaceStatus, Faces};
@@ -18,8 +21,8 @@ use super::{Runtime, Settings};
 use crate::catalog::{self, Ask};
 use crate::fetch::{Fanout, FetchStats};
 use crate::source::{
-    Batch, CatalogRequest, ReadRequest, ResolveRequest, Source, Traffic, async_trait,
-    fetch_certificate,
+    Batch, CatalogRequest, Notify, ReadRequest, ResolveRequest, Source, Timer, Traffic,
+    async_trait, fetch_certificate, watch_face,
 };
 use crate::{Error, Instant};
 
@@ -102,7 +105,21 @@ impl<F: Face> Source for NdnSource<F> {
 
     async fn check_offered(&self, name: &Name, timeout: Duration) -> Result<(), Error> {
         let interest = Interest::builder(PublicationName::discovery(name)).can_be_prefix();
-        self.ask(interest, Fanout::First, timeout).await.map(drop)
+        let offer = pin!(self.ask(interest, Fanout::First, timeout));
+        if !Releases::is_name(name) {
+            return offer.await.map(drop);
+        }
+        // Every open asks this, and must not wait out a forwarder that says "no" with silence.
+        match select(offer, pin!(catalog::is_empty(self, name, timeout))).await {
+            Either::Left((offer, _)) => offer.map(drop),
+            Either::Right((true, _)) => Err(Error::NotServed(name.clone())),
+            Either::Right((false, offer)) => offer.await.map(drop),
+        }
+    }
+
+    async fn watch(&self, prefix: &Name, timer: &dyn Timer, notify: Notify<'_>) -> Infallible {
+        let watch = |face| Box::pin(watch_face(self, face, prefix, timer, notify));
+        select_all((0..self.face_count).map(watch)).await.0
     }
 
     async fn delta(

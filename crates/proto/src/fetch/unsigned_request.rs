@@ -21,6 +21,9 @@ pub enum Fanout {
     First,
     /// One from each source that has one.
     Each,
+    /// That of this source, which may hold the Interest until it has something to say. It is asked
+    /// once, and any Nack or the loss of its connection ends the request.
+    Held(usize),
 }
 
 /// Sends one Interest until it is answered, refused or out of time.
@@ -75,7 +78,10 @@ impl UnsignedRequest {
         }
         let mut open: Vec<(usize, u32)> = Vec::new();
         for source in engine.sources_by_merit() {
-            if let Status::Open { times_asked } = self.sources[source] {
+            let is_wanted = !matches!(self.fanout, Fanout::Held(holder) if holder != source);
+            if let Status::Open { times_asked } = self.sources[source]
+                && is_wanted
+            {
                 open.push((source, times_asked));
             }
         }
@@ -88,6 +94,9 @@ impl UnsignedRequest {
             self.sources[source] = Status::Open { times_asked: times_asked + 1 };
             send(source, self.interest.with_nonce(rng.u32(..)));
             wait = wait.max(Some(engine.timeout_of(now, source, times_asked)));
+        }
+        if let Fanout::Held(_) = self.fanout {
+            wait = wait.and(Some(self.timeout));
         }
         self.next_try = wait.map(|wait| now + wait);
     }
@@ -108,7 +117,12 @@ impl UnsignedRequest {
             let is_coming = link == Connection::Pending && self.fanout == Fanout::First;
             status != Status::Done && (link == Connection::Up || is_coming)
         });
-        let all_have_spoken = !is_awaited && self.sources.contains(&Status::Done);
+        let all_have_spoken = match self.fanout {
+            Fanout::Held(holder) => {
+                self.sources[holder] == Status::Done || connections[holder] == Connection::Down
+            }
+            _ => !is_awaited && self.sources.contains(&Status::Done),
+        };
         let is_enough = self.fanout != Fanout::Each && !self.answers.is_empty();
         if !is_enough && !all_have_spoken && self.deadline.is_none_or(|at| now < at) {
             return None;
@@ -125,7 +139,9 @@ impl UnsignedRequest {
 
     /// Takes in a frame that came from `source`.
     pub fn handle_frame(&mut self, now: Instant, source: usize, frame: &Frame) {
-        if self.sources[source] == Status::Done {
+        let is_held = self.fanout == Fanout::Held(source);
+        let is_foreign = matches!(self.fanout, Fanout::Held(_)) && !is_held;
+        if self.sources[source] == Status::Done || is_foreign {
             return;
         }
         match &frame.packet {
@@ -134,7 +150,10 @@ impl UnsignedRequest {
                 self.answers.push(data.detached());
                 self.deadline = self.deadline.into_iter().chain([now + OTHERS_GRACE]).min();
             }
-            Packet::Nack(nacked, NackReason::NO_ROUTE) if nacked.name() == self.interest.name() => {
+            Packet::Nack(nacked, reason)
+                if nacked.name() == self.interest.name()
+                    && (is_held || *reason == NackReason::NO_ROUTE) =>
+            {
                 self.sources[source] = Status::Done;
                 self.next_try.take_if(|_| self.fanout == Fanout::Any);
             }

@@ -2,11 +2,13 @@
 //!
 //! [`respond`] answers all that needs no content from a [`Catalog`], which may be in memory or in a
 //! repository. For the rest it names the [`Part`] of a version that the caller is to read.
-//! [`Held`] keeps Interests for future checkpoints, and [`Routes`] says what to register.
+//! [`Held`] keeps Interests for future checkpoints, and [`Watchers`] those for future versions.
+//! [`Routes`] says what to register.
 
 mod held;
 mod reply;
 mod routes;
+mod watchers;
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -19,6 +21,7 @@ use ndnseal_security::{Certificate, Manifest, PublicationName, Role};
 pub use self::held::Held;
 pub use self::reply::ReplyPath;
 pub use self::routes::{Cover, Routes, catalog_routes};
+pub use self::watchers::Watchers;
 
 /// ndn-cxx's value: a cached discovery answer hides a new version for no longer than this.
 const DISCOVERY_FRESHNESS: Duration = Duration::from_millis(10);

@@ -1,5 +1,6 @@
 //! The interface that every kind of source implements.
 
+use std::convert::Infallible;
 use std::fmt::Debug;
 use std::ops::Range;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use ndnseal_security::{
     Certificate, PublicationName, Run, Timestamp, Trust, VerifiedManifest, VerifiedSegment,
 };
 
+use super::{Changes, Notify, RELIST_AFTER, Timer};
 use crate::Error;
 use crate::fetch::FetchStats;
 
@@ -64,6 +66,18 @@ pub trait Source: Debug + Send + Sync {
         _timeout: Duration,
     ) -> Result<(Bytes, Traffic), Error> {
         Err(Error::NotServed(version.as_name().clone()))
+    }
+
+    /// Tells `notify` of new versions under `prefix`, and of new statements that bear on it, until
+    /// the call is dropped. It outlasts every failure.
+    ///
+    /// It says [`Changes::Unknown`] first, as soon as no later change can be missed, and again after
+    /// any gap. By default that is all that it says, once a minute.
+    async fn watch(&self, _prefix: &Name, timer: &dyn Timer, notify: Notify<'_>) -> Infallible {
+        loop {
+            notify(Changes::Unknown);
+            timer.sleep(RELIST_AFTER).await;
+        }
     }
 
     /// How many calls of [`read`](Self::read) it takes at once. Zero while it is known to be down,

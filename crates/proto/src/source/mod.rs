@@ -3,8 +3,10 @@
 mod certificates;
 mod interface;
 mod set;
+mod watch;
 
 pub use async_trait::async_trait;
 pub use certificates::fetch_certificate;
 pub use interface::{Batch, CatalogRequest, ReadRequest, ResolveRequest, Source, Traffic};
 pub use set::{SourceSet, Timer};
+pub use watch::{Changes, Notify, RELIST_AFTER, watch_face};

@@ -20,6 +20,7 @@ use web_time::Instant;
 
 use super::interface::{CatalogRequest, ResolveRequest, Source, Traffic};
 use crate::fetch::{TIME_TO_NAME, TIME_TO_PROVE};
+use crate::trust_policy::{TrustError, is_revoked};
 use crate::{Error, SourceError};
 
 /// The pause before a source is asked again, which doubles up to the maximum.
@@ -64,6 +65,9 @@ impl SourceSet {
     }
 
     /// The highest version that any source has and that verifies, or else the most telling error.
+    ///
+    /// If the highest version of one source is revoked or withdrawn, that source may have another
+    /// that is higher than the rest offer. [`TrustError::MayBeOutranked`] then names their best.
     pub async fn resolve(&self, request: &ResolveRequest) -> Result<VerifiedManifest, Error> {
         request.check()?;
         let (first_found, found) = oneshot::channel::<()>();
@@ -83,7 +87,12 @@ impl SourceSet {
             best = best.into_iter().chain([manifest]).max_by_key(rank);
             drop(first_found.take());
         }
-        best.ok_or_else(|| answers.into_error())
+        match best {
+            Some(best) if answers.has_revoked && *best.name().prefix() == request.name => {
+                Err(TrustError::MayBeOutranked { lower: best.name().as_name().clone() }.into())
+            }
+            best => best.ok_or_else(|| answers.into_error()),
+        }
     }
 
     /// Succeeds as soon as one source has some version of `name`.
@@ -288,13 +297,21 @@ struct Answers<'a, T> {
     awaited: Vec<usize>,
     /// The most telling so far.
     error: Option<Error>,
+    /// Whether a source has answered with a version that is revoked or withdrawn.
+    has_revoked: bool,
 }
 
 impl<'a, T: 'a> Answers<'a, T> {
     fn new(set: &'a SourceSet, ask: impl Fn(usize) -> BoxFuture<'a, Result<T, Error>>) -> Self {
         let awaited: Vec<_> = (0..set.sources.len()).collect();
         let ask = |&number: &usize| ask(number).map(move |answer| (number, answer)).boxed();
-        Self { set, pending: awaited.iter().map(ask).collect(), awaited, error: None }
+        Self {
+            set,
+            pending: awaited.iter().map(ask).collect(),
+            awaited,
+            error: None,
+            has_revoked: false,
+        }
     }
 
     /// The next success, and its source. Sources that are down count only until one has answered.
@@ -308,6 +325,7 @@ impl<'a, T: 'a> Answers<'a, T> {
             match outcome {
                 Ok(answer) => return Some((number, answer)),
                 Err(error) => {
+                    self.has_revoked |= matches!(&error, Error::Security(it) if is_revoked(it));
                     self.error =
                         self.error.take().into_iter().chain([error]).max_by_key(Error::weight);
                 }

@@ -25,6 +25,10 @@ pub enum TrustError {
     )]
     HigherNotServed { lower: Name },
     #[error(
+        "a source offers a revoked or withdrawn version, and may also have a higher one than {lower}; give the name with its version"
+    )]
+    MayBeOutranked { lower: Name },
+    #[error(
         "the sources list too many revocation lists under {prefix}; trust a certificate file that has its issuers in it, which says which list counts"
     )]
     TooManyLists { prefix: Name },
@@ -54,22 +58,30 @@ impl TrustError {
             | Self::Replaced { .. }
             | Self::UnexpectedName { .. }
             | Self::Unfinished { .. } => Fault::Verification,
-            Self::OnlyCached { .. } | Self::HigherNotServed { .. } | Self::TooManyLists { .. } => {
-                Fault::Network
-            }
+            Self::OnlyCached { .. }
+            | Self::MayBeOutranked { .. }
+            | Self::HigherNotServed { .. }
+            | Self::TooManyLists { .. } => Fault::Network,
             Self::NameNeeded { .. } => Fault::Usage,
             Self::UnreadableRecord { .. } | Self::UnwritableRecord { .. } => Fault::Local,
         }
     }
 }
 
-/// True if the version was refused because its signer is revoked, or signed another key's list.
-/// Only then may a lower version be used in its place.
+/// True if the version was refused because its publisher has withdrawn it.
+pub fn is_withdrawn(refusal: &ndnseal_security::Error) -> bool {
+    matches!(refusal, ndnseal_security::Error::Statement(StatementError::Withdrawn { .. }))
+}
+
+/// True if the version was refused because it is withdrawn, or its signer is revoked or signed
+/// another key's list. Only then may a lower version be used in its place.
 pub fn is_revoked(refusal: &ndnseal_security::Error) -> bool {
     matches!(
         refusal,
         ndnseal_security::Error::Statement(
-            StatementError::Revoked { .. } | StatementError::OthersList { .. }
+            StatementError::Revoked { .. }
+                | StatementError::OthersList { .. }
+                | StatementError::Withdrawn { .. }
         )
     )
 }

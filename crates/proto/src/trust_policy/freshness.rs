@@ -8,7 +8,7 @@ use ndnseal_security::{
 };
 
 use super::lists::read_statement;
-use super::open::Wanted;
+use super::open::{Wanted, unversioned};
 use super::seen::{AttestedVersion, SeenVersion};
 use super::{MIN_OFFER_WAIT, Network, OFFER_TIMEOUT, TrustPolicy, offer_wait};
 use crate::Error;
@@ -63,7 +63,7 @@ impl TrustPolicy {
         current.check(&manifest)?;
         let mut seen = SeenVersion::new(&manifest, network.time()).named_by(attested);
         if given.is_none() {
-            seen.replaces = self.check_order(network, &manifest, Some(attested)).await?;
+            seen.replaces = self.check_order(network, manifest.name(), Some(attested)).await?;
         }
         Ok((manifest, seen))
     }
@@ -76,8 +76,7 @@ impl TrustPolicy {
         name: &Name,
         max_age: Duration,
     ) -> Result<AttestedVersion, Error> {
-        let given = PublicationName::parse(name);
-        let prefix = given.as_ref().map_or(name, PublicationName::prefix);
+        let prefix = &unversioned(name);
         PublicationName::check_prefix(prefix)?;
         if !self.trust().covers(prefix) {
             return Err(Refusal::NoAnchor(prefix.clone()).into());

@@ -15,8 +15,8 @@ use crate::Error;
 const REFRESH_AFTER: Duration = Duration::from_secs(60);
 /// The same where a declared list is missing or has expired.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-/// The most lists that are fetched on the word of one catalogue.
-const MAX_CANDIDATE_LISTS: usize = 16;
+/// The most statements that are fetched on the word of one catalogue.
+pub(super) const MAX_CANDIDATE_STATEMENTS: usize = 16;
 
 impl TrustPolicy {
     /// Holds all that is opened from now on against `list`, and remembers it if it has to do with
@@ -181,7 +181,7 @@ impl TrustPolicy {
         };
         offered.retain(|it| RevocationList::is_name(it.prefix()));
         offered.dedup_by(|a, b| a.prefix() == b.prefix());
-        if offered.len() > MAX_CANDIDATE_LISTS {
+        if offered.len() > MAX_CANDIDATE_STATEMENTS {
             return Err(TrustError::TooManyLists { prefix }.into());
         }
         for list in &offered {
@@ -196,7 +196,7 @@ impl TrustPolicy {
     async fn fetch_offered_list(&self, network: &impl Network, name: &Name) -> Result<(), Error> {
         if self.try_list(network, name).await? && network.source_count() > 1 {
             let offered = network.catalog(name).await.unwrap_or_default();
-            for older in offered.iter().rev().take(MAX_CANDIDATE_LISTS) {
+            for older in offered.iter().rev().take(MAX_CANDIDATE_STATEMENTS) {
                 self.try_list(network, older.as_name()).await?;
             }
         }

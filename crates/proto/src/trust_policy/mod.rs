@@ -1,7 +1,8 @@
 //! The one trust policy: which version of a name a consumer may use.
 //!
-//! A version is accepted if its chain leads to an anchor, no key in that chain is revoked, and it
-//! is not lower than one that was accepted before. Every program decides this here.
+//! A version is accepted if its chain leads to an anchor, no key in that chain is revoked, it is
+//! not withdrawn, and it is not lower than one that was accepted before. Every program decides this
+//! here.
 
 mod data;
 mod enclosing;
@@ -12,6 +13,7 @@ mod network;
 mod offline;
 mod open;
 mod records;
+mod releases;
 mod seen;
 
 use std::collections::{HashMap, HashSet};
@@ -19,12 +21,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Attestation, Certificate, Timestamp, Trust};
+use ndnseal_security::{Attestation, Certificate, Releases, Timestamp, Trust};
 
-pub use self::error::{TrustError, is_revoked};
+pub use self::error::{TrustError, is_revoked, is_withdrawn};
 pub use self::freshness::attestation_names;
 pub use self::network::Network;
 pub use self::records::{RecordStore, Records};
+use self::seen::Choice;
 use crate::Instant;
 
 /// How long sources get to say that they have a list or a statement that may not exist.
@@ -33,7 +36,7 @@ const OFFER_TIMEOUT: Duration = Duration::from_secs(3);
 /// every fetch through such a forwarder waits this long.
 const MIN_OFFER_WAIT: Duration = Duration::from_millis(250);
 
-/// Anchors, revocation lists, freshness statements and the highest version seen of each name.
+/// Anchors, the statements of issuers and publishers, and the highest version seen of each name.
 ///
 /// It owns no socket and reads no clock. Its methods take a [`Network`], which supplies both, so
 /// their futures run on any executor.
@@ -69,8 +72,10 @@ struct PolicyState {
     certificates: Vec<Certificate>,
     /// Statements that the user supplied.
     given: Vec<Attestation>,
-    /// The names that were last opened with an explicit version, and that version.
-    pinned: HashMap<Name, u64>,
+    /// The release statements about each name that has any, whether or not they still count.
+    releases: HashMap<Name, Vec<Releases>>,
+    /// The names that were last opened at a version that the user or a statement chose.
+    chosen: HashMap<Name, Choice>,
 }
 
 impl TrustPolicy {
@@ -85,7 +90,8 @@ impl TrustPolicy {
                 asked: HashMap::new(),
                 certificates: Vec::new(),
                 given: Vec::new(),
-                pinned: HashMap::new(),
+                releases: HashMap::new(),
+                chosen: HashMap::new(),
             }),
         };
         for list in trust.lists() {

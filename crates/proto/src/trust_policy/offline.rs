@@ -28,8 +28,10 @@ impl TrustPolicy {
             return Err(TrustError::UnexpectedName { found, expected: expected.clone() }.into());
         }
         self.recall_lists()?;
+        self.recall_releases(manifest.name().prefix())?;
         let network = Offline { now, time };
-        let verified = self.trust().verify(manifest, chain, pages, self.time(&network))?;
+        let trust = self.trust_for(manifest.name().prefix());
+        let verified = trust.verify(manifest, chain, pages, self.time(&network))?;
         if let (None, [signer, _, ..]) = (expected, verified.chain()) {
             return Err(TrustError::NameNeeded { found, signer: signer.identity().clone() }.into());
         }
@@ -50,7 +52,7 @@ impl TrustPolicy {
         let attested = attested.and_then(|it| Ok(it.current.check(manifest).map(|()| it)?));
         let attested = if max_age.is_some() { Some(attested?) } else { attested.ok() };
         if !is_pinned {
-            self.check_order(network, manifest, attested.as_ref()).await?;
+            self.check_order(network, manifest.name(), attested.as_ref()).await?;
         }
         Ok(())
     }

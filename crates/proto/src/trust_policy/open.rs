@@ -4,21 +4,29 @@ use std::time::Duration;
 
 use futures_channel::oneshot;
 use futures_util::FutureExt;
-use futures_util::future::join;
+use futures_util::future::{Either, join, select};
 use ndnseal_packet::Name;
-use ndnseal_security::{PublicationName, VerifiedManifest};
+use ndnseal_security::{
+    Error as Refusal, Fault, PublicationName, Statement, StatementError, VerifiedManifest,
+};
 
 use super::seen::SeenVersion;
-use super::{Network, TrustError, TrustPolicy, is_revoked, offer_wait};
+use super::{
+    MIN_OFFER_WAIT, Network, TrustError, TrustPolicy, is_revoked, is_withdrawn, offer_wait,
+};
 use crate::Error;
+use crate::fetch::TIME_TO_NAME;
 use crate::source::ResolveRequest;
 
 /// How often a name is resolved again because a list that has just come revokes what was found.
 const MAX_ROUNDS: usize = 8;
-/// Versions that are tried, from the highest, to get past those of revoked keys.
+/// Versions that are tried, from the highest, to get past those that are revoked or withdrawn.
 const MAX_CANDIDATES: usize = 64;
 /// How many of those may turn out not to be served, which takes seconds each.
 const MAX_UNSERVED: usize = 8;
+
+/// A version, and what to remember of it.
+type Chosen = (VerifiedManifest, SeenVersion);
 
 /// A name, and how to look for it.
 #[derive(Clone, Copy)]
@@ -29,12 +37,20 @@ pub(super) struct Wanted<'a> {
     pub(super) min_version: u64,
     pub(super) allow_stale: bool,
     pub(super) wait: Option<Duration>,
+    pub(super) heeds_withdrawals: bool,
 }
 
 impl<'a> Wanted<'a> {
-    /// For a list or a freshness statement. These carry their own dates, so a cache's copy will do.
+    /// For a statement of any kind. These carry their own dates, so a cache's copy will do.
     pub(super) fn statement(name: &'a Name) -> Self {
-        Self { name, offered: None, min_version: 0, allow_stale: true, wait: None }
+        Self {
+            name,
+            offered: None,
+            min_version: 0,
+            allow_stale: true,
+            wait: None,
+            heeds_withdrawals: false,
+        }
     }
 }
 
@@ -50,18 +66,12 @@ impl TrustPolicy {
         wait: Option<Duration>,
     ) -> Result<VerifiedManifest, Error> {
         let (manifest, seen) = self.choose(network, Wanted { wait, ..self.wanted(name) }).await?;
-        let is_pinned = PublicationName::parse(name).is_some();
-        self.remember_version(seen, is_pinned)?;
-        let (prefix, version) = (manifest.name().prefix(), manifest.name().version());
-        match is_pinned {
-            true => self.state().pinned.insert(prefix.clone(), version),
-            false => self.state().pinned.remove(prefix),
-        };
+        self.accept(seen, PublicationName::parse(name).is_some())?;
         Ok(manifest)
     }
 
     /// What [`open`](Self::open) would give, without remembering the version. This is for those
-    /// who list or copy versions, and do not use them.
+    /// who list or copy versions, and do not use them. So a version that `name` ends in may be withdrawn.
     ///
     /// `offered` holds the name's versions in a catalogue, from the lowest, if the caller has them.
     pub async fn inspect(
@@ -70,24 +80,84 @@ impl TrustPolicy {
         name: &Name,
         offered: Option<&[PublicationName]>,
     ) -> Result<VerifiedManifest, Error> {
-        Ok(self.choose(network, Wanted { offered, ..self.wanted(name) }).await?.0)
+        let heeds_withdrawals = PublicationName::parse(name).is_none();
+        let wanted = Wanted { offered, heeds_withdrawals, ..self.wanted(name) };
+        Ok(self.choose(network, wanted).await?.0)
     }
 
-    fn wanted<'a>(&self, name: &'a Name) -> Wanted<'a> {
+    pub(super) fn wanted<'a>(&self, name: &'a Name) -> Wanted<'a> {
         let options = self.options;
         Wanted {
             min_version: options.min_version,
             allow_stale: options.allow_stale,
+            heeds_withdrawals: true,
             ..Wanted::statement(name)
         }
     }
 
-    async fn choose(
+    /// Chooses a version, and meanwhile asks for the name's withdrawals, which then cost no round
+    /// trip of their own. It chooses again only if they overturn the choice.
+    async fn choose(&self, network: &impl Network, wanted: Wanted<'_>) -> Result<Chosen, Error> {
+        self.recall_lists()?;
+        let choose = || Box::pin(self.choose_as_known(network, wanted));
+        let (prefix, given) = (&unversioned(wanted.name), PublicationName::parse(wanted.name));
+        let is_checkpoint = given.as_ref().is_some_and(|it| it.checkpoint().is_some());
+        if !wanted.heeds_withdrawals || is_checkpoint || Statement::is_name(prefix) {
+            return choose().await;
+        }
+        self.recall_releases(prefix)?;
+        let (known, lowest) = (self.release_state(prefix), self.lowest_acceptable(prefix)?);
+
+        let started = network.now();
+        let (sender, receiver) = oneshot::channel();
+        let wait_is_over = async {
+            if let Ok(wait) = receiver.await {
+                network.sleep(wait).await;
+            }
+        };
+        let seek = Box::pin(self.seek_releases(network, prefix, wait_is_over));
+        let outcome = match select(seek, choose()).await {
+            Either::Left((sought, first)) => {
+                sought?;
+                // The first choice would wait in vain for a version as high as the withdrawn one.
+                if self.lowest_acceptable(prefix)? < lowest {
+                    drop(first);
+                    return choose().await;
+                }
+                first.await
+            }
+            Either::Right((outcome, seek)) => {
+                if outcome.as_ref().is_err_and(|error| error.fault() != Fault::Verification) {
+                    drop(sender);
+                } else {
+                    let _ = sender.send(releases_wait(network, network.now() - started));
+                }
+                seek.await?;
+                outcome
+            }
+        };
+
+        let learnt = self.release_state(prefix);
+        match outcome {
+            Err(Error::NotServed(_))
+                if given.is_some_and(|it| learnt.is_withdrawn(it.version())) =>
+            {
+                Err(Refusal::from(StatementError::Withdrawn { name: wanted.name.clone() }).into())
+            }
+            Ok(chosen) if learnt.includes(&known) && !learnt.is_withdrawn(chosen.1.version()) => {
+                Ok(chosen)
+            }
+            outcome if learnt.withdrawn().eq(known.withdrawn()) => outcome,
+            _ => choose().await,
+        }
+    }
+
+    /// Chooses a version under the withdrawals that are at hand.
+    async fn choose_as_known(
         &self,
         network: &impl Network,
         wanted: Wanted<'_>,
-    ) -> Result<(VerifiedManifest, SeenVersion), Error> {
-        self.recall_lists()?;
+    ) -> Result<Chosen, Error> {
         if let Some(max_age) = self.options.max_age {
             let current = self.current(network, wanted.name, max_age).await?;
             return self.open_current(network, wanted, &current).await;
@@ -99,41 +169,38 @@ impl TrustPolicy {
         if PublicationName::parse(wanted.name).is_some() {
             return self.open_unrevoked(network, wanted).await.map(found);
         }
-        // Each round but the last finds one more remembered version to be a revoked key's.
+        // A round is repeated if the highest version seen has changed, as when its key is revoked.
         loop {
             let Some(seen) = self.highest_seen(wanted.name)? else {
                 return self.open_unrevoked(network, wanted).await.map(found);
             };
             let min_version = wanted.min_version.max(seen.version());
-            let offered = match self.open_unrevoked(network, Wanted { min_version, ..wanted }).await
-            {
-                Err(Error::Rollback(offered, _)) if min_version > wanted.min_version => offered,
-                // A mirror may still offer a version that a statement took back.
-                Ok(manifest) if seen.has_replaced(manifest.name().version()) => {
-                    let offered = manifest.name();
-                    // A number below the replaced one may instead be new, and then is not skipped.
-                    let is_known = seen.replaces == Some(offered.version());
-                    return match self.current(network, wanted.name, Duration::MAX).await {
-                        Ok(it) if is_known || it.current.name.version() >= offered.version() => {
-                            self.open_current(network, wanted, &it).await
-                        }
-                        _ => {
-                            Err(TrustError::Replaced { offered: offered.as_name().clone() }.into())
-                        }
-                    };
+            let outcome = self.open_unrevoked(network, Wanted { min_version, ..wanted }).await;
+            let offered = match &outcome {
+                Ok(manifest) => Some(manifest.name().clone()),
+                Err(Error::Rollback(offered, _)) if min_version > wanted.min_version => {
+                    PublicationName::parse(offered)
                 }
-                outcome => return outcome.map(found),
+                Err(_) => None,
             };
-            if self.revokes(network, &seen.chain).await? {
+            let Some(offered) = offered else { return outcome.map(found) };
+            let order = self.check_order(network, &offered, None).await;
+            if self.lowest_acceptable(wanted.name)? != Some(seen.version()) {
                 continue;
             }
+            let Err(refusal) = order else { return outcome.map(found) };
+            // A freshness statement may have taken a version back, which a mirror may still offer.
             return match self.current(network, wanted.name, Duration::MAX).await {
-                Ok(current) if seen.yields_to(&current) => {
+                Ok(current) if seen.defers_to(&current, offered.version()) => {
                     self.open_current(network, wanted, &current).await
                 }
-                _ => Err(TrustError::Superseded { offered, seen: seen.version() }.into()),
+                _ => Err(refusal),
             };
         }
+    }
+
+    fn lowest_acceptable(&self, prefix: &Name) -> Result<Option<u64>, Error> {
+        Ok(self.highest_seen(prefix)?.as_ref().map(SeenVersion::version))
     }
 
     /// The highest version whose chain passes the revocation lists that any source has.
@@ -194,7 +261,7 @@ impl TrustPolicy {
         lists.map(|()| resolved)
     }
 
-    /// Resolves under the lists at hand. If the highest version is a revoked key's, the next counts.
+    /// Resolves under the lists at hand. If the highest version is revoked or withdrawn, the next counts.
     pub(super) async fn resolve_past_revoked(
         &self,
         network: &impl Network,
@@ -205,11 +272,22 @@ impl TrustPolicy {
             Err(Error::Security(refusal)) if is_revoked(&refusal) => {
                 self.resolve_lower(network, wanted, refusal.into()).await
             }
+            // A source that tells of nothing better cannot deny what another has.
+            Err(Error::Trust(TrustError::MayBeOutranked { lower })) => {
+                let request = self.request(network, &lower, wanted);
+                let least = PublicationName::parse(&lower).map_or(0, |it| it.version());
+                let cause = TrustError::MayBeOutranked { lower }.into();
+                let higher = Wanted { min_version: least.saturating_add(1), ..wanted };
+                match self.resolve_lower(network, higher, cause).await {
+                    Ok(manifest) => Ok(manifest),
+                    Err(_) => network.resolve(request).await,
+                }
+            }
             outcome => outcome,
         }
     }
 
-    /// The highest version in the catalogue that is served and is no revoked key's, or else `cause`.
+    /// The highest version in the catalogue that is served, and not revoked or withdrawn, or else `cause`.
     ///
     /// Any other refusal ends the search: an expired or damaged version still supersedes older ones.
     async fn resolve_lower(
@@ -224,7 +302,9 @@ impl TrustPolicy {
             None => network.versions(wanted.name).await.unwrap_or_default(),
         };
         let mut unserved = usize::from(matches!(cause, Error::NotServed(_)));
-        for version in offered.iter().rev().take(MAX_CANDIDATES) {
+        let releases = self.release_state(wanted.name);
+        let candidates = offered.iter().rev().filter(|it| !releases.is_withdrawn(it.version()));
+        for version in candidates.take(MAX_CANDIDATES) {
             match network.resolve(self.request(network, version.as_name(), wanted)).await {
                 Err(Error::Security(refusal)) if is_revoked(&refusal) => {}
                 Err(Error::NotServed(_)) if unserved < MAX_UNSERVED => unserved += 1,
@@ -236,10 +316,10 @@ impl TrustPolicy {
                     return Err(TrustError::HigherNotServed { lower }.into());
                 }
                 Ok(manifest) => {
-                    tracing::warn!(
-                        "taking {} in place of a higher version: {cause}",
-                        manifest.name()
-                    );
+                    if unserved > 0 || matches!(&cause, Error::Security(it) if !is_withdrawn(it)) {
+                        let name = manifest.name();
+                        tracing::warn!("taking {name} in place of a higher version: {cause}");
+                    }
                     return Ok(manifest);
                 }
             }
@@ -248,14 +328,33 @@ impl TrustPolicy {
     }
 
     fn request(&self, network: &impl Network, name: &Name, wanted: Wanted<'_>) -> ResolveRequest {
+        let trust = match wanted.heeds_withdrawals {
+            true => self.trust_for(&unversioned(name)),
+            false => self.trust(),
+        };
         ResolveRequest {
             name: name.clone(),
             // The chain says which lists to fetch, so none can be required before it is known.
-            trust: self.trust().deferring_lists(),
+            trust: trust.deferring_lists(),
             at: self.time(network),
             min_version: wanted.min_version,
             allow_stale: wanted.allow_stale,
             wait: wanted.wait,
         }
+    }
+}
+
+/// `name` without the version that it may end in.
+pub(super) fn unversioned(name: &Name) -> Name {
+    PublicationName::parse(name).map_or_else(|| name.clone(), |it| it.prefix().clone())
+}
+
+/// How long sources may still offer a release statement, once a choice has taken `elapsed`.
+///
+/// Producers answer that at once. Each of several gets as long as it would to name a version.
+fn releases_wait(network: &impl Network, elapsed: Duration) -> Duration {
+    match network.source_count() {
+        1 => MIN_OFFER_WAIT,
+        _ => TIME_TO_NAME.saturating_sub(elapsed).max(MIN_OFFER_WAIT),
     }
 }

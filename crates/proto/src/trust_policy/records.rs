@@ -5,16 +5,18 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::{Debug, Display};
+use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Attestation, Certificate, RevocationList, Statement, Trust};
+use ndnseal_security::{Attestation, Certificate, Releases, RevocationList, Statement, Trust};
 
 use super::TrustError;
 use super::seen::SeenVersion;
 
 const LISTS: &str = "lists";
 const ATTESTATIONS: &str = "statements";
+const RELEASES: &str = "releases";
 const VERSIONS: &str = "versions";
 /// Version 1 of the layout kept lists and statements in subfolders of these.
 const VERSION_1_FOLDERS: [&str; 2] = ["seen", "given"];
@@ -39,10 +41,10 @@ pub trait RecordStore: Debug + Send + Sync {
     }
 }
 
-/// Revocation lists, freshness statements and the highest versions seen, in a [`RecordStore`].
+/// Statements of every kind, and the highest versions seen, in a [`RecordStore`].
 ///
-/// A record can only make the policy refuse more, so records need no trust. One that cannot be read
-/// is an error, since it may hold a revocation. Clones share the store.
+/// Records are signed, and judged again under the anchors, so they need no trust. One that cannot be
+/// read is an error, since it may hold a revocation. Clones share the store.
 #[derive(Clone, Debug)]
 pub struct Records(Arc<dyn RecordStore>);
 
@@ -64,21 +66,8 @@ impl Records {
 
     /// Keeps `list`, and drops those that it supersedes.
     pub fn keep_list(&self, list: &RevocationList) -> Result<(), TrustError> {
-        let name_of = |list: &RevocationList| {
-            let packet = list.manifest().packet().wire();
-            format!("{LISTS}/{}-{}", signer_hash(list.chain()), short_hash(packet))
-        };
-        let name = name_of(list);
-        let own = format!("{LISTS}/{}-", signer_hash(list.chain()));
-        let mut held = self.read_all(LISTS, |name| name.starts_with(&own), RevocationList::read)?;
-        let trust = Trust::new([]).with_all_lists(held.iter().map(|(_, it)| it).chain([list]));
-        let kept: Vec<_> = trust.lists().iter().map(name_of).collect();
-        if kept.contains(&name) && held.iter().all(|(held, _)| *held != name) {
-            self.0.write(&name, &list.to_file())?;
-        }
-        held.retain(|(name, _)| !kept.contains(name));
-        held.iter().for_each(|(name, _)| self.0.remove(name));
-        Ok(())
+        let standing = |all: Vec<_>| Trust::new([]).with_all_lists(&all).lists().to_vec();
+        self.keep_standing(LISTS, list, RevocationList::read, standing)
     }
 
     /// The lists whose records are not among `known`, to which these are added.
@@ -104,7 +93,19 @@ impl Records {
     pub(super) fn keep_attestation(&self, attestation: &Attestation) -> Result<(), TrustError> {
         let name = attestation.name();
         let folder = folder_of(ATTESTATIONS, name.prefix());
-        self.keep_highest(&folder, attestation.chain(), name.version(), || attestation.to_file())
+        let encode = || attestation.to_file();
+        self.keep_highest(&folder, attestation.chain(), name.version(), |_| false, encode)
+    }
+
+    /// The release statements about the publication `name`.
+    pub(super) fn releases(&self, name: &Name) -> Result<Vec<Releases>, TrustError> {
+        let found = self.read_all(&folder_of(RELEASES, name), |_| true, Releases::read)?;
+        Ok(found.into_iter().map(|(_, it)| it).collect())
+    }
+
+    pub(super) fn keep_releases(&self, releases: &Releases) -> Result<(), TrustError> {
+        let folder = folder_of(RELEASES, &releases.subject());
+        self.keep_standing(&folder, releases, Releases::read, Releases::standing)
     }
 
     /// The highest version of `prefix` that was seen from each signer.
@@ -117,14 +118,17 @@ impl Records {
     }
 
     /// Keeps `seen` if it is its signer's highest, or else in place of the higher ones `replaced`.
+    /// A higher version that `is_withdrawn` does not count.
     pub(super) fn keep_version(
         &self,
         seen: &SeenVersion,
         replaced: &[SeenVersion],
+        is_withdrawn: impl Fn(u64) -> bool,
     ) -> Result<(), TrustError> {
         let folder = folder_of(VERSIONS, seen.manifest.name().prefix());
         if replaced.is_empty() {
-            return self.keep_highest(&folder, &seen.chain, seen.version(), || seen.encode());
+            let encode = || seen.encode();
+            return self.keep_highest(&folder, &seen.chain, seen.version(), is_withdrawn, encode);
         }
         let name_of =
             |it: &SeenVersion| format!("{folder}/{}-{}", signer_hash(&it.chain), it.version());
@@ -133,22 +137,46 @@ impl Records {
         Ok(())
     }
 
+    /// Adds `new` to its signer's statements in `folder`, and leaves those that are then `standing`.
+    fn keep_standing<T: Clone + Deref<Target = Statement>>(
+        &self,
+        folder: &str,
+        new: &T,
+        decode: impl Fn(&[u8]) -> Result<T, ndnseal_security::Error>,
+        standing: impl FnOnce(Vec<T>) -> Vec<T>,
+    ) -> Result<(), TrustError> {
+        let own = format!("{folder}/{}-", signer_hash(new.chain()));
+        let name_of = |it: &T| format!("{own}{}", short_hash(it.manifest().packet().wire()));
+        let found = self.read_all(folder, |name| name.starts_with(&own), decode)?;
+        let (held, mut all): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        all.push(new.clone());
+        let kept: Vec<_> = standing(all).iter().map(name_of).collect();
+        let name = name_of(new);
+        if kept.contains(&name) && !held.contains(&name) {
+            self.0.write(&name, &new.to_file())?;
+        }
+        held.iter().filter(|name| !kept.contains(name)).for_each(|name| self.0.remove(name));
+        Ok(())
+    }
+
     /// Writes `folder/SIGNER-VERSION` in place of that signer's lower versions, unless it has this
-    /// version or a higher one.
+    /// version, or a higher one that is not withdrawn.
     fn keep_highest(
         &self,
         folder: &str,
         chain: &[Certificate],
         version: u64,
+        is_withdrawn: impl Fn(u64) -> bool,
         encode: impl FnOnce() -> Vec<u8>,
     ) -> Result<(), TrustError> {
         let own = format!("{}-", signer_hash(chain));
         let names = self.0.list(folder)?;
         let held: Vec<u64> =
             names.iter().filter_map(|name| name.strip_prefix(&own)?.parse().ok()).collect();
-        if held.iter().all(|&held| held < version) {
+        if held.iter().all(|&held| held < version || is_withdrawn(held)) {
             self.0.write(&format!("{folder}/{own}{version}"), &encode())?;
-            held.iter().for_each(|lower| self.0.remove(&format!("{folder}/{own}{lower}")));
+            let lower = held.iter().filter(|&&held| held < version);
+            lower.for_each(|lower| self.0.remove(&format!("{folder}/{own}{lower}")));
         }
         Ok(())
     }

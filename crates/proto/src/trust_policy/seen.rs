@@ -6,7 +6,7 @@
 use ndnseal_packet::tlv::Reader;
 use ndnseal_packet::{Bytes, Data, Name, types};
 use ndnseal_security::{
-    Certificate, Current, MAX_CHAIN_LEN, Manifest, Timestamp, VerifiedManifest,
+    Certificate, Current, MAX_CHAIN_LEN, Manifest, PublicationName, Timestamp, VerifiedManifest,
 };
 
 use super::{Network, TrustError, TrustPolicy};
@@ -22,6 +22,15 @@ pub(super) struct AttestedVersion {
     pub(super) statement_version: u64,
 }
 
+/// A version that was opened for another reason than being the highest.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Choice {
+    version: u64,
+    /// When a freshness statement called it current, in milliseconds. `None` if the user gave its
+    /// number or its tag.
+    attested_at: Option<u64>,
+}
+
 /// A version that was accepted, with what is needed to judge it again under later lists.
 #[derive(Clone, Debug)]
 pub(super) struct SeenVersion {
@@ -31,6 +40,8 @@ pub(super) struct SeenVersion {
     current_at: u64,
     /// The higher version that a statement replaced with this one, if any.
     pub(super) replaces: Option<u64>,
+    /// Whether a statement has just named it. This is not recorded.
+    is_attested: bool,
 }
 
 impl SeenVersion {
@@ -41,12 +52,17 @@ impl SeenVersion {
             // A statement of the same second may have been signed before the version was.
             current_at: now.unix() * 1000 + 999,
             replaces: None,
+            is_attested: false,
         }
     }
 
     /// Dates it by the statement that named it, since the next one is later whatever our clock says.
     pub(super) fn named_by(self, attested: &AttestedVersion) -> Self {
-        Self { current_at: self.current_at.min(attested.statement_version), ..self }
+        Self {
+            current_at: self.current_at.min(attested.statement_version),
+            is_attested: true,
+            ..self
+        }
     }
 
     pub(super) fn version(&self) -> u64 {
@@ -54,13 +70,22 @@ impl SeenVersion {
     }
 
     /// Whether a statement went back to this version from `version`, or from one above that.
-    pub(super) fn has_replaced(&self, version: u64) -> bool {
+    fn has_replaced(&self, version: u64) -> bool {
         self.version() < version && Some(version) <= self.replaces
     }
 
     /// Whether the statement was signed after this version was seen, and so may replace it.
-    pub(super) fn yields_to(&self, attested: &AttestedVersion) -> bool {
+    fn yields_to(&self, attested: &AttestedVersion) -> bool {
         attested.statement_version > self.current_at
+    }
+
+    /// Whether the statement may say which version to take, where `offered` is out of order.
+    pub(super) fn defers_to(&self, attested: &AttestedVersion, offered: u64) -> bool {
+        if offered < self.version() {
+            return self.yields_to(attested);
+        }
+        // A number below the replaced one may instead be new, and then is not skipped.
+        self.replaces == Some(offered) || attested.current.name.version() >= offered
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
@@ -87,15 +112,18 @@ impl SeenVersion {
         // A damaged manifest would pass for a stranger's, and be ignored.
         chain[0].public_key().verify_packet(manifest.packet()).ok()?;
         let replaces = Some(u64::from_be_bytes(*replaces)).filter(|&version| version > 0);
-        Some(Self { manifest, chain, current_at: u64::from_be_bytes(*current_at), replaces })
+        let current_at = u64::from_be_bytes(*current_at);
+        Some(Self { manifest, chain, current_at, replaces, is_attested: false })
     }
 }
 
 impl TrustPolicy {
-    /// Whether a copy of `had`, signed under `chain`, may be replaced with the lower `offered`.
+    /// Whether a copy of `had`, signed under `chain`, may be replaced with `offered`, which is
+    /// lower or has the same number.
     ///
-    /// It may if the user named that version, a statement went back to it, or `had` is a revoked
-    /// key's. It may not if the policy has merely never seen `had`, as on another machine.
+    /// It may if `had` is withdrawn or a revoked key's. A lower version also may if the user gave
+    /// its number or its tag, or a freshness statement later than `had` named it. It may not if the
+    /// policy has merely never seen `had`, as on another machine.
     pub async fn allows_going_back(
         &self,
         network: &impl Network,
@@ -104,27 +132,30 @@ impl TrustPolicy {
         offered: &VerifiedManifest,
     ) -> Result<bool, Error> {
         let (prefix, version) = (offered.name().prefix(), offered.name().version());
-        let is_pinned = self.state().pinned.get(prefix) == Some(&version);
-        let is_attested = self.highest_seen(prefix)?.is_some_and(|seen| {
+        let choice = self.state().chosen.get(prefix).copied().filter(|it| it.version == version);
+        let is_later = |millis: u64| had.date().is_some_and(|date| millis / 1000 > date.unix());
+        let is_chosen = choice.is_some_and(|it| it.attested_at.is_none_or(is_later));
+        let is_replaced = self.highest_seen(prefix)?.is_some_and(|seen| {
             seen.version() == version && seen.has_replaced(had.name().version())
         });
-        Ok(is_pinned || is_attested || self.revokes(network, chain).await?)
+        Ok(version < had.name().version() && (is_chosen || is_replaced)
+            || self.trust_for(prefix).check_not_withdrawn(had).is_err()
+            || self.revokes(network, chain).await?)
     }
 
-    /// The highest version of `prefix` that was seen and that the present anchors and lists accept.
+    /// The highest version of `prefix` that was seen and that the present anchors and statements accept.
     pub(super) fn highest_seen(&self, prefix: &Name) -> Result<Option<SeenVersion>, Error> {
         Ok(self.seen_versions(prefix)?.into_iter().max_by_key(SeenVersion::version))
     }
 
-    /// Refuses `manifest` if a higher version was seen or a statement took it back, unless a later
+    /// Refuses `name` if a higher version was seen or a statement took it back, unless a later
     /// statement `attested` it. Gives the higher version that it then replaces.
     pub(super) async fn check_order(
         &self,
         network: &impl Network,
-        manifest: &Manifest,
+        name: &PublicationName,
         attested: Option<&AttestedVersion>,
     ) -> Result<Option<u64>, Error> {
-        let name = manifest.name();
         let highest = self.highest_seen(name.prefix())?;
         if attested.is_none() && highest.is_some_and(|seen| seen.has_replaced(name.version())) {
             return Err(TrustError::Replaced { offered: name.as_name().clone() }.into());
@@ -143,13 +174,16 @@ impl TrustPolicy {
         Ok(None)
     }
 
-    /// Records `seen`. `is_pinned` says that the user named its version.
-    pub(super) fn remember_version(
-        &self,
-        mut seen: SeenVersion,
-        is_pinned: bool,
-    ) -> Result<(), Error> {
+    /// Records that `seen` is in use. `is_pinned` says that the user gave its number or its tag.
+    pub(super) fn accept(&self, mut seen: SeenVersion, is_pinned: bool) -> Result<(), Error> {
         let name = seen.manifest.name().clone();
+        let attested_at = (!is_pinned).then_some(seen.current_at);
+        let choice = Choice { version: name.version(), attested_at };
+        match is_pinned || seen.is_attested {
+            true => self.state().chosen.insert(name.prefix().clone(), choice),
+            false => self.state().chosen.remove(name.prefix()),
+        };
+
         let mut earlier = self.seen_versions(name.prefix())?;
         if is_pinned && earlier.iter().any(|it| it.has_replaced(name.version())) {
             return Ok(());
@@ -158,14 +192,16 @@ impl TrustPolicy {
         // Only a statement removes higher versions, and what it took back stays so.
         earlier.retain(|other| seen.replaces.is_some() && other.version() > name.version());
         seen.replaces = seen.replaces.or(taken_back.filter(|&version| version > name.version()));
-        if let Err(error) = self.records.keep_version(&seen, &earlier) {
+        let releases = self.release_state(name.prefix());
+        let is_withdrawn = |version| releases.is_withdrawn(version);
+        if let Err(error) = self.records.keep_version(&seen, &earlier, is_withdrawn) {
             tracing::warn!("later runs will not know of {name}: {error}");
         }
         Ok(())
     }
 
     fn seen_versions(&self, prefix: &Name) -> Result<Vec<SeenVersion>, Error> {
-        let trust = self.trust();
+        let trust = self.trust_for(prefix);
         let mut versions = self.records.versions(prefix)?;
         // Revocation is judged as `revokes` does it, so that loops over both agree and end.
         versions

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use ndnseal_format::index::Key;
 use ndnseal_format::seal::Head;
-use ndnseal_security::{RevocationList, Trust};
+use ndnseal_packet::Name;
+use ndnseal_security::{Releases, RevocationList, Statement, Trust};
 
 use super::standing::{anchor_of, leads_to};
 use super::{Judge, RepositoryError, Result, Standing, View, now};
@@ -19,6 +20,8 @@ pub struct Allowances {
     pub expired: bool,
     /// A version whose chain ends at another key than that of the highest version of its name.
     pub new_anchor: bool,
+    /// The withdrawal of a version that is not stored and was not pruned.
+    pub missing: bool,
 }
 
 /// Versions that are to be added together, and the terms on which they may be.
@@ -26,8 +29,8 @@ pub struct Allowances {
 pub struct Admission {
     /// Their heads.
     pub heads: Vec<Head>,
-    /// The revocation lists among them.
-    pub lists: Vec<RevocationList>,
+    /// The revocation lists and release statements among them.
+    pub statements: Vec<Statement>,
     /// Has no anchors, and the lists that are known beside the repository's.
     pub known: Trust,
     /// What is not to be refused.
@@ -37,7 +40,9 @@ pub struct Admission {
 impl Admission {
     /// Refuses the first of the new versions that consumers of `view` would not get.
     pub fn check(&self, view: &View) -> Result<()> {
-        let trust = self.known.with_all_lists(&self.lists);
+        let (lists, releases) =
+            (self.of_kind(RevocationList::is_name)?, self.of_kind(Releases::is_name)?);
+        let trust = self.known.with_all_lists(&lists);
         let judge = Judge::new(view, &trust, now());
         for head in &self.heads {
             // Adding a stored version again only mends its files.
@@ -46,7 +51,16 @@ impl Admission {
                 self.check_succession(&judge, head)?;
             }
         }
-        self.lists.iter().try_for_each(|list| check_omits_nothing(view, list))
+        lists.iter().try_for_each(|list| check_omits_nothing(view, list))?;
+        releases.iter().try_for_each(|statement| check_continues(&judge, statement))
+    }
+
+    fn of_kind<T>(&self, is_name: fn(&Name) -> bool) -> Result<Vec<T>>
+    where
+        T: TryFrom<Statement, Error = ndnseal_security::Error>,
+    {
+        let named = self.statements.iter().filter(|it| is_name(it.name().prefix()));
+        named.map(|statement| Ok(statement.clone().try_into()?)).collect()
     }
 
     fn check_standing(&self, judge: &Judge, head: &Head) -> Result<()> {
@@ -61,6 +75,12 @@ impl Admission {
     fn check_succession(&self, judge: &Judge, head: &Head) -> Result<()> {
         let name = head.manifest.name();
         let (highest, chain) = match judge.highest(name.prefix()) {
+            // Its consumers are those of the name that it is about.
+            _ if Releases::is_name(name.prefix()) => {
+                let subject = name.prefix().prefix(name.prefix().len() - 1);
+                let highest = judge.highest(&subject).ok().flatten();
+                (0, highest.map(|it| it.file.head.chain).unwrap_or_default())
+            }
             Ok(None) => return Ok(()),
             Ok(Some(highest)) => {
                 (highest.head().manifest.name().version(), highest.file.head.chain)
@@ -102,4 +122,22 @@ fn check_omits_nothing(view: &View, list: &RevocationList) -> Result<()> {
         }
         None => Ok(()),
     }
+}
+
+/// Consumers fetch only the newest release statement, so that must say all that the stored ones do.
+/// A version that it tags must still be stored.
+fn check_continues(judge: &Judge, statement: &Releases) -> Result<()> {
+    let (name, subject, state) = (statement.name(), statement.subject(), statement.state());
+    if judge.view.get(&Key::version(name))?.is_some() {
+        return Ok(());
+    }
+    let stored = judge.releases(&subject)?;
+    if !state.includes(&stored) {
+        return Err(RepositoryError::ReleasesOmit { name: name.as_name().clone() });
+    }
+    let moved = state.tags().filter(|(tag, _)| state.last_set(tag) != stored.last_set(tag));
+    for name in moved.map(|(_, version)| subject.with_version(version)) {
+        judge.view.find(&name)?.ok_or(RepositoryError::NotStored { name })?;
+    }
+    Ok(())
 }

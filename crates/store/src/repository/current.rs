@@ -2,7 +2,7 @@
 
 use ndnseal_format::index::{Item, Kind};
 use ndnseal_packet::Name;
-use ndnseal_security::{Manifest, PublicationName};
+use ndnseal_security::{Manifest, PublicationName, Releases};
 use rayon::prelude::*;
 
 use super::view::names_of;
@@ -25,7 +25,8 @@ impl Judge<'_> {
     /// The current versions under `identity`.
     pub fn current(&self, identity: &Name) -> Result<CurrentVersions> {
         let mut items = self.view.under(Kind::Version, identity)?;
-        items.retain(|item| !is_statement(&item.key.name));
+        // Naming the release statements shows that a tag is current too.
+        items.retain(|item| !is_statement(&item.key.name) || Releases::is_name(&item.key.name));
         let names = items.par_chunk_by(|a, b| a.key.name == b.key.name);
         let mut current = CurrentVersions::default();
         for verdict in names.filter_map(|versions| self.current_of(versions)).collect::<Vec<_>>() {

@@ -57,6 +57,18 @@ pub enum RepositoryError {
         "{list} omits {key}, which the repository's list revokes; run `cert revoke` again with that key's certificate, or on the earlier list's file"
     )]
     ListOmits { list: Name, key: Name },
+    #[error(
+        "{name} omits a tag or a withdrawal that the repository has; use `repo tag` or `repo withdraw` on this repository"
+    )]
+    ReleasesOmit { name: Name },
+    #[error(
+        "the repository has no {name}, and a withdrawal cannot be undone; check the version, or if it was removed here and lives on in mirrors, give --allow-missing"
+    )]
+    UnknownVersion { name: Name },
+    #[error(
+        "{name} is dated after the end of this key's certificate, so the key cannot withdraw it; use a key that lasts longer"
+    )]
+    DatedAfterKey { name: Name },
     #[error("{url:?} is a URL, and a repository to be changed or served is a folder; give a path")]
     Url { url: String },
     #[error(
@@ -94,6 +106,8 @@ impl RepositoryError {
             | Self::Older { .. }
             | Self::OutOfDate { .. }
             | Self::NewAnchor { .. }
+            | Self::ReleasesOmit { .. }
+            | Self::DatedAfterKey { .. }
             | Self::ListOmits { .. } => Fault::Verification,
             Self::Stream { .. } | Self::Url { .. } | Self::KeyInside { .. } => Fault::Usage,
             Self::Security(error) => error.fault(),

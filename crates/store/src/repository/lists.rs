@@ -1,20 +1,21 @@
-//! The revocation lists that a repository holds.
+//! The revocation lists that a repository holds, and reading statements that accumulate.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ndnseal_format::index::{Item, Kind};
 use ndnseal_packet::{Component, Name};
-use ndnseal_security::{Certificate, Hash, RevocationList, Trust};
+use ndnseal_security::{Certificate, Hash, RevocationList, Statement, Trust};
 
 use super::{RepositoryError, Result, View};
 use crate::layout::Area;
 
-/// Issuers whose lists are kept decoded, since a server needs them for each discovery.
+/// Names whose statements are kept decoded, since a server needs them for each discovery.
 const MAX_CACHED: usize = 64;
 
-/// The lists that count among the versions of one name, by a hash of those versions' ids.
-pub(super) type ListCache = Arc<Mutex<HashMap<Hash, Vec<RevocationList>>>>;
+/// The statements that stand among the versions of one name, by a hash of those versions' ids.
+pub(super) type StatementCache = Arc<Mutex<HashMap<Hash, Vec<Statement>>>>;
 
 /// A trust with the lists of a repository.
 #[derive(Debug)]
@@ -45,53 +46,63 @@ impl View<'_> {
             let mut items = self.under(Kind::Version, &prefix)?;
             items.retain(|item| RevocationList::is_name(&item.key.name));
             for versions in items.chunk_by(|a, b| a.key.name == b.key.name) {
-                let lists = self.read_lists(versions, &mut found.damage);
+                let standing = |all: Vec<_>| Trust::new([]).with_all_lists(&all).lists().to_vec();
+                let lists = self.read_statements(versions, standing, &mut found.damage);
                 found.trust = found.trust.with_all_lists(&lists);
             }
         }
         Ok(found)
     }
 
-    /// Of `versions`, which are of one list, those that revoke something that the later ones omit.
-    fn read_lists(
+    /// Reads `versions`, which are those of one statement, and gives those that are `standing`.
+    /// `damage` is set if the newest cannot be read.
+    pub(super) fn read_statements<T>(
         &self,
         versions: &[Item],
+        standing: impl FnOnce(Vec<T>) -> Vec<T>,
         damage: &mut Option<RepositoryError>,
-    ) -> Vec<RevocationList> {
+    ) -> Vec<T>
+    where
+        T: TryFrom<Statement, Error = ndnseal_security::Error> + Deref<Target = Statement>,
+    {
         let ids: Vec<Hash> = versions.iter().map(|item| item.id).collect();
         let key = blake3::hash(ids.as_flattened()).into();
-        let cache = || self.repository.lists.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(lists) = cache().get(&key) {
-            return lists.clone();
+        let cache = || self.repository.statements.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(cached) = cache().get(&key) {
+            return cached.iter().filter_map(|it| it.clone().try_into().ok()).collect();
         }
-        let mut trust = Trust::new([]);
+        let mut all = Vec::new();
         let mut is_complete = true;
         for item in versions.iter().rev() {
-            match self.read_list(item) {
-                Ok(Some(list)) => trust = trust.with_list(list),
-                Ok(None) => {}
+            match self.read_statement(item) {
+                Ok(statement) => all.extend(statement),
                 Err(error) => {
                     is_complete = false;
-                    if trust.lists().is_empty() {
+                    if all.is_empty() {
                         damage.get_or_insert(error);
                     }
                 }
             }
         }
+        let standing = standing(all);
         if is_complete {
             let mut cache = cache();
             if cache.len() == MAX_CACHED {
                 cache.clear();
             }
-            cache.insert(key, trust.lists().to_vec());
+            cache.insert(key, standing.iter().map(|it| Statement::clone(it)).collect());
         }
-        trust.lists().to_vec()
+        standing
     }
 
-    /// `None` if `item` is intact and no list, as when another key has signed under its name.
-    fn read_list(&self, item: &Item) -> Result<Option<RevocationList>> {
+    /// `None` if `item` is intact and no such statement, as when another key has signed under the
+    /// name of a list.
+    fn read_statement<T>(&self, item: &Item) -> Result<Option<T>>
+    where
+        T: TryFrom<Statement, Error = ndnseal_security::Error>,
+    {
         let version = self.version(item)?;
-        match version.statement().and_then(|it| Ok(RevocationList::try_from(it)?)) {
+        match version.statement().and_then(|it| Ok(T::try_from(it)?)) {
             Err(RepositoryError::Security(_)) => {
                 version.check_intact(Area::Versions, &item.id).map(|()| None)
             }

@@ -12,6 +12,7 @@ mod lists;
 mod prune;
 mod record;
 mod reindex;
+mod releases;
 mod retention;
 mod rewrite;
 mod space;
@@ -35,7 +36,7 @@ pub use self::commit::Commit;
 pub use self::content::{Content, Monitor};
 pub use self::current::CurrentVersions;
 pub use self::error::RepositoryError;
-use self::lists::ListCache;
+use self::lists::StatementCache;
 pub use self::lists::{WithLists, issuers_of};
 pub use self::prune::{DEFAULT_GRACE, Removed};
 pub use self::reindex::Reindexed;
@@ -68,7 +69,7 @@ type File = (Area, Hash);
 #[derive(Clone, Debug)]
 pub struct Repository {
     store: Arc<dyn Store>,
-    lists: ListCache,
+    statements: StatementCache,
     /// Whether a store with no index and no versions counts as an empty repository.
     may_be_vacant: bool,
     /// The grace period, if one was given.
@@ -78,7 +79,7 @@ pub struct Repository {
 impl Repository {
     /// The repository in `store`. This reads nothing.
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, lists: ListCache::default(), may_be_vacant: false, grace: None }
+        Self { store, statements: StatementCache::default(), may_be_vacant: false, grace: None }
     }
 
     /// This repository, which counts as empty until something makes its index.

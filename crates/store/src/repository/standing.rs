@@ -9,8 +9,8 @@ use ndnseal_format::index::Item;
 use ndnseal_format::seal::Head;
 use ndnseal_packet::Name;
 use ndnseal_security::{
-    Attestation, Certificate, Error as Refusal, PublicationName, RevocationList, StatementError,
-    Timestamp, Trust, VerifiedManifest,
+    Attestation, Certificate, Error as Refusal, PublicationName, RevocationList, Statement,
+    StatementError, Timestamp, Trust, VerifiedManifest,
 };
 
 use super::{Repository, RepositoryError, Result, StoredVersion, View, WithLists, issuers_of, now};
@@ -21,6 +21,7 @@ pub struct Judge<'a> {
     pub(super) view: &'a View<'a>,
     trust: &'a Trust,
     at: Timestamp,
+    heeds_withdrawals: bool,
     /// All stored certificates. They are read only if a chain has expired, to look for renewals.
     certificates: OnceLock<Vec<Certificate>>,
 }
@@ -34,7 +35,7 @@ pub enum Standing {
     OutOfDate(Refusal),
     /// No trusted key has signed it.
     Untrusted(Refusal),
-    /// A revoked key has signed it, so it supersedes nothing.
+    /// A revoked key has signed it or it is withdrawn, so it supersedes nothing.
     Revoked(Refusal),
     /// It cannot be judged, because its file or a list is damaged.
     Unreadable(RepositoryError),
@@ -44,17 +45,26 @@ impl<'a> Judge<'a> {
     /// Judges as of time `at`. If `trust` has no anchors, each version is judged by the top
     /// certificate of its own chain.
     pub fn new(view: &'a View<'a>, trust: &'a Trust, at: Timestamp) -> Self {
-        Self { view, trust, at, certificates: OnceLock::new() }
+        Self { view, trust, at, heeds_withdrawals: true, certificates: OnceLock::new() }
+    }
+
+    /// This judge, for one who asks whether versions are genuine, and not whether they are in use.
+    #[must_use]
+    pub fn ignoring_withdrawals(self) -> Self {
+        Self { heeds_withdrawals: false, ..self }
     }
 
     /// The standing of the version with this head, which need not be stored yet.
     pub fn standing(&self, head: &Head) -> Standing {
         let trust = match self.with_lists(&head.chain) {
             Ok(lists) => match self.refusal_by(&lists.trust, head) {
-                Some(refusal) => return Standing::Revoked(refusal),
+                Err(error) => Err(error),
+                Ok(Some(refusal)) => return Standing::Revoked(refusal),
                 // A damaged list must not keep out the list that mends it.
-                None if RevocationList::is_name(head.manifest.name().prefix()) => Ok(lists.trust),
-                None => lists.complete(),
+                Ok(None) if RevocationList::is_name(head.manifest.name().prefix()) => {
+                    Ok(lists.trust)
+                }
+                Ok(None) => lists.complete(),
             },
             Err(error) => Err(error),
         };
@@ -79,13 +89,13 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// Why the version with this head is revoked, if it is. This part of
+    /// Why the version with this head is revoked or withdrawn, if it is. This part of
     /// [`standing`](Self::standing) checks no signature of a sound version, so a server can afford it.
     pub fn revocation(&self, head: &Head) -> Result<Option<Refusal>> {
-        Ok(self.refusal_by(&self.with_lists(&head.chain)?.trust, head))
+        self.refusal_by(&self.with_lists(&head.chain)?.trust, head)
     }
 
-    /// The version of `name` that consumers are offered: the highest that is not revoked.
+    /// The version of `name` that consumers are offered: the highest that is not revoked or withdrawn.
     pub fn highest(&self, name: &Name) -> Result<Option<StoredVersion>> {
         let unrevoked = |item: &Item| {
             let version = self.view.version(item)?;
@@ -105,16 +115,21 @@ impl<'a> Judge<'a> {
         self.view.with_lists(self.trust, issuers)
     }
 
-    fn refusal_by(&self, trust: &Trust, head: &Head) -> Option<Refusal> {
+    fn refusal_by(&self, trust: &Trust, head: &Head) -> Result<Option<Refusal>> {
         let list = head.manifest.name().prefix();
         if let Some(signer) = head.chain.first()
             && RevocationList::is_name(list)
             && RevocationList::name_for(signer) != *list
         {
             let signer = signer.key_name().clone();
-            return Some(StatementError::OthersList { list: list.clone(), signer }.into());
+            return Ok(Some(StatementError::OthersList { list: list.clone(), signer }.into()));
         }
-        trust.check_not_revoked(&head.chain).err().map(Refusal::from)
+        let mut verdict = trust.check_not_revoked(&head.chain);
+        if verdict.is_ok() && self.heeds_withdrawals {
+            let releases = self.readable_releases(head.manifest.name().prefix(), &mut None)?;
+            verdict = trust.with_releases(&releases).check_not_withdrawn(&head.manifest);
+        }
+        Ok(verdict.err().map(Refusal::from))
     }
 
     /// A server offers the latest certificate of a key, so a renewal counts for older versions too.
@@ -156,9 +171,10 @@ impl Standing {
 }
 
 impl Repository {
-    /// The head of the version that `name` ends in, or else of its highest that no list revokes.
+    /// The head of the version that `name` ends in, or else of its highest that is not revoked
+    /// or withdrawn.
     ///
-    /// If all are revoked it is the highest, so that consumers learn why they cannot have it.
+    /// If there is none it is the highest, so that consumers learn why they cannot have it.
     pub fn offered_head(&self, name: &Name) -> Result<Option<Head>> {
         let trust = Trust::new([]);
         self.read(|view| {
@@ -171,7 +187,7 @@ impl Repository {
         })
     }
 
-    /// Refuses a version that the stored lists revoke.
+    /// Refuses a version that the stored statements revoke or withdraw.
     pub fn check_not_revoked(&self, head: &Head) -> Result<()> {
         let trust = Trust::new([]);
         let refusal = self.read(|view| Judge::new(view, &trust, now()).revocation(head))?;
@@ -190,9 +206,9 @@ pub(super) fn leads_to(chain: &[Certificate], anchor: &Name) -> bool {
     chain.iter().any(|it| it.key_name() == anchor) || anchor_of(chain).as_ref() == Some(anchor)
 }
 
-/// Whether `prefix` is the name of a revocation list or of a freshness statement.
+/// Whether `prefix` is the name of a statement of any kind.
 pub fn is_statement(prefix: &Name) -> bool {
-    RevocationList::is_name(prefix) || Attestation::is_name(prefix)
+    Statement::is_name(prefix)
 }
 
 /// `trust`, or if it has no anchors, its lists with the `certificates` of the top key of `chain`.

@@ -2,6 +2,8 @@
 
 use std::ops::ControlFlow;
 
+use bytes::Bytes;
+use ndnseal_format::catalog::Version;
 use ndnseal_format::index::{Item, Key, Kind, Node};
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, Hash, PublicationName};
@@ -46,6 +48,16 @@ impl<'a> View<'a> {
     /// A value that differs whenever what the index holds does.
     pub fn state(&self) -> Hash {
         self.index.wire.as_ref().and_then(|wire| wire.last_chunk().copied()).unwrap_or_default()
+    }
+
+    /// The bytes of the index file, for a later [`added_since`](Self::added_since).
+    pub fn wire(&self) -> Bytes {
+        self.index.wire.clone().unwrap_or_default()
+    }
+
+    /// As [`Index::added_since`], for the index whose file held `earlier`.
+    pub fn added_since(&self, earlier: Bytes) -> Option<Vec<Version>> {
+        block_on(self.index.added_since(&Index::decode(&*self.repository.store, earlier).ok()?))
     }
 
     /// The version that `name` ends in, or else the highest version of `name`.

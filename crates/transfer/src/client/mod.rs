@@ -7,6 +7,7 @@ mod link;
 mod options;
 mod runtime;
 mod uri;
+mod watch;
 
 use std::fmt;
 use std::sync::Arc;
@@ -24,6 +25,7 @@ pub use self::app::{App, Registration};
 pub use self::options::ConsumerOptions;
 use self::runtime::{ClientFace, Tokio};
 pub use self::uri::SourceUri;
+pub use self::watch::Watch;
 use crate::Error;
 
 /// Fetches publications from forwarders and web servers. It cannot be made without trust anchors.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Hash, PublicationName, RevocationList, Signer, Statement, Trust};
+use ndnseal_security::{Hash, PublicationName, Releases, RevocationList, Signer, Statement, Trust};
 use ndnseal_store::{Admission, Area, Content, View};
 use rayon::prelude::*;
 
@@ -125,7 +125,12 @@ impl Repository {
     /// No versions yet, under the lists of `trust` and those that the user remembers.
     fn admission(&self, trust: &Trust) -> Result<Admission, Error> {
         let known = Memory::of_user().recall(&Trust::new([]).with_all_lists(trust.lists()))?;
-        Ok(Admission { heads: Vec::new(), lists: Vec::new(), known, allowances: self.allowances })
+        Ok(Admission {
+            heads: Vec::new(),
+            statements: Vec::new(),
+            known,
+            allowances: self.allowances,
+        })
     }
 
     /// The seal that consumers get now, unless `name` ends in a version that would not replace it.
@@ -154,11 +159,13 @@ impl Repository {
 fn propose(admission: &mut Admission, publication: &Publication) -> Result<(), Error> {
     let head = file_seal(publication.seal())?.head();
     let manifest = &head.manifest;
-    if RevocationList::is_name(manifest.name().prefix()) {
+    if RevocationList::is_name(manifest.name().prefix())
+        || Releases::is_name(manifest.name().prefix())
+    {
         Statement::check_manifest(manifest)?;
         let content = publication.content().read_shared(0..manifest.segmentation().length())?;
         let statement = Statement::new(manifest.clone(), head.chain.clone(), content)?;
-        admission.lists.push(statement.try_into()?);
+        admission.statements.push(statement);
     }
     admission.heads.push(head);
     Ok(())

@@ -4,6 +4,7 @@ mod add;
 mod attest;
 mod mirror;
 mod publication;
+mod releases;
 mod staging;
 
 use std::num::NonZeroUsize;

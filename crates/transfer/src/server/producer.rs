@@ -2,18 +2,21 @@
 
 use std::task::{Context, Poll, ready};
 
+use ndnseal_format::notice;
 use ndnseal_packet::{Frame, Interest, Name, Packet};
 use ndnseal_proto::responder::{
-    Held, Part, PartKind, ReplyPath, Response, Routes, VersionKey, catalog_routes, key_of, respond,
+    Held, Part, PartKind, ReplyPath, Response, Routes, VersionKey, Watchers, catalog_routes,
+    key_of, respond,
 };
 use ndnseal_security::{Manifest, PublicationName, Role};
 use tokio::sync::mpsc;
+use tokio::time::Interval;
 
 use super::Activity;
 use super::handle::{ProducerCommand, ProducerHandle};
 use super::open_versions::OpenVersions;
 use super::request::PendingRequest;
-use super::stored::StoredVersions;
+use super::stored::{StoredVersions, ticks};
 use super::survey::RepositorySummary;
 use super::watch::Watcher;
 use super::workers::{QueueId, ReadJob, WorkerOutput, Workers};
@@ -42,6 +45,9 @@ pub struct Producer {
     workers: Workers,
     watcher: Watcher,
     held: Held,
+    watchers: Watchers,
+    /// Made when a watcher first waits, since it needs a runtime.
+    sweeps: Option<Interval>,
     routes: Routes,
     commands: Channel<ProducerCommand>,
     /// The names of new checkpoints, from streams that Interests are held for.
@@ -61,8 +67,9 @@ pub(super) enum RouteChange {
 
 impl Default for Producer {
     fn default() -> Self {
+        let id = fastrand::u64(..);
         Self {
-            id: fastrand::u64(..),
+            id,
             open: OpenVersions::default(),
             stored: None,
             current: None,
@@ -70,6 +77,8 @@ impl Default for Producer {
             workers: Workers::default(),
             watcher: Watcher::default(),
             held: Held::default(),
+            watchers: Watchers::new(id),
+            sweeps: None,
             routes: Routes::default(),
             commands: mpsc::unbounded_channel(),
             checkpoints: mpsc::unbounded_channel(),
@@ -165,7 +174,14 @@ impl Producer {
         if let Poll::Ready(Some(command)) = self.commands.1.poll_recv(cx) {
             // A caller that has stopped waiting needs no reply.
             match command {
-                ProducerCommand::Add(publication, reply) => drop(reply.send(self.add(publication))),
+                ProducerCommand::Add(publication, reply) => {
+                    let added = [key_of(publication.seal().manifest().name())];
+                    let outcome = self.add(publication);
+                    if outcome.is_ok() {
+                        self.watchers.record(Some(&added)).into_iter().for_each(&mut *send);
+                    }
+                    drop(reply.send(outcome));
+                }
                 ProducerCommand::Remove(name, reply) => {
                     drop(reply.send(self.remove(&key_of(&name))))
                 }
@@ -182,7 +198,10 @@ impl Producer {
             }
             progress = Poll::Ready(());
         }
-        if self.poll_repository(cx).is_ready() {
+        if self.poll_repository(cx, send).is_ready() {
+            progress = Poll::Ready(());
+        }
+        if self.poll_watchers(cx, send).is_ready() {
             progress = Poll::Ready(());
         }
         self.start_turns();
@@ -222,6 +241,10 @@ impl Producer {
         path: ReplyPath,
         send: AnswerSink,
     ) -> Option<PendingRequest> {
+        if let Some(request) = notice::Request::parse(interest.name()) {
+            self.watchers.handle(interest, request, path).into_iter().for_each(send);
+            return None;
+        }
         let part = if self.stored.is_some() {
             Part::asked_by(interest)
         } else {
@@ -384,11 +407,14 @@ impl Producer {
     }
 
     /// Closes the stored versions that are idle, and follows the repository's changes.
-    fn poll_repository(&mut self, cx: &mut Context) -> Poll<()> {
+    fn poll_repository(&mut self, cx: &mut Context, send: AnswerSink) -> Poll<()> {
         let Some(stored) = &mut self.stored else { return Poll::Pending };
         if let Poll::Ready(outcome) = stored.poll_survey(cx) {
             match outcome {
-                Ok(Some(survey)) => self.adopt(survey),
+                Ok(Some(survey)) => {
+                    self.watchers.record(survey.added.as_deref()).into_iter().for_each(send);
+                    self.adopt(survey);
+                }
                 Ok(None) => {}
                 Err(error) => self.report(None, error),
             }
@@ -399,6 +425,19 @@ impl Producer {
             self.remove(&idle);
         }
         Poll::Ready(())
+    }
+
+    /// While watchers wait, looks at the repository more often, and sends them signs of life.
+    fn poll_watchers(&mut self, cx: &mut Context, send: AnswerSink) -> Poll<()> {
+        if !self.watchers.is_watched() {
+            return Poll::Pending;
+        }
+        let sweeps = self.sweeps.get_or_insert_with(|| ticks(Watchers::SWEEP_INTERVAL));
+        if sweeps.poll_tick(cx).is_ready() {
+            self.watchers.sweep().into_iter().for_each(send);
+            return Poll::Ready(());
+        }
+        self.stored.as_mut().map_or(Poll::Pending, |it| it.poll_watched_tick(cx, &self.open))
     }
 
     fn adopt(&mut self, survey: RepositorySummary) {

@@ -6,9 +6,9 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use ndnseal_format::index::{Key, Kind};
-use ndnseal_packet::{Data, Name};
+use ndnseal_packet::{Bytes, Data, Name};
 use ndnseal_proto::responder::{Catalog, VersionKey, VersionVisitor};
-use ndnseal_security::{Certificate, Hash, Manifest, PublicationName};
+use ndnseal_security::{Certificate, Manifest, PublicationName};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval};
 
@@ -19,6 +19,8 @@ use crate::{Error, Publication, Repository, RepositoryError};
 
 /// The pause between two looks at the repository.
 const TICK: Duration = Duration::from_millis(250);
+/// The same while a watcher waits, if the repository is a folder.
+const WATCHED_TICK: Duration = Duration::from_millis(40);
 /// How long a version that failed is refused before it is tried again.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 /// How long before the same failure is reported again.
@@ -31,10 +33,11 @@ const MAX_FAILURES: usize = 1024;
 pub(super) struct StoredVersions {
     pub(super) repository: Repository,
     takes_all_names: bool,
-    /// What the last survey found.
-    state: Hash,
+    /// The index file that the last survey found.
+    index: Bytes,
     routes: BTreeSet<Name>,
     ticks: Interval,
+    watched_ticks: Option<Interval>,
     surveys: JoinSet<Result<Option<RepositorySummary>, Error>>,
     /// Versions that have failed, and when.
     failed: HashMap<VersionKey, Instant>,
@@ -50,16 +53,16 @@ impl StoredVersions {
     ) -> Result<(Self, RepositorySummary), Error> {
         let surveyed = repository.clone();
         let survey = crate::blocking(move || {
-            RepositorySummary::take(&surveyed, takes_all_names, Vec::new())
+            RepositorySummary::take(&surveyed, takes_all_names, Bytes::new(), Vec::new())
         });
-        let mut ticks = interval(TICK);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let is_folder = repository.stored.store().local_path("").is_some();
         let stored = Self {
             repository,
             takes_all_names,
-            state: Hash::default(),
+            index: Bytes::new(),
             routes: BTreeSet::new(),
-            ticks,
+            ticks: ticks(TICK),
+            watched_ticks: is_folder.then(|| ticks(WATCHED_TICK)),
             surveys: JoinSet::new(),
             failed: HashMap::new(),
             reported: HashMap::new(),
@@ -77,17 +80,28 @@ impl StoredVersions {
         ready!(self.ticks.poll_tick(cx));
         self.failed.retain(|_, since| since.elapsed() < RETRY_AFTER);
         self.reported.retain(|_, since| since.elapsed() < REPEAT_AFTER);
+        self.start_survey(open);
+        Poll::Ready(())
+    }
+
+    /// As [`poll_tick`](Self::poll_tick), for the further surveys that a watcher calls for.
+    pub(super) fn poll_watched_tick(&mut self, cx: &mut Context, open: &OpenVersions) -> Poll<()> {
+        let Some(ticks) = &mut self.watched_ticks else { return Poll::Pending };
+        ready!(ticks.poll_tick(cx));
+        self.start_survey(open);
+        Poll::Ready(())
+    }
+
+    fn start_survey(&mut self, open: &OpenVersions) {
         if self.surveys.is_empty() {
             let (repository, open) = (self.repository.clone(), open.manifests());
-            let (known, takes_all_names) = (self.state, self.takes_all_names);
+            let (known, takes_all_names) = (self.index.clone(), self.takes_all_names);
             self.surveys.spawn_blocking(move || {
-                let has_changed = RepositorySummary::state_of(&repository)? != known;
-                has_changed
-                    .then(|| RepositorySummary::take(&repository, takes_all_names, open))
+                RepositorySummary::has_changed(&repository, &known)?
+                    .then(|| RepositorySummary::take(&repository, takes_all_names, known, open))
                     .transpose()
             });
         }
-        Poll::Ready(())
     }
 
     /// Waits for a survey to end. It is `None` if nothing has changed.
@@ -100,7 +114,7 @@ impl StoredVersions {
 
     /// Goes by `survey` from now on, and returns the routes of the one before.
     pub(super) fn adopt(&mut self, survey: &RepositorySummary) -> BTreeSet<Name> {
-        self.state = survey.state;
+        self.index = survey.index.clone();
         self.failed.clear();
         std::mem::replace(&mut self.routes, survey.routes.clone())
     }
@@ -130,8 +144,15 @@ impl StoredVersions {
     }
 }
 
+/// Ticks that do not hurry to catch up after a pause.
+pub(super) fn ticks(period: Duration) -> Interval {
+    let mut ticks = interval(period);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    ticks
+}
+
 /// Reads the tree of a version that is stored or in its grace period, unless the repository's own
-/// lists revoke it. Blocks.
+/// statements revoke or withdraw it. Blocks.
 pub(super) fn open(
     repository: &Repository,
     key: &VersionKey,

@@ -4,37 +4,44 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use ndnseal_format::index::Kind;
-use ndnseal_packet::Name;
-use ndnseal_proto::responder::{Catalog, Cover, catalog_routes};
-use ndnseal_security::{Hash, Manifest};
+use ndnseal_packet::{Bytes, Name};
+use ndnseal_proto::responder::{Catalog, Cover, VersionKey, catalog_routes};
+use ndnseal_security::Manifest;
 
 use crate::{Error, Repository};
 
 /// A repository at one moment.
 #[derive(Debug, Default)]
 pub(super) struct RepositorySummary {
-    pub(super) state: Hash,
+    /// The bytes of its index file.
+    pub(super) index: Bytes,
+    /// The versions that have come since the survey before, if that is known.
+    pub(super) added: Option<Vec<VersionKey>>,
     /// The prefixes that Interests for it come under.
     pub(super) routes: BTreeSet<Name>,
-    /// The open versions that it no longer has, or now revokes.
+    /// The open versions that it no longer has, or now revokes or withdraws.
     pub(super) gone: Vec<Manifest>,
     pub(super) names: usize,
     pub(super) versions: usize,
 }
 
 impl RepositorySummary {
-    /// A value that differs whenever what `repository` holds does.
-    pub(super) fn state_of(repository: &Repository) -> Result<Hash, Error> {
-        repository.stored.read(|view| Ok(view.state()))
+    /// Whether `repository` holds anything else than when its index file was `earlier`.
+    pub(super) fn has_changed(repository: &Repository, earlier: &Bytes) -> Result<bool, Error> {
+        repository.stored.read(|view| Ok(view.wire() != earlier))
     }
 
     /// If the server `takes_all_names`, the one route is `/`.
     pub(super) fn take(
         repository: &Repository,
         takes_all_names: bool,
+        earlier: Bytes,
         mut open: Vec<Manifest>,
     ) -> Result<Self, Error> {
-        let mut survey = Self { state: Self::state_of(repository)?, ..Self::default() };
+        let mut survey = repository.stored.read(|view| {
+            let added = view.added_since(earlier.clone());
+            Ok::<_, Error>(Self { index: view.wire(), added, ..Self::default() })
+        })?;
         let mut names = Cover::default();
         let mut last = Name::root();
         repository.scan((Name::root(), 0), &mut |name, _| {

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use ndnseal_packet::Name;
 use ndnseal_security::{
-    Attestation, Certificate, Manifest, PublicationName, RevocationList, Statement, Trust,
-    VerifiedManifest,
+    Attestation, Certificate, Manifest, PublicationName, ReleaseState, Releases, RevocationList,
+    Statement, Tag, Trust, VerifiedManifest,
 };
 
 pub use self::memory::Memory;
@@ -21,11 +21,27 @@ use crate::{Client, Error, Publication, Report};
 impl Client {
     /// Fetches and verifies the manifest of `name`: that version if it ends in one, else the newest.
     ///
-    /// Every source is asked for revocation lists. Without a version, the name must be answered by
+    /// Every source is asked for revocation lists and withdrawals. Without a version, the name must be answered by
     /// its producer and not only by a cache, and not with a lower version than this user has seen.
     /// Only [`max_age`](crate::ConsumerOptions::max_age) can show that no source hides a higher one.
     pub async fn open(&self, name: &Name) -> Result<VerifiedManifest, Error> {
         Ok(self.policy().open(self, name, None).await?)
+    }
+
+    /// Opens the version of `name` that `tag` names. It may be lower than one that was seen before,
+    /// but never on the word of an older statement than was.
+    pub async fn open_tag(&self, name: &Name, tag: &Tag) -> Result<VerifiedManifest, Error> {
+        Ok(self.policy().open_tag(self, name, tag).await?)
+    }
+
+    /// The tags and withdrawals of `name`: those that are remembered, and those that a source has.
+    pub async fn releases(&self, name: &Name) -> Result<ReleaseState, Error> {
+        Ok(self.policy().releases(self, name).await?)
+    }
+
+    /// Fetches, verifies and remembers a release statement that a [catalogue](Self::catalog) names.
+    pub async fn fetch_releases(&self, statement: &PublicationName) -> Result<Releases, Error> {
+        Ok(self.policy().fetch_releases(self, statement).await?)
     }
 
     /// As [`open`](Self::open), waiting for as long as `wait` even while there is no route.
@@ -55,7 +71,7 @@ impl Client {
     }
 
     /// As [`open`](Self::open), but the version is not remembered as seen. This is for programs
-    /// that list or copy versions, and do not use them.
+    /// that list or copy versions, and do not use them. A version that `name` ends in may be withdrawn.
     pub async fn inspect(&self, name: &Name) -> Result<VerifiedManifest, Error> {
         Ok(self.policy().inspect(self, name, None).await?)
     }
@@ -103,7 +119,7 @@ impl Client {
         self.policy().revokes(self, chain).await.unwrap_or(false)
     }
 
-    /// Whether a copy of `had`, signed under `chain`, may be replaced with the lower `offered`.
+    /// Whether a copy of `had`, signed under `chain`, may be replaced with `offered`, which is no higher.
     pub(crate) async fn allows_going_back(
         &self,
         had: &Manifest,

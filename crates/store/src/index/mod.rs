@@ -2,6 +2,8 @@
 //!
 //! The index is a B+ tree of which only the root is ever replaced, so a reader needs no lock.
 
+mod diff;
+
 use std::ops::ControlFlow;
 
 use bytes::Bytes;

@@ -1,0 +1,44 @@
+//! The tags and withdrawals that a repository holds.
+
+use ndnseal_packet::Name;
+use ndnseal_security::{ReleaseState, Releases, Statement};
+
+use super::{Judge, RepositoryError, Result};
+
+impl Judge<'_> {
+    /// The tags and withdrawals of `name`.
+    pub fn releases(&self, name: &Name) -> Result<ReleaseState> {
+        Ok(self.release_statements(name)?.iter().collect())
+    }
+
+    /// The stored statements about `name` that count and that no other supersedes, from the newest.
+    ///
+    /// It fails if the newest cannot be read, since withdrawals would then be missing.
+    pub fn release_statements(&self, name: &Name) -> Result<Vec<Releases>> {
+        let mut damage = None;
+        let statements = self.readable_releases(name, &mut damage)?;
+        damage.map_or(Ok(statements), Err)
+    }
+
+    /// Those of [`release_statements`](Self::release_statements) that are not damaged.
+    pub(super) fn readable_releases(
+        &self,
+        name: &Name,
+        damage: &mut Option<RepositoryError>,
+    ) -> Result<Vec<Releases>> {
+        if Statement::is_name(name) {
+            return Ok(Vec::new());
+        }
+        let versions = self.view.versions_of(&Releases::name_for(name))?;
+        let mut counting = Vec::new();
+        for statement in self.view.read_statements(&versions, Releases::standing, damage) {
+            let trust = self.with_lists(statement.chain())?.trust;
+            let counts = match trust.anchors() {
+                [] => !trust.revokes(statement.chain()),
+                _ => trust.check_releases(&statement).is_ok(),
+            };
+            counting.extend(counts.then_some(statement));
+        }
+        Ok(counting)
+    }
+}
