@@ -1,10 +1,12 @@
 //! Why a command failed: one sentence, and the exit status that scripts go by.
 
 use std::fmt::Display;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ndnseal_security::Fault;
 use serde_json::{Value, json};
+
+use crate::output::paths;
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
 
@@ -49,9 +51,6 @@ impl Failure {
 impl From<ndnseal_transfer::Error> for Failure {
     fn from(error: ndnseal_transfer::Error) -> Self {
         use ndnseal_transfer::Error;
-        let paths = |paths: &[PathBuf]| {
-            paths.iter().map(|path| crate::output::path(path)).collect::<Value>()
-        };
         match error {
             Error::Damaged(_, ref damage) => {
                 let ranges: Value = damage
@@ -66,6 +65,9 @@ impl From<ndnseal_transfer::Error> for Failure {
                     "extra": paths(&damage.extra),
                 });
                 Self { details, ..Self::new(error.fault(), error) }
+            }
+            _ if error.is_not_found() => {
+                Self { details: json!({"not_found": true}), ..Self::new(error.fault(), error) }
             }
             _ => Self::new(error.fault(), error),
         }

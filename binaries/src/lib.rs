@@ -14,11 +14,13 @@ mod runtime;
 mod unix;
 mod values;
 
+use std::any::TypeId;
 use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
+use ndnseal_transfer::{Name, parse_name};
 
 use crate::commands::Command;
 use crate::output::Output;
@@ -88,8 +90,17 @@ fn refuse(error: &clap::Error, arguments: &[OsString]) -> ExitCode {
     failure::Failure::usage(message).status().into()
 }
 
+/// Makes every argument that is a name read `ndn://` URLs as Python does.
+fn with_name_parser(command: clap::Command) -> clap::Command {
+    let with_parser = |argument: clap::Arg| {
+        let is_name = argument.get_value_parser().type_id() == TypeId::of::<Name>();
+        if is_name { argument.value_parser(parse_name) } else { argument }
+    };
+    command.mut_args(with_parser).mut_subcommands(with_name_parser)
+}
+
 fn command() -> clap::Command {
-    Cli::command().version(format!(
+    with_name_parser(Cli::command()).version(format!(
         "{} (post-quantum back end: {})",
         env!("CARGO_PKG_VERSION"),
         ndnseal_pq::backend()

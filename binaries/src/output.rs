@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -94,11 +94,16 @@ impl Output {
     }
 
     fn line(&self, text: impl Display) -> Result {
-        let line = format!("{text}\n");
+        self.raw_line(text.to_string().as_bytes())
+    }
+
+    /// Prints `bytes` as they are, and a line end.
+    pub(crate) fn raw_line(&self, bytes: &[u8]) -> Result {
+        let line = [bytes, b"\n"].concat();
         let written = if self.stdout_taken {
-            io::stderr().write_all(line.as_bytes())
+            io::stderr().write_all(&line)
         } else {
-            io::stdout().write_all(line.as_bytes())
+            io::stdout().write_all(&line)
         };
         written.map_err(closed)
     }
@@ -209,6 +214,10 @@ pub(crate) fn count(number: u64, noun: &str) -> String {
 pub(crate) fn path(path: &Path) -> String {
     let quoted = format!("{path:?}");
     quoted[1..quoted.len() - 1].replace("\\\"", "\"").replace("\\'", "'")
+}
+
+pub(crate) fn paths(paths: &[PathBuf]) -> Value {
+    paths.iter().map(|it| path(it)).collect()
 }
 
 pub(crate) fn joined(mut object: Value, more: &Value) -> Value {

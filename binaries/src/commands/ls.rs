@@ -46,7 +46,7 @@ pub(crate) fn run(mut args: Args, output: &Output) -> Result {
     }
     let name = &args.name;
     runtime::block_on(async {
-        let client = args.sources.connect(output).await?;
+        let client = args.sources.load()?.connect(name).await?;
         let found = if args.versions {
             Found::Catalog(client.versions(name).await?, Rows::Versions)
         } else if args.names {

@@ -61,8 +61,8 @@ pub(crate) fn run(mut args: Args, output: &Output) -> Result {
     runtime::block_on(async {
         let mut stop = Stop::catch()?;
         let client = match args.every {
-            Some(_) => args.sources.connect_later()?,
-            None => args.sources.connect(output).await?,
+            Some(_) => args.sources.load()?.connect_later(&prefix)?,
+            None => args.sources.load()?.connect(&prefix).await?,
         };
         let repository = Repository::create(&args.place.repo)?;
         let mut mirror =

@@ -3,8 +3,10 @@
 mod attest;
 mod bench;
 mod ca;
+mod cache;
 mod catalog;
 mod demo;
+mod diff;
 mod enrol;
 mod forward;
 mod get;
@@ -16,6 +18,7 @@ mod mirror;
 mod put;
 mod refresh;
 mod registration;
+mod remote;
 mod repo;
 mod resign;
 mod revoke;
@@ -63,6 +66,14 @@ pub(crate) enum Command {
     Get(get::Args),
     /// List a published directory, the names under a prefix, or the versions of a name
     Ls(ls::Args),
+    /// List the paths in which two versions differ, without fetching their content
+    Diff(diff::Args),
+    /// List and trim the shared cache that `get --cache` fills
+    #[command(subcommand)]
+    Cache(cache::Command),
+    /// Store the anchors and sources of a prefix, so that other commands need no flags for them
+    #[command(subcommand)]
+    Remote(remote::Command),
     /// Run a forwarder, with a cache that can verify what it stores
     Forward(forward::Args),
     /// Show a running forwarder's faces, routes and counters
@@ -105,6 +116,9 @@ impl Command {
             Self::Mirror(args) => mirror::run(args, output),
             Self::Get(args) => get::run(args, output),
             Self::Ls(args) => ls::run(args, output),
+            Self::Diff(args) => diff::run(args, output),
+            Self::Cache(command) => command.run(output),
+            Self::Remote(command) => command.run(output),
             Self::Forward(args) => forward::run(args, output),
             Self::Status(args) => status::run(args, output),
             Self::Inspect(args) => inspect::run(args, output),

@@ -1,4 +1,4 @@
-//! The options that `get`, `ls` and `mirror` share: whom to trust, where to ask, and how fast.
+//! The options that `get`, `ls`, `diff` and `mirror` share: whom to trust, where to ask, and how fast.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -8,25 +8,27 @@ use std::time::Duration;
 
 use ndnseal_packet::Name;
 use ndnseal_security::{Timestamp, Trust};
-use ndnseal_transfer::{Client, Congestion, ConsumerOptions, Error, Sample, SourceUri, Trace};
+use ndnseal_transfer::{
+    Client, Congestion, ConsumerOptions, Error, Remote, RemoteError, Remotes, Sample, SourceUri,
+    Trace,
+};
 use serde_json::{Value, json};
 
 use super::statements::Revoked;
 use crate::failure::{Failure, Result};
-use crate::output::Output;
-use crate::{runtime, values};
+use crate::{keys, runtime, values};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Sources {
-    /// A certificate to trust for the names under its identity; repeatable
-    #[arg(long, required = true, value_name = "STEM.cert")]
+    /// A certificate to trust for the names under its identity; repeatable [default: those of the name's remote]
+    #[arg(long, value_name = "STEM.cert")]
     trust: Vec<PathBuf>,
     #[command(flatten)]
     revoked: Revoked,
     /// Set by the commands that have `--max-age`.
     #[arg(skip)]
     pub(super) max_age: Option<Duration>,
-    /// A forwarder or producer, at unix:///path, tcp://host:port or udp://host:port, or a repository on a web server, at https://host/path; repeatable [default: the local forwarder]
+    /// A forwarder or producer, at unix:///path, tcp://host:port or udp://host:port, or a repository on a web server, at https://host/path; repeatable [default: those of the name's remote, or else the local forwarder]
     #[arg(long, value_name = "URI")]
     connect: Vec<SourceUri>,
     /// Have forwarders route by this name, for content that has no route of its own; repeatable, best first
@@ -64,40 +66,71 @@ pub(super) struct Sources {
     trace: Option<PathBuf>,
 }
 
+/// The flags once their files have been read, and the stored remotes that fill in for absent ones.
+pub(super) struct Connector {
+    flags: Sources,
+    given: Remote,
+    remotes: Remotes,
+}
+
 impl Sources {
-    /// Connects to all sources at once. Any one is enough.
-    pub(super) async fn connect(self, _output: &Output) -> Result<Client> {
-        let (uris, trust, options) = self.load()?;
+    pub(super) fn load(self) -> Result<Connector> {
+        let mut given = Remote::default();
+        given.trust = keys::trust(&self.trust)?;
+        given.connect.clone_from(&self.connect);
+        given.tls_ca.clone_from(&self.tls_ca);
+        let remotes = if given.is_complete() { Remotes::default() } else { Remotes::load()? };
+        Ok(Connector { flags: self, given, remotes })
+    }
+}
+
+impl Connector {
+    /// Connects to all sources for `name` at once. Any one is enough.
+    pub(super) async fn connect(&self, name: &Name) -> Result<Client> {
+        let (uris, trust, options) = self.settings(name)?;
         Ok(Client::connect_any(&uris, trust, options).await?)
     }
 
     /// A client whose sources may all be down for now.
-    pub(super) fn connect_later(self) -> Result<Client> {
-        let (uris, trust, options) = self.load()?;
+    pub(super) fn connect_later(&self, name: &Name) -> Result<Client> {
+        let (uris, trust, options) = self.settings(name)?;
         Ok(Client::connect_later(&uris, trust, options)?)
     }
 
-    fn load(mut self) -> Result<(Vec<SourceUri>, Trust, ConsumerOptions)> {
-        let trust = self.revoked.trust(&self.trust)?;
-        if self.connect.is_empty() {
-            self.connect.push(runtime::forwarder(None)?.into());
+    /// Whether one client serves for both names.
+    pub(super) fn is_same_for(&self, a: &Name, b: &Name) -> bool {
+        self.remotes.prefix_for(a) == self.remotes.prefix_for(b)
+    }
+
+    fn settings(&self, name: &Name) -> Result<(Vec<SourceUri>, Trust, ConsumerOptions)> {
+        let remote = self.remotes.complete(name, self.given.clone()).map_err(|error| match error {
+            Error::Remote(RemoteError::NoAnchor { name }) => Failure::usage(format_args!(
+                "nothing is trusted for {name}; give --trust, or store it with `ndnseal remote add`"
+            )),
+            error => error.into(),
+        });
+        let (Remote { trust, mut connect, tls_ca, .. }, flags) = (remote?, &self.flags);
+        let trust = flags.revoked.with_lists(trust)?;
+        if connect.is_empty() {
+            connect.push(runtime::forwarder(None)?.into());
         }
         let mut options = ConsumerOptions::default();
-        options.timeout = self.timeout;
-        options.window = self.window as usize;
-        options.at = self.at;
-        options.min_version = self.min_version.unwrap_or(0);
-        options.rate_limit = self.limit_rate;
-        options.congestion = self.congestion;
-        options.forwarding_hint = self.hint;
-        options.max_age = self.max_age;
-        options.allow_stale = self.allow_stale;
-        options.tls_authorities = self.tls_ca;
-        if self.is_selective {
+        options.timeout = flags.timeout;
+        options.window = flags.window as usize;
+        options.at = flags.at;
+        options.min_version = flags.min_version.unwrap_or(0);
+        options.rate_limit = flags.limit_rate;
+        options.congestion = flags.congestion;
+        options.forwarding_hint.clone_from(&flags.hint);
+        options.max_age = flags.max_age;
+        options.allow_stale = flags.allow_stale;
+        options.tls_authorities = tls_ca;
+        if flags.is_selective {
             options.first_segments = 0;
         }
-        options.trace = self.trace.map(|path| trace_to(path, self.connect.clone())).transpose()?;
-        Ok((self.connect, trust, options))
+        options.trace =
+            flags.trace.clone().map(|path| trace_to(path, connect.clone())).transpose()?;
+        Ok((connect, trust, options))
     }
 }
 

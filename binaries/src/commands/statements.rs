@@ -29,7 +29,11 @@ impl Revoked {
 
     /// The anchors at `paths`, with the lists, each of which must have to do with them.
     pub(super) fn trust(&self, paths: &[PathBuf]) -> Result<Trust> {
-        let mut trust = keys::trust(paths)?;
+        self.with_lists(keys::trust(paths)?)
+    }
+
+    /// As [`trust`](Self::trust), for anchors that have been read.
+    pub(super) fn with_lists(&self, mut trust: Trust) -> Result<Trust> {
         for path in &self.files {
             trust = with_file(&trust, path)?;
         }

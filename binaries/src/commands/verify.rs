@@ -1,15 +1,18 @@
-//! `verify`: checking copies against their seals, offline.
+//! `verify`: checking copies against their seals or the records of their downloads, offline.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ndnseal_packet::Name;
 use ndnseal_security::{Timestamp, Trust};
-use ndnseal_transfer::{Damage, Error, Progress, Seal, TrustError, VerifyOptions};
-use serde_json::{Value, json};
+use ndnseal_transfer::{
+    Damage, Error, Progress, Remote, Remotes, TrustError, VerifyOptions, verify_fetched,
+};
+use serde_json::json;
 
 use super::statements::{self, Revoked};
 use crate::failure::{Failure, Result};
+use crate::keys::{self, Passphrase};
 use crate::output::{self, Output};
 use crate::values;
 
@@ -18,8 +21,8 @@ pub(crate) struct Args {
     /// The files or directories
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// A certificate to trust for the names under its identity; repeatable
-    #[arg(long, required = true, value_name = "STEM.cert")]
+    /// A certificate to trust for the names under its identity; repeatable [default: those of the remote for --name]
+    #[arg(long, required_unless_present = "name", value_name = "STEM.cert")]
     trust: Vec<PathBuf>,
     #[command(flatten)]
     revoked: Revoked,
@@ -32,7 +35,7 @@ pub(crate) struct Args {
     /// The name that the seal must be for, or a prefix of it; needed unless the --trust key itself signed
     #[arg(long)]
     name: Option<Name>,
-    /// The seal [default: PATH.seal]
+    /// The seal [default: PATH.seal, or else the record that `get` left]
     #[arg(long, value_name = "FILE")]
     seal: Option<PathBuf>,
     /// Judge certificates, and also the publication's own expiry (Expires), as of this time, such as 2026-12-25 or 2026-12-25T09:30:00Z [default: now]
@@ -47,6 +50,17 @@ pub(crate) struct Args {
     /// Accept paths that the seal's exclusions match, as in the publisher's own folder; nothing vouches for them
     #[arg(long)]
     allow_excluded: bool,
+    /// For a copy without a seal: the part of the directory that `get --only` fetched; repeatable
+    #[arg(long, value_name = "PATH|GLOB", conflicts_with = "seal")]
+    only: Vec<PathBuf>,
+    /// For a copy without a seal: what `get --exclude` left out; repeatable
+    #[arg(long, value_name = "PATH|GLOB", conflicts_with = "seal")]
+    exclude: Vec<PathBuf>,
+    /// For a copy without a seal: the key that `get --decrypt` was given
+    #[arg(long, value_name = "STEM.key", conflicts_with = "seal")]
+    decrypt: Option<PathBuf>,
+    #[command(flatten)]
+    passphrase: Passphrase,
 }
 
 /// Every path is checked, and the exit status is that of the last failure.
@@ -54,7 +68,12 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     if args.seal.is_some() && args.paths.len() > 1 {
         return Err(Failure::usage("--seal names the seal of one path; verify one at a time"));
     }
-    let trust = args.revoked.trust(&args.trust)?;
+    // Only a name that the user gave may choose a remote: a seal could claim any.
+    let anchors = match args.name.as_ref().filter(|_| args.trust.is_empty()) {
+        Some(name) => Remotes::load()?.complete(name, Remote::default())?.trust,
+        None => keys::trust(&args.trust)?,
+    };
+    let trust = args.revoked.with_lists(anchors)?;
     let mut options = VerifyOptions::default();
     options.name.clone_from(&args.name);
     options.at = args.at;
@@ -63,6 +82,11 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
         args.statement.iter().map(|path| statements::read(path)).collect::<Result<_>>()?;
     options.allow_unfinished = args.allow_unfinished;
     options.allow_excluded = args.allow_excluded;
+    options.only.clone_from(&args.only);
+    options.exclude.clone_from(&args.exclude);
+    if let Some(key) = &args.decrypt {
+        options.decrypt = Some(keys::private_key(key, &args.passphrase, output)?);
+    }
     let mut last_failure = None;
     for path in &args.paths {
         options.progress = Progress::default();
@@ -82,23 +106,28 @@ fn verify(
     options: &VerifyOptions,
     output: &Output,
 ) -> Result {
-    let seal = Seal::open(&seal.map_or_else(|| Seal::path_for(path), |it| Ok(it.into()))?)?;
+    let seal = options.find_seal(path, seal)?;
     let shown = output::path(path);
     let bar = output.bar("verifying", &options.progress);
-    let verdict = seal.verify(path, trust, options);
+    let verdict = match &seal {
+        Some(seal) => seal.verify(path, trust, options),
+        None => verify_fetched(path, trust, options),
+    };
     drop(bar);
     let manifest = verdict.map_err(|error| {
         let mut failure = explain(path, error, output);
         let details = output::joined(json!({"path": shown, "verified": false}), &failure.details);
-        failure.details = output::describe(&seal.manifest(), &details);
+        failure.details =
+            seal.as_ref().map_or(details.clone(), |it| output::describe(&it.manifest(), &details));
         failure
     })?;
 
-    let excluded = if options.allow_excluded { seal.excluded_paths(path)? } else { Vec::new() };
+    let excluded = seal.filter(|_| options.allow_excluded).map(|seal| seal.excluded_paths(path));
+    let excluded = excluded.transpose()?.unwrap_or_default();
     if !excluded.is_empty() {
         output.say(labelled("excluded", &excluded).collect::<Vec<_>>().join("\n"))?;
     }
-    let fields = json!({"path": shown, "verified": true, "excluded": as_json(&excluded)});
+    let fields = json!({"path": shown, "verified": true, "excluded": output::paths(&excluded)});
     output.summary(
         &output::describe(&manifest, &fields),
         format_args!(
@@ -125,7 +154,7 @@ fn explain(path: &Path, error: Error, output: &Output) -> Failure {
     };
     // The failure matters more than a closed pipe.
     let _ = output.say(itemise(damage));
-    let more = json!({"executable": as_json(&damage.executable)});
+    let more = json!({"executable": output::paths(&damage.executable)});
     let mut failure = Failure::from(error);
     failure.details = output::joined(failure.details, &more);
     failure
@@ -147,8 +176,4 @@ fn itemise(damage: &Damage) -> String {
 
 fn labelled(label: &str, paths: &[PathBuf]) -> impl Iterator<Item = String> {
     paths.iter().map(move |path| format!("{label} {}", output::path(path)))
-}
-
-fn as_json(paths: &[PathBuf]) -> Value {
-    paths.iter().map(|path| output::path(path)).collect()
 }

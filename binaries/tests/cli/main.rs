@@ -2,6 +2,7 @@
 
 mod attacks;
 mod bytes;
+mod cache;
 mod combinations;
 mod deletion;
 mod directories;
@@ -21,8 +22,10 @@ mod leftovers;
 mod mirrors;
 mod output_faults;
 mod outputs;
+mod previews;
 mod publishing;
 mod refusals;
+mod remotes;
 mod repositories;
 mod repository_faults;
 mod repository_format;

@@ -63,7 +63,10 @@ impl Lab {
         let mut command = Command::new(words.next().unwrap());
         command.args(words).current_dir(&self.folder).stdin(Stdio::null());
         command.env("HOME", self.folder.path()).env("NDN_CLIENT_TRANSPORT", sockets + "local");
-        command.env_remove("XDG_STATE_HOME");
+        command.env("NDNSEAL_SYSTEM_CONFIG", self.path("etc"));
+        for variable in ["XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"] {
+            command.env_remove(variable);
+        }
         for variable in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
             command.env_remove(variable).env_remove(variable.to_uppercase());
         }

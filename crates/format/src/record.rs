@@ -14,6 +14,7 @@ use ndnseal_security::{Certificate, Hash, Manifest};
 use crate::Error;
 use crate::frame::{Magic, PREAMBLE_LEN, append_checksum, strip_checksum};
 use crate::listing::{EntryKind, Listing, bytes_of, to_path};
+use crate::seal::Head;
 
 /// Format 1 has none of the elements from `PLACE` on.
 const FORMAT: u32 = 2;
@@ -26,6 +27,7 @@ const EARLIER_MANIFEST: u32 = 137;
 const EARLIER_FOLDER: u32 = 139;
 const EARLIER_FILE: u32 = 141;
 const EARLIER_LINK: u32 = 143;
+const PAGE: u32 = 145;
 
 /// The version that a path was last brought to, and what else may be there that we wrote.
 #[derive(Clone, Debug)]
@@ -34,6 +36,8 @@ pub struct Record {
     pub manifest: Manifest,
     /// The certificates from the key that signed it to its anchor.
     pub chain: Vec<Certificate>,
+    /// The manifest's pages, which only a very large publication has.
+    pub pages: Vec<Data>,
     /// Its listing, if it is a directory.
     pub listing_segments: ListingSegments,
     /// The entries of a folder. A decrypted file has its hash here, under the empty path.
@@ -101,12 +105,24 @@ impl Written {
 }
 
 impl Record {
+    /// What a consumer verifies before it uses the recorded version.
+    pub fn head(&self) -> Head {
+        Head {
+            manifest: self.manifest.clone(),
+            chain: self.chain.clone(),
+            pages: self.pages.clone(),
+        }
+    }
+
     /// The whole file.
     pub fn encode(&self) -> Vec<u8> {
         let mut out = [&Magic::UPDATE.0[..], &FORMAT.to_be_bytes()].concat();
         out.extend_from_slice(self.manifest.packet().wire());
         for certificate in &self.chain {
             out.extend_from_slice(certificate.packet().wire());
+        }
+        for page in &self.pages {
+            tlv::put(&mut out, PAGE, page.wire());
         }
         for proof in &self.listing_segments.proofs {
             tlv::put(&mut out, PROOF, proof);
@@ -154,6 +170,7 @@ impl Record {
         let mut record = Self {
             manifest: manifest(reader.expect(DATA).ok()?.wire)?,
             chain: Vec::new(),
+            pages: Vec::new(),
             listing_segments: ListingSegments::default(),
             written: Written::default(),
             earlier_manifest: None,
@@ -165,6 +182,7 @@ impl Record {
             let value = element.value;
             match element.typ {
                 DATA => record.chain.push(Certificate::from_packet(&packet(element.wire)?).ok()?),
+                PAGE => record.pages.push(packet(value)?),
                 PROOF => record.listing_segments.proofs.push(value.into()),
                 CHOSEN => flags = value,
                 LISTING_SEGMENTS => record.listing_segments.plaintext = bytes.slice_ref(value),

@@ -8,7 +8,7 @@ use ndnseal_proto::SourceError;
 use ndnseal_security::Fault;
 use ndnseal_store::{RepositoryError, StoreError};
 
-use crate::{Damage, DownloadError, PublishError};
+use crate::{Damage, DownloadError, PublishError, RemoteError};
 
 /// Why publishing, fetching or verifying failed. Paths are shown quoted and escaped.
 #[derive(Debug, thiserror::Error)]
@@ -93,6 +93,12 @@ pub enum Error {
     /// A download cannot be done as it was asked for.
     #[error(transparent)]
     Download(#[from] DownloadError),
+    /// Remotes cannot be read, changed or used.
+    #[error(transparent)]
+    Remote(#[from] RemoteError),
+    /// Neither this variable nor `HOME` says where the user's files are.
+    #[error("there is no home folder; set {0} to an absolute path")]
+    NoHome(&'static str),
     /// A repository cannot be read or changed.
     #[error(transparent)]
     Repository(RepositoryError),
@@ -128,6 +134,20 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the sources answered that they lack the name, version, tag, root or path. A source
+    /// that is unreachable or silent is another failure. Only an absent path is a signed fact.
+    pub fn is_not_found(&self) -> bool {
+        use ndnseal_security::{Error::Statement, StatementError::NoSuchTag};
+        matches!(
+            self,
+            Self::NotServed(_)
+                | Self::Security(Statement(NoSuchTag { .. }))
+                | Self::Download(
+                    DownloadError::NotListed { .. } | DownloadError::NoSuchRoot { .. }
+                )
+        )
+    }
+
     /// Who is at fault.
     pub fn fault(&self) -> Fault {
         use ndnseal_net::Error as Net;
@@ -147,9 +167,11 @@ impl Error {
                 Net::Uri { .. } | Net::TooLarge { .. } | Net::Transport { .. } | Net::Route { .. },
             ) => Fault::Usage,
             Self::Io(..) | Self::Changed(_) | Self::Exists(_) | Self::Busy(_) => Fault::Local,
-            Self::Stopped | Self::Cancelled => Fault::Local,
+            Self::Stopped | Self::Cancelled | Self::NoHome(_) => Fault::Local,
             Self::Unsigned(_) => Fault::Network,
-            Self::NoSource | Self::Link(_) | Self::AnchorNotServed(_) => Fault::Usage,
+            Self::NoSource | Self::Remote(_) | Self::Link(_) | Self::AnchorNotServed(_) => {
+                Fault::Usage
+            }
             Self::Net(_) | Self::NotServed(_) | Self::Timeout(..) | Self::Truncated(_) => {
                 Fault::Network
             }

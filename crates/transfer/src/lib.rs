@@ -19,6 +19,7 @@
 
 #![forbid(unsafe_code)]
 
+mod cache;
 mod client;
 mod content;
 mod directory;
@@ -30,6 +31,7 @@ mod output;
 mod progress;
 mod publish;
 mod reader;
+mod remotes;
 mod repository;
 mod seal;
 mod server;
@@ -37,12 +39,14 @@ mod storage;
 mod sync;
 mod trust;
 mod unix;
+mod xdg;
 
+pub use cache::{Cache, CacheListing, Cached, CachedVersion, TrimOptions, Trimmed};
 pub use client::{App, Client, ConsumerOptions, Registration, SourceUri, Traffic, Watch};
 pub use directory::{Entry, EntryKind, Listing};
 pub use download::{
-    Conflict, ConflictKind, Conflicts, DownloadError, DownloadOptions, FollowOptions, Join, Order,
-    Report, Saved, Snapshot, Subject,
+    Conflict, ConflictKind, Conflicts, Difference, DifferenceKind, DownloadError, DownloadOptions,
+    FollowOptions, Join, Order, Report, Request, Resolved, Saved, Snapshot, Subject,
 };
 pub use error::Error;
 pub use fetch::{Congestion, FetchStats, Limit, Sample, Trace, UnknownCongestion};
@@ -65,6 +69,7 @@ pub use publish::{
     Resigned, Version,
 };
 pub use reader::Reader;
+pub use remotes::{NewRemote, Remote, RemoteError, Remotes, RemotesFile, parse_name};
 pub use repository::{
     Added, Allowances, Attested, MemoryStore, MirrorOptions, Mirrored, Reindexed, Removed,
     Repository, RepositoryError, Store,
@@ -73,7 +78,7 @@ pub use seal::{Damage, Head, Seal};
 pub use server::{Activity, Meter, Producer, ProducerHandle, Server};
 pub use storage::{AtomicFile, ReadAt};
 pub use sync::SyncGroup;
-pub use trust::{ListWatcher, Memory, VerifyOptions};
+pub use trust::{ListWatcher, Memory, VerifyOptions, verify_fetched};
 
 /// The time at which certificates are judged, unless the caller gives another.
 fn now() -> ndnseal_security::Timestamp {

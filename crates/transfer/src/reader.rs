@@ -70,7 +70,7 @@ impl Client {
     ) -> Result<Reader, Error> {
         let options = options.into();
         let snapshot = self.open_to_read(subject.into(), &options).await?;
-        let bytes = if options.only.is_empty() && options.range.is_none() {
+        let bytes = if !options.is_selective() {
             snapshot.plaintext.file_bytes()
         } else {
             snapshot.span(&options)?.bytes

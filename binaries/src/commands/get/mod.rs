@@ -1,6 +1,7 @@
 //! `get`: its arguments, and which of the client's calls they come to.
 
 mod destination;
+mod job;
 mod summary;
 
 use std::ops::Range;
@@ -8,13 +9,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use ndnseal_transfer::{
-    Client, ConflictKind, DownloadError, DownloadOptions, Error, FollowOptions, Join, Name, Order,
-    Saved, VerifiedManifest,
+    Cache, ConflictKind, DownloadError, DownloadOptions, Error, FollowOptions, Join, Name, Order,
+    Request, Tag,
 };
-
 use serde_json::{Value, json};
 
-use self::destination::{Destination, NewFolders};
+use self::destination::Destination;
+use self::job::{Job, Outcome};
 use super::sources::Sources;
 use crate::failure::{Failure, Result};
 use crate::keys::{self, Passphrase};
@@ -24,8 +25,14 @@ use crate::values;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// The publication, with or without a version
+    /// The publication, with or without a version; or NAME/path, for one file of a directory
     name: Name,
+    /// Take the version that this tag names
+    #[arg(long, conflicts_with = "follow")]
+    tag: Option<Tag>,
+    /// Accept only content with this root, in whichever version has it
+    #[arg(long, value_name = "HEX", value_parser = root)]
+    root: Option<[u8; 32]>,
     /// Where to write, or - for standard output [default: the name's last component; - with --follow]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
@@ -41,6 +48,12 @@ pub(crate) struct Args {
     /// Create the output or bring it up to date; it stops at files that you edited, and leaves your own alone
     #[arg(long)]
     update: bool,
+    /// Keep a read-only snapshot in the shared cache and print its path, or with -o make a link to it
+    #[arg(long, conflicts_with_all = ["range", "save_seal", "add"])]
+    cache: bool,
+    /// Print the paths that would change, any conflicts and the bytes to fetch, and write nothing
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     sources: Sources,
     /// Accept only the version that a statement from `repo attest` names, signed at most this long ago
@@ -52,6 +65,9 @@ pub(crate) struct Args {
     /// Of a directory, fetch only this file or folder, or what matches this glob; repeatable
     #[arg(long, value_name = "PATH|GLOB")]
     only: Vec<PathBuf>,
+    /// Of a directory, leave out this file or folder, or what matches this glob; repeatable
+    #[arg(long, value_name = "PATH|GLOB")]
+    exclude: Vec<PathBuf>,
     /// The order in which to ask for segments
     #[arg(long, ignore_case = true, default_value = "sequential")]
     order: OrderArg,
@@ -76,7 +92,7 @@ pub(crate) struct Args {
     #[arg(long)]
     allow_missing_links: bool,
     /// Follow a live stream until its signed end; run again to continue a file
-    #[arg(long, conflicts_with_all = ["range", "only", "order", "save_seal", "reuse", "decrypt", "add", "update"])]
+    #[arg(long, conflicts_with_all = ["range", "only", "order", "save_seal", "reuse", "decrypt", "add", "update", "exclude", "root", "cache", "dry_run"])]
     follow: bool,
     /// Join the stream at its start, at the latest checkpoint, or after a checkpoint given by number [default: start]
     #[arg(long, value_name = "start|latest|NUMBER", value_parser = join, requires = "follow")]
@@ -94,30 +110,20 @@ enum OrderArg {
     Random,
 }
 
-/// What was fetched, and where it went.
-struct Outcome {
-    manifest: VerifiedManifest,
-    saved: Saved,
-    path: PathBuf,
-}
-
 pub(crate) fn run(mut args: Args, output: &mut Output) -> Result {
-    let has_older_copy = args.update || args.add || !args.reuse.is_empty();
-    let skips_start = args.range.as_ref().is_some_and(|range| range.start > 0);
+    let job = args.job(output)?;
+    let has_older_copy = args.update || args.add || args.cache || !args.reuse.is_empty();
+    let has_start =
+        args.range.as_ref().is_some_and(|range| range.start == 0) && args.only.is_empty();
     args.sources.max_age = args.max_age;
-    args.sources.is_selective = has_older_copy || skips_start || !args.only.is_empty();
-    let destination = match (&args.output, &args.into) {
-        (Some(path), _) => Destination::At(path.clone()),
-        (None, Some(folder)) => Destination::Inside(folder.clone()),
-        (None, None) if args.follow => Destination::At("-".into()),
-        (None, None) => Destination::Inside(PathBuf::new()),
-    };
-    if destination.is_stdout() {
+    args.sources.is_selective =
+        has_older_copy || args.dry_run || job.options.is_selective() && !has_start;
+    let is_stdout = job.destination.as_ref().is_some_and(Destination::is_stdout);
+    if is_stdout {
         output.give_stdout_to_content();
     }
-    let download_options = args.download_options(output)?;
     let follow_options = args.follow.then(|| args.follow_options());
-    let interruption = if destination.is_stdout() || args.from == Some(Join::Latest) {
+    let interruption = if is_stdout || args.from == Some(Join::Latest) {
         "interrupted"
     } else {
         "interrupted; run the same command to continue"
@@ -125,10 +131,15 @@ pub(crate) fn run(mut args: Args, output: &mut Output) -> Result {
 
     let started = Instant::now();
     let fetch = async {
-        let client = args.sources.connect(output).await?;
+        let (connector, name) = (args.sources.load()?, &args.name);
+        let client = if job.is_cached() {
+            connector.connect_later(name)?
+        } else {
+            connector.connect(name).await?
+        };
         let outcome = match follow_options {
-            Some(options) => follow(&client, &args.name, &destination, options).await?,
-            None => download(&client, &args.name, &destination, download_options, output).await?,
+            Some(options) => job.follow(&client, options).await?,
+            None => job.run(&client, output).await?,
         };
         Ok((outcome, client.traffic()))
     };
@@ -139,10 +150,33 @@ pub(crate) fn run(mut args: Args, output: &mut Output) -> Result {
             () = stop.requested() => Err(Failure::interrupted(interruption)),
         }
     })?;
+    if args.dry_run {
+        return summary::print_plan(&outcome, output);
+    }
     summary::print(&outcome, traffic, started.elapsed(), output)
 }
 
 impl Args {
+    fn job(&self, output: &Output) -> Result<Job> {
+        let destination = match (&self.output, &self.into) {
+            (Some(path), _) => Some(Destination::At(path.clone())),
+            (None, Some(folder)) => Some(Destination::Inside(folder.clone())),
+            (None, None) if self.cache => None,
+            (None, None) if self.follow => Some(Destination::At("-".into())),
+            (None, None) => Some(Destination::Inside(PathBuf::new())),
+        };
+        if self.cache && destination.as_ref().is_some_and(Destination::is_stdout) {
+            return Err(Failure::usage(
+                "with --cache, -o names a link and cannot be a pipe; leave it out to print the path",
+            ));
+        }
+        let mut request = Request::from(self.name.clone());
+        request.tag = self.tag.clone();
+        request.root = self.root;
+        let cache = self.cache.then(Cache::of_user).transpose()?;
+        Ok(Job { request, destination, cache, options: self.download_options(output)? })
+    }
+
     fn download_options(&self, output: &Output) -> Result<DownloadOptions> {
         let mut options = DownloadOptions::default();
         if let Some(key) = &self.decrypt {
@@ -155,6 +189,8 @@ impl Args {
         };
         options.range = self.range.clone();
         options.only = self.only.clone();
+        options.exclude = self.exclude.clone();
+        options.dry_run = self.dry_run;
         options.reuse = self.reuse.clone();
         options.update = self.update;
         options.replace = self.force;
@@ -173,50 +209,22 @@ impl Args {
     }
 }
 
-async fn download(
-    client: &Client,
-    name: &Name,
-    destination: &Destination,
-    options: DownloadOptions,
-    output: &Output,
-) -> Result<Outcome> {
-    let manifest = client.open(name).await?;
-    let path = destination.path(manifest.name().prefix(), options.makes_folder(&manifest))?;
-    let _folders = NewFolders::create(destination, &path)?;
-    let _bar = output.bar("fetching", &options.progress);
-    let saved = match destination::pipe(&path)? {
-        Some(pipe) => client.write_to(&manifest, pipe, options).await.map(Saved::from),
-        None => client.download(&manifest, &path, options).await,
-    };
-    Ok(Outcome { manifest, saved: saved.map_err(with_flags)?, path })
-}
-
-async fn follow(
-    client: &Client,
-    name: &Name,
-    destination: &Destination,
-    options: FollowOptions,
-) -> Result<Outcome> {
-    let versioned = ndnseal_security::PublicationName::parse(name);
-    let prefix = versioned.as_ref().map_or(name, |versioned| versioned.prefix());
-    let path = destination.path(prefix, false)?;
-    let _folders = NewFolders::create(destination, &path)?;
-    let followed = match destination::pipe(&path)? {
-        Some(pipe) => client.follow_to_writer(name, pipe, options).await,
-        None => client.follow_to_file(name, &path, options).await,
-    };
-    let (manifest, report) = followed.map_err(with_flags)?;
-    Ok(Outcome { manifest, saved: report.into(), path })
-}
-
 /// The library's advice, in the command line's words.
 pub(super) fn with_flags(error: Error) -> Failure {
     let message = match &error {
-        Error::Exists(path) if path.is_dir() => format!(
+        Error::Exists(path) if path.is_dir() && !path.is_symlink() => format!(
             "{path:?} already exists; choose another with -o, add to it with --add, or replace it and all that it holds with --force"
         ),
         Error::Exists(path) => {
             format!("{path:?} already exists; choose another with -o, or replace it with --force")
+        }
+        Error::Download(DownloadError::NotAFile { name, path }) => {
+            format!("{path:?} is a folder, and not a file; fetch {name} with --only for that path")
+        }
+        Error::Download(DownloadError::InCache { path }) => {
+            format!(
+                "{path:?} is in the shared cache, which is read-only; switch a link to it with --cache, or choose another path"
+            )
         }
         Error::Encrypted(name) => {
             format!("{name} is encrypted; read it with --decrypt, or mirror it with --save-seal")
@@ -238,6 +246,11 @@ pub(super) fn with_flags(error: Error) -> Failure {
         _ => return error.into(),
     };
     Failure::new(error.fault(), message)
+}
+
+fn root(text: &str) -> std::result::Result<[u8; 32], String> {
+    hex::FromHex::from_hex(text.trim())
+        .map_err(|_| "write the 64 hexadecimal digits of a root".into())
 }
 
 fn join(text: &str) -> std::result::Result<Join, String> {

@@ -22,10 +22,14 @@ impl TrustPolicy {
         network: &impl Network,
         name: &Name,
     ) -> Result<VerifiedManifest, Error> {
+        self.open(network, &self.enclosing(network, name).await?, None).await
+    }
+
+    /// The name that [`open_enclosing`](Self::open_enclosing) opens. Nothing vouches for it.
+    pub async fn enclosing(&self, network: &impl Network, name: &Name) -> Result<Name, Error> {
         let depth = self.longest_offered(network, name).await?;
         let versioned = name.prefix(depth + 1);
-        let found = PublicationName::parse(&versioned).map_or(name.prefix(depth), |_| versioned);
-        self.open(network, &found, None).await
+        Ok(PublicationName::parse(&versioned).map_or(name.prefix(depth), |_| versioned))
     }
 
     /// The number of components in the longest prefix that a source has. All are asked for at once.

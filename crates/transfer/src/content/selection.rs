@@ -10,7 +10,9 @@ use rayon::prelude::*;
 
 use super::Plaintext;
 use crate::directory::scan::compile as globs;
-use crate::{DownloadError, Entry, EntryKind, Listing};
+use crate::{DownloadError, DownloadOptions, Entry, EntryKind, Listing};
+
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 /// What a download is to deliver.
 #[derive(Clone, Debug)]
@@ -38,6 +40,7 @@ pub(crate) struct Choice {
     /// The positions of the entries that were asked for by path or glob.
     named: Vec<usize>,
     patterns: Vec<Pattern>,
+    exclusions: Vec<Pattern>,
 }
 
 impl Selection {
@@ -100,35 +103,49 @@ impl Span {
 
 impl Choice {
     /// The entries that `only` names, by path or else by glob, with all under them and all that
-    /// their links need. None means all.
-    pub(crate) fn new(listing: Listing, only: &[PathBuf]) -> Result<Self, DownloadError> {
-        Self::of_update(listing, only, &Written::default())
+    /// their links need, less what `exclude` matches. An empty `only` means all.
+    pub(crate) fn new(listing: Listing, options: &DownloadOptions) -> Result<Self, DownloadError> {
+        Self::of_update(listing, options, &Written::default())
     }
 
     /// As [`new`](Self::new), where `only` may also name what was `written` and is no longer listed.
     pub(crate) fn of_update(
         listing: Listing,
-        only: &[PathBuf],
+        options: &DownloadOptions,
         written: &Written,
     ) -> Result<Self, DownloadError> {
-        let (mut named, mut patterns) = (Vec::new(), Vec::new());
+        let only = &options.only;
+        let (mut named, mut patterns, mut unmatched) = (Vec::new(), Vec::new(), Vec::new());
         for given in only {
             let pattern = Pattern::new(&listing, given)?;
             let found = pattern.positions(&listing);
             if found.is_empty() && !written.iter().any(|(path, _)| pattern.matches(&path)) {
-                return Err(DownloadError::NotListed { path: given.into() });
+                unmatched.push(given);
             }
             named.extend(found);
             patterns.push(pattern);
         }
+        if let Some(&given) = unmatched.first()
+            && (!options.allow_unmatched || unmatched.len() == only.len())
+        {
+            return Err(DownloadError::NotListed { path: given.into() });
+        }
         named.sort_unstable();
         named.dedup();
 
-        let positions = match only {
-            [] => return Ok(Self { chosen: vec![true; listing.len()], listing, named, patterns }),
-            _ => reachable(&listing, &named),
+        let exclusions = options.exclude.iter().map(|given| Pattern::exclusion(&listing, given));
+        let exclusions: Vec<_> = exclusions.collect::<Result<_, _>>()?;
+        let is_kept = |&position: &usize| {
+            exclusions.is_empty() || !any_covers(&exclusions, &listing.entry(position).path)
         };
-        Ok(Self { named, patterns, ..Self::of_positions(listing, positions) })
+        named.retain(is_kept);
+        let chosen = if only.is_empty() {
+            (0..listing.len()).map(|position| is_kept(&position)).collect()
+        } else {
+            let positions = reachable(&listing, &named).into_iter().filter(is_kept);
+            Self::of_positions(listing.clone(), positions).chosen
+        };
+        Ok(Self { listing, chosen, named, patterns, exclusions })
     }
 
     /// The entries at `positions`, with the folders above them and nothing under them.
@@ -145,14 +162,13 @@ impl Choice {
                 }
             }
         }
-        Self { listing, chosen, named: Vec::new(), patterns: Vec::new() }
+        Self { listing, chosen, named: Vec::new(), patterns: Vec::new(), exclusions: Vec::new() }
     }
 
     /// Whether `path`, which need not be listed, is in the part of the directory that was asked for.
     pub(crate) fn covers(&self, path: &Path) -> bool {
-        let is_named = |path: &Path| self.patterns.iter().any(|pattern| pattern.matches(path));
-        self.patterns.is_empty()
-            || path.ancestors().filter(|it| it.parent().is_some()).any(is_named)
+        (self.patterns.is_empty() || any_covers(&self.patterns, path))
+            && !any_covers(&self.exclusions, path)
     }
 
     pub(crate) fn listing(&self) -> &Listing {
@@ -232,7 +248,13 @@ fn reachable(listing: &Listing, named: &[usize]) -> Vec<usize> {
     (0..listing.len()).filter(|&position| is_reached[position]).collect()
 }
 
-/// One value of `only`.
+/// Whether one of `patterns` matches `path` or a folder above it.
+fn any_covers(patterns: &[Pattern], path: &Path) -> bool {
+    let mut paths = path.ancestors().filter(|it| it.parent().is_some());
+    paths.any(|path| patterns.iter().any(|pattern| pattern.matches(path)))
+}
+
+/// One value of `only` or `exclude`.
 #[derive(Clone, Debug)]
 enum Pattern {
     Path(PathBuf),
@@ -244,12 +266,23 @@ impl Pattern {
     fn new(listing: &Listing, given: &Path) -> Result<Self, DownloadError> {
         let is_step = |step: &Component| !matches!(step, Component::CurDir | Component::RootDir);
         let path: PathBuf = given.components().filter(is_step).collect();
-        match given.to_str().filter(|text| text.contains(['*', '?', '[', '{'])) {
-            Some(glob) if listing.position(&path).is_none() => globs(&[glob.into()])
-                .map(Self::Glob)
-                .map_err(|_| DownloadError::BadGlob { glob: given.into() }),
+        match given.to_str().filter(|text| text.contains(WILDCARDS)) {
+            Some(glob) if listing.position(&path).is_none() => Self::glob(glob),
             _ => Ok(Self::Path(path)),
         }
+    }
+
+    /// As when signing, a plain name matches at any depth.
+    fn exclusion(listing: &Listing, given: &Path) -> Result<Self, DownloadError> {
+        match given.to_str().filter(|text| !text.contains(WILDCARDS) && !text.contains('\\')) {
+            Some(plain) => Self::glob(plain),
+            None => Self::new(listing, given),
+        }
+    }
+
+    fn glob(text: &str) -> Result<Self, DownloadError> {
+        let compiled = globs(&[text.into()]);
+        compiled.map(Self::Glob).map_err(|_| DownloadError::BadGlob { glob: text.into() })
     }
 
     fn matches(&self, path: &Path) -> bool {

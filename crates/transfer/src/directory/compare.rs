@@ -4,13 +4,17 @@ use std::mem::discriminant;
 use std::path::Path;
 
 use ndnseal_security::{Hash, Segmentation};
+use rayon::prelude::*;
 
 use super::content::links_of;
 use super::scan::compile;
 use super::walk::{Fingerprint, PathKind, check_unchanged, walk};
 use super::{DirectoryContent, Entry, EntryKind, Listing, hash_files};
+use crate::content::Choice;
+use crate::error::Context;
+use crate::output::{MARK, hash_of};
 use crate::storage::ContentReader;
-use crate::unix::read::Links;
+use crate::unix::read::{Links, open_regular};
 use crate::{Damage, Error, Progress};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,8 +71,54 @@ pub(crate) fn compare(
         take_hash,
     )?;
     check_unchanged(root, listing, &fingerprints)?;
+    Ok(with_verdicts(damage, listing, verdicts.into_iter().enumerate()))
+}
 
-    for (position, verdict) in verdicts.into_iter().enumerate() {
+/// Compares the folder `root` with the entries of `choice`, each file by its listed hash.
+pub(crate) fn compare_choice(
+    root: &Path,
+    choice: &Choice,
+    progress: &Progress,
+) -> Result<Damage, Error> {
+    let listing = choice.listing();
+    let mut damage = Damage::default();
+    let mut verdicts = vec![Comparison::Missing; listing.len()];
+    // A folder that is a mount point has its record inside.
+    let record = format!("{MARK}state");
+    let is_content = |path: &Path| path != Path::new(&record) || choice.find(path).is_some();
+    let choose = |path: &Path, _| Ok(is_content(path).then_some(Links::Keep));
+    walk(root, choose, |item| {
+        match listing.position(&item.path).filter(|&position| choice.contains(position)) {
+            Some(position) => verdicts[position] = judge(&item, &listing.entry(position)),
+            None => damage.extra.push(item.path),
+        }
+        Ok(())
+    })?;
+
+    progress.start(choice.entries().map(|(_, entry)| entry.size()).sum());
+    let check_hash = |(position, entry): (usize, Entry)| {
+        let verdict = verdicts[position];
+        if entry.size() == 0 || matches!(verdict, Comparison::Missing | Comparison::Changed) {
+            return Ok((position, verdict));
+        }
+        progress.check()?;
+        let path = root.join(&entry.path);
+        let hash = open_regular(&path, Links::Keep).and_then(|(file, _)| hash_of(&file));
+        progress.advance(entry.size() as usize);
+        let is_right = entry.hash() == Some(&hash.doing("read", &path)?);
+        Ok((position, if is_right { verdict } else { Comparison::Changed }))
+    };
+    let verdicts: Vec<_> = choice.par_entries().map(check_hash).collect::<Result<_, Error>>()?;
+    Ok(with_verdicts(damage, listing, verdicts))
+}
+
+/// Adds to `damage` what the `verdicts` say of the entries at their positions.
+fn with_verdicts(
+    mut damage: Damage,
+    listing: &Listing,
+    verdicts: impl IntoIterator<Item = (usize, Comparison)>,
+) -> Damage {
+    for (position, verdict) in verdicts {
         let path = || listing.entry(position).path;
         match verdict {
             Comparison::Same => {}
@@ -80,7 +130,7 @@ pub(crate) fn compare(
             }
         }
     }
-    Ok(damage)
+    damage
 }
 
 /// If the signer followed links, one that stands for a listed path is followed.

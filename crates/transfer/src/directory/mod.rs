@@ -8,7 +8,7 @@ pub(crate) mod scan;
 mod survey;
 mod walk;
 
-pub(crate) use compare::compare;
+pub(crate) use compare::{compare, compare_choice};
 pub(crate) use content::DirectoryContent;
 pub(crate) use filter::{Filter, allows_named, check_named};
 pub(crate) use hashing::{Block, hash_files};

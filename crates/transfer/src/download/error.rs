@@ -21,6 +21,12 @@ pub enum DownloadError {
     NotOneFile { name: Name },
     #[error("the directory has no {path:?}; list it to see what it has")]
     NotListed { path: PathBuf },
+    #[error(
+        "{path:?} is a folder in {name}, and not a file; fetch the directory, and choose only that path"
+    )]
+    NotAFile { name: Name, path: PathBuf },
+    #[error("{path:?} is one file, with no paths to choose or exclude; give the directory's name")]
+    PatternsInFile { path: PathBuf },
     #[error("{glob:?} is neither a listed path nor a valid glob; check its brackets and braces")]
     BadGlob { glob: PathBuf },
     #[error("the range starts at byte {start}, past the end of the file's {size} bytes")]
@@ -38,7 +44,9 @@ pub enum DownloadError {
         "{name} is a live stream, whose seal holds every checkpoint and not only this one; copy its file and seal instead"
     )]
     SealOfStream { name: Name },
-    #[error("an update, or a download that saves its seal, cannot go to a pipe; give a path")]
+    #[error(
+        "an update, a dry run, or a download that saves its seal cannot go to a pipe; give a path"
+    )]
     NeedsPath,
     #[error("a range is no version of a file, so it cannot be kept up to date; fetch it anew")]
     UpdateOfRange,
@@ -50,6 +58,15 @@ pub enum DownloadError {
         "{name} has a signature on each segment, and no proofs to compare an older copy with; fetch it without one"
     )]
     ReuseWithoutProofs { name: Name },
+
+    #[error(
+        "the cache holds whole files as they were signed, and no ranges, seals or additions; fetch those to a path of their own"
+    )]
+    NotCacheable,
+    #[error(
+        "{path:?} is in the shared cache, which is read-only; fetch through the cache again, or choose another path"
+    )]
+    InCache { path: PathBuf },
 
     #[error("{path:?} is not a {kind}, so a {kind} does not replace it; choose another path")]
     OtherKind { path: PathBuf, kind: &'static str },
@@ -102,6 +119,19 @@ pub enum DownloadError {
     SignedTwice { name: Name },
 
     #[error(
+        "{path:?} has no seal, and no download has left a record of it here; give its seal, or fetch it again"
+    )]
+    NoRecord { path: PathBuf },
+    #[error(
+        "{name} has the root {found}, not {wanted}; check the root and the name, or try another source"
+    )]
+    OtherRoot { name: Name, found: String, wanted: String },
+    #[error(
+        "no version of {name} on offer has the root {wanted}; check the root, give the name with its version, or try another source"
+    )]
+    NoSuchRoot { name: Name, wanted: String },
+
+    #[error(
         "{name} is not a signed end, so the stream may be unfinished or cut short; follow it to its end, or allow an unfinished stream"
     )]
     NotEnded { name: Name },
@@ -123,6 +153,8 @@ impl DownloadError {
             | Self::WouldGoBack { .. }
             | Self::Collision { .. }
             | Self::SignedTwice { .. }
+            | Self::OtherRoot { .. }
+            | Self::NoSuchRoot { .. }
             | Self::FalseRoot { .. }
             | Self::FalseHash { .. } => Fault::Verification,
             Self::HoldsMount { .. }
@@ -130,6 +162,7 @@ impl DownloadError {
             | Self::Conflicts(_)
             | Self::DamagedRecord { .. }
             | Self::LaterRecord { .. }
+            | Self::NoRecord { .. }
             | Self::ReservedName { .. }
             | Self::NotPrivate { .. } => Fault::Local,
             _ => Fault::Usage,

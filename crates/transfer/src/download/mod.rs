@@ -4,7 +4,9 @@
 //! whether it is kept, copied from an older file or fetched, and brings it, verified, to a `Sink`.
 //! For a path, `save` wraps that in a transaction.
 
+mod check;
 mod delta;
+mod diff;
 mod error;
 mod follow;
 mod journal;
@@ -12,7 +14,9 @@ mod options;
 mod part;
 mod pipe;
 mod plan;
+mod preview;
 mod record_files;
+mod request;
 mod save;
 mod search;
 mod snapshot;
@@ -30,12 +34,17 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 pub(crate) use self::delta::{OldFile, OldFiles};
+pub use self::diff::{Difference, DifferenceKind};
 pub use self::error::DownloadError;
 pub use self::follow::{FollowOptions, Join};
 pub use self::options::{DownloadOptions, Report, Saved};
 pub(crate) use self::part::PartialOutput;
 use self::pipe::{Blocking, Pipe};
 pub(crate) use self::plan::Plan;
+pub(crate) use self::record_files::{find_records, read_record};
+pub(crate) use self::request::path_after;
+pub use self::request::{Request, Resolved};
+pub(crate) use self::save::check_version;
 pub use self::snapshot::Snapshot;
 use self::stream::SegmentStream;
 pub use self::subject::Subject;
@@ -193,7 +202,7 @@ impl Client {
         subject: Subject<'_>,
         options: &DownloadOptions,
     ) -> Result<Snapshot, Error> {
-        if options.save_seal || options.update {
+        if options.save_seal || options.update || options.dry_run {
             return Err(DownloadError::NeedsPath.into());
         }
         if let Subject::Snapshot(snapshot) = subject {
@@ -205,7 +214,10 @@ impl Client {
         Snapshot::open(self, &manifest, options.decrypt.as_ref()).await
     }
 
-    async fn manifest_of(&self, subject: Subject<'_>) -> Result<VerifiedManifest, Error> {
+    pub(crate) async fn manifest_of(
+        &self,
+        subject: Subject<'_>,
+    ) -> Result<VerifiedManifest, Error> {
         match subject {
             Subject::Name(name) => self.open(name).await,
             Subject::Manifest(manifest) => Ok(manifest.clone()),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ndnseal_security::{Manifest, PrivateKey, Scheme};
 
-use super::{DownloadError, Order};
+use super::{Conflict, DownloadError, Order};
 use crate::{Error, FetchStats, Progress};
 
 /// What to fetch of a publication, and how. The default is all of it.
@@ -19,6 +19,15 @@ pub struct DownloadOptions {
     pub range: Option<Range<u64>>,
     /// Of a directory, only these paths or globs, and what is under them.
     pub only: Vec<PathBuf>,
+    /// Whether it is enough that one of `only` matches something. By default each must.
+    pub allow_unmatched: bool,
+    /// Of a directory, not these paths or globs, nor what is under them. As in `.gitignore`, a
+    /// pattern with no slash matches a name at any depth.
+    pub exclude: Vec<PathBuf>,
+    /// Of a directory, exactly this file, which is then written as a file and not in a folder.
+    pub file: Option<PathBuf>,
+    /// Whether only to find out what a download to a path would change and fetch.
+    pub dry_run: bool,
     /// The order in which segments are asked for.
     pub order: Order,
     /// Whether an existing file, or for a directory an existing directory, is replaced whole.
@@ -52,11 +61,23 @@ impl DownloadOptions {
     /// A range of a directory is one of a file in it, and a mirror's ciphertext is a file too.
     pub fn makes_folder(&self, manifest: &Manifest) -> bool {
         let is_readable = manifest.recipients().is_none() || self.decrypt.is_some();
-        manifest.listing_len().is_some() && is_readable && self.range.is_none()
+        manifest.listing_len().is_some()
+            && is_readable
+            && self.range.is_none()
+            && self.file.is_none()
+    }
+
+    /// Whether these options leave out part of the content.
+    pub fn is_selective(&self) -> bool {
+        self.range.is_some() || self.has_patterns() || self.file.is_some()
+    }
+
+    fn has_patterns(&self) -> bool {
+        !self.only.is_empty() || !self.exclude.is_empty()
     }
 
     /// Refuses what these options cannot mean for `manifest`, and encrypted content with no key.
-    pub(super) fn check(&self, manifest: &Manifest) -> Result<(), Error> {
+    pub(crate) fn check(&self, manifest: &Manifest) -> Result<(), Error> {
         self.check_choices(manifest)?;
         if manifest.recipients().is_some() && self.decrypt.is_none() && !self.save_seal {
             return Err(Error::Encrypted(manifest.name().as_name().clone()));
@@ -67,11 +88,13 @@ impl DownloadOptions {
     /// As [`check`](Self::check), for content whose key is at hand.
     pub(super) fn check_choices(&self, manifest: &Manifest) -> Result<(), DownloadError> {
         let name = manifest.name().as_name().clone();
-        let is_part = self.range.is_some() || !self.only.is_empty() || self.add || self.update;
+        let is_part = self.is_selective() || self.add || self.update;
         let is_unfinished = manifest.checkpoint().is_some_and(|checkpoint| !checkpoint.end);
         let is_per_segment = manifest.segmentation().scheme() == Scheme::PerSegment;
-        Err(if !self.only.is_empty() && manifest.listing_len().is_none() {
+        Err(if (self.has_patterns() || self.file.is_some()) && manifest.listing_len().is_none() {
             DownloadError::NotADirectory { name }
+        } else if let Some(path) = self.file.clone().filter(|_| self.has_patterns()) {
+            DownloadError::PatternsInFile { path }
         } else if self.save_seal && is_part {
             DownloadError::SealOfPart { name }
         } else if self.save_seal && self.decrypt.is_some() {
@@ -171,6 +194,10 @@ pub struct Saved {
     pub moved_aside: Option<PathBuf>,
     /// The symbolic links that were left out, as `allow_missing_links` permits.
     pub links_omitted: Vec<PathBuf>,
+    /// After a dry run, the most content that the download would fetch, before any compression.
+    pub bytes_to_fetch: u64,
+    /// After a dry run, what would stop the download.
+    pub conflicts: Vec<Conflict>,
 }
 
 impl From<Report> for Saved {

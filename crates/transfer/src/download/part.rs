@@ -31,7 +31,7 @@ pub(crate) struct PartialOutput<'a> {
     /// The bytes that a download of another version left. Its proofs are of no use.
     unverified: RangeSet,
     /// The disk that the draft has taken already.
-    pub(super) allocated: u64,
+    pub(crate) allocated: u64,
     buffer: Vec<u8>,
 }
 

@@ -145,6 +145,13 @@ impl Plan {
         })
     }
 
+    /// The most content that executing it fetches. Candidates and runs of zeros may make that less.
+    pub(super) fn bytes_to_fetch(&self) -> u64 {
+        let plaintext = &self.snapshot.plaintext;
+        let listing = plaintext.covering(&plaintext.listing_bytes().unwrap_or_default().into());
+        plaintext.bytes_under(&self.fetch.without(&listing)).len()
+    }
+
     /// Fills `sink`. On success, every byte in it is what the publisher signed.
     pub(crate) async fn execute(self, sink: &mut impl Sink) -> Result<Report, Error> {
         let plaintext = &self.snapshot.plaintext;

@@ -15,11 +15,11 @@ use ndnseal_security::Hash;
 
 use super::{DownloadError, DownloadOptions};
 use crate::error::Context;
-use crate::output::Target;
-use crate::storage::{AtomicFile, folder_of};
+use crate::output::{MARK, Target};
+use crate::storage::{AtomicFile, folder_of, side_file};
 use crate::unix::access::Privacy;
 use crate::unix::read::{Links, lasting_identity, open_regular};
-use crate::{Client, Error};
+use crate::{Client, Error, Memory};
 
 /// Room for the longest listing with a signature for each of its segments.
 const MAX_LEN: u64 = 1 << 30;
@@ -53,7 +53,7 @@ impl RecordFiles {
             is_complete: false,
         };
         files.in_state = lasting_identity(path).and_then(|identity| files.state_path(&identity));
-        files.found = files.in_state.as_ref().and_then(|path| read(path).ok());
+        files.found = files.in_state.as_ref().and_then(|path| read_record(path).ok());
         files.is_complete = files.found.is_some();
         files.found_in = files.in_state.clone().filter(|_| files.is_complete);
         files
@@ -71,7 +71,7 @@ impl RecordFiles {
         let mut paths = target.record_paths()?;
         let existing = paths.iter().position(|path| path.exists());
         let path = paths.swap_remove(existing.unwrap_or(0));
-        match existing.map(|_| read(&path)) {
+        match existing.map(|_| read_record(&path)) {
             Some(Ok(record)) if record.manifest.name().prefix() == prefix => {
                 // One that came with a `cp` still vouches for hashes, but not for the whole folder.
                 let identity = lasting_identity(&target.path);
@@ -132,7 +132,25 @@ impl RecordFiles {
     }
 }
 
-fn read(path: &Path) -> Result<Record, Error> {
+/// The records of what downloads wrote at `path`, which is no link. Nothing in them is verified.
+pub(crate) fn find_records(path: &Path, memory: &Memory) -> Result<Vec<Record>, Error> {
+    let suffix = format!("{MARK}state");
+    let own = [side_file(path, &suffix)?, path.join(suffix)].into_iter().find(|it| it.exists());
+    let mut records = Vec::from_iter(own.as_deref().map(read_record).transpose()?);
+    if records.is_empty() {
+        // A file's name there depends on the publication's, which is not known yet.
+        let within = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+        let groups = memory.folder("copies").into_iter().flat_map(within);
+        let files = groups.flat_map(|group| within(group.path()));
+        let identity = lasting_identity(path);
+        let is_its =
+            |record: &Record| record.place.as_ref().is_some_and(|it| Some(it.0) == identity);
+        records.extend(files.filter_map(|file| read_record(&file.path()).ok()).filter(is_its));
+    }
+    Ok(records)
+}
+
+pub(crate) fn read_record(path: &Path) -> Result<Record, Error> {
     let (file, metadata) = open_regular(path, Links::Keep).doing("read", path)?;
     if metadata.len() > MAX_LEN {
         return Err(ErrorKind::FileTooLarge).doing("read", path);
@@ -161,7 +179,7 @@ fn drop_if_stale(path: &Path) -> io::Result<()> {
     if path.metadata()?.modified()?.elapsed().unwrap_or_default() < GRACE {
         return Ok(());
     }
-    match read(path).ok().and_then(|record| record.place) {
+    match read_record(path).ok().and_then(|record| record.place) {
         Some((identity, copy)) if lasting_identity(&copy) == Some(identity) => {
             File::open(path)?.set_modified(SystemTime::now())
         }

@@ -11,15 +11,15 @@ use super::delta::OldFiles;
 use super::part::PartialOutput;
 use super::plan::Plan;
 use super::record_files::RecordFiles;
-use super::{DownloadError, DownloadOptions, Report, Saved, Snapshot};
-use crate::content::{Choice, Selection};
+use super::{DownloadError, DownloadOptions, Saved, Snapshot, preview};
+use crate::content::{Choice, Selection, Span};
 use crate::error::Context;
 use crate::output::{Action, Changes, FileSlice, Policy, Target, hash_of};
 use crate::storage::ContentReader;
 use crate::storage::{AtomicFile, leaves_of};
 use crate::unix::access::Privacy;
 use crate::unix::read::{Links, open_regular};
-use crate::{Client, ConflictKind, Conflicts, EntryKind, Error, Seal};
+use crate::{Cache, Client, ConflictKind, Conflicts, EntryKind, Error, Seal};
 
 /// Writes what `options` select to `path`.
 pub(super) async fn run(
@@ -29,6 +29,9 @@ pub(super) async fn run(
     options: &DownloadOptions,
 ) -> Result<Saved, Error> {
     options.check(manifest)?;
+    if Cache::encloses(path) {
+        return Err(DownloadError::InCache { path: path.into() }.into());
+    }
     let privacy = if options.decrypt.is_some() { Privacy::Private } else { Privacy::Usual };
     let DownloadOptions { replace, add, update, .. } = *options;
     let claim = if options.makes_folder(manifest) { Target::folder } else { Target::file };
@@ -42,8 +45,8 @@ pub(super) async fn run(
     let stored = updated.map(|record| &record.listing_segments).zip(records.found_in.as_deref());
     let snapshot = Snapshot::open_with(client, manifest, options.decrypt.as_ref(), stored).await?;
     let selection = match (&snapshot.listing, updated) {
-        (Some(listing), Some(record)) => {
-            Selection::Paths(Choice::of_update(listing.clone(), &options.only, &record.written)?)
+        (Some(listing), Some(record)) if options.makes_folder(manifest) => {
+            Selection::Paths(Choice::of_update(listing.clone(), options, &record.written)?)
         }
         _ => snapshot.select(options)?,
     };
@@ -51,14 +54,14 @@ pub(super) async fn run(
     let old = OldFiles::list(&options.reuse)?;
     let download = Download { client, options, snapshot, target, records, old, seal: None };
     match selection {
-        Selection::Span(_) => download.file(selection).await,
+        Selection::Span(span) => download.file(span).await,
         Selection::Paths(choice) => download.folder(choice).await,
     }
 }
 
 /// Refuses to take a copy back, unless the trust policy chose a lower version knowingly, or the
 /// recorded one is a revoked key's.
-async fn check_version(
+pub(crate) async fn check_version(
     client: &Client,
     Record { manifest, chain, .. }: &Record,
     offered: &VerifiedManifest,
@@ -71,11 +74,7 @@ async fn check_version(
     } else {
         return Ok(());
     };
-    let is_allowed = if new.version() < had.version() {
-        client.allows_going_back(manifest, chain, offered).await?
-    } else {
-        client.revokes(chain).await
-    };
+    let is_allowed = client.allows_going_back(manifest, chain, offered).await?;
     if is_allowed { Ok(()) } else { Err(refusal.into()) }
 }
 
@@ -93,29 +92,30 @@ struct Download<'a> {
 /// What an update finds in the place of a file.
 enum ExistingFile {
     Current,
-    /// What we wrote for this version, with its leaves, or for a decrypted file its hash.
+    /// What we wrote for this version, with its leaves.
     Version(Box<Manifest>, Vec<Hash>),
-    Decrypted(Hash),
+    /// What we wrote with this hash: a decrypted file, or one of a directory.
+    Recorded(Hash),
     Other,
 }
 
 impl Download<'_> {
-    async fn file(mut self, selection: Selection) -> Result<Saved, Error> {
-        let DownloadOptions { update, replace, .. } = *self.options;
+    async fn file(mut self, span: Span) -> Result<Saved, Error> {
+        let DownloadOptions { update, replace, dry_run, .. } = *self.options;
         let mut record = self.snapshot.record(None);
         let mut intent = record.clone();
         if update && self.target.existing.is_some() {
             let mut known_leaves = None;
-            match self.examine_file()? {
+            match self.examine_file(&span)? {
                 ExistingFile::Current => {
-                    self.add_decrypted_hash(&mut record, &self.target.path)?;
+                    self.add_hash(&mut record, &span, &self.target.path)?;
                     return self.finish(record, Saved { was_current: true, ..Saved::default() });
                 }
                 ExistingFile::Version(manifest, leaves) => {
                     known_leaves = Some(leaves);
                     intent.earlier_manifest = Some(*manifest);
                 }
-                ExistingFile::Decrypted(hash) => {
+                ExistingFile::Recorded(hash) => {
                     intent.written.add(PathBuf::new(), EntryKind::File(hash))
                 }
                 ExistingFile::Other if replace => {}
@@ -130,14 +130,17 @@ impl Download<'_> {
             }
         }
 
-        let saved = Saved::from(self.build(selection).await?);
+        let saved = self.build(Selection::Span(span.clone())).await?;
+        if dry_run {
+            return Ok(saved);
+        }
         let draft = self.target.scratch.path();
         if self.options.range.is_some() {
             self.target.install_file()?;
             self.target.scratch.keep(false);
             return Ok(saved);
         }
-        self.add_decrypted_hash(&mut record, draft)?;
+        self.add_hash(&mut record, &span, draft)?;
         if update {
             record.written.iter().for_each(|(path, kind)| intent.written.add(path, kind));
             self.records.write(&mut intent, draft)?;
@@ -150,13 +153,17 @@ impl Download<'_> {
         let links_omitted =
             self.target.check_paths(&mut choice, self.options.allow_missing_links)?;
         let mut record = self.snapshot.record(Some(&choice));
-        let mut saved = Saved { links_omitted, ..Saved::default() };
         let written = self.records.found.take().map(|record| record.written).unwrap_or_default();
         if self.target.is_merge() {
-            self.merge(&choice, &written, &mut record, &mut saved).await?;
-            return self.finish(record, saved);
+            let saved = self.merge(&choice, &written, &mut record).await?;
+            return self.finish(record, Saved { links_omitted, ..saved });
         }
-        saved.report = self.build(Selection::Paths(choice.clone())).await?;
+        let mut saved =
+            Saved { links_omitted, ..self.build(Selection::Paths(choice.clone())).await? };
+        if self.options.dry_run {
+            preview::list_replacement(&self.target, &choice, &mut saved);
+            return Ok(saved);
+        }
         if self.options.update || self.options.add {
             self.records.write(&mut record, self.target.scratch.path())?;
             let files = choice.entries().filter(|(_, entry)| entry.kind != EntryKind::Folder);
@@ -172,18 +179,22 @@ impl Download<'_> {
         choice: &Choice,
         written: &Written,
         record: &mut Record,
-        saved: &mut Saved,
-    ) -> Result<(), Error> {
-        let update = self.options.update;
+    ) -> Result<Saved, Error> {
+        let DownloadOptions { update, dry_run, .. } = *self.options;
         let changes = Changes::plan(&self.target, choice, written, self.records.is_complete)?;
-        saved.was_current = update && changes.steps.is_empty();
+        if !changes.conflicts.is_empty() && !dry_run {
+            return Err(Conflicts(changes.conflicts).into());
+        }
+        let mut saved =
+            Saved { was_current: update && changes.conflicts.is_empty(), ..Saved::default() };
         if !changes.steps.is_empty() {
             self.target.check_changes(&changes)?;
             if update && self.snapshot.plaintext.allows_reuse() {
                 self.old.prepend_folder(&self.target.path, |path| changes.hash_at(choice, path));
             }
-            saved.report = self.build(Selection::Paths(changes.to_build(choice))).await?;
-
+            saved = self.build(Selection::Paths(changes.to_build(choice))).await?;
+        }
+        if !changes.steps.is_empty() && !dry_run {
             // If this run is killed from here on, the next finds files of both versions on record.
             let mut intent = record.clone();
             written.iter().for_each(|(path, kind)| intent.written.add(path, kind));
@@ -205,12 +216,17 @@ impl Download<'_> {
         saved.removed.sort();
         saved.others = changes.others;
         saved.others.sort();
-        Ok(())
+        saved.conflicts = changes.conflicts;
+        Ok(saved)
     }
 
-    /// Builds `selection` in the scratch path, verified and durable.
-    async fn build(&mut self, selection: Selection) -> Result<Report, Error> {
+    /// Builds `selection` in the scratch path, verified and durable. A dry run only plans that.
+    async fn build(&mut self, selection: Selection) -> Result<Saved, Error> {
+        let old = std::mem::take(&mut self.old);
         let Self { client, options, snapshot, target, .. } = self;
+        if options.dry_run {
+            return client.preview(snapshot, selection, old, options).await;
+        }
         // The seal is started now, so that a refusal comes before the fetch.
         let mut seal = None;
         if options.save_seal {
@@ -229,8 +245,7 @@ impl Download<'_> {
             PartialOutput::open(&target.scratch, snapshot, selection, target.existing_folder())?;
         target.check_space(bytes.saturating_sub(part.allocated), longest)?;
 
-        let plan =
-            Plan::new(client, snapshot, &mut part, std::mem::take(&mut self.old), options).await?;
+        let plan = Plan::new(client, snapshot, &mut part, old, options).await?;
         let report = plan.execute(&mut part).await.inspect_err(|error| {
             // Content that contradicts its own publisher would only fail again.
             if matches!(error, Error::Download(error) if error.fault() == Fault::Verification) {
@@ -241,30 +256,40 @@ impl Download<'_> {
             part.write_seal(&file, &path)?;
             self.seal = Some(file);
         }
-        part.close().map(|()| report)
+        part.close().map(|()| report.into())
     }
 
     /// The last step, once the output is in place.
     fn finish(self, mut record: Record, saved: Saved) -> Result<Saved, Error> {
+        if self.options.dry_run {
+            return Ok(saved);
+        }
         self.target.scratch.keep(false);
         self.seal.map_or(Ok(()), AtomicFile::replace)?;
         self.records.finish(&mut record, &self.target.path).map(|()| saved)
     }
 
     /// Compares the file at the output's path with the new version and those on record.
-    fn examine_file(&self) -> Result<ExistingFile, Error> {
+    fn examine_file(&self, span: &Span) -> Result<ExistingFile, Error> {
         let (plaintext, shown) = (&self.snapshot.plaintext, self.target.shown());
         let Ok((file, metadata)) = open_regular(&self.target.path, Links::Keep) else {
             return Ok(ExistingFile::Other);
         };
         let file = FileSlice::new(file, shown, 0..metadata.len());
+        let own_hash = || hash_of(file.file()).doing("read", shown);
+        if let Some(entry) = &span.entry
+            && entry.size() == metadata.len()
+            && entry.hash() == Some(&own_hash()?)
+        {
+            return Ok(ExistingFile::Current);
+        }
         let has_root = |manifest: &Manifest, leaves: &[Hash]| {
             let hash = manifest.segmentation().scheme().tree_hash();
             Tree::new(hash, leaves.into()).root() == manifest.root()
         };
         // One pass serves all versions that are cut alike.
         let mut hashed: Option<(Segmentation, Vec<Hash>)> = None;
-        if metadata.len() == plaintext.len() {
+        if span.entry.is_none() && metadata.len() == plaintext.len() {
             let leaves = plaintext.leaves_of(&file, &self.options.progress)?;
             if has_root(plaintext.manifest(), &leaves) {
                 return Ok(ExistingFile::Current);
@@ -292,14 +317,16 @@ impl Download<'_> {
             hashed = Some((segmentation, leaves));
         }
         let written = record.written.at(Path::new(""));
-        let hash = (!written.is_empty()).then(|| hash_of(file.file())).transpose();
-        let hash = hash.doing("read", shown)?.filter(|it| written.contains(&EntryKind::File(*it)));
-        Ok(hash.map_or(ExistingFile::Other, ExistingFile::Decrypted))
+        let hash = (!written.is_empty()).then(own_hash).transpose()?;
+        let hash = hash.filter(|it| written.contains(&EntryKind::File(*it)));
+        Ok(hash.map_or(ExistingFile::Other, ExistingFile::Recorded))
     }
 
-    /// A manifest has the hash of the ciphertext only, so that of a decrypted `file` goes on record.
-    fn add_decrypted_hash(&self, record: &mut Record, file: &Path) -> Result<(), Error> {
-        if self.snapshot.plaintext.is_decrypted() {
+    /// Records the hash of `file` if its manifest lacks it, as for one of a directory or a decrypted one.
+    fn add_hash(&self, record: &mut Record, span: &Span, file: &Path) -> Result<(), Error> {
+        if let Some(&hash) = span.entry.as_ref().and_then(|entry| entry.hash()) {
+            record.written.add(PathBuf::new(), EntryKind::File(hash));
+        } else if self.snapshot.plaintext.is_decrypted() {
             let hash = open_regular(file, Links::Keep).and_then(|(file, _)| hash_of(&file));
             record
                 .written

@@ -55,42 +55,70 @@ impl Snapshot {
 
     /// As [`open`](Self::open), but it fetches nothing if the `stored` segments verify. Otherwise the
     /// file that they are stored in serves as an older copy of the listing.
-    pub(super) async fn open_with(
+    pub(crate) async fn open_with(
         client: &Client,
         manifest: &VerifiedManifest,
         recipient: Option<&PrivateKey>,
         stored: Option<(&ListingSegments, &Path)>,
     ) -> Result<Self, Error> {
-        let mut snapshot = Self {
-            plaintext: Plaintext::open(manifest, recipient)?,
-            listing: None,
-            listing_segments: ListingSegments::default(),
-            spent: FetchStats::default(),
-        };
+        let mut snapshot = Self::without_listing(manifest, recipient)?;
         let plaintext = &snapshot.plaintext;
         let Some(bytes) = plaintext.listing_bytes() else { return Ok(snapshot) };
         Listing::check_len(bytes.end - bytes.start)?;
         let segments = plaintext.segments_of(bytes.clone());
-        match stored.filter(|(held, _)| is_genuine(held, plaintext, segments.clone())) {
-            Some((held, _)) => snapshot.listing_segments = held.clone(),
+        let held = match stored.filter(|(held, _)| is_genuine(held, plaintext, segments.clone())) {
+            Some((held, _)) => held.clone(),
             None => {
                 let is_worth_it = plaintext.allows_reuse() && len(&bytes) >= MIN_REUSED_LISTING;
                 let old = stored.filter(|_| is_worth_it).and_then(|(_, file)| OldFile::at(file));
-                (snapshot.listing_segments, snapshot.spent) =
-                    fetch_listing(client, &snapshot, segments, old).await?;
+                let (held, spent) = fetch_listing(client, &snapshot, segments, old).await?;
+                snapshot.spent = spent;
+                held
             }
+        };
+        snapshot.with_listing(bytes, held)
+    }
+
+    /// As [`open`](Self::open) with no source to ask. It is `None` if the `stored` segments are not
+    /// those of the listing.
+    pub(crate) fn from_stored(
+        manifest: &VerifiedManifest,
+        recipient: Option<&PrivateKey>,
+        stored: &ListingSegments,
+    ) -> Result<Option<Self>, Error> {
+        let snapshot = Self::without_listing(manifest, recipient)?;
+        let plaintext = &snapshot.plaintext;
+        let Some(bytes) = plaintext.listing_bytes() else { return Ok(Some(snapshot)) };
+        if !is_genuine(stored, plaintext, plaintext.segments_of(bytes.clone())) {
+            return Ok(None);
         }
-        let held = &snapshot.listing_segments.plaintext;
-        let wire = held.slice(held.len() - len(&bytes)..);
-        snapshot.listing = Some(Listing::after_files(bytes.start, wire)?);
-        Ok(snapshot)
+        snapshot.with_listing(bytes, stored.clone()).map(Some)
+    }
+
+    fn without_listing(
+        manifest: &VerifiedManifest,
+        recipient: Option<&PrivateKey>,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            plaintext: Plaintext::open(manifest, recipient)?,
+            listing: None,
+            listing_segments: ListingSegments::default(),
+            spent: FetchStats::default(),
+        })
+    }
+
+    /// Takes the listing at `bytes` from the verified segments that are `held`.
+    fn with_listing(self, bytes: Range<u64>, held: ListingSegments) -> Result<Self, Error> {
+        let wire = held.plaintext.slice(held.plaintext.len() - len(&bytes)..);
+        let listing = Some(Listing::after_files(bytes.start, wire)?);
+        Ok(Self { listing, listing_segments: held, ..self })
     }
 
     /// What `options` would have written at a path.
     pub(crate) fn select(&self, options: &DownloadOptions) -> Result<Selection, DownloadError> {
         match &self.listing {
-            Some(listing) if options.range.is_none() => {
-                Ok(Selection::Paths(Choice::new(listing.clone(), &options.only)?))
+            Some(listing) if options.range.is_none() && options.file.is_none() => {
+                Ok(Selection::Paths(Choice::new(listing.clone(), options)?))
             }
             _ => Ok(Selection::Span(self.span(options)?)),
         }
@@ -101,19 +129,26 @@ impl Snapshot {
         let Some(listing) = &self.listing else {
             return Span::of(self.plaintext.file_bytes(), None, options.range.clone());
         };
-        let choice = Choice::new(listing.clone(), &options.only)?;
-        let name = self.manifest().name().as_name();
-        let file =
-            choice.single_file().ok_or_else(|| DownloadError::NotOneFile { name: name.clone() })?;
+        let name = self.manifest().name().as_name().clone();
+        let file = match options.file.clone() {
+            Some(path) => match listing.resolve(&path) {
+                Some(entry) if entry.hash().is_some() => entry,
+                Some(_) => return Err(DownloadError::NotAFile { name, path }),
+                None => return Err(DownloadError::NotListed { path }),
+            },
+            None => (Choice::new(listing.clone(), options)?.single_file())
+                .ok_or(DownloadError::NotOneFile { name })?,
+        };
         Span::of(file.bytes.clone(), Some(file), options.range.clone())
     }
 
     /// The record of having written this version, or the entries of `choice`.
-    pub(super) fn record(&self, choice: Option<&Choice>) -> Record {
+    pub(crate) fn record(&self, choice: Option<&Choice>) -> Record {
         let written = choice.map(|choice| Written::new(choice.listing(), |at| choice.contains(at)));
         Record {
             manifest: (**self.manifest()).clone(),
             chain: self.manifest().chain().into(),
+            pages: self.manifest().pages().collect(),
             listing_segments: self.listing_segments.clone(),
             written: written.unwrap_or_default(),
             earlier_manifest: None,

@@ -12,7 +12,7 @@ use ndnseal_format::record::Written;
 use ndnseal_security::Hash;
 use rayon::prelude::*;
 
-use super::conflict::{Conflict, ConflictKind, Conflicts};
+use super::conflict::{Conflict, ConflictKind};
 use super::hash::hash_of;
 use super::target::{Target, is_not_content, look};
 use crate::content::Choice;
@@ -26,6 +26,8 @@ pub(crate) struct Changes {
     pub(crate) steps: Vec<Step>,
     /// The files and folders that an update leaves in the chosen part, and that the version lacks.
     pub(crate) others: Vec<PathBuf>,
+    /// What stops the steps from being taken, by path.
+    pub(crate) conflicts: Vec<Conflict>,
     /// For the path of each step, the hash of the file there, if that was read.
     hashes: HashMap<PathBuf, Option<Hash>>,
 }
@@ -50,7 +52,7 @@ pub(crate) enum Action {
 }
 
 impl Changes {
-    /// What it takes for the folder of `target` to hold `choice`, or else every conflict.
+    /// What it takes for the folder of `target` to hold `choice`, and every conflict.
     ///
     /// `is_complete` says that all files which are not `written` are known to be the user's.
     pub(crate) fn plan(
@@ -69,7 +71,6 @@ impl Changes {
             leaving: HashSet::new(),
             present_folded: OnceLock::new(),
             changes: Self::default(),
-            conflicts: Vec::new(),
         };
         planner.walk(Path::new(""), false)?;
 
@@ -84,11 +85,8 @@ impl Changes {
         for verdict in verdicts.collect::<Result<Vec<_>, _>>()? {
             planner.note(verdict);
         }
-        if planner.conflicts.is_empty() {
-            return Ok(planner.changes);
-        }
-        planner.conflicts.sort_by(|a, b| a.path.cmp(&b.path));
-        Err(Conflicts(planner.conflicts).into())
+        planner.changes.conflicts.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(planner.changes)
     }
 
     /// The hash of the file at `path`, if planning for `choice` has read it. Those that stay are as listed.
@@ -117,7 +115,6 @@ struct Planner<'a> {
     leaving: HashSet<String>,
     present_folded: OnceLock<HashSet<String>>,
     changes: Changes,
-    conflicts: Vec<Conflict>,
 }
 
 /// What is to happen at one path.
@@ -149,7 +146,7 @@ impl Planner<'_> {
                 let is_chosen = self.choice.contains(position);
                 if !is_chosen && self.is_unrecorded(&path) {
                     let path = self.target.shown().join(path);
-                    self.conflicts.push(Conflict { path, kind: ConflictKind::Unrecorded });
+                    self.changes.conflicts.push(Conflict { path, kind: ConflictKind::Unrecorded });
                 } else if is_dir && (policy.update || is_chosen) {
                     self.walk(&path, false)?;
                 }
@@ -306,7 +303,8 @@ impl Planner<'_> {
             }
             Err(kind) => {
                 self.leaving.insert(folded(&path));
-                self.conflicts.push(Conflict { path: self.target.shown().join(path), kind });
+                let path = self.target.shown().join(path);
+                self.changes.conflicts.push(Conflict { path, kind });
             }
         }
     }

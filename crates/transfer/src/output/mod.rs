@@ -21,6 +21,6 @@ pub(crate) use draft::Draft;
 pub(crate) use file_slice::FileSlice;
 pub(crate) use hash::hash_of;
 pub(crate) use open::open_draft;
-pub(crate) use scratch::{Scratch, is_work_in_progress};
+pub(crate) use scratch::{MARK, Scratch, is_work_in_progress, remove};
 pub(crate) use sparse::is_zeros;
-pub(crate) use target::{Policy, Target};
+pub(crate) use target::{Policy, Target, check_free_space};

@@ -13,7 +13,7 @@ use crate::unix::access::{has_other_names, is_owned_by_us, unprotect};
 use crate::unix::write::open_to_update;
 
 /// The name of every side file has this before its last word.
-pub(super) const MARK: &str = ".ndnseal-";
+pub(crate) const MARK: &str = ".ndnseal-";
 
 /// Whether `name` is that of a file or folder that lasts only as long as a download.
 pub(crate) fn is_work_in_progress(name: &OsStr) -> bool {
@@ -108,7 +108,7 @@ fn in_the_way(path: &Path, shown: &Path, error: &io::Error) -> Error {
 }
 
 /// Removes whatever is at `path`, read-only folders included, and follows no link.
-pub(super) fn remove(path: &Path) -> io::Result<()> {
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
     let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
     if !metadata.is_dir() {
         return fs::remove_file(path);

@@ -221,7 +221,7 @@ impl Target {
 
     /// Each path within the folder, apart from our side files, and whether it is a folder. A folder
     /// comes before what it holds.
-    pub(super) fn paths_within(&self) -> Vec<(PathBuf, bool)> {
+    pub(crate) fn paths_within(&self) -> Vec<(PathBuf, bool)> {
         let (mut paths, mut folders) = (Vec::new(), vec![PathBuf::new()]);
         while let Some(folder) = folders.pop() {
             // What cannot be read cannot be deleted either.
@@ -248,7 +248,7 @@ impl SideFolder {
     }
 }
 
-fn check_free_space(place: &Path, needed: u64, shown: &Path) -> Result<(), Error> {
+pub(crate) fn check_free_space(place: &Path, needed: u64, shown: &Path) -> Result<(), Error> {
     let Some(free) = free_space(place).filter(|&free| free < needed) else { return Ok(()) };
     let shortage = format!(
         "it needs {needed} more bytes and the disk has {free}; free some space and run again"

@@ -43,11 +43,8 @@ impl Memory {
     /// It is in the place that the XDG Base Directory Specification gives for state. A process with
     /// no home gets a [`temporary`](Self::temporary) one.
     pub fn of_user() -> Self {
-        let absolute =
-            |name| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
-        let state =
-            absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")));
-        state.map_or_else(Self::temporary, |state| Self::in_folder(state.join("ndnseal")))
+        let folder = crate::xdg::folder("XDG_STATE_HOME", ".local/state");
+        folder.map_or_else(Self::temporary, Self::in_folder)
     }
 
     /// A memory in `folder`, which is made when there is first something to keep.

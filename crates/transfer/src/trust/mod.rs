@@ -13,7 +13,7 @@ use ndnseal_security::{
 };
 
 pub use self::memory::Memory;
-pub use self::verify::VerifyOptions;
+pub use self::verify::{VerifyOptions, verify_fetched};
 pub use self::watcher::ListWatcher;
 use crate::seal::StoredSeal;
 use crate::{Client, Error, Publication, Report};
@@ -112,11 +112,6 @@ impl Client {
     /// ends in one, else the newest. Opening does this for the lists that count for a chain.
     pub async fn refresh_list(&self, name: &Name) -> Result<(), Error> {
         Ok(self.policy().refresh_list(self, name).await?)
-    }
-
-    /// Whether a key in `chain` is revoked, by the lists at hand or by its issuers' on offer.
-    pub(crate) async fn revokes(&self, chain: &[Certificate]) -> bool {
-        self.policy().revokes(self, chain).await.unwrap_or(false)
     }
 
     /// Whether a copy of `had`, signed under `chain`, may be replaced with `offered`, which is no higher.

@@ -1,15 +1,20 @@
-//! Verifying a copy against its seal, under the same policy as a fetch.
+//! Verifying a copy against its seal or the record of its download, under the same policy as a fetch.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ndnseal_format::record::Record;
+use ndnseal_format::seal::Head;
 use ndnseal_packet::Name;
 use ndnseal_proto::trust_policy::{TrustOptions, TrustPolicy};
-use ndnseal_security::{Attestation, Timestamp, Trust, VerifiedManifest};
+use ndnseal_security::{Attestation, PrivateKey, Timestamp, Trust, VerifiedManifest};
 
-use crate::{Error, Memory, Progress, Seal, TrustError};
+use crate::content::Selection;
+use crate::download::find_records;
+use crate::error::Context;
+use crate::{DownloadError, DownloadOptions, Error, Memory, Progress, Seal, Snapshot, TrustError};
 
-/// What [`Seal::verify`] demands.
+/// What [`Seal::verify`] and [`verify_fetched`] demand.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct VerifyOptions {
@@ -26,6 +31,12 @@ pub struct VerifyOptions {
     pub allow_unfinished: bool,
     /// Accept paths that the seal's exclusions match. Nothing vouches for those.
     pub allow_excluded: bool,
+    /// For [`verify_fetched`]: the copy is to hold only these paths or globs of a directory.
+    pub only: Vec<PathBuf>,
+    /// For [`verify_fetched`]: the copy is to hold none of these.
+    pub exclude: Vec<PathBuf>,
+    /// For [`verify_fetched`]: the recipient's key that a decrypted copy was fetched with.
+    pub decrypt: Option<PrivateKey>,
     /// The revocations and versions that are known.
     pub memory: Memory,
     /// Counts the bytes that are hashed.
@@ -42,21 +53,92 @@ impl Seal {
         trust: &Trust,
         options: &VerifyOptions,
     ) -> Result<VerifiedManifest, Error> {
-        let (now, max_age) = (crate::now(), options.max_age);
-        let at = options.at.unwrap_or(now);
-        let terms = TrustOptions { at: Some(at), max_age, ..TrustOptions::default() };
-        let policy = TrustPolicy::new(trust.clone(), options.memory.records(), terms);
-        for statement in &options.statements {
-            policy.add_attestation(statement.clone());
-        }
-        let clocks = (std::time::Instant::now(), now);
-        let manifest = policy.verify_offline(&self.head(), options.name.as_ref(), clocks)?;
-
+        let manifest = options.judge(&self.head(), trust)?;
         let content =
             self.check_copy(&manifest, path, options.allow_excluded, &options.progress)?;
         self.verify_signatures(&manifest, &*content, &options.progress)?;
         content.check_unchanged()?;
-        if manifest.checkpoint().is_some_and(|it| !it.end) && !options.allow_unfinished {
+        options.check_ended(manifest)
+    }
+}
+
+/// As [`Seal::verify`], for a copy that has no seal, by the record that its download left.
+///
+/// The record gets no trust: it only supplies the signed manifest and listing. So a copy of part of
+/// a directory passes only if `options` choose the same part.
+///
+/// ```
+#[doc = include_str!("../doc_setup.txt")]
+/// let mut options = DownloadOptions::default();
+/// options.update = true;
+/// client.download(&site, path("copy"), options).await?;
+///
+/// let mut options = VerifyOptions::default();
+/// options.memory = Memory::temporary();
+/// assert_eq!(verify_fetched(&path("copy"), &client.trust(), &options)?.name().prefix(), &site);
+/// std::fs::write(path("copy/docs/index"), "WELCOME")?;
+/// assert!(verify_fetched(&path("copy"), &client.trust(), &options).is_err());
+/// # Ok(()) }
+/// ```
+pub fn verify_fetched(
+    path: &Path,
+    trust: &Trust,
+    options: &VerifyOptions,
+) -> Result<VerifiedManifest, Error> {
+    let copy = path.canonicalize().doing("read", path)?;
+    let verify = |record: Record| {
+        let manifest = options.judge(&record.head(), trust)?;
+        let chosen = DownloadOptions {
+            only: options.only.clone(),
+            exclude: options.exclude.clone(),
+            decrypt: options.decrypt.clone().filter(|_| manifest.recipients().is_some()),
+            allow_unfinished: true,
+            ..DownloadOptions::default()
+        };
+        chosen.check(&manifest)?;
+        let snapshot =
+            Snapshot::from_stored(&manifest, chosen.decrypt.as_ref(), &record.listing_segments)?;
+        let snapshot = snapshot.ok_or(Error::BadListing(
+            "the record of the download has another than was signed; fetch the copy again".into(),
+        ))?;
+        let selection = if copy.is_dir() {
+            snapshot.select(&chosen)?
+        } else {
+            Selection::Span(snapshot.span(&chosen)?)
+        };
+        snapshot.compare(&selection, &copy, &options.progress)?.into_result(path)?;
+        options.check_ended(manifest)
+    };
+    let mut verdict = Err(DownloadError::NoRecord { path: path.into() }.into());
+    for record in find_records(&copy, &options.memory)? {
+        verdict = verdict.or_else(|_: Error| verify(record));
+    }
+    verdict
+}
+
+impl VerifyOptions {
+    /// The seal to verify `path` against: the `named` one, or else PATH.seal. It is `None` if the
+    /// copy is one for [`verify_fetched`].
+    pub fn find_seal(&self, path: &Path, named: Option<&Path>) -> Result<Option<Seal>, Error> {
+        let seal = named.map_or_else(|| Seal::path_for(path), |named| Ok(named.into()))?;
+        let is_whole = self.only.is_empty() && self.exclude.is_empty() && self.decrypt.is_none();
+        let has_seal = named.is_some() || is_whole && seal.symlink_metadata().is_ok();
+        has_seal.then(|| Seal::open(&seal)).transpose()
+    }
+
+    fn judge(&self, head: &Head, trust: &Trust) -> Result<VerifiedManifest, Error> {
+        let (now, max_age) = (crate::now(), self.max_age);
+        let at = self.at.unwrap_or(now);
+        let terms = TrustOptions { at: Some(at), max_age, ..TrustOptions::default() };
+        let policy = TrustPolicy::new(trust.clone(), self.memory.records(), terms);
+        for statement in &self.statements {
+            policy.add_attestation(statement.clone());
+        }
+        Ok(policy.verify_offline(head, self.name.as_ref(), (std::time::Instant::now(), now))?)
+    }
+
+    fn check_ended(&self, manifest: VerifiedManifest) -> Result<VerifiedManifest, Error> {
+        if manifest.checkpoint().is_some_and(|it| !it.end) && !self.allow_unfinished {
             return Err(TrustError::Unfinished { name: manifest.name().as_name().clone() }.into());
         }
         Ok(manifest)

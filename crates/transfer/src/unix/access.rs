@@ -13,6 +13,7 @@ const ALL_BITS: u32 = 0o7777;
 const GROUP_BITS: u32 = 0o070;
 const GROUP_AND_OTHER_BITS: u32 = 0o077;
 const READ_BITS: u32 = 0o444;
+const WRITE_BITS: u32 = 0o222;
 const EXECUTE_BITS: u32 = 0o111;
 const SET_ID_BITS: u32 = 0o6000;
 const SET_GROUP_BIT: u32 = 0o2000;
@@ -97,6 +98,12 @@ pub(crate) fn is_held_by_sticky_bit(entry: &Metadata, folder: &Metadata) -> bool
 pub(crate) fn make_private(path: &Path) -> io::Result<()> {
     let mode = path.metadata()?.mode() & ALL_BITS;
     set_mode(path, Privacy::Private.restrict(mode))
+}
+
+/// Makes the file or folder at `path` read-only.
+pub(crate) fn protect(path: &Path) -> io::Result<()> {
+    let mode = path.metadata()?.mode() & ALL_BITS;
+    if mode & WRITE_BITS == 0 { Ok(()) } else { set_mode(path, mode & !WRITE_BITS) }
 }
 
 /// Lets us empty the folder at `path`.
