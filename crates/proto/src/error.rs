@@ -30,6 +30,9 @@ pub enum Error {
     /// This name is served by a program that publishes no signed manifest.
     #[error("{0} is served without a signed manifest")]
     Unsigned(Name),
+    /// The segments of the object of this name do not make one whole.
+    #[error("the segments of {0} do not make one object")]
+    BadObject(Name),
     /// A page of the catalogue of this prefix is malformed, or does not follow the one before.
     #[error("the catalogue of {0} came malformed")]
     BadCatalog(Name),
@@ -55,7 +58,9 @@ impl Error {
             Self::Trust(error) => error.fault(),
             Self::NotServed(_) | Self::Timeout(..) | Self::Unsigned(_) => Fault::Network,
             Self::BadCatalog(_) | Self::CatalogTooLarge(_) => Fault::Network,
-            Self::NoGenuineCopy(..) | Self::Rollback(..) => Fault::Verification,
+            Self::NoGenuineCopy(..) | Self::Rollback(..) | Self::BadObject(_) => {
+                Fault::Verification
+            }
             Self::Truncated(_) => Fault::Network,
             Self::Stopped => Fault::Local,
             Self::Source(error) => error.fault(),

@@ -10,6 +10,7 @@ pub mod consumer;
 mod error;
 pub mod fetch;
 pub mod follow;
+pub mod object;
 pub mod responder;
 pub mod source;
 pub mod sync;

@@ -125,9 +125,14 @@ pub enum Error {
     Stopped,
     /// This name is served by a program that publishes no signed manifest.
     #[error(
-        "{0} is served without a signed manifest, as ndnserve and ndnd put do, so it cannot be verified; publish it with ndnseal, or fetch it unverified with ndnget"
+        "{0} is served without a signed manifest, as other NDN programs do; if a trusted key signed its segments, a plain `ndnseal get` or `Client::open_object` fetches it"
     )]
     Unsigned(Name),
+    /// The segments of the object of this name do not make one whole.
+    #[error(
+        "the segments of {0} do not make one object: they disagree on which is the last, or one is not plain content; ask its publisher"
+    )]
+    BadObject(Name),
     /// The caller asked for it, with [`Progress::cancel`](crate::Progress::cancel).
     #[error("the operation was cancelled")]
     Cancelled,
@@ -178,6 +183,7 @@ impl Error {
             Self::BadSeal(..)
             | Self::Damaged(..)
             | Self::BadListing(_)
+            | Self::BadObject(_)
             | Self::NoGenuineCopy(..)
             | Self::Rollback(..)
             | Self::Encrypted(_) => Fault::Verification,
@@ -219,6 +225,7 @@ impl From<ndnseal_proto::Error> for Error {
             Proto::NoGenuineCopy(name, copies) => Self::NoGenuineCopy(name, copies),
             Proto::Rollback(name, minimum) => Self::Rollback(name, minimum),
             Proto::Unsigned(name) => Self::Unsigned(name),
+            Proto::BadObject(name) => Self::BadObject(name),
             Proto::BadCatalog(prefix) => Self::BadCatalog { prefix },
             Proto::CatalogTooLarge(prefix) => Self::CatalogTooLarge { prefix },
             Proto::Truncated(name) => Self::Truncated(name),

@@ -56,6 +56,7 @@ pub use ndnseal_format::link::{Link, LinkError};
 pub use ndnseal_net::{Face, FaceUri, Node, NodeConfig, Strategy};
 pub use ndnseal_packet::{Bytes, Data, Interest, Name};
 use ndnseal_proto::fetch;
+pub use ndnseal_proto::object::Object;
 pub use ndnseal_proto::source::Changes;
 pub use ndnseal_proto::sync::{Member, StateVector, Update};
 pub use ndnseal_proto::trust_policy::TrustError;

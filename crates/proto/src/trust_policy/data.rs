@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use futures_util::future::{select_ok, try_join_all};
-use ndnseal_packet::{Data, Name};
-use ndnseal_security::{Certificate, Lookup, MAX_CHAIN_LEN, VerifiedData};
+use ndnseal_packet::Data;
+use ndnseal_security::{Certificate, MAX_CHAIN_LEN, VerifiedData};
 
 use super::{Network, TrustPolicy, offer_wait};
 use crate::Error;
 use crate::catalog::Ask;
-use crate::fetch::Fanout;
+use crate::source::fetch_certificate;
 
 /// Certificates kept from one packet to the next: eight chains of the greatest length.
 const MAX_CERTIFICATES: usize = 64;
@@ -39,7 +38,8 @@ impl TrustPolicy {
         while let Err(missing @ ndnseal_security::Error::MissingCertificate(locator)) = &outcome
             && fetched.len() < MAX_CHAIN_LEN
         {
-            let certificate = fetch_certificate(faces, locator, packet.name()).await;
+            let certificate =
+                fetch_certificate(faces, locator, packet.name(), network.time().unix()).await;
             fetched.push(certificate.map_err(|_| missing.clone())?);
             outcome = verify(&fetched);
         }
@@ -71,35 +71,5 @@ impl TrustPolicy {
         known.retain(|old| chain.iter().all(|new| new.key_name() != old.key_name()));
         known.splice(..0, chain.iter().cloned());
         known.truncate(MAX_CERTIFICATES);
-    }
-}
-
-/// A certificate's name may have no route. So it is also asked for with the name of the `signed`
-/// packet as a ForwardingHint, which is how ndnd's producers expect it.
-async fn fetch_certificate(
-    faces: &impl Ask,
-    locator: &Name,
-    signed: &Name,
-) -> Result<Certificate, Error> {
-    let hints = [None, Some(signed)];
-    let ways = hints.map(|hint| Box::pin(look_up(faces, Lookup::direct(locator.clone()), hint)));
-    Ok(Certificate::from_packet(&select_ok(ways).await?.0)?)
-}
-
-/// Fetches one packet, which may come in pieces.
-async fn look_up(faces: &impl Ask, mut lookup: Lookup, hint: Option<&Name>) -> Result<Data, Error> {
-    loop {
-        let requests = lookup.interests().into_iter().map(|interest| {
-            let interest = match hint {
-                Some(hint) => interest.build().with_forwarding_hint(std::slice::from_ref(hint)),
-                None => interest.build(),
-            };
-            faces.express(interest, Fanout::Any, faces.timeout())
-        });
-        for answers in try_join_all(requests).await? {
-            if let Some(packet) = lookup.handle(&answers[0])? {
-                return Ok(packet);
-            }
-        }
     }
 }

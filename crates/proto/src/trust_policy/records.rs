@@ -125,7 +125,7 @@ impl Records {
         replaced: &[SeenVersion],
         is_withdrawn: impl Fn(u64) -> bool,
     ) -> Result<(), TrustError> {
-        let folder = folder_of(VERSIONS, seen.manifest.name().prefix());
+        let folder = folder_of(VERSIONS, seen.name.prefix());
         if replaced.is_empty() {
             let encode = || seen.encode();
             return self.keep_highest(&folder, &seen.chain, seen.version(), is_withdrawn, encode);

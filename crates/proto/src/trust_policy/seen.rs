@@ -6,11 +6,13 @@
 use ndnseal_packet::tlv::Reader;
 use ndnseal_packet::{Bytes, Data, Name, types};
 use ndnseal_security::{
-    Certificate, Current, MAX_CHAIN_LEN, Manifest, PublicationName, Timestamp, VerifiedManifest,
+    Certificate, Current, MAX_CHAIN_LEN, Manifest, PublicationName, Role, Timestamp,
+    VerifiedManifest,
 };
 
 use super::{Network, TrustError, TrustPolicy};
 use crate::Error;
+use crate::object::Object;
 
 /// The magic number and the format version. `docs/format.md` has the layout.
 const PREAMBLE: &[u8; 12] = b"NDNSEALH\0\0\0\x01";
@@ -34,7 +36,9 @@ pub(super) struct Choice {
 /// A version that was accepted, with what is needed to judge it again under later lists.
 #[derive(Clone, Debug)]
 pub(super) struct SeenVersion {
-    pub(super) manifest: Manifest,
+    pub(super) name: PublicationName,
+    /// The signed packet that shows it: its manifest, or the first segment of an object.
+    packet: Data,
     pub(super) chain: Vec<Certificate>,
     /// When it was known to be current, in milliseconds. Only a later statement can go below it.
     current_at: u64,
@@ -46,9 +50,19 @@ pub(super) struct SeenVersion {
 
 impl SeenVersion {
     pub(super) fn new(manifest: &VerifiedManifest, now: Timestamp) -> Self {
+        Self::shown_by(manifest.name(), manifest.packet(), manifest.chain(), now)
+    }
+
+    fn shown_by(
+        name: &PublicationName,
+        packet: &Data,
+        chain: &[Certificate],
+        now: Timestamp,
+    ) -> Self {
         Self {
-            manifest: (**manifest).clone(),
-            chain: manifest.chain().into(),
+            name: name.clone(),
+            packet: packet.clone(),
+            chain: chain.into(),
             // A statement of the same second may have been signed before the version was.
             current_at: now.unix() * 1000 + 999,
             replaces: None,
@@ -66,7 +80,7 @@ impl SeenVersion {
     }
 
     pub(super) fn version(&self) -> u64 {
-        self.manifest.name().version()
+        self.name.version()
     }
 
     /// Whether a statement went back to this version from `version`, or from one above that.
@@ -90,7 +104,7 @@ impl SeenVersion {
 
     pub(super) fn encode(&self) -> Vec<u8> {
         let numbers = [self.current_at, self.replaces.unwrap_or(0)].map(u64::to_be_bytes);
-        let mut record = [PREAMBLE, numbers.as_flattened(), self.manifest.packet().wire()].concat();
+        let mut record = [PREAMBLE, numbers.as_flattened(), self.packet.wire()].concat();
         for certificate in &self.chain {
             record.extend_from_slice(certificate.packet().wire());
         }
@@ -104,16 +118,19 @@ impl SeenVersion {
         let packet = |reader: &mut Reader<'_>| {
             Data::decode(Bytes::copy_from_slice(reader.expect(types::DATA).ok()?.wire)).ok()
         };
-        let manifest = Manifest::from_packet(&packet(&mut reader)?).ok()?;
+        let signed = packet(&mut reader)?;
+        let (Role::Manifest(name) | Role::Segment(name, 0)) = Role::of(signed.name()) else {
+            return None;
+        };
         let mut chain = Vec::new();
         while chain.is_empty() || !reader.is_empty() && chain.len() < MAX_CHAIN_LEN {
             chain.push(Certificate::from_packet(&packet(&mut reader)?).ok()?);
         }
-        // A damaged manifest would pass for a stranger's, and be ignored.
-        chain[0].public_key().verify_packet(manifest.packet()).ok()?;
+        // A damaged packet would pass for a stranger's, and be ignored.
+        chain[0].public_key().verify_packet(&signed).ok()?;
         let replaces = Some(u64::from_be_bytes(*replaces)).filter(|&version| version > 0);
         let current_at = u64::from_be_bytes(*current_at);
-        Some(Self { manifest, chain, current_at, replaces, is_attested: false })
+        Some(Self { name, packet: signed, chain, current_at, replaces, is_attested: false })
     }
 }
 
@@ -174,9 +191,31 @@ impl TrustPolicy {
         Ok(None)
     }
 
+    /// Holds another program's object to the same order of versions as a publication, and records it.
+    pub(crate) async fn accept_object(
+        &self,
+        network: &impl Network,
+        object: &Object,
+        is_pinned: bool,
+    ) -> Result<(), Error> {
+        let name = object.name();
+        if name.version() < self.options.min_version {
+            return Err(Error::Rollback(name.as_name().clone(), self.options.min_version));
+        }
+        // A freshness statement names a manifest's root, which an object lacks.
+        if self.options.max_age.is_some() {
+            return Err(Error::Unsigned(name.prefix().clone()));
+        }
+        if !is_pinned {
+            self.check_order(network, name, None).await?;
+        }
+        let seen = SeenVersion::shown_by(name, object.first(), object.chain(), network.time());
+        self.accept(seen, is_pinned)
+    }
+
     /// Records that `seen` is in use. `is_pinned` says that the user gave its number or its tag.
     pub(super) fn accept(&self, mut seen: SeenVersion, is_pinned: bool) -> Result<(), Error> {
-        let name = seen.manifest.name().clone();
+        let name = seen.name.clone();
         let attested_at = (!is_pinned).then_some(seen.current_at);
         let choice = Choice { version: name.version(), attested_at };
         match is_pinned || seen.is_attested {
@@ -201,11 +240,14 @@ impl TrustPolicy {
     }
 
     fn seen_versions(&self, prefix: &Name) -> Result<Vec<SeenVersion>, Error> {
-        let trust = self.trust_for(prefix);
+        let (trust, releases) = (self.trust(), self.release_state(prefix));
         let mut versions = self.records.versions(prefix)?;
         // Revocation is judged as `revokes` does it, so that loops over both agree and end.
-        versions
-            .retain(|it| trust.has_signed(&it.manifest, &it.chain) && !trust.revokes(&it.chain));
+        versions.retain(|it| {
+            trust.has_signed_packet(&it.packet, it.name.prefix(), &it.chain)
+                && !trust.revokes(&it.chain)
+                && !releases.is_withdrawn(it.version())
+        });
         Ok(versions)
     }
 }
