@@ -240,13 +240,14 @@ impl TrustPolicy {
     }
 
     fn seen_versions(&self, prefix: &Name) -> Result<Vec<SeenVersion>, Error> {
-        let (trust, releases) = (self.trust(), self.release_state(prefix));
+        let trust = self.trust_for(prefix);
         let mut versions = self.records.versions(prefix)?;
         // Revocation is judged as `revokes` does it, so that loops over both agree and end.
         versions.retain(|it| {
             trust.has_signed_packet(&it.packet, it.name.prefix(), &it.chain)
                 && !trust.revokes(&it.chain)
-                && !releases.is_withdrawn(it.version())
+                && !Manifest::from_packet(&it.packet)
+                    .is_ok_and(|it| trust.check_not_withdrawn(&it).is_err())
         });
         Ok(versions)
     }
