@@ -48,11 +48,22 @@ impl AnswerTime {
         }
     }
 
+    #[inline]
+    pub(crate) fn smoothed(&self) -> Option<Duration> {
+        self.0.as_ref().map(|estimate| Duration::from_nanos(estimate.smoothed))
+    }
+
+    /// The longest that an answer is expected to take.
+    #[inline]
+    pub(crate) fn longest(&self) -> Duration {
+        let Some(Estimate { smoothed, variation, .. }) = self.0 else { return INITIAL_WAIT };
+        Duration::from_nanos(smoothed + (4 * variation).max(smoothed / 2))
+    }
+
     /// When an Interest that was sent at `sent` counts as lost further upstream.
     pub(crate) fn overdue_at(&self, sent: Instant) -> Instant {
         let Some(estimate) = &self.0 else { return sent + INITIAL_WAIT };
-        let margin = (4 * estimate.variation).max(estimate.smoothed / 2);
-        let wait = Duration::from_nanos(estimate.smoothed + margin);
+        let wait = self.longest();
         if estimate.latest_answered > sent {
             return sent + wait.min(MAX_OVERTAKEN_WAIT);
         }

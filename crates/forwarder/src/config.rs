@@ -21,6 +21,9 @@ pub struct Config {
     /// A key may register names under its identity. This needs
     /// [`Forwarder::set_time`](crate::Forwarder::set_time).
     pub registration_trust: Trust,
+    /// Whether a registration by `/localhop` may lack this forwarder's challenge, as those of other
+    /// NDN software do. Whoever sees such a command can replay it here. False by default.
+    pub allows_replayable_registrations: bool,
     /// The anchors of the verifying cache; none by default.
     ///
     /// Under their identities, a segment, manifest or cap page is cached and passed on only once
@@ -42,6 +45,7 @@ impl Default for Config {
             pit_size: 32 << 20,
             fib_size: 16 << 20,
             registration_trust: Trust::new([]),
+            allows_replayable_registrations: false,
             trust: Trust::new([]),
             regions: Vec::new(),
             follows_hints: true,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use ndnseal_packet::{Frame, Packet};
 
 use crate::answer_time::AnswerTime;
-use crate::pit::OutRecord;
+use crate::profile::{CONGESTION_MARKING, LOCAL_FIELDS, RELIABILITY};
 use crate::{FaceProfile, Traffic};
 
 /// Names one face of a forwarder. A number is never used twice.
@@ -16,6 +16,9 @@ pub struct FaceId(pub(crate) u64);
 impl FaceId {
     /// NFD keeps the numbers below this for a forwarder's own use.
     pub(crate) const FIRST: Self = Self(256);
+    /// NFD's numbers for where the forwarder's own packets and cached ones come from.
+    pub(crate) const INTERNAL: Self = Self(1);
+    pub(crate) const CONTENT_STORE: Self = Self(254);
 }
 
 impl From<FaceId> for u64 {
@@ -65,11 +68,7 @@ impl Links for Vec<(FaceId, Frame)> {
     }
 }
 
-/// Interests in a row that another next hop had to answer before a face counts as dead. At 20%
-/// loss, five in a row happen once in 3,000 Interests.
-const MISSES_WHEN_DEAD: u8 = 5;
-
-/// How long a dead or forging face is the last choice before it is given another chance.
+/// How long a face that has sent a forgery is the last choice.
 const AVOID_FOR: Duration = Duration::from_secs(10);
 
 /// What the forwarder knows of a face.
@@ -83,7 +82,8 @@ pub(crate) struct Face {
     pub(crate) sent: Traffic,
     pub(crate) has_routes: bool,
     pub(crate) answer_time: AnswerTime,
-    misses: u8,
+    /// Whether it is told where packets came in, and may say where Interests go out.
+    pub(crate) has_local_fields: bool,
     avoid_until: Option<Instant>,
 }
 
@@ -97,7 +97,7 @@ impl Face {
             sent: Traffic::default(),
             answer_time: AnswerTime::default(),
             has_routes: false,
-            misses: 0,
+            has_local_fields: false,
             avoid_until: None,
         }
     }
@@ -109,30 +109,23 @@ impl Face {
     /// Drops what was learnt of a connection that has ended.
     pub(crate) fn forget_link(&mut self) {
         self.answer_time = AnswerTime::default();
-        self.misses = 0;
         self.avoid_until = None;
         self.profile.is_certified = false;
     }
 
-    #[inline]
-    pub(crate) fn answered(&mut self, now: Instant, record: &OutRecord) {
-        self.answer_time.handle_answer(now, record);
-        self.misses = 0;
-    }
-
-    pub(crate) fn missed(&mut self, now: Instant) {
-        self.misses = self.misses.saturating_add(1);
-        if self.misses >= MISSES_WHEN_DEAD {
-            self.avoid(now);
-        }
+    /// Its Flags in NFD's management protocol.
+    pub(crate) fn flags(&self) -> u64 {
+        let reliability = if self.profile.is_datagram { RELIABILITY } else { 0 };
+        let local_fields = if self.has_local_fields { LOCAL_FIELDS } else { 0 };
+        CONGESTION_MARKING | reliability | local_fields
     }
 
     pub(crate) fn avoid(&mut self, now: Instant) {
         self.avoid_until = Some(now + AVOID_FOR);
     }
 
-    pub(crate) fn avoided_until(&self, now: Instant) -> Option<Instant> {
-        self.avoid_until.filter(|&until| now < until)
+    pub(crate) fn is_avoided(&self, now: Instant) -> bool {
+        self.avoid_until.is_some_and(|until| now < until)
     }
 }
 

@@ -10,7 +10,8 @@ use ndnseal_packet::{Bytes, Name};
 use smallvec::SmallVec;
 
 use crate::key::{Key, Keys};
-use crate::{FaceId, Strategy, TableStatus};
+use crate::strategy::StrategyId;
+use crate::{FaceId, TableStatus};
 
 /// An entry's place in the table at its emptiest, with its first route.
 const ENTRY_COST: usize = 300;
@@ -52,6 +53,8 @@ pub(crate) struct Fib {
     has_strategies: bool,
     /// No route expires earlier.
     next_expiry: Option<Instant>,
+    /// Counts the changes that may have added or removed an exposed route.
+    pub(crate) exposure_changes: u64,
 }
 
 /// The usual prefix and route are held inline, because in a large table each pointer followed
@@ -62,7 +65,7 @@ pub(crate) struct FibEntry {
     hash: u64,
     /// Cheapest first.
     pub(crate) routes: SmallVec<[Route; 1]>,
-    pub(crate) strategy: Option<Strategy>,
+    pub(crate) strategy: Option<StrategyId>,
     /// The generation in which a look-up last found nothing to inherit. While that lasts, the
     /// next ones stop here.
     self_contained_in: AtomicU32,
@@ -90,8 +93,9 @@ pub(crate) struct NextHop {
 }
 
 impl Route {
-    /// NFD's origins for routes that a remote client and an operator gave.
+    /// NFD's origins for routes that a client exposed, that it announced, and that an operator gave.
     pub(crate) const CLIENT: u16 = 65;
+    pub(crate) const ANNOUNCED: u16 = 129;
     pub(crate) const STATIC: u16 = 255;
 
     /// The bits of a route's Flags.
@@ -120,6 +124,11 @@ impl Route {
         self.face == old.face && self.origin == old.origin
     }
 
+    /// Whether a routing daemon is to hear of it.
+    pub(crate) fn is_exposed(&self) -> bool {
+        matches!(self.origin, Self::CLIENT | Self::ANNOUNCED)
+    }
+
     pub(crate) fn is_live(&self, now: Instant) -> bool {
         self.expiry.is_none_or(|expiry| now < expiry)
     }
@@ -135,6 +144,7 @@ impl Fib {
             generation: 0,
             has_strategies: false,
             next_expiry: None,
+            exposure_changes: 0,
         }
     }
 
@@ -151,15 +161,20 @@ impl Fib {
         self.entries.find(key.hash, |entry| entry.is(key))
     }
 
+    /// The prefix with this hash, for the log.
+    pub(crate) fn prefix_of(&self, hash: u64) -> Option<Name> {
+        self.entries.find(hash, |entry| entry.hash == hash).map(FibEntry::prefix)
+    }
+
     /// Fills `hops`, cheapest first, with the usable next hops of the longest prefix that has
-    /// one, and with those that it inherits.
+    /// one, and with those that it inherits. Gives the hash of that prefix.
     #[inline]
     pub(crate) fn next_hops(
         &self,
         keys: Keys,
         may_use: impl Fn(FaceId) -> bool,
         hops: &mut Vec<NextHop>,
-    ) {
+    ) -> Option<u64> {
         hops.clear();
         let mut matches = self.matches(keys);
         while let Some(entry) = matches.next() {
@@ -167,12 +182,14 @@ impl Fib {
             let is_self_contained =
                 entry.self_contained_in.load(Ordering::Relaxed) == self.generation;
             if (is_self_contained && !hops.is_empty()) || entry.captures() {
-                return;
+                return Some(entry.hash);
             }
             if !hops.is_empty() {
-                return self.inherit(entry, matches, may_use, hops);
+                self.inherit(entry, matches, may_use, hops);
+                return Some(entry.hash);
             }
         }
+        None
     }
 
     /// Adds to the `hops` of `entry` those that it inherits from its `ancestors`.
@@ -201,9 +218,9 @@ impl Fib {
     }
 
     #[inline]
-    pub(crate) fn strategy(&self, keys: Keys) -> Strategy {
+    pub(crate) fn strategy(&self, keys: Keys) -> StrategyId {
         if !self.has_strategies {
-            return Strategy::default();
+            return StrategyId::default();
         }
         self.matches(keys).find_map(|entry| entry.strategy).unwrap_or_default()
     }
@@ -224,6 +241,7 @@ impl Fib {
         entry.routes.insert(place, route);
         let growth = entry.size() - before;
         self.size += growth;
+        self.exposure_changes += u64::from(route.is_exposed());
         if route.is_inherited && !was_inherited {
             self.generation = self.generation.wrapping_add(1);
         }
@@ -231,7 +249,11 @@ impl Fib {
         Ok(())
     }
 
-    pub(crate) fn set_strategy(&mut self, keys: Keys, choice: Strategy) -> Result<(), RouteError> {
+    pub(crate) fn set_strategy(
+        &mut self,
+        keys: Keys,
+        choice: StrategyId,
+    ) -> Result<(), RouteError> {
         self.entry(keys)?.strategy = Some(choice);
         self.has_strategies = true;
         Ok(())
@@ -239,6 +261,7 @@ impl Fib {
 
     /// Lets `change` take things out of an entry, and drops the entry if nothing is left.
     pub(crate) fn reduce(&mut self, key: Key, change: impl FnOnce(&mut FibEntry)) {
+        self.exposure_changes += 1;
         if let Ok(mut found) = self.entries.find_entry(key.hash, |entry| entry.is(key))
             && !found.get_mut().reduce(&mut self.size, change)
         {
@@ -255,6 +278,7 @@ impl Fib {
     }
 
     pub(crate) fn retain_routes(&mut self, keep: impl Fn(&Route) -> bool) {
+        self.exposure_changes += 1;
         self.entries.retain(|entry| {
             entry.reduce(&mut self.size, |entry| entry.routes.retain(|route| keep(route)))
         });

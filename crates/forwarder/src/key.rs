@@ -51,8 +51,14 @@ impl<'a> Keys<'a> {
     /// The name less its last component, if that is an implicit digest.
     #[inline]
     pub(crate) fn without_digest(&self) -> Option<Key<'a>> {
-        let parent = self.prefix(self.depth().checked_sub(1)?);
-        (u32::from(self.name[parent.bytes.len()]) == types::IMPLICIT_DIGEST).then_some(parent)
+        self.ends_with(types::IMPLICIT_DIGEST).then(|| self.prefix(self.depth() - 1))
+    }
+
+    /// Whether the last component has this type, which must be below 253.
+    #[inline]
+    pub(crate) fn ends_with(&self, typ: u32) -> bool {
+        let start = self.depth().checked_sub(1).map(|parent| self.prefixes[parent].0);
+        start.is_some_and(|start| u32::from(self.name[start]) == typ)
     }
 }
 

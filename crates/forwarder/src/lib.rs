@@ -4,7 +4,8 @@
 //! with the time, and it answers through [`Links`]. [`Config`] bounds every table, [`Status`]
 //! reports on them, and [`management`] has the commands that applications send. It answers NFD's
 //! management tools too, and passes what they ask of sockets to the driver as a [`FaceRequest`].
-//! With [`Config::trust`] it is a verifying cache, which passes on no forged segment.
+//! With [`Config::trust`] it is a verifying cache, which passes on no forged segment. A [`Strategy`]
+//! chooses among next hops.
 //!
 //! ```
 //! use std::time::Instant;
@@ -36,11 +37,12 @@ mod forwarder;
 mod holders;
 mod key;
 pub mod management;
+mod measurements;
 mod pit;
 mod profile;
 mod publications;
 mod status;
-mod strategy;
+pub mod strategy;
 mod topic;
 
 pub use config::Config;
@@ -49,4 +51,4 @@ pub use fib::RouteError;
 pub use forwarder::Forwarder;
 pub use profile::{Creation, FaceProfile, FaceRequest, NewFace, Persistency};
 pub use status::{Counters, FaceStatus, RouteStatus, Status, TableStatus, Traffic};
-pub use strategy::{Strategy, UnknownStrategy};
+pub use strategy::Strategy;

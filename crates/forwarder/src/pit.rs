@@ -1,7 +1,7 @@
 //! The Pending Interest Table.
 
 use std::ops::{Index, IndexMut, Range};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use hashbrown::HashTable;
@@ -11,13 +11,21 @@ use crate::key::{Key, Keys, NameHasher, Scratch, name_range};
 use crate::{FaceId, TableStatus};
 
 /// An entry's slot in a vector that has just doubled, its index place and one out-record.
-const ENTRY_COST: usize = 384;
+const ENTRY_COST: usize = 416;
 
 /// An in-record in a vector that has just doubled.
 const RECORD_COST: usize = 2 * size_of::<InRecord>();
 
 /// A free slot keeps its allocations up to this size, so that steady traffic allocates nothing.
 const KEPT_WIRE_LEN: usize = 160;
+
+/// Retransmissions closer together than this are dropped. It is half of the 10 ms after which
+/// a consumer on a short path may notice a loss.
+const MIN_RETRY_GAP: Duration = Duration::from_millis(5);
+
+/// How long an aggregated Interest may outlive the one that is pending upstream. Past that it is
+/// forwarded too, or Data that is produced late would find no Interest waiting.
+const MAX_UNCOVERED: Duration = Duration::from_millis(250);
 
 /// The Pending Interest Table. Expiry is checked on use and swept, so no packet sets a timer.
 #[derive(Debug)]
@@ -43,11 +51,17 @@ pub(crate) struct PitEntry {
     name: Range<usize>,
     pub(crate) hash: u64,
     hash_without_digest: Option<u64>,
-    can_be_prefix: bool,
+    pub(crate) can_be_prefix: bool,
     pub(crate) must_be_fresh: bool,
     payer: FaceId,
     /// How often the Interest has been sent upstream.
     pub(crate) round: u32,
+    /// The hash of the prefix whose next hops are measured by this entry, if any are.
+    pub(crate) measured: Option<u64>,
+    /// Whether the forwarder has itself looked for another next hop since the last round.
+    pub(crate) is_rerouted: bool,
+    /// Whether a NextHopFaceId chose the next hop, so that no other is tried.
+    pub(crate) is_pinned: bool,
     in_records: Vec<InRecord>,
     pub(crate) out_records: Vec<OutRecord>,
 }
@@ -75,12 +89,23 @@ pub(crate) struct OutRecord {
     pub(crate) is_repeat: bool,
     /// Whether a retransmission waits for this try to be overdue.
     pub(crate) holds_retry: bool,
+    /// Whether it is a copy that a strategy sent to measure the face.
+    pub(crate) is_probe: bool,
 }
 
 impl OutRecord {
     #[inline]
     pub(crate) fn new(face: FaceId, nonce: u32, sent: Instant, expiry: Instant) -> Self {
-        Self { face, nonce, sent, expiry, nack: None, is_repeat: false, holds_retry: false }
+        Self {
+            face,
+            nonce,
+            sent,
+            expiry,
+            nack: None,
+            is_repeat: false,
+            holds_retry: false,
+            is_probe: false,
+        }
     }
 }
 
@@ -155,6 +180,7 @@ impl Pit {
         entry.must_be_fresh = interest.must_be_fresh();
         entry.payer = face;
         entry.round = 0;
+        entry.measured = None;
         self.prefix_entries += usize::from(entry.can_be_prefix);
         if let Some(hash) = entry.hash_without_digest {
             *self.digest_entries.entry(hash).or_default() += 1;
@@ -252,6 +278,9 @@ impl PitEntry {
             must_be_fresh: false,
             payer: FaceId(0),
             round: 0,
+            measured: None,
+            is_rerouted: false,
+            is_pinned: false,
             in_records: Vec::with_capacity(1),
             out_records: Vec::with_capacity(1),
         }
@@ -276,6 +305,18 @@ impl PitEntry {
     #[inline]
     pub(crate) fn out_record(&self, face: FaceId) -> Option<&OutRecord> {
         self.out_records.iter().find(|record| record.face == face)
+    }
+
+    /// Whether an Interest from `face` that ends at `expiry` needs nothing more sent upstream.
+    #[inline]
+    pub(crate) fn covers(&self, now: Instant, face: FaceId, expiry: Instant) -> bool {
+        let Some(latest) = self.awaited(now).max_by_key(|record| record.sent) else {
+            return false;
+        };
+        // Of many consumers that miss the same Data, only the first to ask again is passed on.
+        let is_first_retry = self.in_record(face).is_some_and(|record| record.round == self.round);
+        now < latest.sent + MIN_RETRY_GAP
+            || !is_first_retry && expiry <= latest.expiry + MAX_UNCOVERED
     }
 
     /// The upstreams that may still answer.

@@ -5,6 +5,7 @@ use ndnseal_packet::{Bytes, Name};
 use crate::{FaceId, Scope};
 
 /// The bits of a face's Flags.
+pub(crate) const LOCAL_FIELDS: u64 = 1;
 pub(crate) const RELIABILITY: u64 = 2;
 pub(crate) const CONGESTION_MARKING: u64 = 4;
 
@@ -51,10 +52,6 @@ impl FaceProfile {
             mtu: None,
             is_certified: false,
         }
-    }
-
-    pub(crate) fn flags(&self) -> u64 {
-        if self.is_datagram { CONGESTION_MARKING | RELIABILITY } else { CONGESTION_MARKING }
     }
 }
 

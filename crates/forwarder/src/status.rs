@@ -127,7 +127,7 @@ pub struct Counters {
     pub congested: u64,
     /// Interests that came with a HopLimit of zero.
     pub hop_limit_exceeded: u64,
-    /// `/localhost` packets from a face that is not local.
+    /// `/localhost` packets from a face that is not local, and next hops named without local fields.
     pub out_of_scope: u64,
     /// Data and Nacks from a face that was not asked.
     pub unsolicited: u64,
@@ -149,6 +149,10 @@ pub struct Counters {
     pub commands_refused: u64,
     /// Retransmissions held back because the first try went over a reliable link.
     pub held_back: u64,
+    /// Waiting Interests that were also sent to another next hop, because theirs was silent.
+    pub rerouted: u64,
+    /// Copies of Interests that were sent to measure a next hop.
+    pub probes: u64,
     /// Datagrams that a link sent again.
     pub resent: u64,
 }

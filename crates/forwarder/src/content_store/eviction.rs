@@ -31,7 +31,7 @@ pub(super) const QUEUES: usize = 3;
 
 #[derive(Debug)]
 pub(super) struct Eviction {
-    capacity: usize,
+    pub(super) capacity: usize,
     links: Vec<QueueLink>,
     sizes: [usize; QUEUES],
 }

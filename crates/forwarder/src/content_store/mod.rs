@@ -35,6 +35,9 @@ const MAX_FRESHNESS: Duration = Duration::from_secs(365 * 24 * 3600);
 #[derive(Debug)]
 pub(crate) struct ContentStore {
     capacity: usize,
+    /// Whether new Data is kept, and whether Interests are answered.
+    pub(crate) admits: bool,
+    pub(crate) serves: bool,
     eviction: Eviction,
     editions: Editions,
     slots: Vec<CacheEntry>,
@@ -60,12 +63,24 @@ impl ContentStore {
     pub(crate) fn new(capacity: usize) -> Self {
         Self {
             capacity,
+            admits: true,
+            serves: true,
             eviction: Eviction::new(capacity),
             editions: Editions::default(),
             slots: (0..QUEUES).map(|_| CacheEntry::default()).collect(),
             free: Vec::new(),
             by_name: HashTable::new(),
             by_prefix: HashMap::default(),
+        }
+    }
+
+    /// Evicts what no longer fits.
+    pub(crate) fn set_capacity(&mut self, capacity: usize) {
+        self.capacity = capacity;
+        self.eviction.capacity = capacity;
+        while self.eviction.size() > capacity {
+            let victim = self.eviction.victim(0);
+            self.remove(victim);
         }
     }
 
@@ -86,6 +101,9 @@ impl ContentStore {
 
     #[inline]
     pub(crate) fn find(&mut self, now: Instant, interest: &Interest, keys: Keys) -> Option<Data> {
+        if !self.serves {
+            return None;
+        }
         let key = keys.without_digest().unwrap_or(keys.full());
         if let Some(data) = self.slot_of(key).and_then(|slot| self.answer(now, interest, slot)) {
             return Some(data);
@@ -112,7 +130,7 @@ impl ContentStore {
         let len = data.wire().len();
         let padded = len.next_multiple_of(SIZE_STEP);
         let cost = padded + ENTRY_COST;
-        if cost > self.capacity {
+        if cost > self.capacity || !self.admits {
             return;
         }
         let key = keys.full();

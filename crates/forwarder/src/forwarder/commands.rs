@@ -3,14 +3,15 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use ndnseal_packet::{Bytes, Data, Frame, Interest, Name, types};
+use ndnseal_packet::{Bytes, Data, Frame, Interest, MAX_PACKET_LEN, Name, types};
 
 use super::pipelines::is_localhost;
 use super::{Arrival, Forwarder};
 use crate::fib::Route;
-use crate::management::{Parameters, Response};
+use crate::management::datasets::{ADMITS, SERVES, cs_settings};
+use crate::management::{Announcement, Parameters, Response};
 use crate::profile::Requester;
-use crate::{FaceId, Links, RouteError, Scope, Strategy};
+use crate::{FaceId, Links, RouteError, Scope};
 
 /// An answer repeats the command's name and its prefix, and must still fit in a packet.
 const MAX_COMMAND_LEN: usize = 4000;
@@ -18,10 +19,14 @@ const MAX_COMMAND_LEN: usize = 4000;
 /// NFD's origin for routes that an application asked for.
 const APP: u64 = 0;
 
+/// What NFD gives an announced route, so that registered ones are preferred.
+const ANNOUNCED_COST: u64 = 2048;
+
 /// What was applied, or why nothing was.
 pub(super) type Outcome = Result<Parameters, Response>;
 
-/// The parts of `/SCOPE/nfd/MODULE/VERB/PARAMETERS/...`.
+/// The parts of `/SCOPE/nfd/MODULE/VERB/PARAMETERS/...`. `rib/announce` has its parameters in
+/// the ApplicationParameters instead.
 pub(super) struct Command<'a> {
     pub(super) module: &'a [u8],
     pub(super) verb: &'a [u8],
@@ -29,15 +34,23 @@ pub(super) struct Command<'a> {
 }
 
 impl<'a> Command<'a> {
-    fn of(name: &'a Name) -> Option<Self> {
+    fn of(interest: &'a Interest) -> Option<Self> {
+        let name = interest.name();
         let generic = name.components().take_while(|part| part.typ() == types::GENERIC);
-        let parts: Vec<_> = generic.take(5).map(|part| part.value()).collect();
+        let mut parts: Vec<_> = generic.take(5).map(|part| part.value()).collect();
+        if let [_, _, b"rib", b"announce"] = parts[..] {
+            parts.push(interest.parameters().ok().flatten().unwrap_or_default());
+        }
         let [b"localhost" | b"localhop", b"nfd", module, verb, parameters] = parts[..] else {
             return None;
         };
         // A query for faces has the same shape, and is a dataset.
         let is_command = verb != b"query" && name.value().len() <= MAX_COMMAND_LEN;
         is_command.then_some(Self { module, verb, parameters })
+    }
+
+    pub(super) fn changes_route(&self) -> bool {
+        matches!((self.module, self.verb), (b"rib", b"register" | b"unregister" | b"announce"))
     }
 
     pub(super) fn parameters(&self) -> Outcome {
@@ -71,11 +84,15 @@ impl Forwarder {
             name: name.detached(),
             pit_token: from.pit_token.map(Bytes::copy_from_slice),
         };
+        if let Some(wanted) = self.wanted_event(interest) {
+            self.subscribe(from.now, requester, wanted, interest.lifetime(), links);
+            return true;
+        }
         if is_localhost && let Some(data) = self.report(from.now, interest) {
             self.send_answer(requester, data, links);
             return true;
         }
-        let Some(command) = Command::of(name) else { return false };
+        let Some(command) = Command::of(interest) else { return false };
         if !is_localhost {
             return self.remote_command(from.now, requester, &command, interest, links);
         }
@@ -93,9 +110,9 @@ impl Forwarder {
         let content = match outcome {
             Ok(applied) => Response::new(200, "OK").encode(&applied),
             Err(refusal) => {
-                let Response { code, text } = &refusal;
+                let Response { code, text, challenge } = &refusal;
                 tracing::debug!(face = %to.face, code, ?text, "command refused");
-                self.counters.commands_refused += 1;
+                self.counters.commands_refused += u64::from(challenge.is_none());
                 refusal.encode(&Parameters::default())
             }
         };
@@ -107,20 +124,20 @@ impl Forwarder {
         self.send_answer(to, data, links);
     }
 
-    fn send_answer(&mut self, to: Requester, data: Data, links: &mut impl Links) {
+    pub(super) fn send_answer(&mut self, to: Requester, data: Data, links: &mut impl Links) {
         let mut frame = Frame::from(data);
         frame.pit_token = to.pit_token;
-        self.faces.send(to.face, frame, links);
+        self.faces.send(to.face, FaceId::INTERNAL, frame, links);
     }
 
     fn local_command(&mut self, now: Instant, from: FaceId, command: &Command) -> Outcome {
         let run = match (command.module, command.verb) {
-            (b"rib", b"register" | b"unregister") => {
+            _ if command.changes_route() => {
                 if self.profile(from).is_some_and(|profile| !profile.may_register) {
                     let text = "this forwarder serves only its own program; publish through `ndnseal forward`";
                     return Err(Response::new(403, text));
                 }
-                let change = RouteChange::of(command, from)?;
+                let change = RouteChange::of(command, from, self.reports.now_ms())?;
                 if change.route.face != from {
                     self.check_operator(from)?;
                 }
@@ -130,6 +147,7 @@ impl Forwarder {
             (b"faces", b"destroy") => Self::destroy_face,
             (b"strategy-choice", b"set") => Self::choose_strategy,
             (b"strategy-choice", b"unset") => Self::unset_strategy,
+            (b"cs", b"config") => Self::configure_cache,
             (b"cs", b"erase") => Self::erase_cached,
             _ => return Err(Response::new(501, "unsupported command")),
         };
@@ -170,11 +188,16 @@ impl Forwarder {
 
     fn choose_strategy(&mut self, _: FaceId, asked: Parameters) -> Outcome {
         let prefix = asked.name.ok_or_else(Response::malformed)?;
-        let strategy = Strategy::from_name(&asked.strategy.unwrap_or_else(Name::root));
+        let strategy = self.strategies.named(&asked.strategy.unwrap_or_else(Name::root));
         let strategy = strategy.map_err(|error| Response::new(404, error))?;
-        self.set_strategy(&prefix, strategy).map_err(refusal)?;
-        tracing::info!(%prefix, %strategy, "strategy set");
-        Ok(Parameters { strategy: Some(strategy.name()), ..Parameters::named(&prefix) })
+        self.fib
+            .set_strategy(self.hasher.keys(&prefix, &mut Vec::new()), strategy)
+            .map_err(refusal)?;
+        tracing::info!(%prefix, strategy = %self.strategies.word(strategy), "strategy set");
+        Ok(Parameters {
+            strategy: Some(self.strategies.name(strategy)),
+            ..Parameters::named(&prefix)
+        })
     }
 
     fn unset_strategy(&mut self, _: FaceId, asked: Parameters) -> Outcome {
@@ -183,6 +206,19 @@ impl Forwarder {
         let key = self.hasher.keys(&prefix, &mut scratch).full();
         self.fib.reduce(key, |entry| entry.strategy = None);
         Ok(Parameters::named(&prefix))
+    }
+
+    fn configure_cache(&mut self, _: FaceId, asked: Parameters) -> Outcome {
+        let cache = &mut self.content_store;
+        if let Some(packets) = asked.capacity {
+            let bytes = usize::try_from(packets).ok().and_then(|it| it.checked_mul(MAX_PACKET_LEN));
+            cache.set_capacity(bytes.ok_or_else(Response::malformed)?);
+        }
+        cache.admits = asked.flag(ADMITS).unwrap_or(cache.admits);
+        cache.serves = asked.flag(SERVES).unwrap_or(cache.serves);
+        let (capacity, flags) = cs_settings(cache);
+        tracing::info!(capacity, cache.admits, cache.serves, "content store configured");
+        Ok(Parameters { capacity: Some(capacity), flags: Some(flags), ..Parameters::default() })
     }
 
     fn erase_cached(&mut self, _: FaceId, asked: Parameters) -> Outcome {
@@ -199,7 +235,7 @@ impl Forwarder {
     }
 }
 
-/// A `rib/register` or `rib/unregister`, with NFD's defaults filled in.
+/// A `rib/register`, `rib/unregister` or `rib/announce`, with NFD's defaults filled in.
 #[derive(Debug)]
 pub(super) struct RouteChange {
     pub(super) prefix: Name,
@@ -210,7 +246,10 @@ pub(super) struct RouteChange {
 }
 
 impl RouteChange {
-    pub(super) fn of(command: &Command, from: FaceId) -> Result<Self, Response> {
+    pub(super) fn of(command: &Command, from: FaceId, now_ms: u64) -> Result<Self, Response> {
+        if command.verb == b"announce" {
+            return Self::announced(command.parameters, from, now_ms);
+        }
         let asked = command.parameters()?;
         let flags = asked.flags.unwrap_or(Route::CHILD_INHERIT);
         let route = Route {
@@ -225,6 +264,21 @@ impl RouteChange {
             lease_ms: asked.expiration_ms,
             is_removal: command.verb == b"unregister",
         })
+    }
+
+    fn announced(wire: &[u8], from: FaceId, now_ms: u64) -> Result<Self, Response> {
+        let Announcement { prefix, lease_ms } = Announcement::decode(wire, now_ms)
+            .filter(|it| it.prefix.value().len() <= MAX_COMMAND_LEN)
+            .ok_or_else(|| Response::new(400, "malformed prefix announcement"))?;
+        if lease_ms == 0 {
+            return Err(Response::new(403, "the announcement is not valid now; check both clocks"));
+        }
+        let route = Route {
+            origin: Route::ANNOUNCED,
+            is_inherited: true,
+            ..Route::fixed(from, ANNOUNCED_COST)
+        };
+        Ok(Self { prefix, route, lease_ms: Some(lease_ms), is_removal: false })
     }
 }
 

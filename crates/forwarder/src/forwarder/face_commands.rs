@@ -7,9 +7,10 @@ use ndnseal_packet::MAX_FRAME_LEN;
 
 use super::Forwarder;
 use super::commands::{Command, Outcome, face_named};
+use crate::face::Face;
 use crate::management::{Parameters, Response};
-use crate::profile::{CONGESTION_MARKING, RELIABILITY, Requester};
-use crate::{Creation, FaceId, FaceProfile, FaceRequest, Links, NewFace, Persistency, Scope};
+use crate::profile::{CONGESTION_MARKING, LOCAL_FIELDS, RELIABILITY, Requester};
+use crate::{Creation, FaceId, FaceRequest, Links, NewFace, Persistency, Scope};
 
 /// Requests that wait for the driver, which takes them after each round of reading.
 const MAX_REQUESTS: usize = 256;
@@ -47,13 +48,13 @@ impl Forwarder {
             }
             Creation::Failed(why) => return self.respond(to, Err(Response::new(504, why)), links),
         };
-        let Some(profile) = self.profile(face) else {
+        let Some(state) = self.any_face(face) else {
             return self.respond(to, Err(Response::new(504, "the face closed at once")), links);
         };
         let described = Parameters {
-            uri: Some(profile.remote_uri.clone()),
-            local_uri: Some(profile.local_uri.clone()),
-            ..settings(face, profile)
+            uri: Some(state.profile.remote_uri.clone()),
+            local_uri: Some(state.profile.local_uri.clone()),
+            ..settings(face, state)
         };
         self.send_content(to, &response.encode(&described), links);
     }
@@ -76,7 +77,7 @@ impl Forwarder {
         self.check_room_for_request()?;
         let asked = command.parameters()?;
         let unsupported = |why| Response::new(406, why);
-        check_link_settings(&asked).map_err(unsupported)?;
+        check_link_settings(&asked, Scope::NonLocal).map_err(unsupported)?;
         if asked.local_uri.is_some() {
             return Err(unsupported("the local address cannot be chosen"));
         }
@@ -96,7 +97,7 @@ impl Forwarder {
         let face = self.any_face_mut(id).ok_or_else(|| Response::new(404, "no such face"))?;
         let profile = &mut face.profile;
         let invalid = |why| Response::new(409, why);
-        check_link_settings(&asked).map_err(invalid)?;
+        check_link_settings(&asked, face.scope).map_err(invalid)?;
         let mtu = profile.mtu.map_or(AUTO_MTU, |mtu| mtu as u64);
         if asked.mtu.is_some_and(|asked| asked != mtu) {
             return Err(invalid("the MTU is set when a face is created; destroy it first"));
@@ -109,7 +110,8 @@ impl Forwarder {
             }
             profile.persistency = wanted;
         }
-        Ok(settings(id, profile))
+        face.has_local_fields = asked.flag(LOCAL_FIELDS).unwrap_or(face.has_local_fields);
+        Ok(settings(id, face))
     }
 
     /// As in NFD, a face that is not there counts as destroyed.
@@ -141,10 +143,11 @@ impl Forwarder {
     }
 }
 
-fn settings(face: FaceId, profile: &FaceProfile) -> Parameters {
+fn settings(id: FaceId, face: &Face) -> Parameters {
+    let profile = &face.profile;
     Parameters {
-        face: Some(face.0),
-        flags: Some(profile.flags()),
+        face: Some(id.0),
+        flags: Some(face.flags()),
         persistency: Some(profile.persistency.code()),
         mtu: profile.mtu.map(|mtu| mtu as u64),
         ..Parameters::default()
@@ -157,14 +160,11 @@ fn persistency(asked: &Parameters) -> Result<Option<Persistency>, Response> {
 }
 
 /// Refuses face options that our links do not implement.
-fn check_link_settings(asked: &Parameters) -> Result<(), &'static str> {
-    const ALWAYS_ON: u64 = RELIABILITY | CONGESTION_MARKING;
-    let flags = asked.flags.unwrap_or(0);
-    let mask = asked.mask.unwrap_or(0);
-    if flags & mask & !ALWAYS_ON != 0 {
-        return Err("local fields are not supported");
+fn check_link_settings(asked: &Parameters, scope: Scope) -> Result<(), &'static str> {
+    if asked.flag(LOCAL_FIELDS) == Some(true) && scope != Scope::Local {
+        return Err("only a local face can have local fields");
     }
-    if !flags & mask & ALWAYS_ON != 0 {
+    if [RELIABILITY, CONGESTION_MARKING].iter().any(|&bit| asked.flag(bit) == Some(false)) {
         return Err("reliability and congestion marking cannot be switched off");
     }
     if asked.tunes_marking {

@@ -7,6 +7,7 @@ use std::time::Instant;
 use ndnseal_packet::{NackReason, Name};
 
 use super::Forwarder;
+use super::face_events::FaceEvent;
 use crate::face::Face;
 use crate::fib::Route;
 use crate::key::Scratch;
@@ -28,12 +29,14 @@ impl Forwarder {
         let id = self.next_face;
         self.next_face.0 += 1;
         self.faces.0.insert(id, Face::new(uri.into(), scope));
+        self.face_events.handle_creation(id);
         id
     }
 
     /// Closes a face and drops its routes. Interests that waited on it go to another next hop,
     /// or are Nacked.
     pub fn remove_face(&mut self, now: Instant, face: FaceId, links: &mut impl Links) {
+        self.record_face_event(FaceEvent::Destroyed, face);
         let suspended = self.suspended.remove(&face).map(|suspended| suspended.face);
         if let Some(closed) = suspended.or_else(|| self.detach_face(now, face, links)) {
             self.past_received = self.past_received.plus(closed.received);
@@ -70,6 +73,7 @@ impl Forwarder {
         if let Some(mut face) = self.detach_face(now, id, links) {
             face.forget_link();
             self.suspended.insert(id, Suspended { face, routes });
+            self.record_face_event(FaceEvent::Down, id);
         }
     }
 
@@ -77,6 +81,7 @@ impl Forwarder {
     pub fn resume_face(&mut self, id: FaceId) {
         let Some(Suspended { face, routes }) = self.suspended.remove(&id) else { return };
         self.faces.0.insert(id, face);
+        self.record_face_event(FaceEvent::Up, id);
         for ((prefix, _), route) in routes {
             if let Err(error) = self.insert_route(&prefix, route) {
                 tracing::warn!(%prefix, face = %id, %error, "route not restored");
@@ -86,8 +91,7 @@ impl Forwarder {
 
     /// What management knows of a face.
     pub fn profile(&self, face: FaceId) -> Option<&FaceProfile> {
-        let suspended = || self.suspended.get(&face).map(|suspended| &suspended.face);
-        self.faces.0.get(&face).or_else(suspended).map(|face| &*face.profile)
+        self.any_face(face).map(|face| &*face.profile)
     }
 
     /// The same, for the driver to fill in.
@@ -160,6 +164,11 @@ impl Forwarder {
         (received, sent)
     }
 
+    pub(super) fn any_face(&self, face: FaceId) -> Option<&Face> {
+        let suspended = || self.suspended.get(&face).map(|suspended| &suspended.face);
+        self.faces.0.get(&face).or_else(suspended)
+    }
+
     pub(super) fn any_face_mut(&mut self, face: FaceId) -> Option<&mut Face> {
         let suspended = self.suspended.get_mut(&face).map(|suspended| &mut suspended.face);
         self.faces.0.get_mut(&face).or(suspended)
@@ -175,6 +184,7 @@ impl Forwarder {
         let closed = self.faces.0.remove(&face)?;
         if closed.has_routes {
             self.fib.retain_routes(|route| route.face != face);
+            self.measurements.handle_break(face);
         }
         if closed.received.interests == 0 && closed.sent.interests == 0 {
             return Some(closed);

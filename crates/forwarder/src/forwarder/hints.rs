@@ -31,7 +31,8 @@ impl Regions {
     }
 }
 
-/// Fills `hops` with the usable next hops of the first name in the hint that has any.
+/// Fills `hops` with the usable next hops of the first name in the hint that has any. Gives the
+/// hash of their prefix.
 #[cold]
 pub(super) fn follow(
     interest: &Interest,
@@ -39,12 +40,13 @@ pub(super) fn follow(
     hasher: &NameHasher,
     may_use: impl Fn(FaceId) -> bool,
     hops: &mut Vec<NextHop>,
-) {
+) -> Option<u64> {
     let mut scratch = Scratch::new();
     for hint in interest.forwarding_hint() {
-        fib.next_hops(hasher.keys(&hint, &mut scratch), &may_use, hops);
+        let prefix = fib.next_hops(hasher.keys(&hint, &mut scratch), &may_use, hops);
         if !hops.is_empty() {
-            return;
+            return prefix;
         }
     }
+    None
 }

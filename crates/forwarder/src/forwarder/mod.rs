@@ -4,14 +4,17 @@ mod choice;
 mod commands;
 mod discovery;
 mod face_commands;
+mod face_events;
 mod faces;
 mod hints;
 mod localhop;
 mod pipelines;
+mod readvertise;
 mod reports;
 mod verification;
 
 use std::mem;
+use std::num::NonZeroU64;
 use std::time::{Duration, Instant, SystemTime};
 
 use foldhash::HashMap;
@@ -23,7 +26,9 @@ use crate::dead_nonces::DeadNonces;
 use crate::face::Face;
 use crate::fib::{Fib, NextHop};
 use crate::key::{NameHasher, Scratch};
+use crate::measurements::Measurements;
 use crate::pit::{OutRecord, Pit, Slot};
+use crate::strategy::{Candidate, Choice, Strategies};
 use crate::{
     Config, Counters, FaceId, FaceStatus, Links, RouteError, RouteStatus, Scope, Status, Strategy,
     Traffic,
@@ -39,9 +44,13 @@ pub struct Forwarder {
     suspended: HashMap<FaceId, faces::Suspended>,
     next_face: FaceId,
     face_requests: face_commands::FaceRequests,
+    face_events: face_events::FaceEvents,
     localhop: localhop::Localhop,
+    readvertiser: readvertise::Readvertiser,
     pit: Pit,
     fib: Fib,
+    strategies: Strategies,
+    measurements: Measurements,
     content_store: ContentStore,
     dead_nonces: DeadNonces,
     discovery: discovery::Discovery,
@@ -58,7 +67,8 @@ pub struct Forwarder {
     scratch: Scratch,
     matches: Vec<Slot>,
     hops: Vec<NextHop>,
-    chosen: Vec<FaceId>,
+    candidates: Vec<Candidate>,
+    choice: Choice,
 }
 
 impl Forwarder {
@@ -72,9 +82,13 @@ impl Forwarder {
             suspended: HashMap::default(),
             next_face: FaceId::FIRST,
             face_requests: None,
-            localhop: localhop::Localhop::new(config.registration_trust.clone()),
+            face_events: face_events::FaceEvents::default(),
+            localhop: localhop::Localhop::new(&config),
+            readvertiser: readvertise::Readvertiser::default(),
             pit: Pit::new(config.pit_size),
             fib: Fib::new(config.fib_size),
+            strategies: Strategies::default(),
+            measurements: Measurements::default(),
             content_store: ContentStore::new(config.cache_size),
             dead_nonces: DeadNonces::default(),
             discovery: discovery::Discovery::default(),
@@ -89,12 +103,21 @@ impl Forwarder {
             scratch: Scratch::new(),
             matches: Vec::new(),
             hops: Vec::new(),
-            chosen: Vec::new(),
+            candidates: Vec::new(),
+            choice: Choice::default(),
         }
     }
 
     /// Chooses the strategy for names under `prefix` that no longer prefix has a choice for.
-    pub fn set_strategy(&mut self, prefix: &Name, strategy: Strategy) -> Result<(), RouteError> {
+    ///
+    /// A forwarder has one strategy of each name, so this replaces an earlier one for all its
+    /// prefixes. Operators can then choose it by that name too.
+    pub fn set_strategy(
+        &mut self,
+        prefix: &Name,
+        strategy: Box<dyn Strategy>,
+    ) -> Result<(), RouteError> {
+        let strategy = self.strategies.install(strategy)?;
         self.fib.set_strategy(self.hasher.keys(prefix, &mut self.scratch), strategy)
     }
 
@@ -109,6 +132,10 @@ impl Forwarder {
     ) {
         let Some(state) = self.faces.0.get_mut(&face) else { return };
         state.received.count(&frame);
+        if frame.next_hop_face.is_some() && !state.has_local_fields {
+            self.counters.out_of_scope += 1;
+            return;
+        }
         let from = Arrival {
             now,
             face,
@@ -116,6 +143,7 @@ impl Forwarder {
             pit_token: frame.pit_token.as_deref(),
             congestion_mark: frame.congestion_mark,
             no_cache: frame.no_cache,
+            next_hop: frame.next_hop_face,
         };
         let mut scratch = mem::take(&mut self.scratch);
         match frame.packet {
@@ -130,8 +158,8 @@ impl Forwarder {
         self.scratch = scratch;
     }
 
-    /// Frees what has expired, sends the retransmissions that were held back, and repeats the
-    /// verifying cache's own unanswered Interests.
+    /// Frees what has expired, moves Interests away from silent next hops, and sends what is due:
+    /// retransmissions that were held back, the forwarder's own Interests, and face events.
     pub fn handle_tick(&mut self, now: Instant, links: &mut impl Links) {
         self.dead_nonces.expire(now);
         self.fib.expire(now);
@@ -142,7 +170,10 @@ impl Forwarder {
                 self.release_retries(now, slot, links);
             }
         }
+        self.reroute(now, links);
         self.pit.trim();
+        self.time_face_events(now, links);
+        self.readvertise(now, links);
         self.time_lookups(now, links);
     }
 
@@ -180,7 +211,7 @@ impl Forwarder {
                 face: hop.face.0,
                 cost: hop.cost,
                 origin: hop.origin,
-                strategy: strategy.to_string(),
+                strategy: self.strategies.word(strategy).into(),
             }));
         }
         routes.sort_by(|a, b| a.prefix.cmp(&b.prefix));
@@ -208,6 +239,8 @@ struct Arrival<'a> {
     pit_token: Option<&'a [u8]>,
     congestion_mark: bool,
     no_cache: bool,
+    /// The NextHopFaceId.
+    next_hop: Option<NonZeroU64>,
 }
 
 #[derive(Debug, Default)]
@@ -228,9 +261,13 @@ impl Faces {
         record.nack.is_some() || is_expiring || self.0.get(&record.face).is_none_or(is_late)
     }
 
+    /// Sends on `face` a packet that came in on `origin`.
     #[inline]
-    fn send(&mut self, face: FaceId, frame: Frame, links: &mut impl Links) {
+    fn send(&mut self, face: FaceId, origin: FaceId, mut frame: Frame, links: &mut impl Links) {
         if let Some(state) = self.0.get_mut(&face) {
+            if state.has_local_fields {
+                frame.incoming_face = NonZeroU64::new(origin.0);
+            }
             state.sent.count(&frame);
             links.send(face, frame);
         }

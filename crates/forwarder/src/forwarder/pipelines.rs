@@ -12,7 +12,7 @@ use super::{Arrival, Forwarder};
 use crate::key::{Keys, Scratch};
 use crate::pit::{InRecord, OutRecord, Slot};
 use crate::topic::Topic;
-use crate::{FaceId, Links, Scope, strategy};
+use crate::{FaceId, Links, Scope};
 
 /// A longer InterestLifetime counts as this, so that a flood is forgotten in the end.
 const MAX_LIFETIME: Duration = Duration::from_secs(600);
@@ -57,14 +57,14 @@ impl Forwarder {
         let keys = self.hasher.keys(interest.name(), scratch);
         match self.answer_or_forward(from, &interest, nonce, keys, links) {
             Ok(None) => {}
-            Ok(Some(data)) => self.reply(from, Packet::Data(data), links),
+            Ok(Some(data)) => self.reply(from, FaceId::CONTENT_STORE, Packet::Data(data), links),
             Err(reason) => {
                 match reason {
                     NackReason::DUPLICATE => self.counters.looped += 1,
                     NackReason::CONGESTION => self.counters.congested += 1,
                     _ => self.counters.no_route += 1,
                 }
-                self.reply(from, Packet::Nack(interest, reason), links);
+                self.reply(from, FaceId::INTERNAL, Packet::Nack(interest, reason), links);
             }
         }
     }
@@ -133,7 +133,7 @@ impl Forwarder {
     ) -> Result<(), NackReason> {
         let Arrival { now, face, .. } = from;
         let expiry = now + interest.lifetime().min(MAX_LIFETIME);
-        let is_covered = strategy::is_covered(&self.pit[slot], now, face, expiry);
+        let is_covered = from.next_hop.is_none() && self.pit[slot].covers(now, face, expiry);
         let round = self.pit[slot].round.wrapping_add(u32::from(!is_covered));
         let pit_token = from.pit_token.map(Box::from);
         if !self.pit.set_in_record(slot, InRecord { face, nonce, round, expiry, pit_token }) {
@@ -143,9 +143,14 @@ impl Forwarder {
             self.counters.aggregated += 1;
             return Ok(());
         }
-        self.pit[slot].round = round;
+        let entry = &mut self.pit[slot];
+        entry.round = round;
+        entry.is_rerouted = false;
+        entry.is_pinned = from.next_hop.is_some();
+        let upstreams =
+            from.next_hop.map_or(Upstreams::Any, |hop| Upstreams::Only(FaceId(hop.get())));
         let record = OutRecord::new(face, nonce, now, expiry);
-        match self.outgoing_interest(slot, interest, keys, record, Upstreams::Any, links) {
+        match self.outgoing_interest(slot, interest, keys, record, upstreams, links) {
             Err(reason) if self.pit[slot].awaited(now).next().is_none() => Err(reason),
             _ => Ok(()),
         }
@@ -165,9 +170,14 @@ impl Forwarder {
     ) -> Result<(), NackReason> {
         let from = InterestOrigin { now: record.sent, downstream: record.face };
         self.choose(from, slot, interest, keys, upstreams, links)?;
-        for index in 0..self.chosen.len() {
-            let face = self.chosen[index];
-            self.ask_upstream(slot, interest, OutRecord { face, ..record }, links);
+        for index in 0..self.choice.sent.len() {
+            let face = self.choice.sent[index];
+            self.ask_upstream(slot, interest, from.downstream, OutRecord { face, ..record }, links);
+        }
+        while let Some(face) = self.choice.probed.pop() {
+            let probe = OutRecord { face, nonce: self.random.u32(..), is_probe: true, ..record };
+            self.counters.probes += 1;
+            self.ask_upstream(slot, &copy_for(interest, &probe), from.downstream, probe, links);
         }
         Ok(())
     }
@@ -178,7 +188,8 @@ impl Forwarder {
         &mut self,
         slot: Slot,
         interest: &Interest,
-        record: OutRecord,
+        downstream: FaceId,
+        mut record: OutRecord,
         links: &mut impl Links,
     ) {
         let OutRecord { face, sent: now, .. } = record;
@@ -191,11 +202,15 @@ impl Forwarder {
             }
             Some(old) => {
                 self.dead_nonces.insert(entry.hash, old.nonce);
-                *old = OutRecord { is_repeat: true, ..record };
+                record.is_repeat = true;
+                *old = record;
             }
             None => entry.out_records.push(record),
         }
-        self.faces.send(face, interest.clone().into(), links);
+        if let Some(prefix) = entry.measured {
+            self.measurements.handle_interest(prefix, &record);
+        }
+        self.faces.send(face, downstream, interest.clone().into(), links);
     }
 
     /// Sends the retransmissions that were held back, where the first try is now overdue.
@@ -211,7 +226,7 @@ impl Forwarder {
             if let Some(last) = downstreams.max_by_key(|record| record.expiry) {
                 let interest = entry.interest(last.nonce);
                 let record = OutRecord::new(old.face, last.nonce, now, last.expiry);
-                self.ask_upstream(slot, &interest, record, links);
+                self.ask_upstream(slot, &interest, last.face, record, links);
             }
         }
     }
@@ -245,13 +260,23 @@ impl Forwarder {
     ) {
         self.match_pit(from, data, keys);
         if self.matches.is_empty() {
-            if !self.take_certificate(from.now, from.face, data, links) {
-                self.counters.unsolicited += 1;
-            }
+            self.unmatched_data(from, data, keys, links);
         } else if self.verification.trust.covers(data.name()) {
             self.screen(from, data, keys, links);
         } else {
             self.satisfy(from, data, keys, Caching::Store, links);
+        }
+    }
+
+    /// Data that no PIT entry wants may still answer a probe, or an Interest of the forwarder's own.
+    #[cold]
+    fn unmatched_data(&mut self, from: Arrival, data: &Data, keys: Keys, links: &mut impl Links) {
+        if self.measurements.take_late_answer(from.now, keys, from.face) {
+            self.discovery.handle_served(from.face, data.name(), keys, true);
+        } else if !self.take_certificate(from.now, from.face, data, links)
+            && !self.take_router_answer(from.now, from.face, data, links)
+        {
+            self.counters.unsolicited += 1;
         }
     }
 
@@ -301,18 +326,16 @@ impl Forwarder {
             };
             let mut frame = answer(packet, record.pit_token.as_deref());
             frame.congestion_mark = from.congestion_mark;
-            self.faces.send(record.face, frame, links);
+            self.faces.send(record.face, from.face, frame, links);
         }
 
-        let asked = entry.out_record(from.face).map(|record| record.sent);
-        for record in &entry.out_records {
-            match self.faces.0.get_mut(&record.face) {
-                Some(face) if record.face == from.face => face.answered(from.now, record),
-                Some(face) if record.nack.is_none() && Some(record.sent) < asked => {
-                    face.missed(from.now);
-                }
-                _ => {}
-            }
+        if let Some(record) = entry.out_record(from.face)
+            && let Some(face) = self.faces.0.get_mut(&from.face)
+        {
+            face.answer_time.handle_answer(from.now, record);
+        }
+        if let Some(prefix) = entry.measured {
+            self.measurements.handle_data(from.now, prefix, entry, from.face);
         }
         self.counters.satisfied += 1;
         // As in NFD: a copy still looping meets the cached Data, unless it insists on freshness.
@@ -333,7 +356,10 @@ impl Forwarder {
                 .find(|record| record.face == from.face && Some(record.nonce) == interest.nonce())
         {
             record.nack = Some(reason);
-            self.upstream_failed(from.now, slot, reason, links);
+            let is_probe = record.is_probe;
+            if !is_probe || self.pit[slot].awaited(from.now).next().is_none() {
+                self.upstream_failed(from.now, slot, reason, links);
+            }
             if let Some(topic) = Topic::of(interest.name(), keys) {
                 self.count_refusal(from, topic, reason, links);
             }
@@ -363,19 +389,37 @@ impl Forwarder {
         let reason = reasons.filter(|reason| reason.0 != 0).min().unwrap_or(reason);
         for record in entry.in_records() {
             let nack = Packet::Nack(entry.interest(record.nonce), reason);
-            self.faces.send(record.face, answer(nack, record.pit_token.as_deref()), links);
+            let nack = answer(nack, record.pit_token.as_deref());
+            self.faces.send(record.face, FaceId::INTERNAL, nack, links);
         }
         self.finalize(slot);
     }
 
     /// Sends the Interest of an entry that has not expired to a new next hop, if there is one.
     pub(super) fn ask_untried(&mut self, now: Instant, slot: Slot, links: &mut impl Links) -> bool {
+        self.ask_untried_as(now, slot, None, links)
+    }
+
+    /// With `new_nonce` it sends a copy, since the first try may have got as far as the paths meet.
+    pub(super) fn ask_untried_as(
+        &mut self,
+        now: Instant,
+        slot: Slot,
+        new_nonce: Option<u32>,
+        links: &mut impl Links,
+    ) -> bool {
+        if self.pit[slot].is_pinned {
+            return false;
+        }
         let last = self.pit[slot].in_records().iter().max_by_key(|record| record.expiry);
         let &InRecord { face, nonce, expiry, .. } = last.expect("the entry has not expired");
-        let interest = self.pit[slot].interest(nonce);
+        let record = OutRecord::new(face, new_nonce.unwrap_or(nonce), now, expiry);
+        let mut interest = self.pit[slot].interest(nonce);
+        if new_nonce.is_some() {
+            interest = copy_for(&interest, &record);
+        }
         let mut scratch = Scratch::new();
         let keys = self.hasher.keys(interest.name(), &mut scratch);
-        let record = OutRecord::new(face, nonce, now, expiry);
         self.outgoing_interest(slot, &interest, keys, record, Upstreams::Untried, links).is_ok()
     }
 
@@ -401,9 +445,14 @@ impl Forwarder {
     }
 
     #[inline]
-    fn reply(&mut self, to: Arrival, packet: Packet, links: &mut impl Links) {
-        self.faces.send(to.face, answer(packet, to.pit_token), links);
+    fn reply(&mut self, to: Arrival, origin: FaceId, packet: Packet, links: &mut impl Links) {
+        self.faces.send(to.face, origin, answer(packet, to.pit_token), links);
     }
+}
+
+/// A new Nonce hides a loop, so the copy ends when the original does and cannot circle for ever.
+fn copy_for(interest: &Interest, record: &OutRecord) -> Interest {
+    interest.with_nonce(record.nonce).with_lifetime(record.expiry - record.sent)
 }
 
 #[inline]

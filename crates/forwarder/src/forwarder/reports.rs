@@ -6,11 +6,11 @@ use std::time::{Duration, Instant, SystemTime};
 use ndnseal_packet::{Data, Interest, Name, types};
 
 use super::Forwarder;
-use crate::Strategy;
 use crate::fib::Route;
 use crate::key::Scratch;
 use crate::management::datasets::{self, FaceFilter, General};
 use crate::management::millis;
+use crate::strategy::StrategyId;
 
 /// What NFD's own datasets use.
 const SEGMENT_LEN: usize = 8000;
@@ -100,7 +100,9 @@ impl Forwarder {
     }
 
     fn dataset(&self, now: Instant, name: &Name) -> Option<Vec<u8>> {
-        let parts: Vec<_> = name.components().skip(1).map(|part| part.value()).collect();
+        // A signed request ends in a parameters digest. Anyone local may ask, so it is not checked.
+        let parts = name.components().take_while(|part| part.typ() != types::PARAMETERS_DIGEST);
+        let parts: Vec<_> = parts.skip(1).map(|part| part.value()).collect();
         let mut content = Vec::new();
         let out = &mut content;
         match parts[..] {
@@ -119,7 +121,7 @@ impl Forwarder {
             [b"nfd", b"rib", b"list"] => self.put_rib(out, now),
             [b"nfd", b"strategy-choice", b"list"] => self.put_strategies(out),
             [b"nfd", b"cs", b"info"] => {
-                datasets::put_cs_info(out, self.content_store.status(), &self.counters);
+                datasets::put_cs_info(out, &self.content_store, &self.counters);
             }
             _ => return None,
         }
@@ -177,14 +179,14 @@ impl Forwarder {
     }
 
     fn put_strategies(&self, out: &mut Vec<u8>) {
-        let mut choices = BTreeMap::from([(Name::root(), Strategy::default())]);
+        let mut choices = BTreeMap::from([(Name::root(), StrategyId::default())]);
         for entry in self.fib.entries() {
             if let Some(strategy) = entry.strategy {
                 choices.insert(entry.prefix(), strategy);
             }
         }
         for (prefix, strategy) in choices {
-            datasets::put_strategy_choice(out, &prefix, strategy);
+            datasets::put_strategy_choice(out, &prefix, &self.strategies.name(strategy));
         }
     }
 }

@@ -231,6 +231,7 @@ impl Forwarder {
                 pit_token: None,
                 congestion_mark: false,
                 no_cache: false,
+                next_hop: None,
             };
             for (interest, nonce) in interests {
                 let mut scratch = Scratch::new();

@@ -10,9 +10,10 @@ use super::parameters::{
     CAPACITY, COST, EXPIRATION_PERIOD, FACE_ID, FLAGS, LOCAL_URI, MTU, ORIGIN, PERSISTENCY,
     STRATEGY, URI, put_optional,
 };
+use crate::content_store::ContentStore;
 use crate::face::Face;
 use crate::fib::{NextHop, Route};
-use crate::{Counters, FaceId, Scope, Strategy, TableStatus, Traffic};
+use crate::{Counters, FaceId, Scope, TableStatus, Traffic};
 
 /// An entry of any dataset but that of channels, and a next hop or route inside one.
 const ENTRY: u32 = 128;
@@ -47,7 +48,13 @@ const HITS: u32 = 129;
 const MISSES: u32 = 130;
 
 const POINT_TO_POINT: u64 = 0;
-const ADMITS_AND_SERVES: u64 = 3;
+
+/// The bits of the content store's Flags.
+pub(crate) const ADMITS: u64 = 1;
+pub(crate) const SERVES: u64 = 2;
+
+const FACE_EVENT: u32 = 192;
+const FACE_EVENT_KIND: u32 = 193;
 
 /// The content of `status/general`.
 pub(crate) struct General<'a> {
@@ -66,7 +73,7 @@ impl General<'_> {
         tlv::put(out, VERSION, concat!("ndnseal-", env!("CARGO_PKG_VERSION")).as_bytes());
         tlv::put_integer(out, START_TIME, self.start_ms);
         tlv::put_integer(out, CURRENT_TIME, self.now_ms);
-        // Ours has neither a name tree nor a table of measurements.
+        // Ours has no name tree, and its measurements are not kept by name.
         tlv::put_integer(out, NAME_TREE_ENTRIES, 0);
         tlv::put_integer(out, FIB_ENTRIES, self.fib.entries as u64);
         tlv::put_integer(out, PIT_ENTRIES, self.pit.entries as u64);
@@ -79,20 +86,31 @@ impl General<'_> {
 }
 
 pub(crate) fn put_face(out: &mut Vec<u8>, id: FaceId, face: &Face) {
-    let profile = &face.profile;
     tlv::put_nested(out, ENTRY, |out| {
-        tlv::put_integer(out, FACE_ID, id.0);
-        tlv::put(out, URI, profile.remote_uri.as_bytes());
-        tlv::put(out, LOCAL_URI, profile.local_uri.as_bytes());
-        tlv::put_integer(out, SCOPE, scope_code(face.scope));
-        tlv::put_integer(out, PERSISTENCY, profile.persistency.code());
-        tlv::put_integer(out, LINK_TYPE, POINT_TO_POINT);
-        put_optional(out, MTU, profile.mtu.map(|mtu| mtu as u64));
+        put_face_traits(out, id, face);
+        put_optional(out, MTU, face.profile.mtu.map(|mtu| mtu as u64));
         put_packet_counts(out, &face.received, &face.sent);
         tlv::put_integer(out, IN_BYTES, face.received.bytes);
         tlv::put_integer(out, OUT_BYTES, face.sent.bytes);
-        tlv::put_integer(out, FLAGS, profile.flags());
+        tlv::put_integer(out, FLAGS, face.flags());
     });
+}
+
+pub(crate) fn put_face_event(out: &mut Vec<u8>, kind: u64, id: FaceId, face: &Face) {
+    tlv::put_nested(out, FACE_EVENT, |out| {
+        tlv::put_integer(out, FACE_EVENT_KIND, kind);
+        put_face_traits(out, id, face);
+        tlv::put_integer(out, FLAGS, face.flags());
+    });
+}
+
+fn put_face_traits(out: &mut Vec<u8>, id: FaceId, face: &Face) {
+    tlv::put_integer(out, FACE_ID, id.0);
+    tlv::put(out, URI, face.profile.remote_uri.as_bytes());
+    tlv::put(out, LOCAL_URI, face.profile.local_uri.as_bytes());
+    tlv::put_integer(out, SCOPE, scope_code(face.scope));
+    tlv::put_integer(out, PERSISTENCY, face.profile.persistency.code());
+    tlv::put_integer(out, LINK_TYPE, POINT_TO_POINT);
 }
 
 fn put_packet_counts(out: &mut Vec<u8>, received: &Traffic, sent: &Traffic) {
@@ -140,22 +158,29 @@ pub(crate) fn put_rib_entry(out: &mut Vec<u8>, now: Instant, prefix: &Name, rout
     });
 }
 
-pub(crate) fn put_strategy_choice(out: &mut Vec<u8>, prefix: &Name, strategy: Strategy) {
+pub(crate) fn put_strategy_choice(out: &mut Vec<u8>, prefix: &Name, strategy: &Name) {
     tlv::put_nested(out, ENTRY, |out| {
         tlv::put(out, types::NAME, prefix.value());
-        tlv::put_nested(out, STRATEGY, |out| tlv::put(out, types::NAME, strategy.name().value()));
+        tlv::put_nested(out, STRATEGY, |out| tlv::put(out, types::NAME, strategy.value()));
     });
 }
 
-pub(crate) fn put_cs_info(out: &mut Vec<u8>, cache: TableStatus, counters: &Counters) {
+pub(crate) fn put_cs_info(out: &mut Vec<u8>, cache: &ContentStore, counters: &Counters) {
+    let (capacity, flags) = cs_settings(cache);
     tlv::put_nested(out, ENTRY, |out| {
-        // NFD counts packets, where we count bytes.
-        tlv::put_integer(out, CAPACITY, (cache.capacity / MAX_PACKET_LEN) as u64);
-        tlv::put_integer(out, FLAGS, if cache.capacity == 0 { 0 } else { ADMITS_AND_SERVES });
-        tlv::put_integer(out, CS_ENTRIES, cache.entries as u64);
+        tlv::put_integer(out, CAPACITY, capacity);
+        tlv::put_integer(out, FLAGS, flags);
+        tlv::put_integer(out, CS_ENTRIES, cache.status().entries as u64);
         tlv::put_integer(out, HITS, counters.cache_hits);
         tlv::put_integer(out, MISSES, counters.cache_misses);
     });
+}
+
+/// The Capacity and the Flags. NFD counts packets, where we count bytes.
+pub(crate) fn cs_settings(cache: &ContentStore) -> (u64, u64) {
+    let admits = if cache.admits { ADMITS } else { 0 };
+    let serves = if cache.serves { SERVES } else { 0 };
+    ((cache.status().capacity / MAX_PACKET_LEN) as u64, admits | serves)
 }
 
 /// A FaceQueryFilter. A face must meet every condition that is given.

@@ -45,6 +45,11 @@ impl Parameters {
         Self { name: Some(name.clone()), ..Self::default() }
     }
 
+    /// What is asked for one bit of the Flags, if the Mask has it.
+    pub(crate) fn flag(&self, bit: u64) -> Option<bool> {
+        (self.mask? & bit != 0).then(|| self.flags.unwrap_or(0) & bit != 0)
+    }
+
     /// Like NFD, takes the fields in any order and skips the unknown.
     pub(crate) fn decode(wire: &[u8]) -> Result<Self, DecodeError> {
         let name = |value| Name::from_value(Bytes::copy_from_slice(value));

@@ -5,7 +5,9 @@ use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
 use crate::common::{Bench, Sent, name};
-use ndnseal_forwarder::management::{Response, remote_register_command, remote_unregister_command};
+use ndnseal_forwarder::management::{
+    Challenge, Response, remote_register_command, remote_unregister_command,
+};
 use ndnseal_forwarder::{FaceId, Scope};
 use ndnseal_packet::{Component, Interest, Name, Packet, SignatureInfo};
 use ndnseal_security::{Algorithm, PrivateKey, RevocationList, Signer, Timestamp, Trust};
@@ -54,10 +56,15 @@ fn sign(command: Name, named: &Signer, key: &PrivateKey, time_ms: u64) -> Intere
 }
 
 impl Hub {
+    /// It takes commands as other NDN software signs them, with no challenge.
     fn new() -> Self {
-        let anchor = new_anchor();
+        Self::trusting(new_anchor(), true)
+    }
+
+    fn trusting(anchor: Signer, allows_replayable: bool) -> Self {
         let (bench, [_, _, face, _]) = Bench::new(|config| {
             config.registration_trust = Trust::new([anchor.certificate().clone()]);
+            config.allows_replayable_registrations = allows_replayable;
             config.fib_size = 20_000;
         });
         let mut hub = Self { bench, face, anchor, time_ms: START * 1000 };
@@ -256,4 +263,34 @@ fn a_certificate_that_never_comes_is_asked_for_again_and_then_given_up() {
     }
     let Packet::Data(answer) = sent.pop().unwrap().1.packet else { panic!() };
     assert_eq!((sent.len(), Response::decode(answer.content()).unwrap().code), (4, 403));
+}
+
+#[test]
+fn a_command_is_good_only_on_the_face_and_at_the_hub_whose_challenge_it_has() {
+    let anchor = new_anchor();
+    let alice = member(&anchor, "/hub/alice");
+    let signed_with = |challenge: Challenge| {
+        let locator = Some(alice.certificate().key_name().clone());
+        let mut info =
+            SignatureInfo::new(alice.key().algorithm().signature_type().unwrap(), locator);
+        info.time = Some(START * 1000 + 5);
+        let command = Interest::builder(register("/hub/alice")).nonce(1);
+        command.sign(&challenge.encode(), &info, |signed| alice.key().sign(signed).unwrap())
+    };
+    let mut hub = Hub::trusting(anchor.clone(), false);
+    assert_eq!(hub.ask(register("/hub/alice"), &alice), Some(403));
+    let challenge = hub.send(signed_with(Challenge::default()), &alice).unwrap().challenge.unwrap();
+    let command = signed_with(challenge);
+
+    for allows_replayable in [false, true] {
+        let mut other = Hub::trusting(anchor.clone(), allows_replayable);
+        assert_eq!(other.send(command.clone(), &alice).unwrap().code, 403);
+        assert!(other.prefixes().is_empty());
+    }
+    let thief = hub.bench.forwarder.add_face("thief", Scope::NonLocal);
+    let owner = std::mem::replace(&mut hub.face, thief);
+    assert_eq!(hub.send(command.clone(), &alice).unwrap().code, 403);
+    hub.face = owner;
+    assert_eq!(hub.send(command, &alice).unwrap().code, 200);
+    assert_eq!(hub.prefixes(), ["/hub/alice"]);
 }

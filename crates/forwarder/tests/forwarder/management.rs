@@ -6,18 +6,18 @@ use ndnseal_forwarder::{Creation, FaceId, FaceRequest, Persistency};
 use ndnseal_packet::tlv::{self, Reader};
 use ndnseal_packet::{Component, Data, Interest, Name, Packet};
 
-const FACE: u32 = 105;
-const COST: u32 = 106;
-const FLAGS: u32 = 108;
-const EXPIRATION: u32 = 109;
-const ORIGIN: u32 = 111;
-const MASK: u32 = 112;
+pub(crate) const FACE: u32 = 105;
+pub(crate) const COST: u32 = 106;
+pub(crate) const FLAGS: u32 = 108;
+pub(crate) const EXPIRATION: u32 = 109;
+pub(crate) const ORIGIN: u32 = 111;
+pub(crate) const MASK: u32 = 112;
 
-fn command(path: &str, parameters: &[u8]) -> Name {
+pub(crate) fn command(path: &str, parameters: &[u8]) -> Name {
     name(&format!("/localhost/nfd/{path}")).with(Component::generic(parameters))
 }
 
-fn parameters(prefix: &str, numbers: &[(u32, u64)]) -> Vec<u8> {
+pub(crate) fn parameters(prefix: &str, numbers: &[(u32, u64)]) -> Vec<u8> {
     let mut wire = Vec::new();
     tlv::put_nested(&mut wire, 104, |out| {
         tlv::put(out, 7, name(prefix).value());
@@ -28,22 +28,28 @@ fn parameters(prefix: &str, numbers: &[(u32, u64)]) -> Vec<u8> {
     wire
 }
 
-fn number(face: FaceId) -> u64 {
+pub(crate) fn number(face: FaceId) -> u64 {
     face.to_string().parse().unwrap()
 }
 
-fn answer(bench: &mut Bench, face: FaceId, interest: Interest) -> Option<Data> {
+pub(crate) fn answer(bench: &mut Bench, face: FaceId, interest: Interest) -> Option<Data> {
     let (_, frame) = bench.send(face, interest).pop()?;
     let Packet::Data(data) = frame.packet else { panic!("not an answer: {frame:?}") };
     Some(data)
 }
 
-fn code(bench: &mut Bench, face: FaceId, command: Name) -> Option<u64> {
+pub(crate) fn code(bench: &mut Bench, face: FaceId, command: Name) -> Option<u64> {
     let data = answer(bench, face, Interest::builder(command).nonce(1).build())?;
     Some(Response::decode(data.content()).unwrap().code)
 }
 
-fn rib(bench: &mut Bench, face: FaceId, verb: &str, prefix: &str, numbers: &[(u32, u64)]) {
+pub(crate) fn rib(
+    bench: &mut Bench,
+    face: FaceId,
+    verb: &str,
+    prefix: &str,
+    numbers: &[(u32, u64)],
+) {
     let command = command(&format!("rib/{verb}"), &parameters(prefix, numbers));
     assert_eq!(code(bench, face, command), Some(200));
 }
@@ -108,7 +114,7 @@ fn bad_commands_get_nfds_codes() {
         ("rib/register", &parameters("/q", &[(ORIGIN, 1 << 16)]), 400),
         ("strategy-choice/set", b"\x68\x02\x07\x00", 404),
         ("faces/update", &parameters("/", &[(FACE, 9)]), 404),
-        ("faces/update", &parameters("/", &[(FLAGS, 1), (MASK, 1)]), 409),
+        ("faces/update", &parameters("/", &[(FLAGS, 0), (MASK, 4)]), 409),
         ("faces/create", b"", 501),
     ] {
         assert_eq!(code(&mut bench, a, command(path, parameters)), Some(expected), "{path}");
@@ -130,6 +136,7 @@ fn a_face_that_is_no_operator_changes_only_its_own_routes() {
         "faces/destroy",
         "strategy-choice/set",
         "strategy-choice/unset",
+        "cs/config",
         "cs/erase",
     ] {
         assert_eq!(code(&mut bench, guest, command(path, &foreign)), Some(403), "{path}");

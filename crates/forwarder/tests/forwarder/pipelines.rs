@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::common::{Bench, ask, data, interest, nack, name};
-use ndnseal_forwarder::{RouteError, Scope, Strategy};
+use ndnseal_forwarder::strategy::Multicast;
+use ndnseal_forwarder::{RouteError, Scope};
 use ndnseal_packet::{Component, Data, Frame, Interest, NackReason, Packet, types};
 
 #[test]
@@ -92,20 +93,6 @@ fn retransmissions_take_turns_over_the_next_hops_once_for_all_consumers() {
 }
 
 #[test]
-fn a_silent_next_hop_stops_being_the_first_choice_for_a_while() {
-    let (mut bench, [a, _, cheap, dear]) = Bench::new(|_| {});
-    for uri in (0..5).map(|i| format!("/p/{i}")) {
-        assert_eq!(bench.reach(a, interest(&uri, 1)), [cheap]);
-        bench.wait(10);
-        assert_eq!(bench.reach(a, interest(&uri, 2)), [dear]);
-        bench.send(dear, data(&uri));
-    }
-    assert_eq!(bench.reach(a, interest("/p/x", 1)), [dear]);
-    bench.wait(10_000);
-    assert_eq!(bench.reach(a, interest("/p/y", 1)), [cheap]);
-}
-
-#[test]
 fn a_nack_tries_the_next_hop_and_then_returns_the_mildest_reason() {
     let (mut bench, [a, b, cheap, dear]) = Bench::new(|_| {});
     let congested = |nonce| nack("/p/x", nonce, NackReason::CONGESTION);
@@ -130,7 +117,7 @@ fn closing_a_face_reroutes_what_waited_on_it() {
 #[test]
 fn multicast_applies_under_its_prefix_only() {
     let (mut bench, [a, _, cheap, dear]) = Bench::new(|_| {});
-    bench.forwarder.set_strategy(&name("/p/all"), Strategy::Multicast).unwrap();
+    bench.forwarder.set_strategy(&name("/p/all"), Box::new(Multicast)).unwrap();
     assert_eq!(bench.reach(a, interest("/p/one", 1)), [cheap]);
     assert_eq!(bench.reach(a, interest("/p/all/x", 2)), [cheap, dear]);
     assert_eq!(bench.send(cheap, nack("/p/all/x", 2, NackReason::NO_ROUTE)), []);

@@ -7,6 +7,7 @@
 mod chain_fetch;
 mod registrants;
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -18,9 +19,9 @@ use self::registrants::Registrants;
 use super::Forwarder;
 use super::commands::{Command, Outcome, RouteChange};
 use crate::fib::Route;
-use crate::management::{Response, millis};
+use crate::management::{Challenge, Response, millis};
 use crate::profile::Requester;
-use crate::{FaceId, Links};
+use crate::{Config, FaceId, Links};
 
 /// How far a SignatureTime may be from our clock. It is NFD's default.
 const GRACE_MS: u64 = 120_000;
@@ -39,6 +40,9 @@ const MAX_FAILURES: u8 = 8;
 #[derive(Debug)]
 pub(super) struct Localhop {
     trust: Trust,
+    allows_replayable: bool,
+    /// Random, so that no other forwarder and no other run has the same challenges.
+    run: u64,
     registrants: Registrants,
     /// Oldest first.
     fetches: Vec<ChainFetch>,
@@ -58,9 +62,11 @@ struct Claim {
 }
 
 impl Localhop {
-    pub(super) fn new(trust: Trust) -> Self {
+    pub(super) fn new(config: &Config) -> Self {
         Self {
-            trust,
+            trust: config.registration_trust.clone(),
+            allows_replayable: config.allows_replayable_registrations,
+            run: RandomState::new().hash_one(0),
             registrants: Registrants::default(),
             fetches: Vec::new(),
             failures: HashMap::default(),
@@ -88,9 +94,7 @@ impl Forwarder {
         interest: &Interest,
         links: &mut impl Links,
     ) -> bool {
-        let is_rib =
-            matches!((command.module, command.verb), (b"rib", b"register" | b"unregister"));
-        if !is_rib || self.localhop.trust.anchors().is_empty() {
+        if !command.changes_route() || self.localhop.trust.anchors().is_empty() {
             return false;
         }
         match self.read_claim(requester.face, command, interest) {
@@ -107,7 +111,7 @@ impl Forwarder {
         command: &Command,
         interest: &Interest,
     ) -> Result<Claim, Response> {
-        let change = RouteChange::of(command, from)?;
+        let change = RouteChange::of(command, from, self.reports.now_ms())?;
         if change.route.face != from || change.route.origin == Route::STATIC {
             return Err(forbidden("a remote command may change only its own face's client routes"));
         }
@@ -132,7 +136,24 @@ impl Forwarder {
         if predates_run || time_ms.abs_diff(now_ms) > GRACE_MS {
             return Err(forbidden("the SignatureTime is not recent; check both clocks"));
         }
+        self.check_challenge(from, interest)?;
         Ok(Claim { change, signature, locator, time_ms, key_name })
+    }
+
+    /// Refuses a command that may have been made for another forwarder, or for another face.
+    fn check_challenge(&self, from: FaceId, interest: &Interest) -> Result<(), Response> {
+        let ours = Challenge::new(self.localhop.run, from);
+        match interest.parameters().ok().flatten().and_then(Challenge::find) {
+            Some(signed) if signed == ours => Ok(()),
+            Some(_) => Err(Response {
+                challenge: Some(ours),
+                ..forbidden("the command must be signed with this challenge")
+            }),
+            None if self.localhop.allows_replayable => Ok(()),
+            None => Err(forbidden(
+                "the command could be a replay from another forwarder; register with ndnseal, or start this one with --allow-replayable-registrations",
+            )),
+        }
     }
 
     fn handle_claim(&mut self, now: Instant, to: Requester, claim: Claim, links: &mut impl Links) {
@@ -191,7 +212,7 @@ impl Forwarder {
             Progress::Ask => {
                 for interest in fetch.interests() {
                     let interest = interest.nonce(self.random.u32(..)).build();
-                    self.faces.send(fetch.face, interest.into(), links);
+                    self.faces.send(fetch.face, FaceId::INTERNAL, interest.into(), links);
                 }
                 return self.localhop.fetches.push(fetch);
             }
