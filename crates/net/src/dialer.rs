@@ -18,26 +18,28 @@ const MAX_BACKOFF: Duration = Duration::from_secs(1);
 pub(crate) struct Dialer {
     uri: FaceUri,
     pause: Duration,
+    breaks: usize,
     attempt: Option<Pin<Box<dyn Future<Output = io::Result<Transport>> + Send + Sync>>>,
 }
 
 impl Dialer {
     /// Makes its first attempt at once.
     pub(crate) fn new(uri: FaceUri) -> Self {
-        Self { uri, pause: Duration::ZERO, attempt: None }
+        Self { uri, pause: Duration::ZERO, breaks: 0, attempt: None }
     }
 
-    /// For when a connection that `lasted` so long has broken.
-    pub(crate) fn after_break(uri: FaceUri, lasted: Duration) -> Self {
+    /// For when a connection that `lasted` so long has broken, as `breaks` have by now.
+    pub(crate) fn after_break(uri: FaceUri, lasted: Duration, breaks: usize) -> Self {
         // A peer that accepts and closes at once, as a full one does, must not be hammered.
         let pause = if lasted < FLAPPING_BACKOFF { FLAPPING_BACKOFF } else { FIRST_BACKOFF };
-        Self { uri, pause, attempt: None }
+        Self { uri, pause, breaks, attempt: None }
     }
 
     /// The outcome of one attempt. Polling again starts the next.
     pub(crate) fn poll_attempt(&mut self, cx: &mut Context) -> Poll<io::Result<Transport>> {
-        let attempt =
-            self.attempt.get_or_insert_with(|| Box::pin(attempt(self.uri.clone(), self.pause)));
+        let attempt = self
+            .attempt
+            .get_or_insert_with(|| Box::pin(attempt(self.uri.clone(), self.pause, self.breaks)));
         let outcome = ready!(attempt.as_mut().poll(cx));
         self.attempt = None;
         self.pause = (self.pause * 2).clamp(FIRST_BACKOFF, MAX_BACKOFF);
@@ -45,9 +47,9 @@ impl Dialer {
     }
 }
 
-async fn attempt(uri: FaceUri, pause: Duration) -> io::Result<Transport> {
+async fn attempt(uri: FaceUri, pause: Duration, breaks: usize) -> io::Result<Transport> {
     if !pause.is_zero() {
         sleep(pause).await;
     }
-    Transport::connect(&uri).await
+    Transport::connect(&uri, breaks).await
 }

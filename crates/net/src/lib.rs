@@ -42,7 +42,7 @@ mod uri;
 pub use error::Error;
 pub use face::{Event, Face};
 pub use link::LinkStatus;
-pub use ndnseal_forwarder::{FaceId, Scope, Status, Strategy};
+pub use ndnseal_forwarder::{FaceId, Scope, Status, Strategy, strategy};
 pub use node::{Direction, Node, NodeConfig, Operators};
 pub use registration_key::RegistrationKey;
 pub use transport::{DatagramTransport, StreamTransport, TlsFiles, Transport};

@@ -7,7 +7,7 @@ use ndnseal_packet::MAX_PACKET_LEN;
 use ndnseal_security::Signer;
 
 use crate::Error;
-use crate::face::{Credentials, Verb};
+use crate::face::{CommandOptions, Credentials, Verb};
 
 /// A key that signs `/localhop` registrations, with the certificates that a forwarder may ask for.
 /// Cloning it is cheap.
@@ -48,8 +48,9 @@ impl RegistrationKey {
         certificate.check_validity(SystemTime::now().into()).map_err(unusable)?;
 
         let credentials = Credentials::Key(Arc::new(signer));
-        let trial =
-            credentials.command(Verb::Register, certificate.identity()).map_err(unusable)?;
+        let trial = credentials
+            .command(Verb::Register, certificate.identity(), CommandOptions::default())
+            .map_err(unusable)?;
         if trial.wire().len() > MAX_PACKET_LEN {
             return Err(Error::SignatureTooLarge { key });
         }

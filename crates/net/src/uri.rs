@@ -9,6 +9,8 @@ use crate::{Error, Scope, TlsFiles, client_conf};
 
 /// The port that IANA assigned to NDN.
 const DEFAULT_PORT: u16 = 6363;
+/// The addresses of one host that are tried.
+const MAX_ADDRESSES: usize = 16;
 /// What NFD and ndnd use for WebSocket.
 const WS_PORT: u16 = 9696;
 const WSS_PORT: u16 = 443;
@@ -104,6 +106,11 @@ impl FaceUri {
             }
             _ => false,
         }
+    }
+
+    /// Whether the host is an address, and not a name.
+    pub(crate) fn has_ip_address(&self) -> bool {
+        self.host().is_some_and(|host| host.name.parse::<IpAddr>().is_ok())
     }
 
     pub(crate) fn insists_on_ipv6(&self) -> bool {
@@ -212,22 +219,44 @@ impl Host {
         Ok(Self { version, name: name.into(), port: port.ok_or("has no port from 0 to 65535")? })
     }
 
+    /// The host's addresses, of which there is at least one. The IP versions take turns.
+    pub(crate) async fn addresses(&self) -> io::Result<Vec<SocketAddr>> {
+        let found = tokio::net::lookup_host((self.name.as_str(), self.port)).await?;
+        let usable = found.filter(|it| self.version != if it.is_ipv4() { "6" } else { "4" });
+        let addresses = alternate(usable);
+        if addresses.is_empty() {
+            return Err(io::Error::other("the host has no address of that IP version"));
+        }
+        Ok(addresses)
+    }
+
     /// Tries `open` on each of the host's addresses, and gives the first success or the last error.
     pub(crate) async fn open<T, F: Future<Output = io::Result<T>>>(
         &self,
         open: impl Fn(SocketAddr) -> F,
     ) -> io::Result<T> {
-        let mut outcome = Err(io::Error::other("the host has no address of that IP version"));
-        for address in tokio::net::lookup_host((self.name.as_str(), self.port)).await? {
-            if self.version != if address.is_ipv4() { "6" } else { "4" } {
-                outcome = open(address).await;
-                if outcome.is_ok() {
-                    break;
-                }
+        let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
+        for address in self.addresses().await? {
+            outcome = open(address).await;
+            if outcome.is_ok() {
+                break;
             }
         }
         outcome
     }
+}
+
+/// Keeps the order within each IP version, and the first address first.
+fn alternate(addresses: impl Iterator<Item = SocketAddr>) -> Vec<SocketAddr> {
+    let mut counts = [0; 2];
+    let mut ranked = Vec::new();
+    for address in addresses {
+        let count = &mut counts[usize::from(address.is_ipv4())];
+        *count += 1;
+        ranked.push((*count, address));
+    }
+    ranked.sort_by_key(|&(rank, _)| rank);
+    ranked.into_iter().map(|(_, address)| address).take(MAX_ADDRESSES).collect()
 }
 
 impl From<SocketAddr> for Host {
@@ -253,6 +282,13 @@ mod tests {
         ] {
             assert_eq!(text.parse::<FaceUri>().unwrap().to_string(), canonical);
         }
+    }
+
+    #[test]
+    fn the_ip_versions_of_a_host_take_turns() {
+        let [a, b, c, d] =
+            ["[::1]:1", "[::2]:1", "[::3]:1", "127.0.0.1:1"].map(|it| it.parse().unwrap());
+        assert_eq!(alternate([a, b, c, d].into_iter()), [a, d, b, c]);
     }
 
     #[test]

@@ -148,8 +148,10 @@ impl Forwarder {
             }
             if self.faces.0.get(&hop.face).is_some_and(|face| face.is_avoided(from.now)) {
                 candidate.health = Health::Forging;
-                // A retry is meant to get past a forger, whatever versions that has named.
-                candidate.has_version &= !topic.is_some_and(|topic| topic.is_retry);
+            }
+            // A retry is meant to get past a bad next hop, whatever versions that has named.
+            if candidate.health >= Health::Failed && topic.is_some_and(|topic| topic.is_retry) {
+                candidate.has_version = false;
             }
             self.candidates.push(candidate);
         }

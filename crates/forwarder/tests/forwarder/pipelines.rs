@@ -126,7 +126,8 @@ fn multicast_applies_under_its_prefix_only() {
 
 #[test]
 fn can_be_prefix_and_must_be_fresh_hold_in_the_pit_and_the_cache() {
-    let (mut bench, [a, b, up, _]) = Bench::new(|_| {});
+    let (mut bench, [a, b, up, other]) = Bench::new(|_| {});
+    bench.close(other);
     let answer = || data("/p/x/v=1/seg=0");
     bench.send(a, ask("/p/x", 1).can_be_prefix().build());
     bench.send(b, interest("/p/x", 2));

@@ -187,5 +187,6 @@ fn a_retry_passes_by_a_holder_that_is_avoided() {
         bench.send(a, interest(&uri, 2));
         bench.send(dear, data(&uri));
     }
+    bench.wait(500);
     assert_eq!(bench.reach(a, retry("/p/v=2/seg=0", 3)), [dear]);
 }

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use ndnseal_forwarder::management::{
-    register_command, remote_register_command, remote_unregister_command, unregister_command,
+    Challenge, expose_command, register_command, remote_register_command,
+    remote_unregister_command, unexpose_command, unregister_command,
 };
-use ndnseal_packet::{Data, Interest, Name, SignatureInfo};
+use ndnseal_packet::{Data, Interest, Name, SignatureInfo, types};
 use ndnseal_security::{Error, Signer};
 use sha2::{Digest, Sha256};
 
@@ -34,6 +35,15 @@ pub(crate) enum Credentials {
     Digest,
     /// Commands go by `/localhop`.
     Key(Arc<Signer>),
+}
+
+/// What a face's commands say besides their verb and prefix.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct CommandOptions {
+    /// Whether a local forwarder is to hand the prefixes on to its routing daemon.
+    pub(crate) exposes: bool,
+    /// What a remote forwarder last asked to have signed.
+    pub(crate) challenge: Challenge,
 }
 
 /// How a forwarder is waited for.
@@ -69,14 +79,28 @@ impl Credentials {
         }
     }
 
-    pub(crate) fn command(&self, verb: Verb, prefix: &Name) -> Result<Interest, Error> {
+    pub(crate) fn command(
+        &self,
+        verb: Verb,
+        prefix: &Name,
+        options: CommandOptions,
+    ) -> Result<Interest, Error> {
+        // `/` would draw all of a network's stray Interests here, and `/32=catalog` all its listings.
+        let is_own = prefix.components().next().is_some_and(|first| first.typ() != types::KEYWORD);
+        let is_exposed = options.exposes && is_own;
         let name = match (self, verb) {
+            (Self::Digest, Verb::Register) if is_exposed => expose_command(prefix),
+            (Self::Digest, Verb::Unregister) if is_exposed => unexpose_command(prefix),
             (Self::Digest, Verb::Register) => register_command(prefix),
             (Self::Digest, Verb::Unregister) => unregister_command(prefix),
             (Self::Key(_), Verb::Register) => remote_register_command(prefix, LEASE),
             (Self::Key(_), Verb::Unregister) => remote_unregister_command(prefix),
         };
         let interest = Interest::builder(name).must_be_fresh().nonce(fastrand::u32(..));
+        let parameters = match self {
+            Self::Digest => Vec::new(),
+            Self::Key(_) => options.challenge.encode(),
+        };
         let mut failure = None;
         let sign = |signed: &[u8]| match self {
             Self::Digest => Sha256::digest(signed).to_vec(),
@@ -86,7 +110,7 @@ impl Credentials {
             }),
         };
         let interest =
-            interest.lifetime(self.patience().answer_within).sign(&[], &self.info(), sign);
+            interest.lifetime(self.patience().answer_within).sign(&parameters, &self.info(), sign);
         failure.map_or(Ok(interest), Err)
     }
 

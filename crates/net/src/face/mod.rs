@@ -15,11 +15,11 @@ use std::{fmt, io, mem};
 use ndnseal_packet::{Frame, Name, Packet};
 use tokio::time::Instant;
 
-pub(crate) use self::credentials::Credentials;
 pub use self::credentials::Verb;
+pub(crate) use self::credentials::{CommandOptions, Credentials};
 pub use self::registration::{Registrations, Report, Screened};
 use crate::dialer::Dialer;
-use crate::link::{Input, Link, LinkSettings, Pipe, Role, TooLarge};
+use crate::link::{Input, Link, LinkSettings, Pipe, Role, TooLarge, silence};
 use crate::timer::Timer;
 use crate::{Error, FaceUri, LinkStatus, Scope, Transport};
 
@@ -37,6 +37,7 @@ pub struct Face {
     state: State,
     /// `None` before the first connection.
     connected_at: Option<Instant>,
+    breaks: usize,
     last_error: Option<io::Error>,
     input: Input,
     registrations: Registrations,
@@ -78,9 +79,10 @@ pub enum Event {
 }
 
 impl Face {
-    /// Connects to a forwarder. If the connection later breaks, the face makes a new one.
+    /// Connects to a forwarder. If the connection later breaks or falls silent, the face makes a
+    /// new one.
     pub async fn connect(uri: &FaceUri) -> Result<Self, Error> {
-        match Transport::connect(uri).await {
+        match Transport::connect(uri, 0).await {
             Ok(transport) => {
                 Ok(Self::new(Origin::Uri(uri.clone()), uri.scope(), State::up(transport)))
             }
@@ -115,6 +117,7 @@ impl Face {
             scope,
             connected_at: matches!(state, State::Up(_)).then(Instant::now),
             state,
+            breaks: 0,
             last_error: None,
             input: Input::default(),
             registrations: Registrations::default(),
@@ -239,7 +242,10 @@ impl Face {
         match &mut self.state {
             State::Up(link) => {
                 let before = frames.len();
-                let outcome = ready!(link.poll_read(cx, &mut self.input, frames));
+                let Poll::Ready(outcome) = link.poll_read(cx, &mut self.input, frames) else {
+                    let dead_at = link.dead_at();
+                    return dead_at.map_or(Poll::Pending, |at| self.poll_silence(cx, at.into()));
+                };
                 self.screen(frames, before);
                 if let Err(error) = outcome {
                     self.disconnect(error);
@@ -263,6 +269,18 @@ impl Face {
             },
             State::Closed => return Poll::Pending,
         }
+        Poll::Ready(())
+    }
+
+    /// Gives up a link that has been silent until `dead_at`, if the face can make another.
+    fn poll_silence(&mut self, cx: &mut Context, dead_at: Instant) -> Poll<()> {
+        if !matches!(self.origin, Origin::Uri(_)) {
+            return Poll::Pending;
+        }
+        if Instant::now() < dead_at {
+            return self.timer.poll_by(cx, dead_at);
+        }
+        self.disconnect(silence());
         Poll::Ready(())
     }
 
@@ -300,8 +318,11 @@ impl Face {
     fn disconnect(&mut self, error: io::Error) {
         tracing::info!(face = %self, %error, "disconnected");
         let lasted = self.connected_at.map_or(Duration::MAX, |then| then.elapsed());
+        self.breaks = self.breaks.wrapping_add(1);
         self.state = match &self.origin {
-            Origin::Uri(uri) => State::Connecting(Dialer::after_break(uri.clone(), lasted)),
+            Origin::Uri(uri) => {
+                State::Connecting(Dialer::after_break(uri.clone(), lasted, self.breaks))
+            }
             Origin::InProcess | Origin::Supplied(_) => State::Closed,
         };
         self.last_error = Some(error);

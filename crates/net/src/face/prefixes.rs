@@ -24,6 +24,14 @@ impl Face {
         self.registrations.set_credentials(key.0);
     }
 
+    /// Has the forwarder hand this face's prefixes on to its routing daemon, so that other hosts
+    /// can reach them. Call it before the first is registered.
+    ///
+    /// `/` stays on this host, and so does a prefix that starts with a keyword.
+    pub fn expose_prefixes(&mut self) {
+        self.registrations.options.exposes = true;
+    }
+
     /// False if the face has a registration key, and `prefix` is not under its identity. Some
     /// forwarders accept such a prefix, and ours does not.
     pub fn is_entitled_to(&self, prefix: &Name) -> bool {

@@ -8,7 +8,7 @@ use ndnseal_forwarder::management::Response;
 use ndnseal_packet::{Frame, Interest, Name, Packet};
 use tokio::time::Instant;
 
-use super::credentials::{Credentials, Verb};
+use super::credentials::{CommandOptions, Credentials, Verb};
 
 /// Commands that await their answers. More would only wait in the forwarder, and time out there.
 const MAX_IN_FLIGHT: usize = 32;
@@ -25,6 +25,7 @@ const UNAVAILABLE: u64 = 503;
 #[derive(Debug, Default)]
 pub struct Registrations {
     credentials: Credentials,
+    pub(super) options: CommandOptions,
     prefixes: HashMap<Name, Registration>,
     /// The prefixes that need a command, by the time when it is due.
     schedule: BTreeSet<(Instant, Name)>,
@@ -95,6 +96,11 @@ impl Registrations {
 
     /// Replaces whatever was asked for `prefix` before.
     pub fn request(&mut self, now: Instant, prefix: &Name, verb: Verb, report: Report) {
+        if self.options.exposes && prefix.is_empty() && verb == Verb::Register {
+            tracing::warn!(
+                "/ is not exposed, since it would be everyone's default route; serve names that share a prefix"
+            );
+        }
         self.forget(prefix);
         let prefix = prefix.detached();
         let registration =
@@ -159,7 +165,7 @@ impl Registrations {
         let (_, prefix) = self.schedule.pop_first()?;
         let registration = self.prefixes.get_mut(&prefix)?;
         registration.due = None;
-        let interest = match self.credentials.command(registration.verb, &prefix) {
+        let interest = match self.credentials.command(registration.verb, &prefix, self.options) {
             Ok(interest) => interest,
             Err(error) => {
                 self.handle_failure(now, prefix, Failure::Unsigned(error));
@@ -194,6 +200,7 @@ impl Registrations {
         // A Nack or nonsense counts as silence: NFD Nacks until its RIB has started.
         let Some(Ok(response)) = content.map(Response::decode) else { return Screened::Taken };
         let Some(prefix) = self.in_flight.remove(index).prefix else { return Screened::Taken };
+        self.options.challenge = response.challenge.unwrap_or(self.options.challenge);
         if response.code == 200 {
             self.handle_success(now, &prefix);
         } else {

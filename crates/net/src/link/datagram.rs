@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use ndnseal_packet::{Bytes, Frame};
 
-use super::service::{LinkService, LinkStatus, Received};
+use super::service::{LinkService, LinkStatus, Received, goodbye};
 use super::{Input, now};
 use crate::DatagramTransport;
 use crate::timer::Timer;
@@ -44,6 +44,10 @@ impl Datagram {
 
     pub(super) fn status(&self) -> LinkStatus {
         self.service.status()
+    }
+
+    pub(super) fn dead_at(&self) -> Option<Instant> {
+        self.service.dead_at()
     }
 
     pub(super) fn backlog(&self) -> usize {
@@ -113,9 +117,9 @@ impl Datagram {
 
 impl Drop for Datagram {
     fn drop(&mut self) {
-        if let Some(goodbye) = self.service.goodbye() {
+        if self.service.owes_goodbye() {
             // If this is lost, the peer forgets us when it needs the room.
-            let _ = self.transport.poll_send(&mut Context::from_waker(Waker::noop()), &goodbye);
+            let _ = self.transport.poll_send(&mut Context::from_waker(Waker::noop()), &goodbye());
         }
     }
 }

@@ -8,15 +8,20 @@ mod stream;
 
 use std::io;
 use std::task::{Context, Poll};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ndnseal_packet::{BufferPool, DecodeError, Frame, MAX_FRAME_LEN};
 
 use self::datagram::Datagram;
 pub(crate) use self::pipe::Pipe;
 pub use self::service::{Budgets, LinkService, LinkStatus, Received, Role};
+pub(crate) use self::service::{goodbye, greeting};
 use self::stream::Stream;
 use crate::transport::Medium;
+
+/// How long a peer may leave what it was sent unacknowledged before it is dialled again. TCP sends
+/// a segment five times in that long.
+pub(crate) const DEAD_AFTER: Duration = Duration::from_secs(4);
 
 /// One open connection and its send queue.
 pub(crate) enum Link {
@@ -47,12 +52,13 @@ impl Link {
     /// Queues a frame, unless it is too large for a peer, which would close the connection.
     #[inline]
     pub(crate) fn push(&mut self, mut frame: Frame) -> Result<(), TooLarge> {
-        // The mark is advice, so it gives way to a packet that would not fit with it.
-        if frame.congestion_mark && frame.encoded_len() > MAX_FRAME_LEN {
-            frame.congestion_mark = false;
-        }
         if frame.encoded_len() > MAX_FRAME_LEN {
-            return Err(TooLarge { frame: Box::new(frame) });
+            // These are advice, so they give way to a packet that would not fit with them.
+            frame.congestion_mark = false;
+            frame.incoming_face = None;
+            if frame.encoded_len() > MAX_FRAME_LEN {
+                return Err(TooLarge { frame: Box::new(frame) });
+            }
         }
         match self {
             Self::Stream(stream) => stream.outbox.push(frame),
@@ -77,6 +83,16 @@ impl Link {
     pub(crate) fn status(&self) -> Option<LinkStatus> {
         match self {
             Self::Datagram(datagram) => Some(datagram.status()),
+            Self::Stream(_) | Self::Pipe(_) => None,
+        }
+    }
+
+    /// When a datagram link counts as dead, unless its peer is heard first. A stream's socket
+    /// reports that itself.
+    #[inline]
+    pub(crate) fn dead_at(&self) -> Option<Instant> {
+        match self {
+            Self::Datagram(datagram) => datagram.dead_at(),
             Self::Stream(_) | Self::Pipe(_) => None,
         }
     }
@@ -154,6 +170,11 @@ impl Malformed {
         tracing::debug!(%error, "malformed packet dropped");
         self.0 += 1;
     }
+}
+
+/// Why a link that is [dead](Link::dead_at) was closed.
+pub(crate) fn silence() -> io::Error {
+    io::Error::new(io::ErrorKind::TimedOut, "the peer does not answer")
 }
 
 /// tokio's clock, which tests can pause.

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 use ndnseal_forwarder::Scope;
 use tokio::net::TcpListener;
 
-use crate::transport::{Ends, Families, Peer, Port, listen_tcp};
+use crate::transport::{Ends, Families, Peer, Port, listen_tcp, tune_tcp};
 use crate::unix::{self, SocketFile};
 use crate::uri::{Address, Endpoint, Host};
 use crate::{FaceUri, TlsFiles, Transport};
@@ -114,7 +114,7 @@ impl Socket {
                 let (socket, peer) = ready!(socket.poll_accept(cx))?;
                 let is_loopback = peer.ip().to_canonical().is_loopback();
                 let scope = if is_loopback { Scope::Local } else { Scope::NonLocal };
-                Transport::tcp(socket, scope).named(FaceUri(Address::Tcp(peer.into())))
+                Transport::tcp(tune_tcp(socket), scope).named(FaceUri(Address::Tcp(peer.into())))
             }
             Self::WebSocket(socket, tls) => {
                 let (socket, peer) = ready!(socket.poll_accept(cx))?;

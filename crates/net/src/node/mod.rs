@@ -112,7 +112,7 @@ enum Command {
     FaceRoute(Route, FaceId, Reply<Result<(), Error>>),
     Tap(tap::Tap, Reply<()>),
     Trust(Trust, Reply<()>),
-    Strategy(Name, Strategy, Reply<Result<(), Error>>),
+    Strategy(Name, Box<dyn Strategy>, Reply<Result<(), Error>>),
     RegistrationTrust(Trust, Reply<()>),
     Announce(Name, FaceUri, RegistrationKey, Reply<()>),
     Status(Reply<Status>),
@@ -165,12 +165,16 @@ impl Node {
         self.ask(|reply| Command::FaceRoute(route, face, reply)).await?
     }
 
-    /// Routes `prefix` to the forwarder at `uri`; the lowest `cost` is tried first.
+    /// Routes `prefix` to the forwarder at `uri`; the lowest `cost` is tried first, and routes of
+    /// equal cost share the load.
     ///
     /// The route is in effect whenever that forwarder can be reached, and the node keeps trying
     /// to reach it. This waits for the first attempt, for a second at most.
+    ///
+    /// A UDP route sends from the port that the node listens on, so call [`listen`](Self::listen)
+    /// first.
     pub async fn add_route(&self, prefix: &Name, uri: &FaceUri, cost: u64) -> Result<(), Error> {
-        let attempt = timeout(FIRST_ATTEMPT, Transport::connect(uri)).await;
+        let attempt = timeout(FIRST_ATTEMPT, Transport::connect(uri, 0)).await;
         let transport = match attempt.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             Ok(transport) => Some(transport),
             Err(error) => {
@@ -201,8 +205,13 @@ impl Node {
         self.ask(|reply| Command::RegistrationTrust(trust, reply)).await
     }
 
-    /// Chooses the strategy for names under `prefix`.
-    pub async fn set_strategy(&self, prefix: &Name, strategy: Strategy) -> Result<(), Error> {
+    /// Chooses the strategy for names under `prefix`: one from [`strategy`](crate::strategy), or
+    /// your own.
+    pub async fn set_strategy(
+        &self,
+        prefix: &Name,
+        strategy: Box<dyn Strategy>,
+    ) -> Result<(), Error> {
         self.ask(|reply| Command::Strategy(prefix.clone(), strategy, reply)).await?
     }
 

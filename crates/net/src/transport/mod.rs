@@ -18,8 +18,8 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 pub(crate) use self::inbox::Inbox;
-pub(crate) use self::tcp::listen_tcp;
-use self::tcp::tune_tcp;
+use self::tcp::connect_tcp;
+pub(crate) use self::tcp::{listen_tcp, tune_tcp};
 pub use self::tls::TlsFiles;
 pub(crate) use self::udp::{Port, UdpPeer};
 use self::websocket::WebSocket;
@@ -56,6 +56,8 @@ pub struct Transport {
     pub(crate) name: String,
     pub(crate) peer: Peer,
     pub(crate) ends: Option<Ends>,
+    /// The remote and the local address of a UDP socket.
+    pub(crate) udp_addresses: Option<(SocketAddr, SocketAddr)>,
 }
 
 /// Who is at the other end of a local transport.
@@ -109,13 +111,20 @@ impl Transport {
     }
 
     fn new(medium: Medium, scope: Scope, name: &str) -> Self {
-        Self { medium, scope, name: name.into(), peer: Peer::Vouched, ends: None }
+        Self {
+            medium,
+            scope,
+            name: name.into(),
+            peer: Peer::Vouched,
+            ends: None,
+            udp_addresses: None,
+        }
     }
 
     pub(crate) fn tcp(socket: TcpStream, scope: Scope) -> Self {
         let addresses = socket.peer_addr().ok().zip(socket.local_addr().ok());
         let ends = addresses.map(|(remote, local)| Ends::new(Address::Tcp, remote, local));
-        Self { peer: Peer::Unknown, ends, ..Self::stream(tune_tcp(socket), scope) }
+        Self { peer: Peer::Unknown, ends, ..Self::stream(socket, scope) }
     }
 
     /// A client of a WebSocket listener. It is never local, since any page that is open in a
@@ -126,19 +135,25 @@ impl Transport {
     }
 
     pub(crate) fn udp(socket: UdpPeer) -> Self {
-        let ends = socket.ends();
-        Self { peer: Peer::Unknown, ends, ..Self::datagram(socket, Scope::NonLocal) }
+        let udp_addresses = socket.addresses();
+        let ends = udp_addresses.map(|(remote, local)| Ends::new(Address::Udp, remote, local));
+        Self { peer: Peer::Unknown, ends, udp_addresses, ..Self::datagram(socket, Scope::NonLocal) }
     }
 
-    /// The scope is the most that the forwarder at `uri` might grant.
-    pub(crate) async fn connect(uri: &FaceUri) -> io::Result<Self> {
+    /// The scope is the most that the forwarder at `uri` might grant. `breaks` counts the earlier
+    /// connections, so that a UDP host that answers no probe is tried at each address in turn.
+    pub(crate) async fn connect(uri: &FaceUri, breaks: usize) -> io::Result<Self> {
         let connect = async {
             let transport = match &uri.0 {
                 Address::Unix(path) => Self::stream(unix::connect(path).await?, uri.scope()),
-                Address::Tcp(host) => Self::tcp(host.open(TcpStream::connect).await?, uri.scope()),
-                Address::Udp(host) => Self::udp(host.open(UdpPeer::connect).await?),
+                Address::Tcp(host) => {
+                    Self::tcp(connect_tcp(host.addresses().await?).await?, uri.scope())
+                }
+                Address::Udp(host) => {
+                    Self::udp(UdpPeer::connect_any(host.addresses().await?, breaks).await?)
+                }
                 Address::WebSocket(endpoint) => {
-                    let socket = tune_tcp(endpoint.host.open(TcpStream::connect).await?);
+                    let socket = connect_tcp(endpoint.host.addresses().await?).await?;
                     Self::stream(WebSocket::connect(socket, endpoint, uri).await?, uri.scope())
                 }
             };

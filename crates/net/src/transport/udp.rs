@@ -1,5 +1,6 @@
 //! UDP sockets that send and receive in batches.
 
+use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::mem;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -8,17 +9,17 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use ndnseal_packet::{Bytes, MAX_FRAME_LEN, types};
+use ndnseal_packet::{Bytes, LpPacket, MAX_FRAME_LEN};
 use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
 use socket2::{Domain, SockRef, Socket, Type};
 use tokio::io::Interest;
 use tokio::net::UdpSocket;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::inbox::{Inbox, RECEIVES};
-use super::{DatagramTransport, Ends, Families};
+use super::{DatagramTransport, Families};
+use crate::link::{goodbye, greeting};
 use crate::unix;
-use crate::uri::Address;
 
 /// UDP has no flow control, so a window's worth of Data has to fit here.
 const SOCKET_BUFFER: usize = 8 << 20;
@@ -32,6 +33,9 @@ const ROUTE_LIFETIME: Duration = Duration::from_secs(1);
 /// Where the system tells no MTU, a refused size is followed by the next of these: what Ethernet,
 /// any IPv6 path and any IPv4 path carry.
 const FALLBACK_LENS: [usize; 3] = [1472, 1232, 548];
+
+/// How long the addresses of a host have to answer a probe. NFD and ndnd never do.
+const PROBE_WAIT: Duration = Duration::from_millis(500);
 
 /// A bound UDP socket.
 #[derive(Debug)]
@@ -54,6 +58,20 @@ impl Port {
 
     pub(crate) fn address(&self) -> io::Result<SocketAddr> {
         self.socket.local_addr()
+    }
+
+    /// What this port calls `peer`, if it can send there. The system would send from `source`.
+    pub(crate) fn name_for(&self, peer: SocketAddr, source: IpAddr) -> Option<SocketAddr> {
+        let own = self.address().ok()?.ip();
+        match (own, peer.ip()) {
+            _ if own != source && !own.is_unspecified() => None,
+            (IpAddr::V4(_), IpAddr::V6(_)) => None,
+            (IpAddr::V6(_), IpAddr::V4(ip)) => {
+                let takes_ipv4 = !SockRef::from(&self.socket).only_v6().ok()?;
+                takes_ipv4.then(|| (ip.to_ipv6_mapped(), peer.port()).into())
+            }
+            _ => Some(peer),
+        }
     }
 
     /// Receives one batch into `inbox`, and gives `deliver` each datagram with its origin.
@@ -90,6 +108,8 @@ pub(crate) struct UdpPeer {
     max_len: usize,
     route_expiry: Option<Instant>,
     has_warned: bool,
+    /// Whether the peer has heard from this socket, and no link has taken over.
+    owes_goodbye: bool,
 }
 
 /// Who reads the port.
@@ -101,28 +121,70 @@ enum Owner {
 }
 
 impl UdpPeer {
-    pub(super) async fn connect(peer: SocketAddr) -> io::Result<Self> {
-        let port = Port::bind(any_address_for(peer), Families::Default).await?;
-        port.socket.connect(peer).await?;
-        // An idle packet. On this host, a closed port refuses it at once.
-        port.socket.send(&[types::LP_PACKET as u8, 0]).await?;
-        if let Some(error) = port.socket.take_error()? {
-            return Err(error);
+    /// Connects to whichever of `addresses` answers a probe first. If none does, `turn` picks one.
+    pub(super) async fn connect_any(addresses: Vec<SocketAddr>, turn: usize) -> io::Result<Self> {
+        let mut peers = Vec::new();
+        let mut failure = ErrorKind::AddrNotAvailable.into();
+        for address in addresses {
+            match Self::connect(address).await {
+                Ok(peer) => peers.push(peer),
+                Err(error) => failure = error,
+            }
         }
-        Ok(Self::new(Arc::new(port), Owner::This { inbox: Inbox::default() }, peer))
+        if peers.len() > 1 {
+            for peer in &mut peers {
+                // An address that fails here simply does not answer.
+                let _ = peer.announce(&greeting()).await;
+            }
+            let answered = poll_fn(|cx| {
+                let mut answers = peers.iter().map(|peer| peer.port.socket.poll_peek_sender(cx));
+                let first = answers.position(|answer| matches!(answer, Poll::Ready(Ok(_))));
+                first.map_or(Poll::Pending, Poll::Ready)
+            });
+            if let Ok(first) = timeout(PROBE_WAIT, answered).await {
+                return Ok(peers.swap_remove(first));
+            }
+            peers.retain(|peer| matches!(peer.port.socket.take_error(), Ok(None)));
+            failure = ErrorKind::ConnectionRefused.into();
+        }
+        turn.checked_rem(peers.len()).map(|index| peers.swap_remove(index)).ok_or(failure)
     }
 
-    /// It only sends: the listener hands the link what it receives.
-    pub(crate) fn accept(port: Arc<Port>, origin: &RecvMeta) -> Self {
-        Self::new(port, Owner::Listener { source: origin.dst_ip }, origin.addr)
+    async fn connect(address: SocketAddr) -> io::Result<Self> {
+        let port = Port::bind(any_address_for(address), Families::Default).await?;
+        port.socket.connect(address).await?;
+        let address = port.socket.peer_addr()?;
+        let is_this_host = address.ip().is_loopback() || address.ip() == port.address()?.ip();
+        let mut peer = Self::new(Arc::new(port), Owner::This { inbox: Inbox::default() }, address);
+        if is_this_host {
+            // A closed port refuses this at once.
+            let mut idle = Vec::new();
+            LpPacket::default().encode(&mut idle);
+            peer.announce(&idle).await?;
+            peer.port.socket.take_error()?.map_or(Ok(()), Err)?;
+        }
+        Ok(peer)
     }
 
-    pub(super) fn ends(&self) -> Option<Ends> {
+    /// Sends a datagram before there is a link, for which the peer makes a face.
+    async fn announce(&mut self, datagram: &[u8]) -> io::Result<()> {
+        self.owes_goodbye = true;
+        self.port.socket.send(datagram).await.map(drop)
+    }
+
+    /// It only sends: the listener hands the link what it receives. `source` is the address that
+    /// the peer wrote to, if it has.
+    pub(crate) fn on_listener(port: Arc<Port>, peer: SocketAddr, source: Option<IpAddr>) -> Self {
+        Self::new(port, Owner::Listener { source }, peer)
+    }
+
+    /// The peer's address, and ours.
+    pub(super) fn addresses(&self) -> Option<(SocketAddr, SocketAddr)> {
         let mut local = self.port.address().ok()?;
         if let Owner::Listener { source: Some(ip) } = self.owner {
             local.set_ip(ip);
         }
-        Some(Ends::new(Address::Udp, self.peer, local))
+        Some((self.peer, local))
     }
 
     fn new(port: Arc<Port>, owner: Owner, peer: SocketAddr) -> Self {
@@ -134,6 +196,7 @@ impl UdpPeer {
             max_len: MAX_FRAME_LEN,
             route_expiry: None,
             has_warned: false,
+            owes_goodbye: false,
         }
     }
 
@@ -155,6 +218,21 @@ impl UdpPeer {
         socket.try_io(Interest::WRITABLE, || state.try_send(socket.into(), &transmit))
     }
 
+    /// A connected socket keeps its source address, so only a new one works once that is gone.
+    fn is_fatal(&self, error: &io::Error, is_train: bool) -> bool {
+        let is_connected = matches!(self.owner, Owner::This { .. });
+        match error.kind() {
+            ErrorKind::ConnectionRefused => true,
+            ErrorKind::AddrNotAvailable
+            | ErrorKind::HostUnreachable
+            | ErrorKind::NetworkDown
+            | ErrorKind::NetworkUnreachable => is_connected,
+            // An interface that cannot cut up a train says the same.
+            ErrorKind::InvalidInput => is_connected && !is_train,
+            _ => false,
+        }
+    }
+
     /// A datagram that was not sent is a loss like any other.
     fn handle_failure(&mut self, error: &io::Error, len: usize) {
         self.route_expiry = None;
@@ -163,6 +241,14 @@ impl UdpPeer {
             self.max_len = self.max_len.min(fallback.unwrap_or(0));
         } else if !mem::replace(&mut self.has_warned, true) {
             tracing::warn!(peer = %self.peer, %error, "datagram not sent; check the route");
+        }
+    }
+}
+
+impl Drop for UdpPeer {
+    fn drop(&mut self) {
+        if self.owes_goodbye {
+            let _ = self.port.socket.try_send(&goodbye());
         }
     }
 }
@@ -178,6 +264,7 @@ impl DatagramTransport for UdpPeer {
         train: &[u8],
         stride: usize,
     ) -> Poll<io::Result<usize>> {
+        self.owes_goodbye = false;
         let count = self.port.state.max_gso_segments().min(MAX_TRAIN_LEN / stride);
         let train = &train[..train.len().min(count * stride)];
         loop {
@@ -192,7 +279,7 @@ impl DatagramTransport for UdpPeer {
                     let port = Arc::clone(&self.port);
                     self.writable = Some(Box::pin(async move { port.socket.writable().await }));
                 }
-                Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
+                Err(error) if self.is_fatal(&error, train.len() > stride) => {
                     return Poll::Ready(Err(error));
                 }
                 Err(error) => {

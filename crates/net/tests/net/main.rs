@@ -3,4 +3,5 @@
 mod common;
 mod faces;
 mod management;
+mod neighbours;
 mod transports;

@@ -151,6 +151,7 @@ impl LinkService {
         }
         let mut packet = LpPacket::decode(datagram)?;
         if packet.goodbye {
+            self.peer.handle_goodbye();
             return Ok(Received::Goodbye);
         }
         self.peer.handle_datagram(now);
@@ -216,16 +217,13 @@ impl LinkService {
         deadlines.into_iter().flatten().min()
     }
 
-    /// The datagram with which a caller frees its place at the peer.
-    pub(crate) fn goodbye(&self) -> Option<Vec<u8>> {
-        if self.peer.role() != Role::Caller {
-            return None;
-        }
-        let mut packet = LpPacket::default();
-        packet.goodbye = true;
-        let mut datagram = Vec::new();
-        packet.encode(&mut datagram);
-        Some(datagram)
+    pub(crate) fn owes_goodbye(&self) -> bool {
+        self.peer.owes_goodbye()
+    }
+
+    /// When the link counts as dead, unless the peer is heard first.
+    pub(crate) fn dead_at(&self) -> Option<Instant> {
+        Some(self.peer.silent_since()? + super::DEAD_AFTER.max(4 * self.flight.patience()))
     }
 
     /// Lets go of what has grown old. It is the only upkeep that an idle link needs.
@@ -345,6 +343,7 @@ impl LinkService {
             packet.whole.congestion_mark |= self.owes_mark || self.pacer.is_loss_heavy();
             self.owes_mark = false;
         }
+        self.peer.handle_send(now, packet.is_interest());
         let numbering = self.peer.numbering();
         let cut = Cut::new(&packet.whole, self.mtu.size(), numbering);
         if self.peer.probing() == Probing::Answered
@@ -402,6 +401,24 @@ impl LinkService {
     fn room_for_acks(&self, len: usize) -> usize {
         self.mtu.size().min(MAX_CARRIER_LEN).saturating_sub(len + ENVELOPE_LEN) / NUMBER_LEN
     }
+}
+
+/// A datagram that an ndnseal peer answers at once, for finding out where one is.
+pub(crate) fn greeting() -> Vec<u8> {
+    let mut packet = probe(0);
+    packet.tx_sequence = Some(fastrand::u64(..));
+    let mut datagram = Vec::new();
+    packet.encode(&mut datagram);
+    datagram
+}
+
+/// The datagram with which a caller frees its place at the peer.
+pub(crate) fn goodbye() -> Vec<u8> {
+    let mut packet = LpPacket::default();
+    packet.goodbye = true;
+    let mut datagram = Vec::new();
+    packet.encode(&mut datagram);
+    datagram
 }
 
 /// A probe that is `len` bytes long with its TxSequence, or else as short as can be.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use foldhash::HashSet;
-use ndnseal_packet::{Frame, LpPacket, Packet};
+use ndnseal_packet::{Frame, LpPacket, Packet, types};
 
 use super::budget::{Budgets, Share};
 use super::flight::FragmentId;
@@ -265,6 +265,10 @@ impl Packets {
 impl Queued {
     pub(super) fn is_data(&self) -> bool {
         self.fingerprint.is_some()
+    }
+
+    pub(super) fn is_interest(&self) -> bool {
+        self.whole.nack.is_none() && self.whole.fragment.first() == Some(&(types::INTEREST as u8))
     }
 
     fn cost(&self) -> usize {

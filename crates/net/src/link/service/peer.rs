@@ -23,6 +23,10 @@ const MAX_PROBE_GAP: Duration = Duration::from_millis(500);
 /// NFD's least timeout, for a peer that can only be probed by sending a fragment again.
 const MIN_RESEND_TIMEOUT: Duration = Duration::from_millis(200);
 
+/// The Interests that a peer which acknowledges nothing must leave unanswered before its silence
+/// means anything. One alone may be waiting for Data that is yet to be made.
+const MIN_UNANSWERED: u32 = 3;
+
 /// Which end of a link this is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -47,6 +51,9 @@ pub(super) struct Peer {
     /// Timeouts since the last Ack, and when the latest was.
     timeouts: u32,
     last_timeout: Option<Instant>,
+    /// When the first packet left that it has not responded to, and how many have.
+    unanswered: Option<(Instant, u32)>,
+    has_left: bool,
 }
 
 impl Peer {
@@ -62,11 +69,20 @@ impl Peer {
             last_probe: None,
             timeouts: 0,
             last_timeout: None,
+            unanswered: None,
+            has_left: false,
         }
     }
 
-    pub(super) fn role(&self) -> Role {
-        self.role
+    /// Two callers that answered each other's goodbyes would close each new link in turn.
+    pub(super) fn owes_goodbye(&self) -> bool {
+        self.role == Role::Caller && !self.has_left
+    }
+
+    /// Since when it has owed a response and sent nothing.
+    pub(super) fn silent_since(&self) -> Option<Instant> {
+        let (since, count) = self.unanswered?;
+        (self.has_acked() || count >= MIN_UNANSWERED).then_some(since)
     }
 
     pub(super) fn numbering(&self) -> Numbering {
@@ -103,6 +119,18 @@ impl Peer {
 
     pub(super) fn handle_datagram(&mut self, now: Instant) {
         self.last_heard = Some(now);
+        self.unanswered = None;
+    }
+
+    pub(super) fn handle_goodbye(&mut self) {
+        self.has_left = true;
+    }
+
+    pub(super) fn handle_send(&mut self, now: Instant, is_interest: bool) {
+        if is_interest || self.has_acked() {
+            let (_, count) = self.unanswered.get_or_insert((now, 0));
+            *count = count.saturating_add(1);
+        }
     }
 
     pub(super) fn handle_tx_sequence(&mut self, now: Instant) {

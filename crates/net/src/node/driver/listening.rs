@@ -59,6 +59,10 @@ impl UdpPeers {
         self.faces.retain(|_, (other, _)| *other != face);
     }
 
+    pub(super) fn contains(&self, face: FaceId) -> bool {
+        self.faces.values().any(|&(other, _)| other == face)
+    }
+
     fn silent(&self, now: Instant, forwarder: &Forwarder) -> Vec<FaceId> {
         let is_crowded = self.faces.len() > self.capacity / 2;
         let timeout = if is_crowded { CROWDED_UDP_IDLE_TIMEOUT } else { UDP_IDLE_TIMEOUT };
@@ -93,6 +97,28 @@ impl Driver {
         for (_, (face, _)) in peers.collect::<Vec<_>>() {
             self.close(face, &io::ErrorKind::ConnectionAborted.into());
         }
+    }
+
+    /// Moves the new UDP connection of a next hop to a listener's port, if one can reach it.
+    ///
+    /// Both ends then have one face for each other, so an Interest never goes back over the link
+    /// that it came by, and a routing daemon knows its neighbour by its address.
+    pub(super) fn share_port(&mut self, face: FaceId, transport: Transport) -> Transport {
+        let Some((remote, local)) = transport.udp_addresses else { return transport };
+        let found = self.listeners.iter().enumerate().find_map(|(index, listening)| {
+            let Listener::Udp(port) = &listening.as_ref()?.listener else { return None };
+            Some((index, Arc::clone(port), port.name_for(remote, local.ip())?))
+        });
+        let Some((index, port, peer)) = found else { return transport };
+        if let Some(&(other, _)) = self.udp_peers.faces.get(&(index, peer)) {
+            if self.next_hops.contains_key(&other) {
+                // The same host, under another name.
+                return transport;
+            }
+            self.close(other, &io::Error::other("the peer is now a next hop"));
+        }
+        self.udp_peers.faces.insert((index, peer), (face, self.queues.now));
+        Transport::udp(UdpPeer::on_listener(port, peer, None)).named(&transport.name)
     }
 
     fn list_channels(&mut self) {
@@ -175,7 +201,7 @@ impl Driver {
             self.refuse("the limit on UDP peers is reached");
             return None;
         }
-        let peer = UdpPeer::accept(Arc::clone(port), origin);
+        let peer = UdpPeer::on_listener(Arc::clone(port), origin.addr, origin.dst_ip);
         let uri = FaceUri(Address::Udp(origin.addr.into()));
         let face = self.open(Transport::udp(peer).named(uri), Role::Listener);
         self.udp_peers.faces.insert((index, origin.addr), (face, now));

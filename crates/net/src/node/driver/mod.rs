@@ -188,9 +188,6 @@ impl Driver {
         if read.is_ready() {
             queue.waker.wake_by_ref();
         }
-        if !self.registrations.is_empty() {
-            self.screen(face);
-        }
         self.forward_frames(face);
         let written = self.queues.write(face);
         if let (Poll::Ready(Err(error)), _) | (_, Err(error)) = (read, written) {
@@ -200,6 +197,9 @@ impl Driver {
 
     #[inline]
     fn forward_frames(&mut self, from: FaceId) {
+        if !self.registrations.is_empty() {
+            self.screen(from);
+        }
         for frame in self.frames.drain(..) {
             if let Some(tap) = &mut self.queues.tap {
                 tap(from, super::Direction::In, &frame);

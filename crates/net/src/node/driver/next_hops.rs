@@ -1,20 +1,23 @@
 //! The faces that a node opens itself, for its static routes and for operators.
 
-use std::io;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
+use std::{io, mem};
 
 use ndnseal_forwarder::{Creation, FaceId, FaceRequest, NewFace, Persistency, RouteError, Scope};
 
 use super::{Driver, WakeSource};
 use crate::dialer::Dialer;
-use crate::link::Role;
+use crate::link::{Role, silence};
 use crate::node::Route;
 use crate::uri::Address;
 use crate::{FaceUri, Transport};
 
 /// How long an operator is kept waiting for a first connection. `nfdc` gives up after 4 s.
 const CREATE_WITHIN: Duration = Duration::from_secs(3);
+
+/// How long a stream must last before the log calls it up. A full peer accepts and closes at once.
+const UP_AFTER: Duration = Duration::from_secs(1);
 
 /// Another forwarder. Its face is suspended while there is no connection.
 pub(super) struct NextHop {
@@ -23,6 +26,9 @@ pub(super) struct NextHop {
     waker: Waker,
     /// The command that waits for the first attempt, and until when.
     asked: Option<(NewFace, Instant)>,
+    breaks: usize,
+    /// What the log last said. A new connection changes this only once it has shown that it works.
+    is_reported_down: bool,
 }
 
 enum Connection {
@@ -89,6 +95,33 @@ impl Driver {
         for face in overdue.map(|(&face, _)| face).collect::<Vec<_>>() {
             self.handle_failed_attempt(face, &io::ErrorKind::TimedOut.into());
         }
+        for face in self.next_hops.keys().copied().collect::<Vec<_>>() {
+            self.check_connection(face);
+        }
+    }
+
+    /// Logs a next hop that is back, and dials a permanent one again if it has fallen silent.
+    fn check_connection(&mut self, face: FaceId) {
+        let now = self.queues.now;
+        let (Some(hop), Some(queue)) = (self.next_hops.get_mut(&face), self.queues.get_mut(face))
+        else {
+            return;
+        };
+        let Connection::Up { since } = hop.state else { return };
+        let status = queue.link.status();
+        let acknowledges = status.is_some_and(|status| status.is_reliable);
+        let works = status.map_or(since + UP_AFTER <= now, |it| acknowledges || it.received > 0);
+        if works && mem::take(&mut hop.is_reported_down) {
+            tracing::info!(%face, uri = %hop.uri, "next hop is up");
+        }
+        // From a listener's port to a fixed address, a new link would be just the same. So only a
+        // peer that is known to answer is called down.
+        if queue.link.dead_at().is_some_and(|at| at <= now)
+            && (acknowledges || !hop.uri.has_ip_address() || !self.udp_peers.contains(face))
+            && self.is_permanent(face)
+        {
+            self.close(face, &silence());
+        }
     }
 
     /// Starts to reconnect, if `face` is that of a permanent next hop. Returns false if it must close.
@@ -96,9 +129,13 @@ impl Driver {
         let is_permanent = self.is_permanent(face);
         let Some(hop) = self.next_hops.get_mut(&face) else { return false };
         if let Connection::Up { since } = hop.state {
-            tracing::warn!(uri = %hop.uri, %error, "next hop is down");
+            if !mem::replace(&mut hop.is_reported_down, true) {
+                tracing::warn!(uri = %hop.uri, %error, "next hop is down");
+            }
+            hop.breaks = hop.breaks.wrapping_add(1);
             let lasted = self.queues.now - since;
-            hop.state = Connection::Connecting(Dialer::after_break(hop.uri.clone(), lasted));
+            hop.state =
+                Connection::Connecting(Dialer::after_break(hop.uri.clone(), lasted, hop.breaks));
             hop.waker.wake_by_ref();
         }
         is_permanent
@@ -164,14 +201,20 @@ impl Driver {
         self.forwarder.suspend_face(self.queues.now, face, &mut self.queues);
         let state = Connection::Connecting(Dialer::new(uri.clone()));
         let waker = self.ready.waker(WakeSource::NextHop(face));
-        self.next_hops.insert(face, NextHop { uri, state, waker, asked: None });
+        self.next_hops.insert(
+            face,
+            NextHop { uri, state, waker, asked: None, breaks: 0, is_reported_down: false },
+        );
         face
     }
 
     fn next_hop_up(&mut self, face: FaceId, transport: Transport) {
         let Some(hop) = self.next_hops.get_mut(&face) else { return };
-        tracing::info!(%face, uri = %hop.uri, "next hop is up");
+        if !hop.is_reported_down {
+            tracing::info!(%face, uri = %hop.uri, "next hop is up");
+        }
         hop.state = Connection::Up { since: self.queues.now };
+        let transport = self.share_port(face, transport);
         self.forwarder.resume_face(face);
         self.connect(face, transport, Role::Caller);
         self.restart_registrations(face);
