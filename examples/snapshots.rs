@@ -4,9 +4,10 @@
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use ndnseal_transfer::strategy::Multicast;
 use ndnseal_transfer::{
     Algorithm, App, DownloadOptions, Member, Name, Node, Order, PrivateKey, Producer, Publication,
-    Signer, Strategy, SyncGroup, Trust,
+    Signer, SyncGroup, Trust,
 };
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -24,7 +25,7 @@ async fn main() -> Result {
     // Every member must hear each announcement, so the group's prefix needs the multicast strategy.
     let node = Node::spawn(Default::default());
     let prefix: Name = "/example/group".parse()?;
-    node.set_strategy(&prefix, Strategy::Multicast).await?;
+    node.set_strategy(&prefix, Box::new(Multicast)).await?;
 
     let folder = tempfile::tempdir()?;
     let mut tasks = Vec::new();

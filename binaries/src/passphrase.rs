@@ -91,7 +91,7 @@ fn readings(file: &[u8]) -> Vec<Secret> {
 
 /// `file` in UTF-8 if it has a byte order mark. Other bytes stay as they are, since a passphrase
 /// need not be text.
-fn decode(file: &[u8]) -> Secret {
+pub(crate) fn decode(file: &[u8]) -> Secret {
     // Both are sized here, so that no copy is left unwiped.
     let mut scratch = Secret::new(vec![0; 1024]);
     let mut text = Secret::new(Vec::with_capacity(2 * file.len() + 64));

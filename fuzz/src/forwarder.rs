@@ -1,10 +1,12 @@
 //! The forwarder, plain and as a verifying cache, and its management commands.
 
+use std::num::NonZeroU64;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
 use ndnseal_forwarder::management::{Response, register_command, status_name};
-use ndnseal_forwarder::{Config, FaceId, Forwarder, Links, Scope, Strategy};
+use ndnseal_forwarder::strategy::Multicast;
+use ndnseal_forwarder::{Config, FaceId, Forwarder, Links, Scope};
 use ndnseal_packet::{Component, Data, Frame, Interest, NackReason, Name, Packet, types};
 use ndnseal_security::{Proof, Role, Scheme};
 
@@ -85,13 +87,19 @@ impl Network {
         }
         config.cache_size = *script.pick(&[1 << 20, 4000, 0]);
         config.pit_size = *script.pick(&[1 << 20, 4000]);
+        let is_roomy = config.pit_size > 4000;
         config.fib_size = 3000;
         let mut forwarder = Forwarder::new(config);
         forwarder.set_time(SystemTime::UNIX_EPOCH + Duration::from_secs(now().unix()));
         let faces = [0, 1, 2, 3].map(|number| forwarder.add_face("face", scope(number)));
-        for (cost, &face) in (0..).zip(&faces[2..]) {
+        // Routes of equal cost share the load. The size of the PIT picks, to keep scripts short.
+        let costs = [0, u64::from(is_roomy)];
+        for (cost, &face) in costs.into_iter().zip(&faces[2..]) {
             forwarder.add_route(&Name::root(), face, cost).unwrap();
         }
+        let local_fields = name("/localhost/nfd/faces/update").with(Component::generic(b"\x68\x06\x6c\x01\x01\x70\x01\x01"));
+        let local_fields = Interest::builder(local_fields).build();
+        forwarder.handle_frame(Instant::now(), faces[0], local_fields.into(), &mut Vec::new());
         let (queues, asked, upstream) = Default::default();
         Self { forwarder, faces, queues, now: Instant::now(), verifies, asked, upstream }
     }
@@ -100,7 +108,12 @@ impl Network {
         let (action, number) = (script.below(16), script.below(4));
         let face = self.faces[number];
         match action {
-            0 | 4 | 5 => self.receive(face, interest(script)),
+            0 | 4 => self.receive(face, interest(script)),
+            5 => {
+                let mut frame = interest(script);
+                frame.next_hop_face = NonZeroU64::new((*script.pick(&self.faces)).into());
+                self.receive(face, frame);
+            }
             1..=3 | 6 | 7 if !self.upstream.is_empty() => self.answer(script),
             8 => self.tick(Duration::from_millis(1 << script.below(14))),
             9 => {
@@ -108,7 +121,7 @@ impl Network {
                 self.faces[number] = self.forwarder.add_face("face", scope(number));
             }
             10 => drop(self.forwarder.add_route(script.pick(&NAMES), face, script.byte().into())),
-            11 => drop(self.forwarder.set_strategy(script.pick(&NAMES), Strategy::Multicast)),
+            11 => drop(self.forwarder.set_strategy(script.pick(&NAMES), Box::new(Multicast))),
             12 => {
                 let choice = script.below(4);
                 self.queues.full = (choice & 1 != 0).then_some(face);
@@ -147,7 +160,7 @@ impl Network {
     /// Each command gets one answer, which decodes.
     fn command(&mut self, face: FaceId, script: &mut Script) {
         let verbs =
-            ["rib/register", "rib/unregister", "strategy-choice/set", "strategy-choice/unset"];
+            ["rib/register", "rib/unregister", "strategy-choice/set", "strategy-choice/unset", "cs/config"];
         let (verb, parameters) = (script.pick(&verbs), script.chunk());
         let parameters = Component::generic(&parameters[..parameters.len().min(3000)]);
         let command = name(&format!("/localhost/nfd/{verb}")).with(parameters);
@@ -175,6 +188,7 @@ impl Network {
         let localhost = status_name().prefix(1);
         for (face, frame) in self.queues.sent.drain(..) {
             let number = self.faces.iter().position(|&open| open == face).expect("an open face");
+            assert!(frame.next_hop_face.is_none() && (frame.incoming_face.is_none() || number == 0));
             let mut asked = self.asked.iter().filter(|(from, _)| *from == face).map(|(_, it)| it);
             let name = match &frame.packet {
                 Packet::Interest(interest) => {

@@ -4,17 +4,17 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::time::{Duration, Instant, SystemTime};
 
-use ndnseal_forwarder::management::{Response, remote_register_command};
+use ndnseal_forwarder::management::{Challenge, Response, remote_register_command};
 use ndnseal_forwarder::{Config, Creation, FaceId, FaceRequest, Forwarder, Scope};
 use ndnseal_packet::tlv::{self, Reader};
-use ndnseal_packet::{Component, Data, Frame, Interest, Name, Packet, SignatureInfo, types};
+use ndnseal_packet::{Component, ContentType, Data, Frame, Interest, Name, Packet, SignatureInfo, types};
 use ndnseal_security::Signer;
 use sha2::{Digest, Sha256};
 
 use crate::fixture::{IMPOSTOR, PUBLISHER, name, now, trust};
 use crate::script::{Script, chunk, random_scripts};
 
-const COMMANDS: [&str; 8] = [
+const COMMANDS: [&str; 9] = [
     "rib/register",
     "rib/unregister",
     "faces/create",
@@ -23,6 +23,7 @@ const COMMANDS: [&str; 8] = [
     "strategy-choice/set",
     "strategy-choice/unset",
     "cs/erase",
+    "cs/config",
 ];
 
 const DATASETS: [&str; 6] =
@@ -38,17 +39,21 @@ struct Hub {
     remote: FaceId,
     now: Instant,
     time_ms: u64,
+    challenge: Challenge,
 }
 
 pub(crate) fn check(input: &[u8]) {
     let mut script = Script::new(input);
     let mut hub = Hub::new();
     while !script.is_empty() {
-        match script.below(6) {
+        match script.below(9) {
             0 => hub.operate(&mut script),
             1 => hub.intrude(&mut script),
             2 => hub.list(&mut script),
             3 => hub.tick(Duration::from_millis(1 << script.below(20))),
+            6 => hub.announce(&mut script),
+            7 => hub.follow_events(&mut script),
+            8 => hub.route(&mut script),
             _ => hub.register(&mut script),
         }
         let table = hub.forwarder.status().fib;
@@ -67,8 +72,11 @@ impl Hub {
         let [operator, guest, remote] = scopes.map(|scope| forwarder.add_face("face", scope));
         forwarder.profile_mut(guest).unwrap().is_operator = false;
         let time_ms = now().unix() * 1000;
-        let mut hub = Self { forwarder, operator, guest, remote, now: Instant::now(), time_ms };
+        let mut hub = Self { forwarder, operator, guest, remote, now: Instant::now(), time_ms, challenge: Challenge::default() };
         hub.tick(Duration::ZERO);
+        // The first command only learns the challenge.
+        hub.register(&mut Script::new(&[]));
+        assert!(hub.forwarder.status().routes.is_empty());
         hub
     }
 
@@ -124,6 +132,56 @@ impl Hub {
         }
     }
 
+    /// An announcement gets one answer, and makes a route only if that is 200.
+    fn announce(&mut self, script: &mut Script) {
+        let content = script.chunk();
+        let announcement = Data::builder(name("/x/32=PA/v=1/seg=0")).content_type(ContentType(5));
+        let announcement = announcement.content(&content[..content.len().min(3000)]).digest();
+        let command = Interest::builder(name("/localhost/nfd/rib/announce"));
+        let command = command.build_with_parameters(&script.alter(announcement.wire()));
+        let before = self.forwarder.status().routes;
+        let answer = only_data(self.send(self.guest, command));
+        let is_accepted = Response::decode(answer.content()).unwrap().code == 200;
+        assert!(is_accepted || self.forwarder.status().routes == before);
+    }
+
+    /// However many Interests wait and faces come and go, a subscriber gets one event at a time.
+    fn follow_events(&mut self, script: &mut Script) {
+        let events = name("/localhost/nfd/faces/events");
+        for _ in 0..script.below(4) {
+            let wanted = if script.flag() { events.clone() } else { events.with_sequence(script.byte().into()) };
+            let interest = Interest::builder(wanted).can_be_prefix().build();
+            let sent = self.send(self.guest, interest.clone());
+            assert!(sent.is_empty() || interest.matches(&only_data(sent)));
+        }
+        let mut sent = Vec::new();
+        for _ in 0..script.byte() {
+            let face = self.forwarder.add_face("passing", Scope::NonLocal);
+            self.forwarder.remove_face(self.now, face, &mut sent);
+        }
+        self.forwarder.handle_tick(self.now, &mut sent);
+        let is_event = |frame: &Frame| matches!(&frame.packet, Packet::Data(data) if data.name().starts_with(&events));
+        assert!(sent.iter().filter(|(_, frame)| is_event(frame)).count() <= 1);
+    }
+
+    /// Whatever a routing daemon answers, the commands to it come to an end.
+    fn route(&mut self, script: &mut Script) {
+        let prefix = name("/localhost/nlsr");
+        let _full = self.forwarder.add_route(&prefix, self.operator, 0);
+        let mut sent = Vec::new();
+        self.forwarder.handle_tick(self.now, &mut sent);
+        let mut commands = 0;
+        while let Some((face, frame)) = sent.pop() {
+            let Packet::Interest(command) = frame.packet else { continue };
+            if command.name().starts_with(&prefix) {
+                commands += 1;
+                assert!(face != self.remote && commands < 100);
+                let answer = Data::builder(command.name().clone()).content(script.chunk()).digest();
+                sent.extend(self.send(face, answer));
+            }
+        }
+    }
+
     /// Only what the certified key signed is accepted, under its identity, and once.
     fn register(&mut self, script: &mut Script) {
         let is_certified = !script.flag();
@@ -135,7 +193,7 @@ impl Hub {
             SignatureInfo::new(signer.key().algorithm().signature_type().unwrap(), locator);
         info.time = Some(self.time_ms);
         let builder = || Interest::builder(remote_register_command(&prefix, Duration::MAX));
-        let genuine = builder().sign(&[], &info, |signed| signer.key().sign(signed).unwrap());
+        let genuine = builder().sign(&self.challenge.encode(), &info, |signed| signer.key().sign(signed).unwrap());
         let Some(command) = altered(script, &genuine) else { return };
 
         if self.converse(script, command.clone(), signer) != Some(200) {
@@ -155,7 +213,9 @@ impl Hub {
         while let Some((face, frame)) = sent.pop_front() {
             match frame.packet {
                 Packet::Data(data) if *data.name() == asked => {
-                    return Some(Response::decode(data.content()).unwrap().code);
+                    let response = Response::decode(data.content()).unwrap();
+                    self.challenge = response.challenge.unwrap_or(self.challenge);
+                    return Some(response.code);
                 }
                 Packet::Interest(interest) if face == self.remote => {
                     let packets = signer.chain().iter().map(|it| it.packet().clone());
@@ -227,6 +287,15 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
         seeds.push([operate, intrude, vec![2, dataset, 3, 10]].concat());
     }
     seeds.push([vec![2, 6], chunk(b"\x96\x0c\x69\x02\x01\x02\x83\x03udp\x84\x01\x00")].concat());
+    // An announcement with both periods, a daemon that hears of it, and events.
+    let mut periods = vec![109, 1, 200];
+    tlv::put_nested(&mut periods, types::VALIDITY_PERIOD, |out| {
+        tlv::put(out, types::NOT_BEFORE, b"20000101T000000");
+        tlv::put(out, types::NOT_AFTER, b"21000101T000000");
+    });
+    let accepted = chunk(&[101, 3, 102, 1, 200]);
+    seeds.push([vec![6], chunk(&periods), vec![0, 8], accepted, vec![3, 12, 8, 0, 0]].concat());
+    seeds.push(vec![7, 2, 1, 0, 2, 9, 7, 1, 1, 255]);
     // Registrations by each key: as they are, with a bit flipped in each part, and in a certificate.
     for key in [0, 1] {
         seeds.push(vec![4, key, 0, 0, 0, 0, 3, 12, 4, key, 1, 0, 0]);

@@ -2,6 +2,7 @@
 
 pub(crate) mod files;
 mod python;
+mod routes;
 mod transfers;
 mod update;
 
@@ -13,6 +14,7 @@ pub(crate) const SECTIONS: &[Section] = &[
     ("transfer", transfers::forwarded),
     ("direct", transfers::direct),
     ("loss", transfers::lossy),
+    ("routes", routes::diamond),
     ("web", transfers::web),
     ("python", python::reads),
     ("sign", files::sign),

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use ndnseal_net::{FaceUri, Node, NodeConfig, RegistrationKey, Strategy};
+use ndnseal_net::strategy::built_in;
+use ndnseal_net::{FaceUri, Node, NodeConfig, RegistrationKey};
 use ndnseal_packet::Name;
 use serde_json::json;
 use tracing_subscriber::filter::LevelFilter;
@@ -21,17 +22,20 @@ use crate::values;
     mut_arg("register_key", |key| key.requires("register"))
 )]
 pub(crate) struct Args {
+    /// Read more options from this TOML file, whose keys are their names
+    #[arg(long, value_name = "FILE.toml")]
+    config: Option<PathBuf>,
     /// Accept faces here: unix:///path, or tcp://, udp://, ws:// or wss:// with host:port; repeatable
     #[arg(long, required = true, value_name = "URI")]
     listen: Vec<FaceUri>,
     #[command(flatten)]
     tls: super::tls::ListenerTls,
-    /// Send Interests under PREFIX to the forwarder at URI, lowest cost first; repeatable
+    /// Send Interests under PREFIX to the forwarder at URI, lowest cost first; equal costs share the load; repeatable
     #[arg(long, value_name = "PREFIX=URI[,cost=N]", value_parser = route)]
     route: Vec<Route>,
     /// best-route or multicast, for names under PREFIX; repeatable [default: best-route]
     #[arg(long, value_name = "[PREFIX=]STRATEGY", value_parser = strategy)]
-    strategy: Vec<(Name, Strategy)>,
+    strategy: Vec<(Name, String)>,
     /// A producer region that this forwarder is in: a ForwardingHint for it ends here; repeatable
     #[arg(long, value_name = "NAME", value_parser = prefix)]
     region: Vec<Name>,
@@ -41,6 +45,9 @@ pub(crate) struct Args {
     /// Accept registrations by /localhop from keys certified under this certificate, each for its own identity; repeatable
     #[arg(long, value_name = "STEM.cert")]
     register_trust: Vec<PathBuf>,
+    /// Also accept those of other NDN software, which anyone who sees one can replay here
+    #[arg(long, requires = "register_trust")]
+    allow_replayable_registrations: bool,
     /// Let this user number change faces, routes and strategies, as the forwarder's own user and root may; `local` for every local face; repeatable
     #[arg(long, value_name = "UID|local", value_parser = operator)]
     operator: Vec<Operator>,
@@ -101,6 +108,7 @@ pub(crate) fn run(mut args: Args, output: &Output) -> Result<(), Failure> {
     config.forwarder.cache_size = args.cache_size.unwrap_or(config.forwarder.cache_size);
     config.forwarder.pit_size = args.pit_size.unwrap_or(config.forwarder.pit_size);
     config.forwarder.regions.clone_from(&args.region);
+    config.forwarder.allows_replayable_registrations = args.allow_replayable_registrations;
     config.queue_size = args.queue_size.unwrap_or(config.queue_size);
     config.max_faces = args.max_faces.map_or(config.max_faces, |faces| faces as usize);
     config.mtu = args.mtu.map(usize::from);
@@ -138,7 +146,7 @@ async fn serve(
 ) -> Result<(), Failure> {
     let metrics = args.metrics.bind().await?;
     for (prefix, strategy) in &args.strategy {
-        node.set_strategy(prefix, *strategy).await?;
+        node.set_strategy(prefix, built_in(strategy).map_err(Failure::usage)?).await?;
     }
     let mut uris = Vec::new();
     for uri in &args.listen {
@@ -183,9 +191,9 @@ fn operator(text: &str) -> Result<Operator, &'static str> {
         .map_err(|_| "write a user's number, as `id -u` gives it, or local")
 }
 
-fn strategy(text: &str) -> Result<(Name, Strategy), String> {
+fn strategy(text: &str) -> Result<(Name, String), String> {
     let (name, strategy) = text.rsplit_once('=').unwrap_or(("/", text));
-    Ok((prefix(name)?, strategy.parse::<Strategy>().map_err(|error| error.to_string())?))
+    Ok((prefix(name)?, built_in(strategy).map_err(|error| error.to_string())?.name().into()))
 }
 
 fn prefix(text: &str) -> Result<Name, String> {
@@ -217,8 +225,8 @@ mod tests {
 
     #[test]
     fn a_strategy_without_a_prefix_is_for_every_name() {
-        assert_eq!(strategy("Multicast"), Ok((Name::root(), Strategy::Multicast)));
-        assert_eq!(strategy("/v=1=best-route"), Ok(("/v=1".parse().unwrap(), Strategy::BestRoute)));
+        assert_eq!(strategy("Multicast"), Ok((Name::root(), "multicast".into())));
+        assert_eq!(strategy("/v=1=best-route"), Ok(("/v=1".parse().unwrap(), "best-route".into())));
         assert!(strategy("/a=random").is_err());
     }
 }

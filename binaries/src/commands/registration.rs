@@ -1,4 +1,4 @@
-//! The key with which `put`, `serve` and `forward` register at another host's forwarder.
+//! How `put`, `serve` and `forward` make their names known beyond this host.
 
 use std::path::PathBuf;
 
@@ -23,6 +23,13 @@ pub(super) struct Registration {
     register_passphrase_file: Option<PathBuf>,
 }
 
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub(super) struct Expose {
+    /// Have the forwarder's routing daemon announce the names to its whole network
+    #[arg(long, conflicts_with = "listen")]
+    expose: bool,
+}
+
 impl Registration {
     pub(super) fn load(&self, output: &Output) -> Result<Option<RegistrationKey>> {
         let Some(path) = &self.register_key else { return Ok(None) };
@@ -33,10 +40,17 @@ impl Registration {
 }
 
 /// A producer's face to the forwarder at `uri`.
-pub(super) async fn connect(uri: FaceUri, key: Option<RegistrationKey>) -> Result<Face> {
+pub(super) async fn connect(
+    uri: FaceUri,
+    key: Option<RegistrationKey>,
+    expose: Expose,
+) -> Result<Face> {
     let mut face = runtime::connect(uri).await?;
     if let Some(key) = key {
         face.set_registration_key(key);
+    }
+    if expose.expose {
+        face.expose_prefixes();
     }
     Ok(face)
 }

@@ -9,7 +9,7 @@ use ndnseal_net::{FaceUri, Node, NodeConfig};
 use ndnseal_transfer::{Activity, Repository, Server};
 use serde_json::json;
 
-use super::registration::{self, Registration};
+use super::registration::{self, Expose, Registration};
 use crate::failure::Result;
 use crate::keys;
 use crate::monitoring::metrics::{self, ServerMetrics};
@@ -33,6 +33,8 @@ pub(crate) struct Args {
     /// Serve through this forwarder [default: the local one]
     #[arg(long, value_name = "URI")]
     connect: Option<FaceUri>,
+    #[command(flatten)]
+    expose: Expose,
     #[command(flatten)]
     metrics: metrics::Args,
     #[command(flatten)]
@@ -61,7 +63,7 @@ async fn serve(repository: Repository, args: Args, output: &Output) -> Result {
             None => {
                 let uri = runtime::forwarder(args.connect)?;
                 uris.push(uri.to_string());
-                registration::connect(uri, key).await?
+                registration::connect(uri, key, args.expose).await?
             }
         };
         let mut server = Server::start(repository, face).await?;

@@ -279,7 +279,7 @@ fn nfd_propagates_a_prefix_to_our_forwarder() {
     fs::write(lab.path("nfd.cert"), lab.run("ndnsec cert-dump --identity /lab")).unwrap();
     let uri = "udp4://127.0.0.1:7000";
     let _hub = lab
-        .serve(&format!("ndnseal forward --listen @hub --listen {uri} --register-trust nfd.cert"));
+        .serve(&format!("ndnseal forward --listen @hub --listen {uri} --register-trust nfd.cert --allow-replayable-registrations"));
     let _nfd = Peer::start_nfd_with(&lab, "auto_prefix_propagate {\n base_retry_wait 1\n }");
     lab.run(&format!("nfdc route add /localhop/nfd {uri}"));
     let _producer = lab.serve("ndnseal put file");

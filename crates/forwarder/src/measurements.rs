@@ -38,6 +38,9 @@ const MAX_PROBE_GAP: Duration = Duration::from_secs(5);
 const MAX_LATE: usize = 4096;
 const LATE_FOR: Duration = Duration::from_secs(4);
 
+/// A longer InterestLifetime shows that the producer is meant to hold the Interest.
+const LONG_POLL: Duration = Duration::from_secs(10);
+
 /// The hash of a route's prefix, and its face.
 pub(crate) type PathId = (u64, FaceId);
 
@@ -58,7 +61,7 @@ struct Path {
     /// When it fails, unless it answers first.
     fails_at: Option<Instant>,
     is_failed: bool,
-    /// Whether the log has yet to tell of a change of `is_failed`.
+    /// Whether the log has yet to tell that it works again.
     has_recovered: bool,
     last_asked: Option<Instant>,
     passes: u8,
@@ -92,8 +95,10 @@ impl Measurements {
     #[inline]
     pub(crate) fn handle_interest(&mut self, prefix: u64, record: &OutRecord) {
         let Some(path) = self.paths.get_mut(&(prefix, record.face)) else { return };
-        path.pending += u32::from(!record.is_repeat);
-        path.waiting_since.get_or_insert(record.sent);
+        if !is_long_poll(record) {
+            path.pending += u32::from(!record.is_repeat);
+            path.waiting_since.get_or_insert(record.sent);
+        }
         path.last_asked = Some(record.sent);
         path.passes = 0;
     }
@@ -110,7 +115,7 @@ impl Measurements {
         let asked = entry.out_record(face).map(|record| record.sent);
         for record in &entry.out_records {
             let Some(path) = self.paths.get_mut(&(prefix, record.face)) else { continue };
-            path.pending = path.pending.saturating_sub(1);
+            path.pending = path.pending.saturating_sub(u32::from(!is_long_poll(record)));
             if record.face == face {
                 // An Interest for a prefix often waits for its Data to be made.
                 path.handle_answer(now, (!entry.can_be_prefix).then_some(record));
@@ -171,7 +176,11 @@ impl Measurements {
         let mut is_stuck = !entry.is_rerouted;
         for record in &entry.out_records {
             let Some(path) = self.paths.get_mut(&(prefix, record.face)) else { return false };
-            path.pending += 1;
+            if !is_long_poll(record) {
+                path.pending += 1;
+            } else if record.expiry <= now + 2 * Forwarder::TICK {
+                path.waiting_since.get_or_insert(record.sent);
+            }
             match path.health(now) {
                 _ if record.nack.is_some() => {}
                 Health::Failed => {}
@@ -181,6 +190,12 @@ impl Measurements {
         }
         is_stuck
     }
+}
+
+/// Such an Interest is no load, and says nothing of a path until it is about to expire.
+#[inline]
+fn is_long_poll(record: &OutRecord) -> bool {
+    record.expiry > record.sent + LONG_POLL
 }
 
 impl Path {
@@ -227,7 +242,7 @@ impl Path {
 
     #[inline]
     fn handle_answer(&mut self, now: Instant, timed: Option<&OutRecord>) {
-        if let Some(record) = timed {
+        if let Some(record) = timed.filter(|record| !is_long_poll(record)) {
             if record.is_probe {
                 // The path has been idle, so its old figures say little.
                 self.answer_time = AnswerTime::default();

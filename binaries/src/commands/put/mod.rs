@@ -13,7 +13,7 @@ use ndnseal_transfer::{Producer, Publication, PublishOptions, Seal};
 use serde_json::{Value, json};
 
 use self::feed::{Feed, Live};
-use super::registration::{self, Registration};
+use super::registration::{self, Expose, Registration};
 use super::sign::Signing;
 use super::statements;
 use crate::failure::{Failure, Result};
@@ -35,6 +35,8 @@ pub(crate) struct Args {
     /// Serve through this forwarder [default: the local one]
     #[arg(long, value_name = "URI")]
     connect: Option<FaceUri>,
+    #[command(flatten)]
+    expose: Expose,
     /// The seal [default: PATH.seal]
     #[arg(long, value_name = "FILE")]
     seal: Option<PathBuf>,
@@ -66,7 +68,7 @@ pub(crate) fn run(mut args: Args, output: &Output) -> Result {
             args.paths.iter().map(open).collect::<Result<_>>()?
         }
     };
-    let serve = serve(publications, feed, &args.listen, args.connect, key, output);
+    let serve = serve(publications, feed, &args.listen, args.connect, key, args.expose, output);
     if args.listen.is_empty() {
         runtime::block_on(serve)
     } else {
@@ -155,6 +157,7 @@ async fn serve(
     listen: &[FaceUri],
     connect: Option<FaceUri>,
     key: Option<RegistrationKey>,
+    expose: Expose,
     output: &Output,
 ) -> Result {
     let manifests: Vec<_> =
@@ -166,7 +169,7 @@ async fn serve(
         Some(node) => (node.face(), Vec::new()),
         None => {
             let uri = runtime::forwarder(connect)?;
-            (registration::connect(uri.clone(), key).await?, vec![uri.to_string()])
+            (registration::connect(uri.clone(), key, expose).await?, vec![uri.to_string()])
         }
     };
     let outcome = async {

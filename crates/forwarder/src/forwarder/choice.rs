@@ -110,25 +110,38 @@ impl Forwarder {
             return;
         }
         let strategy = self.fib.strategy(keys);
-        // An Interest with parameters may be a command, which the forwarder must not copy.
-        let is_measured = self.strategies.get_mut(strategy).expects_answers()
-            && !keys.ends_with(types::PARAMETERS_DIGEST);
-        self.pit[slot].measured = prefix.filter(|_| is_measured);
-        self.list_candidates(from, slot, topic);
+        let prefix = prefix.filter(|_| self.strategies.get_mut(strategy).expects_answers());
+        self.list_candidates(from, slot, prefix, topic);
+        // An Interest with parameters may be a command, or a step of a conversation with one
+        // producer. So it is never copied, and load does not move it.
+        let is_command = keys.ends_with(types::PARAMETERS_DIGEST);
+        self.pit[slot].measured = prefix.filter(|_| !is_command);
+        if is_command {
+            for hop in &mut self.candidates {
+                hop.round_trip = None;
+                hop.health = if hop.health < Health::Failed { Health::Unknown } else { hop.health };
+            }
+        }
 
         self.choice.sent.clear();
         self.strategies.get_mut(strategy).choose(interest, &self.candidates, &mut self.choice);
         // A strategy may have kept a candidate of another Interest, whose scope was wider.
         let is_candidate = |face: &FaceId| self.candidates.iter().any(|hop| hop.face == *face);
         self.choice.sent.retain(is_candidate);
-        self.choice.probed.retain(is_candidate);
+        self.choice.probed.retain(|face| !is_command && is_candidate(face));
         if let Some(topic) = topic {
             self.discovery.handle_request(from.now, topic, &self.choice.sent);
         }
     }
 
     /// Fills `self.candidates` with what is known of the faces in `self.choice`.
-    fn list_candidates(&mut self, from: InterestOrigin, slot: Slot, topic: Option<Topic>) {
+    fn list_candidates(
+        &mut self,
+        from: InterestOrigin,
+        slot: Slot,
+        prefix: Option<u64>,
+        topic: Option<Topic>,
+    ) {
         let holders = topic.map(|topic| self.discovery.preferred(from, topic)).unwrap_or_default();
         let entry = &self.pit[slot];
         self.candidates.clear();
@@ -143,7 +156,7 @@ impl Forwarder {
                 has_version: holders.contains(&hop.face),
                 is_probe_due: false,
             };
-            if let Some(prefix) = entry.measured {
+            if let Some(prefix) = prefix {
                 self.measurements.describe(from.now, prefix, &mut candidate);
             }
             if self.faces.0.get(&hop.face).is_some_and(|face| face.is_avoided(from.now)) {

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use ndnseal_security::RevocationList;
+use ndnseal_transfer::strategy::Multicast;
 use ndnseal_transfer::{
     Algorithm, App, ConsumerOptions, Data, Error, Fault, Interest, Memory, Node, NodeConfig,
-    PrivateKey, Registration, Signer, Strategy, SyncGroup, Trust,
+    PrivateKey, Registration, Signer, SyncGroup, Trust,
 };
 use tokio::time::{Instant, sleep, timeout};
 
@@ -126,7 +127,7 @@ async fn certificates_are_served_and_fetched_and_a_stranger_or_a_revoked_key_is_
 async fn members_converge_and_ignore_vectors_that_no_trusted_key_signed() {
     let node = Node::spawn(NodeConfig::embedded());
     let group = name("/lab/chat");
-    node.set_strategy(&group, Strategy::Multicast).await.unwrap();
+    node.set_strategy(&group, Box::new(Multicast)).await.unwrap();
     let join = async |signer: Signer| SyncGroup::join(&app(&node), &group, &signer).await.unwrap();
     let ann = join(issue(&ROOT, "/lab/ann", Algorithm::MlDsaB44)).await;
     assert_eq!([ann.announce(), ann.announce()], [1, 2]);

@@ -126,6 +126,11 @@ impl Outcome {
         self.goodput_between(Duration::from_secs(1), self.arrivals[self.arrivals.len() * 99 / 100])
     }
 
+    /// The longest wait between two segments.
+    pub(crate) fn longest_stall(&self) -> Duration {
+        self.arrivals.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or_default()
+    }
+
     pub(crate) fn goodput_between(&self, from: Duration, to: Duration) -> f64 {
         let segments = self.arrivals.iter().filter(|at| (from..=to).contains(at)).count();
         (segments * SEGMENT * 8) as f64 / to.saturating_sub(from).as_secs_f64() / 1e6

@@ -7,6 +7,7 @@
 mod apps;
 mod caches;
 mod crowds;
+mod diamond;
 mod fetcher;
 mod following;
 mod lab;

@@ -51,7 +51,7 @@ pub(super) struct Peer {
     /// Timeouts since the last Ack, and when the latest was.
     timeouts: u32,
     last_timeout: Option<Instant>,
-    /// When the first packet left that it has not responded to, and how many have.
+    /// Since when its silence counts, and how many packets it has not responded to.
     unanswered: Option<(Instant, u32)>,
     has_left: bool,
 }
@@ -128,8 +128,8 @@ impl Peer {
 
     pub(super) fn handle_send(&mut self, now: Instant, is_interest: bool) {
         if is_interest || self.has_acked() {
-            let (_, count) = self.unanswered.get_or_insert((now, 0));
-            *count = count.saturating_add(1);
+            let count = self.unanswered.map_or(0, |(_, count)| count);
+            self.unanswered = Some((self.silent_since().unwrap_or(now), count.saturating_add(1)));
         }
     }
 
