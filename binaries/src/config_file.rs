@@ -39,13 +39,18 @@ pub(crate) fn expand(program: impl FnOnce() -> Command, arguments: &mut Vec<OsSt
             Failure::usage(format_args!("{key:?} in {}: {problem}", input::label(path)))
         };
         let option = command.get_arguments().find(|option| {
-            option.get_long() == Some(&key.replace('_', "-")) && !["config", "help"].contains(&&*key)
+            option.get_long() == Some(&key.replace('_', "-"))
+                && !["config", "help"].contains(&&*key)
         });
         let option = option.ok_or_else(|| {
-            refuse("there is no such setting; the keys are the options in `ndnseal forward --help`".into())
+            refuse(
+                "there is no such setting; the keys are the options in `ndnseal forward --help`"
+                    .into(),
+            )
         })?;
         let settings = to_arguments(option, &value, path).map_err(refuse)?;
-        let is_given = given.value_source(option.get_id().as_str()) == Some(ValueSource::CommandLine);
+        let is_given =
+            given.value_source(option.get_id().as_str()) == Some(ValueSource::CommandLine);
         if !is_given || is_repeatable(option) {
             arguments.extend(settings);
         }
@@ -101,7 +106,8 @@ fn to_text(option: &Arg, value: &Value, file: &Path) -> Checked<OsString> {
         format!("{text:?} will not do: {cause}")
     })?;
     // A daemon's working folder is seldom the one that its files are in.
-    let folder = file.parent().filter(|_| parser.type_id() == TypeId::of::<PathBuf>() && file.is_file());
+    let folder =
+        file.parent().filter(|_| parser.type_id() == TypeId::of::<PathBuf>() && file.is_file());
     Ok(folder.map_or_else(|| OsString::from(&text), |folder| folder.join(&text).into()))
 }
 

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+mod config_file;
 mod failure;
 mod input;
 mod keys;
@@ -49,6 +50,10 @@ pub fn main(only: Option<&str>) -> ExitCode {
     let asks_version = matches!(&arguments[..], [_, flag] if flag == "--version" || flag == "-V");
     if let Some(command) = only.filter(|_| !asks_version) {
         arguments.splice(..arguments.len().min(1), ["ndnseal".into(), command.into()]);
+    }
+    if let Err(failure) = config_file::expand(command, &mut arguments) {
+        Output::new(arguments.iter().any(|argument| argument == "--json"), false).failure(&failure);
+        return failure.status().into();
     }
     let arguments = match command().try_get_matches_from(&arguments) {
         Ok(matches) => matches,

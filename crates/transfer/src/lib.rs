@@ -53,7 +53,7 @@ pub use fetch::{Congestion, FetchStats, Limit, Sample, Trace, UnknownCongestion}
 pub use issuance::Issuance;
 pub use key_files::KeyFiles;
 pub use ndnseal_format::link::{Link, LinkError};
-pub use ndnseal_net::{Face, FaceUri, Node, NodeConfig, Strategy};
+pub use ndnseal_net::{Face, FaceUri, Node, NodeConfig, Strategy, strategy};
 pub use ndnseal_packet::{Bytes, Data, Interest, Name};
 use ndnseal_proto::fetch;
 pub use ndnseal_proto::object::Object;
