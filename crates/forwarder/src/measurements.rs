@@ -38,9 +38,6 @@ const MAX_PROBE_GAP: Duration = Duration::from_secs(5);
 const MAX_LATE: usize = 4096;
 const LATE_FOR: Duration = Duration::from_secs(4);
 
-/// A longer InterestLifetime shows that the producer is meant to hold the Interest.
-const LONG_POLL: Duration = Duration::from_secs(10);
-
 /// The hash of a route's prefix, and its face.
 pub(crate) type PathId = (u64, FaceId);
 
@@ -95,7 +92,7 @@ impl Measurements {
     #[inline]
     pub(crate) fn handle_interest(&mut self, prefix: u64, record: &OutRecord) {
         let Some(path) = self.paths.get_mut(&(prefix, record.face)) else { return };
-        if !is_long_poll(record) {
+        if !record.is_long_poll {
             path.pending += u32::from(!record.is_repeat);
             path.waiting_since.get_or_insert(record.sent);
         }
@@ -115,7 +112,7 @@ impl Measurements {
         let asked = entry.out_record(face).map(|record| record.sent);
         for record in &entry.out_records {
             let Some(path) = self.paths.get_mut(&(prefix, record.face)) else { continue };
-            path.pending = path.pending.saturating_sub(u32::from(!is_long_poll(record)));
+            path.pending = path.pending.saturating_sub(u32::from(!record.is_long_poll));
             if record.face == face {
                 // An Interest for a prefix often waits for its Data to be made.
                 path.handle_answer(now, (!entry.can_be_prefix).then_some(record));
@@ -176,7 +173,7 @@ impl Measurements {
         let mut is_stuck = !entry.is_rerouted;
         for record in &entry.out_records {
             let Some(path) = self.paths.get_mut(&(prefix, record.face)) else { return false };
-            if !is_long_poll(record) {
+            if !record.is_long_poll {
                 path.pending += 1;
             } else if record.expiry <= now + 2 * Forwarder::TICK {
                 path.waiting_since.get_or_insert(record.sent);
@@ -190,12 +187,6 @@ impl Measurements {
         }
         is_stuck
     }
-}
-
-/// Such an Interest is no load, and says nothing of a path until it is about to expire.
-#[inline]
-fn is_long_poll(record: &OutRecord) -> bool {
-    record.expiry > record.sent + LONG_POLL
 }
 
 impl Path {
@@ -242,7 +233,7 @@ impl Path {
 
     #[inline]
     fn handle_answer(&mut self, now: Instant, timed: Option<&OutRecord>) {
-        if let Some(record) = timed.filter(|record| !is_long_poll(record)) {
+        if let Some(record) = timed.filter(|record| !record.is_long_poll) {
             if record.is_probe {
                 // The path has been idle, so its old figures say little.
                 self.answer_time = AnswerTime::default();

@@ -91,6 +91,9 @@ pub(crate) struct OutRecord {
     pub(crate) holds_retry: bool,
     /// Whether it is a copy that a strategy sent to measure the face.
     pub(crate) is_probe: bool,
+    /// Whether the producer is meant to hold it. It is then no load, and says nothing of the path
+    /// until it expires.
+    pub(crate) is_long_poll: bool,
 }
 
 impl OutRecord {
@@ -105,6 +108,7 @@ impl OutRecord {
             is_repeat: false,
             holds_retry: false,
             is_probe: false,
+            is_long_poll: false,
         }
     }
 }

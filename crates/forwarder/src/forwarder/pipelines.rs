@@ -17,6 +17,9 @@ use crate::{FaceId, Links, Scope};
 /// A longer InterestLifetime counts as this, so that a flood is forgotten in the end.
 const MAX_LIFETIME: Duration = Duration::from_secs(600);
 
+/// An Interest for fresh Data that lives longer than this is waiting for news.
+const LONG_POLL: Duration = Duration::from_secs(10);
+
 const LOCALHOST: &[u8] = b"\x08\x09localhost";
 
 /// Whether Data may enter the content store.
@@ -194,6 +197,7 @@ impl Forwarder {
     ) {
         let OutRecord { face, sent: now, .. } = record;
         let entry = &mut self.pit[slot];
+        record.is_long_poll = entry.must_be_fresh && record.expiry > now + LONG_POLL;
         match entry.out_records.iter_mut().find(|old| old.face == face) {
             Some(old) if links.is_reliable(face) && !self.faces.is_overdue(old, now) => {
                 old.holds_retry = true;

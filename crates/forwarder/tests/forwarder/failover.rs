@@ -112,7 +112,7 @@ fn interests_for_data_that_is_yet_to_be_made_fail_no_next_hop() {
 #[test]
 fn a_long_poll_is_held_against_its_next_hop_only_when_it_expires() {
     let (mut bench, [a, _, cheap, dear]) = Bench::new(|_| {});
-    let poll = |uri| ask(uri, 1).lifetime(Duration::from_secs(20)).build();
+    let poll = |uri| ask(uri, 1).must_be_fresh().lifetime(Duration::from_secs(20)).build();
     assert_eq!(bench.reach(a, poll("/p/news/1")), [cheap]);
     assert!((0..190).all(|_| bench.wait(100).is_empty()));
     for _ in 0..10 {
