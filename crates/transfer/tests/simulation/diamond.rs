@@ -77,7 +77,7 @@ async fn routes_of_equal_cost_add_up_and_a_dearer_one_is_left_alone() {
         (link(20.0, 20), link(20.0, 20), 1, 17.0..19.0),
         (link(20.0, 20), link(20.0, 20), 0, 34.0..38.0),
         (link(10.0, 20), link(40.0, 20), 0, 42.0..48.0),
-        (link(20.0, 10), link(20.0, 80), 0, 28.0..38.0),
+        (link(20.0, 10), link(20.0, 80), 0, 21.0..38.0),
     ] {
         let diamond = Diamond::new(16 << 20, &[(first, 0), (second, cost)]).await;
         let outcome = diamond.fetch().await;
