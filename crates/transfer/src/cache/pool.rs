@@ -75,7 +75,10 @@ impl Pool {
     pub(super) fn sweep(&self) {
         let within = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
         for file in within(self.folder.clone()).flat_map(|group| within(group.path())) {
-            if file.metadata().is_ok_and(|found| !has_other_names(&found)) {
+            let name = file.file_name();
+            let digits = name.to_str().unwrap_or_default().trim_end_matches('x');
+            let is_ours = digits.len() == 62 && digits.bytes().all(|it| it.is_ascii_hexdigit());
+            if is_ours && file.metadata().is_ok_and(|found| !has_other_names(&found)) {
                 let _ = fs::remove_file(file.path());
             }
         }

@@ -11,7 +11,7 @@ use ndnseal_security::Manifest;
 use super::entry::CacheEntry;
 use super::link::links_to;
 use super::pool::Pool;
-use super::{Cache, WORK};
+use super::{Cache, WORK, is_tagged};
 use crate::Error;
 use crate::error::Context;
 use crate::output::remove;
@@ -118,7 +118,7 @@ impl Cache {
             }
             trimmed.removed.push(version);
         }
-        if !options.dry_run {
+        if !options.dry_run && is_tagged(&self.root) {
             if options.prefix.is_empty() {
                 trimmed.bytes_freed +=
                     self.remove_work(|used| options.max_size.is_some() || is_old(used))?;

@@ -3,12 +3,10 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::pin::pin;
 use std::time::Duration;
 
 use ndnseal_packet::{Name, types};
 use ndnseal_security::{Fault, Hash, PublicationName, Tag, VerifiedManifest};
-use tokio::time::timeout;
 
 use super::DownloadError;
 use crate::{Client, Error};
@@ -61,52 +59,47 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub async fn resolve(&self, request: &Request) -> Result<Resolved, Error> {
-        let name = &request.name;
-        let whole = |manifest| Resolved { manifest, file: None };
-        let mut open = pin!(self.open_as_requested(name, request));
-        let enclosing = async {
-            if PublicationName::parse(name).is_some() {
-                return None;
-            }
-            self.policy().enclosing(self, name).await.ok().filter(|found| found != name)
+        let mut is_no_path = false;
+        let inside = async {
+            tokio::time::sleep(ANSWER_WAIT).await;
+            let found = self.resolve_inside(request).await;
+            is_no_path = found.is_none();
+            found
         };
-        let (directory, failure) = match timeout(ANSWER_WAIT, &mut open).await {
-            Ok(Err(error)) if may_be_path(&error) => match enclosing.await {
-                Some(directory) => (directory, Some(error)),
-                None => return Err(error),
-            },
-            Ok(outcome) => return outcome.map(whole),
-            Err(_) => {
-                let mut enclosing = pin!(enclosing);
-                tokio::select! {
-                    biased;
-                    outcome = &mut open => match outcome {
-                        Err(error) if may_be_path(&error) => match enclosing.await {
-                            Some(directory) => (directory, Some(error)),
-                            None => return Err(error),
-                        },
-                        outcome => return outcome.map(whole),
-                    },
-                    Some(directory) = &mut enclosing => (directory, None),
-                }
-            }
+        let opened = tokio::select! {
+            biased;
+            opened = self.open_requested(request) => opened,
+            Some(found) = inside => return found,
         };
-        let manifest = self.open_as_requested(&directory, request).await?;
-        match failure {
-            _ if manifest.listing_len().is_some() => {
-                Ok(Resolved { manifest, file: path_after(name, directory.len()) })
+        match opened {
+            Err(error) if may_be_path(&error) && !is_no_path => {
+                self.resolve_inside(request).await.unwrap_or(Err(error))
             }
-            Some(error) => Err(error),
-            None => open.await.map(whole),
+            opened => opened.map(|manifest| Resolved { manifest, file: None }),
         }
     }
 
-    /// Opens the publication `name`, at the version that the rest of `request` chooses.
-    async fn open_as_requested(
-        &self,
-        name: &Name,
-        request: &Request,
-    ) -> Result<VerifiedManifest, Error> {
+    /// The longest prefix of `name` that a source says it has, with the version that follows it, if any.
+    pub async fn enclosing(&self, name: &Name) -> Result<Name, Error> {
+        Ok(self.policy().enclosing(self, name).await?)
+    }
+
+    /// `request` as a path into a directory, or `None` if no directory is on offer above its name.
+    async fn resolve_inside(&self, request: &Request) -> Option<Result<Resolved, Error>> {
+        if PublicationName::parse(&request.name).is_some() {
+            return None;
+        }
+        let name = self.enclosing(&request.name).await.ok()?;
+        let file = Some(path_after(&request.name, name.len())?);
+        match self.open_requested(&Request { name, ..request.clone() }).await {
+            Ok(manifest) if manifest.listing_len().is_none() => None,
+            opened => Some(opened.map(|manifest| Resolved { manifest, file })),
+        }
+    }
+
+    /// As [`resolve`](Self::resolve), for a name that is a publication's and no path into one.
+    pub async fn open_requested(&self, request: &Request) -> Result<VerifiedManifest, Error> {
+        let name = &request.name;
         let manifest = match (&request.tag, &request.root) {
             (Some(tag), _) => self.open_tag(name, tag).await?,
             (None, Some(root)) if PublicationName::parse(name).is_none() => {
