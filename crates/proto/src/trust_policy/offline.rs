@@ -7,6 +7,7 @@ use ndnseal_format::seal::Head;
 use ndnseal_packet::Name;
 use ndnseal_security::{Manifest, PublicationName, Timestamp, VerifiedManifest};
 
+use super::seen::SeenVersion;
 use super::{Network, TrustError, TrustPolicy};
 use crate::source::ResolveRequest;
 use crate::{Error, Instant};
@@ -38,6 +39,21 @@ impl TrustPolicy {
         let is_pinned = expected.and_then(PublicationName::parse).is_some();
         let verdict = self.check_current(&network, manifest, is_pinned).now_or_never();
         verdict.expect("nothing is waited for offline").map(|()| verified)
+    }
+
+    /// As [`open`](Self::open) of a name with its version, for one whose `head` is at hand.
+    pub fn open_offline(
+        &self,
+        head: &Head,
+        clocks: (Instant, Timestamp),
+    ) -> Result<VerifiedManifest, Error> {
+        let name = head.manifest.name();
+        if name.version() < self.options.min_version {
+            return Err(Error::Rollback(name.as_name().clone(), self.options.min_version));
+        }
+        let manifest = self.verify_offline(head, Some(name.as_name()), clocks)?;
+        self.accept(SeenVersion::new(&manifest, clocks.1), true)?;
+        Ok(manifest)
     }
 
     async fn check_current(

@@ -93,12 +93,8 @@ impl Cache {
     pub async fn resolve(&self, client: &Client, request: &Request) -> Result<Resolved, Error> {
         let mut refusal = None;
         for (record, file) in self.pinned(request) {
-            let (head, name) = (record.head(), record.manifest.name());
-            if name.version() < client.options().min_version {
-                continue;
-            }
             let clocks = (std::time::Instant::now(), crate::now());
-            match client.policy().verify_offline(&head, Some(name.as_name()), clocks) {
+            match client.policy().open_offline(&record.head(), clocks) {
                 Ok(manifest) => return Ok(Resolved { manifest, file }),
                 Err(error) => refusal = Some(Error::from(error)),
             }
