@@ -37,7 +37,7 @@ pub(crate) enum RepoCommand {
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Place {
-    /// The repository's folder
+    /// The repository: a folder, or s3://bucket/prefix
     #[arg(long, value_name = "DIR")]
     pub(super) repo: PathBuf,
 }

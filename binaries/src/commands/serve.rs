@@ -22,7 +22,7 @@ const LOG_BACKLOG: usize = 4096;
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("register_key", |key| key.conflicts_with("listen")))]
 pub(crate) struct Args {
-    /// The repository's folder
+    /// The repository: a folder, or s3://bucket/prefix
     #[arg(value_name = "DIR")]
     repo: PathBuf,
     /// Serve here, with a built-in forwarder: unix:///path, or tcp://, udp://, ws:// or wss:// with host:port; repeatable

@@ -28,7 +28,7 @@ pub(super) struct Sources {
     /// Set by the commands that have `--max-age`.
     #[arg(skip)]
     pub(super) max_age: Option<Duration>,
-    /// A forwarder or producer, at unix:///path, tcp://host:port or udp://host:port, or a repository on a web server, at https://host/path; repeatable [default: those of the name's remote, or else the local forwarder]
+    /// A forwarder or producer, at unix:///path, tcp://host:port or udp://host:port, or a repository, in a folder or at https://host/path or s3://bucket/prefix; repeatable [default: those of the name's remote, or else the local forwarder]
     #[arg(long, value_name = "URI")]
     connect: Vec<SourceUri>,
     /// Have forwarders route by this name, for content that has no route of its own; repeatable, best first
@@ -37,6 +37,9 @@ pub(super) struct Sources {
     /// A private authority to trust for the TLS of web servers, beside the system's; repeatable
     #[arg(long, value_name = "FILE.pem")]
     tls_ca: Vec<PathBuf>,
+    /// Send a password or token over plain http://, also to another machine
+    #[arg(long)]
+    allow_http_credentials: bool,
     /// Give up after this long without progress
     #[arg(long, value_name = "SECONDS", value_parser = values::duration, default_value = "15")]
     timeout: Duration,
@@ -125,6 +128,7 @@ impl Connector {
         options.max_age = flags.max_age;
         options.allow_stale = flags.allow_stale;
         options.tls_authorities = tls_ca;
+        options.allow_http_credentials = flags.allow_http_credentials;
         if flags.is_selective {
             options.first_segments = 0;
         }

@@ -67,6 +67,8 @@ impl Lab {
         for variable in ["XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"] {
             command.env_remove(variable);
         }
+        command.env_remove("NDNSEAL_CREDENTIALS").env_remove("NDNSEAL_CREDENTIALS_FILE");
+        command.env("AWS_EC2_METADATA_DISABLED", "true");
         for variable in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
             command.env_remove(variable).env_remove(variable.to_uppercase());
         }

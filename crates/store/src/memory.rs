@@ -54,6 +54,10 @@ impl Store for MemoryStore {
         Ok(under.map(|(key, object)| (key.clone(), object.len() as u64)).collect())
     }
 
+    async fn is_vacant(&self) -> Result<bool, StoreError> {
+        Ok(self.objects.read().await.is_empty())
+    }
+
     async fn delete(&self, key: &str) -> Result<(), StoreError> {
         self.objects.write().await.remove(key);
         Ok(())

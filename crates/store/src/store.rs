@@ -76,9 +76,14 @@ pub trait Store: Debug + Send + Sync {
         Box::new(PieceReader { store: self, key: key.into(), range })
     }
 
-    /// False if objects come only from their start, so that one reader at a time is best.
-    fn has_ranges(&self) -> bool {
-        true
+    /// How many readers at once are of use for now. It falls while a server is busy.
+    fn parallelism(&self) -> usize {
+        usize::MAX
+    }
+
+    /// The bytes that have crossed a network so far, counted as they come. `None` if it has none.
+    fn bytes_received(&self) -> Option<u64> {
+        None
     }
 
     /// The file that holds `key`, if the store is a local folder. It need not exist.
@@ -91,7 +96,7 @@ pub trait Store: Debug + Send + Sync {
         Err(StoreError::ReadOnly(self.describe(key)))
     }
 
-    /// Stores local files of any size durably, each under its key, in this order. A store streams
+    /// Stores local files of any size durably, each under its key, in any order. A store streams
     /// or moves them, so the caller must not use them again.
     async fn put_files(&self, _files: &[(String, PathBuf)]) -> Result<(), StoreError> {
         Err(StoreError::ReadOnly(self.describe("")))
@@ -100,6 +105,11 @@ pub trait Store: Debug + Send + Sync {
     /// The key and length of each object under the folder `prefix`, such as `objects`, in no order.
     async fn list(&self, prefix: &str) -> Result<Vec<(String, u64)>, StoreError> {
         Err(StoreError::ReadOnly(self.describe(prefix)))
+    }
+
+    /// Whether the store holds nothing but what a new volume, or an interrupted start, leaves.
+    async fn is_vacant(&self) -> Result<bool, StoreError> {
+        Err(StoreError::ReadOnly(self.describe("")))
     }
 
     /// Removes the object, if there is one.
@@ -164,8 +174,16 @@ pub enum StoreError {
     #[error("{0} was changed by another writer; try again")]
     Conflict(String),
     /// The store can be neither changed nor listed.
-    #[error("{0} can only be read; give a local folder")]
+    #[error("{0} can only be read; give a folder or a bucket")]
     ReadOnly(String),
+    /// A location is a URL with this scheme, which no store has.
+    #[error("{:?} is a URL of no known kind; give a folder, or s3://BUCKET/PREFIX", format!("{}://…", .0))]
+    Scheme(String),
+    /// A location starts with this scheme and a colon, and then has no `//`.
+    #[error(
+        "a location that starts with {0}: needs // next; for a folder of that name, start with ./"
+    )]
+    Slashes(String),
     /// An action, such as "read", failed on this local path.
     #[error("cannot {0} {1:?}: {2}")]
     Io(&'static str, PathBuf, Arc<io::Error>),
@@ -192,7 +210,7 @@ impl StoreError {
         match self {
             Self::Missing(_) => Fault::Network,
             Self::Conflict(_) | Self::Io(..) => Fault::Local,
-            Self::ReadOnly(_) => Fault::Usage,
+            Self::ReadOnly(_) | Self::Scheme(_) | Self::Slashes(_) => Fault::Usage,
             Self::Remote { fault, .. } => *fault,
         }
     }

@@ -23,10 +23,42 @@ fn disk() {
 }
 
 #[cfg(feature = "http")]
+mod s3 {
+    use ndnseal_store::Location;
+
+    use super::*;
+
+    /// A new prefix on the server that `.ci/with-s3` has started.
+    fn store() -> std::sync::Arc<dyn Store> {
+        let endpoint = std::env::var("AWS_ENDPOINT_URL").unwrap_or_default();
+        let has_keys = std::env::var("AWS_ACCESS_KEY_ID").is_ok();
+        assert!(endpoint.starts_with("http://127.0.0.1:") && has_keys, "run this in .ci/with-s3");
+        let url = format!("s3://lab-data/tests/a +%é{}", fastrand::u64(..));
+        Location::parse(url).unwrap().open(&Default::default()).unwrap()
+    }
+
+    #[test]
+    #[ignore = "needs an S3 server"]
+    fn bucket() {
+        check_writable(&*store());
+    }
+
+    #[test]
+    #[ignore = "needs an S3 server"]
+    fn a_large_file_is_uploaded_in_parts() {
+        let (store, folder) = (store(), tempfile::tempdir().unwrap());
+        let (file, mut content) = (folder.path().join("large"), vec![0; (72 << 20) + 5]);
+        blake3::Hasher::new().finalize_xof().fill(&mut content);
+        fs::write(&file, &content).unwrap();
+        block_on(store.put_files(&[(KEY.into(), file)])).unwrap();
+        assert!(block_on(store.read(KEY, 0..u64::MAX >> 1)).unwrap() == content);
+    }
+}
+
+#[cfg(feature = "http")]
 mod http {
     use std::io::{BufRead, BufReader, Write};
     use std::net::{TcpListener, TcpStream};
-    use std::time::Duration;
 
     use ndnseal_store::{HttpStore, Url};
 
@@ -42,16 +74,41 @@ mod http {
                     thread::spawn(move || answer(stream, has_ranges));
                 }
             });
-            let store = HttpStore::new(url, &[], Duration::from_secs(120)).unwrap();
+            let store = HttpStore::new(url, &Default::default()).unwrap();
             block_on(check_reads(&store));
-            assert_eq!(store.has_ranges(), has_ranges);
+            assert_eq!(store.parallelism() > 1, has_ranges);
             assert!(matches!(block_on(store.delete(KEY)), Err(StoreError::ReadOnly(_))));
         }
     }
 
+    #[test]
+    fn an_unchanged_index_is_not_sent_again() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = Url::parse(&format!("http://{}/r", listener.local_addr().unwrap())).unwrap();
+        let contents = ["one", "one", "one", "two", "two"];
+        thread::spawn(move || {
+            for (mut stream, content) in listener.incoming().flatten().zip(contents) {
+                let condition = format!("if-none-match: \"{content}\"");
+                let is_known = head_of(&stream).contains(&condition);
+                let (status, body) = if is_known { (304, "") } else { (200, content) };
+                let head = format!("ETag: \"{content}\"\r\nContent-Length: 3\r\nConnection: close");
+                write!(stream, "HTTP/1.1 {status} -\r\n{head}\r\n\r\n{body}").unwrap();
+            }
+        });
+        let store = HttpStore::new(url, &Default::default()).unwrap();
+        for content in contents {
+            assert_eq!(block_on(store.read("index", 0..100)).unwrap(), content);
+        }
+        assert_eq!(store.bytes_received(), Some(6));
+    }
+
+    fn head_of(stream: &TcpStream) -> Vec<String> {
+        let lines = BufReader::new(stream).lines().map_while(Result::ok);
+        lines.take_while(|line| !line.is_empty()).collect()
+    }
+
     fn answer(mut stream: TcpStream, has_ranges: bool) {
-        let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-        let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+        let head = head_of(&stream);
         let range = head.iter().find_map(|it| it.strip_prefix("range: bytes=")?.split_once('-'));
         let (first, last) = range.unwrap();
         let (first, last) = (first.parse::<u64>().unwrap(), (LEN - 1).min(last.parse().unwrap()));
@@ -82,7 +139,9 @@ fn check_writable(store: &dyn Store) {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("large");
         fs::write(&file, content()).unwrap();
+        assert!(store.is_vacant().await.unwrap());
         store.put_files(&[(KEY.into(), file)]).await.unwrap();
+        assert!(!store.is_vacant().await.unwrap());
         check_reads(store).await;
         check_conditions(store).await;
         check_list_and_delete(store).await;
@@ -109,6 +168,7 @@ async fn check_reads(store: &dyn Store) {
     }
     assert!(store.read(KEY, 2 * LEN..3 * LEN).await.unwrap().is_empty());
     for absent in ["objects/ab/absent", "absent/ab/absent"] {
+        assert!(matches!(store.read(absent, 0..0).await, Err(StoreError::Missing(_))));
         let error = store.read(absent, 0..1).await.unwrap_err();
         assert!(matches!(&error, StoreError::Missing(it) if *it == store.describe(absent)));
         let outcome = store.reader(absent, 0..1, Caches::Allowed).read(1).await;

@@ -8,7 +8,8 @@
 //! **To fetch**, give a [`Client`] its sources and its trust anchors. One call then
 //! [`read`](Client::read)s a name into memory, [`download`](Client::download)s it,
 //! [`follow`](Client::follow)s it, or opens a [`Reader`]. No byte comes out before it is verified.
-//! With the cargo feature `web`, a [source](SourceUri) may be a repository on any web server.
+//! With the cargo feature `web`, a [source](SourceUri) may be on any web server, and a
+//! [`Repository`] in a bucket.
 //!
 //! **To write an NDN application**, an [`App`] sends Interests and answers them, and a [`SyncGroup`]
 //! tells the members of a group what each has announced.
@@ -64,6 +65,7 @@ pub use ndnseal_security::{
     Algorithm, Certificate, Fault, Manifest, PrivateKey, PublicationName, ReleaseState, Signer,
     Tag, Trust, VerifiedData, VerifiedManifest, VerifiedSegment,
 };
+pub use ndnseal_store::Location;
 pub use progress::Progress;
 pub use publish::{
     Control, LiveStream, Objection, Objections, Publication, PublishError, PublishOptions,

@@ -45,21 +45,63 @@ fn the_proxy_variables_are_obeyed() {
         ("ALL_PROXY", "localhost", true),
         ("https_proxy", "", false),
         ("http_proxy", "localhost, 127.0.0.1", false),
+        ("http_proxy", "localhost,127.0.0.0/8", false),
     ] {
         lab.run_command(lab.command(&get).env(variable, &through).env("NO_PROXY", exceptions));
         assert_eq!(server.take_log().is_empty(), is_used, "{variable} {exceptions}");
-        if is_used {
-            let tunnel = proxy.take_log().remove(0);
-            assert_eq!(tunnel.path, server.address.to_string());
-            assert_eq!(tunnel.header("proxy-authorization"), Some("Basic YW5uOnBAc3M="));
+        for request in proxy.take_log() {
+            assert!(request.method == "GET" && request.is_for_proxy, "{request:?}");
+            assert_eq!(request.header("proxy-authorization"), Some("Basic YW5uOnBAc3M="));
         }
     }
     let socks = format!("socks5://ann:hunter2@{}", proxy.address);
-    let message = lab.fails(lab.command(&get).env("all_proxy", socks), 2);
-    assert!(
-        message.contains("all_proxy names no HTTP") && !message.contains("hunter"),
-        "{message}"
-    );
+    let message = lab.fails(lab.command(&get).env("all_proxy", socks), 4);
+    assert!(message.contains("proxy variables") && !message.contains("hunter"), "{message}");
+}
+
+#[test]
+fn a_token_comes_from_a_variable_or_a_file_and_goes_to_its_own_folder_only() {
+    let (lab, server) = served(1000);
+    let other = Server::start(&lab);
+    server.behave(|request, reply| {
+        if request.header("authorization") != Some("Bearer hunter2") {
+            *reply = Reply::of(401);
+        }
+    });
+    let get = get_from(&server.url("r"));
+    lab.refuses(&get, 4, "status 401");
+    let line = format!("{} bearer hunter2", server.url("r"));
+    lab.run_command(lab.command(&get).env("NDNSEAL_CREDENTIALS", &line));
+    lab.write("tokens", format!("\u{feff}# The mirror\r\n\r\n{line}\r\n"));
+    lab.run_command(lab.command(&get).env("NDNSEAL_CREDENTIALS_FILE", "tokens"));
+    lab.write("config/ndnseal/credentials", &line);
+    for line in [get.clone(), get_from(&other.url("r"))] {
+        lab.run_command(lab.command(&line).env("XDG_CONFIG_HOME", lab.path("config")));
+    }
+    assert!(other.take_log().iter().all(|it| it.header("authorization").is_none()));
+
+    let absent = lab.fails(lab.command(&get).env("NDNSEAL_CREDENTIALS_FILE", "absent"), 1);
+    assert!(absent.contains("cannot read \"absent\""), "{absent}");
+}
+
+#[test]
+fn credentials_cross_plain_http_to_another_machine_only_when_allowed() {
+    let (lab, proxy) = served(1000);
+    let command = |url: &str| {
+        let mut command = lab.command(get_from("").replace("--connect", "").as_str());
+        command.args(["--connect", url]).env("http_proxy", proxy.url(""));
+        command.env("NDNSEAL_CREDENTIALS", "http://listed.test bearer hunter2");
+        command
+    };
+    for url in ["http://ann:pw@mirror.test/r", "http://mirror.test/r?sig=1", "http://listed.test/r"]
+    {
+        assert!(lab.fails(&mut command(url), 2).contains("--allow-http-credentials"));
+        assert!(proxy.take_log().is_empty());
+        lab.run_command(command(url).arg("--allow-http-credentials"));
+        assert!(!proxy.take_log().is_empty());
+    }
+    lab.run_command(&mut command(&proxy.url("r?sig=1")));
+    assert!(proxy.take_log().iter().all(|request| !request.is_for_proxy));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Servers and caches that are busy, careless or wrong.
 
+use std::collections::HashSet;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -54,6 +55,52 @@ fn retry_after_is_obeyed_or_named() {
     server.behave(|_, reply| *reply = Reply::of(429).with("Retry-After", 600));
     lab.refuses(&format!("{get} --timeout 2"), 4, "status 429, and asks for a wait of 600s");
     assert_eq!(server.take_log().len(), 1);
+}
+
+#[test]
+fn a_spent_rate_limit_is_waited_for_or_named() {
+    let (lab, server) = served(1000);
+    let get = get_from(&server.url("r"));
+    static ASKED: Mutex<Vec<Instant>> = Mutex::new(Vec::new());
+    server.behave(|request, reply| {
+        ASKED.lock().unwrap().push(Instant::now());
+        if request.number == 0 {
+            reply.headers.push(("RateLimit", r#""files";r=0;t=1"#.into()));
+        }
+    });
+    lab.copies(&get);
+    let asked = ASKED.lock().unwrap().clone();
+    assert!(asked[1] - asked[0] >= Duration::from_secs(1));
+
+    server.behave(|_, reply| *reply = Reply::of(429).with("RateLimit", r#""files";r=0;t=300"#));
+    lab.refuses(&format!("{get} --timeout 2"), 4, "asks for a wait of 300s");
+    assert_eq!(server.take_log().len(), 1);
+}
+
+#[test]
+fn a_busy_server_sends_nothing_twice() {
+    let (lab, server) = served(6 << 20);
+    server.behave(|request, reply| {
+        if request.number % 2 == 1 {
+            *reply = Reply::of([429, 500, 522, 530][request.number / 2 % 4]);
+        }
+    });
+    lab.copies(&get_from(&server.url("r")));
+    let mut sent = server.take_log();
+    sent.retain(|request| request.number % 2 == 0 && request.is_for_content());
+    let ranges: HashSet<_> = sent.iter().map(|it| (&it.path, it.range())).collect();
+    assert!(sent.len() > 1 && ranges.len() == sent.len(), "{sent:#?}");
+}
+
+#[test]
+fn a_cached_404_is_doubted() {
+    let (lab, server) = served(100_000);
+    server.behave(|request, reply| {
+        if !request.path.ends_with("/index") && request.query.is_empty() {
+            *reply = Reply::of(404).with("Age", 30);
+        }
+    });
+    lab.copies(&get_from(&server.url("r")));
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! A repository on a web server as a source, when the server behaves.
 
 mod access;
+mod aws;
 mod misbehaviour;
 mod real;
+mod s3;
 mod server;
 
 use std::io::{Seek, SeekFrom, Write};
@@ -46,7 +48,7 @@ fn every_kind_of_publication_is_fetched_listed_and_mirrored() {
     let entries = lab.json(&format!("ndnseal ls /lab/blake3/dir {from}"));
     assert_eq!(entries["entries"].as_array().unwrap().len(), 6);
     lab.run(&format!("ndnseal mirror /lab --repo m {from}"));
-    assert_eq!(lab.read("m/index"), lab.read("r/index"));
+    assert_eq!(lab.stored("m"), lab.stored("r"));
     assert_eq!(lab.json("ndnseal repo verify --repo m --trust lab.cert")["sound"], 12);
     lab.refuses(&format!("ndnseal get /lab/absent {from}"), 4, "nobody serves /lab/absent");
 }

@@ -1,13 +1,15 @@
-//! Real servers: nginx, which `.ci/web` runs, and SeaweedFS for an S3-compatible store.
+//! A real web server, and real sockets.
 
 use std::net::{TcpListener, TcpStream};
-use std::process::Stdio;
+use std::time::Duration;
 
 use super::*;
-use crate::lab::isolated;
+
+const NEW_TLS_KEY: &str =
+    "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 1";
 
 /// Fetches, reads a range of, lists and mirrors all that `r` holds, with `source` after `--connect`.
-fn use_repository(lab: &Lab, added: &[String], source: &str) {
+pub(super) fn use_repository(lab: &Lab, added: &[String], source: &str) {
     fetch_every_kind(lab, added, source);
     let from = format!("--trust lab.cert --connect {source}");
     assert!(lab.run(&format!("ndnseal get /lab/large {from} -o -")) == lab.read("large"));
@@ -16,10 +18,10 @@ fn use_repository(lab: &Lab, added: &[String], source: &str) {
     assert!(!lab.stderr().contains("warning"), "{}", lab.stderr());
     assert_eq!(lab.listed(&format!("ndnseal ls /lab {from}")).len(), 13);
     lab.run(&format!("ndnseal mirror /lab --repo m {from}"));
-    assert_eq!(lab.read("m/index"), lab.read("r/index"));
+    assert_eq!(lab.stored("m"), lab.stored("r"));
 }
 
-fn fill_repository(lab: &Lab) -> Vec<String> {
+pub(super) fn fill_repository(lab: &Lab) -> Vec<String> {
     lab.write("large", noise(20 << 20));
     lab.add("large", "/lab/large");
     add_every_kind(lab)
@@ -27,10 +29,9 @@ fn fill_repository(lab: &Lab) -> Vec<String> {
 
 /// Makes `ca.pem`, and a certificate of it for 127.0.0.1 with its key.
 fn make_tls_keys(lab: &Lab) {
-    let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 1";
-    lab.run(&format!("{new} -subj /CN=authority -keyout ca.key -out ca.pem"));
+    lab.run(&format!("{NEW_TLS_KEY} -subj /CN=authority -keyout ca.key -out ca.pem"));
     lab.run(&format!(
-        "{new} -subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key
+        "{NEW_TLS_KEY} -subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key
          -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
     ));
 }
@@ -44,11 +45,19 @@ fn start_nginx(lab: &Lab) -> (Process, [u16; 2]) {
     let configuration = format!(
         "daemon off; master_process off; pid nginx.pid; events {{}}
          http {{
+             log_format protocol $server_protocol; log_format bytes $body_bytes_sent;
+             proxy_cache_path cache keys_zone=files:1m;
              {temporary} access_log off; sendfile on; gzip on; gzip_types *;
              server {{
-                 listen 127.0.0.1:{plain}; listen 127.0.0.1:{secure} ssl;
+                 listen 127.0.0.1:{plain}; listen 127.0.0.1:{secure} ssl http2;
                  ssl_certificate server.pem; ssl_certificate_key server.key;
-                 root .;
+                 root .; access_log protocols protocol;
+                 location /status {{ stub_status; }}
+                 location /far/ {{ alias r/; limit_rate 32m; access_log drawn bytes; }}
+                 location /cached/ {{
+                     proxy_pass http://127.0.0.1:{plain}/far/;
+                     proxy_cache files; proxy_cache_valid 1h;
+                 }}
                  rewrite ^/up/(.*) https://127.0.0.1:{secure}/r/$1 redirect;
                  rewrite ^/down/(.*) http://127.0.0.1:{plain}/r/$1 redirect;
              }}
@@ -91,43 +100,75 @@ fn nginx_is_a_source_over_tls() {
     lab.refuses(&down, 4, "from https to http");
 }
 
-mod s3 {
-    use super::*;
+#[test]
+#[ignore = "needs nginx and openssl"]
+fn a_self_signed_certificate_counts_if_it_is_given_valid_and_for_that_name() {
+    let lab = Lab::with_key();
+    lab.write("file", "content");
+    lab.add("file", "/lab/file");
+    lab.run(&format!(
+        "{NEW_TLS_KEY} -subj /CN=server -keyout server.key -out server.pem
+         -addext subjectAltName=IP:127.0.0.1"
+    ));
+    let (nginx, [_, port]) = start_nginx(&lab);
+    let get = get_from(&format!("https://127.0.0.1:{port}/r"));
+    lab.refuses(&get, 4, "TLS with");
+    lab.copies(&format!("{get} --tls-ca server.pem"));
+    assert!(String::from_utf8(lab.read("protocols")).unwrap().lines().all(|it| it == "HTTP/2.0"));
+    let misnamed = get.replace("127.0.0.1", "localhost");
+    lab.refuses(&format!("{misnamed} --tls-ca server.pem"), 4, "not valid for name");
 
-    #[test]
-    #[ignore = "needs SeaweedFS's weed, curl, and a network namespace"]
-    fn an_s3_bucket_is_a_source() {
-        let (lab, _namespace) = isolated();
-        lab.run("ndnseal key new /lab --out lab");
-        let added = fill_repository(&lab);
-        let keys = serde_json::json!([{"accessKey": "owner", "secretKey": "secret"}]);
-        let identities = serde_json::json!({"identities": [
-            {"name": "owner", "credentials": keys, "actions": ["Admin", "Read", "Write"]},
-            {"name": "anonymous", "actions": ["Read:public"]},
-        ]});
-        lab.write("store/s3.json", identities.to_string());
-        let mut weed = lab.command(
-            "weed server -dir=store -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false
-         -master.volumeSizeLimitMB=64 -volume.max=32 -s3 -s3.config=store/s3.json
-         -filer.localSocket=store/filer.sock -s3.localSocket=store/s3.sock",
-        );
-        let _weed = lab.spawn(weed.env("TMPDIR", lab.path("store")).stderr(Stdio::null()));
-
-        let store = "http://127.0.0.1:8333";
-        let curl = "curl --silent --fail --aws-sigv4 aws:amz:us-east-1:s3 --user owner:secret
-        --header x-amz-content-sha256:UNSIGNED-PAYLOAD";
-        let make = |bucket| lab.command(&format!("{curl} --request PUT {store}/{bucket}")).status();
-        eventually("the store is up", || make("public").unwrap().success().then_some(()));
-        assert!(make("private").unwrap().success());
-        for path in lab.walk("r/objects r/versions r/index") {
-            let file = path.strip_prefix(lab.path("")).unwrap().display();
-            lab.run(&format!("{curl} --retry 5 --upload-file {file} {store}/public/{file}"));
-        }
-        lab.run(&format!("{curl} --upload-file r/index {store}/private/r/index"));
-
-        use_repository(&lab, &added, &format!("{store}/public/r"));
-        let list = format!("ndnseal ls /lab --names --trust lab.cert --connect {store}");
-        lab.refuses(&format!("{list}/private/r"), 4, "status 403");
-        lab.refuses(&format!("{list}/public/absent"), 4, "is not a repository");
+    // As Notepad and PowerShell save it, and as `cat` joins such files.
+    lab.run(&format!("{NEW_TLS_KEY} -subj /CN=other -keyout other.key -out other.pem"));
+    let pem = String::from_utf8(lab.read("server.pem")).unwrap();
+    let marked = format!("\u{feff}{}", pem.replace('\n', "\r\n"));
+    let wide: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for saved in [[lab.read("other.pem"), marked.clone().into()].concat(), marked.into(), wide] {
+        lab.write("saved.pem", saved);
+        lab.copies(&format!("{get} --tls-ca saved.pem"));
     }
+
+    drop(nginx);
+    lab.run("openssl x509 -in server.pem -key server.key -days -1 -out expired.pem");
+    lab.write("server.pem", lab.read("expired.pem"));
+    let (_nginx, [_, port]) = start_nginx(&lab);
+    let get = get_from(&format!("https://127.0.0.1:{port}/r"));
+    lab.refuses(&format!("{get} --tls-ca server.pem"), 4, "xpired");
+}
+
+#[test]
+#[ignore = "needs nginx and openssl"]
+fn a_cold_proxy_cache_draws_little_more_than_is_fetched() {
+    const LEN: usize = 100 << 20;
+    let lab = Lab::with_key();
+    lab.write("file", noise(LEN));
+    lab.add("file", "/lab/file");
+    make_tls_keys(&lab);
+    let (_nginx, [port, _]) = start_nginx(&lab);
+    lab.copies(&get_from(&format!("http://127.0.0.1:{port}/cached")));
+    // A copy that is still being drawn is logged only when it ends.
+    eventually("the cache is idle", || {
+        let status = lab.run(&format!("curl --silent http://127.0.0.1:{port}/status"));
+        String::from_utf8(status).unwrap().contains("Writing: 1 ").then_some(())
+    });
+    let log = String::from_utf8(lab.read("drawn")).unwrap();
+    let drawn: usize = log.lines().map(|line| line.parse::<usize>().unwrap()).sum();
+    assert!((LEN..LEN * 5 / 2).contains(&drawn), "{log}");
+}
+
+#[test]
+#[ignore = "needs a mount namespace, and IPv6 on loopback"]
+fn a_host_whose_ipv6_is_silent_is_reached_over_ipv4() {
+    let (mut lab, server) = served(1000);
+    // Once its backlog is full, a listener leaves new connections unanswered.
+    let silent = TcpListener::bind(("::1", server.address.port())).unwrap();
+    let address = silent.local_addr().unwrap();
+    let connect = || TcpStream::connect_timeout(&address, Duration::from_millis(300)).ok();
+    while connect().is_some() {}
+
+    lab.write("hosts", "::1 dual.test\n127.0.0.1 dual.test\n");
+    let script = r#"mount --bind hosts /etc/hosts && exec "$@""#;
+    let wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "-"];
+    lab.wrapper = wrapper.map(Into::into).into();
+    lab.copies(&get_from(&format!("http://dual.test:{}/r", address.port())));
 }

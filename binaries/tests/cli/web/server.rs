@@ -1,7 +1,7 @@
 //! A web server on loopback that serves a lab's folder, and misbehaves as a test tells it to.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 use crate::lab::Lab;
 
@@ -29,6 +30,7 @@ struct Shared {
 #[derive(Clone, Debug)]
 pub(super) struct Request {
     pub(super) method: String,
+    pub(super) is_for_proxy: bool,
     pub(super) path: String,
     pub(super) query: String,
     headers: Vec<(String, String)>,
@@ -48,6 +50,8 @@ pub(super) struct Reply {
     pub(super) cut_at: Option<usize>,
     /// Nothing is sent until the client gives up.
     pub(super) hangs: bool,
+    /// The wait after every 8 KiB.
+    pub(super) pause: Duration,
 }
 
 impl Server {
@@ -101,11 +105,8 @@ impl Shared {
             request.number = log.len();
             log.push(request.clone());
             drop(log);
-            // As a proxy, it plays the far end of the tunnel itself, and so connects to nothing.
-            if request.method == "CONNECT" {
-                stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
-                continue;
-            }
+            let body_len = request.header("content-length").map_or(0, |len| len.parse().unwrap());
+            io::copy(&mut reader.by_ref().take(body_len), &mut io::sink())?;
             let mut reply = request.reply(request.range());
             let quirk = self.quirk.lock().unwrap().clone();
             quirk(&request, &mut reply);
@@ -116,7 +117,10 @@ impl Shared {
             if let Some(logged) = self.log.lock().unwrap().get_mut(request.number) {
                 logged.sent = wire.len();
             }
-            stream.write_all(&wire)?;
+            for piece in wire.chunks(if reply.pause.is_zero() { usize::MAX } else { 8192 }) {
+                stream.write_all(piece)?;
+                thread::sleep(reply.pause);
+            }
             if reply.cut_at.is_some_and(|at| at < reply.body.len()) {
                 break;
             }
@@ -133,7 +137,12 @@ impl Request {
         let first = lines.next()?;
         let mut words = first.split(' ');
         let method = words.next()?.into();
-        let target = words.next()?;
+        let mut target = words.next()?;
+        // As a proxy, it plays the far end itself, and so connects to nothing.
+        let is_for_proxy = target.starts_with("http://");
+        if let Some(rest) = target.strip_prefix("http://") {
+            target = &rest[rest.find('/')?..];
+        }
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let header = |line: String| {
             let (name, value) = line.split_once(": ")?;
@@ -141,6 +150,7 @@ impl Request {
         };
         Some(Self {
             method,
+            is_for_proxy,
             path: path.into(),
             query: query.into(),
             headers: lines.filter_map(header).collect(),
@@ -166,6 +176,9 @@ impl Request {
     /// The honest reply, had it asked for `range`.
     pub(super) fn reply(&self, range: Option<Range<u64>>) -> Reply {
         let Ok(file) = File::open(self.root.join(&self.path[1..])) else { return Reply::of(404) };
+        if self.method != "GET" || !file.metadata().unwrap().is_file() {
+            return Reply::of(405);
+        }
         let len = file.metadata().unwrap().len();
         let mut reply = Reply::of(if range.is_some() { 206 } else { 200 });
         let bytes = range.map_or(0..len, |range| range.start..range.end.min(len));
@@ -190,6 +203,10 @@ impl Reply {
     pub(super) fn with(mut self, header: &'static str, value: impl ToString) -> Self {
         self.headers.push((header, value.to_string()));
         self
+    }
+
+    pub(super) fn saying(self, body: impl Into<Vec<u8>>) -> Self {
+        Self { body: body.into(), ..self }
     }
 
     fn encode(&self) -> Vec<u8> {

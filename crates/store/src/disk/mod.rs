@@ -36,15 +36,6 @@ impl DiskStore {
         Self { root: root.into() }
     }
 
-    /// Whether the folder holds nothing but what a new volume, or an interrupted start, leaves.
-    pub fn is_vacant(&self) -> Result<bool, StoreError> {
-        let is_lock = |name: &String| name.starts_with("lock") || name.starts_with("draft");
-        let is_ours = |name: &String| {
-            name == WORK && self.names_in(WORK).is_ok_and(|names| names.iter().all(is_lock))
-        };
-        Ok(self.names_in("")?.iter().all(|name| is_ours(name) || name == "lost+found"))
-    }
-
     fn path(&self, key: &str) -> PathBuf {
         if key.is_empty() { self.root.clone() } else { self.root.join(key) }
     }
@@ -199,6 +190,14 @@ impl Store for DiskStore {
             }
         }
         Ok(found)
+    }
+
+    async fn is_vacant(&self) -> Result<bool, StoreError> {
+        let is_lock = |name: &String| name.starts_with("lock") || name.starts_with("draft");
+        let is_ours = |name: &String| {
+            name == WORK && self.names_in(WORK).is_ok_and(|names| names.iter().all(is_lock))
+        };
+        Ok(self.names_in("")?.iter().all(|name| is_ours(name) || name == "lost+found"))
     }
 
     async fn delete(&self, key: &str) -> Result<(), StoreError> {

@@ -1,5 +1,7 @@
 //! Why a web server does not deliver.
 
+use std::error::Error;
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,12 +15,20 @@ use crate::store::StoreError;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its fields are")]
 pub enum WebError {
-    #[error("the URL {problem}; write it as https://HOST/PATH")]
-    Url { problem: &'static str },
+    #[error("the URL cannot be used: {problem}; write it as https://HOST/PATH")]
+    Url { problem: String },
     #[error("{path:?} holds no certificate in PEM; give the TLS authority's own")]
     NoAuthority { path: PathBuf },
-    #[error("{variable} names no HTTP or HTTPS proxy; set it to http://HOST:PORT, or unset it")]
-    Proxy { variable: &'static str },
+    #[error(
+        "line {line} of {place} is not understood; write `URL bearer TOKEN`, `URL basic USER:PASSWORD` or `URL query QUERY`"
+    )]
+    Credentials { place: String, line: usize },
+    #[error(
+        "{url} would get its password or token unencrypted; use https://, or pass --allow-http-credentials"
+    )]
+    PlainCredentials { url: String },
+    #[error("cannot set up HTTP: {cause}")]
+    Setup { cause: String },
     #[error("cannot reach {url}: {cause}; check the URL and the proxy variables")]
     Unreachable { url: String, cause: String },
     #[error(
@@ -31,6 +41,8 @@ pub enum WebError {
     Broken { url: String },
     #[error("{url} answers with status {status}{}; try later, or allow a longer timeout", wait(*.retry_after))]
     Busy { url: String, status: u16, retry_after: Option<Duration> },
+    #[error("{url} takes no more requests for {wait:?}; try later, or allow a longer timeout")]
+    Quota { url: String, wait: Duration },
     #[error("{url} is refused with status {status}; check the URL and its credentials")]
     Refused { url: String, status: u16 },
     #[error("{url} is redirected {problem}; give the URL that the repository is at")]
@@ -51,14 +63,64 @@ fn wait(retry_after: Option<Duration>) -> String {
     retry_after.map_or_else(String::new, |wait| format!(", and asks for a wait of {wait:?}"))
 }
 
-impl From<WebError> for StoreError {
-    fn from(error: WebError) -> Self {
-        use WebError::{Broken, Busy, NoAuthority, Proxy, Silent, Url};
-        let is_usage = matches!(error, Url { .. } | NoAuthority { .. } | Proxy { .. });
-        Self::Remote {
-            fault: if is_usage { Fault::Usage } else { Fault::Network },
-            is_transient: matches!(error, Silent { .. } | Broken { .. } | Busy { .. }),
-            cause: Arc::new(error),
+impl WebError {
+    /// Why a request to the store `url` got no answer. reqwest's own words may quote a secret URL.
+    pub(super) fn of(url: &str, error: reqwest::Error) -> Self {
+        let (url, error) = (url.to_owned(), error.without_url());
+        if let Some(error) = causes(&error).find_map(|it| it.downcast_ref::<rustls::Error>()) {
+            return Self::Tls { url, cause: printable(error) };
+        }
+        let mut kinds =
+            causes(&error).filter_map(|it| Some(it.downcast_ref::<io::Error>()?.kind()));
+        let is_cut = kinds.any(|kind| kind == ErrorKind::ConnectionReset);
+        if (error.is_connect() || error.is_builder()) && !is_cut {
+            Self::Unreachable { url, cause: root_cause(&error) }
+        } else {
+            Self::Broken { url }
         }
     }
+
+    pub(super) fn setup(cause: impl Error + 'static) -> Self {
+        Self::Setup { cause: root_cause(&cause) }
+    }
+
+    /// Whether it may soon pass.
+    pub(super) fn is_transient(&self) -> bool {
+        use WebError::{Broken, Busy, Quota, Silent};
+        matches!(self, Silent { .. } | Broken { .. } | Busy { .. } | Quota { .. })
+    }
+}
+
+impl From<WebError> for StoreError {
+    fn from(error: WebError) -> Self {
+        use WebError::{Credentials, NoAuthority, PlainCredentials, Setup, Url};
+        let fault = match error {
+            Url { .. } | NoAuthority { .. } | Credentials { .. } | PlainCredentials { .. } => {
+                Fault::Usage
+            }
+            Setup { .. } => Fault::Local,
+            _ => Fault::Network,
+        };
+        Self::Remote { fault, is_transient: error.is_transient(), cause: Arc::new(error) }
+    }
+}
+
+/// `error`, and all that led to it. An I/O error's `source` skips the error that it wraps.
+pub(crate) fn causes<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
+        Some(error) => error.get_ref().map(|inner| inner as &(dyn Error + 'static)),
+        None => error.source(),
+    })
+}
+
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    printable(causes(error).last().unwrap_or(error))
+}
+
+/// A cause may quote what the server sent, such as the names in its certificate.
+pub(crate) fn printable(text: impl ToString) -> String {
+    let replace = |it: char| if it == ' ' || it.is_ascii_graphic() { it } else { '?' };
+    text.to_string().chars().take(300).map(replace).collect()
 }

@@ -17,7 +17,9 @@ pub enum RepositoryError {
         "{path:?} is not a repository; check the path, or make one with `repo add` or `mirror`"
     )]
     NotARepository { path: PathBuf },
-    #[error("{path:?} holds other files and is not a repository; give a new or empty folder")]
+    #[error(
+        "{path:?} holds other files and is not a repository; give a new or empty folder or prefix"
+    )]
     Occupied { path: PathBuf },
     #[error(
         "{path:?} is of repository format {format}, later than this program reads; upgrade ndnseal"
@@ -69,8 +71,6 @@ pub enum RepositoryError {
         "{name} is dated after the end of this key's certificate, so the key cannot withdraw it; use a key that lasts longer"
     )]
     DatedAfterKey { name: Name },
-    #[error("{url:?} is a URL, and a repository to be changed or served is a folder; give a path")]
-    Url { url: String },
     #[error(
         "the signing key {path:?} is inside the repository, all of which is public; move it out"
     )]
@@ -109,7 +109,7 @@ impl RepositoryError {
             | Self::ReleasesOmit { .. }
             | Self::DatedAfterKey { .. }
             | Self::ListOmits { .. } => Fault::Verification,
-            Self::Stream { .. } | Self::Url { .. } | Self::KeyInside { .. } => Fault::Usage,
+            Self::Stream { .. } | Self::KeyInside { .. } => Fault::Usage,
             Self::Security(error) => error.fault(),
             Self::Store(error) => error.fault(),
             _ => Fault::Local,

@@ -263,11 +263,12 @@ impl Source for RepositorySource {
     }
 
     fn capacity(&self) -> usize {
-        if self.store.inner.has_ranges() { MAX_READS } else { 1 }
+        MAX_READS.min(self.store.inner.parallelism())
     }
 
     fn traffic(&self) -> Traffic {
-        Traffic { bytes_sent: 0, bytes_received: self.store.bytes_read() }
+        let received = self.store.inner.bytes_received();
+        Traffic { bytes_sent: 0, bytes_received: received.unwrap_or(self.store.bytes_read()) }
     }
 }
 

@@ -9,6 +9,7 @@ use ndnseal_net::{Face, TlsFiles};
 use ndnseal_proto::fetch::Trace;
 use ndnseal_proto::source::Source;
 use ndnseal_security::Trust;
+use ndnseal_store::RepositorySource;
 use tokio::time::{Instant, timeout_at};
 
 use super::uri::Address;
@@ -22,8 +23,8 @@ impl Client {
     /// A client of the sources at `uris`, as soon as one of the forwarders among them is connected.
     ///
     /// The others delay nothing. They are tried again for as long as the client lives, and are used
-    /// once they answer. It is an error if all have failed after a second, and no source is a web
-    /// server. Those are not contacted until they are needed, so it is an open that reports them.
+    /// once they answer. It is an error if all have failed after a second, and no source is a
+    /// repository. Those are not contacted until they are needed, so it is an open that reports them.
     ///
     /// ```no_run
     /// # async fn read(trust: ndnseal_transfer::Trust) -> Result<(), Box<dyn std::error::Error>> {
@@ -40,16 +41,16 @@ impl Client {
         mut options: ConsumerOptions,
     ) -> Result<Self, Error> {
         let (mut faces, others) = sources_at(uris, &mut options)?;
-        let has_web = !others.is_empty();
+        let has_store = !others.is_empty();
         let any_is_up =
             |faces: &[Face]| faces.is_empty() || faces.iter().any(|it| it.is_connected());
         let all_failed = |faces: &[Face]| faces.iter().all(|face| face.connect_error().is_some());
-        let is_ready = |faces: &[Face]| any_is_up(faces) || has_web && all_failed(faces);
+        let is_ready = |faces: &[Face]| any_is_up(faces) || has_store && all_failed(faces);
         let _ = timeout_at(Instant::now() + STARTUP_GRACE, run_until(&mut faces, is_ready)).await;
-        run_until(&mut faces, |faces| has_web || any_is_up(faces) || all_failed(faces)).await;
+        run_until(&mut faces, |faces| has_store || any_is_up(faces) || all_failed(faces)).await;
 
         let mut errors: Vec<_> = faces.iter().filter_map(|face| face.connect_error()).collect();
-        let fatal = errors.pop_if(|_| !has_web && !any_is_up(&faces));
+        let fatal = errors.pop_if(|_| !has_store && !any_is_up(&faces));
         for error in errors {
             tracing::warn!("{error}");
         }
@@ -74,7 +75,6 @@ type OtherSources = Vec<Arc<dyn Source>>;
 
 /// The faces to `uris`, which have yet to connect, and the other sources among them. The trace
 /// in `options` is made to number the sources as `uris` does.
-#[cfg_attr(not(feature = "web"), expect(unused_mut))]
 fn sources_at(
     uris: &[impl Clone + Into<SourceUri>],
     options: &mut ConsumerOptions,
@@ -90,12 +90,10 @@ fn sources_at(
                 tls.authorities.clone_from(&options.tls_authorities);
                 faces.push(Face::connect_later(&uri.with_tls(&tls)));
             }
-            #[cfg(feature = "web")]
-            Address::Web(url) => {
-                use ndnseal_store::{HttpStore, RepositorySource};
-                let store = HttpStore::new(url, &options.tls_authorities, options.timeout)?;
+            Address::Repository(location) => {
+                let store = location.open(&options.for_stores())?;
                 positions.push(position);
-                others.push(Arc::new(RepositorySource::new(Arc::new(store))));
+                others.push(Arc::new(RepositorySource::new(store)));
             }
         }
     }

@@ -9,6 +9,7 @@ use ndnseal_proto::consumer::Settings;
 use ndnseal_proto::fetch::FetchOptions;
 use ndnseal_proto::trust_policy::TrustOptions;
 use ndnseal_security::Timestamp;
+use ndnseal_store::RemoteOptions;
 
 use crate::{Congestion, Memory, Trace};
 
@@ -49,12 +50,23 @@ pub struct ConsumerOptions {
     pub memory: Memory,
     /// PEM files of the authorities that may certify a web server's TLS, beside the system's.
     pub tls_authorities: Vec<PathBuf>,
+    /// Sends a web server's password or token over plain HTTP, also to another machine.
+    pub allow_http_credentials: bool,
 }
 
 impl ConsumerOptions {
     pub(crate) fn for_policy(&self) -> TrustOptions {
         let Self { min_version, at, max_age, allow_stale, .. } = *self;
         TrustOptions { min_version, at, max_age, allow_stale }
+    }
+
+    /// A request fails in time to be made again, or to be blamed, within the timeout.
+    pub(crate) fn for_stores(&self) -> RemoteOptions {
+        let mut options = RemoteOptions::default();
+        (options.silence, options.retry_for) = (self.timeout / 2, self.timeout / 2);
+        options.tls_authorities.clone_from(&self.tls_authorities);
+        options.allow_http_credentials = self.allow_http_credentials;
+        options
     }
 
     pub(crate) fn for_consumer(&self) -> Settings {
@@ -86,6 +98,7 @@ impl Default for ConsumerOptions {
             allow_stale: false,
             memory: Memory::default(),
             tls_authorities: Vec::new(),
+            allow_http_credentials: false,
         }
     }
 }

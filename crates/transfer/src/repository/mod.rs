@@ -17,7 +17,7 @@ pub use mirror::{MirrorOptions, Mirrored};
 use ndnseal_packet::Name;
 use ndnseal_security::{Manifest, PublicationName, Timestamp, Trust};
 pub use ndnseal_store::{Allowances, MemoryStore, Reindexed, Removed, RepositoryError, Store};
-use ndnseal_store::{DiskStore, Monitor, Retention, StoredVersion};
+use ndnseal_store::{Location, Monitor, RemoteOptions, Retention, StoredVersion};
 pub use staging::Added;
 
 use self::staging::WorkFolder;
@@ -29,7 +29,7 @@ const MAX_GATHERED: usize = 16;
 /// Those that then stay: the newest, and the one that consumers may still be fetching.
 const KEPT: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 
-/// Versions in a folder or another [`Store`], complete without any process: `rsync` or a web server
+/// Versions in a folder, a bucket or another [`Store`], complete without any process: `rsync` or a web server
 /// can carry them.
 ///
 /// A version appears in one step and never changes, and a file that versions share is stored once.
@@ -62,39 +62,46 @@ pub struct Repository {
 }
 
 impl Repository {
-    /// Opens the repository at `path`. That writes nothing, and takes the same time at any size.
+    /// Opens the repository at `path`, which is a folder or a bucket's URL such as
+    /// `s3://BUCKET/PREFIX`. That writes nothing, and takes the same time at any size.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let repository = Self::over(Arc::new(disk(path)?));
-        repository.stored.read(|_| Ok::<_, Error>(()))?;
-        Ok(repository)
+        Self::over(store_at(path)?).checked()
     }
 
-    /// As [`open`](Self::open), and takes an empty folder for a repository that holds nothing yet.
+    /// As [`open`](Self::open), and takes an empty place for a repository that holds nothing yet.
     ///
-    /// It is for a server, which may not write, and may start before whatever fills the folder.
+    /// It is for a server, which may not write, and may start before whatever fills the place.
     pub fn open_early(path: &Path) -> Result<Self, Error> {
-        let disk = disk(path)?;
-        if !path.is_dir() || !disk.is_vacant().unwrap_or(false) {
-            return Self::open(path);
+        let store = store_at(path)?;
+        let exists = store.local_path("").is_none_or(|folder| folder.is_dir());
+        let repository = Self::over(store.clone());
+        match repository.clone().checked() {
+            Err(error) if is_absent(&error) && exists && is_vacant(&*store)? => {
+                Ok(Self { stored: repository.stored.possibly_vacant(), ..repository })
+            }
+            Err(error) if is_absent(&error) => repository.checked(),
+            outcome => outcome,
         }
-        let repository = Self::over(Arc::new(disk));
-        Ok(Self { stored: repository.stored.possibly_vacant(), ..repository })
     }
 
-    /// Opens the repository at `path`, or makes one if there is no folder or an empty one.
+    /// Opens the repository at `path`, or makes one if nothing is there.
     pub fn create(path: &Path) -> Result<Self, Error> {
-        let disk = disk(path)?;
-        std::fs::create_dir_all(path).doing("create", path)?;
-        // In this order, since another process may be making it now.
-        if disk.is_vacant()? {
-            return Self::in_store(Arc::new(disk));
+        let store = store_at(path)?;
+        if let Some(folder) = store.local_path("") {
+            std::fs::create_dir_all(folder).doing("create", path)?;
         }
-        Self::open(path).map_err(|error| match error {
-            Error::Repository(RepositoryError::NotARepository { path }) => {
-                RepositoryError::Occupied { path }.into()
-            }
-            other => other,
-        })
+        let repository = Self::over(store.clone());
+        match repository.clone().checked() {
+            Err(error) if is_absent(&error) && is_vacant(&*store)? => Self::in_store(store),
+            // Another process may have made it meanwhile.
+            Err(error) if is_absent(&error) => repository.checked().map_err(|error| match error {
+                Error::Repository(RepositoryError::NotARepository { path }) => {
+                    RepositoryError::Occupied { path }.into()
+                }
+                other => other,
+            }),
+            outcome => outcome,
+        }
     }
 
     /// Opens the repository in `store`, or makes one if it holds none.
@@ -125,7 +132,7 @@ impl Repository {
         Self { stored: self.stored.with_grace(grace), ..self }
     }
 
-    /// The folder. For another store, a label.
+    /// The folder, or the bucket's URL. For another store, a label.
     pub fn path(&self) -> &Path {
         &self.location
     }
@@ -225,7 +232,7 @@ impl Repository {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn reindex(path: &Path) -> Result<Reindexed, Error> {
-        Ok(Self::over(Arc::new(disk(path)?)).stored.reindex()?)
+        Ok(Self::over(store_at(path)?).stored.reindex()?)
     }
 
     fn over(store: Arc<dyn Store>) -> Self {
@@ -235,6 +242,12 @@ impl Repository {
             stored: ndnseal_store::Repository::new(store),
             allowances: Allowances::default(),
         }
+    }
+
+    /// This repository, if its index can be read.
+    fn checked(self) -> Result<Self, Error> {
+        self.stored.read(|_| Ok::<_, Error>(()))?;
+        Ok(self)
     }
 
     /// Runs `read` on the version that `name` ends in, or else on its highest, if there is one.
@@ -267,13 +280,21 @@ impl Monitor for Progress {
     }
 }
 
-/// Refuses a URL, which would otherwise become a local folder called `s3:` or `https:`.
-fn disk(path: &Path) -> Result<DiskStore, Error> {
-    let location = path.to_string_lossy();
-    if location.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/')) {
-        return Err(RepositoryError::Url { url: location.into() }.into());
+/// The store of a repository that may be changed, which rules out a web server.
+fn store_at(path: &Path) -> Result<Arc<dyn Store>, Error> {
+    match Location::parse(path)? {
+        #[cfg(feature = "web")]
+        Location::Web(url) => Err(ndnseal_store::StoreError::ReadOnly(url.to_string()).into()),
+        location => Ok(location.open(&RemoteOptions::default())?),
     }
-    Ok(DiskStore::new(path))
+}
+
+fn is_vacant(store: &dyn Store) -> Result<bool, Error> {
+    Ok(pollster::block_on(store.is_vacant())?)
+}
+
+fn is_absent(error: &Error) -> bool {
+    matches!(error, Error::Repository(RepositoryError::NotARepository { .. }))
 }
 
 fn not_stored(name: &Name) -> Error {
