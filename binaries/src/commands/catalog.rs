@@ -29,6 +29,10 @@ pub(super) async fn print(
     output: &Output,
 ) -> Result {
     let mut groups = offered.chunk_by(|a, b| rows == Rows::Names && a.prefix() == b.prefix());
+    let releases = match (rows, offered.first()) {
+        (Rows::Versions, Some(first)) => Some(client.releases(first.prefix()).await?),
+        _ => None,
+    };
     let mut pending = VecDeque::new();
     let mut table = Table::new(json!({"verified": true}), output);
     let mut has_verified = false;
@@ -42,7 +46,7 @@ pub(super) async fn print(
         let Some((group, next)) = pending.pop_front() else { break };
         match next.await.expect("opening does not panic") {
             Ok(manifest) => {
-                table.add(&manifest)?;
+                table.add(&manifest, releases.as_ref())?;
                 has_verified = true;
             }
             Err(error) => {

@@ -47,6 +47,9 @@ pub(super) struct Signing {
     /// The version [default: milliseconds since 1970]
     #[arg(long, value_name = "NUMBER", requires = "key")]
     version: Option<u64>,
+    /// A note on this version, which is signed and never encrypted; `ls --versions` shows it
+    #[arg(long, short, value_name = "TEXT", requires = "key")]
+    message: Option<String>,
     /// How far proofs reach [default: cap]
     #[arg(long, ignore_case = true, requires = "key")]
     proof: Option<ProofArg>,
@@ -119,6 +122,7 @@ impl Signing {
         options.sign.segment_size = self.segment_size;
         options.sign.proof = self.proof.map(Proof::from).unwrap_or_default();
         options.sign.expires = self.expires;
+        options.sign.message = self.message;
         options.sign.freshness_period = self.freshness_period;
         for chain in keys::chains(&self.to)? {
             options.encrypt_to(chain);

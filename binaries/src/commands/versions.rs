@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use ndnseal_security::{Manifest, PublicationName};
+use ndnseal_security::{Certificate, Manifest, PublicationName, ReleaseState};
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, Result};
@@ -10,13 +10,18 @@ use crate::output::{self, Output};
 
 /// Rows that are lined up together, and printed before the next are known.
 const ROWS_AT_ONCE: usize = 1024;
+const HEADER: [&str; 7] = ["NAME", "KIND", "SIGNER", "SIZE", "DATE", "TAGS", "MESSAGE"];
+/// The column that is aligned to the right.
+const SIZE: usize = 3;
+
+type Row = [String; HEADER.len()];
 
 /// Prints versions in columns as they come, or under `--json` as one object at the end.
 pub(super) struct Table<'a> {
     output: &'a Output,
     /// Fields that every sound row has under `--json`.
     more: Value,
-    rows: Vec<[String; 4]>,
+    rows: Vec<Row>,
     has_header: bool,
     /// The rows under `--json`. As text they take a fraction of the memory of a `Value`.
     objects: Vec<String>,
@@ -27,15 +32,38 @@ impl<'a> Table<'a> {
         Self { output, more, rows: Vec::new(), has_header: false, objects: Vec::new() }
     }
 
-    pub(super) fn add(&mut self, manifest: &Manifest) -> Result {
-        let fields = output::describe(manifest, &self.more);
+    /// Adds a version, with its tags if the `releases` of its name are known.
+    pub(super) fn add(&mut self, manifest: &Manifest, releases: Option<&ReleaseState>) -> Result {
+        let mut fields = output::describe(manifest, &self.more);
         let mut kind = fields["kind"].as_str().unwrap_or_default().to_owned();
         if manifest.recipients().is_some() {
             kind.insert_str(0, "encrypted-");
         }
-        let signer = manifest.key_locator().to_string();
-        let size = manifest.segmentation().length().to_string();
-        self.push(&fields, [manifest.name().to_string(), kind, signer, size])
+        let mut labels = Vec::new();
+        if let Some(releases) = releases {
+            let version = manifest.name().version();
+            labels.extend(releases.tags_of(version).map(ToString::to_string));
+            fields["tags"] = json!(labels);
+            fields["withdrawn"] = releases.is_withdrawn(version).into();
+            if releases.is_withdrawn(version) {
+                labels.push("(withdrawn)".into());
+                // Scripts go by this field to learn what `get` would accept.
+                fields.get_mut("verified").into_iter().for_each(|it| *it = false.into());
+            }
+        }
+        let key = Certificate::key_name_in(manifest.key_locator());
+        let signer = key.map_or(manifest.key_locator().clone(), |key| key.prefix(key.len() - 2));
+        let or_dash = |text: String| if text.is_empty() { "-".into() } else { text };
+        let cells = [
+            manifest.name().to_string(),
+            kind,
+            signer.to_string(),
+            manifest.segmentation().length().to_string(),
+            manifest.date().map(|date| date.to_string()).unwrap_or_default(),
+            labels.join(","),
+            manifest.message().and_then(|it| it.lines().next()).unwrap_or_default().into(),
+        ];
+        self.push(&fields, cells.map(or_dash))
     }
 
     /// Adds a version of which nothing is known but that it is in this `state`, for this `reason`.
@@ -52,7 +80,9 @@ impl<'a> Table<'a> {
             "verified": false,
             "problem": reason.to_string(),
         });
-        self.push(&fields, [name.to_string(), state.into(), "-".into(), "-".into()])
+        let mut cells = HEADER.map(|_| "-".to_owned());
+        (cells[0], cells[1]) = (name.to_string(), state.into());
+        self.push(&fields, cells)
     }
 
     /// Prints what is held back, and then returns `failure` if there is one.
@@ -75,13 +105,17 @@ impl<'a> Table<'a> {
             return Ok(());
         }
         if !self.has_header {
-            self.rows.insert(0, ["NAME", "KIND", "SIGNER", "SIZE"].map(String::from));
+            self.rows.insert(0, HEADER.map(String::from));
             self.has_header = true;
         }
-        self.output.result(&Value::Null, output::table(3, self.rows.drain(..)))
+        let width = self.rows.iter().map(|row| row[SIZE].len()).max().unwrap_or(0);
+        for row in &mut self.rows {
+            row[SIZE] = format!("{:>width$}", row[SIZE]);
+        }
+        self.output.result(&Value::Null, output::table(HEADER.len(), self.rows.drain(..)))
     }
 
-    fn push(&mut self, fields: &Value, cells: [String; 4]) -> Result {
+    fn push(&mut self, fields: &Value, cells: Row) -> Result {
         if self.output.is_json() {
             self.objects.push(fields.to_string());
             return Ok(());

@@ -1,12 +1,16 @@
 //! `repo`: adding to a repository, listing it, pruning it and checking it.
 
+mod release;
+
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use ndnseal_packet::Name;
 use ndnseal_security::{Fault, PublicationName, Timestamp};
-use ndnseal_transfer::{Added, Allowances, Error, Progress, Removed, Repository, RepositoryError};
+use ndnseal_transfer::{
+    Added, Allowances, Error, Progress, ReleaseState, Removed, Repository, RepositoryError,
+};
 use serde_json::{Value, json};
 
 use super::sign::Signing;
@@ -23,7 +27,13 @@ pub(crate) enum RepoCommand {
     Add(Box<AddArgs>),
     /// List the stored versions
     List(Scope),
-    /// Remove one version, or all versions of a name
+    /// Point a tag, such as stable, at a version
+    Tag(release::TagArgs),
+    /// Remove a tag
+    Untag(release::UntagArgs),
+    /// Take a version back for good, from mirrors and consumers too
+    Withdraw(release::WithdrawArgs),
+    /// Remove one version, or all versions of a name, from this repository alone
     Remove(RemoveArgs),
     /// Keep only the newest sound versions of each name, and delete what nothing needs
     Prune(PruneArgs),
@@ -123,6 +133,9 @@ impl RepoCommand {
         match self {
             Self::Add(args) => add(*args, output),
             Self::List(scope) => list(&scope, output),
+            Self::Tag(args) => release::tag(&args, output),
+            Self::Untag(args) => release::untag(&args, output),
+            Self::Withdraw(args) => release::withdraw(&args, output),
             Self::Remove(args) => print_removed(&args.place.open()?.remove(&args.name)?, output),
             Self::Prune(args) => prune(&args, output),
             Self::Verify(args) => verify(&args, output),
@@ -199,9 +212,15 @@ fn print_added(added: &Added, output: &Output) -> Result {
 fn list(scope: &Scope, output: &Output) -> Result {
     let repository = scope.place.open()?;
     let mut table = Table::new(json!({}), output);
+    let mut releases = (Name::root(), ReleaseState::default());
     for name in repository.versions(scope.checked_prefix()?)? {
+        if releases.0 != *name.prefix() {
+            // A damaged statement is reported in its own row.
+            releases =
+                (name.prefix().clone(), repository.releases(name.prefix()).unwrap_or_default());
+        }
         match repository.manifest(name.as_name()) {
-            Ok(manifest) => table.add(&manifest)?,
+            Ok(manifest) => table.add(&manifest, Some(&releases.1))?,
             // It was removed meanwhile.
             Err(Error::Repository(RepositoryError::NotStored { .. })) => {}
             Err(error) => table.add_unsound(&name, "unreadable", error)?,
