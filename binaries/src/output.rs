@@ -148,6 +148,8 @@ pub(crate) fn describe(manifest: &Manifest, more: &Value) -> Value {
         "algorithm": manifest.algorithm().to_string(),
         "root": hex::encode(manifest.root()),
         "signer": manifest.key_locator().to_string(),
+        "date": manifest.date().map(|time| time.to_string()),
+        "message": manifest.message(),
         "expires": manifest.expires().map(|time| time.to_string()),
         "recipients": manifest.recipients(),
         "checkpoint": manifest.name().checkpoint(),

@@ -1,5 +1,6 @@
 //! The trust policy over many runs, against a source that offers what it likes each time.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -9,8 +10,8 @@ use ndnseal_proto::source::ResolveRequest;
 use ndnseal_proto::trust_policy::{Network, Records, TrustOptions, TrustPolicy};
 use ndnseal_proto::{Error, Instant};
 use ndnseal_security::{
-    Algorithm, Certificate, Manifest, Proof, PublicationName, RevocationList, Scheme, Signer,
-    Timestamp, VerifiedManifest,
+    Algorithm, Certificate, Manifest, Proof, PublicationName, ReleaseChange, Releases, RevocationList, Scheme, Signer,
+    Statement, Timestamp, VerifiedManifest,
 };
 
 use crate::fixture::{
@@ -19,6 +20,7 @@ use crate::fixture::{
 use crate::script::Script;
 
 const NAME: &str = "/a/b/file";
+const TAG: &str = "stable";
 /// The signer of each version, from 1.
 const SIGNERS: [Who; 6] =
     [Who::Honest, Who::Thief, Who::Honest, Who::Honest, Who::Thief, Who::Impostor];
@@ -30,6 +32,18 @@ enum Who {
     Impostor,
 }
 
+/// The release statements, from the oldest: the signer, what it withdraws, and what it tags. None
+/// was signed with knowledge of another.
+const RELEASES: [(Who, Option<u64>, u64); 5] = [
+    (Who::Honest, None, 4),
+    (Who::Honest, Some(4), 3),
+    (Who::Honest, Some(3), 1),
+    (Who::Thief, Some(1), 5),
+    (Who::Impostor, Some(1), 6),
+];
+/// The position of the first of them in [`OFFERS`].
+const FIRST_RELEASES: usize = 8;
+
 /// Something that the source may offer.
 struct Offer {
     manifest: Manifest,
@@ -37,18 +51,25 @@ struct Offer {
     content: Vec<u8>,
 }
 
-/// The versions, then the list that revokes the thief, then a later list that does not.
+impl Offer {
+    fn of(statement: &Statement) -> Self {
+        let (manifest, content) = (statement.manifest().clone(), statement.content().to_vec());
+        Self { manifest, chain: statement.chain().into(), content }
+    }
+}
+
+/// The versions, the list that revokes the thief, a later list that does not, and [`RELEASES`].
 static OFFERS: LazyLock<Vec<Offer>> = LazyLock::new(|| {
     let stolen = key(Algorithm::Ed25519, 9);
     let chain = ANCHOR.certify(&name("/a/b"), stolen.public_key(), now(), VALID_FOR).unwrap();
     let thief = Signer::new(stolen, chain).unwrap();
     let mut offers = Vec::new();
-    for (version, who) in (1..).zip(SIGNERS) {
-        let signer = match who {
-            Who::Honest => &*PUBLISHER,
-            Who::Thief => &thief,
-            Who::Impostor => &*IMPOSTOR,
-        };
+    let signer_of = |who| match who {
+        Who::Honest => &*PUBLISHER,
+        Who::Thief => &thief,
+        Who::Impostor => &*IMPOSTOR,
+    };
+    for (version, signer) in (1..).zip(SIGNERS.map(signer_of)) {
         let options = options(Scheme::Blake3Merkle, 1024, Proof::Full);
         let manifest =
             Published::new(&format!("{NAME}/v={version}"), b"", signer, &options).manifest;
@@ -57,47 +78,103 @@ static OFFERS: LazyLock<Vec<Offer>> = LazyLock::new(|| {
     for (revoked, at) in [(&[thief.chain()][..], now()), (&[], now().plus(Duration::from_secs(1)))]
     {
         let list = RevocationList::sign(&ANCHOR, None, revoked, at, VALID_FOR).unwrap();
-        let (manifest, content) = (list.manifest().clone(), list.content().to_vec());
-        offers.push(Offer { manifest, chain: list.chain().into(), content });
+        offers.push(Offer::of(&list));
+    }
+    for (second, (who, withdrawn, tagged)) in (0..).zip(RELEASES) {
+        let at = now().plus(Duration::from_secs(second));
+        let sign = |previous: &[_], change: Option<ReleaseChange<'_>>| {
+            Releases::sign(signer_of(who), &name(NAME), previous, change, at).unwrap()
+        };
+        let (tag, target) = (TAG.parse().unwrap(), offers[tagged as usize - 1].manifest.clone());
+        let first = sign(&[], withdrawn.map(ReleaseChange::Withdraw));
+        offers.push(Offer::of(&sign(&[first], Some(ReleaseChange::Tag(&tag, &target)))));
     }
     offers
 });
 
-/// Each run is a new policy over the same records. Two bytes say what is on offer and asked for.
+/// Each run is a new policy over the same records. Three bytes say what is on offer and asked for.
 pub(crate) fn check(input: &[u8]) {
-    let mut script = Script::new(&input[..input.len().min(32)]);
+    let mut script = Script::new(&input[..input.len().min(48)]);
     let records = Records::temporary();
     let mut accepted: Vec<u64> = Vec::new();
+    let mut learnt = BTreeSet::new();
     while !script.is_empty() {
-        let source = ScriptedSource(script.byte());
-        let pinned = Some(script.below(16) as u64).filter(|version| (1..=6).contains(version));
+        let source = ScriptedSource(u16::from_le_bytes([script.byte(), script.byte()]));
+        let asked = script.below(16) as u64;
+        let (pinned, is_tagged) = (Some(asked).filter(|it| (1..=6).contains(it)), asked > 12);
         let wanted = pinned.map_or(name(NAME), |version| name(NAME).with_version(version));
         let policy = TrustPolicy::new(trust(), records.clone(), TrustOptions::default());
-        let outcome = policy.open(&source, &wanted, None).now_or_never().unwrap();
-        let opened = outcome.ok().map(|manifest| manifest.name().version());
+        let outcome = match is_tagged {
+            true => policy.open_tag(&source, &wanted, &TAG.parse().unwrap()).now_or_never(),
+            false => policy.open(&source, &wanted, None).now_or_never(),
+        };
+        let opened = outcome.unwrap().ok().map(|manifest| manifest.name().version());
 
         let knows = records.lists().unwrap().iter().any(|list| list.keys().len() > 0);
         let shows = source.offers(6) && !source.offers(7);
         assert!(knows || !shows || opened.is_none(), "a list on offer was passed over");
+        let is_revoked = |who: Who| knows && who == Who::Thief;
+
+        // The newest statement on offer that is not revoked is read, and none is forgotten.
+        let mut offered = (0..RELEASES.len()).rev().filter(|it| source.offers(FIRST_RELEASES + it));
+        let read = offered.find(|&it| !is_revoked(RELEASES[it].0));
+        let read = read.filter(|&it| RELEASES[it].0 != Who::Impostor);
+        learnt.extend(read);
+        let statements = learnt.iter().map(|&it| RELEASES[it]).filter(|it| !is_revoked(it.0));
+        let is_withdrawn = |version| statements.clone().any(|it| it.1 == Some(version));
+
         let signer = |version: u64| SIGNERS[version as usize - 1];
-        let stands = |version: &u64| !knows || signer(*version) != Who::Thief;
+        let stands = |&version: &u64| !is_revoked(signer(version)) && !is_withdrawn(version);
         let on_offer = (1..=6).filter(|&version| source.offers(version as usize - 1));
-        let mut candidates = on_offer.filter(stands).filter(|&it| pinned.unwrap_or(it) == it);
-        let lowest = accepted.iter().copied().filter(stands).max().filter(|_| pinned.is_none());
-        let expected = candidates.next_back();
-        let expected = expected.filter(|&it| signer(it) != Who::Impostor && Some(it) >= lowest);
-        assert_eq!(opened, expected);
-        accepted.extend(opened);
+        let mut candidates = on_offer.filter(stands);
+        let expected = if is_tagged {
+            let mut moves = statements.clone().rev().map(|it| it.2).peekable();
+            let latest = moves.peek().copied();
+            let tagged = moves.find(|&it| Some(it) <= latest && !is_withdrawn(it));
+            candidates.find(|&it| read.is_some() && Some(it) == tagged)
+        } else if pinned.is_some() {
+            candidates.find(|&it| Some(it) == pinned)
+        } else {
+            let lowest = accepted.iter().copied().filter(stands).max();
+            candidates.next_back().filter(|&it| Some(it) >= lowest)
+        };
+        assert_eq!(opened, expected.filter(|&it| signer(it) != Who::Impostor));
+        if let Some(version) = opened {
+            // A signer's higher version takes the place of its lower ones in the records.
+            let is_outranked = |it: &u64| signer(*it) == signer(version) && *it > version;
+            if !accepted.iter().any(|it| is_outranked(it) && !is_withdrawn(*it)) {
+                accepted.retain(|&it| signer(it) != signer(version) || it > version);
+                accepted.push(version);
+            }
+        }
     }
 }
 
 pub(crate) fn seeds() -> Vec<Vec<u8>> {
-    // An honest version, a thief's, the revocation, a rollback, and the list made anew.
-    vec![vec![0b100, 0, 0b1_0000, 0, 0b101_0001, 0, 0b1, 1, 0b1001_0100, 0, 0b10_0000, 0]]
+    let script = |runs: &[(u8, u8, u8)]| runs.iter().flat_map(|it| [it.0, it.1, it.2]).collect();
+    vec![
+        // An honest version, a thief's, the revocation, a rollback, and the list made anew.
+        script(&[
+            (0b100, 0, 0),
+            (0b1_0000, 0, 0),
+            (0b101_0001, 0, 0),
+            (0b1, 0, 1),
+            (0b1001_0100, 0, 0),
+            (0b10_0000, 0, 0),
+        ]),
+        // A tag, a withdrawal, a stale source, a thief's statement, and its revocation.
+        script(&[
+            (0b1101, 0b1, 15),
+            (0b1101, 0b10, 0),
+            (0b1101, 0b1, 15),
+            (0b1_1101, 0b1000, 15),
+            (0b101_1101, 0b100, 15),
+        ]),
+    ]
 }
 
 /// Offers those of [`OFFERS`] whose bits are set, and answers at once.
-struct ScriptedSource(u8);
+struct ScriptedSource(u16);
 
 impl ScriptedSource {
     fn offers(&self, position: usize) -> bool {
@@ -106,7 +183,7 @@ impl ScriptedSource {
 
     fn under(&self, prefix: &Name) -> impl Iterator<Item = &'static Offer> {
         let offered = (0..).zip(&*OFFERS).filter(|(position, _)| self.offers(*position));
-        offered.map(|(_, it)| it).filter(|it| it.manifest.name().as_name().starts_with(prefix))
+        offered.map(|(_, it)| it).filter(|it| it.manifest.name().is_called(prefix))
     }
 }
 

@@ -25,6 +25,8 @@ mod outputs;
 mod previews;
 mod publishing;
 mod refusals;
+mod release_train;
+mod releases;
 mod remotes;
 mod repositories;
 mod repository_faults;

@@ -4,7 +4,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use ndnseal_packet::{Interest, Packet};
-use ndnseal_security::{Certificate, Fault, Trust};
+use ndnseal_security::{Certificate, Fault, PrivateKey, ReleaseChange, Releases, Signer, Trust};
 use ndnseal_transfer::{Client, ConsumerOptions, Face, Memory};
 
 use crate::lab::{Lab, eventually};
@@ -164,9 +164,76 @@ const TABLE: &[Situation] = &[
         versions: &[(1, true)],
         newest: None,
     },
+    Situation {
+        about: "a withdrawn version at a source that still offers it",
+        arrange: |lab| {
+            lab.sign_version("old", 1, "");
+            lab.sign_version("old", 2, "");
+            lab.sign_withdrawal("new", 2);
+            "v1 v2 releases"
+        },
+        versions: &[(1, true), (2, false)],
+        newest: Some(1),
+    },
+    Situation {
+        about: "a withdrawn version that this user has fetched",
+        arrange: |lab| {
+            lab.sign_version("old", 1, "");
+            lab.sign_version("old", 2, "");
+            let _origin = lab.serve("ndnseal put v2 --listen @origin").0;
+            lab.run(&format!("ndnseal get {NAME} --trust lab.cert --connect @origin -o -"));
+            lab.sign_withdrawal("old", 2);
+            "v1 releases"
+        },
+        versions: &[(1, true)],
+        newest: Some(1),
+    },
+    Situation {
+        about: "the only version is withdrawn",
+        arrange: |lab| {
+            lab.sign_version("old", 1, "");
+            lab.sign_withdrawal("old", 1);
+            "v1 releases"
+        },
+        versions: &[(1, false)],
+        newest: None,
+    },
+    Situation {
+        about: "a withdrawal by a revoked key",
+        arrange: |lab| {
+            lab.sign_version("new", 1, "");
+            lab.sign_withdrawal("old", 1);
+            lab.revoke("old.cert");
+            "v1 releases list"
+        },
+        versions: &[(1, true)],
+        newest: Some(1),
+    },
+    Situation {
+        about: "a withdrawal by a stranger",
+        arrange: |lab| {
+            lab.run("ndnseal key new /lab --out stranger --alg ed25519");
+            lab.sign_version("new", 1, "");
+            lab.sign_withdrawal("stranger", 1);
+            "v1 releases"
+        },
+        versions: &[(1, true)],
+        newest: Some(1),
+    },
 ];
 
 impl Lab {
+    /// Writes the statement to the file `releases`.
+    fn sign_withdrawal(&self, stem: &str, version: u64) {
+        let key = PrivateKey::read(&self.read(&format!("{stem}.key")), None).unwrap();
+        let chain =
+            Certificate::read_chain_of(&self.read(&format!("{stem}.cert")), key.public_key());
+        let signer = Signer::new(key, chain.unwrap()).unwrap();
+        let (change, now) = (ReleaseChange::Withdraw(version), std::time::SystemTime::now().into());
+        let releases = Releases::sign(&signer, &NAME.parse().unwrap(), &[], Some(change), now);
+        self.write("releases", releases.unwrap().to_file());
+    }
+
     fn sign_version(&self, key: &str, version: u64, flags: &str) {
         self.write(&format!("v{version}"), version.to_string());
         self.run_elsewhere(&format!(
@@ -254,7 +321,8 @@ fn ls_decides_by_the_table() {
             let Some(printed) = lab.verdict(&line) else { return Vec::new() };
             let printed: serde_json::Value = serde_json::from_slice(&printed).unwrap();
             let rows = printed["publications"].as_array().unwrap().iter();
-            rows.filter(|it| it["verified"] == true)
+            let is_own = |name: &str| name.starts_with(&format!("{NAME}/v="));
+            rows.filter(|it| it["verified"] == true && it["name"].as_str().is_some_and(is_own))
                 .filter_map(|it| it["version"].as_u64())
                 .collect()
         };
@@ -299,6 +367,10 @@ fn mirror_decides_by_the_table() {
 #[test]
 fn the_verifying_cache_decides_by_the_table() {
     in_each_situation(|lab, situation| {
+        // A cache judges each packet by its signature, and does not choose among versions.
+        if lab.path("releases").exists() {
+            return;
+        }
         let _cache = lab.serve("ndnseal forward --listen @f --route /=@s --trust anchor.cert").0;
         // The refusals come first, since they show that the lists have arrived.
         for should_pass in [false, true] {

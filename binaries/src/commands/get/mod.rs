@@ -3,7 +3,9 @@
 mod destination;
 mod job;
 mod summary;
+mod watch;
 
+use std::ffi::OsString;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -24,6 +26,7 @@ use crate::runtime::{self, Stop};
 use crate::values;
 
 #[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("kept").args(["update", "cache"]).multiple(true))]
 pub(crate) struct Args {
     /// The publication, with or without a version; or NAME/path, for one file of a directory
     name: Name,
@@ -51,6 +54,12 @@ pub(crate) struct Args {
     /// Keep a read-only snapshot in the shared cache and print its path, or with -o make a link to it
     #[arg(long, conflicts_with_all = ["range", "save_seal", "add"])]
     cache: bool,
+    /// Keep running, and switch to each version that the name or tag comes to stand for; with --update or --cache
+    #[arg(long, requires = "kept", conflicts_with_all = ["dry_run", "root", "follow"])]
+    watch: bool,
+    /// Run this shell command at the start and after each switch, with NDNSEAL_NAME, NDNSEAL_VERSION and NDNSEAL_PATH set
+    #[arg(long, value_name = "COMMAND", requires = "watch")]
+    exec: Option<OsString>,
     /// Print the paths that would change, any conflicts and the bytes to fetch, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -121,6 +130,9 @@ pub(crate) fn run(mut args: Args, output: &mut Output) -> Result {
     let is_stdout = job.destination.as_ref().is_some_and(Destination::is_stdout);
     if is_stdout {
         output.give_stdout_to_content();
+    }
+    if args.watch {
+        return watch::run(&job, &args, output);
     }
     let follow_options = args.follow.then(|| args.follow_options());
     let interruption = if is_stdout || args.from == Some(Join::Latest) {

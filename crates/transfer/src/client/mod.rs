@@ -6,6 +6,7 @@ mod handlers;
 mod link;
 mod options;
 mod runtime;
+mod updates;
 mod uri;
 mod watch;
 
@@ -24,6 +25,7 @@ use ndnseal_security::{PublicationName, Trust, VerifiedManifest};
 pub use self::app::{App, Registration};
 pub use self::options::ConsumerOptions;
 use self::runtime::{ClientFace, Tokio};
+pub use self::updates::Updates;
 pub use self::uri::SourceUri;
 pub use self::watch::Watch;
 use crate::Error;
