@@ -140,10 +140,12 @@ pub(crate) fn check(input: &[u8]) {
         };
         assert_eq!(opened, expected.filter(|&it| signer(it) != Who::Impostor));
         if let Some(version) = opened {
-            // A signer's higher version takes the place of its lower ones in the records.
-            let is_outranked = |it: &u64| signer(*it) == signer(version) && *it > version;
-            if !accepted.iter().any(|it| is_outranked(it) && !is_withdrawn(*it)) {
-                accepted.retain(|&it| signer(it) != signer(version) || it > version);
+            // The records hold a signer's highest version, and the one before it.
+            let own = accepted.iter().copied().filter(|&it| signer(it) == signer(version));
+            let highest = own.filter(|&it| !is_withdrawn(it)).max();
+            if highest < Some(version) {
+                let is_kept = |it| signer(it) != signer(version) || it > version || Some(it) == highest;
+                accepted.retain(|&it| is_kept(it));
                 accepted.push(version);
             }
         }

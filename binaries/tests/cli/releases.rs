@@ -105,6 +105,10 @@ fn a_worker_returns_from_a_withdrawn_version_and_no_further() {
 
     lab.add_number(4, "");
     lab.updates_to("--connect @r.s", 4);
+    // It knows of this withdrawal, and has yet to go back.
+    lab.release("withdraw v=4");
+    lab.run(&format!("ndnseal ls {NAME} --versions --trust lab.cert --connect @r.s"));
+    lab.rejects(&format!("{GET} --connect @ancient.s"), "older than version 2");
 }
 
 #[test]

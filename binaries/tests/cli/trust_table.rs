@@ -225,7 +225,7 @@ const TABLE: &[Situation] = &[
 impl Lab {
     /// Writes the statement to the file `releases`.
     fn sign_withdrawal(&self, stem: &str, version: u64) {
-        let key = PrivateKey::read(&self.read(&format!("{stem}.key")), None).unwrap();
+        let key = PrivateKey::from_pem(&self.read(&format!("{stem}.key")), None).unwrap();
         let chain =
             Certificate::read_chain_of(&self.read(&format!("{stem}.cert")), key.public_key());
         let signer = Signer::new(key, chain.unwrap()).unwrap();

@@ -90,11 +90,15 @@ impl Records {
         Ok(unmoved.chain(found.into_iter().map(|(_, it)| it)).collect())
     }
 
+    /// Keeps `attestation` in place of its signer's lower ones, unless that has a higher one.
     pub(super) fn keep_attestation(&self, attestation: &Attestation) -> Result<(), TrustError> {
-        let name = attestation.name();
-        let folder = folder_of(ATTESTATIONS, name.prefix());
-        let encode = || attestation.to_file();
-        self.keep_highest(&folder, attestation.chain(), name.version(), |_| false, encode)
+        let (name, version) = (attestation.name().prefix(), attestation.name().version());
+        let (own, held) = self.numbered(&folder_of(ATTESTATIONS, name), attestation.chain())?;
+        if held.iter().all(|&held| held < version) {
+            self.0.write(&format!("{own}{version}"), &attestation.to_file())?;
+            held.iter().for_each(|lower| self.0.remove(&format!("{own}{lower}")));
+        }
+        Ok(())
     }
 
     /// The release statements about the publication `name`.
@@ -108,7 +112,7 @@ impl Records {
         self.keep_standing(&folder, releases, Releases::read, Releases::standing)
     }
 
-    /// The highest version of `prefix` that was seen from each signer.
+    /// The highest versions of `prefix` that were seen from each signer.
     pub(super) fn versions(&self, prefix: &Name) -> Result<Vec<SeenVersion>, TrustError> {
         let decode = |record: &[u8]| {
             SeenVersion::decode(record).ok_or("it is damaged, or of a later format")
@@ -127,8 +131,15 @@ impl Records {
     ) -> Result<(), TrustError> {
         let folder = folder_of(VERSIONS, seen.name.prefix());
         if replaced.is_empty() {
-            let encode = || seen.encode();
-            return self.keep_highest(&folder, &seen.chain, seen.version(), is_withdrawn, encode);
+            let ((own, held), version) = (self.numbered(&folder, &seen.chain)?, seen.version());
+            let highest = held.iter().copied().filter(|&held| !is_withdrawn(held)).max();
+            if highest < Some(version) {
+                self.0.write(&format!("{own}{version}"), &seen.encode())?;
+                // The one before stays, as the lowest acceptable version if this one is withdrawn.
+                let surplus = held.iter().filter(|&&held| held < version && Some(held) != highest);
+                surplus.for_each(|lower| self.0.remove(&format!("{own}{lower}")));
+            }
+            return Ok(());
         }
         let name_of =
             |it: &SeenVersion| format!("{folder}/{}-{}", signer_hash(&it.chain), it.version());
@@ -159,26 +170,16 @@ impl Records {
         Ok(())
     }
 
-    /// Writes `folder/SIGNER-VERSION` in place of that signer's lower versions, unless it has this
-    /// version, or a higher one that is not withdrawn.
-    fn keep_highest(
+    /// What the names `folder/SIGNER-VERSION` of one signer start with, and the versions that exist.
+    fn numbered(
         &self,
         folder: &str,
         chain: &[Certificate],
-        version: u64,
-        is_withdrawn: impl Fn(u64) -> bool,
-        encode: impl FnOnce() -> Vec<u8>,
-    ) -> Result<(), TrustError> {
+    ) -> Result<(String, Vec<u64>), TrustError> {
         let own = format!("{}-", signer_hash(chain));
         let names = self.0.list(folder)?;
-        let held: Vec<u64> =
-            names.iter().filter_map(|name| name.strip_prefix(&own)?.parse().ok()).collect();
-        if held.iter().all(|&held| held < version || is_withdrawn(held)) {
-            self.0.write(&format!("{folder}/{own}{version}"), &encode())?;
-            let lower = held.iter().filter(|&&held| held < version);
-            lower.for_each(|lower| self.0.remove(&format!("{folder}/{own}{lower}")));
-        }
-        Ok(())
+        let held = names.iter().filter_map(|name| name.strip_prefix(&own)?.parse().ok()).collect();
+        Ok((format!("{folder}/{own}"), held))
     }
 
     /// Moves the records of version 1 to their places, and gives those that could not be written.
