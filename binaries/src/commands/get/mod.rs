@@ -132,7 +132,7 @@ pub(crate) fn run(mut args: Args, output: &mut Output) -> Result {
         output.give_stdout_to_content();
     }
     if args.watch {
-        return watch::run(&job, &args, output);
+        return watch::run(&job, args, output);
     }
     let follow_options = args.follow.then(|| args.follow_options());
     let interruption = if is_stdout || args.from == Some(Join::Latest) {

@@ -14,7 +14,7 @@ use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::runtime::{self, Stop};
 
-pub(super) fn run(job: &Job, args: &Args, output: &Output) -> Result {
+pub(super) fn run(job: &Job, args: Args, output: &Output) -> Result {
     let name = &job.request.name;
     if let Some(version) = PublicationName::parse(name) {
         return Err(Failure::usage(format_args!(
