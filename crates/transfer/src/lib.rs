@@ -43,7 +43,7 @@ mod unix;
 mod xdg;
 
 pub use cache::{Cache, CacheListing, Cached, CachedVersion, TrimOptions, Trimmed};
-pub use client::{App, Client, ConsumerOptions, Registration, SourceUri, Traffic, Watch};
+pub use client::{App, Client, ConsumerOptions, Registration, SourceUri, Traffic, Updates, Watch};
 pub use directory::{Entry, EntryKind, Listing};
 pub use download::{
     Conflict, ConflictKind, Conflicts, Difference, DifferenceKind, DownloadError, DownloadOptions,
