@@ -27,7 +27,7 @@ impl Lab {
     }
 
     /// Runs a `repo` command on `r`, in which `v=` stands for a version of [`NAME`].
-    fn release(&self, words: &str) -> Value {
+    fn in_repo(&self, words: &str) -> Value {
         let words = words.replace("v=", &format!("{NAME}/v="));
         let key = if words.contains("--key") { "" } else { "--key old.key" };
         let line = format!("ndnseal repo {words} --repo r {key} --json");
@@ -67,18 +67,18 @@ impl Lab {
 fn a_tag_moves_both_ways_and_a_stale_mirror_takes_nobody_back() {
     let lab = Lab::with_versions(&[1, 2, 3]);
     let _origin = lab.serve_folder("r");
-    lab.release("tag v=2 stable");
+    lab.in_repo("tag v=2 stable");
     let _stale = lab.freeze("stale");
     lab.updates_to("--connect @r.s", 3);
     lab.updates_to("--connect @r.s --tag stable", 2);
 
-    assert_eq!(lab.release("tag v=1 stable")["previous"], 2);
+    assert_eq!(lab.in_repo("tag v=1 stable")["previous"], 2);
     lab.updates_to("--connect @r.s --tag stable", 1);
     lab.updates_to("--connect @stale.s --tag stable", 1);
     lab.forget();
     lab.updates_to("--connect @stale.s --connect @r.s --tag stable", 1);
 
-    assert_eq!(lab.release(&format!("untag {NAME} stable"))["tags"], json!({}));
+    assert_eq!(lab.in_repo(&format!("untag {NAME} stable"))["tags"], json!({}));
     for source in ["r", "stale"] {
         let line = format!("{GET} --connect @{source}.s --tag stable");
         assert!(lab.fails(&mut lab.command(&line), 4).contains("has no tag stable"));
@@ -93,7 +93,7 @@ fn a_worker_returns_from_a_withdrawn_version_and_no_further() {
     let (_origin, _stale) = (lab.serve_folder("r"), lab.freeze("stale"));
     lab.updates_to("--connect @r.s", 3);
 
-    assert_eq!(lab.release("withdraw v=3")["newest"], 2);
+    assert_eq!(lab.in_repo("withdraw v=3")["newest"], 2);
     lab.updates_to("--connect @r.s", 2);
     lab.updates_to("--connect @stale.s", 2);
     lab.rejects(&format!("{GET} --connect @ancient.s"), "older than version 2");
@@ -106,7 +106,7 @@ fn a_worker_returns_from_a_withdrawn_version_and_no_further() {
     lab.add_number(4, "");
     lab.updates_to("--connect @r.s", 4);
     // It knows of this withdrawal, and has yet to go back.
-    lab.release("withdraw v=4");
+    lab.in_repo("withdraw v=4");
     lab.run(&format!("ndnseal ls {NAME} --versions --trust lab.cert --connect @r.s"));
     lab.rejects(&format!("{GET} --connect @ancient.s"), "older than version 2");
 }
@@ -121,7 +121,7 @@ fn a_removed_version_that_lives_on_in_a_mirror_is_withdrawn_on_request() {
 
     let mistake = format!("ndnseal repo withdraw {NAME}/v=22 --repo r --key old.key");
     assert!(lab.fails(&mut lab.command(&mistake), 1).contains("--allow-missing"));
-    lab.release("withdraw v=2 --allow-missing");
+    lab.in_repo("withdraw v=2 --allow-missing");
     lab.updates_to("--connect @r.s", 1);
     lab.forget();
     lab.updates_to("--connect @stale.s --connect @r.s", 1);
@@ -132,7 +132,7 @@ fn a_folder_whose_highest_version_is_withdrawn_outranks_a_source_that_lags() {
     let lab = Lab::with_versions(&[1]);
     let _ancient = lab.freeze("ancient");
     [2, 3].into_iter().for_each(|version| lab.add_number(version, ""));
-    lab.release("withdraw v=3");
+    lab.in_repo("withdraw v=3");
     lab.updates_to("--connect ./r --connect @ancient.s", 2);
     lab.forget();
     lab.updates_to("--connect ./r", 2);
@@ -163,7 +163,7 @@ fn publishers_that_tag_and_withdraw_at_once_lose_nothing() {
 fn withdrawals_in_two_repositories_add_up_for_a_consumer_of_both() {
     let lab = Lab::with_versions(&[1, 2, 3]);
     let (_left, _right) = (lab.serve_folder("r"), lab.freeze("other"));
-    lab.release("withdraw v=3");
+    lab.in_repo("withdraw v=3");
     // Statements of one second would have the same number.
     std::thread::sleep(Duration::from_millis(1100));
     lab.run_elsewhere(&format!("ndnseal repo withdraw {NAME}/v=2 --repo other --key new.key"));
@@ -176,9 +176,9 @@ fn only_a_trusted_key_tags_and_its_revocation_undoes_what_it_did() {
     lab.run("ndnseal key new /lab --out stranger --alg ed25519");
     lab.rejects(&format!("ndnseal repo tag {NAME}/v=1 x --repo r --key stranger.key"), "anchor");
     lab.new_key_below(&format!("{NAME}/32=releases"), "manager", "lab");
-    lab.release("tag v=2 stable");
-    lab.release("tag v=1 stable --key manager.key");
-    lab.release("withdraw v=2 --key manager.key");
+    lab.in_repo("tag v=2 stable");
+    lab.in_repo("tag v=1 stable --key manager.key");
+    lab.in_repo("withdraw v=2 --key manager.key");
     lab.rejects(&format!("ndnseal repo tag {NAME}/v=2 x --repo r --key old.key"), "withdrawn");
     let _origin = lab.serve_folder("r");
     lab.updates_to("--connect @r.s --tag stable", 1);
@@ -204,7 +204,7 @@ fn a_fresh_statement_takes_a_worker_back_and_shows_that_a_tag_is_current() {
     lab.forget();
     lab.updates_to(fresh, 1);
 
-    lab.release("tag v=1 stable");
+    lab.in_repo("tag v=1 stable");
     lab.rejects(&format!("{GET} {fresh} --tag stable"), "no freshness statement");
     attest();
     lab.updates_to(&format!("{fresh} --tag stable"), 1);
@@ -214,8 +214,8 @@ fn a_fresh_statement_takes_a_worker_back_and_shows_that_a_tag_is_current() {
 fn versions_are_listed_with_their_dates_tags_and_messages() {
     let lab = Lab::with_versions(&[1]);
     lab.add_number(2, "--message better\x1b[2J");
-    lab.release("tag v=2 stable");
-    lab.release("withdraw v=1");
+    lab.in_repo("tag v=2 stable");
+    lab.in_repo("withdraw v=1");
     let _origin = lab.serve_folder("r");
     let ls = format!("ndnseal ls {NAME} --versions --trust lab.cert --connect @r.s");
     let row = &lab.json(&ls)["publications"][1];
@@ -245,7 +245,7 @@ fn identical_content_makes_no_new_version_unless_that_is_asked_for() {
     }
     let (is_new, newest) = add("");
     assert!(!is_new);
-    lab.release(&format!("withdraw v={newest}"));
+    lab.in_repo(&format!("withdraw v={newest}"));
     assert!(add("").0);
     assert!(add(&format!("--version {}", u64::MAX)).0);
 }
@@ -253,7 +253,7 @@ fn identical_content_makes_no_new_version_unless_that_is_asked_for() {
 #[test]
 fn a_watcher_follows_its_tag_through_a_forwarder_and_runs_its_command_after_each_switch() {
     let lab = Lab::with_versions(&[1, 2]);
-    lab.release("tag v=1 stable");
+    lab.in_repo("tag v=1 stable");
     let _forwarder = lab.serve("ndnseal forward --listen @f").0;
     let mut get = lab.command(&format!("{GET}$(x) --tag stable --connect @f --watch --exec"));
     get.arg(r#"echo "$NDNSEAL_NAME $NDNSEAL_VERSION $(cat "$NDNSEAL_PATH")" >> switches; false"#);
@@ -266,11 +266,11 @@ fn a_watcher_follows_its_tag_through_a_forwarder_and_runs_its_command_after_each
     let origin = lab.serve("ndnseal serve r --connect @f").0;
     switches_to(1);
     lab.add_number(3, "");
-    lab.release("tag v=2 stable");
+    lab.in_repo("tag v=2 stable");
     switches_to(2);
 
     drop(origin);
-    lab.release("withdraw v=2");
+    lab.in_repo("withdraw v=2");
     let _origin = lab.serve("ndnseal serve r --connect @f").0;
     switches_to(1);
     worker.signal(Signal::TERM);
