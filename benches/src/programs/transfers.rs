@@ -149,8 +149,6 @@ pub(super) fn web(bench: &mut Bench) -> Result {
     for (row, mib, rounds) in rows {
         let lab = Lab::with_file(bench, bench.amount(mib))?;
         lab.run(&format!("ndnseal repo add file --repo r {SIGN}"))?;
-        // curl then fetches the very object that ndnseal does.
-        lab.run(&format!("ln -f {} file", lab.run("find r/objects -size +512k")?))?;
         let mut trial = Trial::default();
         for (column, stack) in
             [("ndnseal, s", Stack::Web { path: "r", get: "" }), ("curl, s", Stack::Curl)]

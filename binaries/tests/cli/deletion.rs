@@ -90,7 +90,7 @@ fn a_damaged_an_expired_or_a_strangers_version_supersedes_none() {
     lab.run(&format!("{} --expires 1s --allow-expired", lab.adding("new", 4, "four")));
     lab.await_refusal("ndnseal repo verify --repo r --trust lab.cert");
     lab.run(&format!("{} --allow-new-anchor", lab.adding("stranger", 5, "five")));
-    flip(&lab.object("r", b"three"), 0);
+    flip(&lab.object("r", b"three"), 12);
 
     assert_eq!(lab.json(PRUNE)["removed"], json!(["/lab/data/file/v=1"]));
     assert!(lab.stderr().contains("v=3 does not count") && lab.stderr().contains("v=4 does not"));
@@ -191,7 +191,7 @@ fn reindex_never_guesses_between_two_files_of_one_version() {
     let stored = || lab.listed("ndnseal repo list --repo r");
     let published = stored();
     // What an add leaves that is killed before it writes the index.
-    lab.run("cp -R killed/objects killed/versions r");
+    lab.run("cp -R killed/objects killed/packs killed/versions r");
     lab.run("mv r/index index");
     lab.rejects(reindex, "both claim to be /lab/data/file/v=1");
 
@@ -210,7 +210,7 @@ fn a_mirror_fetches_later_what_once_failed_and_never_what_was_pruned() {
     let lab = Lab::with_publishers("");
     lab.add_signed("r", "new", 1, "one");
     lab.add_signed("r", "new", 2, "two");
-    flip(&lab.object("r", b"one"), 0);
+    flip(&lab.object("r", b"one"), 12);
     let origin = lab.serve_folder("r");
     eventually("only the damaged version is missing", || {
         lab.fails(&mut lab.command(&format!("{MIRROR} --timeout 2")), 4);
@@ -234,7 +234,7 @@ fn a_mirror_keeps_the_last_sound_version_and_fails_for_its_damaged_successor() {
     lab.add_signed("r", "new", 2, "two");
     let _origin = lab.serve_folder("r");
     lab.run(MIRROR);
-    flip(&lab.object("m", b"two"), 0);
+    flip(&lab.object("m", b"two"), 12);
     lab.rejects(&mirror, "is damaged or missing");
     assert_eq!(lab.numbers("m"), [1, 2]);
 
@@ -296,6 +296,7 @@ fn a_mirror_fetches_again_a_file_that_is_missing_or_of_the_wrong_size() {
         fs::remove_file(lab.object("m", b"one")).unwrap();
         fs::write(lab.object("m", b"second"), "sec").unwrap();
         assert_eq!(lab.json(&mirror)["added"].as_array().unwrap().len(), 2);
+        lab.run("ndnseal repo prune --keep 9 --grace 0 --repo m");
         fs::remove_file(&lab.walk("m/versions")[0]).unwrap();
         assert_eq!(lab.json(&mirror)["added"].as_array().unwrap().len(), 1);
         lab.run("ndnseal repo verify --repo m --trust lab.cert");
@@ -329,7 +330,7 @@ fn a_mirror_withholds_what_a_revoked_key_signed_and_keeps_its_bytes() {
     lab.revoke("old.cert");
     lab.add_sealed("r", "list");
     assert_eq!(lab.json(MIRROR)["withheld"], json!(["/lab/data/file/v=2"]));
-    assert_eq!(fs::read(lab.object("m", b"stolen")).unwrap(), b"stolen");
+    assert!(lab.object("m", b"stolen").exists());
 
     let _mirror = lab.serve_folder("m");
     lab.forget();

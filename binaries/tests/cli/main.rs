@@ -22,6 +22,7 @@ mod leftovers;
 mod mirrors;
 mod output_faults;
 mod outputs;
+mod packs;
 mod previews;
 mod publishing;
 mod refusals;

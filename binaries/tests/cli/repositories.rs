@@ -20,10 +20,20 @@ impl Lab {
         names(&self.listed(&format!("ndnseal repo list --repo {repository}")))
     }
 
-    /// Where the repository keeps a file with these bytes.
+    /// The pack that holds `bytes`, which must not compress, or else where format 1 keeps them.
     pub(super) fn object(&self, repository: &str, bytes: &[u8]) -> PathBuf {
+        let start = &bytes[..bytes.len().min(64)];
+        let holds =
+            |path: &PathBuf| fs::read(path).unwrap().windows(start.len()).any(|it| it == start);
         let id = blake3::hash(bytes).to_string();
-        self.path(&format!("{repository}/objects/{}/{id}", &id[..2]))
+        let pack = self.packs(repository).into_iter().find(holds);
+        pack.unwrap_or_else(|| self.path(&format!("{repository}/objects/{}/{id}", &id[..2])))
+    }
+
+    pub(super) fn packs(&self, repository: &str) -> Vec<PathBuf> {
+        let folders = fs::read_dir(self.path(&format!("{repository}/packs"))).into_iter().flatten();
+        let files = folders.flat_map(|folder| fs::read_dir(folder.unwrap().path()).unwrap());
+        files.map(|file| file.unwrap().path()).collect()
     }
 
     /// The files under `folder`, at any depth.
@@ -100,8 +110,8 @@ fn every_kind_of_publication_is_stored_verified_and_served() {
 fn versions_share_files_and_outlive_edits_of_their_source() {
     let lab = Lab::with_key();
     lab.write("d/weights", noise(100_000));
-    lab.write("d/notes", "one");
-    assert_eq!(lab.add("d", "/lab/d/v=1")["bytes_stored"], 100_003);
+    lab.write("d/notes", "the first note");
+    assert_eq!(lab.add("d", "/lab/d/v=1")["bytes_stored"], 100_014);
     lab.write("d/notes", "two!");
     fs::rename(lab.path("d/weights"), lab.path("d/renamed")).unwrap();
     assert_eq!(lab.add("d", "/lab/d/v=2")["bytes_stored"], 4);
@@ -111,12 +121,12 @@ fn versions_share_files_and_outlive_edits_of_their_source() {
 
     let removed = lab.json("ndnseal repo prune --keep 1 --grace 0 --repo r");
     assert_eq!(removed["removed"], serde_json::json!(["/lab/d/v=1"]));
-    assert!(!lab.object("r", b"one").exists());
     lab.run("ndnseal repo remove /lab/d --repo r");
+    assert!(!lab.object("r", b"two!").exists());
     assert!(lab.object("r", &noise(100_000)).exists());
     lab.refuses("ndnseal repo remove /lab/d --repo r", 1, "has no /lab/d");
     lab.run("ndnseal repo remove /lab/w --repo r");
-    assert_eq!(lab.walk("r/objects r/versions"), Vec::<PathBuf>::new());
+    assert_eq!(lab.walk("r/objects r/packs r/versions"), Vec::<PathBuf>::new());
 }
 
 #[test]
@@ -125,7 +135,7 @@ fn a_sealed_path_is_added_only_as_it_was_signed_and_a_version_never_changes() {
     lab.write("f", noise(2_000_000));
     lab.run("ndnseal sign f --name /lab/f/v=5 --key lab.key");
     assert_eq!(lab.json("ndnseal repo add f --repo r")["added"], true);
-    flip(&lab.object("r", &noise(2_000_000)), 9);
+    flip(&lab.object("r", &noise(2_000_000)), 99);
     assert_eq!(lab.json("ndnseal repo add f --repo r")["added"], false);
     lab.run("ndnseal repo verify --repo r");
 
@@ -170,7 +180,7 @@ fn verify_notices_any_damaged_or_missing_file_and_with_trust_a_stranger() {
     lab.write("f", noise(3000));
     lab.add("d", "/lab/d --segment-size 1K");
     lab.add("f", "/lab/f --scheme per-segment");
-    for path in lab.walk("r/index r/objects r/versions") {
+    for path in lab.walk("r/index r/objects r/packs r/versions") {
         let intact = fs::read(&path).unwrap();
         for at in [20, intact.len() / 2, intact.len() - 1] {
             flip(&path, at);

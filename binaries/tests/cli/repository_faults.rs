@@ -72,8 +72,9 @@ fn two_hundred_kills_leave_repositories_that_verify() {
     assert_eq!(lab.stored("m"), lab.stored("r"));
     for repository in ["r", "m"] {
         lab.run(&format!("ndnseal repo verify --repo {repository} --trust lab.cert"));
-        // Two versions of three files and a certificate, and nothing that a kill left.
-        assert!(lab.walk(&format!("{repository}/objects")).len() <= 7);
+        // The certificate, and nothing that a kill left.
+        assert_eq!(lab.walk(&format!("{repository}/objects")).len(), 1);
+        assert!(lab.packs(repository).len() <= 6);
         assert_eq!(lab.walk(&format!("{repository}/versions")).len(), 2);
         assert_eq!(lab.walk(&format!("{repository}/work")).len(), 1);
     }
@@ -122,7 +123,7 @@ fn a_killed_mirror_continues_where_it_was() {
     let mirror = format!("ndnseal mirror /lab --repo m {FROM}");
     let first = lab.spawn(&mut lab.command(&format!("{mirror} --window 4")));
     eventually("a part has arrived", || {
-        let found = lab.command("find m/work -name *resume -size +20k").output().unwrap();
+        let found = lab.command("find m/work -name journal -size +1k").output().unwrap();
         (!found.stdout.is_empty()).then_some(())
     });
     drop(first);

@@ -43,7 +43,7 @@ fn number(bytes: &[u8]) -> usize {
 }
 
 #[test]
-fn a_segment_and_its_proof_take_six_requests_by_offset() {
+fn a_segment_and_its_proof_take_seven_requests_by_offset() {
     let lab = Lab::new();
     lab.run("ndnseal key new /lab --alg ed25519 --out lab");
     let content = noise(1100 << 10);
@@ -62,14 +62,25 @@ fn a_segment_and_its_proof_take_six_requests_by_offset() {
     let mut remote = Remote { lab: &lab, requests: 0 };
     let (id, head_len) = remote.newest(&"/lab/f".parse().unwrap());
     let head = remote.get("versions", &id, 0, head_len);
-    assert_eq!(head[..12], *b"NDNSEALV\0\0\0\x01");
-    let paths_start = 56 + number(&head[12..16]) + number(&head[16..24]);
+    assert_eq!(head[..12], *b"NDNSEALV\0\0\0\x02");
+    // So few chunks take one page of the map.
+    let (chunks, seal_start) = (number(&head[24..32]), 40 + number(&head[12..16]));
+    let paths_start = seal_start + number(&head[16..24]);
+    let map_start = paths_start + 5 * 3 * 32 + content.len().div_ceil(8192) * 6;
 
     // Segment 600 of 1,100 is in run 2 of 5, and layers 8 to 10 are below the root.
     let leaves = remote.get("versions", &id, head_len + 2 * 256 * 32, 256 * 32);
     let path = remote.get("versions", &id, paths_start + 2 * 3 * 32, 3 * 32);
-    let segment = remote.get("objects", &head[24..56], 600 << 10, 1 << 10);
-    assert_eq!(remote.requests, 6);
+    let page = remote.get("versions", &id, map_start, chunks * 48);
+    let mut skipped: usize = 600 << 10;
+    let is_under = |entry: &&[u8]| {
+        let len = number(&entry[44..]);
+        skipped.checked_sub(len).map(|rest| skipped = rest).is_none()
+    };
+    let entry = page.chunks(48).find(is_under).unwrap();
+    assert_eq!(entry[40..44], entry[44..], "noise is stored as it is");
+    let segment = remote.get("packs", &entry[..32], number(&entry[36..40]) + skipped, 1 << 10);
+    assert_eq!(remote.requests, 7);
 
     let mut layer = leaves.as_chunks::<32>().0.to_vec();
     let leaf =

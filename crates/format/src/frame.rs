@@ -22,12 +22,14 @@ impl Magic {
     pub const UPDATE: Self = Self(*b"NDNSEALU");
     /// A repository's file for one version.
     pub const VERSION: Self = Self(*b"NDNSEALV");
+    /// A repository's pack of chunks.
+    pub const PACK: Self = Self(*b"NDNSEALP");
     /// A repository's index file.
     pub const INDEX: Self = Self(*b"NDNSEALI");
 
     /// The format number that this release writes. It reads all earlier ones.
     pub fn format(self) -> u32 {
-        if self == Self::INDEX { 2 } else { 1 }
+        if matches!(self, Self::INDEX | Self::VERSION) { 2 } else { 1 }
     }
 
     /// The format number of `bytes`, which [`strip`](Self::strip) has accepted.

@@ -10,6 +10,7 @@
 //! | [`seal`] | A manifest with its certificates and tree, for a file or a live stream |
 //! | [`version`] | A repository's file for one version, which can be read by ranges |
 //! | [`chunk`] | Content-defined chunks, and how each is compressed |
+//! | [`pack`], [`chunk_map`] | The files that hold a repository's chunks, and where a version's are |
 //! | [`index`] | The nodes of a repository's index |
 //! | [`catalog`] | The packets that list what producers offer |
 //! | [`notice`] | The packets that tell a watcher of new versions |
@@ -22,6 +23,7 @@
 
 pub mod catalog;
 pub mod chunk;
+pub mod chunk_map;
 pub mod delta;
 mod error;
 pub mod frame;
@@ -30,6 +32,7 @@ mod input;
 pub mod link;
 pub mod listing;
 pub mod notice;
+pub mod pack;
 mod range_set;
 pub mod record;
 pub mod seal;

@@ -1,9 +1,9 @@
 //! A repository's file for one version, which can be read whole or by ranges.
 //!
 //! The file is a header, the manifest's pages, the seal, a path to the root for each run of 256
-//! leaves, and a checksum for each coarse block of content. Its first [`Item::head_len`] bytes
-//! decode to a [`VersionFile`], which says where everything else is. So the proof of any segment
-//! takes at most two small reads, however large the content.
+//! leaves, a checksum for each coarse block of content, and the chunk map. Its first
+//! [`Item::head_len`] bytes decode to a [`VersionFile`], which says where everything else is. So the
+//! proof of any segment takes at most two small reads, however large the content.
 
 use std::ops::Range;
 
@@ -11,16 +11,18 @@ use bytes::Bytes;
 use ndnseal_security::{Hash, Tree};
 
 use crate::Error;
+use crate::chunk_map::MapPages;
 use crate::delta::{COARSE, SUM_LEN};
 use crate::frame::{Magic, PREAMBLE_LEN};
 use crate::index::{Item, Key};
 use crate::listing::Listing;
+use crate::pack::ChunkRef;
 use crate::seal::{FileSeal, HASH_LEN, Head, SealLayout, split_packets};
 
 /// No head is longer, so this is the most to read for [`VersionFile::decode`].
 pub const MAX_HEAD_LEN: u32 = 3 << 20;
-/// The preamble, the sizes of the pages and of the seal, and the id of the content.
-const HEADER_LEN: u64 = PREAMBLE_LEN as u64 + 4 + 8 + HASH_LEN;
+/// The preamble, and the sizes of the pages and of the seal.
+const SIZES_END: u64 = PREAMBLE_LEN as u64 + 4 + 8;
 /// A manifest has room for 192 pages.
 const MAX_PAGES: usize = 256;
 /// Paths start from runs of 256 leaves, which are 8 KiB to fetch.
@@ -32,19 +34,42 @@ const RUN_LEN: u64 = 1 << RUN_HEIGHT;
 pub struct VersionFile {
     /// The manifest, its chain and its pages.
     pub head: Head,
-    /// The object that holds all the content. A public directory has one for each file instead.
-    pub object: Option<Hash>,
+    /// Where the content is.
+    pub storage: Storage,
     seal_start: u64,
     layout: SealLayout,
 }
 
+/// Where a version's content is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// In packs, as the chunk map says. The stored seal lacks its trailer, which the content has.
+    Chunks(MapPages),
+    /// Format 1: all in this object.
+    Object(Hash),
+    /// Format 1, for a public directory: each file is in the object that its hash names.
+    Files,
+}
+
 impl VersionFile {
-    /// Describes the file that is to be written for `seal`.
+    /// Describes the file that is to be written for `seal`, whose content is in `chunks`, and
+    /// returns the bytes that precede the seal.
     ///
-    /// Write [`encode_header`](Self::encode_header), then [`FileSeal::write`], then
-    /// [`encode_paths`], then the [coarse checksums](crate::delta::Kind::put_answer) of the content.
-    pub fn new(seal: &FileSeal, object: Option<Hash>) -> Result<Self, Error> {
-        Self::with_head(seal.head(), object)
+    /// After them comes [`FileSeal::write`] but for the [`omitted`](Self::omitted) bytes, then
+    /// [`encode_paths`], the [coarse checksums](crate::delta::Kind::put_answer) of the content, and
+    /// the [chunk map](crate::chunk_map::encode).
+    pub fn new(seal: &FileSeal, chunks: &[ChunkRef]) -> Result<(Self, Vec<u8>), Error> {
+        let map = MapPages::new(chunks);
+        let encoded_map = map.encode();
+        let file = Self::with_head(seal.head(), Storage::Chunks(map))?;
+        let pages: Vec<_> = file.head.pages.iter().map(|page| &page.wire()[..]).collect();
+        let pages = pages.concat();
+        let mut header = Magic::VERSION.preamble();
+        header.extend_from_slice(&(pages.len() as u32).to_be_bytes());
+        header.extend_from_slice(&(file.layout.end() - file.seal_start).to_be_bytes());
+        header.extend_from_slice(&encoded_map);
+        header.extend_from_slice(&pages);
+        Ok((file, header))
     }
 
     /// Decodes the head from the first bytes of the file. Any bytes after the head are ignored.
@@ -52,36 +77,24 @@ impl VersionFile {
         let rest = Magic::VERSION.strip(start)?;
         let (pages_len, rest) = rest.split_first_chunk().ok_or(Error::Truncated)?;
         let (seal_len, rest) = rest.split_first_chunk().ok_or(Error::Truncated)?;
-        let (object, rest) = rest.split_first_chunk().ok_or(Error::Truncated)?;
+        let (storage, rest) = match (Magic::format_of(start), rest.split_first_chunk()) {
+            (1, None) => return Err(Error::Truncated),
+            (1, Some((object, rest))) if *object == Hash::default() => (Storage::Files, rest),
+            (1, Some((object, rest))) => (Storage::Object(*object), rest),
+            _ => MapPages::decode(rest).map(|(map, rest)| (Storage::Chunks(map), rest))?,
+        };
         let pages_len = u32::from_be_bytes(*pages_len) as usize;
         let (pages, seal) = rest.split_at_checked(pages_len).ok_or(Error::Truncated)?;
 
         let (manifest, chain) = FileSeal::read_packets(seal)?;
         let head = Head { manifest, chain, pages: split_packets(pages, MAX_PAGES)? };
-        let file = Self::with_head(head, Some(*object).filter(|id| *id != Hash::default()))?;
+        let file = Self::with_head(head, storage)?;
         let seal = file.seal_range();
-        let manifest = &file.head.manifest;
-        let is_public_directory =
-            manifest.listing_len().is_some() && manifest.recipients().is_none();
-        let has_content = file.object.is_some() || is_public_directory;
-        if has_content && seal.end - seal.start == u64::from_be_bytes(*seal_len) {
+        if seal.end - seal.start == u64::from_be_bytes(*seal_len) {
             Ok(file)
         } else {
             Err(Error::Damaged)
         }
-    }
-
-    /// The bytes that precede the seal: the header and the pages.
-    pub fn encode_header(&self) -> Vec<u8> {
-        let seal = self.seal_range();
-        let mut bytes = Magic::VERSION.preamble();
-        bytes.extend_from_slice(&((seal.start - HEADER_LEN) as u32).to_be_bytes());
-        bytes.extend_from_slice(&(seal.end - seal.start).to_be_bytes());
-        bytes.extend_from_slice(&self.object.unwrap_or_default());
-        for page in &self.head.pages {
-            bytes.extend_from_slice(page.wire());
-        }
-        bytes
     }
 
     /// The index's entry for this version, whose file has the BLAKE3 hash `id`.
@@ -90,9 +103,18 @@ impl VersionFile {
         Item { key: Key::version(self.head.manifest.name()), id, head_len }
     }
 
-    /// Where the seal is, for [`FileSeal::read`].
+    /// Where the seal is, which lacks the [`omitted`](Self::omitted) bytes.
     pub fn seal_range(&self) -> Range<u64> {
         self.seal_start..self.layout.end()
+    }
+
+    /// The bytes of the whole seal that the file leaves out, counted from the seal's first byte.
+    /// They are the content's [`trailer_content`](SealLayout::trailer_content), or none.
+    pub fn omitted(&self) -> Range<u64> {
+        let is_omitted = matches!(self.storage, Storage::Chunks(_));
+        let trailer = self.layout.trailer(self.layout.trailer_content());
+        let end = if is_omitted { trailer.end } else { trailer.start };
+        trailer.start - self.seal_start..end - self.seal_start
     }
 
     /// Where each part of the seal is, counted from the first byte of the version's file.
@@ -102,10 +124,16 @@ impl VersionFile {
 
     /// The size of the whole file.
     pub fn file_len(&self) -> u64 {
+        let map_len = if let Storage::Chunks(map) = &self.storage { map.map_len() } else { 0 };
+        self.map_start() + map_len
+    }
+
+    /// Where the chunk map starts, which is the file's last part.
+    pub fn map_start(&self) -> u64 {
         self.checksum_offset(self.blocks())
     }
 
-    /// Where the listing of a public directory is.
+    /// Where the listing is, under [`Storage::Files`].
     pub fn listing_range(&self) -> Range<u64> {
         self.layout.trailer(self.layout.listing_content())
     }
@@ -113,6 +141,11 @@ impl VersionFile {
     /// Decodes the bytes that were read from [`listing_range`](Self::listing_range).
     pub fn decode_listing(&self, wire: Bytes) -> Result<Listing, Error> {
         Ok(Listing::after_files(self.layout.listing_content().start, wire)?)
+    }
+
+    /// Where the checksums of all coarse blocks are.
+    pub fn checksums(&self) -> Range<u64> {
+        self.checksum_offset(0)..self.map_start()
     }
 
     /// Where the checksums of these coarse `blocks` are, unless one is past the end of the content.
@@ -179,12 +212,29 @@ impl VersionFile {
         Ok(proofs)
     }
 
-    fn with_head(head: Head, object: Option<Hash>) -> Result<Self, Error> {
+    fn with_head(head: Head, storage: Storage) -> Result<Self, Error> {
+        let manifest = &head.manifest;
+        let (header_len, has_content) = match &storage {
+            Storage::Chunks(map) => {
+                (map.encode().len() as u64, map.cover(manifest.segmentation().length()))
+            }
+            Storage::Object(_) => (HASH_LEN, true),
+            Storage::Files => {
+                (HASH_LEN, manifest.listing_len().is_some() && manifest.recipients().is_none())
+            }
+        };
         let pages_len: usize = head.pages.iter().map(|page| page.wire().len()).sum();
-        let seal_start = HEADER_LEN + pages_len as u64;
-        let leaves_start = seal_start + FileSeal::leaves_start(&head.manifest, &head.chain);
-        let layout = SealLayout::new(&head.manifest, leaves_start)?;
-        Ok(Self { head, object, seal_start, layout })
+        let seal_start = SIZES_END + header_len + pages_len as u64;
+        let leaves_start = seal_start + FileSeal::leaves_start(manifest, &head.chain);
+        let mut layout = SealLayout::new(manifest, leaves_start)?;
+        if let Storage::Chunks(_) = storage {
+            layout = layout.without_trailer(manifest);
+        }
+        if has_content {
+            Ok(Self { head, storage, seal_start, layout })
+        } else {
+            Err(Error::Damaged)
+        }
     }
 
     fn segments(&self) -> u64 {
@@ -264,7 +314,12 @@ mod tests {
         let seal =
             FileSeal::new(manifest, signer.chain().into(), tree, Default::default()).unwrap();
 
-        let mut bytes = VersionFile::new(&seal, Some([1; 32])).unwrap().encode_header();
+        let chunk = |part: &[u8]| {
+            let len = part.len() as u32;
+            ChunkRef { pack: [1; 32], pack_len: 1 << 20, offset: 12, stored_len: len, len }
+        };
+        let chunks: Vec<_> = content.chunks(5000).map(chunk).collect();
+        let (_, mut bytes) = VersionFile::new(&seal, &chunks).unwrap();
         let put = |part: &[u8]| {
             bytes.extend_from_slice(part);
             Ok::<_, Infallible>(())
@@ -272,6 +327,7 @@ mod tests {
         let Ok(()) = seal.write(put, |_, _| Ok(()));
         bytes.extend(encode_paths(&seal.tree));
         Kind::CoarseSums.put_answer(&content, &mut bytes);
+        bytes.extend(crate::chunk_map::encode(&chunks));
         (seal, bytes)
     }
 

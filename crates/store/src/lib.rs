@@ -14,6 +14,7 @@
 mod bucket;
 #[cfg(not(target_family = "wasm"))]
 pub mod disk;
+mod extent;
 #[cfg(feature = "http")]
 mod http;
 mod index;
@@ -32,6 +33,7 @@ pub use bucket::{BucketError, BucketStore, BucketUrl};
 pub use bytes::Bytes;
 #[cfg(not(target_family = "wasm"))]
 pub use disk::DiskStore;
+pub use extent::Extent;
 #[cfg(feature = "http")]
 pub use http::{HttpStore, Url, WebError};
 pub use index::{Index, ReadError};
@@ -41,9 +43,9 @@ pub use location::{Location, RemoteOptions};
 pub use memory::MemoryStore;
 #[cfg(not(target_family = "wasm"))]
 pub use repository::{
-    Admission, Allowances, Commit, Content, CurrentVersions, DEFAULT_GRACE, Judge, Monitor,
-    Reindexed, Removed, Repository, RepositoryError, Retention, Standing, StoredVersion, View,
-    WithLists, is_statement, issuers_of,
+    Admission, Allowances, Commit, Content, CurrentVersions, DEFAULT_GRACE, Digest, Digester,
+    Judge, Monitor, Reindexed, Removed, Repository, RepositoryError, Retention, SealReader,
+    Standing, StoredVersion, View, WithLists, has_hash, is_statement, issuers_of,
 };
 pub use source::RepositorySource;
 pub use store::{Caches, Condition, ObjectReader, Store, StoreError};

@@ -57,8 +57,7 @@ async fn a_repository_in_memory_is_added_to_served_mirrored_verified_and_pruned(
 
     let removed = mirror.prune(&lab, NonZeroUsize::MIN, None).unwrap();
     assert!(removed.versions.iter().map(|name| name.version()).eq([1, 1]));
-    // The large file, the news and the certificate.
-    assert_eq!(stores[1].list("objects").await.unwrap().len(), 3);
+    assert_eq!(stores[1].list("versions").await.unwrap().len(), 2);
     let mut sound = 0;
     let count = |_: &_, outcome: Result<(), Error>| sound += outcome.map(|()| 1).unwrap();
     mirror.verify(&lab, Some((&trust, now)), &Progress::default(), count).unwrap();

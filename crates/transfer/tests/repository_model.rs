@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use ndnseal_security::{PublicationName, RevocationList};
@@ -18,6 +18,9 @@ const STRANGER: usize = KEYS;
 const CONTENTS: usize = 6;
 const ORIGIN: usize = 0;
 const MIRROR: usize = 1;
+/// Where a pack's first chunk starts, and what damage puts there.
+const FIRST_BYTE: usize = 12;
+const DAMAGED: u8 = b'!';
 
 /// A name's position in `NAMES`, and a version.
 type Id = (usize, u64);
@@ -163,7 +166,7 @@ impl World {
     fn damage(&mut self, site: usize) {
         let name = self.random.usize(..NAMES.len());
         if let Some(id) = self.highest(site, name) {
-            fs::write(self.sites[site].object(self.signed[&id].1), "damaged!!").unwrap();
+            set_first_byte(&self.sites[site].pack(id).unwrap(), DAMAGED);
         }
     }
 
@@ -339,7 +342,7 @@ impl World {
     /// Deleting has taken no file that a version needs, and `verify` agrees with the model.
     fn check_intact(&self, site: usize) {
         let Site { repository, held, .. } = &self.sites[site];
-        assert!(held.iter().all(|id| self.sites[site].object(self.signed[id].1).exists()));
+        assert!(held.iter().all(|id| self.sites[site].pack(*id).is_some_and(|it| it.exists())));
         let at = SystemTime::now().into();
         let report = |name: &PublicationName, outcome: Result<(), Error>| {
             let is_good = |&id: &Id| self.is_sound(site, id) && !self.is_strange(id);
@@ -368,9 +371,10 @@ impl World {
 
     /// Whole, and accepted by those who trust its own anchor.
     fn is_sound(&self, site: usize, id: Id) -> bool {
-        let content = self.signed[&id].1;
-        let stored = fs::read(self.sites[site].object(content));
-        !self.is_revoked(site, id) && stored.is_ok_and(|bytes| bytes == content_of(content))
+        let stored = self.sites[site].pack(id).and_then(|pack| fs::read(pack).ok());
+        let is_whole =
+            |pack: Vec<u8>| pack[FIRST_BYTE..].starts_with(&content_of(self.signed[&id].1));
+        !self.is_revoked(site, id) && stored.is_some_and(is_whole)
     }
 
     fn trust(&self) -> Trust {
@@ -398,16 +402,25 @@ impl Site {
         ids(&self.repository.versions(&Name::root()).unwrap())
     }
 
-    fn object(&self, content: usize) -> PathBuf {
-        let id = blake3::hash(&content_of(content)).to_string();
-        self.folder.join("objects").join(&id[..2]).join(id)
+    /// The pack that holds the content of a listed version.
+    fn pack(&self, id: Id) -> Option<PathBuf> {
+        let store = std::sync::Arc::new(ndnseal_store::DiskStore::new(&self.folder));
+        let version = ndnseal_store::Repository::new(store).version(&name_of(id)).unwrap()?;
+        let (area, pack) = version.objects().unwrap()[0];
+        Some(self.folder.join(area.key(&pack)))
     }
 
     fn mend(&self) {
-        for content in (0..CONTENTS).filter(|&content| self.object(content).exists()) {
-            fs::write(self.object(content), content_of(content)).unwrap();
+        for pack in self.held.iter().filter_map(|&id| self.pack(id)) {
+            set_first_byte(&pack, content_of(0)[0]);
         }
     }
+}
+
+fn set_first_byte(pack: &Path, byte: u8) {
+    let mut bytes = fs::read(pack).unwrap();
+    bytes[FIRST_BYTE] = byte;
+    fs::write(pack, bytes).unwrap();
 }
 
 fn content_of(content: usize) -> Vec<u8> {

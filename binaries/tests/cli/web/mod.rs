@@ -3,6 +3,7 @@
 mod access;
 mod aws;
 mod misbehaviour;
+mod packs;
 mod real;
 mod s3;
 mod server;

@@ -170,7 +170,7 @@ impl Request {
     }
 
     pub(super) fn is_for_content(&self) -> bool {
-        self.path.contains("/objects/")
+        self.path.contains("/packs/")
     }
 
     /// The honest reply, had it asked for `range`.

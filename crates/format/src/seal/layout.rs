@@ -38,6 +38,12 @@ impl SealLayout {
         Ok(Self { leaves_start, trailer_start, trailer, listing_start, signatures, end })
     }
 
+    /// This layout with the trailer left out, as a repository stores a seal.
+    pub(crate) fn without_trailer(self, manifest: &Manifest) -> Self {
+        let signatures = self.signatures.map(|_| SignatureTable::new(manifest, self.trailer_start));
+        Self { signatures, end: self.end - (self.trailer.end - self.trailer.start), ..self }
+    }
+
     /// Where the leaves of `segments` are stored.
     pub fn leaves(&self, segments: Range<u64>) -> Range<u64> {
         let offset = |index| self.leaves_start + index * HASH_LEN;

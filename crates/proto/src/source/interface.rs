@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::fmt::Debug;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,7 +12,8 @@ use ndnseal_format::delta;
 use ndnseal_format::seal::Head;
 use ndnseal_packet::Name;
 use ndnseal_security::{
-    Certificate, PublicationName, Run, Timestamp, Trust, VerifiedManifest, VerifiedSegment,
+    Certificate, EncodedChunk, PublicationName, Run, Timestamp, Trust, VerifiedManifest,
+    VerifiedSegment,
 };
 
 use super::{Changes, Notify, RELIST_AFTER, Timer};
@@ -176,6 +178,15 @@ pub struct ReadRequest {
 pub enum Batch {
     /// Bytes and proofs, which the client verifies.
     Unverified(Run),
+    /// The same, from content that is stored compressed.
+    Stored {
+        /// The bytes, decompressed, and their proofs.
+        run: Run,
+        /// The chunks that they came in, which a mirror then need not compress again.
+        chunks: Arc<[EncodedChunk]>,
+        /// What they cost.
+        bytes_received: u64,
+    },
     /// Segments that the source has verified against the request's manifest, and what they cost.
     /// NDN does this, since it must tell a forgery from an answer to get past a poisoned cache.
     Verified(Vec<VerifiedSegment>, FetchStats),

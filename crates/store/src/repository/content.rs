@@ -1,222 +1,217 @@
-//! The content of a version, read from its objects as one run of bytes.
+//! The content of a version, read from its extents as one run of bytes.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
-use ndnseal_format::delta::{COARSE, Kind};
-use ndnseal_format::listing::Listing;
-use ndnseal_security::{Hash, Manifest};
+use bytes::Bytes;
+use ndnseal_format::chunk;
+use ndnseal_security::{EncodedChunk, Hash};
 use pollster::block_on;
-use rayon::prelude::*;
+use quick_cache::sync::Cache;
 
-use super::{RepositoryError, Result};
-use crate::store::{Store, StoreError};
+use super::File;
+use crate::extent::{Extent, len, under};
+use crate::store::{Caches, Store, StoreError};
 
-/// Read at once: enough to hide the system calls, and still in the L2 cache when it is hashed.
-const BLOCK_LEN: u64 = 256 << 10;
-/// Handed to the threads at once: 128 MiB, so that a disk sees mostly sequential reads.
-const BLOCKS_PER_ROUND: usize = 512;
+/// Hashed at once: enough to hide the system calls, and still in the L2 cache.
+const HASHED_AT_ONCE: usize = 256 << 10;
 
-/// Is told how far a pass over content has come. `()` ignores it.
-pub trait Monitor: Sync {
-    /// A pass over `len` bytes begins.
-    fn start(&self, _len: u64) {}
+/// A compressed chunk, by the number of the [`Content`] that read it, its file and its offset there.
+type DecodedKey = (u64, Hash, u64);
 
-    /// So many more bytes are done. Returns false to cancel.
-    fn advance(&self, _len: usize) -> bool {
-        true
-    }
-}
+/// The chunks of which a part was read last, since the rest is often read next. All contents share
+/// it, so that it takes about 20 MiB however many are open.
+static DECODED: LazyLock<Cache<DecodedKey, Bytes>> = LazyLock::new(|| Cache::new(128));
 
-impl Monitor for () {}
-
-/// The store and the key of the object with a given hash.
-type Locate = dyn Fn(&Hash) -> (Arc<dyn Store>, String) + Send + Sync;
-
-/// The bytes that a manifest covers, as its objects give them. They are not verified.
+/// The bytes that a manifest covers, as the store gives them. They are not verified.
+///
+/// Cloning it is cheap.
+#[derive(Clone, Debug)]
 pub struct Content {
-    manifest: Manifest,
-    shape: Shape,
-    locate: Box<Locate>,
-}
-
-enum Shape {
-    File(Hash),
-    Directory(Listing),
+    store: Arc<dyn Store>,
+    extents: Arc<[Extent]>,
+    number: u64,
 }
 
 impl Content {
-    /// Content that is all in the object `id`.
-    pub fn file(
-        manifest: &Manifest,
-        id: Hash,
-        locate: impl Fn(&Hash) -> (Arc<dyn Store>, String) + Send + Sync + 'static,
-    ) -> Self {
-        Self { manifest: manifest.clone(), shape: Shape::File(id), locate: Box::new(locate) }
+    /// The content that `extents` hold, which ascend.
+    pub fn new(store: Arc<dyn Store>, extents: Vec<Extent>) -> Self {
+        static CONTENTS: AtomicU64 = AtomicU64::new(0);
+        Self { store, extents: extents.into(), number: CONTENTS.fetch_add(1, Relaxed) }
     }
 
-    /// A public directory: one object for each file that is not empty, and then the listing.
-    pub fn directory(
-        manifest: &Manifest,
-        listing: Listing,
-        locate: impl Fn(&Hash) -> (Arc<dyn Store>, String) + Send + Sync + 'static,
-    ) -> Self {
-        let shape = Shape::Directory(listing);
-        Self { manifest: manifest.clone(), shape, locate: Box::new(locate) }
+    /// The extents that hold some of `bytes`.
+    pub fn extents(&self, bytes: Range<u64>) -> &[Extent] {
+        under(&self.extents, &bytes)
     }
 
-    /// Fills `buffer` from `offset`, with zeros for what is missing. Returns whether all was there.
+    /// The files that hold some of `bytes`, each with its length.
+    pub fn files(&self, bytes: Range<u64>) -> BTreeMap<File, u64> {
+        self.extents(bytes).iter().map(|extent| (extent.file, extent.file_len)).collect()
+    }
+
+    /// Fills `buffer` from `offset`, with zeros for what is missing or does not decode. Returns
+    /// whether all was there.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, StoreError> {
-        let end = offset + buffer.len() as u64;
-        let mut filled = 0;
-        for (id, bytes) in self.extents(offset..end) {
-            let (start, end) = (bytes.start.max(offset), bytes.end.min(end));
-            let part = &mut buffer[(start - offset) as usize..(end - offset) as usize];
-            let (store, key) = (self.locate)(&id);
-            let read = match block_on(store.read_into(&key, start - bytes.start, part)) {
-                Err(StoreError::Missing(_)) => 0,
-                other => other?,
-            };
-            part[read..].fill(0);
-            filled += read;
+        let bytes = offset..offset + buffer.len() as u64;
+        let mut wanted = self.clipped(&bytes);
+        let covered: usize = wanted.iter().map(|it| part_of(it, &bytes).len()).sum();
+        let mut is_whole = covered == buffer.len();
+        if !is_whole {
+            buffer.fill(0);
         }
-        let (files_len, listing) = match &self.shape {
-            Shape::File(_) => (self.len(), &[][..]),
-            Shape::Directory(listing) => (listing.files_len(), &listing.wire()[..]),
-        };
-        let rest = &mut buffer[(files_len.clamp(offset, end) - offset) as usize..];
-        let listing = listing.get(offset.saturating_sub(files_len) as usize..).unwrap_or_default();
-        let (present, missing) = rest.split_at_mut(listing.len().min(rest.len()));
-        present.copy_from_slice(&listing[..present.len()]);
-        missing.fill(0);
-        Ok(filled + present.len() == (end - offset) as usize)
-    }
-
-    /// The object to blame for `bytes`, some of which are wrong.
-    pub fn culprit(&self, bytes: Range<u64>) -> Option<PathBuf> {
-        let mut extents = self.extents(bytes);
-        extents.sort_by_key(|(_, bytes)| bytes.end - bytes.start);
-        // If the others are intact it is the largest, which then need not be hashed.
-        let largest = extents.pop()?.0;
-        let is_wrong = |id: &Hash| {
-            let (store, key) = (self.locate)(id);
-            !has_hash(&*store, &key, id)
-        };
-        let id = extents.into_iter().map(|(id, _)| id).find(is_wrong).unwrap_or(largest);
-        let (store, key) = (self.locate)(&id);
-        Some(store.describe(&key).into())
-    }
-
-    /// The coarse checksums that a version's file holds, in one pass on every core.
-    pub fn checksums(&self, monitor: &dyn Monitor) -> Result<Vec<u8>> {
-        Ok(self.scan(false, monitor)?.1)
-    }
-
-    /// The leaves of the tree and the [checksums](Self::checksums), in the same pass.
-    pub fn leaves_and_checksums(&self, monitor: &dyn Monitor) -> Result<(Vec<Hash>, Vec<u8>)> {
-        self.scan(true, monitor)
-    }
-
-    pub(super) fn objects(&self) -> Vec<Hash> {
-        match &self.shape {
-            Shape::File(id) => vec![*id],
-            Shape::Directory(_) => self.extents(0..self.len()).iter().map(|(id, _)| *id).collect(),
+        wanted.retain(|extent| !self.copy_decoded(extent, &bytes, buffer));
+        for span in wanted.chunk_by(Extent::adjoins) {
+            if span.iter().any(Extent::is_compressed) {
+                for (extent, stored) in span.iter().zip(self.read_span(span)?) {
+                    let part = &mut buffer[part_of(extent, &bytes)];
+                    if !stored.is_some_and(|stored| self.decode(extent, &stored, offset, part)) {
+                        part.fill(0);
+                        is_whole = false;
+                    }
+                }
+                continue;
+            }
+            // A chunk that was in the cache may lie between two that adjoin in their file.
+            for run in span.chunk_by(|a, b| a.content.end == b.content.start) {
+                let (first, last) = (&run[0], &run[run.len() - 1]);
+                let part = &mut buffer[part_of(first, &bytes).start..part_of(last, &bytes).end];
+                let read = block_on(self.store.read_into(&first.key(), first.stored.start, part));
+                let missing = &mut part[unless_missing(read)?..];
+                missing.fill(0);
+                is_whole &= missing.is_empty();
+            }
         }
+        Ok(is_whole)
     }
 
-    /// Maps the content block by block in parallel, and hands the results to `take` in order.
-    ///
-    /// `map` gets a run of segments, and their bytes followed by up to `overlap` more.
-    pub(super) fn for_each_block<T: Send>(
+    /// Fills `buffer` from `offset` if that takes no waiting and no decoding, and returns whether
+    /// it did. `read` does the same for an extent that is not compressed.
+    pub fn read_cached(
         &self,
-        overlap: u64,
-        monitor: &dyn Monitor,
-        map: impl Fn(Range<u64>, &[u8]) -> Result<T> + Sync,
-        mut take: impl FnMut(T),
-    ) -> Result<()> {
-        let segmentation = self.manifest.segmentation();
-        let step = (BLOCK_LEN / segmentation.segment_size() as u64).max(1);
-        let read = |buffer: &mut Vec<u8>, first: u64| {
-            let segments = first..segmentation.segments().min(first + step);
-            let bytes = segmentation.bytes_of(segments.clone());
-            let end = self.len().min(bytes.end + overlap);
-            buffer.resize((end - bytes.start) as usize, 0);
-            if !self.read_at(bytes.start, buffer)? {
-                let name = self.manifest.name().as_name().clone();
-                let path = self.culprit(bytes.start..end).unwrap_or_default();
-                return Err(RepositoryError::DamagedVersion { name, path });
+        offset: u64,
+        buffer: &mut [u8],
+        read: impl Fn(&Extent, &mut [u8]) -> bool,
+    ) -> bool {
+        let bytes = offset..offset + buffer.len() as u64;
+        let mut wanted = self.clipped(&bytes);
+        wanted.dedup_by(|next, before| {
+            let is_joined =
+                before.adjoins(next) && !before.is_compressed() && !next.is_compressed();
+            if is_joined {
+                (before.content.end, before.stored.end) = (next.content.end, next.stored.end);
             }
-            let is_wanted = monitor.advance((bytes.end - bytes.start) as usize);
-            if is_wanted { map(segments, buffer) } else { Err(RepositoryError::Cancelled) }
-        };
-        monitor.start(self.len());
-        let mut firsts = (0..segmentation.segments()).step_by(step as usize).peekable();
-        while firsts.peek().is_some() {
-            let round: Vec<_> = firsts.by_ref().take(BLOCKS_PER_ROUND).collect();
-            let results: Result<Vec<_>> = round.into_par_iter().map_init(Vec::new, read).collect();
-            results?.into_iter().for_each(&mut take);
-        }
-        Ok(())
+            is_joined
+        });
+        wanted.iter().map(|it| part_of(it, &bytes).len()).sum::<usize>() == buffer.len()
+            && wanted.iter().all(|extent| {
+                self.copy_decoded(extent, &bytes, buffer)
+                    || !extent.is_compressed() && read(extent, &mut buffer[part_of(extent, &bytes)])
+            })
     }
 
-    fn scan(&self, with_leaves: bool, monitor: &dyn Monitor) -> Result<(Vec<Hash>, Vec<u8>)> {
-        let segmentation = self.manifest.segmentation();
-        let digest = |segments: Range<u64>, read: &[u8]| {
-            let bytes = segmentation.bytes_of(segments.clone());
-            let within = |offset: u64| read.len().min((offset - bytes.start) as usize);
-            let (mut leaves, mut sums) = (Vec::new(), Vec::new());
-            if with_leaves {
-                segmentation.leaves(segments.start, &read[..within(bytes.end)], &mut leaves);
-            }
-            // A coarse block is summed with the segments in which it starts.
-            let [start, end] =
-                [bytes.start, bytes.end].map(|at| within(at.next_multiple_of(COARSE)));
-            Kind::CoarseSums.put_answer(&read[start..end], &mut sums);
-            Ok((leaves, sums))
-        };
-        let mut all = (Vec::new(), Vec::new());
-        self.for_each_block(COARSE, monitor, digest, |(leaves, sums)| {
-            all.0.extend(leaves);
-            all.1.extend(sums);
-        })?;
-        Ok(all)
-    }
-
-    fn len(&self) -> u64 {
-        self.manifest.segmentation().length()
-    }
-
-    /// The objects that hold some of `bytes`, each with its place in the content.
-    fn extents(&self, bytes: Range<u64>) -> Vec<(Hash, Range<u64>)> {
-        match &self.shape {
-            Shape::File(id) if bytes.start <= self.len() => vec![(*id, 0..self.len())],
-            Shape::File(_) => Vec::new(),
-            Shape::Directory(listing) => {
-                let positions = listing.positions_under(bytes);
-                let files = positions.filter(|&position| !listing.bytes_of(position).is_empty());
-                let files = files.map(|position| listing.entry(position));
-                files.filter_map(|entry| Some((*entry.hash()?, entry.bytes))).collect()
+    /// The compressed chunks that lie wholly within `bytes` and can be read, as they are stored.
+    pub fn stored_chunks(&self, bytes: Range<u64>) -> Result<Vec<EncodedChunk>, StoreError> {
+        let is_within =
+            |it: &Extent| bytes.start <= it.content.start && it.content.end <= bytes.end;
+        let extents = self.extents(bytes.clone()).iter();
+        let extents: Vec<_> =
+            extents.filter(|it| it.is_compressed() && is_within(it)).cloned().collect();
+        let mut chunks = Vec::new();
+        for span in extents.chunk_by(Extent::adjoins) {
+            for (extent, stored) in span.iter().zip(self.read_span(span)?) {
+                chunks.extend(
+                    stored.map(|bytes| EncodedChunk { range: extent.content.clone(), bytes }),
+                );
             }
         }
+        Ok(chunks)
+    }
+
+    /// The file to blame for `bytes`, some of which are wrong.
+    pub fn culprit(&self, bytes: Range<u64>) -> Option<File> {
+        let mut files = Vec::from_iter(self.files(bytes));
+        files.sort_by_key(|&(_, len)| len);
+        // If the others are intact it is the largest, which then need not be hashed.
+        let largest = files.pop();
+        let is_wrong = |((area, id), _): &(File, u64)| !has_hash(&*self.store, &area.key(id), id);
+        files.into_iter().find(is_wrong).or(largest).map(|(file, _)| file)
+    }
+
+    fn clipped(&self, bytes: &Range<u64>) -> Vec<Extent> {
+        under(&self.extents, bytes).iter().map(|extent| extent.clipped(bytes)).collect()
+    }
+
+    /// The stored bytes of each of `span`, whose extents adjoin, where the file has them.
+    fn read_span(&self, span: &[Extent]) -> Result<Vec<Option<Bytes>>, StoreError> {
+        let range = span[0].stored.start..span[span.len() - 1].stored.end;
+        let mut rest = unless_missing(block_on(self.store.read(&span[0].key(), range)))?;
+        let take = |extent: &Extent| {
+            let wanted = len(&extent.stored) as usize;
+            Some(rest.split_to(wanted.min(rest.len()))).filter(|it| it.len() == wanted)
+        };
+        Ok(span.iter().map(take).collect())
+    }
+
+    /// Fills `part` with what `extent` holds from the content's `offset` on. Returns whether it did.
+    fn decode(&self, extent: &Extent, stored: &[u8], offset: u64, part: &mut [u8]) -> bool {
+        if part.len() as u64 == len(&extent.content) {
+            return ndnseal_format::pack::decode_chunk(stored, part).is_ok();
+        }
+        let mut whole = vec![0; len(&extent.content) as usize];
+        let is_decoded = chunk::decode(stored, &mut whole).is_ok();
+        if is_decoded {
+            let skipped = offset.saturating_sub(extent.content.start) as usize;
+            part.copy_from_slice(&whole[skipped..][..part.len()]);
+            DECODED.insert(self.decoded_key(extent), whole.into());
+        }
+        is_decoded
+    }
+
+    /// Puts what `extent` holds in `buffer`, which is for `bytes`, if it was decoded lately.
+    fn copy_decoded(&self, extent: &Extent, bytes: &Range<u64>, buffer: &mut [u8]) -> bool {
+        let whole =
+            extent.is_compressed().then(|| DECODED.get(&self.decoded_key(extent))).flatten();
+        // A false map can give one chunk two lengths.
+        let Some(whole) = whole.filter(|it| it.len() as u64 == len(&extent.content)) else {
+            return false;
+        };
+        let part = &mut buffer[part_of(extent, bytes)];
+        let skipped = bytes.start.saturating_sub(extent.content.start) as usize;
+        part.copy_from_slice(&whole[skipped..][..part.len()]);
+        true
+    }
+
+    fn decoded_key(&self, extent: &Extent) -> DecodedKey {
+        (self.number, extent.file.1, extent.stored.start)
     }
 }
 
-impl std::fmt::Debug for Content {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Content").field(self.manifest.name().as_name()).finish_non_exhaustive()
-    }
-}
-
-/// Whether the object `key` can be read, and has the hash `id`.
-pub(super) fn has_hash(store: &dyn Store, key: &str, id: &Hash) -> bool {
+/// Whether the file `key` can be read, and has the hash that its `id` gives.
+pub fn has_hash(store: &dyn Store, key: &str, id: &Hash) -> bool {
     let mut hasher = blake3::Hasher::new();
-    let mut reader = store.reader(key, 0..u64::MAX, crate::Caches::Allowed);
-    while let Ok(piece) = block_on(reader.read(BLOCK_LEN as usize)) {
+    let mut reader = store.reader(key, 0..u64::MAX, Caches::Allowed);
+    while let Ok(piece) = block_on(reader.read(HASHED_AT_ONCE)) {
         hasher.update(&piece);
-        if piece.len() < BLOCK_LEN as usize {
+        if piece.len() < HASHED_AT_ONCE {
             return crate::is_id_of(id, hasher.finalize().as_bytes());
         }
     }
     false
+}
+
+/// The part of a buffer for `bytes` that `extent` holds.
+fn part_of(extent: &Extent, bytes: &Range<u64>) -> Range<usize> {
+    let within = |offset: u64| (offset.clamp(bytes.start, bytes.end) - bytes.start) as usize;
+    within(extent.content.start)..within(extent.content.end)
+}
+
+/// A file that is missing reads as an empty one.
+fn unless_missing<T: Default>(read: Result<T, StoreError>) -> Result<T, StoreError> {
+    match read {
+        Err(StoreError::Missing(_)) => Ok(T::default()),
+        other => other,
+    }
 }

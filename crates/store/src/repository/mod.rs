@@ -7,8 +7,10 @@ mod admission;
 mod commit;
 mod content;
 mod current;
+mod digest;
 mod error;
 mod lists;
+mod packs;
 mod prune;
 mod record;
 mod reindex;
@@ -33,8 +35,9 @@ use pollster::block_on;
 
 pub use self::admission::{Admission, Allowances};
 pub use self::commit::Commit;
-pub use self::content::{Content, Monitor};
+pub use self::content::{Content, has_hash};
 pub use self::current::CurrentVersions;
+pub use self::digest::{Digest, Digester, Monitor};
 pub use self::error::RepositoryError;
 use self::lists::StatementCache;
 pub use self::lists::{WithLists, issuers_of};
@@ -43,7 +46,7 @@ pub use self::reindex::Reindexed;
 pub use self::retention::Retention;
 use self::rewrite::IndexChanges;
 pub use self::standing::{Judge, Standing, is_statement};
-pub use self::version::StoredVersion;
+pub use self::version::{SealReader, StoredVersion};
 pub use self::view::View;
 use self::view::names_of;
 use crate::layout::{Area, new_id};
@@ -138,7 +141,7 @@ impl Repository {
 
     /// Whether the file `id` is there, with that hash. It reads all of it.
     pub fn is_intact(&self, area: Area, id: &Hash) -> bool {
-        content::has_hash(&*self.store, &area.key(id), id)
+        has_hash(&*self.store, &area.key(id), id)
     }
 
     /// Stores `bytes` as a new file of `area`, and returns its id.

@@ -77,6 +77,13 @@ impl Repository {
 
         let (mut items, mut certificates, mut losers) = (Vec::new(), BTreeMap::new(), Vec::new());
         for mut rivals in claims.into_values() {
+            // Mending and repacking leave an earlier file of the version, whose packs may be bad or gone.
+            if rivals.len() > 1 {
+                let files = |it: &Claim| View::empty(self).version(&it.item)?.objects();
+                let are_intact =
+                    |all: Vec<_>| all.iter().all(|(area, id)| self.is_intact(*area, id));
+                rivals.sort_by_cached_key(|claim| !files(claim).is_ok_and(are_intact));
+            }
             let chosen = rivals.swap_remove(self.choose(&rivals, old.as_ref(), &known)?);
             let others = rivals.into_iter().filter(|it| it.manifest != chosen.manifest);
             losers.extend(others.map(|it| it.item));

@@ -1,17 +1,32 @@
 //! Checking all that a repository holds.
 
 use std::collections::HashSet;
-use std::ops::Range;
 
 use bytes::Bytes;
 use ndnseal_format::index::{Item, Kind};
 use ndnseal_format::version::encode_paths;
 use ndnseal_packet::Name;
-use ndnseal_security::{PublicationName, Run, Scheme, Timestamp, Trust, VerifiedManifest};
+use ndnseal_security::{Hash, PublicationName, Run, Timestamp, Trust, VerifiedManifest};
 use rayon::prelude::*;
 
-use super::{Content, Judge, Monitor, Repository, RepositoryError, Result, StoredVersion, View};
+use super::digest::{Block, blocks, map_blocks};
+use super::{
+    Content, Digester, File, Judge, Monitor, Repository, RepositoryError, Result, StoredVersion,
+    View,
+};
+use crate::extent::len;
 use crate::layout::{Area, INDEX};
+
+/// Blocks that are remembered as checked: those of 256 GiB, in some 64 MiB.
+const MAX_CHECKED_BLOCKS: usize = 1 << 20;
+
+/// What one run has found right, so that it reads once what versions share.
+#[derive(Default)]
+struct Checked {
+    files: HashSet<File>,
+    /// For each block, a hash of its place, its extents, and the digest that they were found to give.
+    blocks: HashSet<Hash>,
+}
 
 impl Repository {
     /// Checks every byte of every version under `prefix`, and tells `report` of each.
@@ -30,10 +45,11 @@ impl Repository {
         if items.is_empty() && !prefix.is_empty() {
             return Err(RepositoryError::NotStored { name: prefix.clone() });
         }
+        let mut checked = Checked::default();
         for item in items {
             let name = PublicationName::new(item.key.name.clone(), item.key.number);
             let name = name.map_err(|_| self.damaged_index())?;
-            let outcome = self.check_version(&item, trust, monitor);
+            let outcome = self.check_version(&item, trust, &mut checked, monitor);
             // One that was removed meanwhile is no concern of ours.
             if outcome.is_ok() || self.read(|view| view.get(&item.key))?.as_ref() == Some(&item) {
                 report(&name, outcome);
@@ -46,13 +62,18 @@ impl Repository {
         &self,
         item: &Item,
         trust: Option<(&Trust, Timestamp)>,
+        checked: &mut Checked,
         monitor: &dyn Monitor,
     ) -> Result<()> {
         let version = self.read(|view| self.check_listed(view, item))?;
-        let content = version.check_content(monitor)?;
+        let content = version.check_content(checked, monitor)?;
         let Some((trust, at)) = trust else { return Ok(()) };
-        let judge =
-            |view: &View| Judge::new(view, trust, at).standing(version.head()).into_result();
+        let judge = |view: &View| {
+            Judge::new(view, trust, at)
+                .ignoring_withdrawals()
+                .standing(version.head())
+                .into_result()
+        };
         version.check_signatures(&self.read(judge)?, &content, monitor)
     }
 
@@ -72,32 +93,53 @@ impl Repository {
 }
 
 impl StoredVersion {
-    /// The content, once each object has its hash, and the version's file is the one that they give.
-    fn check_content(&self, monitor: &dyn Monitor) -> Result<Content> {
-        let seal = self.seal()?;
-        let content = self.content(&seal)?;
-        let manifest = &self.head().manifest;
-        // The leaves alone vouch for an object that is named by the root of their BLAKE3 tree.
-        let is_blake3 = manifest.segmentation().scheme() != Scheme::Sha256Merkle;
-        let root = self.file.object.filter(|id| is_blake3 && id == manifest.root());
-        let objects = HashSet::<_>::from_iter(content.objects());
-        let others = objects.par_iter().filter(|&&id| Some(id) != root);
-        others.try_for_each(|id| self.check_intact(Area::Objects, id))?;
+    /// The content, once each of its files has its hash, and the version's file is the one that they give.
+    fn check_content(&self, checked: &mut Checked, monitor: &dyn Monitor) -> Result<Content> {
+        let mut files = self.objects()?;
+        files.retain(|file| !checked.files.contains(file));
+        files.par_iter().try_for_each(|(area, id)| self.check_intact(*area, id))?;
+        checked.files.extend(files);
 
-        let (leaves, sums) = content.leaves_and_checksums(monitor)?;
-        let has_leaves = leaves == seal.tree.layer(0);
-        let len = manifest.segmentation().length();
-        if let Some(id) = self.file.object
-            && (!has_leaves || !self.read(Area::Objects, &id, len..len + 1)?.is_empty())
-        {
-            return Err(self.damaged(Area::Objects, &id));
+        let content = self.content()?;
+        let seal = self.seal_reader(&content).read()?;
+        let stored = self.digest(&seal)?;
+        let segmentation = *self.head().manifest.segmentation();
+        let claim = |block: &Block| -> Hash {
+            let (leaves, sums) = block.part_of(&stored);
+            let mut hasher = blake3::Hasher::new();
+            hasher.update(&[segmentation.scheme() as u8, u8::from(segmentation.segments() == 1)]);
+            let extents = content.extents(block.bytes.clone());
+            let counts = segmentation.segment_size() as u64..extents.len() as u64;
+            let ranges = extents.iter().flat_map(|it| [&it.content, &it.stored]);
+            for range in [&counts, &block.bytes].into_iter().chain(ranges) {
+                hasher.update(&range.start.to_be_bytes()).update(&range.end.to_be_bytes());
+            }
+            for extent in extents {
+                hasher.update(&[extent.file.0 as u8]).update(&extent.file.1);
+            }
+            hasher.update(leaves.as_flattened()).update(sums).finalize().into()
+        };
+        let mut digester = Digester::new(&segmentation);
+        let mut unchecked = Vec::new();
+        for block in blocks(segmentation, 0) {
+            match claim(&block) {
+                claim if checked.blocks.contains(&claim) => digester.copy(&block, &stored),
+                claim => unchecked.push(claim),
+            }
         }
-        let after_seal = self.file.seal_range().end..self.file.file_len() + 1;
-        let is_derived = has_leaves
+        let paths = self.file.seal_range().end..self.file.checksums().start;
+        let is_derived = digester.finish(&content, monitor)?.is_some_and(|found| found == stored)
             && self.head().pages == seal.head().pages
-            && self.read(Area::Versions, &self.id, after_seal)?
-                == [encode_paths(&seal.tree), sums].concat();
-        if is_derived { Ok(content) } else { Err(self.damaged(Area::Versions, &self.id)) }
+            && self.read(Area::Versions, &self.id, paths)? == encode_paths(&seal.tree)
+            && self.has_its_files();
+        if !is_derived {
+            return Err(self.damaged_file());
+        }
+        if checked.blocks.len() > MAX_CHECKED_BLOCKS {
+            checked.blocks.clear();
+        }
+        checked.blocks.extend(unchecked);
+        Ok(content)
     }
 
     /// Under `per-segment`, a version that passes must also be fit to serve.
@@ -108,8 +150,11 @@ impl StoredVersion {
         monitor: &dyn Monitor,
     ) -> Result<()> {
         let Some(table) = self.file.layout().signatures() else { return Ok(()) };
-        let damaged = || self.damaged(Area::Versions, &self.id);
-        let verify = |segments: Range<u64>, bytes: &[u8]| {
+        let damaged = || self.damaged_file();
+        let segmentation = *manifest.segmentation();
+        let verify = |block: &Block, bytes: &[u8]| {
+            let segments = block.segments.clone();
+            let bytes = &bytes[..len(&segmentation.bytes_of(segments.clone())) as usize];
             let slots = self.read(Area::Versions, &self.id, table.bytes_of(segments.clone()))?;
             let proofs =
                 self.file.proofs(segments.clone(), [&slots, &[]]).map_err(|_| damaged())?;
@@ -118,6 +163,7 @@ impl StoredVersion {
             let verdicts = manifest.verifier().verify_run(run);
             if verdicts.iter().all(Result::is_ok) { Ok(()) } else { Err(damaged()) }
         };
-        content.for_each_block(0, monitor, verify, drop)
+        let all: Vec<_> = blocks(segmentation, 0).collect();
+        map_blocks(content, &all, monitor, verify)?.map(drop).ok_or_else(damaged)
     }
 }

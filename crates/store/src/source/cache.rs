@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use ndnseal_security::Hash;
 use quick_cache::sync::{Cache, DefaultLifecycle, GuardResult};
 use quick_cache::{OptionsBuilder, UnitWeighter};
 
@@ -21,12 +22,18 @@ const CAPACITY: usize = 4096;
 const SHARE_FOR_USED: f64 = 0.5;
 /// The most blocks in one request, so that no size from the network is allocated unseen.
 const MAX_FETCHED: u64 = 512;
+/// The stored chunks that were read last, some 10 MiB of them. The next range often starts in one.
+const CHUNKS: usize = 64;
+
+/// Some bytes of a pack.
+pub(super) type ChunkKey = (Hash, Range<u64>);
 
 /// A store whose small reads are cached. It must not be asked for the index file.
 pub(super) struct CachedStore {
     pub(super) inner: Arc<dyn Store>,
     /// By key and number. A block that is short is its file's last.
     blocks: Cache<(Arc<str>, u64), Bytes>,
+    chunks: Cache<ChunkKey, Bytes>,
     /// All that has been read from `inner`.
     bytes_read: AtomicU64,
 }
@@ -43,11 +50,20 @@ impl CachedStore {
             Default::default(),
             DefaultLifecycle::default(),
         );
-        Self { inner, blocks, bytes_read: AtomicU64::new(0) }
+        Self { inner, blocks, chunks: Cache::new(CHUNKS), bytes_read: AtomicU64::new(0) }
     }
 
     pub(super) fn clear(&self) {
         self.blocks.clear();
+        self.chunks.clear();
+    }
+
+    pub(super) fn chunk(&self, key: &ChunkKey) -> Option<Bytes> {
+        self.chunks.get(key)
+    }
+
+    pub(super) fn keep_chunk(&self, key: ChunkKey, stored: Bytes) {
+        self.chunks.insert(key, stored);
     }
 
     pub(super) fn bytes_read(&self) -> u64 {

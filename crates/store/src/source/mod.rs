@@ -1,6 +1,7 @@
 //! A repository in any store, as a source of a client.
 
 mod cache;
+mod extents;
 mod index_copy;
 mod segments;
 mod version;
@@ -27,7 +28,6 @@ use quick_cache::sync::Cache;
 
 use self::cache::CachedStore;
 use self::index_copy::{IndexCopy, IndexFile, LIFETIME};
-use self::segments::SegmentReader;
 use self::version::VersionReader;
 use crate::index::{Index, ReadError};
 use crate::layout::INDEX;
@@ -163,7 +163,8 @@ impl RepositorySource {
     }
 
     fn forget_if_damaged(&self, error: &ReadError) {
-        if matches!(error, ReadError::Damaged(_)) {
+        // A version gets another file when it is repacked or mended.
+        if matches!(error, ReadError::Damaged(_) | ReadError::Store(StoreError::Missing(_))) {
             self.forget();
         }
     }
@@ -219,13 +220,8 @@ impl Source for RepositorySource {
         }
         let caches = if request.is_retry { Caches::Bypassed } else { Caches::Allowed };
         let version = self.version(request.manifest.name().as_name()).await?;
-        let mut reader = SegmentReader::new(&version, request.segments.clone(), caches);
-        while let Some(run) =
-            reader.next().await.inspect_err(|error| self.forget_if_damaged(error))?
-        {
-            deliver(Batch::Unverified(run));
-        }
-        Ok(())
+        let read = segments::read(&version, request.segments.clone(), caches, deliver).await;
+        Ok(read.inspect_err(|error| self.forget_if_damaged(error))?)
     }
 
     async fn certificates(&self, name: &Name, key_name: &Name) -> Result<Vec<Certificate>, Error> {

@@ -1,4 +1,4 @@
-//! One stored version: its proofs, listing and checksums, each read by range from its file.
+//! One stored version: its proofs, chunk map and checksums, each read by range from its file.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,10 +8,12 @@ use async_lock::OnceCell;
 use bytes::Bytes;
 use ndnseal_format::delta::{COARSE, SUM_LEN};
 use ndnseal_format::listing::Listing;
-use ndnseal_format::version::VersionFile;
-use ndnseal_security::{Hash, Proofs};
+use ndnseal_format::version::{Storage, VersionFile};
+use ndnseal_security::Hash;
 
 use super::cache::CachedStore;
+use super::extents::FIRST_STEP;
+use crate::extent::{Extent, under};
 use crate::index::ReadError;
 use crate::layout::Area;
 use crate::store::{Caches, Store};
@@ -24,16 +26,24 @@ const SUMS_AHEAD: u64 = (64 << 20) / COARSE * SUM_LEN as u64;
 pub(super) struct VersionReader {
     pub(super) store: Arc<CachedStore>,
     pub(super) file: VersionFile,
+    id: Hash,
     key: String,
     listing: OnceCell<Listing>,
-    /// The segments that were last found right to deliver at once, or zero.
-    pub(super) batch_len: AtomicU64,
+    /// The bytes that were last found right to read at once.
+    pub(super) step: AtomicU64,
 }
 
 impl VersionReader {
     pub(super) fn new(store: Arc<CachedStore>, id: &Hash, file: VersionFile) -> Self {
         let key = Area::Versions.key(id);
-        Self { store, file, key, listing: OnceCell::new(), batch_len: AtomicU64::new(0) }
+        Self {
+            store,
+            file,
+            id: *id,
+            key,
+            listing: OnceCell::new(),
+            step: AtomicU64::new(FIRST_STEP),
+        }
     }
 
     /// The proof of each of `segments`. What `ahead` more segments need comes in the same requests.
@@ -42,7 +52,7 @@ impl VersionReader {
         segments: Range<u64>,
         mut ahead: u64,
         caches: Caches,
-    ) -> Result<Proofs, ReadError> {
+    ) -> Result<Vec<Vec<u8>>, ReadError> {
         if self.file.layout().signatures().is_some() {
             // A signature can be as large as its segment, so few are fetched before they are needed.
             ahead = ahead.min(4 * (segments.end - segments.start));
@@ -51,8 +61,7 @@ impl VersionReader {
         let later = self.file.proof_ranges(segments.start..segments.end + ahead);
         let leaves = self.read(leaves, later[0].end, caches).await?;
         let paths = self.read(paths, later[1].end, caches).await?;
-        let proofs = self.file.proofs(segments, [&leaves, &paths]).map_err(|_| self.damaged())?;
-        Ok(proofs.into_iter().collect())
+        self.file.proofs(segments, [&leaves, &paths]).map_err(|_| self.damaged())
     }
 
     /// The checksums of these runs of coarse blocks, unless one is past the end.
@@ -66,20 +75,45 @@ impl VersionReader {
         Ok(Some(sums.into()))
     }
 
-    /// The `content` of a public directory that is in the trailer. That up to `until` comes with it.
-    pub(super) async fn trailer(
+    /// The extents that hold `bytes`. The map of `ahead` more bytes comes in the same request.
+    pub(super) async fn extents(
         &self,
-        content: Range<u64>,
-        until: u64,
+        bytes: Range<u64>,
+        ahead: u64,
         caches: Caches,
-    ) -> Result<Bytes, ReadError> {
-        let layout = self.file.layout();
-        self.read(layout.trailer(content.clone()), layout.trailer(content.start..until).end, caches)
-            .await
+    ) -> Result<Vec<Extent>, ReadError> {
+        let length = self.file.head.manifest.segmentation().length();
+        let mut extents = Vec::new();
+        match &self.file.storage {
+            Storage::Chunks(map) => {
+                let start = self.file.map_start();
+                let until = start + map.bytes_of(map.under(bytes.start..bytes.end + ahead)).end;
+                for number in map.under(bytes.clone()) {
+                    let page = map.bytes_of(number..number + 1);
+                    let page =
+                        self.read(start + page.start..start + page.end, until, caches).await?;
+                    let chunks =
+                        map.decode_page(number, length, &page).map_err(|_| self.damaged())?;
+                    extents.extend(chunks.iter().map(|(at, chunk)| Extent::of_chunk(*at, chunk)));
+                }
+            }
+            Storage::Object(id) => extents.push(Extent::of_object(*id, 0..length)),
+            Storage::Files => {
+                // The trailer is read without the listing, which the client is then still fetching.
+                let trailer = self.file.layout().trailer_content();
+                let before = bytes.start..bytes.end.min(trailer.start);
+                if !before.is_empty() {
+                    let files = Extent::of_files(self.listing(caches).await?, before.clone());
+                    extents.extend(files.map(|extent| extent.clipped(&before)));
+                }
+                extents.push(Extent::of_trailer(self.id, &self.file, trailer));
+            }
+        }
+        Ok(under(&extents, &bytes).into())
     }
 
-    /// The listing of a public directory, which says what objects its content is in.
-    pub(super) async fn listing(&self, caches: Caches) -> Result<&Listing, ReadError> {
+    /// The listing of a public directory in format 1, which says what objects its content is in.
+    async fn listing(&self, caches: Caches) -> Result<&Listing, ReadError> {
         let read = || async {
             let wire = self.read(self.file.listing_range(), 0, caches).await?;
             self.file.decode_listing(wire).map_err(|_| self.damaged())
@@ -88,7 +122,7 @@ impl VersionReader {
     }
 
     /// All of `range`. If that takes a request, it reaches up to the offset `until`.
-    async fn read(
+    pub(super) async fn read(
         &self,
         range: Range<u64>,
         until: u64,

@@ -61,9 +61,12 @@ pub(crate) fn compare(
         }
         Ok(())
     };
-    let take_leaves = |leaves: Vec<Hash>| leaves.into_iter().for_each(&mut take);
+    let take_leaves = |leaves: Vec<Hash>| {
+        leaves.into_iter().for_each(&mut take);
+        Ok(())
+    };
     hash_files(
-        content,
+        (content, listing),
         segmentation,
         progress,
         |it| Ok(it.leaves(segmentation)),

@@ -8,8 +8,8 @@ use std::ops::Range;
 use blake3::hazmat::{HasherExt, Mode, merge_subtrees_non_root, merge_subtrees_root};
 use ndnseal_security::{Hash, Segmentation};
 
-use super::{DirectoryContent, Entry};
-use crate::storage::{ContentReader, len, par_blocks};
+use super::Listing;
+use crate::storage::{ContentReader, len, par_large_blocks};
 use crate::{Error, Progress};
 
 /// Wide enough for BLAKE3's vector code. On average, a block is read with half a piece after it.
@@ -34,23 +34,24 @@ impl Block<'_> {
     }
 }
 
-/// Hands `take_hash` the position of each entry in turn, and the hash of what is on disk for it, cut or
+/// Hands `take_hash` the position of each entry in turn, and the hash of what `content` has for it, cut or
 /// padded to its listed size.
 ///
 /// `inspect` sees each block on any thread, and `take` gets its results in order.
 pub(crate) fn hash_files<T: Send>(
-    content: &DirectoryContent,
+    (content, listing): (&dyn ContentReader, &Listing),
     segmentation: &Segmentation,
     progress: &Progress,
     inspect: impl Fn(&Block) -> Result<T, Error> + Sync,
-    mut take: impl FnMut(T),
+    mut take: impl FnMut(T) -> Result<(), Error>,
     mut take_hash: impl FnMut(usize, Hash) -> Result<(), Error>,
 ) -> Result<(), Error> {
+    let length = listing.files_len() + listing.wire().len() as u64;
     let read = |segments: Range<u64>, buffer: &mut Vec<u8>| {
         // The segmentation may be that of the ciphertext, which is longer.
         let bytes = segmentation.bytes_of(segments.clone());
-        let bytes = bytes.start.min(content.len())..bytes.end.min(content.len());
-        let pieces = pieces_starting_in(content, &bytes);
+        let bytes = bytes.start.min(length)..bytes.end.min(length);
+        let pieces = pieces_starting_in(listing, &bytes);
         let end = pieces.last().map_or(0, |piece| piece.bytes.end).max(bytes.end);
         buffer.resize(len(&(bytes.start..end)), 0);
         let is_complete = content.read_at(bytes.start, buffer)?;
@@ -67,7 +68,7 @@ pub(crate) fn hash_files<T: Send>(
     let empty: Hash = blake3::hash(&[]).into();
     let mut next = 0;
     let mut subtrees = Vec::new();
-    par_blocks(segmentation, progress, read, |(pieces, inspected)| {
+    par_large_blocks(segmentation, progress, read, |(pieces, inspected)| {
         for (piece, hash) in pieces {
             if let Some(root) = piece.merge(hash, &mut subtrees) {
                 (next..piece.entry).try_for_each(|position| take_hash(position, empty))?;
@@ -75,10 +76,9 @@ pub(crate) fn hash_files<T: Send>(
                 next = piece.entry + 1;
             }
         }
-        take(inspected);
-        Ok(())
+        take(inspected)
     })?;
-    (next..content.listing().len()).try_for_each(|position| take_hash(position, empty))
+    (next..listing.len()).try_for_each(|position| take_hash(position, empty))
 }
 
 /// Piece `index` of `count` of the file at position `entry` of the listing.
@@ -121,9 +121,10 @@ impl Piece {
     }
 }
 
-fn pieces_starting_in(content: &DirectoryContent, block: &Range<u64>) -> Vec<Piece> {
+fn pieces_starting_in(listing: &Listing, block: &Range<u64>) -> Vec<Piece> {
     let mut pieces = Vec::new();
-    for (entry, Entry { bytes: file, .. }) in content.files_in(block.clone()) {
+    for entry in listing.positions_under(block.clone()) {
+        let file = listing.bytes_of(entry);
         let pieces_before = |offset: u64| offset.saturating_sub(file.start).div_ceil(PIECE_LEN);
         let count = pieces_before(file.end);
         for index in pieces_before(block.start)..pieces_before(block.end).min(count) {

@@ -39,11 +39,12 @@ pub struct SegmentStream {
     report: Report,
 }
 
-/// Puts consecutive segments in order, in bounded memory.
+/// Puts segments in order, in bounded memory.
 ///
 /// Those of one *stretch* may come in any order. Those of later stretches go on counting against
 /// the window while they wait, so a slow reader slows the fetch.
 struct Sorter {
+    wanted: RangeSet,
     next: u64,
     waiting: BTreeMap<u64, (VerifiedSegment, Origin)>,
     stretch: u64,
@@ -88,7 +89,7 @@ impl SegmentStream {
 
     /// Asks the network, in `order`, for all that is absent and not `known`.
     ///
-    /// With a `stretch`, the wanted segments must be consecutive, and are given in ascending order.
+    /// With a `stretch`, the wanted segments are given in ascending order.
     /// `order` then holds within each stretch of that many.
     pub(super) fn start(
         &mut self,
@@ -102,6 +103,7 @@ impl SegmentStream {
         self.fetch.want(absent.filter(move |&index| !given.contains(index)));
         let next = self.wanted.iter().next().map_or(0, |run| run.start);
         let sorter = |stretch| Sorter {
+            wanted: self.wanted.clone(),
             next,
             waiting: BTreeMap::new(),
             stretch,
@@ -212,8 +214,9 @@ impl Sorter {
 
     /// The next segments, if the first of them has come. The origin is that of the first.
     fn take_run(&mut self, fetch: &mut Fetch) -> Option<SegmentBatch> {
-        if self.next == self.stretch_end {
-            self.stretch_end += self.stretch;
+        self.next = self.wanted.first_in(self.next..u64::MAX).unwrap_or(self.next);
+        if self.next >= self.stretch_end {
+            self.stretch_end = self.next + self.stretch;
             let due = self.waiting.range(self.next..self.stretch_end);
             fetch.release(due.filter(|(_, (_, origin))| *origin == Origin::Fetched).count());
         }

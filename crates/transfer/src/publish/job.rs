@@ -8,7 +8,9 @@ use std::sync::Mutex;
 
 use bytes::Bytes;
 use ndnseal_packet::Name;
-use ndnseal_security::{ContentKey, Hash, Plan, PublicationName, Scheme, Signer, Tree};
+use ndnseal_security::{
+    ContentKey, Hash, Plan, PublicationName, Scheme, Segmentation, Signer, Tree,
+};
 
 use super::outputs::{Outputs, Place};
 use super::previous::Previous;
@@ -16,9 +18,24 @@ use super::secrets::{KeySearch, Searched};
 use super::{Publication, PublishOptions, clock_version, credentials};
 use crate::error::Context;
 use crate::seal::StoredSeal;
-use crate::storage::{ContentReader, FileContent, leaves_of, locked, par_blocks};
+use crate::storage::{ContentReader, FileContent, for_each_block, leaves_of, locked, par_blocks};
 use crate::unix::write::write_all_at;
-use crate::{Error, Seal};
+use crate::{Error, Listing, Seal};
+
+/// Is given public content as it is signed, so that storing it takes no second read.
+///
+/// Ciphertext does not pass it, nor does anything after a byte that may not be published.
+pub(crate) trait Tap {
+    /// Comes before any bytes. The `listing` of a directory does not have its hashes yet.
+    fn start(
+        &mut self,
+        segmentation: &Segmentation,
+        listing: Option<&Listing>,
+    ) -> Result<(), Error>;
+
+    /// Takes the next bytes.
+    fn push(&mut self, bytes: &[u8]) -> Result<(), Error>;
+}
 
 /// What is to be signed under, by whom, and how.
 pub(super) struct Job<'a> {
@@ -59,6 +76,7 @@ impl<'a> Job<'a> {
         (content, len, path): (C, u64, &Path),
         outputs: impl FnOnce() -> Result<Outputs, Error>,
         served: impl FnOnce(C) -> Result<S, Error>,
+        tap: Option<&mut dyn Tap>,
     ) -> Result<Publication, Error> {
         let plan = self.plan(len)?;
         let outputs = outputs()?;
@@ -67,10 +85,19 @@ impl<'a> Job<'a> {
             return self.publish_encrypted(plan, &searched, outputs);
         }
         let segmentation = *plan.segmentation();
-        let read = |block, buffer: &mut [u8]| {
-            searched.read_all_at(segmentation.bytes_of(block).start, buffer)
-        };
-        let leaves = leaves_of(&segmentation, &self.options.progress, read)?;
+        let progress = &self.options.progress;
+        let read = |offset, buffer: &mut [u8]| searched.read_all_at(offset, buffer);
+        let mut leaves = Vec::new();
+        if let Some(tap) = tap {
+            tap.start(&segmentation, None)?;
+            for_each_block(&segmentation, progress, read, |more, bytes| {
+                leaves.extend_from_slice(more);
+                tap.push(bytes)
+            })?;
+        } else {
+            let read = |block, buffer: &mut [u8]| read(segmentation.bytes_of(block).start, buffer);
+            leaves = leaves_of(&segmentation, progress, read)?;
+        }
         let seal = self.seal(plan, leaves, &content, outputs.seal)?;
         Ok(Publication::new(seal, served(content)?))
     }

@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 pub use error::PublishError;
+pub(crate) use job::Tap;
 pub use live::{Control, LiveStream};
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, PublicationName, SignOptions, Trust};

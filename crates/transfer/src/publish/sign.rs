@@ -8,13 +8,13 @@ use ndnseal_packet::Name;
 use ndnseal_security::{Hash, Plan, Signer};
 use rayon::prelude::*;
 
-use super::job::{Job, nameless_in};
+use super::job::{Job, Tap, nameless_in};
 use super::outputs::Outputs;
 use super::previous::{Previous, record_exclusions};
 use super::{Objection, Objections, Publication, PublishError, PublishOptions};
 use crate::directory::{Block, DirectoryContent, Filter, Survey, check_named, hash_files};
 use crate::error::Context;
-use crate::storage::{ContentReader, CustomContent, FileContent, blocks};
+use crate::storage::{ContentReader, CustomContent, FileContent, blocks, len, overlap};
 use crate::unix::read::Links;
 use crate::{Entry, Error, ReadAt};
 
@@ -54,20 +54,22 @@ impl Publication {
     ) -> Result<Self, Error> {
         let outputs = |survey: Option<&Survey>| Outputs::beside(path, survey, options);
         let previous = Previous::beside(path, options)?;
-        sign_path(&Job::new(name, signer, options, &previous)?, path, &previous, outputs)
+        sign_path(&Job::new(name, signer, options, &previous)?, path, &previous, outputs, None)
     }
 
     /// As [`sign`](Self::sign), with all that is written in nameless files in `folder`.
+    /// Public content also goes to `tap`.
     pub(crate) fn sign_aside(
         path: &Path,
         name: &Name,
         signer: &Signer,
         options: &PublishOptions,
         folder: &Path,
+        tap: &mut dyn Tap,
     ) -> Result<Self, Error> {
         let outputs = |survey: Option<&Survey>| Outputs::aside(folder, survey);
         let previous = Previous::aside(path, options)?;
-        sign_path(&Job::new(name, signer, options, &previous)?, path, &previous, outputs)
+        sign_path(&Job::new(name, signer, options, &previous)?, path, &previous, outputs, Some(tap))
     }
 
     /// Signs all that `reader` yields. It is kept in a nameless file in `spool`, and no seal is saved.
@@ -83,7 +85,12 @@ impl Publication {
         job.plan(0)?;
         let content = FileContent::own(nameless_in(spool)?, spool);
         let len = io::copy(&mut reader, &mut content.file()).doing("copy the input to", spool)?;
-        job.publish((content, len, Path::new("the input")), || Ok(Outputs::in_spool(spool)), Ok)
+        job.publish(
+            (content, len, Path::new("the input")),
+            || Ok(Outputs::in_spool(spool)),
+            Ok,
+            None,
+        )
     }
 
     /// Signs bytes in memory, and touches no file.
@@ -95,7 +102,7 @@ impl Publication {
     ) -> Result<Self, Error> {
         let job = Job::new(name, signer, options, &Previous::given(options))?;
         let len = content.len() as u64;
-        job.publish((content, len, Path::new("the content")), || Outputs::in_memory(None), Ok)
+        job.publish((content, len, Path::new("the content")), || Outputs::in_memory(None), Ok, None)
     }
 
     /// Signs `content`, wherever it is kept. The seal is written only if the options give it a path.
@@ -133,7 +140,7 @@ impl Publication {
         let job = Job::new(name, signer, options, &previous)?;
         let content = CustomContent::new(content, name);
         let (len, outputs) = (content.len(), || Outputs::in_memory(options.seal.as_deref()));
-        job.publish((content, len, Path::new("the content")), outputs, Ok)
+        job.publish((content, len, Path::new("the content")), outputs, Ok, None)
     }
 }
 
@@ -143,10 +150,11 @@ fn sign_path(
     path: &Path,
     previous: &Previous,
     outputs: impl FnOnce(Option<&Survey>) -> Result<Outputs, Error>,
+    tap: Option<&mut dyn Tap>,
 ) -> Result<Publication, Error> {
     check_named(path, &job.options.allow_private)?;
     if path.is_dir() {
-        return sign_directory(job, path, previous, outputs);
+        return sign_directory(job, path, previous, outputs, tap);
     }
     if !job.options.exclude.is_empty() {
         return Err(PublishError::NothingToExclude { path: path.into() }.into());
@@ -154,7 +162,7 @@ fn sign_path(
     let file = FileContent::open(path)?;
     let len = file.len()?;
     Objections::check(false_size(&file)?)?;
-    job.publish((file, len, path), || outputs(None), FileContent::into_watched)
+    job.publish((file, len, path), || outputs(None), FileContent::into_watched, tap)
 }
 
 /// The size of the listing is known before any hash is, so one pass gives the hashes and the tree.
@@ -163,6 +171,7 @@ fn sign_directory(
     root: &Path,
     previous: &Previous,
     outputs: impl FnOnce(Option<&Survey>) -> Result<Outputs, Error>,
+    tap: Option<&mut dyn Tap>,
 ) -> Result<Publication, Error> {
     // What can be refused at once is refused before the directory is walked.
     job.plan(0)?;
@@ -173,12 +182,16 @@ fn sign_directory(
     let draft = DirectoryContent::as_signed(root, listing.clone());
     let plan = job.plan(draft.len())?.with_listing(draft.listing().wire().len() as u64)?;
     let outputs = outputs(Some(&survey))?;
+    let mut tap = tap.filter(|_| plan.content_key().is_none());
+    if let Some(tap) = &mut tap {
+        tap.start(plan.segmentation(), Some(draft.listing()))?;
+    }
 
     // The hashes wait apart, since the listing that they go into is being read meanwhile.
     let spool = std::env::temp_dir();
     let mut hashes = BufWriter::new(tempfile::spooled_tempfile(MAX_HASHES_IN_MEMORY));
     let keep = |_, hash: Hash| hashes.write_all(&hash).doing("write in", &spool);
-    let mut leaves = hash_directory(job, &plan, &survey, &draft, keep)?;
+    let mut leaves = hash_directory(job, &plan, &survey, &draft, keep, &mut tap)?;
     drop(draft);
     hashes.rewind().doing("write in", &spool)?;
     let listing = listing.with_hashes(BufReader::new(hashes.get_mut())).doing("read in", &spool)?;
@@ -200,12 +213,17 @@ fn sign_directory(
     for block in blocks(segmentation, stale) {
         content.read_exactly(segmentation.bytes_of(block.clone()), &mut bytes)?;
         segmentation.leaves(block.start, &bytes, &mut leaves);
+        if let Some(tap) = &mut tap {
+            tap.push(&bytes)?;
+        }
     }
     let seal = job.seal(plan, leaves, &survey.watching(&content), outputs.seal)?;
     Ok(Publication::new(seal, content))
 }
 
 /// Hands `take_hash` the hash of each entry. Gives the leaves of `content`, unless it is to be encrypted.
+///
+/// `tap` gets the segments before those of the listing.
 ///
 /// The files are searched even if `survey` has objections already, so that one refusal names all.
 fn hash_directory(
@@ -214,6 +232,7 @@ fn hash_directory(
     survey: &Survey,
     content: &DirectoryContent,
     take_hash: impl FnMut(usize, Hash) -> Result<(), Error>,
+    tap: &mut Option<&mut dyn Tap>,
 ) -> Result<Vec<Hash>, Error> {
     let false_size = |entry: Entry| false_size(&FileContent::open(&content.path_of(&entry))?);
     let empty = content.listing().iter().filter(|it| it.hash().is_some() && it.size() == 0);
@@ -224,6 +243,9 @@ fn hash_directory(
     let search = job.key_search();
     let segmentation = plan.segmentation();
     let is_public = plan.content_key().is_none();
+    let listing_start =
+        segmentation.segments_of(content.listing().files_len()..content.len()).start;
+    let tapped = segmentation.bytes_of(0..if tap.is_some() { listing_start } else { 0 });
     let inspect = |block: &Block| {
         let mut found = Vec::new();
         if !block.is_complete {
@@ -240,14 +262,18 @@ fn hash_directory(
                 found.push((objection, content.path().join(path)));
             }
         }
-        Ok((if is_public { block.leaves(segmentation) } else { Vec::new() }, found))
+        let (_, part) = overlap(&tapped, block.bytes.start, len(&block.bytes));
+        let leaves = if is_public { block.leaves(segmentation) } else { Vec::new() };
+        Ok((leaves, found, block.buffer[part].to_vec()))
     };
     let mut leaves = Vec::new();
-    let take = |(block_leaves, found): (Vec<_>, Vec<_>)| {
+    let take = |(block_leaves, found, bytes): (Vec<_>, Vec<_>, Vec<_>)| {
         leaves.extend(block_leaves);
         objections.extend(found);
+        tap.as_mut().filter(|_| objections.is_empty()).map_or(Ok(()), |tap| tap.push(&bytes))
     };
-    hash_files(content, segmentation, &job.options.progress, inspect, take, take_hash)?;
+    let progress = &job.options.progress;
+    hash_files((content, content.listing()), segmentation, progress, inspect, take, take_hash)?;
     Objections::check(objections)?;
     Ok(leaves)
 }

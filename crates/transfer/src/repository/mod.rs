@@ -2,10 +2,18 @@
 
 mod add;
 mod attest;
+mod held_files;
+mod intake;
+mod journal;
+mod known_chunks;
 mod mirror;
+mod pack_writer;
 mod publication;
 mod releases;
+mod repack;
+mod sink;
 mod staging;
+mod writer;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -20,6 +28,7 @@ pub use ndnseal_store::{Allowances, MemoryStore, Reindexed, Removed, RepositoryE
 use ndnseal_store::{Location, Monitor, RemoteOptions, Retention, StoredVersion};
 pub use staging::Added;
 
+use self::known_chunks::PackCache;
 use self::staging::WorkFolder;
 use crate::error::Context;
 use crate::{Error, Memory, Progress, Publication};
@@ -32,7 +41,7 @@ const KEPT: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 /// Versions in a folder, a bucket or another [`Store`], complete without any process: `rsync` or a web server
 /// can carry them.
 ///
-/// A version appears in one step and never changes, and a file that versions share is stored once.
+/// A version appears in one step and never changes, and a chunk that versions share is stored once.
 /// Any number of threads and processes may use one repository, and any of them may be killed. It
 /// holds no key and gets no trust. Its calls block, but for the `async` ones.
 ///
@@ -58,6 +67,7 @@ pub struct Repository {
     /// For messages.
     location: PathBuf,
     work: WorkFolder,
+    packs: Arc<PackCache>,
     allowances: Allowances,
 }
 
@@ -164,6 +174,7 @@ impl Repository {
     /// ```
     pub fn remove(&self, name: &Name) -> Result<Removed, Error> {
         self.clear_abandoned();
+        self.repack_without(name);
         Ok(self.stored.remove(name)?)
     }
 
@@ -188,7 +199,9 @@ impl Repository {
         let trust = trust.map_or_else(|| Trust::new([]), Trust::deferring_lists);
         let trust = Memory::of_user().recall(&trust)?;
         self.clear_abandoned();
-        Ok(self.stored.prune(prefix, Retention::new(keep, &trust))?)
+        let mut removed = self.stored.prune(prefix, Retention::new(keep, &trust))?;
+        self.repack_if_it_pays(&mut removed);
+        Ok(removed)
     }
 
     /// Checks every byte of every version under `prefix`, and tells `report` of each.
@@ -240,6 +253,7 @@ impl Repository {
             location: store.local_path("").unwrap_or_else(|| store.describe("").into()),
             work: WorkFolder::of(&*store),
             stored: ndnseal_store::Repository::new(store),
+            packs: Arc::default(),
             allowances: Allowances::default(),
         }
     }

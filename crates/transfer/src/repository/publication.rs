@@ -1,68 +1,105 @@
 //! A stored version, opened as a publication.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use ndnseal_security::Hash;
-use ndnseal_store::{Area, Content, Store, StoredVersion};
+use ndnseal_format::Input;
+use ndnseal_security::{EncodedChunk, Hash, PublicationName};
+use ndnseal_store::{Area, Content, Extent, SealReader, StoredVersion};
 
 use super::Repository;
 use crate::seal::StoredSeal;
-use crate::storage::{ContentReader, FileContent};
+use crate::storage::{ContentReader, FileContent, WatchedFile, locked};
 use crate::unix::read::Stamp;
 use crate::{Error, Publication, Seal};
 
-/// The objects of a version, as content that can be served or sealed.
+/// The files of one version that are kept at hand. A process keeps fewer than this open in all.
+const MAX_LOCAL_FILES: usize = 256;
+/// A shorter file is read once, and is not worth keeping at hand.
+const MIN_LOCAL_LEN: u64 = 1 << 20;
+
+/// The stored content of a version, to be served or sealed.
 pub(super) struct StoredContent {
-    content: Content,
+    content: Mutex<Content>,
+    repository: ndnseal_store::Repository,
+    /// The version, if it is stored. Its content moves when it is repacked or mended.
+    name: Option<PublicationName>,
     location: PathBuf,
     device: Option<u64>,
+    /// Files that have been read, if the store is a folder. What the system has cached of them is
+    /// then read with no thread.
+    local: Mutex<HashMap<Hash, Arc<WatchedFile>>>,
 }
 
-/// The bytes of one stored file from `start` on.
-struct StoredFile {
-    store: Arc<dyn Store>,
-    key: String,
+/// The seal of a stored version.
+struct SealFile {
+    reader: SealReader,
     location: PathBuf,
-    /// Kept at hand if the store is a folder, so that what is cached is read with no thread.
-    local: Option<Box<dyn ContentReader>>,
-    start: u64,
+    /// The version's file, if the store is a folder, for the signatures of segments.
+    local: Option<WatchedFile>,
 }
 
 impl Repository {
-    /// Reads no content: each segment is compared with the seal as it is served.
+    /// Reads no content but a listing: each segment is compared with the seal as it is served.
     pub(crate) fn open_version(&self, version: &StoredVersion) -> Result<Publication, Error> {
-        let seal = self.seal_of(version)?;
-        let local = |id: Hash| Some((self.stored.store().local_path(&Area::Objects.key(&id))?, id));
-        if let Some((path, id)) = version.file.object.and_then(local) {
-            let file = path.is_file().then(|| FileContent::open(&path)).transpose()?;
-            let len = version.head().manifest.segmentation().length();
-            let file = file.filter(|file| file.len().is_ok_and(|found| found == len));
-            let file = file.ok_or_else(|| version.damaged(Area::Objects, &id))?;
-            return Ok(Publication::new(seal, file.into_watched()?));
-        }
-        let content = version.content(seal.as_file().expect("a stored version is no stream"))?;
-        Ok(Publication::new(seal, self.as_source(content)))
+        let content = version.content()?;
+        let seal = self.seal_of(version, &content)?;
+        let name = Some(version.head().manifest.name().clone());
+        Ok(Publication::new(seal, StoredContent { name, ..self.as_source(content) }))
     }
 
-    /// Reads the seal, and with it the whole tree.
-    pub(super) fn seal_of(&self, version: &StoredVersion) -> Result<Seal, Error> {
-        let store = self.stored.store().clone();
-        let key = Area::Versions.key(&version.id);
-        let local = store.local_path(&key).map(|path| FileContent::open(&path)?.into_watched());
-        let local = local.transpose()?.map(|file| Box::new(file) as _);
-        let Range { start, end } = version.file.seal_range();
-        let file = StoredFile { location: store.describe(&key).into(), store, key, local, start };
-        match StoredSeal::read(Box::new(file), end - start) {
-            Err(Error::BadSeal(..)) => Err(version.damaged(Area::Versions, &version.id).into()),
+    /// Reads the seal of `version`, which has this `content`, and with it the whole tree.
+    pub(super) fn seal_of(
+        &self,
+        version: &StoredVersion,
+        content: &Content,
+    ) -> Result<Seal, Error> {
+        let (store, key) = (self.stored.store(), Area::Versions.key(&version.id));
+        let path = store.local_path(&key).filter(|_| version.file.layout().signatures().is_some());
+        let local = path.map(|path| FileContent::open(&path)?.into_watched()).transpose()?;
+        let reader = version.seal_reader(content);
+        let file =
+            SealFile { reader: reader.clone(), location: store.describe(&key).into(), local };
+        match StoredSeal::read(Box::new(file), reader.seal_len()) {
+            Err(Error::BadSeal(..)) => Err(reader.damaged().into()),
             seal => Ok(seal?.into()),
         }
     }
 
     pub(super) fn as_source(&self, content: Content) -> StoredContent {
-        let device = Stamp::at(self.path()).map(|stamp| stamp.identity.device);
-        StoredContent { content, location: self.location.clone(), device }
+        StoredContent {
+            content: Mutex::new(content),
+            repository: self.stored.clone(),
+            name: None,
+            location: self.location.clone(),
+            device: Stamp::at(self.path()).map(|stamp| stamp.identity.device),
+            local: Mutex::default(),
+        }
+    }
+}
+
+impl StoredContent {
+    fn content(&self) -> Content {
+        locked(&self.content).clone()
+    }
+
+    /// Opens the local file of `extent`, unless it is open, so that later reads need not wait.
+    fn keep_at_hand(&self, extent: &Extent) {
+        let held = locked(&self.local).get(&extent.file.1).cloned();
+        if held.is_some_and(|file| file.read_at(0, &mut []).is_ok()) {
+            return;
+        }
+        let path = self.repository.store().local_path(&extent.key());
+        let Some(Ok(file)) = path.map(|path| FileContent::open(&path)?.into_watched()) else {
+            return;
+        };
+        let mut local = locked(&self.local);
+        if local.len() == MAX_LOCAL_FILES {
+            local.clear();
+        }
+        local.insert(extent.file.1, Arc::new(file));
     }
 }
 
@@ -72,34 +109,67 @@ impl ContentReader for StoredContent {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, Error> {
-        Ok(self.content.read_at(offset, buffer)?)
+        let content = self.content();
+        let last = content.extents(offset..offset + buffer.len() as u64).last();
+        if let Some(extent) = last.filter(|it| !it.is_compressed() && it.file_len >= MIN_LOCAL_LEN)
+        {
+            self.keep_at_hand(extent);
+        }
+        Ok(content.read_at(offset, buffer)?)
+    }
+
+    fn stored_chunks(&self, bytes: Range<u64>) -> Result<Vec<EncodedChunk>, Error> {
+        Ok(self.content().stored_chunks(bytes)?)
+    }
+
+    fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
+        self.content().read_cached(offset, buffer, |extent, part| {
+            let file = locked(&self.local).get(&extent.file.1).cloned();
+            file.is_some_and(|file| file.read_cached(extent.stored.start, part))
+        })
     }
 
     fn device(&self) -> Option<u64> {
         self.device
     }
 
+    fn refresh(&self, _bytes: Range<u64>) {
+        locked(&self.local).clear();
+        let version = self.name.as_ref().and_then(|name| self.repository.servable(name).ok()?);
+        if let Some(content) = version.and_then(|version| version.content().ok()) {
+            *locked(&self.content) = content;
+        }
+    }
+
     fn culprit(&self, bytes: Range<u64>) -> PathBuf {
-        self.content.culprit(bytes).unwrap_or_else(|| self.location.clone())
+        let key = self.content().culprit(bytes).map(|(area, id)| area.key(&id));
+        key.map_or_else(
+            || self.location.clone(),
+            |key| self.repository.store().describe(&key).into(),
+        )
     }
 }
 
-impl ContentReader for StoredFile {
+impl SealFile {
+    /// The local file that has the seal from `offset` on, and where.
+    fn local_at(&self, offset: u64) -> Option<(&WatchedFile, u64)> {
+        self.local.as_ref().zip(self.reader.offset_in_file(offset))
+    }
+}
+
+impl ContentReader for SealFile {
     fn path(&self) -> &Path {
         &self.location
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, Error> {
-        if let Some(file) = &self.local {
-            return file.read_at(self.start + offset, buffer);
+        match self.local_at(offset) {
+            Some((file, at)) => file.read_at(at, buffer),
+            None => Ok(self.reader.fill(offset, buffer)?),
         }
-        let read = pollster::block_on(self.store.read_into(&self.key, self.start + offset, buffer));
-        let missing = &mut buffer[read?..];
-        missing.fill(0);
-        Ok(missing.is_empty())
     }
 
     fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
-        self.local.as_ref().is_some_and(|file| file.read_cached(self.start + offset, buffer))
+        self.local_at(offset).is_some_and(|(file, at)| file.read_cached(at, buffer))
     }
 }

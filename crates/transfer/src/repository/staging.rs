@@ -2,22 +2,30 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use ndnseal_format::chunk_map;
+use ndnseal_format::pack::ChunkRef;
 use ndnseal_format::version::{VersionFile, encode_paths};
 use ndnseal_packet::Name;
-use ndnseal_security::{Hash, Manifest, Scheme};
-use ndnseal_store::{Admission, Area, Commit, Content, DiskStore, Store, WORK};
+use ndnseal_security::{Hash, Manifest};
+use ndnseal_store::{
+    Admission, Area, Bytes, Commit, Content, DiskStore, Extent, Store, StoreError, WORK,
+    async_trait,
+};
 use tempfile::TempDir;
 
-use super::Repository;
+use super::known_chunks::KnownChunks;
+use super::pack_writer::PackWriter;
+use super::{Repository, RepositoryError};
+use crate::Error;
 use crate::error::Context;
-use crate::output::{Scratch, hash_of};
+use crate::output::Scratch;
 use crate::seal::StoredSeal;
-use crate::storage::{locked, spool_folder};
-use crate::{Error, Listing};
+use crate::storage::{overlap, spool_folder};
 
 /// The starts of the names of staging folders.
 const ADDING: &str = "add-";
@@ -35,7 +43,7 @@ pub struct Added {
     pub manifest: Manifest,
     /// False if the repository had it already. Any of its files that were damaged are then mended.
     pub is_new: bool,
-    /// The bytes of content that no stored version had.
+    /// The bytes of its files that the repository lacked, before compression.
     pub bytes_stored: u64,
 }
 
@@ -52,12 +60,20 @@ pub(super) enum WorkFolder {
 pub(super) struct Staging {
     repository: Repository,
     pub(super) scratch: Scratch,
-    commit: Arc<Mutex<Commit>>,
-    /// The content that has been staged since the last version was.
-    bytes: Mutex<u64>,
-    /// That, for each staged version.
+    /// Reads what is staged, and what is stored.
+    pub(super) files: Arc<dyn Store>,
+    pub(super) known: Arc<KnownChunks>,
+    pub(super) commit: Commit,
+    /// The new bytes of each staged version.
     sizes: Vec<u64>,
     retries: usize,
+}
+
+/// The files of a staging folder, in front of those of the store.
+#[derive(Debug)]
+struct StagedFiles {
+    folder: DiskStore,
+    store: Arc<dyn Store>,
 }
 
 impl WorkFolder {
@@ -119,102 +135,94 @@ impl Staging {
         self.scratch.path()
     }
 
-    /// Whether an intact object `id` is at hand. If it is, the commit sees to it that it is stored.
-    pub(super) fn has_object(&self, id: &Hash) -> bool {
-        let commit = locked(&self.commit);
-        if commit.staged.contains_key(&(Area::Objects, *id))
-            || commit.shared.contains(&(Area::Objects, *id))
-        {
-            return true;
-        }
-        drop(commit);
-        if self.repository.stored.is_intact(Area::Objects, id) {
-            locked(&self.commit).shared.insert((Area::Objects, *id));
-            return true;
-        }
-        self.adopt_if_intact(&self.folder().join(staged_name(Area::Objects, id)), id)
-    }
-
-    /// Takes over what an interrupted run has left at `path`, if that is the object `id`.
-    pub(super) fn adopt_if_intact(&self, path: &Path, id: &Hash) -> bool {
-        path.symlink_metadata().is_ok_and(|found| found.is_file())
-            && File::open(path).and_then(|file| hash_of(&file)).is_ok_and(|found| found == *id)
-            && self.adopt(path, Area::Objects, id).is_ok()
-    }
-
-    /// A new file in the folder, for [`adopt`](Self::adopt).
-    pub(super) fn draft(&self) -> Result<(File, PathBuf), Error> {
-        let path = self.folder().join(format!("draft-{:016x}", fastrand::u64(..)));
-        Ok((File::create_new(&path).doing("write", &path)?, path))
-    }
-
-    /// Takes over the file at `path`, whose hash is known to be `id`.
-    pub(super) fn adopt(&self, path: &Path, area: Area, id: &Hash) -> Result<(), Error> {
-        let len = path.metadata().doing("read", path)?.len();
-        let staged = self.folder().join(staged_name(area, id));
-        fs::rename(path, &staged).doing("write in", self.folder())?;
-        if locked(&self.commit).staged.insert((area, *id), staged).is_none()
-            && area == Area::Objects
-        {
-            *locked(&self.bytes) += len;
+    /// Says that stored versions are being mended, so that no pack is shared without being hashed.
+    pub(super) fn doubt_all(&mut self) -> Result<(), Error> {
+        if !self.known.doubts_all {
+            self.known = Arc::new(KnownChunks::new(&self.repository, true)?);
         }
         Ok(())
     }
 
-    /// The content of `manifest`, all in the object `id`, which must be at hand.
-    pub(super) fn file(&self, manifest: &Manifest, id: Hash) -> Content {
-        Content::file(manifest, id, self.locator())
+    /// A writer for the packs of one version.
+    pub(super) fn packs(&self) -> PackWriter {
+        let store = self.repository.stored.store();
+        PackWriter::new(self.folder(), self.files.clone(), store, self.known.clone())
     }
 
-    /// The content of `manifest`, in the objects that `listing` names, which must be at hand.
-    pub(super) fn directory(&self, manifest: &Manifest, listing: Listing) -> Content {
-        Content::directory(manifest, listing, self.locator())
-    }
-
-    /// Stages the version that `seal` describes, with the coarse checksums of its content.
+    /// Stages the version that `seal` describes, whose `content` is in packs and has the coarse
+    /// checksums `sums`. Of that content, `bytes_stored` were new.
     pub(super) fn add_version(
         &mut self,
         seal: &StoredSeal,
-        object: Option<Hash>,
-        checksums: &[u8],
+        (content, sums): (&Content, &[u8]),
+        bytes_stored: u64,
     ) -> Result<(), Error> {
-        self.sizes.push(*locked(&self.bytes));
+        let chunks: Vec<_> =
+            content.extents(0..u64::MAX).iter().filter_map(Extent::chunk).collect();
         let damaged = |_| Error::Changed(self.folder().into());
-        let file = VersionFile::new(seal, object).map_err(damaged)?;
-        let id = self.write(Area::Versions, |out, path| {
-            out.write_all(&file.encode_header()).doing("write", path)?;
-            seal.copy_to(&mut *out, path)?;
+        let (file, header) = VersionFile::new(seal, &chunks).map_err(damaged)?;
+        let omitted = file.omitted();
+        self.add_file(file, &chunks, bytes_stored, |out, path| {
+            out.write_all(&header).doing("write", path)?;
+            seal.copy_to(Omitting { out: &mut *out, omitted, position: 0 }, path)?;
             out.write_all(&encode_paths(&seal.tree)).doing("write", path)?;
-            out.write_all(checksums).doing("write", path)
-        })?;
-        locked(&self.commit).versions.push((file, id));
-        *locked(&self.bytes) = 0;
+            out.write_all(sums).doing("write", path)
+        })
+    }
+
+    /// Stages a version's `file`: what `fill` writes, and then the map of `chunks`.
+    pub(super) fn add_file(
+        &mut self,
+        file: VersionFile,
+        chunks: &[ChunkRef],
+        bytes_stored: u64,
+        fill: impl FnOnce(&mut dyn Write, &Path) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let path = self.folder().join(format!("version-{}", self.sizes.len()));
+        let _ = fs::remove_file(&path);
+        let draft = File::create_new(&path).doing("write", &path)?;
+        let mut out = BufWriter::new(Hashing { file: draft, hasher: blake3::Hasher::new() });
+        fill(&mut out, &path)?;
+        out.write_all(&chunk_map::encode(chunks))
+            .and_then(|()| out.flush())
+            .doing("write", &path)?;
+        let hash: Hash = out.get_ref().hasher.finalize().into();
+        self.commit.staged.insert((Area::Versions, hash), path);
+        self.commit.versions.push((file, hash));
+        self.sizes.push(bytes_stored);
+
+        for run in chunks.chunk_by(|a, b| a.pack == b.pack) {
+            let pack = (Area::Packs, run[0].pack);
+            let path = self.folder().join(Area::Packs.key(&pack.1));
+            if path.is_file() {
+                self.commit.staged.insert(pack, path);
+            } else {
+                self.commit.shared.insert(pack);
+            }
+        }
         Ok(())
     }
 
     /// Makes all the staged versions appear at once, or none of them.
     pub(super) fn commit(&self, admission: Option<&Admission>) -> Result<Vec<Added>, Error> {
-        let commit = locked(&self.commit);
-        // Syncing here keeps other writers from waiting for the disk.
-        let staged = commit.staged.values().map(PathBuf::as_path);
-        ndnseal_store::disk::sync_files(staged)?;
-        let are_new = self.repository.stored.commit(&commit, admission)?;
-        let manifests = commit.versions.iter().map(|(file, _)| file.head.manifest.clone());
+        let are_new = self.repository.stored.commit(&self.commit, admission)?;
+        let manifests = self.commit.versions.iter().map(|(file, _)| file.head.manifest.clone());
         let added = |((manifest, is_new), &bytes_stored)| Added { manifest, is_new, bytes_stored };
         Ok(manifests.zip(are_new).zip(&self.sizes).map(added).collect())
     }
 
-    /// After a failure: whether it may be the work of a prune. If so, staging can start again.
-    pub(super) fn should_retry(&mut self) -> bool {
-        let mut commit = locked(&self.commit);
-        if self.retries == MAX_RETRIES || self.repository.stored.check_shared(&commit).is_ok() {
-            return false;
+    /// Whether `outcome` is the work of a prune. If so, nothing is staged any more, and the caller
+    /// starts again.
+    pub(super) fn should_retry<T>(&mut self, outcome: &Result<T, Error>) -> Result<bool, Error> {
+        let is_pruned = matches!(outcome, Err(Error::Repository(RepositoryError::Pruned { .. })));
+        if !is_pruned || self.retries == MAX_RETRIES {
+            return Ok(false);
         }
         self.retries += 1;
         self.sizes.clear();
-        commit.versions.clear();
-        commit.shared.clear();
-        true
+        self.commit = Commit::default();
+        self.known = Arc::new(KnownChunks::new(&self.repository, true)?);
+        Ok(true)
     }
 
     fn claim(repository: &Repository, name: &str) -> Result<Self, Error> {
@@ -227,53 +235,52 @@ impl Staging {
             }
         };
         fs::create_dir_all(scratch.path()).doing("write in", repository.path())?;
+        let store = repository.stored.store().clone();
         Ok(Self {
             repository: repository.clone(),
+            files: Arc::new(StagedFiles { folder: DiskStore::new(scratch.path()), store }),
             scratch,
-            commit: Arc::default(),
-            bytes: Mutex::default(),
+            known: Arc::new(KnownChunks::new(repository, false)?),
+            commit: Commit::default(),
             sizes: Vec::new(),
             retries: 0,
         })
     }
+}
 
-    /// Stages what `fill` writes, and returns its hash.
-    fn write(
-        &self,
-        area: Area,
-        fill: impl FnOnce(&mut dyn Write, &Path) -> Result<(), Error>,
-    ) -> Result<Hash, Error> {
-        let (file, path) = self.draft()?;
-        let mut out = BufWriter::new(Hashing { file, hasher: blake3::Hasher::new() });
-        fill(&mut out, &path)?;
-        out.flush().doing("write", &path)?;
-        let id = out.get_ref().hasher.finalize().into();
-        drop(out);
-        self.adopt(&path, area, &id).map(|()| id)
+#[async_trait]
+impl Store for StagedFiles {
+    fn describe(&self, key: &str) -> String {
+        self.store.describe(key)
     }
 
-    /// Finds an object among the staged files, or else in the store.
-    fn locator(&self) -> impl Fn(&Hash) -> (Arc<dyn Store>, String) + Send + Sync + use<> {
-        let folder: Arc<dyn Store> = Arc::new(DiskStore::new(self.folder()));
-        let store = self.repository.stored.store().clone();
-        let commit = self.commit.clone();
-        move |id| {
-            if locked(&commit).staged.contains_key(&(Area::Objects, *id)) {
-                (folder.clone(), staged_name(Area::Objects, id))
-            } else {
-                (store.clone(), Area::Objects.key(id))
-            }
+    async fn read(&self, key: &str, range: Range<u64>) -> Result<Bytes, StoreError> {
+        match self.folder.read(key, range.clone()).await {
+            Err(StoreError::Missing(_)) => self.store.read(key, range).await,
+            staged => staged,
         }
     }
 }
 
-/// The id of the object that holds all that `manifest` covers, where its root says.
-pub(super) fn object_of(manifest: &Manifest) -> Option<Hash> {
-    (manifest.segmentation().scheme() != Scheme::Sha256Merkle).then(|| *manifest.root())
+/// Passes on all but the `omitted` bytes.
+struct Omitting<'a> {
+    out: &'a mut dyn Write,
+    omitted: Range<u64>,
+    position: u64,
 }
 
-fn staged_name(area: Area, id: &Hash) -> String {
-    format!("{}-{}", area.name(), blake3::Hash::from(*id))
+impl Write for Omitting<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let (_, omitted) = overlap(&self.omitted, self.position, bytes.len());
+        self.out.write_all(&bytes[..omitted.start])?;
+        self.out.write_all(&bytes[omitted.end..])?;
+        self.position += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
 }
 
 /// Hashes what passes through it.

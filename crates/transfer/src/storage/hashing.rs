@@ -14,6 +14,8 @@ use crate::{Error, Progress};
 const BLOCK_BYTES: u64 = 256 << 10;
 /// Handed to the threads at once: 128 MiB, so that a disk sees mostly sequential reads.
 const BLOCKS_PER_ROUND: usize = 512;
+/// Where results are as large as their blocks, each thread is handed only so many at once.
+const LARGE_RESULTS_PER_THREAD: usize = 16;
 
 /// `segments` in runs of about [`BLOCK_BYTES`].
 pub(crate) fn blocks(
@@ -30,6 +32,48 @@ pub(crate) fn par_blocks<T: Send>(
     segmentation: &Segmentation,
     progress: &Progress,
     map: impl Fn(Range<u64>, &mut Vec<u8>) -> Result<T, Error> + Sync,
+    take: impl FnMut(T) -> Result<(), Error>,
+) -> Result<(), Error> {
+    // Signatures can be as large as their segments, so fewer of them wait to be written.
+    if segmentation.scheme() == Scheme::PerSegment {
+        return par_large_blocks(segmentation, progress, map, take);
+    }
+    par_rounds(BLOCKS_PER_ROUND, segmentation, progress, map, take)
+}
+
+/// As [`par_blocks`], for results that are as large as their blocks.
+pub(crate) fn par_large_blocks<T: Send>(
+    segmentation: &Segmentation,
+    progress: &Progress,
+    map: impl Fn(Range<u64>, &mut Vec<u8>) -> Result<T, Error> + Sync,
+    take: impl FnMut(T) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let round = BLOCKS_PER_ROUND.min(LARGE_RESULTS_PER_THREAD * rayon::current_num_threads());
+    par_rounds(round, segmentation, progress, map, take)
+}
+
+/// Hands `take`, in order, the leaves and the bytes of each block, which `fill` reads from an offset.
+pub(crate) fn for_each_block(
+    segmentation: &Segmentation,
+    progress: &Progress,
+    fill: impl Fn(u64, &mut [u8]) -> Result<(), Error> + Sync,
+    mut take: impl FnMut(&[Hash], &[u8]) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let read = |block: Range<u64>, _: &mut Vec<u8>| {
+        let bytes = segmentation.bytes_of(block.clone());
+        let (mut leaves, mut buffer) = (Vec::new(), vec![0; len(&bytes)]);
+        fill(bytes.start, &mut buffer)?;
+        segmentation.leaves(block.start, &buffer, &mut leaves);
+        Ok((leaves, buffer))
+    };
+    par_large_blocks(segmentation, progress, read, |(leaves, bytes)| take(&leaves, &bytes))
+}
+
+fn par_rounds<T: Send>(
+    round: usize,
+    segmentation: &Segmentation,
+    progress: &Progress,
+    map: impl Fn(Range<u64>, &mut Vec<u8>) -> Result<T, Error> + Sync,
     mut take: impl FnMut(T) -> Result<(), Error>,
 ) -> Result<(), Error> {
     thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
@@ -42,12 +86,6 @@ pub(crate) fn par_blocks<T: Send>(
         result
     };
     progress.start(segmentation.length());
-    // Signatures can be as large as their segments, so fewer of them wait to be written.
-    let round = if segmentation.scheme() == Scheme::PerSegment {
-        BLOCKS_PER_ROUND / 16
-    } else {
-        BLOCKS_PER_ROUND
-    };
     let mut blocks = blocks(segmentation, 0..segmentation.segments()).peekable();
     while blocks.peek().is_some() {
         let round: Vec<_> = blocks.by_ref().take(round).collect();

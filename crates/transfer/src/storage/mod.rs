@@ -21,7 +21,9 @@ use bytes::Bytes;
 pub(crate) use custom::CustomContent;
 pub use custom::ReadAt;
 pub(crate) use file::FileContent;
-pub(crate) use hashing::{blocks, for_each_leaf, leaves_of, par_blocks};
+pub(crate) use hashing::{
+    blocks, for_each_block, for_each_leaf, leaves_of, par_blocks, par_large_blocks,
+};
 pub(crate) use lock::{Lock, lock, lock_file};
 use ndnseal_security::EncodedChunk;
 pub(crate) use place::{

@@ -1,6 +1,7 @@
 //! One fetch: which range goes to which source, and what becomes of those that fail.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -312,19 +313,22 @@ impl RangeFetch {
     fn accept(&mut self, now: Instant, load: &mut SourceLoad, read: &mut RangeRead, batch: Batch) {
         let stats = &mut self.request.stats;
         let (mut genuine, mut forged) = (Vec::new(), Vec::new());
-        match batch {
+        let unverified = match batch {
             Batch::Verified(segments, cost) => {
                 genuine = segments;
                 // They are counted as they are delivered.
                 *stats += FetchStats { segments_fetched: 0, ..cost };
+                None
             }
-            Batch::Unverified(run) => {
-                stats.bytes_received += run.content.len() as u64;
-                for (index, verdict) in run.segments().zip(self.verifier.verify_run(run)) {
-                    match verdict {
-                        Ok(segment) => genuine.push(segment),
-                        Err(_) => forged.push(index),
-                    }
+            Batch::Unverified(run) => Some((run.content.len() as u64, run, Default::default())),
+            Batch::Stored { run, chunks, bytes_received } => Some((bytes_received, run, chunks)),
+        };
+        if let Some((bytes_received, run, chunks)) = unverified {
+            stats.bytes_received += bytes_received;
+            for (index, verdict) in run.segments().zip(self.verifier.verify_run(run)) {
+                match verdict {
+                    Ok(segment) => genuine.push(segment.with_chunks(Arc::clone(&chunks))),
+                    Err(_) => forged.push(index),
                 }
             }
         }

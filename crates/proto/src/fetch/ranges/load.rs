@@ -11,10 +11,10 @@ use crate::fetch::trace::Sample;
 
 /// Shorter ranges cost more in round trips than in bytes.
 pub(super) const MIN_RANGE: usize = 1 << 20;
-/// What object stores advise for a range.
-pub(super) const MAX_RANGE: usize = 8 << 20;
+/// Object stores advise 8 to 16 MiB for a range.
+pub(super) const MAX_RANGE: usize = 12 << 20;
 /// A few long ranges at once fill a link.
-const RANGES_IN_WINDOW: usize = 3;
+const RANGES_IN_WINDOW: usize = 2;
 const MIN_WINDOW: usize = 2 * MIN_RANGE;
 /// 1 Gbit/s over 250 ms.
 const MAX_WINDOW: usize = 32 << 20;

@@ -2,19 +2,22 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use ndnseal_security::Hash;
 
 use crate::Error;
 use crate::error::Context;
-use crate::output::is_work_in_progress;
+use crate::output::{hash_of, is_work_in_progress};
+use crate::storage::{ContentReader, read_fully};
 use crate::unix::read::{Links, open_regular};
 
 /// A regular file of an older copy. All that is said of it is only a hint.
 #[derive(Clone, Debug)]
 pub(crate) struct OldFile {
-    pub(crate) path: PathBuf,
+    pub(super) place: Place,
     pub(crate) len: u64,
     /// Its BLAKE3 hash, if that is known already.
     pub(crate) hash: Option<Hash>,
@@ -22,15 +25,72 @@ pub(crate) struct OldFile {
     pub(crate) listed_as: PathBuf,
 }
 
+/// Where an [`OldFile`] is.
+#[derive(Clone)]
+pub(super) enum Place {
+    Path(PathBuf),
+    /// In a repository's version, from this offset of its content.
+    Stored(Arc<dyn ContentReader>, u64),
+}
+
+/// An [`OldFile`] that can be read.
+pub(super) enum OpenFile<'a> {
+    Local(File),
+    Stored(&'a dyn ContentReader, Range<u64>),
+}
+
 impl OldFile {
+    /// The file that is these `bytes` of a stored version's `content`.
+    pub(crate) fn within(
+        content: &Arc<dyn ContentReader>,
+        bytes: Range<u64>,
+        hash: Option<Hash>,
+        listed_as: PathBuf,
+    ) -> Self {
+        let place = Place::Stored(content.clone(), bytes.start);
+        Self { place, len: bytes.end - bytes.start, hash, listed_as }
+    }
+
     /// The file at `path`, as one in which nothing is expected to have kept its offset.
     pub(crate) fn at(path: &Path) -> Option<Self> {
         let len = path.metadata().ok()?.len();
-        Some(Self { path: path.into(), len, hash: None, listed_as: path.into() })
+        Some(Self { place: Place::Path(path.into()), len, hash: None, listed_as: path.into() })
     }
 
-    pub(super) fn open(&self) -> io::Result<File> {
-        open_regular(&self.path, Links::Follow).map(|(file, _)| file)
+    pub(super) fn open(&self) -> io::Result<OpenFile<'_>> {
+        Ok(match &self.place {
+            Place::Path(path) => OpenFile::Local(open_regular(path, Links::Follow)?.0),
+            Place::Stored(content, start) => OpenFile::Stored(&**content, *start..start + self.len),
+        })
+    }
+
+    /// Hashes it, if it is a local file.
+    pub(super) fn find_hash(&self) -> Option<Hash> {
+        let OpenFile::Local(file) = self.open().ok()? else { return None };
+        hash_of(&file).ok()
+    }
+}
+
+impl OpenFile<'_> {
+    /// Fills as much of `buffer` as it has from `offset`, and returns how much that is.
+    pub(super) fn read_at(&self, offset: u64, buffer: &mut [u8]) -> usize {
+        match self {
+            Self::Local(file) => read_fully(file, offset, buffer).unwrap_or(0),
+            Self::Stored(content, bytes) => {
+                let start = bytes.start + offset;
+                let len = bytes.end.saturating_sub(start).min(buffer.len() as u64) as usize;
+                content.read_at(start, &mut buffer[..len]).map_or(0, |_| len)
+            }
+        }
+    }
+}
+
+impl std::fmt::Debug for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Path(path) => path.fmt(f),
+            Self::Stored(content, start) => (content.path(), start).fmt(f),
+        }
     }
 }
 
@@ -55,6 +115,11 @@ impl OldFiles {
             files.extend(files_under(root));
         }
         Ok(files.into_iter().collect())
+    }
+
+    /// One `file`, which has these `leaves`.
+    pub(crate) fn with_leaves(file: OldFile, leaves: Vec<Hash>) -> Self {
+        Self { files: vec![file], leaves: Some(leaves) }
     }
 
     /// Puts the file at `path` first.
@@ -83,7 +148,7 @@ impl FromIterator<OldFile> for OldFiles {
 fn files_under(root: &Path) -> Vec<OldFile> {
     let file = |path: PathBuf, listed_as: PathBuf| {
         let found = path.metadata().ok().filter(|found| found.is_file() && found.len() > 0)?;
-        Some(OldFile { path, len: found.len(), hash: None, listed_as })
+        Some(OldFile { place: Place::Path(path), len: found.len(), hash: None, listed_as })
     };
     let mut files = Vec::from_iter(file(root.into(), PathBuf::new()));
     let mut folders = vec![PathBuf::new()];

@@ -8,10 +8,9 @@ use ndnseal_format::RangeSet;
 use ndnseal_security::Hash;
 use rayon::prelude::*;
 
-use super::files::OldFile;
+use super::files::{OldFile, Place};
 use super::reuse_map::{ReuseMap, ReuseOrigin};
 use crate::content::Choice;
-use crate::output::hash_of;
 use crate::{Entry, Listing};
 
 /// Fills in each file under `bytes` that an old file is equal to, under any name.
@@ -68,7 +67,8 @@ pub(crate) fn find_duplicates(choice: &Choice, draft: &Path) -> ReuseMap {
         let first = *firsts.entry((hash, len)).or_insert(position);
         if first != position {
             let listed_as = choice.listing().entry(first).path;
-            originals.push(OldFile { path: draft.join(&listed_as), len, hash, listed_as });
+            let place = Place::Path(draft.join(&listed_as));
+            originals.push(OldFile { place, len, hash, listed_as });
             duplicates.push(entry.bytes);
         }
     }
@@ -81,6 +81,6 @@ pub(crate) fn find_duplicates(choice: &Choice, draft: &Path) -> ReuseMap {
 
 fn add_hashes(files: Vec<usize>, old: &[OldFile], by_hash: &mut HashMap<Hash, usize>) {
     let unknown = files.into_par_iter().filter(|&file| old[file].hash.is_none());
-    let hash = |file: usize| Some((hash_of(&old[file].open().ok()?).ok()?, file));
+    let hash = |file: usize| Some((old[file].find_hash()?, file));
     by_hash.par_extend(unknown.filter_map(hash));
 }

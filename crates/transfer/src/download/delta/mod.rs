@@ -22,7 +22,8 @@ use ndnseal_security::{Hash, Matcher};
 use self::checksums::ChecksumClient;
 pub(crate) use self::files::{OldFile, OldFiles};
 pub(super) use self::listed::find_duplicates;
-use self::reuse_map::{ReuseMap, ReuseOrigin};
+use self::reuse_map::ReuseMap;
+pub(crate) use self::reuse_map::ReuseOrigin;
 use self::scan::Sought;
 pub(super) use self::zeros::ZeroFinder;
 use super::Snapshot;
@@ -90,6 +91,18 @@ pub(super) async fn locate(
         map.fill_from(&unmoved, 0..plaintext.len());
     }
     Ok(Reuse { map, found, spent: locator.checksums.spent })
+}
+
+/// Where one stored version, whose files are `old`, has the content of `snapshot`, and what it cost
+/// to find that out. Offsets are those in that version's content.
+pub(crate) async fn locate_stored(
+    client: &Client,
+    snapshot: &Snapshot,
+    old: OldFiles,
+) -> Result<(Vec<(Range<u64>, ReuseOrigin)>, FetchStats), Error> {
+    let all = RangeSet::from(0..snapshot.plaintext.len());
+    let Reuse { map, found, spent } = locate(client, snapshot, &all, old).await?;
+    Ok((map.in_stored_content(&found), spent))
 }
 
 struct Locator<'a> {

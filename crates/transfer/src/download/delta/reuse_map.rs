@@ -1,7 +1,6 @@
 //! A guess at a publication's content, pieced together from older files and loose bytes.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,13 +8,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use ndnseal_format::RangeSet;
 
-use super::files::OldFile;
+use super::files::{OldFile, OpenFile, Place};
 use crate::Error;
-use crate::storage::{ContentReader, len, overlap, read_fully};
+use crate::storage::{ContentReader, len, overlap};
 
 /// Where some bytes are to be had.
 #[derive(Clone, Debug)]
-pub(super) enum ReuseOrigin {
+pub(crate) enum ReuseOrigin {
     /// In the old file of this number, from this offset.
     File(usize, u64),
     Memory(Bytes),
@@ -62,6 +61,23 @@ impl ReuseMap {
         self.pieces.iter().map(|(&start, &(end, _))| start..end).collect()
     }
 
+    /// Its pieces within `bytes`, where all old files are parts of one stored content. That
+    /// content stands as file 0, so files that follow each other in both make one piece.
+    pub(super) fn in_stored_content(&self, bytes: &RangeSet) -> Vec<(Range<u64>, ReuseOrigin)> {
+        let mut joined = Self::new(Arc::new([]));
+        for (piece, place) in bytes.iter().flat_map(|run| self.pieces_in(run)) {
+            let place = match place {
+                ReuseOrigin::File(file, offset) => match self.files[file].place {
+                    Place::Stored(_, start) => ReuseOrigin::File(0, start + offset),
+                    Place::Path(_) => continue,
+                },
+                loose => loose,
+            };
+            joined.insert(piece, place);
+        }
+        joined.pieces_in(0..u64::MAX).collect()
+    }
+
     /// For each old file, the bytes of it that are in use.
     pub(super) fn used(&self) -> Vec<RangeSet> {
         let mut used = vec![Vec::new(); self.files.len()];
@@ -104,7 +120,7 @@ impl ContentReader for ReuseMap {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, Error> {
-        let mut opened: Option<(usize, File)> = None;
+        let mut opened: Option<(usize, OpenFile)> = None;
         let mut filled = 0;
         let mut count = 0;
         for (piece, place) in self.pieces_in(offset..offset + buffer.len() as u64) {
@@ -119,8 +135,9 @@ impl ContentReader for ReuseMap {
                     if opened.as_ref().is_none_or(|(open, _)| *open != number) {
                         opened = self.files[number].open().ok().map(|file| (number, file));
                     }
-                    let read = |(_, file): &_| read_fully(file, at, &mut buffer[part.clone()]).ok();
-                    opened.as_ref().and_then(read).unwrap_or(0)
+                    opened
+                        .as_ref()
+                        .map_or(0, |(_, file)| file.read_at(at, &mut buffer[part.clone()]))
                 }
             };
             filled = part.start + read;

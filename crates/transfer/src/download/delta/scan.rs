@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::files::OldFile;
 use super::reuse_map::ReuseOrigin;
-use crate::storage::{len, read_fully};
+use crate::storage::len;
 use ndnseal_format::delta::{Rolling, Sum};
 
 /// Read at once by one thread: within its L2 cache, and large beside the block that two share.
@@ -52,7 +52,7 @@ impl Sought {
         let chunks: Vec<_> = chunks.collect();
         chunks.into_par_iter().for_each_init(Vec::new, |buffer, (file, starts)| {
             buffer.resize(len(&starts) + self.block_len as usize - 1, 0);
-            let read = files[file].open().and_then(|old| read_fully(&old, starts.start, buffer));
+            let read = files[file].open().map(|old| old.read_at(starts.start, buffer));
             self.scan_bytes(file, starts.start, &buffer[..read.unwrap_or(0)]);
         });
     }

@@ -1,51 +1,68 @@
 //! Downloading one version into a repository. It blocks between its awaits.
+//!
+//! The content goes to the packs in order, with no copy on the way. What the repository has is not
+//! fetched, and its chunks are shared without being read. The signed root then checks the whole.
 
-use std::collections::HashSet;
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
 
+use ndnseal_format::record::ListingSegments;
+use ndnseal_format::seal::{FileSeal, SignatureTable};
+use ndnseal_format::{RangeSet, pack};
 use ndnseal_packet::Name;
-use ndnseal_security::{Fault, Hash, Scheme, Tree, VerifiedManifest};
-use ndnseal_store::{Area, StoredVersion};
-use rayon::prelude::*;
+use ndnseal_security::{Fault, Scheme, Tree, VerifiedManifest};
+use ndnseal_store::{Area, Content, Digest, Digester, StoredVersion, has_hash};
 
-use crate::content::{Choice, Selection};
-use crate::download::{OldFile, OldFiles, PartialOutput, Plan};
+use crate::download::{Candidate, OldFile, OldFiles, Origin, Plan, ReuseOrigin, locate_stored};
 use crate::error::Context;
-use crate::output::{Scratch, hash_of};
-use crate::repository::staging::{Staging, object_of};
-use crate::repository::{Added, Repository};
+use crate::repository::journal::Journal;
+use crate::repository::pack_writer::{OPEN, PackWriter};
+use crate::repository::sink::{Held, HeldBytes, RepositorySink};
+use crate::repository::staging::Staging;
+use crate::repository::writer::{ContentWriter, Shape, Written};
+use crate::repository::{Added, Repository, held_files};
 use crate::seal::StoredSeal;
-use crate::storage::AtomicFile;
-use crate::{Client, DownloadError, DownloadOptions, Error, Report, Seal, Snapshot};
+use crate::storage::{ContentReader, FileContent, Wait, blocks};
+use crate::{Client, DownloadError, DownloadOptions, Error, Report, Snapshot};
 
-/// A download whose files become objects.
+/// A download whose bytes become chunks.
 struct Import<'a> {
     repository: &'a Repository,
     client: &'a Client,
     snapshot: Snapshot,
-    /// The stored version whose objects are the older copy.
-    nearest: Option<Name>,
+    older: Option<Older>,
     staging: Staging,
 }
 
-/// The path of a file that a download will bring, and its hash if that is known.
-type Awaited = (PathBuf, Option<Hash>);
+/// The stored version that serves as an older copy.
+struct Older {
+    content: Content,
+    seal: FileSeal,
+    digest: Digest,
+}
 
 /// Fetches and stores `manifest`'s version, with the stored version `nearest` as an older copy.
+///
+/// If the repository holds the version already, its damaged chunks are fetched again.
 pub(super) async fn version(
     repository: &Repository,
     client: &Client,
     manifest: &VerifiedManifest,
     nearest: Option<Name>,
 ) -> Result<(Added, Report), Error> {
-    let snapshot = Snapshot::open(client, manifest, None).await?;
     let staging = Staging::for_fetching(repository, manifest.name().prefix())?;
+    let read =
+        |name: Name| repository.with_version(&name, |it| Older::read(repository, it)).ok()?;
+    let older = nearest.and_then(read);
+    let snapshot = open(client, manifest, older.as_ref(), &staging).await?;
     staging.scratch.keep(true);
-    let mut import = Import { repository, client, snapshot, nearest, staging };
+    let mut import = Import { repository, client, snapshot, older, staging };
     loop {
         let outcome = import.run().await;
-        if outcome.is_ok() || !import.staging.should_retry() {
+        if !import.staging.should_retry(&outcome)? {
             // A full disk or a silent source can be put right. What has failed a check would fail again.
             let may_continue = |error: &Error| error.fault() != Fault::Verification;
             import.staging.scratch.keep(outcome.as_ref().is_err_and(may_continue));
@@ -54,116 +71,226 @@ pub(super) async fn version(
     }
 }
 
+/// Fetches the listing, but for what that of the `older` version has.
+async fn open(
+    client: &Client,
+    manifest: &VerifiedManifest,
+    older: Option<&Older>,
+    staging: &Staging,
+) -> Result<Snapshot, Error> {
+    let path = staging.folder().join("listing");
+    let listing = older.and_then(|older| older.seal.listing().ok()?);
+    let has_older = listing.is_some_and(|listing| fs::write(&path, listing.wire()).is_ok());
+    let none = ListingSegments::default();
+    let snapshot =
+        Snapshot::open_with(client, manifest, None, has_older.then_some((&none, &*path))).await;
+    let _ = fs::remove_file(&path);
+    snapshot
+}
+
+impl Older {
+    fn read(repository: &Repository, version: &StoredVersion) -> Result<Self, Error> {
+        if !repository.stored.is_intact(Area::Versions, &version.id) {
+            return Err(version.damaged(Area::Versions, &version.id).into());
+        }
+        let content = version.content()?;
+        let seal = version.seal_reader(&content).read()?;
+        Ok(Self { digest: version.digest(&seal)?, content, seal })
+    }
+}
+
 impl Import<'_> {
     async fn run(&mut self) -> Result<(Added, Report), Error> {
-        let folder = self.staging.folder();
-        let part =
-            Scratch::claim(folder.join("part"), folder.join("resume"), self.repository.path())?;
         let manifest = self.snapshot.manifest().clone();
-        // No object holds the signature of a segment, so such a version is fetched whole.
-        let is_signed = manifest.segmentation().scheme() == Scheme::PerSegment;
-        let (selection, files) = self.select(part.path(), is_signed)?;
+        let name = manifest.name().as_name();
+        if self.repository.stored.read(|view| view.find(name))?.is_some() {
+            self.staging.doubt_all()?;
+        }
+        let older = self.older.as_ref().map(|older| &older.content);
+        self.staging.known.learn(older, manifest.segmentation().length())?;
 
-        let mut report = Report { network: self.snapshot.spent, ..Report::default() };
-        let mut seal = None;
-        if is_signed || !files.is_empty() {
-            (report, seal) = self.download(&part, selection, is_signed).await?;
+        let mut report = Report::default();
+        let held = self.find_held(&mut report).await?;
+        let mut written = self.fetch(self.resume()?, held, None, &mut report).await?;
+        if let Some(Older { content, seal, digest }) = &self.older {
+            written.digester.inherit(
+                &written.content,
+                (seal.manifest.segmentation(), content),
+                digest,
+            );
         }
-        let mut object = object_of(&manifest);
-        for (path, id) in files {
-            let hash = || File::open(&path).and_then(|file| hash_of(&file)).doing("read", &path);
-            let id = id.map_or_else(hash, Ok)?;
-            if !self.staging.has_object(&id) {
-                self.staging.adopt(&path, Area::Objects, &id)?;
-            }
-            object = Some(id);
+        let Written { mut content, digester, mut bytes_stored } = written;
+        let mut signed = self.if_signed(digester, &content)?;
+        if signed.is_none() && self.snapshot.plaintext.has_proofs() {
+            // A checksum was false, or a stored chunk is damaged. Proofs show which segments are wrong.
+            let source = Arc::new(self.repository.as_source(content));
+            let bytes = (0..manifest.segmentation().length()).into();
+            let guess = Candidate { source, bytes, origin: Origin::Reused };
+            (report.segments_resumed, report.segments_reused) = (0, 0);
+            let written =
+                self.fetch(self.staging.packs(), Vec::new(), Some(guess), &mut report).await?;
+            signed = self.if_signed(written.digester, &written.content)?;
+            (content, bytes_stored) = (written.content, bytes_stored + written.bytes_stored);
         }
-        self.stage(object, seal)?;
+        let (tree, sums) = signed.ok_or_else(|| DownloadError::FalseRoot { name: name.clone() })?;
+        let seal = self.seal(tree, &content)?;
+        self.staging.add_version(&seal, (&content, &sums), bytes_stored)?;
+        report.network += self.snapshot.spent;
         Ok((self.staging.commit(None)?.remove(0), report))
     }
 
-    /// What to download to `part`, and the files that will then be there.
-    fn select(&self, part: &Path, is_all_wanted: bool) -> Result<(Selection, Vec<Awaited>), Error> {
-        let is_missing = |path: &Path, id: &Hash| {
-            is_all_wanted
-                || !(self.staging.has_object(id) || self.staging.adopt_if_intact(path, id))
-        };
-        let Some(listing) = self.snapshot.listing() else {
-            let id = object_of(self.snapshot.manifest());
-            let file = id.is_none_or(|id| is_missing(part, &id)).then(|| (part.into(), id));
-            return Ok((self.snapshot.select(&DownloadOptions::default())?, Vec::from_iter(file)));
-        };
-        let mut seen = HashSet::new();
-        let files = listing.iter().enumerate().filter(|(_, entry)| entry.size() > 0);
-        let files =
-            files.filter_map(|(at, entry)| Some((at, part.join(&entry.path), *entry.hash()?)));
-        let files: Vec<_> = files.filter(|(.., id)| seen.insert(*id) || is_all_wanted).collect();
-        let missing = files.into_par_iter().filter(|(_, path, id)| is_missing(path, id));
-        let (positions, files): (Vec<_>, _) =
-            missing.map(|(at, it, id)| (at, (it, Some(id)))).unzip();
-        Ok((Selection::Paths(Choice::of_positions(listing.clone(), positions)), files))
+    /// The ascending runs of bytes that a stored version seems to have, or that repeat an earlier file.
+    async fn find_held(&self, report: &mut Report) -> Result<Vec<HeldBytes>, Error> {
+        let plaintext = &self.snapshot.plaintext;
+        if !plaintext.allows_reuse() {
+            return Ok(Vec::new());
+        }
+        let mut held = Vec::new();
+        if let Some(older) = &self.older {
+            let (runs, spent) =
+                locate_stored(self.client, &self.snapshot, self.old_files(older)?).await?;
+            report.network += spent;
+            held.extend(runs.into_iter().map(|(bytes, origin)| {
+                let held = match origin {
+                    ReuseOrigin::File(_, offset) => Held::Older(older.content.clone(), offset),
+                    ReuseOrigin::Memory(loose) => Held::Loose(loose),
+                };
+                HeldBytes { bytes, held }
+            }));
+        }
+        let found: RangeSet = held.iter().map(|run| run.bytes.clone()).collect();
+        let is_lacking =
+            |bytes: &Range<u64>| found.within(bytes.clone()).next().as_ref() != Some(bytes);
+        Ok(HeldBytes::merge(held, held_files::find(self.repository, &self.snapshot, is_lacking)))
     }
 
-    /// Also returns the seal, if it holds signatures of segments.
-    async fn download(
+    fn old_files(&self, older: &Older) -> Result<OldFiles, Error> {
+        let source: Arc<dyn ContentReader> =
+            Arc::new(self.repository.as_source(older.content.clone()));
+        let Some(listing) = older.seal.listing()? else {
+            let bytes = 0..older.seal.manifest.segmentation().length();
+            let file = OldFile::within(&source, bytes, None, PathBuf::new());
+            return Ok(OldFiles::with_leaves(file, older.digest.leaves.clone()));
+        };
+        let files = listing.iter().filter(|entry| entry.size() > 0);
+        Ok(files
+            .map(|it| OldFile::within(&source, it.bytes.clone(), it.hash().copied(), it.path))
+            .collect())
+    }
+
+    /// A writer that has the chunks which an interrupted fetch of this content has left.
+    fn resume(&self) -> Result<PackWriter, Error> {
+        let (folder, manifest) = (self.staging.folder(), self.snapshot.manifest());
+        let path = folder.join("journal");
+        let mut left = Journal::read(&path, manifest.root());
+        // Chunks do not hold the signatures of segments.
+        let has_proofs = self.snapshot.plaintext.has_proofs();
+        left.retain(|extent| has_proofs && extent.content.end <= manifest.segmentation().length());
+        if left.is_empty() {
+            let _ = fs::remove_dir_all(folder.join(Area::Packs.name()));
+        }
+        let unfinished = fs::read(folder.join(Area::Packs.key(&OPEN))).unwrap_or_default();
+        let mut packs = self.staging.packs();
+        packs.journal = Some(Journal::create(&path, manifest.root())?);
+        let mut verdicts = HashMap::new();
+        for chunk in left.iter().filter_map(|extent| extent.chunk()) {
+            if chunk.pack == OPEN {
+                let stored =
+                    unfinished.get(chunk.stored().start as usize..chunk.stored().end as usize);
+                let mut content = vec![0; chunk.len as usize];
+                let Some(stored) = stored.filter(|it| pack::decode_chunk(it, &mut content).is_ok())
+                else {
+                    break;
+                };
+                packs.write(blake3::hash(&content).into(), content.len(), stored)?;
+                continue;
+            }
+            let key = Area::Packs.key(&chunk.pack);
+            let is_usable = || {
+                if folder.join(&key).is_file() {
+                    has_hash(&*self.staging.files, &key, &chunk.pack)
+                } else {
+                    self.staging.known.may_share(&chunk.pack)
+                }
+            };
+            if !*verdicts.entry(chunk.pack).or_insert_with(is_usable) {
+                break;
+            }
+            packs.share(&chunk)?;
+        }
+        Ok(packs)
+    }
+
+    /// Gives `packs` the rest of the content: what is `held`, what proofs show `guess` to have, and
+    /// from the network all else.
+    async fn fetch(
         &self,
-        scratch: &Scratch,
-        selection: Selection,
-        is_signed: bool,
-    ) -> Result<(Report, Option<Seal>), Error> {
-        let options = DownloadOptions { save_seal: is_signed, ..DownloadOptions::default() };
-        let old = self.nearest.as_ref().filter(|_| self.snapshot.plaintext.allows_reuse());
-        let old =
-            old.and_then(|name| self.repository.with_version(name, |it| self.old_files(it)).ok());
-        let mut part = PartialOutput::open(scratch, &self.snapshot, selection, None)?;
-        let old = old.flatten().unwrap_or_default();
-        let plan = Plan::new(self.client, &self.snapshot, &mut part, old, &options).await?;
-        let report = plan.execute(&mut part).await?;
-        let mut seal = None;
-        if is_signed {
-            let path = self.staging.folder().join("seal");
-            let file = AtomicFile::create(&path, 0o666)?;
-            part.write_seal(&file, &path)?;
-            file.replace()?;
-            seal = Some(Seal::open(&path)?);
+        packs: PackWriter,
+        held: Vec<HeldBytes>,
+        guess: Option<Candidate>,
+        report: &mut Report,
+    ) -> Result<Written, Error> {
+        let (manifest, plaintext) = (self.snapshot.manifest(), &self.snapshot.plaintext);
+        let resumed = plaintext.segments_within(0..packs.position()).end;
+        let shape = Shape::new(self.snapshot.listing(), manifest.recipients().is_some());
+        let digester = Digester::new(manifest.segmentation());
+        let writer = ContentWriter::new(packs, self.staging.known.clone(), shape, digester);
+        let mut sink = RepositorySink::new(writer, plaintext, held, guess);
+        if manifest.segmentation().scheme() == Scheme::PerSegment {
+            let path = self.signatures_path();
+            sink.keep_signatures(File::create(&path).doing("write", &path)?, path);
         }
-        part.close().map(|()| (report, seal))
-    }
-
-    /// The objects of `version` that are local files. Their names are their hashes.
-    fn old_files(&self, version: &StoredVersion) -> Result<OldFiles, Error> {
-        let file = |id: &Hash, listed_as| {
-            let path = self.repository.stored.store().local_path(&Area::Objects.key(id))?;
-            Some(OldFile { len: path.metadata().ok()?.len(), path, hash: Some(*id), listed_as })
-        };
-        if let Some(id) = &version.file.object {
-            return Ok(file(id, PathBuf::new()).into_iter().collect());
-        }
-        let listing = version.seal()?.listing()?;
-        let entries = listing.iter().flat_map(|listing| listing.iter());
-        Ok(entries.filter_map(|entry| file(entry.hash()?, entry.path.clone())).collect())
-    }
-
-    /// Stages the version, whose objects are at hand and must together give the signed root.
-    fn stage(&mut self, object: Option<Hash>, seal: Option<Seal>) -> Result<(), Error> {
-        let manifest = self.snapshot.manifest();
-        let (content, object) = match self.snapshot.listing() {
-            Some(listing) => (self.staging.directory(manifest, listing.clone()), None),
-            None => {
-                let id = object.expect("a file is downloaded unless its root names it");
-                (self.staging.file(manifest, id), object)
+        let options = DownloadOptions::default();
+        let plan = Plan::new(self.client, &self.snapshot, &mut sink, OldFiles::default(), &options);
+        let fetched = match plan.await?.execute(&mut sink).await {
+            Ok(fetched) => fetched,
+            Err(error) => {
+                sink.suspend(&error);
+                return Err(error);
             }
         };
-        if let Some(seal) = seal.as_ref().and_then(Seal::as_file) {
-            return self.staging.add_version(seal, object, &content.checksums(&())?);
-        }
-        let (leaves, checksums) = content.leaves_and_checksums(&())?;
+        // The plan counts what the sink has as resumed, and the cost of the listing each time.
+        let resumed = resumed.min(fetched.segments_resumed);
+        report.bytes = plaintext.file_bytes().end;
+        report.network += fetched.network.since(self.snapshot.spent);
+        report.segments_resumed += resumed;
+        report.segments_reused += fetched.segments_reused + fetched.segments_resumed - resumed;
+        sink.finish()
+    }
+
+    /// The tree and the checksums of `content`, if it has the signed root.
+    fn if_signed(
+        &self,
+        digester: Digester,
+        content: &Content,
+    ) -> Result<Option<(Tree, Vec<u8>)>, Error> {
+        let manifest = self.snapshot.manifest();
+        let Some(Digest { leaves, sums }) = digester.finish(content, &())? else { return Ok(None) };
         let tree = Tree::new(manifest.segmentation().scheme().tree_hash(), leaves);
-        if tree.root() != manifest.root() {
-            return Err(DownloadError::FalseRoot { name: manifest.name().as_name().clone() }.into());
-        }
-        let content = self.repository.as_source(content);
+        Ok((tree.root() == manifest.root()).then_some((tree, sums)))
+    }
+
+    fn seal(&self, tree: Tree, content: &Content) -> Result<StoredSeal, Error> {
+        let manifest = self.snapshot.manifest();
+        let content = self.repository.as_source(content.clone());
         let seal = StoredSeal::new((**manifest).clone(), manifest.chain(), tree, &content)?;
-        self.staging.add_version(&seal, object, &checksums)
+        if seal.layout().signatures().is_none() {
+            return Ok(seal);
+        }
+        let slots = FileContent::open(&self.signatures_path())?;
+        let (table, segmentation) = (SignatureTable::new(manifest, 0), manifest.segmentation());
+        let folder = self.staging.folder();
+        let file = tempfile::tempfile_in(folder).doing("write in", folder)?;
+        seal.write(&file, folder, |_, put| {
+            let mut blocks = blocks(segmentation, 0..segmentation.segments());
+            blocks.try_for_each(|block| {
+                put(&Wait::Allowed.read_range(&slots, table.bytes_of(block))?)
+            })
+        })?;
+        Ok(seal.stored_in(Box::new(FileContent::own(file, folder))))
+    }
+
+    fn signatures_path(&self) -> PathBuf {
+        self.staging.folder().join("signatures")
     }
 }

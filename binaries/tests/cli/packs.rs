@@ -1,0 +1,227 @@
+//! Chunks and packs: what a repository stores, shares, mends and frees.
+
+use std::os::unix::fs::FileExt;
+
+use super::repositories::flip;
+use super::*;
+
+const MIRROR: &str = "ndnseal mirror /lab --repo m --trust lab.cert --connect @s";
+const VERIFY: &str = "ndnseal repo verify --trust lab.cert --repo";
+
+/// Noise that shares nothing with that of another `seed`.
+pub(super) fn other_noise(seed: u8, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    blake3::Hasher::new().update(&[seed]).finalize_xof().fill(&mut bytes);
+    bytes
+}
+
+/// Lines such as a log has.
+pub(super) fn text(seed: u8, len: usize) -> Vec<u8> {
+    let noise = other_noise(seed, len / 10);
+    let line = |it: &[u8]| format!("GET /items/{}/part-{} status={}\n", it[0], it[1], it[2] % 4);
+    noise.chunks_exact(3).flat_map(|it| line(it).into_bytes()).take(len).collect()
+}
+
+/// BF16 numbers with a bell-shaped distribution, as weights have.
+pub(super) fn weights(len: usize) -> Vec<u8> {
+    let number = |it: &[u8]| {
+        let sum: f32 = it.chunks(2).map(|it| f32::from(i16::from_le_bytes([it[0], it[1]]))).sum();
+        let [_, _, low, high] = (sum / 3e5).to_le_bytes();
+        [low, high]
+    };
+    noise(len * 4).chunks_exact(8).flat_map(number).collect()
+}
+
+impl Lab {
+    /// The bytes of a repository's packs and versions.
+    pub(super) fn size_of(&self, repository: &str) -> u64 {
+        let files = self.walk(&format!("{repository}/packs {repository}/versions"));
+        files.iter().map(|file| file.metadata().unwrap().len()).sum()
+    }
+
+    /// The bytes that `line` reads from files.
+    #[cfg(target_os = "linux")]
+    fn bytes_read_by(&self, line: &str) -> u64 {
+        let line = line.replace("ndnseal", env!("CARGO_BIN_EXE_ndnseal"));
+        let line = line.replace('@', &format!("unix://{}", self.path("").display()));
+        let script = format!("{line} > /dev/null && grep rchar /proc/$$/io");
+        let said = String::from_utf8(self.run_command(self.command("sh -c").arg(script))).unwrap();
+        said.split_whitespace().last().unwrap().parse().unwrap()
+    }
+}
+
+#[test]
+fn weights_and_text_shrink_and_noise_and_secrets_hardly_grow() {
+    let lab = Lab::with_key();
+    lab.run("ndnseal key new /lab/reader --alg ml-kem-768 --issuer lab.key --out reader");
+    let len = 2_000_000;
+    for (name, content, options, shares) in [
+        ("weights", weights(len), "", 0.6..0.73),
+        ("text", text(1, len), "", 0.05..0.25),
+        ("zeros", vec![0; len], "", 0.0..0.02),
+        ("noise", noise(len), "", 1.0..1.02),
+        ("secret", vec![0; len], "--to reader.cert", 1.0..1.02),
+    ] {
+        lab.write("f", &content);
+        lab.run(&format!("ndnseal repo add f --repo {name} --name /lab/f --key lab.key {options}"));
+        let share = lab.size_of(name) as f64 / content.len() as f64;
+        assert!(shares.contains(&share), "{name}: {share}");
+        lab.run(&format!("{VERIFY} {name}"));
+    }
+}
+
+#[test]
+fn a_shifted_change_costs_the_origin_the_link_and_a_mirror_little_more_than_itself() {
+    let lab = Lab::with_key();
+    let mut content = noise(8_000_000);
+    lab.write("f", &content);
+    lab.add("f", "/lab/f/v=1");
+    let _origin = lab.serve("ndnseal serve r --listen @s");
+    let update = format!("ndnseal get /lab/f {FROM} --update -o copy");
+    lab.run(&update);
+    lab.run(MIRROR);
+    let before = ["r", "m"].map(|it| lab.size_of(it));
+
+    content.splice(3_000_000..3_900_000, other_noise(1, 1_000_000));
+    lab.write("f", &content);
+    lab.add("f", "/lab/f/v=2");
+    let sent =
+        lab.json(&update.replace("/f ", "/f/v=2 "))["total_bytes_received"].as_u64().unwrap();
+    assert!(lab.read("copy") == content && sent < 1_200_000, "{sent}");
+    let mirrored = eventually("the mirror has it", || {
+        lab.json(MIRROR)["bytes_received"].as_u64().filter(|&bytes| bytes > 0)
+    });
+    assert!(mirrored < 1_200_000, "{mirrored}");
+    for (repository, before) in ["r", "m"].into_iter().zip(before) {
+        let grown = lab.size_of(repository) - before;
+        assert!(grown < 1_800_000, "{repository}: {grown}");
+        lab.run(&format!("{VERIFY} {repository}"));
+    }
+}
+
+#[test]
+fn other_names_and_identical_files_share_chunks_and_cross_the_link_once() {
+    let lab = Lab::with_key();
+    let model = noise(1_500_000);
+    for path in ["d/a", "d/b/copy", "f"] {
+        lab.write(path, &model);
+    }
+    lab.write("d/between", "shifts what follows");
+    lab.write("tuned", [&other_noise(1, 1000), &model[..]].concat());
+    assert_eq!(lab.add("d", "/lab/d")["bytes_stored"], 1_500_019);
+    let _origin = lab.serve("ndnseal serve r --listen @s");
+    assert!(lab.json(MIRROR)["bytes_received"].as_u64().unwrap() < 1_700_000);
+
+    assert_eq!(lab.add("f", "/lab/f")["bytes_stored"], 0);
+    let report = eventually("the mirror has it", || {
+        Some(lab.json(MIRROR)).filter(|it| it["added"][0].is_object())
+    });
+    assert!(report["bytes_received"].as_u64().unwrap() < 30_000, "{report}");
+    assert!(lab.add("tuned", "/lab/tuned")["bytes_stored"].as_u64().unwrap() < 530_000);
+    assert!(lab.size_of("m") < 1_600_000);
+    lab.run(&format!("{VERIFY} m"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn adding_reads_its_source_once_and_verify_and_mirror_read_shared_chunks_once() {
+    let lab = Lab::with_key();
+    let len = 3_000_000;
+    lab.write("d/large", noise(len as usize));
+    let add = "ndnseal repo add d --repo r --key lab.key --name /lab/d";
+    let read = lab.bytes_read_by(add);
+    assert!(read < len * 12 / 10, "{read}");
+    for version in 0..11 {
+        lab.write("d/notes", version.to_string());
+        lab.run(add);
+    }
+    assert!(lab.size_of("r") < len * 12 / 10);
+    let read = lab.bytes_read_by(&format!("{VERIFY} r"));
+    assert!(read < 4 * len, "{read}");
+    let _origin = lab.serve("ndnseal serve r --listen @s");
+    let read = lab.bytes_read_by(MIRROR);
+    assert!(read < 4 * len && lab.size_of("m") < len * 12 / 10, "{read}");
+    assert_eq!(lab.json(&format!("{VERIFY} m"))["sound"], 12);
+}
+
+#[test]
+fn a_new_version_shares_nothing_with_a_damaged_pack() {
+    let lab = Lab::with_key();
+    lab.write("d/large", text(1, 900_000));
+    lab.add("d", "/lab/d/v=1");
+    let origin = lab.serve("ndnseal serve r --listen @s");
+    lab.run(MIRROR);
+    drop(origin);
+    for repository in ["r", "m"] {
+        flip(&lab.packs(repository)[0], 5000);
+    }
+    lab.write("d/notes", "new");
+    lab.add("d", "/lab/d/v=2");
+    let _origin = lab.serve("ndnseal serve r --listen @s");
+    lab.command(&format!("{MIRROR} --keep 1")).output().unwrap();
+    for repository in ["r", "m"] {
+        lab.run(&format!("ndnseal repo prune --keep 1 --grace 0 --repo {repository}"));
+        assert_eq!(lab.stored(repository), ["/lab/d/v=2"]);
+        lab.run(&format!("{VERIFY} {repository}"));
+    }
+}
+
+#[test]
+fn prune_repacks_when_that_pays_under_a_running_server() {
+    let lab = Lab::with_key();
+    let prune = "ndnseal repo prune --keep 1 --grace 0 --repo r";
+    lab.write("d/kept", text(1, 600_000));
+    lab.write("d/large", noise(2_000_000));
+    lab.write("d/small", other_noise(1, 100_000));
+    lab.add("d", "/lab/d/v=1");
+    let first = lab.packs("r").remove(0);
+    fs::remove_file(lab.path("d/small")).unwrap();
+    lab.add("d", "/lab/d/v=2");
+    lab.run(prune);
+    assert!(first.exists());
+
+    fs::remove_file(lab.path("d/large")).unwrap();
+    lab.add("d", "/lab/d/v=3");
+    let _server = lab.serve("ndnseal serve r --listen @s");
+    lab.run(&format!("ndnseal ls /lab/d {FROM}"));
+    assert!(lab.json(prune)["bytes_freed"].as_u64().unwrap() > 2_000_000);
+    assert!(!first.exists() && lab.size_of("r") < 200_000);
+    lab.run(&format!("ndnseal get /lab/d {FROM} -o copy"));
+    lab.run("diff -r d copy");
+    lab.run(&format!("{VERIFY} r"));
+}
+
+#[test]
+fn remove_deletes_content_that_shares_a_pack_with_what_stays() {
+    let lab = Lab::with_key();
+    let secret = other_noise(1, 500);
+    lab.write("d/large", noise(500_000));
+    lab.write("d/secret", &secret);
+    lab.add("d", "/lab/d/v=1");
+    fs::remove_file(lab.path("d/secret")).unwrap();
+    lab.add("d", "/lab/d/v=2");
+    assert_eq!(lab.object("r", &secret), lab.object("r", &noise(500_000)));
+    lab.run("ndnseal repo remove /lab/d/v=1 --repo r");
+    assert!(!lab.object("r", &secret).exists());
+
+    // The version's file from before the move is still there.
+    fs::remove_file(lab.path("r/index")).unwrap();
+    lab.run("ndnseal repo reindex --repo r");
+    assert_eq!(lab.json(&format!("{VERIFY} r"))["sound"], 1);
+}
+
+#[test]
+fn a_damaged_chunk_denies_only_its_own_bytes() {
+    let lab = Lab::with_key();
+    let content = text(1, 1_500_000);
+    lab.write("f", &content);
+    lab.add("f", "/lab/f/v=1");
+    let pack = File::options().write(true).open(&lab.packs("r")[0]).unwrap();
+    pack.write_all_at(&[0xff; 8], 12).unwrap();
+    let _server = lab.serve("ndnseal serve r --listen @s");
+    let get = format!("ndnseal get /lab/f {FROM} -o - --timeout 2");
+    assert!(lab.run(&format!("{get} --range 1000000-1099999")) == content[1_000_000..1_100_000]);
+    assert!(lab.command(&get).output().unwrap().stdout.is_empty());
+    let said = lab.fails(&mut lab.command(&format!("{VERIFY} r")), 3);
+    assert!(said.contains("damaged") || lab.read("stdout").windows(6).any(|it| it == b"packs/"));
+}

@@ -1,0 +1,80 @@
+//! What chunks and packs cost over HTTP, in requests and in bytes.
+
+use super::*;
+use crate::packs::{other_noise, text, weights};
+
+fn get(server: &Server, name: &str) -> String {
+    format!("ndnseal get {name} --trust lab.cert --connect {}", server.url("r"))
+}
+
+#[test]
+fn thousands_of_small_files_take_a_few_requests_and_one_change_a_few_bytes() {
+    let lab = Lab::with_key();
+    for (number, part) in text(1, 3_000_000).chunks(1500).enumerate() {
+        lab.write(&format!("d/{}/sample-{number}", number % 10), part);
+    }
+    lab.add("d", "/lab/d/v=1");
+    let server = Server::start(&lab);
+    let update = format!("{} --update -o copy", get(&server, "/lab/d"));
+    lab.run(&update);
+    let log = server.take_log();
+    assert!(log.len() <= 12 && traffic(&log) < 850_000, "{log:#?}");
+
+    let before = lab.size_of("r");
+    lab.write("d/4/sample-1004", "changed");
+    lab.add("d", "/lab/d/v=2");
+    assert!(lab.size_of("r") - before < 200_000);
+    lab.run(&update);
+    lab.run("diff -r d copy");
+    let log = server.take_log();
+    assert!(traffic(&log) < 200_000, "{log:#?}");
+}
+
+#[test]
+fn weights_come_compressed_and_repeated_chunks_come_once() {
+    let lab = Lab::with_key();
+    let repeated = [other_noise(1, 1_000_000), vec![0; 3_000_000]].concat().repeat(2);
+    let server = Server::start(&lab);
+    for (name, content, most) in [("w", weights(3_000_000), 2_250_000), ("z", repeated, 1_700_000)]
+    {
+        lab.write("file", content);
+        lab.add("file", &format!("/lab/{name}"));
+        lab.copies(&format!("{} -o copy --force", get(&server, &format!("/lab/{name}"))));
+        let log = server.take_log();
+        assert!(traffic(&log) < most && log.len() <= 16, "{name}: {log:#?}");
+    }
+}
+
+#[test]
+fn a_chunk_that_a_cache_has_damaged_is_asked_for_past_it() {
+    let lab = Lab::with_key();
+    lab.write("file", text(1, 600_000));
+    lab.add("file", "/lab/file");
+    let server = Server::start(&lab);
+    server.behave(|request, reply| {
+        if request.is_for_content() && request.query.is_empty() {
+            reply.body[0] ^= 0x40;
+        }
+    });
+    assert!(lab.copies(&get_from(&server.url("r")))["segments_rejected"].as_u64().unwrap() > 0);
+}
+
+#[test]
+fn a_repository_of_both_formats_is_read_and_mirrored() {
+    let lab = Lab::with_key();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/repository-1/.");
+    lab.run_command(lab.command("cp -R").args([fixture, "."]));
+    lab.write("new", text(1, 100_000));
+    lab.add("new", "/lab/new");
+    let server = Server::start(&lab);
+    assert!(lab.run(&format!("{} -o -", get(&server, "/lab/new"))) == lab.read("new"));
+
+    let then = "--trust anchor.cert --at 2026-12-26";
+    let old = format!("{then} --connect {}", server.url("r"));
+    assert_eq!(lab.run(&format!("ndnseal get /old/file {old} -o -")), [b'x'; 66_000]);
+    assert_eq!(lab.run(&format!("ndnseal get /old/signed {old} -o -")), b"first\n");
+    lab.run(&format!("ndnseal get /old/dir {old} -o dir"));
+    assert_eq!(lab.read("dir/inner/b"), b"second\n");
+    lab.run(&format!("ndnseal mirror /old --repo m {old}"));
+    assert_eq!(lab.json(&format!("ndnseal repo verify --repo m {then}"))["sound"], 4);
+}

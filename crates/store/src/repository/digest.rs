@@ -1,0 +1,209 @@
+//! What a version's file says of its content: the leaves of the tree, and the coarse checksums.
+
+use std::ops::Range;
+
+use ndnseal_format::delta::{COARSE, Kind, SUM_LEN};
+use ndnseal_security::{Hash, Segmentation};
+use rayon::prelude::*;
+
+use super::{Content, RepositoryError, Result};
+use crate::extent::len;
+
+/// Hashed at once: enough to hide the system calls, and still in the L2 cache.
+const BLOCK_LEN: u64 = 256 << 10;
+/// Read at once by one thread, so that a remote store gets few requests.
+const BLOCKS_PER_READ: usize = 8;
+/// Handed to the threads at once: 128 MiB, so that a disk sees mostly sequential reads.
+const READS_PER_ROUND: usize = 64;
+
+/// Is told how far a pass over content has come. `()` ignores it.
+pub trait Monitor: Sync {
+    /// A pass over `len` bytes begins.
+    fn start(&self, _len: u64) {}
+
+    /// So many more bytes are done. Returns false to cancel.
+    fn advance(&self, _len: usize) -> bool {
+        true
+    }
+}
+
+impl Monitor for () {}
+
+/// The leaves and the checksums of some content, or of one block of it.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Digest {
+    /// One for each segment.
+    pub leaves: Vec<Hash>,
+    /// One for each coarse block, end to end.
+    pub sums: Vec<u8>,
+}
+
+/// Makes a [`Digest`] block by block, from bytes that pass by, from another version, or by reading.
+#[derive(Debug)]
+pub struct Digester {
+    segmentation: Segmentation,
+    has_leaves: bool,
+    blocks: Vec<Option<Digest>>,
+}
+
+/// A run of segments, and the coarse blocks that start in it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Block {
+    number: usize,
+    pub(super) segments: Range<u64>,
+    /// The bytes of both.
+    pub(super) bytes: Range<u64>,
+    coarse: Range<u64>,
+}
+
+impl Digester {
+    /// No block is longer. One that is not wholly within a call of [`absorb`](Self::absorb) is read later.
+    pub const MAX_BLOCK_LEN: usize = (BLOCK_LEN + COARSE) as usize;
+
+    /// One that makes leaves and checksums.
+    pub fn new(segmentation: &Segmentation) -> Self {
+        Self { segmentation: *segmentation, has_leaves: true, blocks: Vec::new() }
+    }
+
+    /// One that makes no leaves, for a caller that has them.
+    pub fn without_leaves(segmentation: &Segmentation) -> Self {
+        Self { has_leaves: false, ..Self::new(segmentation) }
+    }
+
+    /// Digests the blocks that lie wholly within `bytes`, which are the content's from `start` on.
+    pub fn absorb(&mut self, start: u64, bytes: &[u8]) {
+        let end = start + bytes.len() as u64;
+        let first =
+            start.div_ceil(step(&self.segmentation) * self.segmentation.segment_size() as u64);
+        let within = blocks(self.segmentation, first).take_while(|block| block.bytes.end <= end);
+        let within: Vec<_> = within.filter(|block| !self.has(block)).collect();
+        let digest =
+            |block: &Block| self.digest(block, &bytes[(block.bytes.start - start) as usize..]);
+        let digests: Vec<_> = within.par_iter().map(digest).collect();
+        within.iter().zip(digests).for_each(|(block, digest)| self.set(block, digest));
+    }
+
+    /// Takes from the `digest` of `older` the blocks for which `content` has the very same extents.
+    pub fn inherit(
+        &mut self,
+        content: &Content,
+        older: (&Segmentation, &Content),
+        digest: &Digest,
+    ) {
+        let (segmentation, older) = older;
+        let kind = |it: &Segmentation| (it.scheme(), it.segment_size(), it.segments() == 1);
+        if kind(segmentation) != kind(&self.segmentation) {
+            return;
+        }
+        for (block, same) in blocks(self.segmentation, 0).zip(blocks(*segmentation, 0)) {
+            let bytes = block.bytes.clone();
+            if block == same && content.extents(bytes.clone()) == older.extents(bytes) {
+                self.copy(&block, digest);
+            }
+        }
+    }
+
+    /// Reads from `content` the blocks that it lacks. `None` if some of those cannot be read.
+    pub fn finish(mut self, content: &Content, monitor: &dyn Monitor) -> Result<Option<Digest>> {
+        let lacking: Vec<_> = blocks(self.segmentation, 0).filter(|it| !self.has(it)).collect();
+        let digest = |block: &Block, bytes: &[u8]| Ok(self.digest(block, bytes));
+        let Some(digests) = map_blocks(content, &lacking, monitor, digest)? else {
+            return Ok(None);
+        };
+        lacking.iter().zip(digests).for_each(|(block, digest)| self.set(block, digest));
+        let mut all = Digest::default();
+        for block in self.blocks.into_iter().flatten() {
+            all.leaves.extend(block.leaves);
+            all.sums.extend(block.sums);
+        }
+        Ok(Some(all))
+    }
+
+    /// Takes `block` from the digest of a `whole` content that has it.
+    pub(super) fn copy(&mut self, block: &Block, whole: &Digest) {
+        let (leaves, sums) = block.part_of(whole);
+        self.set(block, Digest { leaves: leaves.into(), sums: sums.into() });
+    }
+
+    fn has(&self, block: &Block) -> bool {
+        self.blocks.get(block.number).is_some_and(Option::is_some)
+    }
+
+    fn set(&mut self, block: &Block, digest: Digest) {
+        if self.blocks.len() <= block.number {
+            self.blocks.resize_with(block.number + 1, || None);
+        }
+        self.blocks[block.number] = Some(digest);
+    }
+
+    /// `bytes` start with those of `block`.
+    fn digest(&self, block: &Block, bytes: &[u8]) -> Digest {
+        let within = |offset: u64| (offset.min(block.bytes.end) - block.bytes.start) as usize;
+        let mut digest = Digest::default();
+        if self.has_leaves {
+            let end = within(self.segmentation.bytes_of(block.segments.clone()).end);
+            self.segmentation.leaves(block.segments.start, &bytes[..end], &mut digest.leaves);
+        }
+        let coarse = within(block.coarse.start * COARSE)..within(block.coarse.end * COARSE);
+        Kind::CoarseSums.put_answer(&bytes[coarse], &mut digest.sums);
+        digest
+    }
+}
+
+impl Block {
+    /// Its leaves and checksums in the digest of a `whole` content that has it.
+    pub(super) fn part_of<'a>(&self, whole: &'a Digest) -> (&'a [Hash], &'a [u8]) {
+        let leaves = &whole.leaves[self.segments.start as usize..self.segments.end as usize];
+        let [start, end] = [self.coarse.start, self.coarse.end].map(|it| it as usize * SUM_LEN);
+        (leaves, &whole.sums[start..end])
+    }
+}
+
+/// The blocks of some content, from number `first` on.
+pub(super) fn blocks(segmentation: Segmentation, first: u64) -> impl Iterator<Item = Block> {
+    let step = step(&segmentation);
+    (first..segmentation.segments().div_ceil(step)).map(move |number| {
+        let segments = number * step..segmentation.segments().min((number + 1) * step);
+        let own = segmentation.bytes_of(segments.clone());
+        let coarse = own.start.div_ceil(COARSE)..own.end.div_ceil(COARSE);
+        let bytes = own.start..segmentation.length().min(coarse.end * COARSE);
+        Block { number: number as usize, segments, bytes, coarse }
+    })
+}
+
+/// Reads the ascending `blocks` on every core, and maps each with the bytes that start with its own.
+/// `None` if some cannot be read.
+pub(super) fn map_blocks<T: Send>(
+    content: &Content,
+    blocks: &[Block],
+    monitor: &dyn Monitor,
+    map: impl Fn(&Block, &[u8]) -> Result<T> + Sync,
+) -> Result<Option<Vec<T>>> {
+    let read = |buffer: &mut Vec<u8>, run: &&[Block]| {
+        let bytes = run[0].bytes.start..run[run.len() - 1].bytes.end;
+        buffer.resize(len(&bytes) as usize, 0);
+        if !content.read_at(bytes.start, buffer)? {
+            return Ok(None);
+        }
+        if !monitor.advance(buffer.len()) {
+            return Err(RepositoryError::Cancelled);
+        }
+        let map = |block: &Block| map(block, &buffer[(block.bytes.start - bytes.start) as usize..]);
+        run.iter().map(map).collect::<Result<Vec<T>>>().map(Some)
+    };
+    monitor.start(blocks.iter().map(|block| len(&block.bytes)).sum());
+    let runs = blocks.chunk_by(|a, b| a.number + 1 == b.number);
+    let runs: Vec<_> = runs.flat_map(|run| run.chunks(BLOCKS_PER_READ)).collect();
+    let mut all = Vec::new();
+    for round in runs.chunks(READS_PER_ROUND) {
+        let mapped: Result<Option<Vec<_>>> = round.par_iter().map_init(Vec::new, read).collect();
+        let Some(mapped) = mapped? else { return Ok(None) };
+        all.extend(mapped.into_iter().flatten());
+    }
+    Ok(Some(all))
+}
+
+/// The segments of a block.
+fn step(segmentation: &Segmentation) -> u64 {
+    (BLOCK_LEN / segmentation.segment_size() as u64).max(1)
+}

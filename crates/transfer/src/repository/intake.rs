@@ -1,0 +1,149 @@
+//! Staging one publication, whose content is read once: as it is signed, or else as it is checked.
+
+use ndnseal_packet::Name;
+use ndnseal_security::{Hash, PublicationName, Segmentation};
+use ndnseal_store::{Content, Digester};
+
+use super::Repository;
+use super::add::file_seal;
+use super::staging::Staging;
+use super::writer::{ContentWriter, Shape};
+use crate::directory::{Block, hash_files};
+use crate::publish::Tap;
+use crate::seal::StoredSeal;
+use crate::storage::{ContentReader, for_each_block, len};
+use crate::{Damage, Error, Listing, Progress, Publication, PublishError};
+
+/// A publication on its way into a [`Staging`].
+pub(super) struct Intake<'a> {
+    staging: &'a mut Staging,
+    /// The stored version that it most likely shares chunks with.
+    older: Option<Content>,
+    writer: Option<ContentWriter>,
+}
+
+impl<'a> Intake<'a> {
+    /// For a version of `name`, which may end in one.
+    pub(super) fn new(
+        repository: &Repository,
+        staging: &'a mut Staging,
+        name: &Name,
+    ) -> Result<Self, Error> {
+        let versioned = PublicationName::parse(name);
+        let is_held =
+            versioned.is_some() && repository.stored.read(|view| view.find(name))?.is_some();
+        if is_held {
+            staging.doubt_all()?;
+        }
+        let older = versioned.as_ref().filter(|_| !is_held).map_or(name, PublicationName::prefix);
+        // A damaged version has nothing to share, and must not stand in the way.
+        let older = repository.with_version(older, |version| Ok(version.content()?)).ok().flatten();
+        Ok(Self { staging, older, writer: None })
+    }
+
+    /// Stages `publication`. Its content is read and checked, unless signing has passed it on.
+    pub(super) fn finish(
+        mut self,
+        publication: &Publication,
+        progress: &Progress,
+    ) -> Result<(), Error> {
+        let seal = file_seal(publication.seal())?;
+        if self.writer.is_none() {
+            let (segmentation, listing) = (seal.manifest.segmentation(), seal.listing()?);
+            self.open(segmentation, listing.as_ref(), seal.manifest.recipients().is_some())?;
+            match listing {
+                Some(listing) => {
+                    self.copy_directory(seal, publication.content(), &listing, progress)?
+                }
+                None => self.copy_file(seal, publication.content(), progress)?,
+            }
+        }
+        let written = self.writer.take().expect("it has been opened").finish()?;
+        let digest = written.digester.finish(&written.content, &())?;
+        let digest = digest.ok_or_else(|| Error::Changed(self.staging.folder().into()))?;
+        self.staging.add_version(seal, (&written.content, &digest.sums), written.bytes_stored)
+    }
+
+    fn open(
+        &mut self,
+        segmentation: &Segmentation,
+        listing: Option<&Listing>,
+        is_encrypted: bool,
+    ) -> Result<(), Error> {
+        let known = self.staging.known.clone();
+        known.learn(self.older.as_ref(), segmentation.length())?;
+        let (shape, digester) =
+            (Shape::new(listing, is_encrypted), Digester::without_leaves(segmentation));
+        self.writer = Some(ContentWriter::new(self.staging.packs(), known, shape, digester));
+        Ok(())
+    }
+
+    /// It is the bytes that are stored that are checked, so a changing source cannot spoil them.
+    fn copy_file(
+        &mut self,
+        seal: &StoredSeal,
+        source: &dyn ContentReader,
+        progress: &Progress,
+    ) -> Result<(), Error> {
+        let segmentation = seal.manifest.segmentation();
+        let fill = |offset, buffer: &mut [u8]| source.read_at(offset, buffer).map(drop);
+        let mut damage = Damage::default();
+        let mut signed = (0..).zip(seal.tree.layer(0));
+        for_each_block(segmentation, progress, fill, |leaves, bytes| {
+            for (_, (index, _)) in leaves.iter().zip(&mut signed).filter(|(leaf, it)| *leaf != it.1)
+            {
+                damage.add_range(segmentation.bytes_of(index..index + 1));
+            }
+            if damage == Damage::default() { self.push(bytes) } else { Ok(()) }
+        })?;
+        damage.into_result(source.path())
+    }
+
+    /// Consumers go by the tree and people by the listing, so the bytes must match both.
+    fn copy_directory(
+        &mut self,
+        seal: &StoredSeal,
+        source: &dyn ContentReader,
+        listing: &Listing,
+        progress: &Progress,
+    ) -> Result<(), Error> {
+        let segmentation = seal.manifest.segmentation();
+        let inspect = |block: &Block| {
+            let signed =
+                &seal.tree.layer(0)[block.segments.start as usize..][..len(&block.segments)];
+            let is_signed = block.leaves(segmentation) == signed;
+            Ok(is_signed.then(|| block.buffer[..len(&block.bytes)].to_vec()))
+        };
+        let mut matches_tree = true;
+        let take = |bytes: Option<Vec<u8>>| {
+            matches_tree &= bytes.is_some();
+            bytes.filter(|_| matches_tree).map_or(Ok(()), |bytes| self.push(&bytes))
+        };
+        let mut damage = Damage::default();
+        let take_hash = |position, found: Hash| {
+            let entry = listing.entry(position);
+            if entry.hash().is_some_and(|listed| *listed != found) {
+                damage.changed.push(entry.path);
+            }
+            Ok(())
+        };
+        hash_files((source, listing), segmentation, progress, inspect, take, take_hash)?;
+        damage.into_result(source.path())?;
+        let contradiction = || PublishError::ListingContradictsTree { path: source.path().into() };
+        if matches_tree { Ok(()) } else { Err(contradiction().into()) }
+    }
+}
+
+impl Tap for Intake<'_> {
+    fn start(
+        &mut self,
+        segmentation: &Segmentation,
+        listing: Option<&Listing>,
+    ) -> Result<(), Error> {
+        self.open(segmentation, listing, false)
+    }
+
+    fn push(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.writer.as_mut().expect("it has been opened").push(bytes)
+    }
+}
