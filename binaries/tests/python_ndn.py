@@ -2,11 +2,13 @@
 
 As a consumer it fetches a per-segment Ed25519 publication and checks every signature with its own
 code. As a producer it then serves those packets, to itself and to `ndnseal get`.
+It also publishes an object of its own for `ndnseal get`, and is served from the cache.
 """
 
 import asyncio
 import base64
 import contextlib
+import json
 import os
 import random
 import subprocess
@@ -16,9 +18,12 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from ndn.app import NDNApp as FirstApp
 from ndn.app_support.security_v2 import parse_certificate
+from ndn.app_support.segment_fetcher import segment_fetcher
 from ndn.appv2 import NDNApp, pass_all
-from ndn.encoding import Component, Name, parse_data
+from ndn.encoding import Component, MetaInfo, Name, make_data, parse_data
+from ndn.security import Ed25519Signer, KeychainDigest
 from ndn.security.validator.known_key_validator import Ed25519Checker
 from ndn.transport.stream_face import UnixFace
 
@@ -78,9 +83,13 @@ async def fetch_segments(app: Any) -> list[bytes]:
     return [first, *await asyncio.gather(*rest)]
 
 
+def unarmored(path: str) -> bytes:
+    lines = Path(path).read_text().split("-----")[2].splitlines()
+    return base64.b64decode("".join(line for line in lines if ":" not in line))
+
+
 async def is_signed(packet: bytes) -> bool:
-    armored = Path("lab.cert").read_text().split("-----")[2]
-    certificate = parse_certificate(base64.b64decode(armored))
+    certificate = parse_certificate(unarmored("lab.cert"))
     check = Ed25519Checker.from_key(certificate.name[:-2], bytes(certificate.content))
     name, _, _, signature = parse_data(packet)
     return bool(await check(name, signature))
@@ -101,20 +110,55 @@ async def consume() -> list[bytes]:
     return [metadata, manifest, *segments]
 
 
-async def produce(packets: list[bytes]) -> None:
+def handler_for(packets: list[bytes]) -> Callable[..., None]:
     def answer(name: Any, _parameters: Any, reply: Callable[[bytes], bool], _context: Any) -> None:
         for packet in packets:
             if Name.is_prefix(name, parse_data(packet)[0]):
                 reply(packet)
                 return
 
+    return answer
+
+
+async def produce(packets: list[bytes]) -> None:
     async with connected() as producer, connected() as consumer:
-        producer.attach_handler(PREFIX, answer)
+        producer.attach_handler(PREFIX, handler_for(packets))
         require(await producer.register(PREFIX), "python-ndn registers a prefix")
         require(await fetch_segments(consumer) == packets[2:], "it serves another python-ndn")
         await asyncio.to_thread(run, f"get {PREFIX} --trust lab.cert -o copy")
         require(Path("copy").read_bytes() == CONTENT, "it serves ndnseal get")
         require(await producer.unregister(PREFIX), "it unregisters the prefix")
+
+
+async def publish_object() -> None:
+    signer = Ed25519Signer(parse_certificate(unarmored("lab.cert")).name, unarmored("lab.key"))
+    pieces = [CONTENT[at : at + 8000] for at in range(0, len(CONTENT), 8000)]
+    meta = MetaInfo(freshness_period=4000, final_block_id=Component.from_segment(len(pieces) - 1))
+    packets = [
+        bytes(make_data(f"/lab/object/v=5/seg={index}", meta, piece, signer))
+        for index, piece in enumerate(pieces)
+    ]
+    async with connected() as producer:
+        producer.attach_handler("/lab/object", handler_for(packets))
+        await producer.register("/lab/object")
+        await asyncio.to_thread(run, "get /lab/object --trust lab.cert")
+    require(Path("object").read_bytes() == CONTENT, "ndnseal get verifies python-ndn's own object")
+
+
+def fetch_with_its_fetcher() -> None:
+    app, parts = FirstApp(face=UnixFace("socket"), keychain=KeychainDigest()), []
+
+    async def fetch_all() -> None:
+        parts.extend([bytes(part) async for part in segment_fetcher(app, PREFIX)])
+        app.shutdown()
+
+    app.run_forever(fetch_all())
+    require(b"".join(parts) == CONTENT, "its default fetcher gets our publication")
+
+
+def cache_hits() -> int:
+    status = subprocess.check_output([NDNSEAL, "status", "--json"], timeout=60)
+    return int(json.loads(status)["counters"]["cache_hits"])
 
 
 def main() -> None:
@@ -128,6 +172,15 @@ def main() -> None:
             with serving("put file"):
                 packets = asyncio.run(asyncio.wait_for(consume(), 60))
             asyncio.run(asyncio.wait_for(produce(packets), 60))
+
+        run(f"sign file --name {PREFIX} --key lab.key --version 2 --freshness-period 10m")
+        with serving(f"forward --listen unix://{folder}/socket --trust lab.cert"):
+            asyncio.run(asyncio.wait_for(publish_object(), 60))
+            with serving("put file"):
+                fetch_with_its_fetcher()
+                before = cache_hits()
+                fetch_with_its_fetcher()
+            require(cache_hits() - before >= len(CONTENT) // 8192, "the cache serves it next time")
 
 
 if __name__ == "__main__":

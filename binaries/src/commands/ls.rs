@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::catalog::{self, Rows};
 use super::get::with_flags;
+use super::link::Target;
 use super::repo::unversioned;
 use super::sources::Sources;
 use crate::failure::Result;
@@ -18,8 +19,9 @@ use crate::runtime;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// A published directory, with or without a version; or a prefix, to list the names under it
-    name: Name,
+    /// A published directory, with or without a version; or a prefix, to list the names under it; or a link
+    #[arg(value_name = "NAME")]
+    target: Target,
     /// List the versions of NAME
     #[arg(long, conflicts_with_all = ["names", "decrypt"])]
     versions: bool,
@@ -41,16 +43,19 @@ pub(crate) fn run(mut args: Args, output: &Output) -> Result {
     if let Some(key) = &args.decrypt {
         options.decrypt = Some(keys::private_key(key, &args.passphrase, output)?);
     }
+    let (name, tag) = (args.target.name(), args.target.tag()?);
     if args.versions || args.names {
-        unversioned(&args.name)?;
+        unversioned(name)?;
     }
-    let name = &args.name;
+    args.sources.follow_link(&args.target)?;
     runtime::block_on(async {
         let client = args.sources.load()?.connect(name).await?;
         let found = if args.versions {
             Found::Catalog(client.versions(name).await?, Rows::Versions)
         } else if args.names {
             Found::Catalog(client.catalog(name).await?, Rows::Names)
+        } else if let Some(tag) = &tag {
+            Found::Publication(client.open_tag(name, tag).await?)
         } else {
             find(&client, name).await?
         };

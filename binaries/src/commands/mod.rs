@@ -12,6 +12,7 @@ mod forward;
 mod get;
 mod inspect;
 mod key;
+mod link;
 mod ls;
 mod manual;
 mod mirror;
@@ -66,6 +67,8 @@ pub(crate) enum Command {
     Get(get::Args),
     /// List a published directory, the names under a prefix, or the versions of a name
     Ls(ls::Args),
+    /// Print one line with which someone else can fetch and verify a publication
+    Link(link::Args),
     /// List the paths in which two versions differ, without fetching their content
     Diff(diff::Args),
     /// List and trim the shared cache that `get --cache` fills
@@ -116,6 +119,7 @@ impl Command {
             Self::Mirror(args) => mirror::run(args, output),
             Self::Get(args) => get::run(args, output),
             Self::Ls(args) => ls::run(args, output),
+            Self::Link(args) => link::run(args, output),
             Self::Diff(args) => diff::run(args, output),
             Self::Cache(command) => command.run(output),
             Self::Remote(command) => command.run(output),

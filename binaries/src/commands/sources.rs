@@ -14,6 +14,7 @@ use ndnseal_transfer::{
 };
 use serde_json::{Value, json};
 
+use super::link::Target;
 use super::statements::Revoked;
 use crate::failure::{Failure, Result};
 use crate::{keys, runtime, values};
@@ -25,6 +26,9 @@ pub(super) struct Sources {
     trust: Vec<PathBuf>,
     #[command(flatten)]
     revoked: Revoked,
+    /// The anchor of a link, which counts in place of `--trust` and the remotes.
+    #[arg(skip)]
+    link_trust: Option<Trust>,
     /// Set by the commands that have `--max-age`.
     #[arg(skip)]
     pub(super) max_age: Option<Duration>,
@@ -77,13 +81,50 @@ pub(super) struct Connector {
 }
 
 impl Sources {
+    /// If `target` is a link, fetches its anchor, and takes its sources unless others were given.
+    pub(super) fn follow_link(&mut self, target: &Target) -> Result {
+        let Target::Link(link) = target else { return Ok(()) };
+        if !self.trust.is_empty() {
+            return Err(Failure::usage(
+                "a link names its own anchor; leave out --trust, or give a name",
+            ));
+        }
+        if self.connect.is_empty() {
+            let uris = link.sources().iter().map(|source| source.parse());
+            self.connect = uris.collect::<std::result::Result<_, Error>>()?;
+        }
+        let options = self.options(self.tls_ca.clone());
+        let find = async { Ok(Client::trust_of_link(link, &self.connect, options).await?) };
+        self.link_trust = Some(runtime::block_on(find)?);
+        Ok(())
+    }
+
     pub(super) fn load(self) -> Result<Connector> {
         let mut given = Remote::default();
-        given.trust = keys::trust(&self.trust)?;
+        given.trust = self.link_trust.clone().map_or_else(|| keys::trust(&self.trust), Ok)?;
         given.connect.clone_from(&self.connect);
         given.tls_ca.clone_from(&self.tls_ca);
         let remotes = if given.is_complete() { Remotes::default() } else { Remotes::load()? };
         Ok(Connector { flags: self, given, remotes })
+    }
+
+    fn options(&self, tls_ca: Vec<PathBuf>) -> ConsumerOptions {
+        let mut options = ConsumerOptions::default();
+        options.timeout = self.timeout;
+        options.window = self.window as usize;
+        options.at = self.at;
+        options.min_version = self.min_version.unwrap_or(0);
+        options.rate_limit = self.limit_rate;
+        options.congestion = self.congestion;
+        options.forwarding_hint.clone_from(&self.hint);
+        options.max_age = self.max_age;
+        options.allow_stale = self.allow_stale;
+        options.tls_authorities = tls_ca;
+        options.allow_http_credentials = self.allow_http_credentials;
+        if self.is_selective {
+            options.first_segments = 0;
+        }
+        options
     }
 }
 
@@ -98,6 +139,17 @@ impl Connector {
     pub(super) fn connect_later(&self, name: &Name) -> Result<Client> {
         let (uris, trust, options) = self.settings(name)?;
         Ok(Client::connect_later(&uris, trust, options)?)
+    }
+
+    /// The sources for `name` as others would write them: with no password and no query.
+    pub(super) fn sources_for_link(&self, name: &Name) -> Result<Vec<String>> {
+        Ok(self
+            .remotes
+            .complete(name, self.given.clone())?
+            .connect
+            .iter()
+            .map(ToString::to_string)
+            .collect())
     }
 
     /// Whether one client serves for both names.
@@ -117,21 +169,7 @@ impl Connector {
         if connect.is_empty() {
             connect.push(runtime::forwarder(None)?.into());
         }
-        let mut options = ConsumerOptions::default();
-        options.timeout = flags.timeout;
-        options.window = flags.window as usize;
-        options.at = flags.at;
-        options.min_version = flags.min_version.unwrap_or(0);
-        options.rate_limit = flags.limit_rate;
-        options.congestion = flags.congestion;
-        options.forwarding_hint.clone_from(&flags.hint);
-        options.max_age = flags.max_age;
-        options.allow_stale = flags.allow_stale;
-        options.tls_authorities = tls_ca;
-        options.allow_http_credentials = flags.allow_http_credentials;
-        if flags.is_selective {
-            options.first_segments = 0;
-        }
+        let mut options = flags.options(tls_ca);
         options.trace =
             flags.trace.clone().map(|path| trace_to(path, connect.clone())).transpose()?;
         Ok((connect, trust, options))

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use ndnseal_transfer::{
-    Cache, Client, DownloadOptions, FollowOptions, Request, Resolved, Saved, VerifiedManifest,
+    Cache, Client, DownloadOptions, Error, FollowOptions, Request, Resolved, Saved,
+    VerifiedManifest,
 };
 
 use super::destination::{self, Destination, NewFolders};
@@ -31,21 +32,16 @@ pub(super) struct Outcome {
 }
 
 impl Job {
-    /// Finds the version that is wanted now, and brings the destination to it.
-    pub(super) async fn run(&self, client: &Client, output: &Output) -> Result<Outcome> {
-        self.fetch(client, self.resolve(client).await?, output).await
-    }
-
     /// Whether it will probably need no source.
     pub(super) fn is_cached(&self) -> bool {
         self.cache.as_ref().is_some_and(|cache| cache.has_pinned(&self.request))
     }
 
-    pub(super) async fn resolve(&self, client: &Client) -> Result<Resolved> {
-        Ok(match &self.cache {
-            Some(cache) => cache.resolve(client, &self.request).await?,
-            None => client.resolve(&self.request).await?,
-        })
+    pub(super) async fn resolve(&self, client: &Client) -> std::result::Result<Resolved, Error> {
+        match &self.cache {
+            Some(cache) => cache.resolve(client, &self.request).await,
+            None => client.resolve(&self.request).await,
+        }
     }
 
     pub(super) async fn fetch(

@@ -2,6 +2,7 @@
 
 mod destination;
 mod job;
+mod object;
 mod summary;
 mod watch;
 
@@ -11,13 +12,14 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use ndnseal_transfer::{
-    Cache, ConflictKind, DownloadError, DownloadOptions, Error, FollowOptions, Join, Name, Order,
+    Cache, ConflictKind, DownloadError, DownloadOptions, Error, FollowOptions, Join, Order,
     Request, Tag,
 };
 use serde_json::{Value, json};
 
 use self::destination::Destination;
 use self::job::{Job, Outcome};
+use super::link::Target;
 use super::sources::Sources;
 use crate::failure::{Failure, Result};
 use crate::keys::{self, Passphrase};
@@ -28,8 +30,9 @@ use crate::values;
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("kept").args(["update", "cache"]).multiple(true))]
 pub(crate) struct Args {
-    /// The publication, with or without a version; or NAME/path, for one file of a directory
-    name: Name,
+    /// The publication, with or without a version; or NAME/path, for one file of a directory; or a link
+    #[arg(value_name = "NAME")]
+    target: Target,
     /// Take the version that this tag names
     #[arg(long, conflicts_with = "follow")]
     tag: Option<Tag>,
@@ -127,6 +130,7 @@ pub(crate) fn run(mut args: Args, output: &mut Output) -> Result {
     args.sources.max_age = args.max_age;
     args.sources.is_selective =
         has_older_copy || args.dry_run || job.options.is_selective() && !has_start;
+    args.sources.follow_link(&args.target)?;
     let is_stdout = job.destination.as_ref().is_some_and(Destination::is_stdout);
     if is_stdout {
         output.give_stdout_to_content();
@@ -143,7 +147,7 @@ pub(crate) fn run(mut args: Args, output: &mut Output) -> Result {
 
     let started = Instant::now();
     let fetch = async {
-        let (connector, name) = (args.sources.load()?, &args.name);
+        let (connector, name) = (args.sources.load()?, args.target.name());
         let client = if job.is_cached() {
             connector.connect_later(name)?
         } else {
@@ -151,21 +155,25 @@ pub(crate) fn run(mut args: Args, output: &mut Output) -> Result {
         };
         let outcome = match follow_options {
             Some(options) => job.follow(&client, options).await?,
-            None => job.run(&client, output).await?,
+            None => match job.resolve(&client).await {
+                Err(Error::Unsigned(_)) => {
+                    return object::print(&object::fetch(&job, &client, name).await?, output);
+                }
+                resolved => job.fetch(&client, resolved?, output).await?,
+            },
         };
-        Ok((outcome, client.traffic()))
+        if args.dry_run {
+            return summary::print_plan(&outcome, output);
+        }
+        summary::print(&outcome, client.traffic(), started.elapsed(), output)
     };
-    let (outcome, traffic) = runtime::block_on(async {
+    runtime::block_on(async {
         let mut stop = Stop::catch()?;
         tokio::select! {
             outcome = fetch => outcome,
             () = stop.requested() => Err(Failure::interrupted(interruption)),
         }
-    })?;
-    if args.dry_run {
-        return summary::print_plan(&outcome, output);
-    }
-    summary::print(&outcome, traffic, started.elapsed(), output)
+    })
 }
 
 impl Args {
@@ -182,8 +190,8 @@ impl Args {
                 "with --cache, -o names a link and cannot be a pipe; leave it out to print the path",
             ));
         }
-        let mut request = Request::from(self.name.clone());
-        request.tag = self.tag.clone();
+        let mut request = Request::from(self.target.name().clone());
+        request.tag = self.tag.clone().or(self.target.tag()?);
         request.root = self.root;
         let cache = self.cache.then(Cache::of_user).transpose()?;
         Ok(Job { request, destination, cache, options: self.download_options(output)? })

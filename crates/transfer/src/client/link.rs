@@ -15,9 +15,18 @@ impl Client {
     pub async fn connect_link(link: &Link, options: ConsumerOptions) -> Result<Self, Error> {
         let uris = link.sources().iter().map(|source| source.parse::<SourceUri>());
         let uris = uris.collect::<Result<Vec<_>, _>>()?;
-        let finder = Self::connect_any(&uris, Trust::new([]), options.clone()).await?;
-        let trust = Trust::new([finder.sources().find_anchor(link).await?]);
+        let trust = Self::trust_of_link(link, &uris, options.clone()).await?;
         Self::connect_later(&uris, trust, options)
+    }
+
+    /// A trust in the anchor of `link` alone, which it fetches from any of `uris`.
+    pub async fn trust_of_link(
+        link: &Link,
+        uris: &[SourceUri],
+        options: ConsumerOptions,
+    ) -> Result<Trust, Error> {
+        let finder = Self::connect_any(uris, Trust::new([]), options).await?;
+        Ok(Trust::new([finder.sources().find_anchor(link).await?]))
     }
 
     /// A link to `name`, or to its `tag`, at the URIs `sources`. `manifest` is what this client

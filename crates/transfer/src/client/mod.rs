@@ -4,6 +4,7 @@ mod app;
 mod connect;
 mod handlers;
 mod link;
+mod object;
 mod options;
 mod runtime;
 mod updates;

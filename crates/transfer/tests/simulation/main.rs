@@ -11,6 +11,7 @@ mod diamond;
 mod fetcher;
 mod following;
 mod lab;
+mod objects;
 mod opening;
 mod paths;
 mod sources;

@@ -1,0 +1,90 @@
+//! `link`: one line with which someone else can fetch and verify a publication.
+
+use std::str::FromStr;
+
+use ndnseal_transfer::{Link, Name, Tag, parse_name};
+use serde_json::json;
+
+use super::sources::Sources;
+use crate::failure::{Failure, Result};
+use crate::output::Output;
+use crate::runtime;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The publication. Without a version or a tag, the link leads to the newest
+    name: Name,
+    /// Have the link follow this tag
+    #[arg(long)]
+    tag: Option<Tag>,
+    /// Print a link to the download page at this address, for a receiver who has only a browser
+    #[arg(long, value_name = "URL", value_parser = page)]
+    page: Option<String>,
+    #[command(flatten)]
+    sources: Sources,
+}
+
+/// What `get` and `ls` are asked for.
+#[derive(Clone, Debug)]
+pub(super) enum Target {
+    Name(Name),
+    Link(Link),
+}
+
+pub(crate) fn run(mut args: Args, output: &Output) -> Result {
+    args.sources.is_selective = true;
+    let name = &args.name;
+    let link = runtime::block_on(async {
+        let connector = args.sources.load()?;
+        let sources = connector.sources_for_link(name)?;
+        let is_for_browsers = |uri: &String| uri.starts_with("http") || uri.starts_with("ws");
+        if args.page.is_some() && !sources.iter().any(is_for_browsers) {
+            return Err(Failure::usage(
+                "a browser needs a source at https://, http://, wss:// or ws://; add one with --connect",
+            ));
+        }
+        let client = connector.connect(name).await?;
+        let manifest = match &args.tag {
+            Some(tag) => client.open_tag(name, tag).await?,
+            None => client.inspect(name).await?,
+        };
+        let tag = args.tag.as_ref().map(Tag::to_string);
+        Ok(client.link(&manifest, name, tag, sources).await?)
+    })?;
+    let text = args.page.map_or_else(|| link.to_string(), |page| format!("{page}#{link}"));
+    output.result(&json!({"link": text}), &text)
+}
+
+impl Target {
+    pub(super) fn name(&self) -> &Name {
+        match self {
+            Self::Name(name) => name,
+            Self::Link(link) => link.name(),
+        }
+    }
+
+    /// The link's tag, if it has one.
+    pub(super) fn tag(&self) -> Result<Option<Tag>> {
+        let Self::Link(link) = self else { return Ok(None) };
+        link.tag().map(str::parse).transpose().map_err(Failure::usage)
+    }
+}
+
+impl FromStr for Target {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        if Link::is_meant(text) {
+            return text.parse().map(Self::Link).map_err(|error| error.to_string());
+        }
+        parse_name(text).map(Self::Name)
+    }
+}
+
+fn page(text: &str) -> std::result::Result<String, String> {
+    let is_web = text.starts_with("https://") || text.starts_with("http://");
+    if !is_web || !text.chars().all(|c| c.is_ascii_graphic() && !"#@".contains(c)) {
+        return Err("write an https:// address with no password and no #".into());
+    }
+    Ok(text.into())
+}
