@@ -27,7 +27,7 @@ pub(crate) fn version(manifest: &VerifiedManifest) -> JsValue {
     ])
 }
 
-pub(crate) fn entry(entry: &Entry) -> JsValue {
+pub(crate) fn entry(position: usize, entry: &Entry) -> JsValue {
     let (kind, target) = match &entry.kind {
         EntryKind::Folder => ("folder", None),
         EntryKind::File(_) | EntryKind::Executable(_) => ("file", None),
@@ -35,6 +35,7 @@ pub(crate) fn entry(entry: &Entry) -> JsValue {
     };
     object([
         ("path", entry.path.to_str().into()),
+        ("position", position.into()),
         ("kind", kind.into()),
         ("size", (entry.size() as f64).into()),
         ("target", target.into()),

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use ndnseal_proto::Error;
-use ndnseal_proto::trust_policy::{TrustError, is_revoked};
+use ndnseal_proto::trust_policy::TrustError;
 use ndnseal_security::{Error as Refusal, Fault, StatementError};
 use ndnseal_store::{ReadError, StoreError};
 use wasm_bindgen::JsValue;
@@ -56,9 +56,13 @@ fn kind_of(error: &Error) -> &str {
         return &error.kind;
     }
     match (error, cause) {
-        (Error::Security(refusal), _) if is_revoked(refusal) => "revoked",
+        (Error::Security(Refusal::Statement(refusal)), _) => match refusal {
+            StatementError::Revoked { .. } => "revoked",
+            StatementError::Withdrawn { .. } | StatementError::TagWithdrawn { .. } => "withdrawn",
+            StatementError::ExpiredList { .. } => "expired",
+            _ => "refused",
+        },
         (Error::Security(Refusal::Expired(..)), _) => "expired",
-        (Error::Security(Refusal::Statement(StatementError::ExpiredList { .. })), _) => "expired",
         (Error::Security(Refusal::Forged(_)) | Error::NoGenuineCopy(..), _) => "forged",
         (_, Some(ReadError::Damaged(_))) => "forged",
         (_, Some(ReadError::LaterFormat(..))) => "unsupported",

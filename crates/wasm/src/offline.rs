@@ -23,7 +23,7 @@ pub struct Comparison {
     manifest: VerifiedManifest,
     tree: Tree,
     next: u64,
-    refused: Vec<u64>,
+    refused: Vec<u32>,
 }
 
 #[wasm_bindgen]
@@ -87,12 +87,13 @@ impl Comparison {
         let segmentation = self.manifest.segmentation();
         let mut leaves = Vec::new();
         segmentation.leaves(self.next, bytes, &mut leaves);
-        let (verified, refused): (Vec<u32>, Vec<u32>) =
-            (0..leaves.len()).map(|position| self.next as u32 + position as u32).partition(|&it| {
-                leaves[it as usize - self.next as usize] == self.tree.layer(0)[it as usize]
-            });
-        self.next += leaves.len() as u64;
-        self.refused.extend(refused.iter().map(|&index| u64::from(index)));
+        let (mut verified, mut refused) = (Vec::new(), Vec::new());
+        for leaf in leaves {
+            let is_signed = leaf == self.tree.layer(0)[self.next as usize];
+            if is_signed { &mut verified } else { &mut refused }.push(self.next as u32);
+            self.next += 1;
+        }
+        self.refused.extend_from_slice(&refused);
         Ok(object([
             ("segments", (segmentation.segments() as f64).into()),
             ("verified", verified.into()),
@@ -108,7 +109,7 @@ impl Comparison {
             return Ok(description::version(&self.manifest));
         };
         let (name, segmentation) = (self.manifest.name(), self.manifest.segmentation());
-        let offset = segmentation.bytes_of(first..first).start;
+        let offset = segmentation.bytes_of(first.into()..first.into()).start;
         let (count, all) = (self.refused.len(), segmentation.segments());
         let cause = format!(
             "the file differs from {name} in {count} of {all} segments, the first of them at byte {offset}"

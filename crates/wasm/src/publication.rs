@@ -1,12 +1,14 @@
 //! From a link, or a name with its sources and anchors, to a version that can be listed and read.
 
 use std::path::Path;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use js_sys::Uint8Array;
+use futures_util::future::{Either, select};
+use js_sys::{Promise, Uint8Array};
 use ndnseal_format::link::Link;
-use ndnseal_format::listing::Listing;
+use ndnseal_format::listing::{Entry, Listing};
 use ndnseal_packet::Name;
 use ndnseal_proto::consumer::{Consumer, NdnSource, Settings};
 use ndnseal_proto::source::Source;
@@ -14,6 +16,7 @@ use ndnseal_proto::trust_policy::{TrustOptions, TrustPolicy};
 use ndnseal_security::{Trust, VerifiedManifest};
 use ndnseal_store::RepositorySource;
 use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::JsFuture;
 
 use crate::description;
 use crate::error::Failure;
@@ -56,11 +59,19 @@ pub struct Publication {
     listing: Option<Listing>,
 }
 
-/// Opens what `request` asks for.
+/// Opens what `request` asks for, unless `abandoned` is settled first.
 #[wasm_bindgen]
-pub async fn open(host: Host, request: Request) -> Result<Publication, Failure> {
+pub async fn open(
+    host: Host,
+    request: Request,
+    abandoned: Promise,
+) -> Result<Publication, Failure> {
     let runtime = EventLoop::new(&host);
-    runtime.with_warnings(Publication::open(&host, &runtime, &request)).await
+    let opening = runtime.with_warnings(Publication::open(&host, &runtime, &request));
+    match select(pin!(opening), JsFuture::from(abandoned)).await {
+        Either::Left((outcome, _)) => outcome,
+        Either::Right(_) => Err(Failure::new("unreachable", "no source was reached")),
+    }
 }
 
 #[wasm_bindgen]
@@ -73,17 +84,28 @@ impl Publication {
     /// The entry of a folder at `position`, or `undefined` past the last.
     pub fn entry(&self, position: usize) -> JsValue {
         let listing = self.listing.as_ref().filter(|listing| position < listing.len());
-        listing.map(|listing| description::entry(&listing.entry(position))).into()
+        listing.map(|listing| description::entry(position, &listing.entry(position))).into()
     }
 
     /// Starts to read the file at `path` of a folder, or else the whole file, from `start` up to
     /// `end`. A range that ends past the end is cut.
-    pub fn read(&self, path: Option<String>, start: f64, end: f64) -> Result<Reader, Failure> {
+    ///
+    /// Paths that are not UTF-8 can look alike, so the `position` of an entry tells them apart.
+    pub fn read(
+        &self,
+        path: Option<String>,
+        position: Option<usize>,
+        start: f64,
+        end: f64,
+    ) -> Result<Reader, Failure> {
         let name = self.manifest.name();
+        let is_file = |entry: &Entry| entry.hash().is_some();
         let file = match (&self.listing, path) {
             (None, None) => 0..self.manifest.segmentation().length(),
             (Some(listing), Some(path)) => {
-                let file = listing.resolve(Path::new(&path)).filter(|it| it.hash().is_some());
+                let listed = position.filter(|&it| it < listing.len()).map(|it| listing.entry(it));
+                let listed = listed.filter(|it| it.path == Path::new(&path) && is_file(it));
+                let file = listed.or_else(|| listing.resolve(Path::new(&path)).filter(is_file));
                 let absent = || Failure::new("not-found", format!("{name} has no file {path:?}"));
                 file.ok_or_else(absent)?.bytes
             }
@@ -122,8 +144,10 @@ impl Publication {
         let max_age = request.max_age().map(|it| Duration::from_millis(it as u64));
         let options = TrustOptions { max_age, ..TrustOptions::default() };
         let policy = TrustPolicy::new(trust, host::records(host), options);
-        let _ = tag; // TAG
-        let manifest = policy.open(&consumer, &name, None).await?;
+        let manifest = match tag.map(|tag| tag.parse()).transpose().map_err(Failure::usage)? {
+            Some(tag) => policy.open_tag(&consumer, &name, &tag).await?,
+            None => policy.open(&consumer, &name, None).await?,
+        };
         check_supported(&manifest)?;
         let listing = fetch_listing(&consumer, &manifest).await?;
         Ok(Self { consumer, manifest, listing })

@@ -76,7 +76,7 @@ impl Face for SocketFace {
     }
 
     fn connect_error(&self) -> Option<String> {
-        Some(format!("cannot connect to {}", self.url))
+        Some(format!("cannot reach {}; try later", self.url))
     }
 
     fn handle(&mut self, command: Infallible) {
