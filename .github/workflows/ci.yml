@@ -17,7 +17,9 @@ jobs:
         with:
           go-version-file: binaries/tests/ndnd/go.mod
           cache-dependency-path: binaries/tests/ndnd/go.sum
-      - run: bash .ci/run test lint system ndnd manual wasm fuzz python python-ndn ndncert firmware package rivals
+      - run: bash .ci/run test lint system ndnd manual web wasm fuzz python python-ndn ndncert firmware package rivals
+        env:
+          CHROMIUM: /usr/bin/google-chrome
       - run: bash .ci/pq rounds stack constant_time neon
 
   # Third-party vectors are not kept in this repository. The repository variable VECTORS_URL names a
