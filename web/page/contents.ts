@@ -56,7 +56,7 @@ export function showFiles(publication: Publication, save: (entry: Entry) => void
 
 function* filesOf(publication: Publication): Generator<Entry> {
   const { name, size, isFolder } = publication.info;
-  if (!isFolder) yield { path: lastStep(name), kind: "file", size };
+  if (!isFolder) yield { path: lastStep(name), position: 0, kind: "file", size };
   for (const entry of publication.entries()) if (entry.kind !== "folder") yield entry;
 }
 
