@@ -11,6 +11,7 @@
 //! | [`version`] | A repository's file for one version, which can be read by ranges |
 //! | [`chunk`] | Content-defined chunks, and how each is compressed |
 //! | [`pack`], [`chunk_map`] | The files that hold a repository's chunks, and where a version's are |
+//! | [`run`] | The packets that carry consecutive segments compressed, under one proof |
 //! | [`index`] | The nodes of a repository's index |
 //! | [`catalog`] | The packets that list what producers offer |
 //! | [`notice`] | The packets that tell a watcher of new versions |
@@ -35,6 +36,7 @@ pub mod notice;
 pub mod pack;
 mod range_set;
 pub mod record;
+pub mod run;
 pub mod seal;
 pub mod version;
 

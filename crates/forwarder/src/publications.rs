@@ -119,7 +119,7 @@ impl Publications {
     }
 
     #[inline]
-    fn get(&mut self, hash: u64, at: Timestamp) -> Option<&mut Verifier> {
+    pub(crate) fn get(&mut self, hash: u64, at: Timestamp) -> Option<&mut Verifier> {
         let publication = self.known.get_mut(&hash).filter(|known| at <= known.valid_until)?;
         self.uses += 1;
         publication.last_use = self.uses;

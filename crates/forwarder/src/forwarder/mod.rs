@@ -11,6 +11,7 @@ mod localhop;
 mod pipelines;
 mod readvertise;
 mod reports;
+mod runs;
 mod verification;
 
 use std::mem;

@@ -94,6 +94,11 @@ impl Forwarder {
                 self.counters.cache_hits += 1;
                 return Ok(Some(data));
             }
+            if keys.has_keyword()
+                && let Some(data) = self.decline_cached_run(from.now, interest)
+            {
+                return Ok(Some(data));
+            }
             self.counters.cache_misses += 1;
         }
         let slot = pending.or_else(|| self.pit.insert(interest, keys, from.face));

@@ -11,6 +11,7 @@ use ndnseal_security::{
 };
 
 use super::pipelines::Caching;
+use super::runs::PassingRuns;
 use super::{Arrival, Forwarder};
 use crate::key::{Keys, Scratch};
 use crate::publications::{Publications, Verdict, is_guarded};
@@ -35,7 +36,8 @@ const OWN_FACE: FaceId = FaceId(1);
 pub(super) struct Verification {
     pub(super) trust: Trust,
     pub(super) time: Timestamp,
-    publications: Publications,
+    pub(super) publications: Publications,
+    pub(super) runs: PassingRuns,
     lookups: Vec<Lookup>,
     held_size: usize,
 }
@@ -81,6 +83,7 @@ impl Verification {
             trust,
             time: Timestamp::from_unix(0),
             publications: Publications::default(),
+            runs: PassingRuns::default(),
             lookups: Vec::new(),
             held_size: 0,
         }
@@ -170,6 +173,9 @@ impl Forwarder {
                         && is_guarded(name)
                 });
                 self.matches = open;
+                if keys.has_keyword() && !from.no_cache {
+                    self.collect_piece(from, data);
+                }
                 self.satisfy(from, data, keys, Caching::Pass, links);
                 if !guarded.is_empty() {
                     self.matches = guarded;
@@ -345,6 +351,11 @@ impl Forwarder {
     }
 
     fn reject(&mut self, from: Arrival, data: &Data, links: &mut impl Links) {
+        self.count_forgery(from, data);
+        self.fail_matches(from, NackReason::NO_ROUTE, links);
+    }
+
+    pub(super) fn count_forgery(&mut self, from: Arrival, data: &Data) {
         self.counters.forged += 1;
         // A flood must not fill the log.
         if self.counters.forged.is_power_of_two() {
@@ -352,7 +363,6 @@ impl Forwarder {
             tracing::warn!(name = %data.name(), face = %from.face, so_far, "forged packet dropped");
         }
         self.faces.avoid(Some(from.face), from.now);
-        self.fail_matches(from, NackReason::NO_ROUTE, links);
     }
 
     /// Takes the packet for a Nack from its face, so that another next hop is tried.

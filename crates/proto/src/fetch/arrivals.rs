@@ -5,7 +5,8 @@ use ndnseal_security::VerifiedSegment;
 use web_time::Instant;
 
 use super::peer::Peer;
-use super::transfer::Transfer;
+use super::runs::is_piece;
+use super::transfer::{SegmentRequest, Transfer};
 use crate::Error;
 
 /// Forged copies of one segment from each source, asked for in every way there is, after which no
@@ -37,10 +38,15 @@ impl Transfer {
     ) -> bool {
         let mut packets = Vec::with_capacity(frames.len());
         let mut expected = Vec::with_capacity(frames.len());
+        let mut is_progress = false;
         for (index, frame) in frames {
             let bytes = frame.payload().len() as u64;
             self.count(index, |stats| stats.bytes_received += bytes);
             match frame.packet {
+                Packet::Data(data) if is_piece(index) => {
+                    let is_marked = frame.congestion_mark;
+                    is_progress |= self.handle_piece(from, index, &data, is_marked, sources);
+                }
                 Packet::Data(data) => {
                     if let Some(packet) = self.unwrap(from, index, data, sources) {
                         packets.push(packet);
@@ -48,12 +54,11 @@ impl Transfer {
                     }
                 }
                 Packet::Nack(interest, reason) => {
-                    self.handle_nack(from, index, &interest, reason, &mut sources[from.source]);
+                    self.handle_nack(from, index, &interest, reason, sources);
                 }
                 Packet::Interest(_) => {}
             }
         }
-        let mut is_progress = false;
         let verdicts = self.verifier.verify_all(packets);
         for (verdict, (index, is_marked)) in verdicts.into_iter().zip(expected) {
             match verdict {
@@ -112,6 +117,20 @@ impl Transfer {
         sources: &mut [Peer],
     ) {
         let Some(request) = self.requests.remove(&segment.index()) else { return };
+        self.settle(from, segment.index(), &request, is_marked, sources);
+        self.deliver(request, segment);
+    }
+
+    /// Stops waiting for a `request` that has been answered and removed, and learns from the answer.
+    pub(super) fn settle(
+        &mut self,
+        from: Arrival,
+        index: u64,
+        request: &SegmentRequest,
+        is_marked: bool,
+        sources: &mut [Peer],
+    ) {
+        self.runs.on_answer(request, from.now);
         let flow = &mut self.flows[from.source];
         if let Some(ticket) = request.ticket_at(from.source) {
             flow.answer(from.now, &mut sources[from.source], ticket, is_marked);
@@ -123,8 +142,11 @@ impl Transfer {
                 // It was given up too early.
                 flow.rtt.sample(from.now, from.now.saturating_duration_since(sent));
             }
-            self.withdraw(segment.index(), &request, sources);
+            self.withdraw(index, request, sources);
         }
+    }
+
+    pub(super) fn deliver(&mut self, request: SegmentRequest, segment: VerifiedSegment) {
         let copies = std::iter::repeat_n(segment, request.fetches.len());
         for (serial, segment) in request.fetches.into_iter().zip(copies) {
             let fetch = self.fetches.get_mut(&serial).expect("a fetch outlives its requests");
@@ -158,13 +180,17 @@ impl Transfer {
         index: u64,
         interest: &Interest,
         reason: NackReason,
-        source: &mut Peer,
+        sources: &mut [Peer],
     ) {
         let Some(request) = self.requests.get_mut(&index) else { return };
         let Some(ticket) = request.ticket_at(from.source) else { return };
         if interest.nonce() != Some(request.nonce) {
             return;
         }
+        if reason == NackReason::NO_ROUTE && is_piece(index) {
+            return self.decline_run(index, sources);
+        }
+        let source = &mut sources[from.source];
         if reason == NackReason::NO_ROUTE {
             self.flows[from.source].turn_away(from.now, source, ticket);
             // A verifying forwarder says "no route" when all that it can get is a forgery.

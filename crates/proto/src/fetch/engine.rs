@@ -207,11 +207,12 @@ impl Engine {
         others
     }
 
-    /// Appends each transfer of which `name` is a segment, with its index. A publisher can sign two
-    /// manifests under one name, so there may be several.
+    /// Appends each transfer of which `name` is a segment or a piece, with its key. A publisher can
+    /// sign two manifests under one name, so there may be several.
     fn find_takers(&self, name: &Name, takers: &mut Vec<(u64, u64)>) {
         for (&key, transfer) in &self.transfers {
-            if let Some(index) = transfer.manifest().name().segment_index(name) {
+            let segment = transfer.manifest().name().segment_index(name);
+            if let Some(index) = segment.or_else(|| transfer.runs.key_named(name)) {
                 takers.push((key, index));
             }
         }
@@ -240,6 +241,8 @@ impl Engine {
         let mut turn = Turn {
             now,
             budget: self.budget(),
+            timeout: self.timeout,
+            rate_limit: self.rate_limit,
             number: &mut self.turns,
             sources: &mut self.sources,
             early: &mut self.early,

@@ -3,7 +3,8 @@
 //! The [`Engine`] runs any number of fetches over the same sources. Each fetch is a
 //! [`FetchRequest`]. Those for one publication share a `Transfer`, which asks for each segment
 //! once. A transfer has a `Flow` through each `Peer`: the flow finds losses, and the peer sets the
-//! pace for all its flows. A [`ManifestResolver`] gets the manifest that a fetch starts from.
+//! pace for all its flows. Where it pays, a transfer fetches compressed runs in place of segments.
+//! A [`ManifestResolver`] gets the manifest that a fetch starts from.
 //!
 //! Where a client has sources other than NDN, the [`RangeScheduler`] shares the work among them.
 
@@ -22,6 +23,7 @@ mod peer;
 mod ranges;
 mod request;
 mod rtt;
+mod runs;
 mod schedule;
 mod scheduler;
 mod source_resolver;

@@ -187,7 +187,7 @@ impl Peer {
     }
 
     /// How long the path takes to carry so many `bytes`.
-    fn time_for(&self, bytes: usize) -> Duration {
+    pub(super) fn time_for(&self, bytes: usize) -> Duration {
         self.pacing_rate()
             .map_or(Duration::ZERO, |rate| Duration::from_secs_f64(bytes as f64 / rate))
     }

@@ -1,6 +1,7 @@
 //! One fetch: the segments it wants, those it holds, and its share of memory.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::Duration;
 
 use ndnseal_security::VerifiedSegment;
@@ -30,6 +31,10 @@ pub type Segments = Box<dyn Iterator<Item = u64> + Send>;
 pub struct FetchRequest {
     /// The number of segments in the publication.
     count: u64,
+    /// What is to be asked for, in order: the spans that were looked at ahead, `next`, and the rest.
+    spans: VecDeque<Range<u64>>,
+    /// The number of segments in `spans`.
+    ahead: usize,
     next: Option<u64>,
     wanted: VecDeque<Segments>,
     /// Segments asked for and not verified yet.
@@ -83,7 +88,7 @@ impl FetchRequest {
     pub fn want(&mut self, segments: Segments) {
         self.wanted.push_back(segments);
         if self.next.is_none() {
-            self.advance();
+            self.take_next();
         }
     }
 
@@ -124,12 +129,12 @@ impl FetchRequest {
     }
 
     pub(super) fn can_ask(&self, budget: &Budget) -> bool {
-        self.next.is_some() && self.lack_of_memory(budget).is_none()
+        self.wants_more() && self.lack_of_memory(budget).is_none()
     }
 
     /// Why the next segment cannot be asked for, if there is one and memory is the reason.
     pub(super) fn lack_of_memory(&self, budget: &Budget) -> Option<Limit> {
-        self.next?;
+        self.wants_more().then_some(())?;
         let is_shared_room = budget.used < budget.bound;
         let has_room = if self.is_reader_waiting {
             is_shared_room || self.outstanding < RESERVE
@@ -148,11 +153,49 @@ impl FetchRequest {
     /// Whether more is wanted, and the reader has at least `slack` segments to go on with.
     pub(super) fn can_wait(&self, slack: usize) -> bool {
         let to_go_on_with = if self.is_reader_waiting { self.outstanding } else { self.size() };
-        self.next.is_some() && to_go_on_with >= slack
+        self.wants_more() && to_go_on_with >= slack
     }
 
     /// Takes the next segment to ask for.
     pub(super) fn advance(&mut self) -> Option<u64> {
+        let Some(span) = self.spans.front_mut() else { return self.take_next() };
+        let index = span.next();
+        if span.is_empty() {
+            self.spans.pop_front();
+        }
+        self.ahead -= 1;
+        index
+    }
+
+    /// Looks at one more span: `most` consecutive segments or fewer, up to a multiple of `boundary`.
+    pub(super) fn look_ahead(&mut self, most: u64, boundary: u64) -> Option<Range<u64>> {
+        let start = self.take_next()?;
+        let limit = (start + most).min((start + 1).next_multiple_of(boundary));
+        let mut end = start + 1;
+        while end < limit && self.next == Some(end) {
+            self.take_next();
+            end += 1;
+        }
+        self.ahead += (end - start) as usize;
+        self.spans.push_back(start..end);
+        Some(start..end)
+    }
+
+    /// The number of segments that have been looked at and not asked for.
+    pub(super) fn ahead(&self) -> usize {
+        self.ahead
+    }
+
+    /// What is left of the first span that has been looked at.
+    pub(super) fn next_span(&self) -> Option<&Range<u64>> {
+        self.spans.front()
+    }
+
+    fn wants_more(&self) -> bool {
+        self.ahead > 0 || self.next.is_some()
+    }
+
+    fn take_next(&mut self) -> Option<u64> {
         let taken = self.next.take();
         while self.next.is_none()
             && let Some(segments) = self.wanted.front_mut()
@@ -177,6 +220,8 @@ impl FetchRequest {
     }
 
     pub(super) fn clear(&mut self) {
+        self.spans.clear();
+        self.ahead = 0;
         self.next = None;
         self.wanted.clear();
         self.outstanding = 0;

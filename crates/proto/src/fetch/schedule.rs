@@ -1,6 +1,7 @@
 //! Which Interest a [`Transfer`] sends next, and to which source.
 
 use std::collections::hash_map::Entry;
+use std::time::Duration;
 
 use bytes::BytesMut;
 use ndnseal_packet::{Interest, InterestBuilder};
@@ -12,6 +13,7 @@ use super::early::{Early, EarlySegments};
 use super::flow::FlowHealth;
 use super::peer::Peer;
 use super::request::Budget;
+use super::runs::is_piece;
 use super::stats::Limit;
 use super::transfer::{SegmentRequest, Transfer};
 
@@ -25,6 +27,9 @@ pub(super) struct Turn<'a> {
     pub(super) number: &'a mut u64,
     pub(super) sources: &'a mut [Peer],
     pub(super) budget: Budget,
+    pub(super) timeout: Duration,
+    /// In bytes a second.
+    pub(super) rate_limit: Option<f64>,
     pub(super) early: &'a mut EarlySegments,
     /// The memory that Interests are cut from.
     pub(super) arena: &'a mut BytesMut,
@@ -35,6 +40,7 @@ pub(super) struct Turn<'a> {
 impl Transfer {
     /// Sends what waits for no window: the pieces of retries, and probes of stalled sources.
     pub(super) fn send_unpaced(&mut self, turn: &mut Turn) {
+        self.runs.wait_ends = None;
         for (source, index, interest) in std::mem::take(&mut self.pieces) {
             self.emit(turn, source, index, interest);
         }
@@ -55,7 +61,7 @@ impl Transfer {
     fn try_to_revive(&mut self, turn: &mut Turn, source: usize) {
         if !self.requests.is_empty()
             && self.flows[source].take_revival(turn.now)
-            && let Some(&index) = self.requests.keys().max()
+            && let Some(&index) = self.requests.keys().filter(|&&key| !is_piece(key)).max()
         {
             let interest = Interest::builder(self.name_of(index)).nonce(turn.rng.u32(..));
             self.emit(turn, source, index, interest.build());
@@ -126,10 +132,16 @@ impl Transfer {
     }
 
     fn next_segment(&mut self, turn: &mut Turn, source: usize) -> Option<u64> {
+        // A head makes no probe, since some producers answer none.
+        if !self.flows[source].is_silent()
+            && let Some(head) = self.next_head(turn)
+        {
+            return Some(head);
+        }
         if let Some(index) = self.lost.pop_first() {
             Some(index)
         } else if !self.flows[source].probes_by_repeating()
-            && let Some(index) = self.next_wanted(turn)
+            && let Some(index) = self.next_wanted(turn, source)
         {
             Some(index)
         } else if self.flows[source].is_silent() {
@@ -140,26 +152,42 @@ impl Transfer {
     }
 
     /// Makes a request for the fetch whose turn it is. Those that exist are joined on the way.
-    fn next_wanted(&mut self, turn: &mut Turn) -> Option<u64> {
+    fn next_wanted(&mut self, turn: &mut Turn, source: usize) -> Option<u64> {
+        let size = self.manifest().segmentation().segment_size();
         loop {
-            let ready = self.fetches.iter_mut().filter(|(_, fetch)| fetch.can_ask(&turn.budget));
+            let ready = self.fetches.iter().filter(|(_, fetch)| {
+                fetch.can_ask(&turn.budget) && !self.runs.holds_up(fetch, turn, source, size)
+            });
             let (&serial, fetch) =
                 ready.min_by_key(|(_, fetch)| (fetch.outstanding, fetch.last_turn))?;
-            let index = fetch.advance()?;
-            let entry = self.requests.entry(index);
-            let is_new = matches!(entry, Entry::Vacant(_));
-            let request = entry.or_default();
-            if !request.fetches.contains(&serial) {
-                request.fetches.push(serial);
-                fetch.outstanding += 1;
-                turn.budget.used += 1;
-                *turn.number += 1;
-                fetch.last_turn = *turn.number;
-            }
-            if is_new {
-                return Some(index);
+            let new = match self.runs.reached_by(fetch) {
+                Some(key) => {
+                    self.open_run(key, serial, turn);
+                    self.lost.pop_first()
+                }
+                None => self.request_next(serial, turn),
+            };
+            if new.is_some() {
+                return new;
             }
         }
+    }
+
+    /// Makes or joins the request for the next segment of a fetch, and returns it if it is new.
+    pub(super) fn request_next(&mut self, serial: u64, turn: &mut Turn) -> Option<u64> {
+        let fetch = self.fetches.get_mut(&serial)?;
+        let index = fetch.advance()?;
+        let entry = self.requests.entry(index);
+        let is_new = matches!(entry, Entry::Vacant(_));
+        let request = entry.or_default();
+        if !request.fetches.contains(&serial) {
+            request.fetches.push(serial);
+            fetch.outstanding += 1;
+            turn.budget.used += 1;
+            *turn.number += 1;
+            fetch.last_turn = *turn.number;
+        }
+        is_new.then_some(index)
     }
 
     /// With nothing new to ask for, an idle source relieves one that is much slower.
@@ -190,6 +218,7 @@ impl Transfer {
         interest: &Interest,
     ) {
         let bytes = self.size_of(index);
+        self.runs.on_send(index, sent);
         let request = self.requests.get_mut(&index).expect("a request is made before it is sent");
         let repeats = request.times_asked;
         request.ticket = Some(self.flows[number].send(sent, source, index, bytes, repeats));
@@ -204,7 +233,8 @@ impl Transfer {
     }
 
     fn interest_for(&mut self, turn: &mut Turn, source: usize, index: u64) -> InterestBuilder {
-        let name = self.manifest().name().as_name().with_segment_in(index, turn.arena);
+        let segment = || self.manifest().name().as_name().with_segment_in(index, turn.arena);
+        let name = self.runs.name_of(index).unwrap_or_else(segment);
         let request = self.requests.get_mut(&index).expect("a request is made before it is sent");
         request.retry = None;
         if let Some(position) = request.poisoned.iter().position(|&other| other == source) {

@@ -13,6 +13,7 @@ use web_time::Instant;
 use super::flow::{Flow, FlowHealth};
 use super::peer::Peer;
 use super::request::FetchRequest;
+use super::runs::{Runs, is_piece};
 use super::stats::FetchStats;
 use crate::Error;
 
@@ -22,12 +23,14 @@ pub(super) struct Transfer {
     pub(super) fetches: BTreeMap<u64, FetchRequest>,
     /// One for each source.
     pub(super) flows: Vec<Flow>,
-    /// Segments asked for and not verified yet. Each is in flight, `lost` or `forged`.
+    /// Segments asked for and not verified yet, and pieces of runs. Each is in flight, `lost` or
+    /// `forged`, or is a segment that waits for its run.
     pub(super) requests: HashMap<u64, SegmentRequest>,
     pub(super) lost: BTreeSet<u64>,
     pub(super) forged: VecDeque<u64>,
     /// Interests for the rest of a retry answer, each with its source and segment.
     pub(super) pieces: Vec<(usize, u64, Interest)>,
+    pub(super) runs: Runs,
 }
 
 #[derive(Debug, Default)]
@@ -73,6 +76,7 @@ impl Transfer {
             lost: BTreeSet::new(),
             forged: VecDeque::new(),
             pieces: Vec::new(),
+            runs: Runs::new(manifest),
         }
     }
 
@@ -88,6 +92,9 @@ impl Transfer {
     pub(super) fn size_of(&self, index: u64) -> usize {
         /// A name, a KeyLocator and a proof, when they are of the usual size.
         const OVERHEAD: usize = 308;
+        if is_piece(index) {
+            return self.runs.size_of(index);
+        }
         let bytes = self.manifest().segmentation().bytes_of(index..index + 1);
         (bytes.end - bytes.start) as usize + OVERHEAD
     }
@@ -116,6 +123,7 @@ impl Transfer {
 
     /// Stops fetching all that one fetch wants.
     pub(super) fn cancel(&mut self, serial: u64, sources: &mut [Peer]) {
+        self.cancel_runs(serial, sources);
         let mut unwanted = Vec::new();
         for (&index, request) in &mut self.requests {
             request.fetches.retain(|other| *other != serial);
@@ -170,7 +178,7 @@ impl Transfer {
     pub(super) fn deadline(&self, now: Instant, timeout: Duration) -> Option<Instant> {
         let flows = self.flows.iter().filter_map(|flow| flow.deadline(now));
         let fetches = self.fetches.values().filter_map(|fetch| fetch.give_up_time(timeout));
-        flows.chain(fetches).min()
+        flows.chain(fetches).chain(self.runs_deadline(timeout)).min()
     }
 
     /// Finds losses, and fails the fetches that have had nothing for the whole `timeout`.
@@ -180,6 +188,7 @@ impl Transfer {
                 self.requeue(index);
             }
         }
+        self.expire_runs(now, timeout, sources);
         let is_over =
             |fetch: &FetchRequest| fetch.give_up_time(timeout).is_some_and(|at| at <= now);
         while let Some((&serial, _)) = self.fetches.iter().find(|(_, fetch)| is_over(fetch)) {

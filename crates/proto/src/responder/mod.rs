@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use ndnseal_format::catalog::{Page, Query};
 use ndnseal_format::delta;
+use ndnseal_format::run::PieceId;
 use ndnseal_packet::{Data, Interest, Name, tlv, types};
 use ndnseal_security::{Certificate, Manifest, PublicationName, Role};
 
@@ -84,6 +85,8 @@ pub enum PartKind {
     Checkpoint,
     /// The segment of this number.
     Segment(u64),
+    /// A piece of a compressed run.
+    Run(PieceId),
     /// The answer to a consumer that looks for moved data, and the name that it asked under.
     Delta(Box<(delta::Request, Name)>),
 }
@@ -98,6 +101,9 @@ impl Part {
         if let Some((version, request)) = delta::Request::parse(name) {
             let kind = PartKind::Delta(Box::new((request, name.detached())));
             return Some(Self { name: version, kind });
+        }
+        if let Some((name, piece)) = PieceId::parse(name) {
+            return Some(Self { name, kind: PartKind::Run(piece) });
         }
         match Role::of(name) {
             Role::Segment(name, index) => Some(Self { name, kind: PartKind::Segment(index) }),

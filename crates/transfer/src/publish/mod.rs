@@ -1,5 +1,6 @@
 //! Signing content.
 
+mod compress;
 mod credentials;
 mod error;
 mod job;

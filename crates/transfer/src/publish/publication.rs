@@ -220,15 +220,25 @@ impl Publication {
             let end = segmentation.length().min(run.end * block_len);
             for start in (run.start * block_len..end).step_by(step as usize) {
                 let bytes = start..end.min(start + step);
-                let segments = segmentation.segments_of(bytes.clone());
-                self.read_checked(manifest, &Vec::from_iter(segments.clone()), wait, scratch)?;
-                let skipped = (start - segmentation.bytes_of(segments).start) as usize;
-                request
-                    .kind
-                    .put_answer(self.as_read(bytes, &scratch.content, skipped), &mut answer);
+                let bytes = self.checked_bytes(manifest, bytes, wait, scratch)?;
+                request.kind.put_answer(bytes, &mut answer);
             }
         }
         Ok(Some(answer))
+    }
+
+    /// `bytes` of the content, once the segments that hold them have been compared with the seal.
+    pub(super) fn checked_bytes<'a>(
+        &'a self,
+        manifest: &Manifest,
+        bytes: Range<u64>,
+        wait: Wait,
+        scratch: &'a mut EncodeBuffers,
+    ) -> Result<&'a [u8], Error> {
+        let segments = manifest.segmentation().segments_of(bytes.clone());
+        self.read_checked(manifest, &Vec::from_iter(segments.clone()), wait, scratch)?;
+        let skipped = (bytes.start - manifest.segmentation().bytes_of(segments).start) as usize;
+        Ok(self.as_read(bytes, &scratch.content, skipped))
     }
 
     /// Reads `segments` into the scratch, and refuses them unless they match the seal.

@@ -9,6 +9,7 @@ mod meter;
 mod open_versions;
 mod producer;
 mod request;
+mod runs;
 mod stored;
 mod survey;
 mod watch;

@@ -280,12 +280,12 @@ impl Producer {
             }
             return request.refuse(send);
         };
-        let queue = QueueId::Version(key);
+        let queue = if request.is_for_run() { QueueId::Runs(key) } else { QueueId::Version(key) };
         // Consumers take a segment that is overtaken for one that is lost.
         if matches!(request, PendingRequest::Segments { .. }) && self.workers.has_queue(&queue) {
             return self.workers.push(queue, Some(&publication), request);
         }
-        match request.answer(&publication, wait, &mut self.scratch, send) {
+        match request.answer(&publication, &self.workers.runs, wait, &mut self.scratch, send) {
             Ok(()) => {}
             Err(_) if wait == Wait::Never => self.workers.push(queue, Some(&publication), request),
             Err(error) => self.withdraw(&publication, error),
@@ -295,7 +295,7 @@ impl Producer {
     fn start_turns(&mut self) {
         let stored = self.stored.as_ref();
         self.workers.start_turns(|queue| match queue {
-            QueueId::Version(key) => match (self.open.get(key), stored) {
+            QueueId::Version(key) | QueueId::Runs(key) => match (self.open.get(key), stored) {
                 (Some(publication), _) => ReadJob::Answer(publication.clone()),
                 (_, Some(it)) if it.may_open(key) => {
                     ReadJob::Open(it.repository.clone(), key.clone())
@@ -315,7 +315,9 @@ impl Producer {
         match (turn.failure, turn.publication, turn.queue) {
             (None, ..) => {}
             (Some(error), Some(publication), _) => self.withdraw(&publication, error),
-            (Some(error), None, QueueId::Version(key)) => self.report(Some(key), error),
+            (Some(error), None, QueueId::Version(key) | QueueId::Runs(key)) => {
+                self.report(Some(key), error)
+            }
             (Some(error), None, QueueId::Lookup(_)) => self.report(None, error),
         }
         for request in turn.follow_ups {
@@ -365,6 +367,7 @@ impl Producer {
         self.current = None;
         self.held.forget(key);
         self.workers.clear(&QueueId::Version(key.clone()));
+        self.workers.clear(&QueueId::Runs(key.clone()));
         if self.stored.is_some() {
             let name = publication.seal().manifest().name().clone();
             self.activities.push(Activity::Closed { name, requests });

@@ -5,6 +5,7 @@ use ndnseal_packet::{Data, Frame, Interest, Packet};
 use ndnseal_proto::responder::{Part, PartKind, ReplyPath, VersionKey, key_of};
 use ndnseal_security::Manifest;
 
+use super::runs::Runs;
 use crate::publish::EncodeBuffers;
 use crate::storage::Wait;
 use crate::{Error, Publication};
@@ -24,6 +25,11 @@ impl PendingRequest {
             Self::Segments { manifest, .. } => Some(key_of(manifest.name())),
             Self::Single { part, .. } => Some(key_of(&part.as_ref()?.name)),
         }
+    }
+
+    /// Whether it is for a piece of a run.
+    pub(super) fn is_for_run(&self) -> bool {
+        matches!(self, Self::Single { part: Some(Part { kind: PartKind::Run(_), .. }), .. })
     }
 
     /// The number of Interests.
@@ -60,6 +66,7 @@ impl PendingRequest {
     pub(super) fn answer(
         &self,
         publication: &Publication,
+        runs: &Runs,
         wait: Wait,
         scratch: &mut EncodeBuffers,
         send: &mut dyn FnMut(Frame),
@@ -67,12 +74,13 @@ impl PendingRequest {
         match self {
             Self::Segments { manifest, indices, paths } => {
                 let packets = publication.encode(manifest, indices, wait, scratch)?;
+                runs.count_segments(indices.len() * manifest.segmentation().segment_size());
                 for (path, data) in paths.iter().zip(packets) {
                     send(path.reply(Packet::Data(data)));
                 }
             }
             Self::Single { interest, part: Some(part), path } => {
-                let find = |_: &_| packet(publication, part, wait, scratch);
+                let find = |_: &_| packet(publication, part, runs, wait, scratch);
                 send(path.reply_or_refuse(interest, ndnseal_security::answer(interest, find)?));
             }
             Self::Single { part: None, .. } => self.refuse(send),
@@ -91,6 +99,7 @@ impl PendingRequest {
 fn packet(
     publication: &Publication,
     part: &Part,
+    runs: &Runs,
     wait: Wait,
     scratch: &mut EncodeBuffers,
 ) -> Result<Option<Data>, Error> {
@@ -101,6 +110,7 @@ fn packet(
             Ok(publication.encode(&manifest, &[index], wait, scratch)?.pop())
         }
         PartKind::Segment(_) => Ok(None),
+        PartKind::Run(ref id) => runs.answer(publication, &manifest, id, wait, scratch).map(Some),
         PartKind::Delta(ref asked) => {
             let (request, name) = &**asked;
             let answer = publication.delta(&manifest, request, wait, scratch)?;

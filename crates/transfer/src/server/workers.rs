@@ -4,6 +4,7 @@
 //! share of the threads and of the memory, so one that hangs leaves the rest to the others.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use ndnseal_packet::Frame;
@@ -11,6 +12,7 @@ use ndnseal_proto::responder::{Response, VersionKey, respond};
 use tokio::task::JoinSet;
 
 use super::request::PendingRequest;
+use super::runs::Runs;
 use super::stored;
 use crate::publish::{BATCH, EncodeBuffers, PublicationId};
 use crate::storage::Wait;
@@ -37,11 +39,14 @@ pub(super) struct Workers {
     waiting_bytes: usize,
     running: JoinSet<(WorkerOutput, EncodeBuffers)>,
     spare: Vec<EncodeBuffers>,
+    pub(super) runs: Arc<Runs>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum QueueId {
     Version(VersionKey),
+    /// The runs of an open version, for which its segments do not wait.
+    Runs(VersionKey),
     Lookup(u8),
 }
 
@@ -117,7 +122,7 @@ impl Workers {
         let disk_id = match (self.queues.get(&id), publication, &id) {
             (Some(queue), ..) => queue.disk,
             (_, Some(it), _) => it.device().map_or(DiskId::Alone(it.id()), DiskId::Device),
-            (.., QueueId::Version(_)) => DiskId::Opening,
+            (.., QueueId::Version(_) | QueueId::Runs(_)) => DiskId::Opening,
             (.., QueueId::Lookup(_)) => DiskId::Lookups,
         };
         let taken = self.disks.get(&disk_id).map_or(0, |disk| disk.waiting_bytes);
@@ -153,9 +158,13 @@ impl Workers {
                 self.queues.remove(&id);
             } else {
                 disk.threads += 1;
-                let (job, requests) = (job(&id), self.take_requests(&id, TURN));
+                // A run takes as long as a whole turn of segments.
+                let interests = if matches!(id, QueueId::Runs(_)) { 1 } else { TURN };
+                let (job, requests) = (job(&id), self.take_requests(&id, interests));
+                let runs = self.runs.clone();
                 let mut scratch = self.spare.pop().unwrap_or_default();
-                self.running.spawn_blocking(move || (job.run(id, requests, &mut scratch), scratch));
+                self.running
+                    .spawn_blocking(move || (job.run(id, requests, &runs, &mut scratch), scratch));
             }
             self.review(disk_id);
         }
@@ -218,6 +227,7 @@ impl ReadJob {
         self,
         queue: QueueId,
         requests: Vec<PendingRequest>,
+        runs: &Runs,
         scratch: &mut EncodeBuffers,
     ) -> WorkerOutput {
         let (answers, follow_ups) = (Vec::new(), Vec::new());
@@ -244,7 +254,8 @@ impl ReadJob {
         let send = &mut |frame| turn.answers.push(frame);
         for request in requests {
             if let (Some(publication), None) = (&turn.publication, &turn.failure) {
-                turn.failure = request.answer(publication, Wait::Allowed, scratch, send).err();
+                turn.failure =
+                    request.answer(publication, runs, Wait::Allowed, scratch, send).err();
             } else {
                 request.refuse(send);
             }

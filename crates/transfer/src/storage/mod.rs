@@ -72,7 +72,6 @@ pub(crate) trait ContentReader: Send + Sync {
     }
 
     /// The chunks that lie wholly within `bytes`, in order, if the content is stored compressed.
-    #[allow(dead_code)]
     fn stored_chunks(&self, _bytes: Range<u64>) -> Result<Vec<EncodedChunk>, Error> {
         Ok(Vec::new())
     }

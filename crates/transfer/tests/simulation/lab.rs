@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use ndnseal_net::{Face, Node, NodeConfig};
-use ndnseal_packet::Name;
+use ndnseal_packet::{Frame, Name};
 use ndnseal_security::{Algorithm, PrivateKey, Signer, Trust};
 use ndnseal_transfer::{Client, ConsumerOptions, Error, FetchStats, Producer, Publication, Trace};
+use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use crate::wire::{Shape, Wire};
@@ -24,7 +25,14 @@ pub(crate) fn name(uri: &str) -> Name {
 }
 
 pub(crate) fn publish(uri: &str, len: usize, signer: &Signer) -> Publication {
-    let content = vec![7; len].into();
+    // It does not compress, so the wire carries all of it.
+    let mut content = vec![0; len];
+    blake3::Hasher::new().finalize_xof().fill(&mut content);
+    publish_bytes(uri, content, signer)
+}
+
+pub(crate) fn publish_bytes(uri: &str, content: Vec<u8>, signer: &Signer) -> Publication {
+    let content = content.into();
     Publication::sign_bytes(content, &name(uri).with_version(1), signer, &Default::default())
         .unwrap()
 }
@@ -45,6 +53,37 @@ impl Server {
         let server = Producer::new(publications).unwrap().start(node.face()).await.unwrap();
         tokio::spawn(server.run(drop));
         Self(node)
+    }
+
+    /// Serves `/lab`, and gives `tamper` each answer. That says what to send, and after how long.
+    pub(crate) async fn tampering(
+        publication: Publication,
+        mut tamper: impl FnMut(Frame) -> Option<(Frame, Duration)> + Send + 'static,
+    ) -> Self {
+        let server = Self::of([]).await;
+        let (mut face, mut producer) = (server.0.face(), Producer::new([publication]).unwrap());
+        face.register(&name("/lab")).await.unwrap();
+        tokio::spawn(async move {
+            let (mut frames, mut delayed) = (Vec::new(), JoinSet::new());
+            loop {
+                tokio::select! {
+                    _ = face.event(&mut frames) => {}
+                    Some(Ok(frame)) = delayed.join_next() => face.send(frame),
+                }
+                producer.answer(&std::mem::take(&mut frames), |frame| match tamper(frame) {
+                    Some((frame, Duration::ZERO)) => face.send(frame),
+                    Some((frame, delay)) => {
+                        delayed.spawn(async move {
+                            tokio::time::sleep(delay).await;
+                            frame
+                        });
+                    }
+                    None => {}
+                });
+                face.flush().await;
+            }
+        });
+        server
     }
 
     /// A face that leads straight here over `wire`.

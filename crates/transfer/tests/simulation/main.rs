@@ -14,6 +14,7 @@ mod lab;
 mod objects;
 mod opening;
 mod paths;
+mod runs;
 mod sources;
 mod tcp;
 mod wire;

@@ -1,0 +1,141 @@
+//! Answering for compressed runs: which to make, and the bodies that are kept for their pieces.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use ndnseal_format::run::{self, Body, PieceId};
+use ndnseal_packet::Data;
+use ndnseal_security::{Hash, Manifest, PublicationName};
+use tokio::time::Instant;
+
+use crate::error::Context;
+use crate::publish::EncodeBuffers;
+use crate::storage::{Wait, locked};
+use crate::{Error, Publication};
+
+/// The bodies that are in use may take this much. Past it, runs are
+/// declined, since to evict one in use would mean compressing it again for each piece.
+const MAX_BYTES: usize = 64 << 20;
+/// Other bodies stay, for retransmissions and other consumers, while all take less than this.
+const SPARE_BYTES: usize = 8 << 20;
+/// A body is in use for so long after its head was asked for, and after any piece but its last.
+const AFTER_HEAD: Duration = Duration::from_secs(5);
+const AFTER_PIECE: Duration = Duration::from_secs(1);
+/// The cost of keeping a body beyond its bytes, with a name of the usual length.
+const ENTRY_COST: usize = 2048;
+
+/// The bytes a second at which a core compresses text. While segments go out faster than this,
+/// compressing would only slow them.
+const COMPRESSOR_RATE: f64 = 200e6;
+/// Segments may get this many bytes ahead of that rate before runs are declined, as a burst does on
+/// a slow link. The count stops at three times as many, so that a pause of 20 ms ends the declining.
+const MAX_BURST: f64 = (2 << 20) as f64;
+
+/// A publication, its root, and the segments of a run.
+type RunKey = (PublicationName, Hash, Range<u64>);
+
+/// What a producer's task and its worker threads share about runs.
+#[derive(Debug, Default)]
+pub(super) struct Runs(Mutex<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    bodies: HashMap<RunKey, Kept>,
+    /// The keys of `bodies`, in the order of their making.
+    order: BTreeMap<u64, RunKey>,
+    bytes: usize,
+    /// How many bytes the segments were ahead of [`COMPRESSOR_RATE`], and when.
+    lead: Option<(f64, Instant)>,
+}
+
+#[derive(Debug)]
+struct Kept {
+    body: Body,
+    in_use_until: Instant,
+}
+
+impl Runs {
+    /// Notes that so many `bytes` have been asked for as segments.
+    pub(super) fn count_segments(&self, bytes: usize) {
+        let (mut state, now) = (locked(&self.0), Instant::now());
+        state.lead = Some(((state.lead_at(now) + bytes as f64).min(3.0 * MAX_BURST), now));
+    }
+
+    /// The packet of piece `id`, or one that declines it. Making a run takes [`Wait::Allowed`].
+    pub(super) fn answer(
+        &self,
+        publication: &Publication,
+        manifest: &Manifest,
+        id: &PieceId,
+        wait: Wait,
+        scratch: &mut EncodeBuffers,
+    ) -> Result<Data, Error> {
+        let key = (manifest.name().clone(), *manifest.root(), id.segments.clone());
+        let mut body = locked(&self.0).get(&key, id);
+        if body.is_none() && run::applies_to(manifest) && locked(&self.0).may_make() {
+            if wait == Wait::Never {
+                return Err(ErrorKind::WouldBlock).doing("compress", publication.path());
+            }
+            body = publication.compress(manifest, id.segments.clone(), scratch)?;
+            if let Some(body) = &body {
+                locked(&self.0).insert(key, body.clone());
+            }
+        }
+        let prefix = run::prefix(manifest.name());
+        Ok(body.and_then(|body| body.packet(&prefix, id)).unwrap_or_else(|| id.decline(&prefix)))
+    }
+}
+
+impl State {
+    fn lead_at(&self, now: Instant) -> f64 {
+        let left = |(bytes, then)| bytes - now.duration_since(then).as_secs_f64() * COMPRESSOR_RATE;
+        self.lead.map_or(0.0, left).max(0.0)
+    }
+
+    fn get(&mut self, key: &RunKey, id: &PieceId) -> Option<Body> {
+        let kept = self.bodies.get_mut(key)?;
+        let is_last = kept.body.pieces().next_back().as_ref() == Some(id);
+        let time = match id.index {
+            0 => AFTER_HEAD,
+            _ if is_last => Duration::ZERO,
+            _ => AFTER_PIECE,
+        };
+        kept.in_use_until = Instant::now() + time;
+        Some(kept.body.clone())
+    }
+
+    fn insert(&mut self, key: RunKey, body: Body) {
+        if !self.bodies.contains_key(&key) {
+            self.bytes += body.size() + ENTRY_COST;
+            let number = self.order.last_key_value().map_or(0, |(last, _)| last + 1);
+            self.order.insert(number, key.clone());
+            self.bodies.insert(key, Kept { body, in_use_until: Instant::now() + AFTER_HEAD });
+        }
+    }
+
+    /// Whether another run is worth making and has room, once the oldest that are not in use are gone.
+    fn may_make(&mut self) -> bool {
+        let now = Instant::now();
+        if self.lead_at(now) > MAX_BURST {
+            return false;
+        }
+        let mut unused = Vec::new();
+        for (&number, key) in &self.order {
+            if self.bytes <= SPARE_BYTES {
+                break;
+            }
+            let kept = &self.bodies[key];
+            if kept.in_use_until <= now {
+                self.bytes -= kept.body.size() + ENTRY_COST;
+                unused.push(number);
+            }
+        }
+        for key in unused.iter().filter_map(|number| self.order.remove(number)) {
+            self.bodies.remove(&key);
+        }
+        self.bytes < MAX_BYTES
+    }
+}
