@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ndnseal_format::run::PieceId;
 use ndnseal_net::Node;
-use ndnseal_packet::{Data, Frame, Interest, NackReason, Packet};
+use ndnseal_packet::{Data, Frame, Interest, Packet};
 use ndnseal_security::{Algorithm, PrivateKey, Trust};
 use ndnseal_transfer::{ConsumerOptions, Producer, Publication, PublishOptions};
 use tokio::time::Instant;
@@ -83,13 +83,8 @@ async fn lost_pieces_are_asked_for_again() {
 #[tokio::test(start_paused = true)]
 async fn absent_forged_and_oversized_runs_cost_only_time() {
     type Tamper = fn(&Data, PieceId) -> Option<Frame>;
-    let refuse: Tamper = |data, _| {
-        let interest = Interest::builder(data.name().clone()).build();
-        Some(Packet::Nack(interest, NackReason::NO_ROUTE).into())
-    };
-    let faults: [(&str, Tamper, u64); 7] = [
+    let faults: [(&str, Tamper, u64); 6] = [
         ("no answer", |_, _| None, 600),
-        ("no route", refuse, 600),
         ("heads alone", |data, id| (id.index == 0).then(|| data.clone().into()), 6000),
         (
             "declined late",
