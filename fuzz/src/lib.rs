@@ -17,6 +17,7 @@ mod policy;
 mod repository;
 mod resolver;
 mod resume;
+mod runs;
 mod script;
 mod seal;
 mod segments;
@@ -73,6 +74,7 @@ targets! {
     MANIFEST: manifest * 500,
     STATEMENT: statement * 500,
     SEGMENTS: segments * 300,
+    RUNS: runs * 150,
     RESOLVER: resolver * 200,
     POLICY: policy * 500,
     FOLLOW: follow * 1000,

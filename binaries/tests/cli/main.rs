@@ -4,6 +4,7 @@ mod attacks;
 mod bytes;
 mod cache;
 mod combinations;
+mod compression;
 mod deletion;
 mod directories;
 mod encryption;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use ndnseal_packet::{Interest, Packet};
 
-use crate::lab::{Lab, NAME, eventually, isolated};
+use crate::lab::{Lab, NAME, eventually, isolated, log_lines};
 use crate::peers::Peer;
 
 /// Not a whole number of segments, ours or theirs.
@@ -29,6 +29,33 @@ pub(crate) fn our_publication_crosses(peer: Peer, consumers: &[&str]) {
     stock_consumers_fetch(&lab, consumers, NAME, &content);
     lab.fetch("tcp://127.0.0.1");
     lab.fetch("udp://127.0.0.1");
+}
+
+/// Compressed runs cross the peer, and its cache answers a second consumer.
+pub(crate) fn compressed_runs_cross_and_are_cached_by(peer: Peer, consumers: &[&str]) {
+    let (lab, _namespace) = isolated();
+    let content = log_lines(3 << 20);
+    std::fs::write(lab.path("file"), &content).unwrap();
+    lab.run("ndnseal key new /lab --out lab");
+    let uri = "tcp4://127.0.0.1:6364";
+    let put = format!("ndnseal put file --name {NAME} --key lab.key --listen @ours --listen {uri}");
+    let _ours = lab.serve(&put);
+    let _peer = peer.start(&lab);
+    peer.add_route(&lab, uri);
+    let upstream = || {
+        let faces = lab.status("@ours")["faces"].as_array().unwrap().clone();
+        let to_peer = faces.iter().filter(|face| face["uri"].as_str().unwrap().starts_with("tcp"));
+        to_peer.map(|face| face["sent"]["bytes"].as_u64().unwrap()).sum::<u64>()
+    };
+    let mut first = None;
+    for uri in ["@local", "udp://127.0.0.1", "tcp://127.0.0.1"] {
+        // At this rate a run is worth waiting for, however busy the machine is.
+        let report = lab.fetch(&format!("{uri} --limit-rate 500K"));
+        assert!(report["bytes_received"].as_u64().unwrap() < 700_000, "{uri}: {report}");
+        let first = *first.get_or_insert_with(upstream);
+        assert!(first > 200_000 && upstream() < first + 30_000, "{uri}: {first}, {}", upstream());
+    }
+    stock_consumers_fetch(&lab, consumers, NAME, &content);
 }
 
 pub(crate) fn our_producer_registers_again_after_a_restart_of(peer: Peer) {

@@ -16,6 +16,12 @@ fn our_publication_crosses_it_to_our_consumer_and_to_stock_ones() {
 
 #[test]
 #[ignore = "needs ndnd"]
+fn compressed_runs_cross_it_and_its_cache_serves_them() {
+    compressed_runs_cross_and_are_cached_by(Peer::Ndnd, &["ndnd cat"]);
+}
+
+#[test]
+#[ignore = "needs ndnd"]
 fn stock_producers_and_consumers_meet_through_our_forwarder() {
     our_forwarder_joins("ndnd put", &["ndnd cat"]);
 }

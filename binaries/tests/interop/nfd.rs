@@ -61,19 +61,19 @@ fn stock_producers_and_consumers_meet_through_our_forwarder() {
 }
 
 #[test]
-#[ignore = "needs NFD"]
+#[ignore = "needs NFD, ndn-tools and ndnd"]
 fn our_producer_registers_again_when_it_restarts() {
     our_producer_registers_again_after_a_restart_of(Peer::Nfd);
 }
 
 #[test]
-#[ignore = "needs NFD"]
+#[ignore = "needs NFD, ndn-tools and ndnd"]
 fn our_forwarder_fetches_from_it_over_tcp_and_udp() {
     our_forwarder_fetches_from(Peer::Nfd);
 }
 
 #[test]
-#[ignore = "needs NFD"]
+#[ignore = "needs NFD, ndn-tools and ndnd"]
 fn it_fetches_from_our_forwarder_over_tcp_and_udp_and_lives_with_its_nacks() {
     our_forwarder_serves_and_nacks(Peer::Nfd);
 }
@@ -110,7 +110,7 @@ fn nfd_with_reliability_on_gets_our_repairs() {
 }
 
 #[test]
-#[ignore = "needs NFD"]
+#[ignore = "needs NFD, ndn-tools and ndnd"]
 fn nfd_with_reliability_on_takes_our_acks_and_sends_nothing_twice() {
     const LEN: usize = 400_000;
     let (lab, _namespace) = isolated();
@@ -233,7 +233,7 @@ fn another_user_may_look_but_changes_nothing_until_named_as_an_operator() {
 }
 
 #[test]
-#[ignore = "needs NFD"]
+#[ignore = "needs NFD, ndn-tools and ndnd"]
 fn put_serve_and_forward_publish_through_an_nfd_that_demands_a_certified_key() {
     for uri in ["tcp://127.0.0.1", "udp://127.0.0.1"] {
         let (lab, _namespace) = isolated();
@@ -306,4 +306,10 @@ fn a_key_of_ndnsec_is_imported_and_our_certificate_for_it_installed() {
     lab.run("ndnseal cert export new.cert --out new");
     lab.run("ndnsec cert-install new");
     assert_eq!(lab.run("ndnsec cert-dump --identity /lab/a"), fs::read(lab.path("new")).unwrap());
+}
+
+#[test]
+#[ignore = "needs NFD, ndn-tools and ndnd"]
+fn compressed_runs_cross_it_and_its_cache_serves_them() {
+    compressed_runs_cross_and_are_cached_by(Peer::Nfd, &[NDNGET]);
 }

@@ -174,3 +174,10 @@ pub fn read_frame(stream: &mut impl Read) -> io::Result<Frame> {
     }
     Ok(Frame::decode(wire.into()).unwrap().unwrap())
 }
+
+/// At least `len` bytes of a log, which compress to about a seventh.
+pub fn log_lines(len: usize) -> Vec<u8> {
+    let id = |number: u64| number.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+    let line = |number| format!("level=info msg=\"request served\" id={:08x}\n", id(number));
+    (0..len.div_ceil(44) as u64).map(line).collect::<String>().into()
+}

@@ -9,7 +9,7 @@ use ndnseal_transfer::{Control, Join, LiveStream, Producer, Publication, Publish
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, sleep_until};
 
-use crate::lab::{ROOT, client, name};
+use crate::lab::{ROOT, client, name, noise};
 use crate::wire::{MS, Shape, Wire};
 
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -18,7 +18,7 @@ const ROUND_TRIP_MS: u32 = 150;
 /// An ended stream of `count` checkpoints that each add `step` bytes.
 fn stream(folder: &std::path::Path, count: u64, step: u64) -> Publication {
     let log = folder.join("log");
-    std::fs::write(&log, vec![7; (count * step) as usize]).unwrap();
+    std::fs::write(&log, noise((count * step) as usize)).unwrap();
     let mut options = PublishOptions::default();
     options.checkpoint_bytes = step;
     let stream = LiveStream::open(&log, &name("/lab/log/v=1"), ROOT.clone(), &options).unwrap();

@@ -24,11 +24,15 @@ pub(crate) fn name(uri: &str) -> Name {
     uri.parse().unwrap()
 }
 
-pub(crate) fn publish(uri: &str, len: usize, signer: &Signer) -> Publication {
-    // It does not compress, so the wire carries all of it.
+/// It does not compress, so the wire carries all of it.
+pub(crate) fn noise(len: usize) -> Vec<u8> {
     let mut content = vec![0; len];
     blake3::Hasher::new().finalize_xof().fill(&mut content);
-    publish_bytes(uri, content, signer)
+    content
+}
+
+pub(crate) fn publish(uri: &str, len: usize, signer: &Signer) -> Publication {
+    publish_bytes(uri, noise(len), signer)
 }
 
 pub(crate) fn publish_bytes(uri: &str, content: Vec<u8>, signer: &Signer) -> Publication {
