@@ -31,6 +31,13 @@ impl Route {
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         Ok(Self { server: String::new(), client: String::new(), address: "127.0.0.1", port })
     }
+
+    /// The bytes of the IP packets that have reached the client over the emulated link.
+    pub(crate) fn received(&self, lab: &Lab) -> Result<f64> {
+        let devices = lab.run(&format!("{} cat /proc/net/dev", self.client))?;
+        let counts = devices.split_once("wan0:").ok_or("the client has no emulated link")?.1;
+        Ok(counts.split_whitespace().next().unwrap_or_default().parse()?)
+    }
 }
 
 impl Network {

@@ -23,6 +23,14 @@ pub(crate) enum Stack {
         scheme: &'static str,
         output: &'static str,
     },
+    /// `get` from `serve --listen`, of the repository `r`.
+    Served {
+        scheme: &'static str,
+    },
+    /// `get` from `ndnseal` with these arguments, on a Unix socket.
+    Local(&'static str),
+    /// `rsync -az` from its daemon.
+    Rsync,
     /// `get`, with further arguments, from the repository at `path` on nginx.
     Web {
         path: &'static str,
@@ -83,6 +91,19 @@ impl Stack {
                     get(&uri, output),
                 )
             }
+            Self::Served { scheme } => {
+                let uri = format!("{scheme}://{address}:{port}");
+                let serve = format!("{server} ndnseal serve r --listen {uri}");
+                (vec![lab.serve(&serve)?], get(&uri, "copy"))
+            }
+            Self::Local(arguments) => {
+                let server = lab.serve(&format!("ndnseal {arguments} --listen @socket"))?;
+                (vec![server], get("@socket", "copy"))
+            }
+            Self::Rsync => {
+                let url = format!("rsync://{address}:{port}/lab/file");
+                (rsync_daemon(lab, route)?, format!("{client} rsync -az {url} receiver/"))
+            }
             Self::Web { path, get: rest } => {
                 let url = format!("http://{address}:{port}/{path}");
                 (
@@ -130,7 +151,10 @@ impl Stack {
             }
             _ => client.stdout(Stdio::null()),
         };
-        let equal = if matches!(self, Self::Sendme) { "file receiver/file" } else { "file copy" };
+        let equal = match self {
+            Self::Sendme | Self::Rsync => "file receiver/file",
+            _ => "file copy",
+        };
         Ok(Transfer { lab, servers, client, equal })
     }
 }
@@ -195,6 +219,18 @@ fn nginx(lab: &Lab, route: &Route, directives: &str) -> Result<Vec<Process>> {
     lab.remove("nginx.pid")?;
     let line = format!("{server} nginx -e stderr -c nginx.conf -p {}", lab.path("").display());
     Ok(vec![listen(lab, &line, "nginx.pid")?])
+}
+
+/// Offers the lab's folder as the module `lab`.
+fn rsync_daemon(lab: &Lab, route: &Route) -> Result<Vec<Process>> {
+    let Route { server, address, port, .. } = route;
+    let module = format!("[lab]\npath = {}\nuid = 0\ngid = 0\n", lab.path("").display());
+    fs::write(lab.path("rsyncd.conf"), format!("use chroot = no\nreverse lookup = no\n{module}"))?;
+    let options = format!("--config rsyncd.conf --address {address} --port {port}");
+    let mut daemon = lab.command(&format!("{server} rsync --daemon --no-detach {options}"));
+    let mut daemon = lab.spawn(daemon.stdout(Stdio::null()))?;
+    daemon.wait_until(|| lab.run(&format!("{server} rsync rsync://{address}:{port}")).is_ok())?;
+    Ok(vec![daemon])
 }
 
 /// Another project's producer and forwarder, given the commands for those and for listing routes.

@@ -1,8 +1,10 @@
 //! The sections that run whole programs.
 
+mod bytes;
 pub(crate) mod files;
 mod python;
 mod routes;
+mod samples;
 mod transfers;
 mod update;
 
@@ -20,6 +22,7 @@ pub(crate) const SECTIONS: &[Section] = &[
     ("sign", files::sign),
     ("directory", files::directory),
     ("update", update::changes),
+    ("bytes", bytes::stored_and_sent),
     // Last, because the disk is busy for a while afterwards.
     ("scale", files::scale),
 ];

@@ -65,7 +65,7 @@ pub(super) fn changes(bench: &mut Bench) -> Result {
                 _ => lab.run(&format!("cp -a {old} copy"))?,
             };
             let started = Instant::now();
-            let bytes = if tool == 0 { with_ndnseal(&lab)? } else { with_rsync(&lab)? };
+            let bytes = if tool == 0 { with_ndnseal(&lab)? } else { with_rsync(&lab, RSYNC)? };
             let seconds = started.elapsed().as_secs_f64();
             lab.run("diff -r new copy").map(|_| (bytes, seconds))
         })?;
@@ -97,14 +97,14 @@ fn make_old_copies(bench: &Bench, lab: &Lab) -> Result<&'static str> {
 }
 
 /// The bytes received.
-fn with_ndnseal(lab: &Lab) -> Result<f64> {
+pub(super) fn with_ndnseal(lab: &Lab) -> Result<f64> {
     let report = lab.json(&format!("{GET} copy --update"))?;
     Ok(report["total_bytes_received"].as_f64().ok_or("get gave no count")?)
 }
 
 /// The bytes that the side with the new version sent, which leaves out the checksums that it got.
-fn with_rsync(lab: &Lab) -> Result<f64> {
-    let stats = lab.run(RSYNC)?;
+pub(super) fn with_rsync(lab: &Lab, line: &str) -> Result<f64> {
+    let stats = lab.run(line)?;
     let sent = stats.lines().find_map(|line| line.strip_prefix("Total bytes sent: "));
     Ok(sent.ok_or("rsync gave no count")?.replace([',', '.'], "").parse()?)
 }

@@ -133,8 +133,11 @@ fn an_encrypted_directory_does_not_show_which_files_are_identical() {
 /// The least size of the listing of [`many_files`].
 const LISTING_LEN: usize = 1000 * 280;
 
+/// It compresses to no less than half.
 fn long_path(number: usize) -> String {
-    format!("tree/many/{number:0240}")
+    let mut bytes = [0; 118];
+    blake3::Hasher::new().update(&number.to_be_bytes()).finalize_xof().fill(&mut bytes);
+    format!("tree/many/{number:04}{}", hex::encode(bytes))
 }
 
 fn many_files() -> Lab {
@@ -149,7 +152,7 @@ fn an_update_fetches_only_the_changed_part_of_the_listing() {
     lab.add("tree", "/lab/x/v=1");
     let server = lab.serve("ndnseal serve r --listen @s");
     // The first has a record in the state folder only.
-    assert!(received(&lab, &get("-o all")) > LISTING_LEN);
+    assert!(received(&lab, &get("-o all")) > LISTING_LEN / 2);
     lab.run(&get("-o part --update --only many"));
     drop(server);
 

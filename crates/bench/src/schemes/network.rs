@@ -184,10 +184,11 @@ impl<'a> Network<'a> {
 
     async fn open(&self, wanted: Vec<u64>) -> Result<Consumer, Error> {
         let mut options = ConsumerOptions::default();
-        options.memory = ndnseal_transfer::Memory::temporary();
+        options.memory = Memory::temporary();
         // As `get` does when it wants a selection.
         options.first_segments = 0;
-        options.memory = Memory::temporary();
+        // The schemes are compared segment by segment.
+        options.compression = false;
         let client = Client::new([self.near().face()], self.workload.trust.clone(), options)?;
         let name = self.workload.manifest().name().clone();
         let started = Instant::now();

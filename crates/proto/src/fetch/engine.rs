@@ -17,6 +17,7 @@ use super::flow::Flow;
 use super::pacer::Pacer;
 use super::peer::Peer;
 use super::request::{Budget, FetchRequest};
+use super::runs::Runs;
 use super::schedule::Turn;
 use super::scheduler::{FetchId, Scheduler};
 use super::stats::FetchStats;
@@ -41,6 +42,8 @@ pub struct FetchOptions {
     pub congestion: Congestion,
     /// How many of a file's first segments are asked for together with its manifest, up to 10.
     pub first_segments: u64,
+    /// Whether to ask for compressed runs where they make a fetch faster.
+    pub compression: bool,
 }
 
 impl Default for FetchOptions {
@@ -53,6 +56,7 @@ impl Default for FetchOptions {
             rate_limit: None,
             congestion: Congestion::default(),
             first_segments: 1,
+            compression: true,
         }
     }
 }
@@ -64,6 +68,7 @@ pub struct Engine {
     transfers: BTreeMap<u64, Transfer>,
     early: EarlySegments,
     first_segments: u64,
+    compression: bool,
     serials: u64,
     turns: u64,
     window: usize,
@@ -86,6 +91,7 @@ impl Engine {
             transfers: BTreeMap::new(),
             early: EarlySegments::default(),
             first_segments: options.first_segments.min(MAX_FIRST_SEGMENTS),
+            compression: options.compression,
             serials: 0,
             turns: 0,
             window: options.window.max(1),
@@ -301,7 +307,9 @@ impl Scheduler for Engine {
         let same = transfers.find(|(_, other)| other.manifest().packet() == manifest.packet());
         let id = FetchId { transfer: same.map_or(serial, |(&key, _)| key), serial };
         let entry = self.transfers.entry(id.transfer);
-        let transfer = entry.or_insert_with(|| Transfer::new(manifest, &self.sources));
+        let transfer = entry.or_insert_with(|| {
+            Transfer::new(manifest, &self.sources, Runs::new(manifest, self.compression))
+        });
         transfer.fetches.insert(serial, FetchRequest::new(manifest.segmentation().segments()));
         id
     }

@@ -57,7 +57,7 @@ fn head_of(key: u64) -> u64 {
 
 /// The runs of one transfer, and what it has learnt about them.
 pub(super) struct Runs {
-    /// `None` if the publication has no runs.
+    /// `None` if the publication has no runs, or none are wanted.
     prefix: Option<Name>,
     /// By the key of the head.
     all: BTreeMap<u64, Run>,
@@ -90,9 +90,9 @@ struct Run {
 }
 
 impl Runs {
-    pub(super) fn new(manifest: &Manifest) -> Self {
+    pub(super) fn new(manifest: &Manifest, are_wanted: bool) -> Self {
         Self {
-            prefix: run::applies_to(manifest).then(|| run::prefix(manifest.name())),
+            prefix: (are_wanted && run::applies_to(manifest)).then(|| run::prefix(manifest.name())),
             all: BTreeMap::new(),
             share: 1.0,
             is_offered: false,

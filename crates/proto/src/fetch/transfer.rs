@@ -67,7 +67,7 @@ impl SegmentRequest {
 }
 
 impl Transfer {
-    pub(super) fn new(manifest: &VerifiedManifest, sources: &[Peer]) -> Self {
+    pub(super) fn new(manifest: &VerifiedManifest, sources: &[Peer], runs: Runs) -> Self {
         Self {
             verifier: manifest.verifier(),
             fetches: BTreeMap::new(),
@@ -76,7 +76,7 @@ impl Transfer {
             lost: BTreeSet::new(),
             forged: VecDeque::new(),
             pieces: Vec::new(),
-            runs: Runs::new(manifest),
+            runs,
         }
     }
 

@@ -36,6 +36,9 @@ pub struct ConsumerOptions {
     /// How many of a file's first segments are asked for together with its manifest, up to 10. The
     /// default of 1 brings the first byte a round trip sooner. Choose 0 to read only elsewhere.
     pub first_segments: u64,
+    /// Whether to ask for compressed runs where they make a fetch faster, as it does by default.
+    /// Without them, caches on the way are filled with plain segments.
+    pub compression: bool,
     /// Names by which forwarders are to route every Interest, for content that has no route of its
     /// own. The first one that has a route is used.
     pub forwarding_hint: Vec<Name>,
@@ -70,9 +73,17 @@ impl ConsumerOptions {
     }
 
     pub(crate) fn for_consumer(&self) -> Settings {
-        let Self { timeout, window, rate_limit, congestion, first_segments, .. } = *self;
+        let Self { timeout, window, rate_limit, congestion, first_segments, compression, .. } =
+            *self;
         Settings {
-            fetch: FetchOptions { timeout, window, rate_limit, congestion, first_segments },
+            fetch: FetchOptions {
+                timeout,
+                window,
+                rate_limit,
+                congestion,
+                first_segments,
+                compression,
+            },
             forwarding_hint: self.forwarding_hint.clone(),
             trace: self.trace.clone(),
             allow_stale: self.allow_stale,
@@ -82,7 +93,7 @@ impl ConsumerOptions {
 
 impl Default for ConsumerOptions {
     fn default() -> Self {
-        let FetchOptions { timeout, window, rate_limit, congestion, first_segments } =
+        let FetchOptions { timeout, window, rate_limit, congestion, first_segments, compression } =
             FetchOptions::default();
         Self {
             timeout,
@@ -92,6 +103,7 @@ impl Default for ConsumerOptions {
             rate_limit,
             congestion,
             first_segments,
+            compression,
             forwarding_hint: Vec::new(),
             trace: None,
             max_age: None,
