@@ -97,7 +97,8 @@ impl Network {
         for (cost, &face) in costs.into_iter().zip(&faces[2..]) {
             forwarder.add_route(&Name::root(), face, cost).unwrap();
         }
-        let local_fields = name("/localhost/nfd/faces/update").with(Component::generic(b"\x68\x06\x6c\x01\x01\x70\x01\x01"));
+        let local_fields = name("/localhost/nfd/faces/update")
+            .with(Component::generic(b"\x68\x06\x6c\x01\x01\x70\x01\x01"));
         let local_fields = Interest::builder(local_fields).build();
         forwarder.handle_frame(Instant::now(), faces[0], local_fields.into(), &mut Vec::new());
         let (queues, asked, upstream) = Default::default();
@@ -159,8 +160,13 @@ impl Network {
 
     /// Each command gets one answer, which decodes.
     fn command(&mut self, face: FaceId, script: &mut Script) {
-        let verbs =
-            ["rib/register", "rib/unregister", "strategy-choice/set", "strategy-choice/unset", "cs/config"];
+        let verbs = [
+            "rib/register",
+            "rib/unregister",
+            "strategy-choice/set",
+            "strategy-choice/unset",
+            "cs/config",
+        ];
         let (verb, parameters) = (script.pick(&verbs), script.chunk());
         let parameters = Component::generic(&parameters[..parameters.len().min(3000)]);
         let command = name(&format!("/localhost/nfd/{verb}")).with(parameters);
@@ -188,7 +194,9 @@ impl Network {
         let localhost = status_name().prefix(1);
         for (face, frame) in self.queues.sent.drain(..) {
             let number = self.faces.iter().position(|&open| open == face).expect("an open face");
-            assert!(frame.next_hop_face.is_none() && (frame.incoming_face.is_none() || number == 0));
+            assert!(
+                frame.next_hop_face.is_none() && (frame.incoming_face.is_none() || number == 0)
+            );
             let mut asked = self.asked.iter().filter(|(from, _)| *from == face).map(|(_, it)| it);
             let name = match &frame.packet {
                 Packet::Interest(interest) => {

@@ -12,6 +12,7 @@ mod keys;
 mod link;
 mod management;
 mod manifest;
+mod notice;
 mod packet;
 mod policy;
 mod repository;
@@ -81,6 +82,7 @@ targets! {
     SEAL: seal * 500,
     REPOSITORY: repository * 300,
     CATALOG: catalog * 2000,
+    NOTICE: notice * 200,
     RESUME: resume * 20,
     FORWARDER: forwarder * 500,
     MANAGEMENT: management * 600,

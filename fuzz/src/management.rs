@@ -7,7 +7,9 @@ use std::time::{Duration, Instant, SystemTime};
 use ndnseal_forwarder::management::{Challenge, Response, remote_register_command};
 use ndnseal_forwarder::{Config, Creation, FaceId, FaceRequest, Forwarder, Scope};
 use ndnseal_packet::tlv::{self, Reader};
-use ndnseal_packet::{Component, ContentType, Data, Frame, Interest, Name, Packet, SignatureInfo, types};
+use ndnseal_packet::{
+    Component, ContentType, Data, Frame, Interest, Name, Packet, SignatureInfo, types,
+};
 use ndnseal_security::Signer;
 use sha2::{Digest, Sha256};
 
@@ -72,7 +74,15 @@ impl Hub {
         let [operator, guest, remote] = scopes.map(|scope| forwarder.add_face("face", scope));
         forwarder.profile_mut(guest).unwrap().is_operator = false;
         let time_ms = now().unix() * 1000;
-        let mut hub = Self { forwarder, operator, guest, remote, now: Instant::now(), time_ms, challenge: Challenge::default() };
+        let mut hub = Self {
+            forwarder,
+            operator,
+            guest,
+            remote,
+            now: Instant::now(),
+            time_ms,
+            challenge: Challenge::default(),
+        };
         hub.tick(Duration::ZERO);
         // The first command only learns the challenge.
         hub.register(&mut Script::new(&[]));
@@ -149,7 +159,11 @@ impl Hub {
     fn follow_events(&mut self, script: &mut Script) {
         let events = name("/localhost/nfd/faces/events");
         for _ in 0..script.below(4) {
-            let wanted = if script.flag() { events.clone() } else { events.with_sequence(script.byte().into()) };
+            let wanted = if script.flag() {
+                events.clone()
+            } else {
+                events.with_sequence(script.byte().into())
+            };
             let interest = Interest::builder(wanted).can_be_prefix().build();
             let sent = self.send(self.guest, interest.clone());
             assert!(sent.is_empty() || interest.matches(&only_data(sent)));
@@ -193,7 +207,8 @@ impl Hub {
             SignatureInfo::new(signer.key().algorithm().signature_type().unwrap(), locator);
         info.time = Some(self.time_ms);
         let builder = || Interest::builder(remote_register_command(&prefix, Duration::MAX));
-        let genuine = builder().sign(&self.challenge.encode(), &info, |signed| signer.key().sign(signed).unwrap());
+        let genuine = builder()
+            .sign(&self.challenge.encode(), &info, |signed| signer.key().sign(signed).unwrap());
         let Some(command) = altered(script, &genuine) else { return };
 
         if self.converse(script, command.clone(), signer) != Some(200) {

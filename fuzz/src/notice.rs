@@ -29,7 +29,9 @@ fn packets(bytes: &[u8]) {
         let packet = notice.packet(&Request { prefix: Name::root(), after: None });
         assert_eq!(Notice::decode(packet.content()), Some(notice));
     }
-    if let Some(request) = Name::from_value(bytes.to_vec().into()).ok().and_then(|it| Request::parse(&it)) {
+    if let Some(request) =
+        Name::from_value(bytes.to_vec().into()).ok().and_then(|it| Request::parse(&it))
+    {
         assert_eq!(Request::parse(&request.name()), Some(request));
     }
 }

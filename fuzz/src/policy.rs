@@ -10,8 +10,8 @@ use ndnseal_proto::source::ResolveRequest;
 use ndnseal_proto::trust_policy::{Network, Records, TrustOptions, TrustPolicy};
 use ndnseal_proto::{Error, Instant};
 use ndnseal_security::{
-    Algorithm, Certificate, Manifest, Proof, PublicationName, ReleaseChange, Releases, RevocationList, Scheme, Signer,
-    Statement, Timestamp, VerifiedManifest,
+    Algorithm, Certificate, Manifest, Proof, PublicationName, ReleaseChange, Releases,
+    RevocationList, Scheme, Signer, Statement, Timestamp, VerifiedManifest,
 };
 
 use crate::fixture::{
@@ -144,7 +144,8 @@ pub(crate) fn check(input: &[u8]) {
             let own = accepted.iter().copied().filter(|&it| signer(it) == signer(version));
             let highest = own.filter(|&it| !is_withdrawn(it)).max();
             if highest < Some(version) {
-                let is_kept = |it| signer(it) != signer(version) || it > version || Some(it) == highest;
+                let is_kept =
+                    |it| signer(it) != signer(version) || it > version || Some(it) == highest;
                 accepted.retain(|&it| is_kept(it));
                 accepted.push(version);
             }

@@ -1,8 +1,10 @@
-//! Revocation lists and attestations: their files, and any content that a trusted key has signed.
+//! Statements of every kind: their files, and any content that a trusted key has signed.
 
 use std::sync::LazyLock;
 
-use ndnseal_security::{Attestation, Proof, RevocationList, Scheme, Signer, Statement};
+use ndnseal_security::{
+    Attestation, Proof, ReleaseChange, Releases, RevocationList, Scheme, Signer, Statement,
+};
 
 use crate::fixture::{ANCHOR, PUBLISHER, Published, VALID_FOR, name, now, options, trust};
 
@@ -16,12 +18,24 @@ static ATTESTATION: LazyLock<Attestation> = LazyLock::new(|| {
     Attestation::sign(&PUBLISHER, None, &manifests, now(), VALID_FOR).unwrap()
 });
 
+static RELEASES: LazyLock<Releases> = LazyLock::new(|| {
+    let options = options(Scheme::Blake3Merkle, 1024, Proof::Cap);
+    let manifest = Published::new("/a/b/file/v=1", b"content", &PUBLISHER, &options).manifest;
+    let tag = "stable".parse().unwrap();
+    let sign = |previous: &[_], change| {
+        Releases::sign(&PUBLISHER, manifest.name().prefix(), previous, Some(change), now()).unwrap()
+    };
+    let untagged = sign(&[sign(&[], ReleaseChange::Withdraw(2))], ReleaseChange::Untag(&tag));
+    sign(&[untagged], ReleaseChange::Tag(&tag, &manifest))
+});
+
 pub(crate) fn check(input: &[u8]) {
     let Some((form, rest)) = input.split_first() else { return };
-    match form % 3 {
+    match form % 4 {
         0 => file(rest),
         1 => list(rest),
-        _ => attestation(rest),
+        2 => attestation(rest),
+        _ => releases(rest),
     }
 }
 
@@ -62,6 +76,17 @@ fn attestation(content: &[u8]) {
     assert!(trust().current(&attestation, &name("/a/file"), now(), VALID_FOR).is_err());
 }
 
+/// No tag names a withdrawn version, and the next statement says all that this one does.
+fn releases(content: &[u8]) {
+    let statement = signed(&RELEASES, &PUBLISHER, content);
+    let Some(releases) = statement.and_then(|it| Releases::try_from(it).ok()) else { return };
+    let state = releases.state();
+    assert!(state.tags().all(|(_, version)| !state.is_withdrawn(version)));
+    let previous = std::slice::from_ref(&releases);
+    let next = Releases::sign(&PUBLISHER, &releases.subject(), previous, None, now()).unwrap();
+    assert!(next.state() == state && next.supersedes(&releases));
+}
+
 /// `content` under the name of `model`, if it is well formed.
 fn signed(model: &Statement, signer: &Signer, content: &[u8]) -> Option<Statement> {
     let mut options = options(Scheme::Blake3Merkle, 1024, Proof::Full);
@@ -79,5 +104,6 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
         [&[0], &ATTESTATION.to_file()[..]].concat(),
         [&[1], &LIST.content()[..]].concat(),
         [&[2], &ATTESTATION.content()[..]].concat(),
+        [&[3], &RELEASES.content()[..]].concat(),
     ]
 }

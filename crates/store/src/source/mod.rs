@@ -5,7 +5,9 @@ mod extents;
 mod index_copy;
 mod segments;
 mod version;
+mod watch;
 
+use std::convert::Infallible;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +22,9 @@ use ndnseal_format::index::{Item, Key, Kind};
 use ndnseal_format::seal::Head;
 use ndnseal_packet::Name;
 use ndnseal_proto::catalog::CatalogBudget;
-use ndnseal_proto::source::{Batch, CatalogRequest, ReadRequest, ResolveRequest, Source, Traffic};
+use ndnseal_proto::source::{
+    Batch, CatalogRequest, Notify, ReadRequest, ResolveRequest, Source, Timer, Traffic,
+};
 use ndnseal_proto::trust_policy::is_revoked;
 use ndnseal_proto::{Error, SourceError};
 use ndnseal_security::{Certificate, Fault, PublicationName, Statement, VerifiedManifest};
@@ -37,8 +41,6 @@ use crate::store::{Caches, Store, StoreError};
 const MAX_OPEN: usize = 16;
 /// Ranges that are read at once.
 const MAX_READS: usize = 8;
-/// Versions of revoked keys that are passed over.
-const MAX_REVOKED: usize = 64;
 
 /// Reads a repository by ranges, with few requests and no server of ours. It gets no trust.
 #[derive(Debug)]
@@ -182,25 +184,7 @@ impl Source for RepositorySource {
         let is_exact = PublicationName::parse(&request.name).is_some();
         let freshness = if is_exact { Freshness::Any } else { Freshness::of(request.allow_stale) };
         let version = self.find(&request.name, request.min_version, freshness).await?;
-        let highest = self.verify(request, &version.file.head).await;
-        let has_revoked_signer =
-            |outcome: &_| matches!(outcome, Err(Error::Security(it)) if is_revoked(it));
-        if is_exact || !has_revoked_signer(&highest) {
-            return highest;
-        }
-        // As a server does, it offers the highest version that is not a revoked key's.
-        let prefix = request.name.clone();
-        let all =
-            CatalogRequest { prefix, is_exact: true, allow_stale: true, timeout: Duration::MAX };
-        for name in self.catalog(&all).await?.iter().rev().skip(1).take(MAX_REVOKED) {
-            let version = self.version(name.as_name()).await?;
-            match self.verify(request, &version.file.head).await {
-                outcome if has_revoked_signer(&outcome) => {}
-                Err(Error::Rollback(..)) => break,
-                outcome => return outcome,
-            }
-        }
-        highest
+        self.verify(request, &version.file.head).await
     }
 
     async fn catalog(&self, request: &CatalogRequest) -> Result<Vec<PublicationName>, Error> {
@@ -238,6 +222,10 @@ impl Source for RepositorySource {
         let is_suspect = |item: &Option<Item>| item.is_none() && !is_optional;
         let item = self.consult(Freshness::of(is_optional), find, is_suspect).await?;
         item.map(drop).ok_or_else(|| Error::NotServed(name.clone()))
+    }
+
+    async fn watch(&self, prefix: &Name, timer: &dyn Timer, notify: Notify<'_>) -> Infallible {
+        self.poll_index(prefix, timer, notify).await
     }
 
     /// Only coarse checksums are stored. Fine ones would add 2% to every version.
