@@ -10,7 +10,7 @@ use ndnseal_security::{Releases, RevocationList, Statement, Trust};
 use super::standing::{anchor_of, leads_to};
 use super::{Judge, RepositoryError, Result, Standing, View, now};
 
-/// What may be added although consumers would not get it. By default, nothing.
+/// What may be added although consumers would not get it, or gain nothing by it. By default, nothing.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Allowances {
@@ -20,6 +20,8 @@ pub struct Allowances {
     pub expired: bool,
     /// A version whose chain ends at another key than that of the highest version of its name.
     pub new_anchor: bool,
+    /// A new version that is identical to the newest of its name.
+    pub identical: bool,
     /// The withdrawal of a version that is not stored and was not pruned.
     pub missing: bool,
 }

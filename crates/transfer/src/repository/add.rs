@@ -3,14 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use ndnseal_packet::Name;
-use ndnseal_security::{PublicationName, Releases, RevocationList, Signer, Statement, Trust};
-use ndnseal_store::{Admission, View};
+use ndnseal_security::{
+    Hash, Manifest, PublicationName, Releases, RevocationList, Signer, Statement, Trust,
+};
+use ndnseal_store::{Admission, Area, Judge, View};
 
 use super::intake::Intake;
+use super::known_chunks::KnownChunks;
 use super::staging::Staging;
 use super::{Added, Repository, RepositoryError};
 use crate::seal::StoredSeal;
-use crate::{Error, Memory, Progress, Publication, PublishOptions, Seal};
+use crate::{Error, Head, Memory, Progress, Publication, PublishOptions, Seal};
 
 impl Repository {
     /// Copies `publications` in, checking every byte against its seal. All appear at once, or none.
@@ -48,7 +51,9 @@ impl Repository {
 
     /// Signs each file or directory under its name, as [`Publication::sign`] does, and adds them.
     ///
-    /// Nothing is written beside them, so the options' `seal` is not used.
+    /// Nothing is written beside them, so the options' `seal` is not used. Each version is dated.
+    /// Content that is identical to the newest version of its name makes no new one, unless a
+    /// version is given or the repository is [`allowing`](Self::allowing) that.
     ///
     /// ```
     #[doc = include_str!("doc_setup.txt")]
@@ -75,16 +80,30 @@ impl Repository {
             |view: &View| view.with_lists(&options.trust, identities.clone())?.complete();
         let trust = self.stored.read(with_lists)?;
         let mut options = PublishOptions { trust, ..options.clone() };
+        let date = options.sign.signed_at.unwrap_or_else(crate::now);
         let mut staging = Staging::for_adding(self)?;
         // Signing refuses a directory that holds this folder.
         let spool = self.stored.store().local_path("").unwrap_or_else(|| staging.folder().into());
         loop {
             let mut admission = self.admission(&options.trust)?;
-            let outcome = sources.iter().try_for_each(|(path, name)| {
+            let mut unchanged = Vec::new();
+            let outcome = sources.iter().enumerate().try_for_each(|(position, (path, name))| {
+                let version = PublicationName::parse(name).map(|it| it.as_name().clone());
+                let version = version.or(options.version.map(|it| name.with_version(it)));
+                // A version that is added again, to mend it, must get the manifest that it has.
+                let stored = version.as_ref().and_then(|version| self.manifest(version).ok());
+                options.sign.signed_at = stored.map_or(Some(date), |stored| stored.signed_at());
                 options.previous = self.seal_before(name)?;
+                let known = staging.known.clone();
                 let mut intake = Intake::new(self, &mut staging, name)?;
                 let publication =
                     Publication::sign_aside(path, name, signer, &options, &spool, &mut intake)?;
+                if version.is_none()
+                    && let Some(manifest) = self.identical_to(&publication, &admission, &known)?
+                {
+                    unchanged.push((position, Added { manifest, is_new: false, bytes_stored: 0 }));
+                    return Ok(());
+                }
                 propose(&mut admission, &publication)?;
                 intake.finish(&publication, &options.progress).map_err(|error| match error {
                     Error::Damaged(..) => Error::Changed(path.clone()),
@@ -93,9 +112,41 @@ impl Repository {
             });
             let outcome = outcome.and_then(|()| staging.commit(Some(&admission)));
             if !staging.should_retry(&outcome)? {
-                return outcome;
+                let mut all = outcome?;
+                unchanged.into_iter().for_each(|(position, added)| all.insert(position, added));
+                return Ok(all);
             }
         }
+    }
+
+    /// The manifest of the version that consumers get now, if that is sound and `publication`
+    /// would give them nothing new.
+    fn identical_to(
+        &self,
+        publication: &Publication,
+        admission: &Admission,
+        known: &KnownChunks,
+    ) -> Result<Option<Manifest>, Error> {
+        if self.allowances.identical {
+            return Ok(None);
+        }
+        let new = file_seal(publication.seal())?.head();
+        let is_intact = |(area, id): &(Area, Hash)| match area {
+            Area::Packs => known.may_share(id),
+            _ => self.stored.is_intact(*area, id),
+        };
+        self.stored.read(|view| {
+            let judge = Judge::new(view, &admission.known, crate::now());
+            let Ok(Some(old)) = judge.highest(new.manifest.name().prefix()) else {
+                return Ok(None);
+            };
+            let is_enough = says_the_same(old.head(), &new)
+                && judge.standing(old.head()).is_accepted()
+                && old.has_its_files()
+                && is_intact(&(Area::Versions, old.item().id))
+                && old.objects().is_ok_and(|files| files.iter().all(is_intact));
+            Ok(is_enough.then(|| old.head().manifest.clone()))
+        })
     }
 
     /// Copies `publications` in. With no `admission`, their place among the stored versions is not judged.
@@ -149,6 +200,16 @@ impl Repository {
         let real = path.canonicalize().ok().zip(self.path().canonicalize().ok());
         real.is_some_and(|(path, root)| path.starts_with(root))
     }
+}
+
+/// Whether `new` has the content, the signer and the terms of `old`, and no other message.
+fn says_the_same(old: &Head, new: &Head) -> bool {
+    let terms = |Head { manifest: it, .. }: &Head| {
+        (*it.root(), *it.segmentation(), it.listing_len(), it.expires(), it.freshness_period())
+    };
+    terms(old) == terms(new)
+        && old.chain == new.chain
+        && new.manifest.message().is_none_or(|message| old.manifest.message() == Some(message))
 }
 
 /// Makes `publication` one of the versions that `admission` judges.
