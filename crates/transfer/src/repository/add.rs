@@ -143,7 +143,7 @@ impl Repository {
             let is_enough = says_the_same(old.head(), &new)
                 && judge.standing(old.head()).is_accepted()
                 && old.has_its_files()
-                && is_intact(&(Area::Versions, old.item().id))
+                && is_intact(&(Area::Versions, old.id))
                 && old.objects().is_ok_and(|files| files.iter().all(is_intact));
             Ok(is_enough.then(|| old.head().manifest.clone()))
         })
