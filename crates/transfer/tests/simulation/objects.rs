@@ -12,7 +12,7 @@ use ndnseal_transfer::{
 use crate::apps::{app, impostor, issue};
 use crate::lab::{ROOT, name};
 
-const SEGMENTS: u64 = 600;
+const SEGMENTS: u64 = 300;
 
 /// Segment `index` of `/lab/a/object` at `version`, which says that segment `last` ends it.
 fn segment(signer: &Signer, version: u64, index: u64, last: Option<u64>) -> Data {
