@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use js_sys::Uint8Array;
@@ -21,6 +22,7 @@ pub(crate) struct FetchStore {
     host: SendWrapper<Host>,
     /// Without a final slash.
     url: String,
+    received: AtomicU64,
 }
 
 /// Why the host could not download, with the `kind` that JavaScript callers will see.
@@ -33,7 +35,8 @@ pub(crate) struct FetchError {
 
 impl FetchStore {
     pub(crate) fn new(host: &Host, url: &str) -> Self {
-        Self { host: SendWrapper::new(host.clone()), url: url.trim_end_matches('/').into() }
+        let url = url.trim_end_matches('/').into();
+        Self { host: SendWrapper::new(host.clone()), url, received: AtomicU64::new(0) }
     }
 }
 
@@ -47,6 +50,10 @@ impl Store for FetchStore {
         self.reader(key, range, Caches::Allowed).read(usize::MAX).await
     }
 
+    fn bytes_received(&self) -> Option<u64> {
+        Some(self.received.load(Relaxed))
+    }
+
     fn reader(&self, key: &str, range: Range<u64>, caches: Caches) -> Box<dyn ObjectReader + '_> {
         let caches = match caches {
             Caches::Allowed => "allowed",
@@ -56,18 +63,20 @@ impl Store for FetchStore {
         let url = self.describe(key);
         let download = self.host.download(&url, range.start as f64, range.end as f64, caches);
         let left = range.end.saturating_sub(range.start);
-        Box::new(ResponseReader { download: SendWrapper::new(download), url, left })
+        let download = SendWrapper::new(download);
+        Box::new(ResponseReader { download, url, left, received: &self.received })
     }
 }
 
-struct ResponseReader {
+struct ResponseReader<'a> {
     download: SendWrapper<Download>,
     url: String,
     left: u64,
+    received: &'a AtomicU64,
 }
 
 #[async_trait]
-impl ObjectReader for ResponseReader {
+impl ObjectReader for ResponseReader<'_> {
     async fn read(&mut self, len: usize) -> Result<Bytes, StoreError> {
         SendWrapper::new(self.fill(self.left.min(len as u64) as usize)).await
     }
@@ -77,7 +86,7 @@ impl ObjectReader for ResponseReader {
     }
 }
 
-impl ResponseReader {
+impl ResponseReader<'_> {
     async fn fill(&mut self, len: usize) -> Result<Bytes, StoreError> {
         let mut bytes = Vec::with_capacity(len.min(MAX_RESERVED));
         while bytes.len() < len {
@@ -87,6 +96,7 @@ impl ResponseReader {
                 break;
             }
             let (piece, start) = (piece.unchecked_into::<Uint8Array>(), bytes.len());
+            self.received.fetch_add(piece.length().into(), Relaxed);
             bytes.resize(start + piece.length() as usize, 0);
             piece.copy_to(&mut bytes[start..]);
         }
@@ -104,7 +114,7 @@ impl ResponseReader {
     }
 }
 
-impl Drop for ResponseReader {
+impl Drop for ResponseReader<'_> {
     fn drop(&mut self) {
         self.download.cancel();
     }
