@@ -15,6 +15,8 @@ const lab = new Lab();
 after(() => lab.close());
 const weights = noise(3_000_000);
 lab.write("survey/empty", "");
+// Numbers are stored in byte planes, and text with zstd alone.
+lab.write("survey/floats", new Uint8Array(Float32Array.from(noise(200_000), (it, at) => Math.sin(it + at)).buffer));
 lab.write("survey/readings.csv", table(50_000));
 lab.write("survey/weights.bin", weights);
 fs.symlinkSync("weights.bin", lab.path("survey/latest"));
@@ -46,9 +48,9 @@ for (const [kind, sources] of Object.entries(SOURCES)) {
     t.after(() => survey.close());
     assert.deepEqual(survey.info.chain.map((key) => key.identity), ["/lab/data", "/lab"]);
     const listed = [...survey.entries()].map((entry) => `${entry.kind} ${entry.path}`);
-    assert.deepEqual(listed, ["file empty", "link latest", "file readings.csv", "file weights.bin"]);
+    assert.deepEqual(listed, ["file empty", "file floats", "link latest", "file readings.csv", "file weights.bin"]);
 
-    const files = ["empty", "latest", "readings.csv"].map(async (path) => {
+    const files = ["empty", "floats", "latest", "readings.csv"].map(async (path) => {
       assert.ok(lab.read(`survey/${path}`).equals(await survey.read({ path })), path);
     });
     const ranges = [[0, 1], [5, 5], [8000, 20_000], [2_999_999, 9_000_000]].map(async ([start, end]) => {
