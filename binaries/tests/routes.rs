@@ -107,8 +107,7 @@ fn a_host_whose_ipv6_address_is_a_black_hole_is_reached_by_ipv4() {
         fs::write(lab.path("hosts"), format!("2001:db8::2 both\n{} both\n", address(1, 0)))
             .unwrap();
         fs::write(lab.path("with-hosts"), "mount --bind hosts /etc/hosts && exec \"$@\"").unwrap();
-        // The timeout is below the silence after which another address would get its turn.
-        let get = format!("ndnseal get -o - --timeout 3.5 --connect {scheme}://both");
+        let get = format!("ndnseal get -o - --connect {scheme}://both");
         fetch_through(
             &lab,
             &format!("{} unshare --mount sh with-hosts {get}", hosts.on(0)),

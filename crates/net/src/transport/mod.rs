@@ -6,6 +6,7 @@ mod tls;
 mod udp;
 mod websocket;
 
+use std::borrow::Borrow;
 use std::net::SocketAddr;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -121,8 +122,9 @@ impl Transport {
         }
     }
 
-    pub(crate) fn tcp(socket: TcpStream, scope: Scope) -> Self {
-        let addresses = socket.peer_addr().ok().zip(socket.local_addr().ok());
+    pub(crate) fn tcp(socket: impl StreamTransport + Borrow<TcpStream>, scope: Scope) -> Self {
+        let tcp: &TcpStream = socket.borrow();
+        let addresses = tcp.peer_addr().ok().zip(tcp.local_addr().ok());
         let ends = addresses.map(|(remote, local)| Ends::new(Address::Tcp, remote, local));
         Self { peer: Peer::Unknown, ends, ..Self::stream(socket, scope) }
     }

@@ -44,7 +44,7 @@ enum State {
 impl WebSocket {
     /// Makes the handshake of a client.
     pub(crate) async fn connect(
-        socket: TcpStream,
+        socket: impl StreamTransport,
         to: &Endpoint,
         uri: &FaceUri,
     ) -> io::Result<Self> {
