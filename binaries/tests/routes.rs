@@ -117,6 +117,17 @@ fn a_host_whose_ipv6_address_is_a_black_hole_is_reached_by_ipv4() {
 }
 
 #[test]
+fn a_hint_reaches_content_that_has_no_route() {
+    let lab = Lab::new();
+    lab.publish(100_000);
+    let _producer = lab.serve("ndnseal put file --listen @origin");
+    let _edge = lab.serve("ndnseal forward --listen @local --route /campus=@origin");
+    let unhinted = format!("ndnseal get {NAME} --trust lab.cert -o copy --timeout 0.5");
+    assert_eq!(lab.command(&unhinted).output().unwrap().status.code(), Some(4));
+    lab.fetch("@local --hint /nowhere --hint /campus/library");
+}
+
+#[test]
 fn a_forwarder_reads_its_settings_from_a_file_and_the_command_line_wins() {
     let lab = Lab::new();
     lab.publish(1000);
