@@ -91,6 +91,12 @@ pub trait Store: Debug + Send + Sync {
         None
     }
 
+    /// What tells a remote store from all others, also in a later process, which can then take up
+    /// unfinished work for it.
+    fn address(&self) -> Option<String> {
+        None
+    }
+
     /// Stores `bytes` durably, or fails with [`StoreError::Conflict`] if the condition is not met.
     async fn put(&self, key: &str, _bytes: Bytes, _when: Condition) -> Result<(), StoreError> {
         Err(StoreError::ReadOnly(self.describe(key)))

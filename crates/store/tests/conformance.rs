@@ -1,13 +1,14 @@
 //! What every store must do. A new back end adds one test that calls `check_writable`, or
 //! `check_reads` if it cannot be written.
 
+use std::sync::LazyLock;
 use std::{fs, thread};
 
 use ndnseal_store::{Bytes, Caches, Condition, DiskStore, MemoryStore, Store, StoreError};
 use pollster::block_on;
 
 const KEY: &str = "objects/ab/large";
-const LEN: u64 = 300_000;
+const LEN: u64 = 3_000_000;
 const WRITERS: u8 = 4;
 const ROUNDS: u8 = 10;
 
@@ -51,7 +52,7 @@ mod s3 {
         blake3::Hasher::new().finalize_xof().fill(&mut content);
         fs::write(&file, &content).unwrap();
         block_on(store.put_files(&[(KEY.into(), file)])).unwrap();
-        assert!(block_on(store.read(KEY, 0..u64::MAX >> 1)).unwrap() == content);
+        assert!(block_on(store.read(KEY, 0..u64::MAX)).unwrap() == content);
     }
 }
 
@@ -59,6 +60,7 @@ mod s3 {
 mod http {
     use std::io::{BufRead, BufReader, Write};
     use std::net::{TcpListener, TcpStream};
+    use std::sync::mpsc;
 
     use ndnseal_store::{HttpStore, Url};
 
@@ -67,18 +69,20 @@ mod http {
     #[test]
     fn with_and_without_ranges() {
         for has_ranges in [true, false] {
-            let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-            let url = Url::parse(&format!("http://{}/r", listener.local_addr().unwrap())).unwrap();
-            thread::spawn(move || {
-                for stream in listener.incoming().flatten() {
-                    thread::spawn(move || answer(stream, has_ranges));
-                }
-            });
-            let store = HttpStore::new(url, &Default::default()).unwrap();
+            let (store, _) = served(has_ranges);
             block_on(check_reads(&store));
             assert_eq!(store.parallelism() > 1, has_ranges);
             assert!(matches!(block_on(store.delete(KEY)), Err(StoreError::ReadOnly(_))));
         }
+    }
+
+    #[test]
+    fn many_small_reads_in_order_take_few_requests() {
+        let (store, requests) = served(true);
+        for start in (0..LEN).step_by(50_000) {
+            block_on(store.read(KEY, start..start + 50_000)).unwrap();
+        }
+        assert!(requests.try_iter().count() <= 10);
     }
 
     #[test]
@@ -100,6 +104,20 @@ mod http {
             assert_eq!(block_on(store.read("index", 0..100)).unwrap(), content);
         }
         assert_eq!(store.bytes_received(), Some(6));
+    }
+
+    /// A store that holds `content()`, and a message for each request that it makes.
+    fn served(has_ranges: bool) -> (HttpStore, mpsc::Receiver<()>) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = Url::parse(&format!("http://{}/r", listener.local_addr().unwrap())).unwrap();
+        let (log, requests) = mpsc::channel();
+        thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let _ = log.send(());
+                thread::spawn(move || answer(stream, has_ranges));
+            }
+        });
+        (HttpStore::new(url, &Default::default()).unwrap(), requests)
     }
 
     fn head_of(stream: &TcpStream) -> Vec<String> {
@@ -131,7 +149,9 @@ mod http {
 }
 
 fn content() -> Bytes {
-    (0..LEN).map(|offset| (offset % 251) as u8).collect()
+    static CONTENT: LazyLock<Bytes> =
+        LazyLock::new(|| (0..LEN).map(|at| (at % 251) as u8).collect());
+    CONTENT.clone()
 }
 
 fn check_writable(store: &dyn Store) {
@@ -165,6 +185,12 @@ async fn check_reads(store: &dyn Store) {
             assert!(reader.read(70_001).await.unwrap() == piece, "{range:?}");
         }
         assert!(reader.read(1).await.unwrap().is_empty(), "{range:?}");
+    }
+    assert!(store.reader(KEY, 0..u64::MAX, Caches::Allowed).read(9).await.unwrap() == content[..9]);
+    // In small pieces that overlap, as a server reads. A remote store then reads ahead.
+    for start in (0..LEN).step_by(100_000) {
+        let expected = content.slice(start as usize..LEN.min(start + 130_000) as usize);
+        assert!(store.read(KEY, start..start + 130_000).await.unwrap() == expected, "{start}");
     }
     assert!(store.read(KEY, 2 * LEN..3 * LEN).await.unwrap().is_empty());
     for absent in ["objects/ab/absent", "absent/ab/absent"] {

@@ -93,6 +93,20 @@ fn a_busy_server_sends_nothing_twice() {
 }
 
 #[test]
+fn a_listing_that_takes_longer_than_the_timeout_is_waited_for_while_it_comes() {
+    let lab = Lab::with_key();
+    for name in noise(64 * 1500).chunks(64) {
+        lab.write(&format!("d/{}", hex::encode(name)), "");
+    }
+    lab.write("d/README", "hello");
+    lab.add("d", "/lab/d");
+    let server = Server::start(&lab);
+    server.behave(|_, reply| reply.pause = Duration::from_millis(250));
+    let from = format!("--trust lab.cert --connect {} --timeout 4", server.url("r"));
+    assert_eq!(lab.run(&format!("ndnseal get /lab/d {from} --only README -o -")), b"hello");
+}
+
+#[test]
 fn a_cached_404_is_doubted() {
     let (lab, server) = served(100_000);
     server.behave(|request, reply| {

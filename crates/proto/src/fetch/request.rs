@@ -228,7 +228,7 @@ impl FetchRequest {
         self.waiting_since = None;
     }
 
-    /// Restarts the timeout of a fetch that no source owes anything.
+    /// Restarts the timeout of a fetch that no source owes anything, or whose bytes are coming.
     pub(super) fn await_turn(&mut self) {
         self.waiting_since = None;
     }

@@ -187,6 +187,8 @@ pub enum Batch {
         /// What they cost.
         bytes_received: u64,
     },
+    /// No segment yet, but bytes that one needs are arriving, so the fetch is not to time out.
+    Progress,
     /// Segments that the source has verified against the request's manifest, and what they cost.
     /// NDN does this, since it must tell a forgery from an answer to get past a poisoned cache.
     Verified(Vec<VerifiedSegment>, FetchStats),

@@ -24,9 +24,7 @@ use self::connector::Refusal;
 pub use self::error::BucketError;
 pub use self::url::BucketUrl;
 use crate::http::runtime::run;
-use crate::http::{
-    Answer, Body, Client, Extent, LastIndex, Origin, RemoteReader, WebError, causes,
-};
+use crate::http::{Answer, Body, Client, Extent, Origin, RemoteReader, Reuse, WebError, causes};
 use crate::layout::WORK;
 use crate::location::RemoteOptions;
 use crate::store::{Caches, Condition, ObjectReader, Store, StoreError};
@@ -37,7 +35,7 @@ use crate::store::{Caches, Condition, ObjectReader, Store, StoreError};
 /// writes nothing to a server that does not honour conditional writes.
 pub struct BucketStore {
     backend: Backend,
-    last_index: LastIndex,
+    reuse: Reuse,
     /// Set once the server has shown that it honours conditions.
     is_checked: OnceCell<()>,
 }
@@ -46,7 +44,7 @@ impl BucketStore {
     /// It reads the provider's settings, and makes no request until it is used.
     pub fn new(url: BucketUrl, options: &RemoteOptions) -> Result<Self, StoreError> {
         let backend = Backend::new(url, options)?;
-        Ok(Self { backend, last_index: LastIndex::default(), is_checked: OnceCell::new() })
+        Ok(Self { backend, reuse: Reuse::new(), is_checked: OnceCell::new() })
     }
 
     /// The keys and lengths under the folder `prefix` whose keys are `wanted`, up to `most`.
@@ -75,8 +73,8 @@ impl Origin for BucketStore {
         &self.backend.client
     }
 
-    fn last_index(&self) -> &LastIndex {
-        &self.last_index
+    fn reuse(&self) -> &Reuse {
+        &self.reuse
     }
 
     async fn get(
@@ -135,6 +133,10 @@ impl Store for BucketStore {
 
     fn bytes_received(&self) -> Option<u64> {
         Some(self.client().bytes_received())
+    }
+
+    fn address(&self) -> Option<String> {
+        Some(self.client().url().into())
     }
 
     async fn is_vacant(&self) -> Result<bool, StoreError> {

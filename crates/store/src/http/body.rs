@@ -60,7 +60,7 @@ impl Body {
         while self.end <= offset {
             self.trim();
             let Some(chunk) = self.chunks.try_next().await? else { return Ok(None) };
-            self.end += chunk.len() as u64;
+            self.end = self.end.saturating_add(chunk.len() as u64);
             self.held.push_back(chunk);
         }
         let mut start = self.end;

@@ -7,6 +7,7 @@ mod credentials;
 mod error;
 pub(crate) mod headers;
 mod reader;
+mod reuse;
 pub(crate) mod runtime;
 mod site;
 mod store;
@@ -21,7 +22,8 @@ pub(crate) use self::client::{Client, Request};
 pub(crate) use self::credentials::{read_settings, variable};
 pub use self::error::WebError;
 pub(crate) use self::error::{causes, printable, root_cause};
-pub(crate) use self::reader::{Answer, LastIndex, Origin, RemoteReader};
+pub(crate) use self::reader::{Answer, Origin, RemoteReader};
+pub(crate) use self::reuse::Reuse;
 pub use self::store::HttpStore;
 pub use self::url::Url;
 

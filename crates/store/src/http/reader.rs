@@ -1,7 +1,6 @@
 //! Some bytes of one remote file, in order, over as many requests as that takes.
 
 use std::ops::Range;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -10,7 +9,8 @@ use bytes::Bytes;
 use super::body::Body;
 use super::client::Client;
 use super::error::WebError;
-use super::{locked, runtime};
+use super::reuse::{NEAR, Reuse};
+use super::runtime;
 use crate::layout::INDEX;
 use crate::store::{Caches, ObjectReader, StoreError};
 
@@ -18,15 +18,15 @@ use crate::store::{Caches, ObjectReader, StoreError};
 const MIN_PROGRESS: u64 = 1024;
 /// The most that is allocated for bytes that have not come, since a size may be from the network.
 const MAX_RESERVED: usize = 4 << 20;
-/// The index is read afresh this often, in case a server has given two contents one ETag.
-const ETAG_LIFETIME: Duration = Duration::from_secs(300);
+/// Servers refuse an offset that does not fit a signed number, or that a double cannot hold.
+const MAX_OFFSET: u64 = 1 << 53;
 
 /// A web server or a bucket.
 #[async_trait]
 pub(crate) trait Origin: Send + Sync {
     fn client(&self) -> &Client;
 
-    fn last_index(&self) -> &LastIndex;
+    fn reuse(&self) -> &Reuse;
 
     /// Asks for `range`, which is not empty, unless the file still has the ETag `known`.
     async fn get(
@@ -36,9 +36,6 @@ pub(crate) trait Origin: Send + Sync {
         caches: Caches,
         known: Option<&str>,
     ) -> Result<Answer, StoreError>;
-
-    /// Takes back a body whose reader has all that it wanted.
-    fn release(&self, _key: &str, _body: Body) {}
 }
 
 pub(crate) enum Answer {
@@ -50,18 +47,18 @@ pub(crate) enum Answer {
     Unchanged { age: Duration },
 }
 
-/// The index as it was last read, so that reading it again costs no body while it is unchanged.
-#[derive(Default)]
-pub(crate) struct LastIndex(Mutex<Option<(Instant, String, Bytes)>>);
-
 /// It makes its request when it is first read, and another wherever an answer breaks off.
 pub(crate) struct RemoteReader<'a> {
     origin: &'a dyn Origin,
     key: String,
     /// What has yet to be read.
     range: Range<u64>,
+    /// What is asked for beyond that, for later readers.
+    ahead: u64,
     caches: Caches,
     body: Option<Body>,
+    /// Where the body was asked for, unless another reader left it.
+    asked_at: Option<u64>,
     age: Duration,
     /// The ETag of the index, while all that has been read is from one answer.
     etag: Option<String>,
@@ -74,7 +71,17 @@ impl<'a> RemoteReader<'a> {
         range: Range<u64>,
         caches: Caches,
     ) -> Self {
-        Self { origin, key: key.into(), range, caches, body: None, age: Duration::ZERO, etag: None }
+        Self {
+            origin,
+            key: key.into(),
+            range: range.start..range.end.min(MAX_OFFSET),
+            ahead: 0,
+            caches,
+            body: None,
+            asked_at: None,
+            age: Duration::ZERO,
+            etag: None,
+        }
     }
 
     /// All of `range` that the file has. Even for no bytes, it finds out whether there is a file.
@@ -83,9 +90,12 @@ impl<'a> RemoteReader<'a> {
         key: &str,
         range: Range<u64>,
     ) -> Result<Bytes, StoreError> {
-        let asked = if range.is_empty() { 0..1 } else { range.clone() };
-        let bytes = Self::new(origin, key, asked, Caches::Allowed).read(usize::MAX).await?;
-        Ok(if range.is_empty() { Bytes::new() } else { bytes })
+        if range.is_empty() {
+            let first = Self::new(origin, key, 0..1, Caches::Revalidated).read(1).await;
+            return first.map(|_| Bytes::new());
+        }
+        let ahead = origin.reuse().read_ahead(key, &range);
+        Self { ahead, ..Self::new(origin, key, range, Caches::Allowed) }.read(usize::MAX).await
     }
 
     async fn collect(&mut self, len: usize) -> Result<Bytes, StoreError> {
@@ -143,13 +153,12 @@ impl<'a> RemoteReader<'a> {
 
     /// Fails with `error` if another request is unlikely to do better.
     fn prepare_to_resume(&self, error: WebError, stuck_for: Duration) -> Result<(), WebError> {
-        /// A server that cuts its answers, but sends some bytes each time, needs no pause.
-        const PROMPT: Duration = Duration::from_millis(20);
         let client = self.origin.client();
+        let Some(asked_at) = self.asked_at else { return Ok(()) };
         if !error.is_transient() || stuck_for >= client.retry_for {
             return Err(error);
         }
-        if stuck_for > PROMPT {
+        if self.range.start - asked_at < MIN_PROGRESS {
             client.throttle.pause(error, Duration::ZERO);
         }
         Ok(())
@@ -157,21 +166,27 @@ impl<'a> RemoteReader<'a> {
 
     /// `None` if the file ends before the next byte.
     async fn open(&mut self) -> Result<Option<Body>, StoreError> {
-        let is_index = self.key == INDEX && self.range.start == 0;
-        let last = locked(&self.origin.last_index().0).clone().filter(|(at, ..)| {
-            is_index && self.caches != Caches::Bypassed && at.elapsed() < ETAG_LIFETIME
-        });
-        let known = last.as_ref().map(|(_, etag, _)| etag.as_str());
-        let answer = self.origin.get(&self.key, self.range.clone(), self.caches, known).await?;
-        self.etag = None;
-        Ok(match answer {
+        let (reuse, start) = (self.origin.reuse(), self.range.start);
+        (self.asked_at, self.etag) = (None, None);
+        if self.caches == Caches::Allowed
+            && let Some(body) = reuse.unpark(&self.key, start)
+        {
+            return Ok(Some(body));
+        }
+        self.asked_at = Some(start);
+        let is_index = self.key == INDEX && start == 0;
+        let last = (is_index && self.caches != Caches::Bypassed).then(|| reuse.index()).flatten();
+        let known = last.as_ref().map(|(etag, _)| etag.as_str());
+        let asked = start..self.range.end + self.ahead;
+        Ok(match self.origin.get(&self.key, asked, self.caches, known).await? {
             Answer::Body(mut body) => {
                 (self.age, self.etag) = (body.age, body.etag.take().filter(|_| is_index));
+                body.reach = body.reach.or((self.ahead > 0).then_some(NEAR));
                 Some(body)
             }
             Answer::Unchanged { age } => {
                 self.age = age;
-                last.map(|(_, _, wire)| Body::of(wire))
+                last.map(|(_, wire)| Body::of(wire))
             }
             Answer::PastEnd => None,
         })
@@ -180,7 +195,7 @@ impl<'a> RemoteReader<'a> {
     /// Takes the last `bytes` of the file.
     fn remember_if_whole_index(&mut self, bytes: &Bytes) {
         if let Some(etag) = self.etag.take().filter(|_| bytes.len() as u64 == self.range.start) {
-            *locked(&self.origin.last_index().0) = Some((Instant::now(), etag, bytes.clone()));
+            self.origin.reuse().keep_index(etag, bytes.clone());
         }
     }
 }
@@ -190,7 +205,7 @@ impl ObjectReader for RemoteReader<'_> {
     async fn read(&mut self, len: usize) -> Result<Bytes, StoreError> {
         let bytes = runtime::run(self.collect(len)).await?;
         if let Some(body) = self.body.take_if(|_| self.range.is_empty()) {
-            self.origin.release(&self.key, body);
+            self.origin.reuse().park(&self.key, body);
         }
         Ok(bytes)
     }

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_trait::async_trait;
@@ -14,10 +13,11 @@ use super::body::{Body, Extent, gunzip};
 use super::client::Client;
 use super::cold_cache::{ColdCache, FileState, LONG_RANGE};
 use super::error::{WebError, printable};
-use super::reader::{Answer, LastIndex, Origin, RemoteReader};
+use super::headers;
+use super::reader::{Answer, Origin, RemoteReader};
+use super::reuse::{NEAR, Reuse};
 use super::site::Site;
 use super::url::Url;
-use super::{headers, locked};
 use crate::location::RemoteOptions;
 use crate::store::{Caches, ObjectReader, Store, StoreError};
 
@@ -25,10 +25,6 @@ use crate::store::{Caches, ObjectReader, Store, StoreError};
 const MAX_SKIPPED: u64 = 256 << 20;
 /// A cold cache is asked for this much, which is the rest of the file.
 const REST_OF_FILE: u64 = 1 << 40;
-/// What is thrown away to go on in a cold cache's answer, and not ask it again.
-const MAX_SKIPPED_IF_COLD: u64 = 2 << 20;
-/// Answers that are kept open for the reader that goes on from there.
-const MAX_PARKED: usize = 4;
 
 /// A folder on any static web server or CDN. It obeys the usual proxy variables.
 pub struct HttpStore {
@@ -38,8 +34,7 @@ pub struct HttpStore {
     compresses: AtomicBool,
     has_warned: AtomicBool,
     cache: ColdCache,
-    parked: Mutex<Vec<(String, Body)>>,
-    last_index: LastIndex,
+    reuse: Reuse,
 }
 
 impl HttpStore {
@@ -52,8 +47,7 @@ impl HttpStore {
             compresses: AtomicBool::default(),
             has_warned: AtomicBool::default(),
             cache: ColdCache::new(),
-            parked: Mutex::default(),
-            last_index: LastIndex::default(),
+            reuse: Reuse::new(),
         })
     }
 
@@ -129,15 +123,6 @@ impl HttpStore {
             }),
         }
     }
-
-    /// The body of `file` that another reader has left nearest to `offset`.
-    fn unpark(&self, file: &str, offset: u64) -> Option<Body> {
-        let mut parked = locked(&self.parked);
-        let own = parked.iter().enumerate().filter(|(_, (key, _))| key == file);
-        let (_, nearest) =
-            own.filter_map(|(at, (_, body))| Some((body.distance_to(offset)?, at))).min()?;
-        Some(parked.remove(nearest).1)
-    }
 }
 
 #[async_trait]
@@ -146,8 +131,8 @@ impl Origin for HttpStore {
         &self.site.client
     }
 
-    fn last_index(&self) -> &LastIndex {
-        &self.last_index
+    fn reuse(&self) -> &Reuse {
+        &self.reuse
     }
 
     async fn get(
@@ -157,13 +142,7 @@ impl Origin for HttpStore {
         caches: Caches,
         known: Option<&str>,
     ) -> Result<Answer, StoreError> {
-        if caches != Caches::Allowed {
-            return self.request(key, range, caches, known).await;
-        }
-        if let Some(body) = self.unpark(key, range.start) {
-            return Ok(Answer::Body(body));
-        }
-        if range.end - range.start < LONG_RANGE {
+        if caches != Caches::Allowed || range.end - range.start < LONG_RANGE {
             return self.request(key, range, caches, known).await;
         }
         let first = self.cache.check(&self.site, key).await?;
@@ -173,22 +152,12 @@ impl Origin for HttpStore {
         }
         let mut answer = self.request(key, range, caches, known).await?;
         if let Answer::Body(body) = &mut answer {
-            body.reach = body.reach.or(is_cold.then_some(MAX_SKIPPED_IF_COLD));
+            body.reach = body.reach.or(is_cold.then_some(NEAR));
             if let Some(mut state) = first {
                 *state = FileState::Asked(body.file_len());
             }
         }
         Ok(answer)
-    }
-
-    fn release(&self, key: &str, body: Body) {
-        if body.reach.is_some() {
-            let mut parked = locked(&self.parked);
-            if parked.len() == MAX_PARKED {
-                parked.remove(0);
-            }
-            parked.push((key.into(), body));
-        }
     }
 }
 

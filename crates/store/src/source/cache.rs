@@ -67,7 +67,7 @@ impl CachedStore {
     }
 
     pub(super) fn bytes_read(&self) -> u64 {
-        self.bytes_read.load(Relaxed)
+        self.inner.bytes_received().unwrap_or_else(|| self.bytes_read.load(Relaxed))
     }
 
     pub(super) fn count(&self, bytes: &Bytes) {

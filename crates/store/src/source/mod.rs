@@ -251,8 +251,7 @@ impl Source for RepositorySource {
     }
 
     fn traffic(&self) -> Traffic {
-        let received = self.store.inner.bytes_received();
-        Traffic { bytes_sent: 0, bytes_received: received.unwrap_or(self.store.bytes_read()) }
+        Traffic { bytes_sent: 0, bytes_received: self.store.bytes_read() }
     }
 }
 

@@ -1,8 +1,10 @@
 //! A range of segments, delivered in batches as its bytes come from the files that hold them.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::ops::Range;
-use std::sync::Arc;
+use std::pin::pin;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use futures_util::future::try_join;
@@ -22,9 +24,37 @@ const SIGNATURES_AT_ONCE: u64 = 32;
 /// chunk map for several like it.
 const LONG_RANGE: u64 = 128;
 const RANGES_AHEAD: u64 = 16;
+/// Fewer bytes than this are no sign that a read will end.
+const MIN_PROGRESS: u64 = 4096;
 
 /// Hands `deliver` the `segments` of `version`, in order.
+///
+/// On a slow link a listing or a chunk can take longer than the timeout, so between batches it
+/// says that bytes are arriving.
 pub(super) async fn read(
+    version: &VersionReader,
+    segments: Range<u64>,
+    caches: Caches,
+    deliver: &mut (dyn FnMut(Batch) + Send),
+) -> Result<(), ReadError> {
+    let deliver = Mutex::new(deliver);
+    let mut deliver = |batch| deliver.lock().unwrap_or_else(PoisonError::into_inner)(batch);
+    let announce = deliver;
+    let mut reading = pin!(read_batches(version, segments, caches, &mut deliver));
+    let mut announced = version.store.bytes_read();
+    poll_fn(|cx| {
+        let outcome = reading.as_mut().poll(cx);
+        let received = version.store.bytes_read();
+        if outcome.is_pending() && received - announced >= MIN_PROGRESS {
+            announced = received;
+            announce(Batch::Progress);
+        }
+        outcome
+    })
+    .await
+}
+
+async fn read_batches(
     version: &VersionReader,
     segments: Range<u64>,
     caches: Caches,

@@ -314,6 +314,9 @@ impl RangeFetch {
         let stats = &mut self.request.stats;
         let (mut genuine, mut forged) = (Vec::new(), Vec::new());
         let unverified = match batch {
+            // Bytes that have led to an error before may do so for ever.
+            Batch::Progress if self.health[read.source].error.is_some() => return,
+            Batch::Progress => return self.request.await_turn(),
             Batch::Verified(segments, cost) => {
                 genuine = segments;
                 // They are counted as they are delivered.
