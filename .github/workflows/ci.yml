@@ -17,7 +17,8 @@ jobs:
         with:
           go-version-file: binaries/tests/ndnd/go.mod
           cache-dependency-path: binaries/tests/ndnd/go.sum
-      - run: bash .ci/run test lint system ndnd manual web wasm fuzz python python-ndn ndncert firmware package rivals
+      - uses: mamba-org/setup-micromamba@v2
+      - run: bash .ci/run test lint system ndnd s3 manual web wasm fuzz python python-ndn ndncert firmware package rivals
         env:
           CHROMIUM: /usr/bin/google-chrome
       - run: bash .ci/pq rounds stack constant_time neon

@@ -1,5 +1,6 @@
 //! The sections that run whole programs.
 
+mod bucket;
 mod bytes;
 pub(crate) mod files;
 mod python;
@@ -18,6 +19,7 @@ pub(crate) const SECTIONS: &[Section] = &[
     ("loss", transfers::lossy),
     ("routes", routes::diamond),
     ("web", transfers::web),
+    ("bucket", bucket::fetch),
     ("python", python::reads),
     ("sign", files::sign),
     ("directory", files::directory),
