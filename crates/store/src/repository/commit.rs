@@ -67,6 +67,11 @@ impl Repository {
         Ok(upload.are_new)
     }
 
+    /// Stores `certificates` with no version. Each stays while a version may need it.
+    pub fn add_certificates(&self, certificates: Vec<Certificate>) -> Result<()> {
+        self.commit(&Commit { certificates, ..Commit::default() }, None).map(drop)
+    }
+
     /// Fails with [`RepositoryError::Pruned`] if a shared file of `commit` is gone.
     pub fn check_shared(&self, commit: &Commit) -> Result<()> {
         View::read(self)?.check_kept(&Vec::from_iter(commit.shared.iter().copied()))
@@ -107,6 +112,9 @@ impl Upload<'_> {
             if !held.as_ref().is_some_and(|held| is_intact(&held.id)) {
                 version_files.push(((Area::Versions, item.id), &staged[&(Area::Versions, *hash)]));
                 changes.insert(item.key.clone(), Some(item));
+                // The file that it replaces may be in use, and a sweep is to follow.
+                let replaced = held.map(|held| (Area::Versions, held.id));
+                changes.extend(replaced.map(|file| view.repository.mark_unused(&file)));
             }
         }
 
@@ -132,14 +140,16 @@ impl Upload<'_> {
             return if is_expected { Ok(()) } else { Err(RepositoryError::Replaced { name }) };
         }
         let Some(held) = held.filter(|held| !is_id_of(&held.id, hash)) else { return Ok(()) };
-        // One manifest may come with different chains.
-        if view
-            .version(held)
-            .is_ok_and(|it| it.head().manifest.packet() == file.head.manifest.packet())
-        {
-            return Ok(());
-        }
-        Err(RepositoryError::VersionTaken { name })
+        // One manifest may come with different chains. A mirror, which has no admission, has
+        // verified its version: that may mend one, or be the same content under another key.
+        let (new, is_mirror) = (&file.head.manifest, self.admission.is_none());
+        let is_same = match view.version(held) {
+            Ok(held) if is_mirror => held.head().manifest.root() == new.root(),
+            Ok(held) => held.head().manifest.packet() == new.packet(),
+            Err(RepositoryError::DamagedVersion { .. }) => is_mirror,
+            Err(error) => return Err(error),
+        };
+        if is_same { Ok(()) } else { Err(RepositoryError::VersionTaken { name }) }
     }
 
     fn store(&mut self, view: &View, mut files: Vec<(File, &PathBuf)>) -> Result<()> {

@@ -8,7 +8,7 @@ use ndnseal_packet::Name;
 use ndnseal_security::{Attestation, PublicationName};
 use pollster::block_on;
 
-use super::record::PRUNED;
+use super::record::{HELD, PRUNED};
 use super::retention::PrunePlan;
 use super::rewrite::IndexChanges;
 use super::sweep::{Deadline, Sweep};
@@ -71,6 +71,8 @@ impl Repository {
         }
         let mut removed = Removed::default();
         self.take_out_and_sweep(&mut { named }, Some(Deadline::NOW), &mut removed)?;
+        let names: Vec<_> = removed.versions.iter().map(ToString::to_string).collect();
+        self.change_record(HELD, |held| held.retain(|name| !names.contains(name)))?;
         Ok(removed)
     }
 
@@ -101,6 +103,20 @@ impl Repository {
         Ok(removed)
     }
 
+    /// Whether some file waits for a [sweep](Self::sweep) that would now delete it.
+    pub fn is_sweep_due(&self) -> Result<bool> {
+        let ends_now = self.is_full() || self.deadline() == Deadline::NOW;
+        let is_due = |item: &Item| ends_now || Deadline::of(item).has_passed();
+        self.read(|view| {
+            for kind in [Kind::Pruned, Kind::Unused, Kind::Condemned] {
+                if view.under(kind, &Name::root())?.iter().any(is_due) {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        })
+    }
+
     /// The version `name`, if it is listed or within its grace period, so that a server can finish
     /// what it has begun.
     pub fn servable(&self, name: &PublicationName) -> Result<Option<StoredVersion>> {
@@ -112,6 +128,10 @@ impl Repository {
         Deadline::after(self.grace.unwrap_or(DEFAULT_GRACE))
     }
 
+    fn is_full(&self) -> bool {
+        self.free_space().is_some_and(|free| free < FULL_BELOW)
+    }
+
     /// Nothing is deleted before the index is written, so a full disk takes some care: this gives
     /// up the reserve, and then goes in steps that each make room for a larger one.
     fn take_out_and_sweep(
@@ -120,7 +140,7 @@ impl Repository {
         deadline: Option<Deadline>,
         removed: &mut Removed,
     ) -> Result<()> {
-        let mut is_full = self.free_space().is_some_and(|free| free < FULL_BELOW);
+        let mut is_full = self.is_full();
         let mut sweep = Sweep::default();
         let mut limit = usize::MAX;
         loop {

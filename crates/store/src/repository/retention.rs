@@ -6,10 +6,11 @@ use std::num::NonZeroUsize;
 use ndnseal_format::index::{Item, Kind};
 use ndnseal_packet::Name;
 use ndnseal_security::{
-    Attestation, Certificate, Hash, PublicationName, RevocationList, Timestamp, Trust,
+    Attestation, Certificate, Hash, PublicationName, Releases, RevocationList, Timestamp, Trust,
 };
 use rayon::prelude::*;
 
+use super::record::HELD;
 use super::standing::{anchor_of, leads_to};
 use super::view::names_of;
 use super::{Judge, RepositoryError, Result, View, now};
@@ -35,8 +36,8 @@ pub(super) struct PrunePlan {
 }
 
 impl<'a> Retention<'a> {
-    /// Keeps `keep` versions whose files are intact and that `trust` accepts, and whatever a current
-    /// freshness statement names. If `trust` has no anchors, each anchor's versions count apart.
+    /// Keeps `keep` versions whose files are intact and that `trust` accepts, and whatever is tagged,
+    /// held, or named by a current freshness statement. If `trust` has no anchors, each anchor's versions count apart.
     pub fn new(keep: NonZeroUsize, trust: &'a Trust) -> Self {
         Self { keep: keep.get(), trust, at: now(), spared: HashSet::new(), hashed: HashMap::new() }
     }
@@ -55,10 +56,28 @@ impl<'a> Retention<'a> {
     pub(super) fn plan_among(&mut self, view: &View, items: &[Item]) -> Result<PrunePlan> {
         let judge = Judge::new(view, self.trust, self.at);
         let mut statements = HashMap::new();
+        let mut held = None;
         let mut plan = PrunePlan::default();
         for versions in items.chunk_by(|a, b| a.key.name == b.key.name) {
             if versions.len() > self.keep {
-                let needed = self.needed(&judge, &versions[0].key.name, &mut statements)?;
+                let name = &versions[0].key.name;
+                let mut needed = self.needed(&judge, name, &mut statements)?;
+                match released(&judge, name) {
+                    Ok(versions) => needed.extend(versions),
+                    // Any version may be tagged.
+                    Err(cause @ RepositoryError::DamagedVersion { .. }) => {
+                        plan.unsound.extend(names_of(versions).pop().zip(Some(cause)));
+                        continue;
+                    }
+                    Err(error) => return Err(error),
+                }
+                if held.is_none() {
+                    held = Some(view.repository.record(HELD)?);
+                }
+                let is_held = |item: &&Item| {
+                    held.as_ref().is_some_and(|it| it.contains(&item.key.versioned().to_string()))
+                };
+                needed.extend(versions.iter().filter(is_held).map(|item| item.key.number));
                 self.plan_name(&judge, versions, &needed, &mut plan)?;
             }
         }
@@ -183,4 +202,13 @@ impl<'a> Retention<'a> {
             None => Ok(version.file.head.chain),
         }
     }
+}
+
+/// The versions of `name` that are tagged. Of a release statement, those that no other supersedes.
+fn released(judge: &Judge, name: &Name) -> Result<Vec<u64>> {
+    if Releases::is_name(name) {
+        let standing = judge.release_statements(&name.prefix(name.len() - 1))?;
+        return Ok(standing.iter().map(|statement| statement.name().version()).collect());
+    }
+    Ok(judge.releases(name)?.tags().map(|(_, version)| version).collect())
 }

@@ -72,7 +72,7 @@ impl Deadline {
         Item { key, id, head_len: self.0 }
     }
 
-    fn has_passed(self) -> bool {
+    pub(super) fn has_passed(self) -> bool {
         SystemTime::UNIX_EPOCH + Duration::from_secs(u64::from(self.0) + 1) <= SystemTime::now()
     }
 }
@@ -245,6 +245,14 @@ impl SweepPlan {
             let key = key_of(kind, file);
             self.changes.insert(key.clone(), Some(deadline.item(key, file.1)));
         }
+    }
+}
+
+impl Repository {
+    /// The change to an index that begins the grace period of `file`.
+    pub(super) fn mark_unused(&self, file: &File) -> (Key, Option<Item>) {
+        let key = key_of(Kind::Unused, file);
+        (key.clone(), Some(self.deadline().item(key, file.1)))
     }
 }
 

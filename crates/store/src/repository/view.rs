@@ -101,6 +101,11 @@ impl<'a> View<'a> {
         Ok(items.iter().filter_map(|item| block_on(self.index.certificate(item)).ok()).collect())
     }
 
+    /// Whether the file of the version `item` has its hash. It reads all of it.
+    pub fn is_intact(&self, item: &Item) -> bool {
+        self.repository.is_intact(Area::Versions, &item.id)
+    }
+
     /// Whether `certificate` is listed, and its file is intact.
     pub fn has_certificate(&self, certificate: &Certificate) -> Result<bool> {
         let item = self.get(&certificate_key(certificate))?;

@@ -1,52 +1,92 @@
-//! Bringing a repository up to date with what the network offers.
+//! Bringing a repository up to date with what the network offers, once or for as long as it runs.
+//!
+//! A [survey](survey) finds the names that need work, each [name] is a task of its own, and
+//! [upkeep] follows them. The [run] starts all three, so that none waits for another.
 
 mod fetch;
 mod name;
+mod releases;
+mod run;
 mod statements;
+mod survey;
+mod turns;
+mod upkeep;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
-use ndnseal_format::index::Kind;
 use ndnseal_packet::Name;
-use ndnseal_security::{Attestation, Fault, PublicationName, Trust};
-use ndnseal_store::{Judge, Retention, View, is_statement};
+use ndnseal_proto::source::CatalogRequest;
+use ndnseal_security::{Fault, PublicationName, Trust};
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
 
-use self::name::{NameMirror, Versions};
-use self::statements::Statements;
-use super::{Added, Removed, Repository, RepositoryError};
+use self::run::Run;
+use self::turns::{Lanes, SpaceBudget};
+use super::{Added, Removed, Repository};
 use crate::{Client, Error, Report, blocking};
 
-/// Names that are fetched at once: enough to hide the round trips of small publications.
-const CONCURRENT_NAMES: usize = 8;
+/// The least time that sources get to show that they are there, unless the timeout is shorter.
+const MIN_PROBE: Duration = Duration::from_secs(1);
 
-/// How to mirror. By default every version is kept.
+/// How to mirror. By default it is done once, and every version is kept.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct MirrorOptions {
     /// How many of the highest sound versions of each name to fetch and to keep.
     pub keep: Option<NonZeroUsize>,
+    /// Goes on for ever, and lists the sources this often.
+    pub every: Option<Duration>,
+    /// Goes on for ever, and has the sources tell of new versions.
+    pub watch: bool,
+    /// Reads all that is stored, and mends what is damaged. A mirror that goes on does so weekly.
+    pub verify: bool,
 }
 
 /// One step of [`Repository::mirror`].
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Mirrored {
-    /// A version has been verified and stored, at this cost.
+    /// A version has been verified and stored, or mended, at this cost.
     Added(Added, Report),
+    /// A renewed certificate of this name has been stored.
+    Renewed(Name),
     /// This version is of no use, for this reason: a stream, a revoked key's, or one that is out of date.
     Skipped(PublicationName, Error),
-    /// This version could not be fetched, verified or stored, and the next run tries it again. Or
-    /// it is stored, and pruning has found it damaged.
+    /// This version could not be fetched, verified, stored or mended. It will be tried again.
     Failed(PublicationName, Error),
     /// This stored version is revoked. A server withholds its content, and its files stay.
     Withheld(PublicationName, Error),
     /// This stored version is above all that the sources offer, and is the one that consumers get.
     Ahead(PublicationName),
-    /// Versions beyond those to keep have been removed, or could not be.
+    /// Versions beyond those to keep have been removed, or could not be. Or files have been freed.
     Pruned(Removed),
+    /// A mirror that goes on cannot reach its sources or use its repository. It will try again.
+    Stalled(Error),
+    /// A mirror that goes on has done all that it can for now.
+    Idle,
+}
+
+/// What the tasks of one mirror share.
+struct Mirror {
+    repository: Repository,
+    client: Client,
+    prefix: Name,
+    /// The one version to hold, if the mirror was given one.
+    only: Option<PublicationName>,
+    keep: Option<NonZeroUsize>,
+    steps: mpsc::UnboundedSender<Mirrored>,
+    lanes: Lanes,
+    space: SpaceBudget,
+    /// Set when the sources have stopped answering, so that no task waits for them again.
+    is_silent: AtomicBool,
+    /// The stored versions that are to be mended, each with a file that is damaged.
+    damaged: Mutex<BTreeMap<Name, BTreeMap<u64, PathBuf>>>,
+    /// The names that were left with more versions than `keep`, and those that their prune spared.
+    overfull: Mutex<HashMap<Name, HashSet<PublicationName>>>,
 }
 
 impl Repository {
@@ -57,7 +97,12 @@ impl Repository {
     /// because a source has removed it. A version that fails does not stop the others, and an
     /// interrupted call is continued by the next.
     ///
-    /// It also stores the revocation lists and the newest freshness statements that bear on `prefix`.
+    /// It also stores the revocation lists, freshness statements, tags, withdrawals and renewed
+    /// certificates that bear on `prefix`.
+    ///
+    /// If `prefix` ends in a version, only that is fetched, and no prune removes it afterwards.
+    /// With [`every`](MirrorOptions::every) or [`watch`](MirrorOptions::watch), the call goes on
+    /// until it is dropped.
     ///
     /// ```
     #[doc = include_str!("../../doc_setup.txt")]
@@ -71,127 +116,24 @@ impl Repository {
         client: &Client,
         prefix: &Name,
         options: &MirrorOptions,
-        mut report: impl FnMut(Mirrored),
+        report: impl FnMut(Mirrored),
     ) -> Result<(), Error> {
-        let offered = offered(client, prefix).await?;
-        let (statements, offered) = offered.into_iter().partition(|it| is_statement(it.prefix()));
-        let statements = Statements::new(self, client, prefix, statements);
-        statements.update_lists(&mut report).await?;
-        let attestations = statements.fetch_attestations(&mut report).await?;
-
-        let names = self.on_thread({
-            let (prefix, attestations, keep) = (prefix.clone(), attestations.clone(), options.keep);
-            move |repository| repository.survey(&prefix, offered, &attestations, keep)
-        });
-        let counted = self.mirror_names(client, names.await?, options.keep, &mut report).await;
-        statements.store_lists(&mut report).await?;
-        // These come last, so that the mirror has what they name.
-        for attestation in &attestations {
-            statements.store(attestation, &mut report).await?;
-        }
-
-        let (prefix, keep) = (prefix.clone(), options.keep);
-        let trust = client.trust().deferring_lists();
-        let steps = self.on_thread(move |repository| {
-            let mut steps = Vec::new();
-            if let Some(keep) = keep {
-                let retention = Retention::new(keep, &trust).sparing(counted);
-                let mut removed = repository.stored.prune(&prefix, retention)?;
-                let is_damage =
-                    |(_, cause): &mut _| matches!(cause, RepositoryError::DamagedVersion { .. });
-                let damaged = removed.unsound.extract_if(.., is_damage);
-                steps.extend(damaged.map(|(name, cause)| Mirrored::Failed(name, cause.into())));
-                steps.push(Mirrored::Pruned(removed));
-            }
-            steps.extend(repository.stored.read(|view| withheld(view, &prefix, &trust))?);
-            repository.clear_abandoned();
-            Ok(steps)
-        });
-        steps.await?.into_iter().for_each(report);
-        Ok(())
-    }
-
-    /// Returns the versions that count among those to keep.
-    async fn mirror_names(
-        &self,
-        client: &Client,
-        names: BTreeMap<Name, Versions>,
-        keep: Option<NonZeroUsize>,
-        report: &mut impl FnMut(Mirrored),
-    ) -> HashSet<PublicationName> {
-        let mut names = names.into_iter().filter(|(_, versions)| !versions.are_settled(keep));
-        let (steps, mut taken) = mpsc::unbounded_channel();
-        let mut tasks = JoinSet::new();
-        let mut counted = HashSet::new();
-        loop {
-            while tasks.len() < CONCURRENT_NAMES
-                && let Some((name, versions)) = names.next()
-            {
-                let (repository, client, steps) = (self.clone(), client.clone(), steps.clone());
-                tasks.spawn(NameMirror { repository, client, keep, steps, name, versions }.run());
-            }
-            tokio::select! {
-                biased;
-                Some(step) = taken.recv() => report(step),
-                ended = tasks.join_next() => match ended {
-                    None => break,
-                    Some(Ok(versions)) => counted.extend(versions),
-                    Some(Err(error)) if error.is_panic() => {
-                        std::panic::resume_unwind(error.into_panic());
-                    }
-                    Some(Err(_)) => {}
-                },
-            }
-        }
-        while let Ok(step) = taken.try_recv() {
-            report(step);
-        }
-        counted
-    }
-
-    /// The versions of each name that is `offered`. A stored one that consumers are likely to ask
-    /// for, and that has lost a file, does not count as held, so that fetching it mends it.
-    fn survey(
-        &self,
-        prefix: &Name,
-        offered: Vec<PublicationName>,
-        attestations: &[Attestation],
-        keep: Option<NonZeroUsize>,
-    ) -> Result<BTreeMap<Name, Versions>, Error> {
-        let is_pruned = self.stored.pruned()?;
-        let mut names: BTreeMap<Name, Versions> = BTreeMap::new();
-        for name in offered {
-            let versions = names.entry(name.prefix().clone()).or_default();
-            versions.offered.insert(name.version());
-            versions.pruned.extend(is_pruned(&name).then_some(name.version()));
-        }
-        for name in self.versions(prefix)? {
-            if let Some(versions) = names.get_mut(name.prefix()) {
-                versions.held.insert(name.version());
-            }
-        }
-        let unexpired = attestations.iter().filter(|it| crate::now() <= it.expires());
-        for current in unexpired.flat_map(Attestation::versions) {
-            if let Some(versions) = names.get_mut(current.name.prefix()) {
-                versions.current.insert(current.name.version());
-            }
-        }
-        self.stored.read(|view| {
-            for (name, Versions { held, offered, pruned, current }) in &mut names {
-                let both: Vec<u64> = held.intersection(offered).copied().collect();
-                let highest = both.iter().rev().take(keep.map_or(1, NonZeroUsize::get));
-                for version in highest.chain(current.iter().filter(|it| both.contains(it))) {
-                    let item = view.find(&name.with_version(*version))?;
-                    if !item.is_some_and(|it| view.version(&it).is_ok_and(|it| it.has_its_files()))
-                    {
-                        held.remove(version);
-                        pruned.remove(version);
-                    }
-                }
-            }
-            Ok::<_, RepositoryError>(())
-        })?;
-        Ok(names)
+        let (steps, taken) = mpsc::unbounded_channel();
+        let only = PublicationName::parse(prefix);
+        let mirror = Mirror {
+            repository: self.clone(),
+            client: client.clone(),
+            prefix: only.as_ref().map_or(prefix, PublicationName::prefix).clone(),
+            keep: options.keep.filter(|_| only.is_none()),
+            only,
+            steps,
+            lanes: Lanes::default(),
+            space: SpaceBudget::default(),
+            is_silent: AtomicBool::new(false),
+            damaged: Mutex::default(),
+            overfull: Mutex::default(),
+        };
+        Run::new(mirror, options).finish(taken, report).await
     }
 
     /// Runs `job`, which blocks, on one of the runtime's threads for that.
@@ -204,35 +146,39 @@ impl Repository {
     }
 }
 
-/// The stored versions under `prefix` that are revoked.
-fn withheld(view: &View, prefix: &Name, trust: &Trust) -> Result<Vec<Mirrored>, Error> {
-    let is_listed = |key| trust.lists().iter().any(|list| list.contains(key));
-    let keys = view.all_certificates()?;
-    if !keys.iter().any(|it| is_listed(it.public_key()) || trust.revokes(std::slice::from_ref(it)))
-    {
-        return Ok(Vec::new());
+impl Mirror {
+    fn tell(&self, step: Mirrored) {
+        // Nobody listens once the run has been dropped.
+        let _ = self.steps.send(step);
     }
-    let judge = Judge::new(view, trust, crate::now());
-    let mut steps = Vec::new();
-    for item in view.under(Kind::Version, prefix)? {
-        if let Ok(version) = view.version(&item)
-            && let Some(refusal) = judge.revocation(version.head())?
-        {
-            steps.push(Mirrored::Withheld(version.head().manifest.name().clone(), refusal.into()));
-        }
-    }
-    Ok(steps)
-}
 
-/// The catalogue of `prefix`. A producer that has none may still serve that very name.
-async fn offered(client: &Client, prefix: &Name) -> Result<Vec<PublicationName>, Error> {
-    let error = match client.catalog(prefix).await {
-        Ok(offered) if offered.is_empty() => Error::NotServed(prefix.clone()),
-        Err(error) if error.fault() == Fault::Network => error,
-        outcome => return outcome,
-    };
-    match client.inspect(prefix).await {
-        Ok(manifest) => Ok(vec![PublicationName::new(prefix.clone(), manifest.name().version())?]),
-        Err(_) => Err(error),
+    /// The trust by which stored versions are judged.
+    fn trust(&self) -> Trust {
+        self.client.trust().deferring_lists()
+    }
+
+    fn is_silent(&self) -> bool {
+        self.is_silent.load(Relaxed)
+    }
+
+    /// After `error`, finds out whether the sources have fallen silent, or only lack one thing.
+    async fn probe_after(&self, error: &Error) {
+        let may_be_silence =
+            |error: &Error| error.fault() == Fault::Network && !matches!(error, Error::NotServed(_));
+        if self.is_silent() || !may_be_silence(error) {
+            return;
+        }
+        let timeout = self.client.options().timeout;
+        let request = CatalogRequest {
+            prefix: self.prefix.clone(),
+            is_exact: true,
+            allow_stale: false,
+            timeout: (timeout / 4).max(MIN_PROBE).min(timeout),
+        };
+        if let Err(error) = self.client.sources().catalog(&request).await
+            && may_be_silence(&error.into())
+        {
+            self.is_silent.store(true, Relaxed);
+        }
     }
 }

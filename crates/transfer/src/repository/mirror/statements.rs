@@ -6,48 +6,40 @@ use ndnseal_packet::Name;
 use ndnseal_security::{
     Attestation, Error as Refusal, PublicationName, RevocationList, Statement, Trust,
 };
-use ndnseal_store::{Judge, issuers_of};
-
-use super::Mirrored;
-use crate::repository::Repository;
-use crate::{Client, Error, Memory, Progress, Publication};
 use ndnseal_proto::trust_policy::{attestation_names, is_revoked};
+use ndnseal_store::{Judge, View, issuers_of};
 
-/// One run of a mirror, as far as it is about lists and statements.
+use super::survey::is_whole;
+use super::{Mirror, Mirrored};
+use crate::repository::Repository;
+use crate::{Error, Memory, Progress, Publication};
+
+/// One survey, as far as it is about lists and freshness statements.
 pub(super) struct Statements<'a> {
-    repository: &'a Repository,
-    client: &'a Client,
-    prefix: &'a Name,
+    mirror: &'a Mirror,
     /// The versions that the catalogue has, by name and then from the lowest.
-    offered: Vec<PublicationName>,
+    offered: &'a [PublicationName],
 }
 
 impl<'a> Statements<'a> {
-    pub(super) fn new(
-        repository: &'a Repository,
-        client: &'a Client,
-        prefix: &'a Name,
-        offered: Vec<PublicationName>,
-    ) -> Self {
-        Self { repository, client, prefix, offered }
+    pub(super) fn new(mirror: &'a Mirror, offered: &'a [PublicationName]) -> Self {
+        Self { mirror, offered }
     }
 
     /// Gives the client the stored and remembered lists, and each offered one that is new.
-    pub(super) async fn update_lists(
-        &self,
-        report: &mut impl FnMut(Mirrored),
-    ) -> Result<(), Error> {
-        let trust = self.client.trust();
-        let memory = self.client.options().memory.clone();
-        let known = self.repository.on_thread(move |it| it.known_lists(&trust, &memory));
+    pub(super) async fn update_lists(&self) -> Result<(), Error> {
+        let Mirror { repository, client, prefix, .. } = self.mirror;
+        let trust = client.trust();
+        let memory = client.options().memory.clone();
+        let known = repository.on_thread(move |it| it.known_lists(&trust, &memory));
         let (known, issuers) = known.await?;
         for list in known.lists() {
-            self.client.add_list(list.clone());
+            client.add_list(list.clone());
         }
         for (name, identity) in &issuers {
-            if self.prefix.starts_with(identity) && self.newest_offered(name).is_none() {
+            if prefix.starts_with(identity) && self.newest_offered(name).is_none() {
                 // Most keys have none. If one is declared, what depends on it fails and says so.
-                let _ = self.client.refresh_list(name).await;
+                let _ = client.refresh_list(name).await;
             }
         }
 
@@ -55,47 +47,36 @@ impl<'a> Statements<'a> {
         let offered = self.offered.iter().filter(|it| RevocationList::is_name(it.prefix()));
         let offered: Vec<_> = offered.rev().cloned().collect();
         let mut fetched = Vec::new();
-        for name in self.repository.on_thread(|it| it.unseen(offered)).await? {
-            match self.client.refresh_list(name.as_name()).await {
+        for name in repository.on_thread(|it| it.unseen(offered)).await? {
+            match client.refresh_list(name.as_name()).await {
                 Ok(()) => fetched.push(name),
-                Err(error) => report(setback(name, error)),
+                Err(error) => self.mirror.tell(setback(name, error)),
             }
         }
-        self.store_lists(report).await?;
-        let trust = self.client.trust();
+        self.mirror.store_lists().await?;
+        let trust = client.trust();
         fetched.retain(|name| trust.lists().iter().all(|list| list.name() != name));
-        self.repository.on_thread(move |it| Ok(it.stored.pass_over(&fetched)?)).await
-    }
-
-    /// Stores the client's lists that bear on its anchors, so that this mirror's consumers get them.
-    pub(super) async fn store_lists(&self, report: &mut impl FnMut(Mirrored)) -> Result<(), Error> {
-        let trust = self.client.trust();
-        for list in trust.lists().iter().filter(|list| trust.check_list(list).is_ok()) {
-            self.store(list, report).await?;
-        }
-        Ok(())
+        repository.on_thread(move |it| Ok(it.stored.pass_over(&fetched)?)).await
     }
 
     /// The newest statement of each name, from the sources or else from the repository.
-    pub(super) async fn fetch_attestations(
-        &self,
-        report: &mut impl FnMut(Mirrored),
-    ) -> Result<Vec<Attestation>, Error> {
-        let mut names = BTreeSet::from_iter(attestation_names(&self.client.trust(), self.prefix));
-        names.retain(|name| !name.starts_with(self.prefix));
+    pub(super) async fn fetch_attestations(&self) -> Result<Vec<Attestation>, Error> {
+        let Mirror { repository, client, prefix, .. } = self.mirror;
+        let mut names = BTreeSet::from_iter(attestation_names(&client.trust(), prefix));
+        names.retain(|name| !name.starts_with(prefix));
         let offered = self.offered.iter().map(PublicationName::prefix);
         names.extend(offered.filter(|name| Attestation::is_name(name)).cloned());
         let mut newest = Vec::new();
         for name in names {
-            let (trust, owned) = (self.client.trust(), name.clone());
-            let held = self.repository.on_thread(move |it| it.newest_attestation(&owned, &trust));
+            let (trust, owned) = (client.trust(), name.clone());
+            let held = repository.on_thread(move |it| it.newest_attestation(&owned, &trust));
             let mut held = held.await?;
             let version = held.as_ref().map(|held| held.name().version());
             let offered = self.newest_offered(&name);
             if offered.is_none_or(|offered| Some(offered.version()) > version) {
-                match (self.client.attestation_after(&name, version).await, offered) {
+                match (client.attestation_after(&name, version).await, offered) {
                     (Ok(Some(later)), _) => held = Some(later),
-                    (Err(error), Some(offered)) => report(setback(offered.clone(), error)),
+                    (Err(error), Some(offered)) => self.mirror.tell(setback(offered.clone(), error)),
                     (Ok(None) | Err(_), _) => {}
                 }
             }
@@ -104,29 +85,35 @@ impl<'a> Statements<'a> {
         Ok(newest)
     }
 
-    /// Stores `statement`, unless the repository has it intact.
-    pub(super) async fn store(
-        &self,
-        statement: &Statement,
-        report: &mut impl FnMut(Mirrored),
-    ) -> Result<(), Error> {
-        let owned = statement.clone();
-        let added = self.repository.on_thread(move |repository| {
-            if repository.has_statement(owned.name()) {
-                return Ok(Vec::new());
-            }
-            let publication = Publication::from_statement(&owned)?;
-            let added = repository.store(&[publication], &Progress::default(), None)?;
-            repository.trim(owned.name().prefix()).map(|()| added)
-        });
-        for added in added.await? {
-            report(Mirrored::Added(added, self.client.take_report(statement)));
+    fn newest_offered(&self, name: &Name) -> Option<&PublicationName> {
+        self.offered.iter().rfind(|offered| offered.prefix() == name)
+    }
+}
+
+impl Mirror {
+    /// Stores the client's lists that bear on its anchors, so that this mirror's consumers get them.
+    pub(super) async fn store_lists(&self) -> Result<(), Error> {
+        let trust = self.client.trust();
+        for list in trust.lists().iter().filter(|list| trust.check_list(list).is_ok()) {
+            self.store_statement(list).await?;
         }
         Ok(())
     }
 
-    fn newest_offered(&self, name: &Name) -> Option<&PublicationName> {
-        self.offered.iter().rfind(|offered| offered.prefix() == name)
+    /// Stores `statement`, unless the repository has it intact. Returns whether it did.
+    pub(super) async fn store_statement(&self, statement: &Statement) -> Result<bool, Error> {
+        let owned = statement.clone();
+        let store = self.repository.on_thread(move |repository| {
+            if repository.has_statement(owned.name()) {
+                return Ok(None);
+            }
+            let publication = Publication::from_statement(&owned)?;
+            let mut added = repository.store(&[publication], &Progress::default(), None)?;
+            repository.trim(owned.name().prefix()).map(|()| added.pop())
+        });
+        let Some(added) = store.await? else { return Ok(false) };
+        self.tell(Mirrored::Added(added, self.client.take_report(statement)));
+        Ok(true)
     }
 }
 
@@ -147,15 +134,21 @@ impl Repository {
         })
     }
 
-    /// Those of `lists` that are neither stored nor pruned.
-    fn unseen(&self, mut lists: Vec<PublicationName>) -> Result<Vec<PublicationName>, Error> {
-        let is_pruned = self.stored.pruned()?;
-        lists.retain(|name| !is_pruned(name) && !self.has_statement(name));
+    /// Those of the statements `lists` that are neither stored nor pruned.
+    pub(super) fn unseen(&self, mut lists: Vec<PublicationName>) -> Result<Vec<PublicationName>, Error> {
+        lists.retain(|name| !self.has_statement(name));
+        if !lists.is_empty() {
+            let is_pruned = self.stored.pruned()?;
+            lists.retain(|name| !is_pruned(name));
+        }
         Ok(lists)
     }
 
     fn has_statement(&self, name: &PublicationName) -> bool {
-        matches!(self.with_version(name.as_name(), |it| Ok(it.statement()?)), Ok(Some(_)))
+        let find = |view: &View| {
+            Ok::<_, Error>(view.find(name.as_name())?.is_some_and(|item| is_whole(view, &item)))
+        };
+        self.stored.read(find).unwrap_or(false)
     }
 
     /// `None` also if the newest is damaged, so that it is fetched again.
@@ -168,7 +161,7 @@ impl Repository {
 }
 
 /// A list or statement that is out of date or revoked harms nobody by being left out.
-fn setback(name: PublicationName, error: Error) -> Mirrored {
+pub(super) fn setback(name: PublicationName, error: Error) -> Mirrored {
     match &error {
         Error::Rollback(..) | Error::Security(Refusal::Expired(..)) => {
             Mirrored::Skipped(name, error)
