@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Manifest, Proof, Timestamp};
+use ndnseal_security::{Proof, Timestamp};
 use ndnseal_transfer::{PublishOptions, Resigned, Seal};
 use serde_json::json;
 
@@ -62,7 +62,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     options.version = args.version;
     options.seal = Some(seal_path.clone());
     options.key_file = Some(sign::key_file(&args.key));
-    options.sign.proof = args.proof.map_or_else(|| proof_of(&was), Proof::from);
+    options.sign.proof = args.proof.map_or_else(|| old.proof(), Proof::from);
     options.sign.expires = args.expires.or(was.expires()).filter(|_| !args.no_expiry);
     options.sign.freshness_period = was.freshness_period();
     options.trust = sign::trust(&args.trust, &args.revoked)?;
@@ -96,10 +96,4 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
             was.name(),
         ),
     )
-}
-
-/// A small tree has the same proofs either way, and then the default is as good.
-fn proof_of(manifest: &Manifest) -> Proof {
-    let height = manifest.segmentation().segments().next_power_of_two().ilog2() as usize;
-    if height > 0 && manifest.proof_len(0) == height { Proof::Full } else { Proof::Cap }
 }

@@ -36,6 +36,7 @@ mod repository_format;
 mod resigning;
 mod revocation;
 mod scale;
+mod service;
 mod streams;
 mod traffic;
 mod trust_table;

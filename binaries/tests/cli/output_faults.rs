@@ -7,10 +7,10 @@ use super::*;
 
 const NOBODY: u32 = 65534;
 
-struct Mount<'a>(&'a Lab, &'a str);
+pub(super) struct Mount<'a>(&'a Lab, &'a str);
 
 impl Lab {
-    fn mount<'a>(&'a self, how: &str, at: &'a str) -> Mount<'a> {
+    pub(super) fn mount<'a>(&'a self, how: &str, at: &'a str) -> Mount<'a> {
         self.run(&format!("mount {how} {at}"));
         Mount(self, at)
     }

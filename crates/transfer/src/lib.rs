@@ -75,7 +75,7 @@ pub use reader::Reader;
 pub use remotes::{NewRemote, Remote, RemoteError, Remotes, RemotesFile, parse_name};
 pub use repository::{
     Added, Allowances, Attested, MemoryStore, MirrorOptions, Mirrored, Reindexed, Removed,
-    Repository, RepositoryError, Store,
+    Repository, RepositoryError, ResignOptions, ResignedVersions, Store,
 };
 pub use seal::{Damage, Head, Seal};
 pub use server::{Activity, Meter, Producer, ProducerHandle, Server};

@@ -1,6 +1,7 @@
 //! `repo`: adding to a repository, listing it, pruning it and checking it.
 
 mod release;
+mod renewal;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -23,7 +24,7 @@ use crate::{keys, values};
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum RepoCommand {
-    /// Store a file or directory as a new version; with a key, sign it first
+    /// Store a file or directory as a new version; with a key, sign it first. Also takes a renewed certificate
     Add(Box<AddArgs>),
     /// List the stored versions
     List(Scope),
@@ -41,6 +42,8 @@ pub(crate) enum RepoCommand {
     Verify(VerifyArgs),
     /// Sign which versions are current, for `get --max-age`
     Attest(attest::Args),
+    /// Sign stored versions with a new key, without reading their content
+    Resign(renewal::ResignArgs),
     /// Rebuild a lost or damaged index from the stored versions
     Reindex(Place),
 }
@@ -140,6 +143,7 @@ impl RepoCommand {
             Self::Prune(args) => prune(&args, output),
             Self::Verify(args) => verify(&args, output),
             Self::Attest(args) => attest::run(args, output),
+            Self::Resign(args) => renewal::resign(&args, output),
             Self::Reindex(place) => reindex(&place, output),
         }
     }
@@ -190,8 +194,16 @@ fn add(args: AddArgs, output: &Output) -> Result {
             if args.seal.is_some() && args.paths.len() > 1 {
                 return Err(Failure::usage("--seal is for one path; give only one"));
             }
-            let open = |path: &PathBuf| put::open(path, args.seal.as_deref(), output);
-            let publications: Vec<_> = args.paths.iter().map(open).collect::<Result<_>>()?;
+            let (mut publications, mut renewals) = (Vec::new(), Vec::new());
+            for path in &args.paths {
+                match renewal::renewal_at(path).filter(|_| args.seal.is_none()) {
+                    Some(chain) => renewals.push(chain),
+                    None => publications.push(put::open(path, args.seal.as_deref(), output)?),
+                }
+            }
+            for chain in &renewals {
+                renewal::renew(&args.place.open()?, chain, output)?;
+            }
             let _bar = output.bar("adding", &keyless.progress);
             create()?.add_with(&publications, &keyless)?
         }

@@ -81,6 +81,18 @@ pub enum RepositoryError {
     Pruned { path: PathBuf },
     #[error("{name} was removed or replaced by another writer meanwhile; try again")]
     Replaced { name: Name },
+    #[error(
+        "no stored version was signed with {key}, so its certificate renews nothing; to publish the file, give --name and --key"
+    )]
+    UnknownKey { key: Name },
+    #[error(
+        "{name} is not signed under the new key's own anchor; give the certificate that its consumers trust with --trust"
+    )]
+    UnknownSigner { name: Name },
+    #[error(
+        "{name} was signed with a revoked key, whose thief may have made it; check its root, and then give --allow-revoked"
+    )]
+    RevokedSigner { name: Name },
     #[error("the operation was cancelled")]
     Cancelled,
     #[error(transparent)]
@@ -106,6 +118,8 @@ impl RepositoryError {
             | Self::Older { .. }
             | Self::OutOfDate { .. }
             | Self::NewAnchor { .. }
+            | Self::UnknownSigner { .. }
+            | Self::RevokedSigner { .. }
             | Self::ReleasesOmit { .. }
             | Self::DatedAfterKey { .. }
             | Self::ListOmits { .. } => Fault::Verification,

@@ -73,7 +73,7 @@ pub(crate) fn compare(
         take_leaves,
         take_hash,
     )?;
-    check_unchanged(root, listing, &fingerprints)?;
+    check_unchanged(root, listing, &fingerprints, |_, _| false)?;
     Ok(with_verdicts(damage, listing, verdicts.into_iter().enumerate()))
 }
 

@@ -67,7 +67,7 @@ impl DirectoryContent {
         files.find(|entry| Stamp::at(&self.path_of(entry)).is_none_or(|it| it.len < entry.size()))
     }
 
-    fn has_its_hash(&self, entry: &Entry) -> io::Result<bool> {
+    pub(super) fn has_its_hash(&self, entry: &Entry) -> io::Result<bool> {
         let (EntryKind::File(hash) | EntryKind::Executable(hash)) = entry.kind else {
             return Ok(true);
         };

@@ -10,7 +10,7 @@ use ndnseal_format::listing::{MAX_LISTING_LEN, check_entry, put_entry, put_exclu
 
 use super::content::FOLLOWED_LINKS;
 use super::walk::{Fingerprint, PathKind, check_unchanged, walk};
-use super::{DirectoryContent, EntryKind, Filter, Listing};
+use super::{DirectoryContent, Entry, EntryKind, Filter, Listing};
 use crate::storage::{ContentReader, folder_of};
 use crate::unix::read::{Identity, Links, Stamp};
 use crate::{Error, Objection, Objections, PublishError};
@@ -23,6 +23,8 @@ pub(crate) struct Survey {
     pub(crate) filter: Filter,
     /// The paths that may not be published. The listing leaves them out.
     pub(crate) objections: Vec<(Objection, PathBuf)>,
+    /// Whether files may grow meanwhile. They are signed as of their surveyed length.
+    pub(crate) allows_appending: bool,
     /// Each folder, the directory itself included.
     folders: Vec<(PathBuf, Identity)>,
     /// What the links that were followed lead to.
@@ -98,7 +100,9 @@ impl Survey {
         wire.splice(..0, start);
         let listing = Listing::decode(wire.into())
             .map_err(|it| PublishError::Unlistable { problem: it.0 })?;
-        Ok((Self { filter, objections, folders, targets, fingerprints }, listing))
+        let survey =
+            Self { filter, objections, allows_appending: false, folders, targets, fingerprints };
+        Ok((survey, listing))
     }
 
     /// Whether a file written at `path` would be part of the directory, or change a part.
@@ -134,7 +138,13 @@ impl ContentReader for Surveyed<'_> {
     }
 
     fn check_unchanged(&self) -> Result<(), Error> {
-        check_unchanged(self.path(), self.content.listing(), &self.survey.fingerprints)
+        let has_only_grown = |entry: &Entry, now: Stamp| {
+            self.survey.allows_appending
+                && now.len > entry.size()
+                && self.content.has_its_hash(entry).unwrap_or(false)
+        };
+        let fingerprints = &self.survey.fingerprints;
+        check_unchanged(self.path(), self.content.listing(), fingerprints, has_only_grown)
     }
 
     fn read_shared(&self, bytes: Range<u64>) -> Result<Bytes, Error> {

@@ -8,7 +8,7 @@ use ndnseal_security::Hash;
 use rayon::prelude::*;
 
 use super::scan::visit;
-use super::{EntryKind, Listing};
+use super::{Entry, EntryKind, Listing};
 use crate::Error;
 use crate::error::Context;
 use crate::unix::read::{Links, Stamp, is_executable};
@@ -98,16 +98,21 @@ impl Fingerprint {
     }
 }
 
-/// Refuses a directory in which a file was written or replaced since its fingerprint was taken.
+/// Refuses a directory in which a file was written or replaced since its fingerprint was taken,
+/// unless that `is_harmless`.
 pub(super) fn check_unchanged(
     root: &Path,
     listing: &Listing,
     fingerprints: &[Fingerprint],
+    is_harmless: impl Fn(&Entry, Stamp) -> bool + Sync,
 ) -> Result<(), Error> {
     let taken = fingerprints.par_iter().enumerate().filter(|(_, it)| **it != Fingerprint::NONE);
     taken.try_for_each(|(position, &then)| {
-        let path = root.join(listing.entry(position).path);
-        if Stamp::at(&path).map(Fingerprint::of) == Some(then) {
+        let entry = listing.entry(position);
+        let path = root.join(&entry.path);
+        if Stamp::at(&path)
+            .is_some_and(|now| Fingerprint::of(now) == then || is_harmless(&entry, now))
+        {
             Ok(())
         } else {
             Err(Error::Changed(path))

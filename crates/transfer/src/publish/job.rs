@@ -87,6 +87,10 @@ impl<'a> Job<'a> {
         let segmentation = *plan.segmentation();
         let progress = &self.options.progress;
         let read = |offset, buffer: &mut [u8]| searched.read_all_at(offset, buffer);
+        let hash = || {
+            let read = |block, buffer: &mut [u8]| read(segmentation.bytes_of(block).start, buffer);
+            leaves_of(&segmentation, progress, read)
+        };
         let mut leaves = Vec::new();
         if let Some(tap) = tap {
             tap.start(&segmentation, None)?;
@@ -95,8 +99,10 @@ impl<'a> Job<'a> {
                 tap.push(bytes)
             })?;
         } else {
-            let read = |block, buffer: &mut [u8]| read(segmentation.bytes_of(block).start, buffer);
-            leaves = leaves_of(&segmentation, progress, read)?;
+            leaves = hash()?;
+        }
+        if content.has_grown() && hash()? != leaves {
+            return Err(Error::Changed(path.into()));
         }
         let seal = self.seal(plan, leaves, &content, outputs.seal)?;
         Ok(Publication::new(seal, served(content)?))
@@ -187,7 +193,7 @@ impl<'a> Job<'a> {
 
     /// Hands `write` the ciphertext by offset, and returns its leaves.
     ///
-    /// Each segment is read and encrypted exactly once, so a changing source cannot reuse a key.
+    /// The ciphertext of each segment is written exactly once, so a changing source cannot reuse a key.
     fn encrypt(
         &self,
         plan: &Plan<'_>,
@@ -199,14 +205,22 @@ impl<'a> Job<'a> {
         let size = segmentation.segment_size();
         let plain_size = (size - ContentKey::TAG_LEN) as u64;
         let encrypt = |block: Range<u64>, buffer: &mut [u8]| {
-            for (index, segment) in block.clone().zip(buffer.chunks_mut(size)) {
+            for (index, segment) in block.zip(buffer.chunks_mut(size)) {
                 let len = segment.len() - ContentKey::TAG_LEN;
                 plaintext.read_all_at(index * plain_size, &mut segment[..len])?;
                 key.encrypt(index, segment);
             }
-            write(segmentation.bytes_of(block).start, buffer)
+            Ok(())
         };
-        let leaves = leaves_of(segmentation, &self.options.progress, encrypt)?;
+        let leaves = leaves_of(segmentation, &self.options.progress, |block, buffer| {
+            encrypt(block.clone(), buffer)?;
+            write(segmentation.bytes_of(block).start, buffer)
+        })?;
+        if plaintext.has_grown()
+            && leaves_of(segmentation, &self.options.progress, encrypt)? != leaves
+        {
+            return Err(Error::Changed(plaintext.path().into()));
+        }
         plaintext.check_unchanged()?;
         Ok(leaves)
     }

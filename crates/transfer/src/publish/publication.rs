@@ -180,6 +180,21 @@ impl Publication {
         Ok(())
     }
 
+    /// Whether the segment `index` can be read, and matches the seal. Blocks.
+    pub(crate) fn is_sound(
+        &self,
+        manifest: &Manifest,
+        index: u64,
+        scratch: &mut EncodeBuffers,
+    ) -> bool {
+        matches!(self.read(manifest, &[index], Wait::Allowed, scratch), Ok(None))
+    }
+
+    /// Whether `error`, from serving a part, leaves the other parts fit to serve.
+    pub(crate) fn outlives(&self, error: &Error) -> bool {
+        self.0.content.is_stored() && matches!(error, Error::Changed(_))
+    }
+
     /// The packets of `segments`. None is made unless all match the seal.
     pub(crate) fn encode(
         &self,

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Certificate, Scheme, Signer, Timestamp, Trust};
+use ndnseal_security::{Certificate, Manifest, Plan, Proof, Scheme, Signer, Timestamp, Trust};
 
 use super::job::Job;
 use super::outputs::Outputs;
@@ -11,6 +11,7 @@ use super::previous::Previous;
 use super::secrets::Depth;
 use super::{Publication, PublishError, PublishOptions};
 use crate::directory::DirectoryContent;
+use crate::storage::{ContentReader, leaves_of};
 use crate::{Error, Seal};
 
 /// A seal that was signed again, and how far the old one was checked.
@@ -59,24 +60,14 @@ impl Seal {
         options: &PublishOptions,
     ) -> Result<Resigned, Error> {
         let manifest = self.manifest();
-        let old = manifest.name().as_name().clone();
-        let Some(file_seal) = self.as_file() else {
-            return Err(PublishError::ResignOfStream { name: old }.into());
-        };
-        if manifest.recipients().is_some() || !options.sign.recipients.is_empty() {
-            return Err(PublishError::ResignOfSecret { name: old }.into());
-        }
+        let options = self.options_to_resign(options)?;
+        let file_seal = self.as_file().expect("a stream is refused");
         let segmentation = manifest.segmentation();
-        let mut options = options.clone();
-        options.sign.scheme = segmentation.scheme();
-        options.sign.segment_size = Some(segmentation.segment_size());
         let job = Job::new(name, signer, &options, &Previous::resigned(manifest.name()))?;
-        let mut plan = job.plan(segmentation.length())?;
-        if let Some(len) = manifest.listing_len() {
-            plan = plan.with_listing(len)?;
-        }
+        let plan = job.plan_like(&manifest)?;
 
-        let was_trusted = self.is_trusted(name, signer, &options)?;
+        let was_trusted = self.is_trusted(name, signer, &options)?
+            && !options.memory.recall(&options.trust)?.revokes(&self.chain());
         let modified = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
         let is_compared = !was_trusted
             || options.rehash
@@ -98,7 +89,69 @@ impl Seal {
         Ok(Resigned { seal, was_trusted, is_compared })
     }
 
-    /// Whether this seal's word is enough for `signer` to sign its tree under `name`.
+    /// How far the proofs reach. A small tree has the same proofs either way.
+    pub fn proof(&self) -> Proof {
+        let manifest = self.manifest();
+        let height = manifest.segmentation().segments().next_power_of_two().ilog2() as usize;
+        if height > 0 && manifest.proof_len(0) == height { Proof::Full } else { Proof::Cap }
+    }
+
+    /// The seal that says all that this one does, signed by `signer`. `None` if this one leads to
+    /// none of the signer's certificates. Whether its key is revoked is for the caller to judge.
+    ///
+    /// `content` is read only to sign its segments, whose signatures are kept in `spool`.
+    pub(crate) fn succeed(
+        &self,
+        content: &dyn ContentReader,
+        signer: &Signer,
+        options: &PublishOptions,
+        spool: &Path,
+    ) -> Result<Option<Self>, Error> {
+        let manifest = self.manifest();
+        let name = manifest.name().as_name();
+        let mut options = self.options_to_resign(options)?;
+        if !self.is_trusted(name, signer, &options)? {
+            return Ok(None);
+        }
+        options.sign.proof = self.proof();
+        options.sign.expires = manifest.expires();
+        options.sign.signed_at = manifest.signed_at();
+        options.sign.message = manifest.message().map(String::from);
+        options.sign.freshness_period = manifest.freshness_period();
+
+        let segmentation = manifest.segmentation();
+        let leaves = self.as_file().expect("a stream is refused").tree.layer(0).to_vec();
+        let read = |block, buffer: &mut [u8]| {
+            content.read_all_at(segmentation.bytes_of(block).start, buffer)
+        };
+        if segmentation.scheme() == Scheme::PerSegment
+            && leaves_of(segmentation, &options.progress, read)? != leaves
+        {
+            return Err(Error::Changed(content.path().into()));
+        }
+        let job = Job::new(name, signer, &options, &Previous::default())?;
+        let place = Outputs::in_spool(spool).seal;
+        job.seal(job.plan_like(&manifest)?, leaves, content, place).map(Some)
+    }
+
+    /// `options` with this seal's scheme and segment size. Refuses a stream and encrypted content.
+    fn options_to_resign(&self, options: &PublishOptions) -> Result<PublishOptions, Error> {
+        let manifest = self.manifest();
+        let name = manifest.name().as_name().clone();
+        if self.as_file().is_none() {
+            return Err(PublishError::ResignOfStream { name }.into());
+        }
+        if manifest.recipients().is_some() || !options.sign.recipients.is_empty() {
+            return Err(PublishError::ResignOfSecret { name }.into());
+        }
+        let mut options = options.clone();
+        options.sign.scheme = manifest.segmentation().scheme();
+        options.sign.segment_size = Some(manifest.segmentation().segment_size());
+        Ok(options)
+    }
+
+    /// Whether this seal's word is enough for `signer` to sign its tree under `name`, if its key is
+    /// not revoked.
     fn is_trusted(
         &self,
         name: &Name,
@@ -127,8 +180,17 @@ impl Seal {
         let Some(verified) = verified else { return Ok(false) };
 
         // A key that an anchor certified for a few names must not choose the bytes of other names.
-        let may_choose =
-            verified.chain().len() == 1 || name.starts_with(verified.chain()[0].identity());
-        Ok(may_choose && !options.memory.recall(&options.trust)?.revokes(&chain))
+        Ok(verified.chain().len() == 1 || name.starts_with(verified.chain()[0].identity()))
+    }
+}
+
+impl<'a> Job<'a> {
+    /// The plan for the content that `manifest` describes.
+    fn plan_like(&self, manifest: &Manifest) -> Result<Plan<'a>, Error> {
+        let plan = self.plan(manifest.segmentation().length())?;
+        match manifest.listing_len() {
+            Some(len) => Ok(plan.with_listing(len)?),
+            None => Ok(plan),
+        }
     }
 }

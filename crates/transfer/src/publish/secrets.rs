@@ -222,6 +222,10 @@ impl ContentReader for Searched<'_> {
         Ok(is_complete)
     }
 
+    fn has_grown(&self) -> bool {
+        self.content.has_grown()
+    }
+
     fn check_unchanged(&self) -> Result<(), Error> {
         self.content.check_unchanged()
     }

@@ -160,6 +160,8 @@ fn sign_path(
         return Err(PublishError::NothingToExclude { path: path.into() }.into());
     }
     let file = FileContent::open(path)?;
+    // What is copied as it is signed need not stay as it is.
+    let file = if tap.is_some() { file.appending() } else { file };
     let len = file.len()?;
     Objections::check(false_size(&file)?)?;
     job.publish((file, len, path), || outputs(None), FileContent::into_watched, tap)
@@ -178,7 +180,8 @@ fn sign_directory(
     let links = if job.options.dereference { Links::Follow } else { Links::Keep };
     let PublishOptions { exclude, allow_private, .. } = job.options;
     let filter = Filter::new(root, exclude, allow_private, &previous.exclusions(job.options)?)?;
-    let (survey, listing) = Survey::new(root, filter, links)?;
+    let (mut survey, listing) = Survey::new(root, filter, links)?;
+    survey.allows_appending = tap.is_some();
     let draft = DirectoryContent::as_signed(root, listing.clone());
     let plan = job.plan(draft.len())?.with_listing(draft.listing().wire().len() as u64)?;
     let outputs = outputs(Some(&survey))?;
@@ -283,7 +286,7 @@ fn false_size(file: &FileContent) -> Result<Option<(Objection, PathBuf)>, Error>
     let stated = file.len()?;
     let has_byte = |offset| file.read_at(offset, &mut [0]);
     let is_short = stated > 0 && !has_byte(stated - 1)?;
-    if !is_short && !has_byte(stated).unwrap_or(false) {
+    if !is_short && !has_byte(stated).unwrap_or(false) || file.len()? > stated {
         return Ok(None);
     }
     file.check_unchanged()?;

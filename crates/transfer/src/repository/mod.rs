@@ -11,6 +11,7 @@ mod pack_writer;
 mod publication;
 mod releases;
 mod repack;
+mod resign;
 mod sink;
 mod staging;
 mod writer;
@@ -26,6 +27,7 @@ use ndnseal_packet::Name;
 use ndnseal_security::{Manifest, PublicationName, Timestamp, Trust};
 pub use ndnseal_store::{Allowances, MemoryStore, Reindexed, Removed, RepositoryError, Store};
 use ndnseal_store::{Location, Monitor, RemoteOptions, Retention, StoredVersion};
+pub use resign::{ResignOptions, ResignedVersions};
 pub use staging::Added;
 
 use self::known_chunks::PackCache;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use ndnseal_format::Input;
 use ndnseal_security::{EncodedChunk, Hash, PublicationName};
@@ -19,6 +20,8 @@ use crate::{Error, Publication, Seal};
 const MAX_LOCAL_FILES: usize = 256;
 /// A shorter file is read once, and is not worth keeping at hand.
 const MIN_LOCAL_LEN: u64 = 1 << 20;
+/// Between two readings of a chunk map, so that asking for damaged bytes costs others little.
+const REFRESH_PAUSE: Duration = Duration::from_secs(1);
 
 /// The stored content of a version, to be served or sealed.
 pub(super) struct StoredContent {
@@ -31,6 +34,7 @@ pub(super) struct StoredContent {
     /// Files that have been read, if the store is a folder. What the system has cached of them is
     /// then read with no thread.
     local: Mutex<HashMap<Hash, Arc<WatchedFile>>>,
+    refreshed: Mutex<Option<Instant>>,
 }
 
 /// The seal of a stored version.
@@ -76,6 +80,7 @@ impl Repository {
             location: self.location.clone(),
             device: Stamp::at(self.path()).map(|stamp| stamp.identity.device),
             local: Mutex::default(),
+            refreshed: Mutex::default(),
         }
     }
 }
@@ -133,7 +138,15 @@ impl ContentReader for StoredContent {
         self.device
     }
 
+    fn is_stored(&self) -> bool {
+        true
+    }
+
     fn refresh(&self, _bytes: Range<u64>) {
+        if locked(&self.refreshed).is_some_and(|then| then.elapsed() < REFRESH_PAUSE) {
+            return;
+        }
+        *locked(&self.refreshed) = Some(Instant::now());
         locked(&self.local).clear();
         let version = self.name.as_ref().and_then(|name| self.repository.servable(name).ok()?);
         if let Some(content) = version.and_then(|version| version.content().ok()) {

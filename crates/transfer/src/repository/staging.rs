@@ -95,15 +95,25 @@ impl WorkFolder {
 impl Repository {
     /// Removes the staging folders that killed processes have left.
     pub(super) fn clear_abandoned(&self) {
+        self.clear_staging(|_, age| age.is_none_or(|age| age > FETCH_LIFETIME));
+    }
+
+    /// Also removes what interrupted fetches have left, but for that of the `spared` name.
+    pub(super) fn discard_fetches(&self, spared: Option<&Name>) {
+        let spared = spared.map(fetching_folder);
+        self.clear_staging(|name, _| Some(name) != spared.as_deref());
+    }
+
+    /// `is_stale` is given the name and the age of a fetch's folder.
+    fn clear_staging(&self, is_stale: impl Fn(&str, Option<Duration>) -> bool) {
         let WorkFolder::Within(work) = &self.work else { return };
         for entry in fs::read_dir(work).into_iter().flatten().flatten() {
             let name = entry.file_name();
             let name = name.to_str().and_then(|name| name.strip_suffix(".lock"));
             let Some(name) = name.filter(|name| !name.contains('.')) else { continue };
             let age = || work.join(name).metadata().ok()?.modified().ok()?.elapsed().ok();
-            let is_stale = || age().is_none_or(|age| age > FETCH_LIFETIME);
             // One that is in use cannot be claimed.
-            if (name.starts_with(ADDING) || name.starts_with(FETCHING) && is_stale())
+            if (name.starts_with(ADDING) || name.starts_with(FETCHING) && is_stale(name, age()))
                 && let Ok(scratch) = self.scratch(name)
             {
                 scratch.keep(false);
@@ -127,8 +137,7 @@ impl Staging {
 
     /// The folder in which the versions of `prefix` are fetched, with what an earlier run left.
     pub(super) fn for_fetching(repository: &Repository, prefix: &Name) -> Result<Self, Error> {
-        let id = blake3::hash(prefix.value()).to_hex();
-        Self::claim(repository, &format!("{FETCHING}{}", &id[..32]))
+        Self::claim(repository, &fetching_folder(prefix))
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -246,6 +255,10 @@ impl Staging {
             retries: 0,
         })
     }
+}
+
+fn fetching_folder(prefix: &Name) -> String {
+    format!("{FETCHING}{}", &blake3::hash(prefix.value()).to_hex()[..32])
 }
 
 #[async_trait]

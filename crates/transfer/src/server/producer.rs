@@ -379,11 +379,14 @@ impl Producer {
         Some(publication)
     }
 
-    /// Stops serving `publication` because of `error`, unless it is gone already.
+    /// Stops serving `publication` because of `error`, unless it is gone already or only a stored
+    /// part of it is damaged.
     fn withdraw(&mut self, publication: &Publication, error: Error) {
         let key = key_of(publication.seal().manifest().name());
         if self.open.get(&key).is_some_and(|it| it.id() == publication.id()) {
-            self.remove(&key);
+            if !publication.outlives(&error) {
+                self.remove(&key);
+            }
             self.report(Some(key), error);
         }
     }

@@ -88,6 +88,25 @@ impl PendingRequest {
         Ok(())
     }
 
+    /// After damage was met: answers the Interests for the segments that are sound.
+    pub(super) fn answer_sound(
+        self,
+        publication: &Publication,
+        runs: &Runs,
+        scratch: &mut EncodeBuffers,
+        send: &mut dyn FnMut(Frame),
+    ) {
+        let Self::Segments { manifest, indices, paths } = self else { return self.refuse(send) };
+        let asked = indices.into_iter().zip(paths);
+        let (indices, paths): (Vec<_>, _) =
+            asked.filter(|(index, _)| publication.is_sound(&manifest, *index, scratch)).unzip();
+        if !indices.is_empty() {
+            // The failure is known already.
+            let sound = Self::Segments { manifest, indices, paths };
+            let _ = sound.answer(publication, runs, Wait::Allowed, scratch, send);
+        }
+    }
+
     /// Hands `send` a Nack. Segments get none, since their Interests are not kept.
     pub(super) fn refuse(&self, send: &mut dyn FnMut(Frame)) {
         if let Self::Single { interest, path, .. } = self {

@@ -253,11 +253,16 @@ impl ReadJob {
         }
         let send = &mut |frame| turn.answers.push(frame);
         for request in requests {
-            if let (Some(publication), None) = (&turn.publication, &turn.failure) {
-                turn.failure =
-                    request.answer(publication, runs, Wait::Allowed, scratch, send).err();
-            } else {
+            let is_usable = |it: &&Publication| turn.failure.iter().all(|error| it.outlives(error));
+            let Some(publication) = turn.publication.as_ref().filter(is_usable) else {
                 request.refuse(send);
+                continue;
+            };
+            if let Err(error) = request.answer(publication, runs, Wait::Allowed, scratch, send) {
+                if publication.outlives(&error) {
+                    request.answer_sound(publication, runs, scratch, send);
+                }
+                turn.failure = Some(error);
             }
         }
         turn

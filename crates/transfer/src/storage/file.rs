@@ -21,6 +21,8 @@ enum Watch {
     Nothing,
     /// The path must go on naming this file, which may grow.
     Identity(Identity),
+    /// It must be as it was, or longer.
+    Appending(Stamp),
     Everything(Stamp),
 }
 
@@ -35,6 +37,12 @@ impl FileContent {
     pub(crate) fn growing(self) -> Self {
         let Watch::Everything(stamp) = self.watch else { return self };
         Self { watch: Watch::Identity(stamp.identity), ..self }
+    }
+
+    /// Lets the file be appended to, and tells whether it [has been](ContentReader::has_grown).
+    pub(crate) fn appending(self) -> Self {
+        let Watch::Everything(stamp) = self.watch else { return self };
+        Self { watch: Watch::Appending(stamp), ..self }
     }
 
     /// A file of our own, open already, that `path` describes and need not name.
@@ -75,9 +83,15 @@ impl ContentReader for FileContent {
         let unchanged = match self.watch {
             Watch::Nothing => true,
             Watch::Identity(then) => Stamp::at(&self.path).is_some_and(|now| now.identity == then),
+            Watch::Appending(then) => Stamp::at(&self.path) == Some(then) || self.has_grown(),
             Watch::Everything(then) => Stamp::at(&self.path) == Some(then),
         };
         if unchanged { Ok(()) } else { Err(Error::Changed(self.path.clone())) }
+    }
+
+    fn has_grown(&self) -> bool {
+        let Watch::Appending(then) = self.watch else { return false };
+        Stamp::at(&self.path).is_some_and(|now| now.identity == then.identity && now.len > then.len)
     }
 
     fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {

@@ -49,6 +49,17 @@ pub(crate) trait ContentReader: Send + Sync {
         Ok(())
     }
 
+    /// Whether it has been appended to since it was opened, where that is allowed. Only reading it
+    /// again then shows that its start has not changed too.
+    fn has_grown(&self) -> bool {
+        false
+    }
+
+    /// Whether it is a repository's, so that damage in one part says nothing about the rest.
+    fn is_stored(&self) -> bool {
+        false
+    }
+
     /// Fills `buffer` from `offset`, where the content is known to reach that far.
     fn read_all_at(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Error> {
         if self.read_at(offset, buffer)? { Ok(()) } else { Err(Error::Changed(self.path().into())) }

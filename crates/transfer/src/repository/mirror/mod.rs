@@ -163,8 +163,9 @@ impl Mirror {
 
     /// After `error`, finds out whether the sources have fallen silent, or only lack one thing.
     async fn probe_after(&self, error: &Error) {
-        let may_be_silence =
-            |error: &Error| error.fault() == Fault::Network && !matches!(error, Error::NotServed(_));
+        let may_be_silence = |error: &Error| {
+            error.fault() == Fault::Network && !matches!(error, Error::NotServed(_))
+        };
         if self.is_silent() || !may_be_silence(error) {
             return;
         }

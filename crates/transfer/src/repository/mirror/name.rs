@@ -120,7 +120,8 @@ impl NameMirror {
             }
             if is_superseded && !is_current && !is_held {
                 if record.is_none() {
-                    record = Some(self.mirror.repository.on_thread(|it| Ok(it.stored.pruned()?)).await?);
+                    record =
+                        Some(self.mirror.repository.on_thread(|it| Ok(it.stored.pruned()?)).await?);
                 }
                 if record.as_ref().is_some_and(|is_pruned| is_pruned(&name)) {
                     // It takes one of the places only while it verifies.
@@ -351,7 +352,9 @@ impl Mirror {
     ) -> Result<(), Error> {
         let (trust, owned) = (self.trust(), name.clone());
         let prune = self.repository.on_thread(move |repository| {
-            Ok(repository.stored.prune_name(&owned, Retention::new(keep, &trust).sparing(spared))?)
+            Ok(repository
+                .stored
+                .prune_name(&owned, Retention::new(keep, &trust).sparing(spared))?)
         });
         let mut removed = prune.await?;
         removed.unsound.retain(|(version, cause)| {

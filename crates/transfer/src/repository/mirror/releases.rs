@@ -58,7 +58,8 @@ impl Mirror {
         let (mut waiting, mut superseded) = (Vec::new(), Vec::new());
         for statement in fetched {
             let state = statement.state();
-            let is_awaited = |version| offer.versions.contains(&version) && !held.contains(&version);
+            let is_awaited =
+                |version| offer.versions.contains(&version) && !held.contains(&version);
             if all.iter().all(|it| it.name() != statement.name()) {
                 superseded.push(statement.name().clone());
             } else if state.tags().any(|(_, version)| is_awaited(version))

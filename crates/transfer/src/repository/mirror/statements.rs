@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ndnseal_packet::Name;
+use ndnseal_proto::trust_policy::{attestation_names, is_revoked};
 use ndnseal_security::{
     Attestation, Error as Refusal, PublicationName, RevocationList, Statement, Trust,
 };
-use ndnseal_proto::trust_policy::{attestation_names, is_revoked};
 use ndnseal_store::{Judge, View, issuers_of};
 
 use super::survey::is_whole;
@@ -76,7 +76,9 @@ impl<'a> Statements<'a> {
             if offered.is_none_or(|offered| Some(offered.version()) > version) {
                 match (client.attestation_after(&name, version).await, offered) {
                     (Ok(Some(later)), _) => held = Some(later),
-                    (Err(error), Some(offered)) => self.mirror.tell(setback(offered.clone(), error)),
+                    (Err(error), Some(offered)) => {
+                        self.mirror.tell(setback(offered.clone(), error))
+                    }
                     (Ok(None) | Err(_), _) => {}
                 }
             }
@@ -135,7 +137,10 @@ impl Repository {
     }
 
     /// Those of the statements `lists` that are neither stored nor pruned.
-    pub(super) fn unseen(&self, mut lists: Vec<PublicationName>) -> Result<Vec<PublicationName>, Error> {
+    pub(super) fn unseen(
+        &self,
+        mut lists: Vec<PublicationName>,
+    ) -> Result<Vec<PublicationName>, Error> {
         lists.retain(|name| !self.has_statement(name));
         if !lists.is_empty() {
             let is_pruned = self.stored.pruned()?;

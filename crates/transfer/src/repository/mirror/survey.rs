@@ -81,8 +81,8 @@ impl Surveyor {
         let Wanted { is_listing, is_review, mut added, mut names } = wanted;
         self.is_review_due |= is_review;
         let notices = self.notices.map(|count| count + added.len());
-        let is_listing = is_listing
-            || notices.is_none_or(|count| count > MAX_NOTICES) && !added.is_empty();
+        let is_listing =
+            is_listing || notices.is_none_or(|count| count > MAX_NOTICES) && !added.is_empty();
         if is_listing {
             added.extend(listing(mirror).await?);
             (self.offers, self.statements, self.notices) = (BTreeMap::new(), Vec::new(), Some(0));
@@ -98,7 +98,8 @@ impl Surveyor {
         let mut survey = Survey::default();
         let is_all = is_listing || self.is_review_due || self.statements.len() > known;
         if is_all {
-            self.statements.sort_by(|a, b| (a.prefix(), a.version()).cmp(&(b.prefix(), b.version())));
+            self.statements
+                .sort_by(|a, b| (a.prefix(), a.version()).cmp(&(b.prefix(), b.version())));
             self.statements.dedup();
             let statements = Statements::new(mirror, &self.statements);
             statements.update_lists().await?;
@@ -109,7 +110,8 @@ impl Surveyor {
             survey.is_review = self.is_review_due;
         }
 
-        let offer = |name: Name| (name.clone(), self.offers.get(&name).cloned().unwrap_or_default());
+        let offer =
+            |name: Name| (name.clone(), self.offers.get(&name).cloned().unwrap_or_default());
         let mut offers =
             if is_all { self.offers.clone() } else { names.into_iter().map(offer).collect() };
         for attestation in self.attestations.iter().filter(|it| crate::now() <= it.expires()) {
@@ -144,7 +146,8 @@ impl Surveyor {
             return None;
         }
         let offer = self.offers.entry(subject.clone()).or_default();
-        if is_releases { &mut offer.releases } else { &mut offer.versions }.insert(version.version());
+        if is_releases { &mut offer.releases } else { &mut offer.versions }
+            .insert(version.version());
         Some(subject)
     }
 }

@@ -64,7 +64,9 @@ impl SpaceBudget {
         let bytes = len.min(Self::ALL);
         loop {
             let released = self.0.released.notified();
-            let Some(free) = free() else { return Reservation { budget: self.0.clone(), bytes: 0 } };
+            let Some(free) = free() else {
+                return Reservation { budget: self.0.clone(), bytes: 0 };
+            };
             {
                 let mut reserved = locked(&self.0.bytes);
                 if *reserved == 0 || *reserved + bytes <= free {

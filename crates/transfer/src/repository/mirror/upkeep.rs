@@ -42,8 +42,12 @@ impl Upkeep {
         if self.next_sweep.is_none_or(|next| next <= start) {
             let sweep = mirror.repository.on_thread(|repository| {
                 repository.clear_abandoned();
-                let stored = &repository.stored;
-                Ok(stored.is_sweep_due()?.then(|| stored.sweep()).transpose()?)
+                if !repository.stored.is_sweep_due()? {
+                    return Ok(None);
+                }
+                let mut removed = repository.stored.sweep()?;
+                repository.repack_if_it_pays(&mut removed);
+                Ok(Some(removed))
             });
             if let Some(removed) = sweep.await? {
                 mirror.tell(Mirrored::Pruned(removed));
@@ -144,7 +148,9 @@ pub(super) async fn verify(mirror: Arc<Mirror>) -> Result<Vec<Name>, Error> {
         let mut names = BTreeSet::new();
         let note = |version: &PublicationName, outcome| match outcome {
             Ok(()) => {}
-            Err(RepositoryError::DamagedVersion { path, .. }) if !is_statement(version.prefix()) => {
+            Err(RepositoryError::DamagedVersion { path, .. })
+                if !is_statement(version.prefix()) =>
+            {
                 mirror.note_damage(version.prefix(), version.version(), path);
                 names.insert(version.prefix().clone());
             }
