@@ -13,6 +13,7 @@ mod link;
 mod management;
 mod manifest;
 mod notice;
+mod pack;
 mod packet;
 mod policy;
 mod repository;
@@ -81,6 +82,7 @@ targets! {
     FOLLOW: follow * 1000,
     SEAL: seal * 500,
     REPOSITORY: repository * 300,
+    PACK: pack * 100,
     CATALOG: catalog * 2000,
     NOTICE: notice * 200,
     RESUME: resume * 20,

@@ -225,3 +225,73 @@ fn a_damaged_chunk_denies_only_its_own_bytes() {
     let said = lab.fails(&mut lab.command(&format!("{VERIFY} r")), 3);
     assert!(said.contains("damaged") || lab.read("stdout").windows(6).any(|it| it == b"packs/"));
 }
+
+#[cfg(target_os = "linux")]
+mod scale {
+    use std::io::Write;
+
+    use super::*;
+
+    /// Runs `line` to its end, and gives its peak of memory and that of `beside`, in MiB.
+    fn peaks(lab: &Lab, line: &str, beside: Option<&Process>) -> [u64; 2] {
+        let mut process = lab.spawn(lab.command(line).arg("--quiet"));
+        let mut peaks = [0; 2];
+        while process.0.try_wait().unwrap().is_none() {
+            let now = [Some(&process), beside].map(|it| it?.anonymous_memory());
+            peaks = [0, 1].map(|at| peaks[at].max(now[at].unwrap_or(0) >> 20));
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        assert!(process.succeeds(), "{line}");
+        peaks
+    }
+
+    /// The peaks of `repo add`, `serve` and `get` for the path `source`, which is removed to make room.
+    fn add_serve_and_get(lab: &Lab, what: &str) -> [u64; 3] {
+        let [add, _] =
+            peaks(lab, "ndnseal repo add source --repo r --key lab.key --name /lab/x", None);
+        lab.run("rm -r source");
+        let (server, _) = lab.serve("ndnseal serve r --listen @s");
+        let [get, serve] = peaks(lab, &format!("ndnseal get /lab/x {FROM} -o copy"), Some(&server));
+        println!("{what}: repo add {add} MiB, serve {serve} MiB, get {get} MiB");
+        [add, serve, get]
+    }
+
+    /// Buffers grow with the number of threads.
+    fn assert_bounded(usual: [u64; 3], tenfold: [u64; 3], growth: u64) {
+        let most = 150 + 12 * std::thread::available_parallelism().unwrap().get() as u64;
+        assert!(usual.iter().all(|&peak| peak < most), "{usual:?}");
+        assert!((0..3).all(|at| tenfold[at] < usual[at] + growth), "{usual:?}, {tenfold:?}");
+    }
+
+    #[test]
+    #[ignore = "moves gigabytes"]
+    fn memory_for_10_gib_is_that_for_1_and_the_tree() {
+        let measure = |gib: u64| {
+            let lab = Lab::with_key();
+            let mut file = File::create(lab.path("source")).unwrap();
+            let mut noise = blake3::Hasher::new().finalize_xof();
+            let mut block = text(1, 1 << 20);
+            for _ in 0..gib << 10 {
+                // No two chunks are equal, so none is shared.
+                block.chunks_mut(16 << 10).for_each(|part| noise.fill(&mut part[..1024]));
+                file.write_all(&block).unwrap();
+            }
+            add_serve_and_get(&lab, &format!("{gib} GiB"))
+        };
+        // The tree of 10 GiB takes 80 MiB.
+        assert_bounded(measure(1), measure(10), 150);
+    }
+
+    #[test]
+    #[ignore = "writes 220,000 files"]
+    fn memory_for_100_000_files_is_that_for_10_000_and_the_listing() {
+        let measure = |count: usize| {
+            let (lab, lines) = (Lab::with_key(), text(1, 200_000));
+            for n in 0..count {
+                lab.write(&format!("source/{}/{n}", n % 300), &lines[n..][..n % 4000]);
+            }
+            add_serve_and_get(&lab, &format!("{count} files"))
+        };
+        assert_bounded(measure(10_000), measure(100_000), 64);
+    }
+}

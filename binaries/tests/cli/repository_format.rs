@@ -113,3 +113,24 @@ fn a_repository_of_format_1_verifies_is_served_and_takes_more() {
     assert_eq!(lab.json("ndnseal repo prune --keep 1 --repo r")["removed"][0], "/old/file/v=1");
     assert_eq!(lab.json("ndnseal repo verify --repo r")["sound"], 4);
 }
+
+#[test]
+fn a_repository_of_format_2_verifies_and_is_read_in_each_codec() {
+    let lab = Lab::new();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/repository-2/.");
+    lab.run_command(lab.command("cp -R").args([fixture, "."]));
+    let then = "--trust anchor.cert --at 2027-01-01";
+    assert_eq!(lab.json(&format!("ndnseal repo verify --repo r {then}"))["sound"], 4);
+
+    let _server = lab.serve("ndnseal serve r --listen @s");
+    for source in ["@s", "./r"] {
+        let get = |what: &str| {
+            lab.run(&format!("ndnseal get /old/{what} {then} --connect {source} -o -"))
+        };
+        assert_eq!(get("file"), [b'x'; 66_000]);
+        assert_eq!(get("dir --only same"), [b'x'; 66_000]);
+        assert_eq!(get("dir --only inner/b"), b"second\n");
+        assert_eq!(get("numbers"), lab.read("numbers"));
+        assert_eq!(get("signed"), b"first\n");
+    }
+}

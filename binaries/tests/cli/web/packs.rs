@@ -31,12 +31,11 @@ fn thousands_of_small_files_take_a_few_requests_and_one_change_a_few_bytes() {
 }
 
 #[test]
-fn weights_come_compressed_and_repeated_chunks_come_once() {
+fn weights_come_compressed_and_zeros_cost_almost_nothing() {
     let lab = Lab::with_key();
-    let repeated = [other_noise(1, 1_000_000), vec![0; 3_000_000]].concat().repeat(2);
+    let sparse = [other_noise(1, 500_000), vec![0; 6_000_000]].concat();
     let server = Server::start(&lab);
-    for (name, content, most) in [("w", weights(3_000_000), 2_250_000), ("z", repeated, 1_700_000)]
-    {
+    for (name, content, most) in [("w", weights(3_000_000), 2_250_000), ("z", sparse, 800_000)] {
         lab.write("file", content);
         lab.add("file", &format!("/lab/{name}"));
         lab.copies(&format!("{} -o copy --force", get(&server, &format!("/lab/{name}"))));
@@ -77,4 +76,66 @@ fn a_repository_of_both_formats_is_read_and_mirrored() {
     assert_eq!(lab.read("dir/inner/b"), b"second\n");
     lab.run(&format!("ndnseal mirror /old --repo m {old}"));
     assert_eq!(lab.json(&format!("ndnseal repo verify --repo m {then}"))["sound"], 4);
+}
+
+mod scale {
+    use super::*;
+
+    /// A lab whose folder `d` has so many files of text, and is `/lab/d/v=1`.
+    fn with_files(count: usize) -> (Lab, Server) {
+        let (lab, lines) = (Lab::with_key(), text(1, count * 1000));
+        for (number, part) in lines.chunks(1000).enumerate() {
+            lab.write(&format!("d/{}/sample-{number}", number % 100), part);
+        }
+        lab.add("d", "/lab/d/v=1");
+        let server = Server::start(&lab);
+        (lab, server)
+    }
+
+    #[test]
+    #[ignore = "writes 40,000 files"]
+    fn twenty_thousand_files_take_100_requests_at_most() {
+        let (lab, server) = with_files(20_000);
+        lab.run(&format!("{} -o copy", get(&server, "/lab/d")));
+        lab.run("diff -r d copy");
+        let log = server.take_log();
+        println!("{} requests, {} bytes", log.len(), traffic(&log));
+        assert!(log.len() <= 100);
+    }
+
+    #[test]
+    #[ignore = "writes 300,000 files"]
+    fn one_file_among_100_000_costs_200_kb_at_most() {
+        let (lab, server) = with_files(100_000);
+        let from_web = format!("{} --update -o web", get(&server, "/lab/d"));
+        let from_serve = format!("ndnseal get /lab/d {FROM} --update -o ndn");
+        let origin = lab.serve("ndnseal serve r --listen @s");
+        lab.run(&from_web);
+        lab.run(&from_serve);
+        drop(origin);
+
+        lab.write("d/50/sample-50050", "changed");
+        lab.add("d", "/lab/d/v=2");
+        let _origin = lab.serve("ndnseal serve r --listen @s");
+        server.take_log();
+        lab.run(&from_web);
+        let over_http = traffic(&server.take_log()) as u64;
+        let over_ndn = lab.json(&from_serve)["total_bytes_received"].as_u64().unwrap();
+        println!("{over_ndn} bytes over NDN, {over_http} over HTTP");
+        assert_eq!(
+            [lab.read("web/50/sample-50050"), lab.read("ndn/50/sample-50050")],
+            [b"changed"; 2]
+        );
+        assert!(over_ndn <= 200_000 && over_http <= 200_000);
+    }
+
+    #[test]
+    #[ignore = "moves 256 MiB"]
+    fn a_quarter_of_a_gibibyte_takes_60_requests_at_most() {
+        let (lab, server) = served(256 << 20);
+        lab.copies(&get_from(&server.url("r")));
+        let log = server.take_log();
+        println!("{} requests, {} bytes", log.len(), traffic(&log));
+        assert!(log.len() <= 60);
+    }
 }

@@ -191,15 +191,24 @@ impl Content {
 
 /// Whether the file `key` can be read, and has the hash that its `id` gives.
 pub fn has_hash(store: &dyn Store, key: &str, id: &Hash) -> bool {
+    try_has_hash(store, key, id).unwrap_or(false)
+}
+
+/// As [`has_hash`], but it fails where a remote store does: an outage or a refusal is no damage.
+pub(super) fn try_has_hash(store: &dyn Store, key: &str, id: &Hash) -> Result<bool, StoreError> {
     let mut hasher = blake3::Hasher::new();
     let mut reader = store.reader(key, 0..u64::MAX, Caches::Allowed);
-    while let Ok(piece) = block_on(reader.read(HASHED_AT_ONCE)) {
+    loop {
+        let piece = match block_on(reader.read(HASHED_AT_ONCE)) {
+            Ok(piece) => piece,
+            Err(error @ StoreError::Remote { .. }) => return Err(error),
+            Err(_) => return Ok(false),
+        };
         hasher.update(&piece);
         if piece.len() < HASHED_AT_ONCE {
-            return crate::is_id_of(id, hasher.finalize().as_bytes());
+            return Ok(crate::is_id_of(id, hasher.finalize().as_bytes()));
         }
     }
-    false
 }
 
 /// The part of a buffer for `bytes` that `extent` holds.

@@ -9,6 +9,7 @@ use ndnseal_packet::{Data, Name};
 use ndnseal_security::{Certificate, Hash, PublicationName};
 use pollster::block_on;
 
+use super::content::try_has_hash;
 use super::prune::as_version;
 use super::record::SET_ASIDE;
 use super::rewrite::until_no_conflict;
@@ -175,7 +176,7 @@ impl Repository {
     }
 
     fn intact_version(&self, id: &Hash) -> Result<Option<VersionFile>> {
-        if !self.is_intact(Area::Versions, id) {
+        if !try_has_hash(&*self.store, &Area::Versions.key(id), id)? {
             return Ok(None);
         }
         let key = Area::Versions.key(id);

@@ -11,6 +11,7 @@ use ndnseal_security::{Hash, Statement};
 use pollster::block_on;
 use rayon::prelude::*;
 
+use super::content::try_has_hash;
 use super::{Content, Digest, Repository, RepositoryError, Result};
 use crate::extent::{Extent, len};
 use crate::layout::Area;
@@ -136,7 +137,8 @@ impl StoredVersion {
 
     /// Refuses the file `id` unless it has that hash.
     pub(super) fn check_intact(&self, area: Area, id: &Hash) -> Result<()> {
-        if self.repository.is_intact(area, id) { Ok(()) } else { Err(self.damaged(area, id)) }
+        let is_intact = try_has_hash(&*self.repository.store, &area.key(id), id)?;
+        if is_intact { Ok(()) } else { Err(self.damaged(area, id)) }
     }
 
     /// What the file `id` has of `range`.

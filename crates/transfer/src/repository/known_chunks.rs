@@ -79,7 +79,8 @@ impl KnownChunks {
         self.repository.stored.read_tables(&packs, |hash, chunk| {
             near.insert(hash, chunk);
         });
-        if len < MIN_SEARCHED_LEN { Ok(()) } else { self.search_packs() }
+        // A version whose file is lost is mended only by a file with the same chunk map.
+        if len < MIN_SEARCHED_LEN && !self.doubts_all { Ok(()) } else { self.search_packs() }
     }
 
     /// Adds the chunks of a pack that was just staged, and needs no check.
