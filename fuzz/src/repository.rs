@@ -27,7 +27,8 @@ thread_local! {
             repository.add(std::slice::from_ref(&sealed.publication), &Progress::default()).unwrap();
             let only = |folder: PathBuf| fs::read_dir(folder).unwrap().next().unwrap().unwrap().path();
             let version = fs::read(only(only(folder.path().join("versions")))).unwrap();
-            Stored { index: fs::read(folder.path().join("index")).unwrap(), version, folder }
+            let stored = Stored { index: fs::read(folder.path().join("index")).unwrap(), version, folder };
+            Stored { index: stored.index_for(&stored.version), ..stored }
         };
         all[..all.len() - 1].iter().map(store).collect()
     });
@@ -97,9 +98,11 @@ impl Stored {
     /// The index, leading to a file that holds `version`.
     fn index_for(&self, version: &[u8]) -> Vec<u8> {
         let old = blake3::hash(&self.version);
-        let at = self.index.windows(32).position(|id| id == old.as_bytes()).unwrap();
+        let at = self.index.windows(32).position(|id| id[..24] == old.as_bytes()[..24]).unwrap();
         let mut index = self.index.clone();
         index[at..at + 32].copy_from_slice(blake3::hash(version).as_bytes());
+        let (body, checksum) = index.split_last_chunk_mut::<32>().unwrap();
+        *checksum = blake3::hash(body).into();
         index
     }
 }
