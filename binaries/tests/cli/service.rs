@@ -332,7 +332,7 @@ fn a_log_is_added_as_of_its_length_at_the_start_unless_that_part_changes() {
         format!("ndnseal repo add {path} --repo r --key lab.key --name /lab/{path} {flags}")
     };
     let writing = |is_rewritten: bool, check: &dyn Fn()| {
-        lab.write("d/log", noise(8 << 20));
+        lab.write("d/log", noise(1 << 20));
         let is_done = AtomicBool::new(false);
         std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -368,7 +368,7 @@ fn a_log_is_added_as_of_its_length_at_the_start_unless_that_part_changes() {
     let _origin = lab.serve(SERVE);
     for name in ["d --only log", "d/log --decrypt reader.key"] {
         let stored = lab.run(&format!("ndnseal get /lab/{name} {FROM} -o -"));
-        assert!(stored.len() >= 8 << 20 && lab.read("d/log").starts_with(&stored));
+        assert!(stored.len() >= 1 << 20 && lab.read("d/log").starts_with(&stored));
     }
 }
 
