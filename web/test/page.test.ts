@@ -66,7 +66,9 @@ function saveButton(path: string) {
 }
 
 async function expectSaved(start: () => Promise<void>, name: string, original: string): Promise<void> {
-  const [download] = await Promise.all([page.waitForEvent("download"), start()]);
+  const [download] = await Promise.all([page.waitForEvent("download"), start()]).catch(async (cause) => {
+    throw new Error(`nothing was saved, and the page says: ${await page.innerText("#status")}`, { cause });
+  });
   assert.equal(download.suggestedFilename(), name);
   assert.ok(fs.readFileSync(await download.path()).equals(lab.read(original)));
 }
