@@ -82,12 +82,13 @@ pub(crate) fn run(mut args: Args, output: &Output) -> Result {
     let mut printer =
         Printer { output, prefix, round: Round::default(), warned: HashMap::new(), forget_after };
     runtime::block_on(async {
-        let mut stop = Stop::catch()?;
         let client = match goes_on {
             true => args.sources.load()?.connect_later(prefix)?,
             false => args.sources.load()?.connect(prefix).await?,
         };
         let repository = args.grace.apply(Repository::create(&args.place.repo)?);
+        // Not sooner, since a silent bucket blocks this thread, which must not hide a signal.
+        let mut stop = Stop::catch()?;
         if goes_on {
             let path = output::path(repository.path());
             output.result(

@@ -25,7 +25,7 @@ use crate::Error;
 use crate::error::Context;
 use crate::output::Scratch;
 use crate::seal::StoredSeal;
-use crate::storage::{overlap, spool_folder};
+use crate::storage::{overlap, own_folder, spool_folder};
 
 /// The starts of the names of staging folders.
 const ADDING: &str = "add-";
@@ -52,6 +52,8 @@ pub struct Added {
 pub(super) enum WorkFolder {
     /// In the store's own folder, so that finished files are only renamed.
     Within(PathBuf),
+    /// Of this name in the user's own temporary folder, where the next run finds it again.
+    Lasting(String),
     /// It is made when it is first needed.
     Temporary(Arc<OnceLock<TempDir>>),
 }
@@ -78,17 +80,31 @@ struct StagedFiles {
 
 impl WorkFolder {
     pub(super) fn of(store: &dyn Store) -> Self {
-        store.local_path(WORK).map_or_else(|| Self::Temporary(Arc::default()), Self::Within)
+        match (store.local_path(WORK), store.address()) {
+            (Some(path), _) => Self::Within(path),
+            (None, Some(address)) => {
+                Self::Lasting(format!("work-{}", &blake3::hash(address.as_bytes()).to_hex()[..32]))
+            }
+            (None, None) => Self::Temporary(Arc::default()),
+        }
     }
 
-    fn create(&self) -> io::Result<&Path> {
+    fn path(&self) -> io::Result<PathBuf> {
         match self {
-            Self::Within(path) => fs::create_dir_all(path).map(|()| &**path),
+            Self::Within(path) => Ok(path.clone()),
+            Self::Lasting(name) => Ok(own_folder()?.join(name)),
             Self::Temporary(folder) => match folder.get() {
-                Some(folder) => Ok(folder.path()),
-                None => TempDir::new_in(spool_folder()).map(|it| folder.get_or_init(|| it).path()),
+                Some(folder) => Ok(folder.path().into()),
+                None => {
+                    let made = TempDir::new_in(spool_folder())?;
+                    Ok(folder.get_or_init(|| made).path().into())
+                }
             },
         }
+    }
+
+    fn create(&self) -> io::Result<PathBuf> {
+        self.path().and_then(|path| fs::create_dir_all(&path).map(|()| path))
     }
 }
 
@@ -106,8 +122,8 @@ impl Repository {
 
     /// `is_stale` is given the name and the age of a fetch's folder.
     fn clear_staging(&self, is_stale: impl Fn(&str, Option<Duration>) -> bool) {
-        let WorkFolder::Within(work) = &self.work else { return };
-        for entry in fs::read_dir(work).into_iter().flatten().flatten() {
+        let Ok(work) = self.work.path() else { return };
+        for entry in fs::read_dir(&work).into_iter().flatten().flatten() {
             let name = entry.file_name();
             let name = name.to_str().and_then(|name| name.strip_suffix(".lock"));
             let Some(name) = name.filter(|name| !name.contains('.')) else { continue };

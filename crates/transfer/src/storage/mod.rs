@@ -27,8 +27,8 @@ pub(crate) use hashing::{
 pub(crate) use lock::{Lock, lock, lock_file};
 use ndnseal_security::EncodedChunk;
 pub(crate) use place::{
-    Route, blame, folder_of, is_movable, move_new, replace_file, side_file, spool_folder,
-    sync_folder, through_links,
+    Route, blame, folder_of, is_movable, move_new, own_folder, replace_file, side_file,
+    spool_folder, sync_folder, through_links,
 };
 pub(crate) use watched::{Change, WatchedFile, await_length};
 

@@ -177,7 +177,7 @@ pub(crate) fn spool_folder() -> PathBuf {
 }
 
 /// A folder that only this user can enter, and that the next run finds again.
-fn own_folder() -> io::Result<PathBuf> {
+pub(crate) fn own_folder() -> io::Result<PathBuf> {
     let folder = spool_folder().join(format!("ndnseal-{}", access::user()));
     let created = write::create_folder(&folder, Privacy::Private.executable_mode());
     if folder.symlink_metadata().is_ok_and(|found| found.is_dir() && access::is_private(&found)) {
