@@ -116,10 +116,10 @@ fn compress<'a>(context: &mut CCtx, bytes: &[u8], frame: &'a mut Vec<u8>) -> &'a
 
 /// The share of `sample` that entropy coding would leave: with one code, and with one for each plane.
 fn entropies(sample: &[u8]) -> (f64, f64) {
-    let mut counts = [[0; 256]; WIDTH];
+    let mut counts = [[0u32; 256]; WIDTH];
     for word in sample.as_chunks::<WIDTH>().0 {
-        for position in 0..WIDTH {
-            counts[position][usize::from(word[position])] += 1;
+        for (plane, &byte) in counts.iter_mut().zip(word) {
+            plane[usize::from(byte)] += 1;
         }
     }
     let together = std::array::from_fn(|value| counts.iter().map(|plane| plane[value]).sum());

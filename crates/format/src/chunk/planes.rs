@@ -25,8 +25,8 @@ pub(super) fn join(planes: &[u8], chunk: &mut [u8]) {
     let (words, rest) = chunk.as_chunks_mut::<WIDTH>();
     let count = words.len();
     let [a, b, c, d] = std::array::from_fn(|position| &planes[position * count..][..count]);
-    for at in 0..count {
-        words[at] = [a[at], b[at], c[at], d[at]];
+    for (at, word) in words.iter_mut().enumerate() {
+        *word = [a[at], b[at], c[at], d[at]];
     }
     rest.copy_from_slice(&planes[WIDTH * count..]);
 }

@@ -134,7 +134,9 @@ impl FetchRequest {
 
     /// Why the next segment cannot be asked for, if there is one and memory is the reason.
     pub(super) fn lack_of_memory(&self, budget: &Budget) -> Option<Limit> {
-        self.wants_more().then_some(())?;
+        if !self.wants_more() {
+            return None;
+        }
         let is_shared_room = budget.used < budget.bound;
         let has_room = if self.is_reader_waiting {
             is_shared_room || self.outstanding < RESERVE

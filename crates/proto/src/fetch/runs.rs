@@ -27,6 +27,8 @@ use super::transfer::{SegmentRequest, Transfer};
 const LEAD: u64 = 10;
 /// Fewer segments do not repay a head.
 const MIN_SEGMENTS: u64 = 4;
+/// Each checkpoint of a stream is a transfer of its own, and a head would add a round trip to each.
+const MIN_STREAM_SEGMENTS: u64 = 64;
 /// Heads are asked for at least so many segments ahead, which is two runs.
 const MIN_REACH: usize = 200;
 /// The most runs that a transfer has asked for and not finished.
@@ -214,6 +216,8 @@ impl Transfer {
         }
         let window: usize = turn.sources.iter().map(Peer::window).sum();
         let segment_size = self.verifier.manifest().segmentation().segment_size();
+        let is_stream = self.verifier.manifest().checkpoint().is_some();
+        let least = if is_stream { MIN_STREAM_SEGMENTS } else { MIN_SEGMENTS };
         let reach = (2 * window / segment_size) as f64 / runs.share;
         let reach = (reach as usize).clamp(MIN_REACH, turn.budget.bound);
         for (&serial, fetch) in &mut self.fetches {
@@ -221,7 +225,7 @@ impl Transfer {
                 let is_lead = fetch.ahead() == 0 && self.requests.is_empty();
                 let most = if is_lead { LEAD } else { MAX_SEGMENTS };
                 let Some(segments) = fetch.look_ahead(most, MAX_SEGMENTS) else { break };
-                if is_lead || segments.end - segments.start < MIN_SEGMENTS {
+                if is_lead || segments.end - segments.start < least {
                     continue;
                 }
                 let key = key_of(&segments, 0);

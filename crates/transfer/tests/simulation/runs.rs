@@ -3,11 +3,12 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use ndnseal_format::chunk;
 use ndnseal_format::run::PieceId;
-use ndnseal_net::Node;
+use ndnseal_net::{Node, NodeConfig};
 use ndnseal_packet::{Data, Frame, Interest, Packet};
 use ndnseal_security::{Algorithm, PrivateKey, Trust};
-use ndnseal_transfer::{ConsumerOptions, Producer, Publication, PublishOptions};
+use ndnseal_transfer::{ConsumerOptions, Producer, Publication, PublishOptions, Repository};
 use tokio::time::Instant;
 
 use crate::lab::{ROOT, SEGMENT, Server, client, client_with, fetch, name, publish_bytes};
@@ -201,6 +202,27 @@ async fn parts_come_compressed_within_any_window_and_other_orders_come_plain() {
         assert_eq!(count, segments.len());
         assert_eq!(received < count * SEGMENT / 5, is_compressed, "{window}: {received}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repository_sends_its_stored_chunks_and_the_consumer_gets_them_as_they_are() {
+    let folder = tempfile::tempdir().unwrap();
+    let repository = Repository::create(&folder.path().join("r")).unwrap();
+    let content = &LOG[..1 << 20];
+    repository.add(&[publish_bytes("/lab/f", content.into(), &ROOT)], &Default::default()).unwrap();
+    let node = Node::spawn(NodeConfig::embedded());
+    let server = ndnseal_transfer::Server::start(repository, node.face()).await.unwrap();
+    tokio::spawn(server.run(drop));
+
+    let client = client([node.face()]);
+    let manifest = client.open(&name("/lab/f")).await.unwrap();
+    let mut received = Vec::new();
+    client.fetch(&manifest, 0..128, |it| received.extend_from_slice(it.chunks())).await.unwrap();
+    // A chunk that the producer compressed itself would not end where the content says.
+    let start = chunk::cut(content);
+    let start = start + chunk::cut(&content[start..]);
+    let third = start as u64..(start + chunk::cut(&content[start..])) as u64;
+    assert!(received.iter().any(|chunk| chunk.range == third));
 }
 
 /// The content of what `producer` answers to the first head of `/lab/f`.
