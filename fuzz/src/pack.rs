@@ -46,7 +46,7 @@ pub(crate) fn check(input: &[u8]) {
             // The sizes, the count of chunks and the start of the map's page.
             let (header, middle) = before.split_at(40);
             let header = if script.below(4) == 0 { script.alter(header) } else { header.into() };
-            read(stored, &stored.pack.1, &[&header, middle, &script.alter(map)].concat());
+            read(stored, &stored.pack.1, &[&header[..], middle, &script.alter(map)].concat());
         }),
     }
 }
