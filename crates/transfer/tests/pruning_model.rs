@@ -59,7 +59,7 @@ fn no_interleaving_loses_a_version_and_a_last_prune_leaves_nothing_unused() {
     let key = PrivateKey::generate(Algorithm::Ed25519).unwrap();
     let day = Duration::from_secs(86_400);
     let signer = Signer::self_signed(key, &name("/lab"), SystemTime::now().into(), day).unwrap();
-    let mut met = BTreeSet::new();
+    let mut met: BTreeSet<&str> = BTreeSet::new();
     for seed in 0..SEEDS {
         println!("seed {seed}");
         let world = World::new(seed, &signer);

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use ndnseal_packet::Name;
 use ndnseal_proto::trust_policy::is_revoked;
-use ndnseal_security::{Error as Refusal, Fault, PublicationName, ReleaseState, VerifiedManifest};
+use ndnseal_security::{
+    Error as Refusal, Fault, PublicationName, ReleaseState, Releases, VerifiedManifest,
+};
 use ndnseal_store::{Judge, Retention, View};
 
 use super::releases::KnownReleases;
@@ -171,7 +173,12 @@ impl NameMirror {
 
     /// `None` if the version is withdrawn.
     async fn inspect(&self, name: &PublicationName) -> Result<Option<VerifiedManifest>, Error> {
-        let manifest = self.mirror.client.inspect(name.as_name()).await?;
+        let is_named = |it: &Releases| it.state().is_withdrawn(name.version());
+        let manifest = match self.mirror.client.inspect(name.as_name()).await {
+            // The source has pruned it since it was listed.
+            Err(Error::NotServed(_)) if self.releases.all.iter().any(is_named) => return Ok(None),
+            manifest => manifest?,
+        };
         let is_withdrawn = self.releases.all.iter().any(|it| it.withdraws(&manifest));
         Ok((!is_withdrawn).then_some(manifest))
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ndnseal_format::index::{Key, Kind};
 use ndnseal_packet::Name;
-use ndnseal_security::{Attestation, Certificate, PublicationName, Trust};
+use ndnseal_security::{Attestation, Certificate, PublicationName, Releases, Trust};
 use ndnseal_store::{Judge, View, is_statement};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -196,7 +196,9 @@ fn withheld(view: &View, prefix: &Name, trust: &Trust) -> Result<Vec<Mirrored>, 
     let judge = Judge::new(view, trust, crate::now());
     let mut steps = Vec::new();
     for item in view.under(Kind::Version, prefix)? {
-        if let Ok(version) = view.version(&item)
+        // A release statement stays beside the one that has taken its place under a new key.
+        if !Releases::is_name(&item.key.name)
+            && let Ok(version) = view.version(&item)
             && let Some(refusal) = judge.revocation(version.head())?
         {
             steps.push(Mirrored::Withheld(version.head().manifest.name().clone(), refusal.into()));
