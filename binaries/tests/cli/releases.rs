@@ -164,8 +164,6 @@ fn withdrawals_in_two_repositories_add_up_for_a_consumer_of_both() {
     let lab = Lab::with_versions(&[1, 2, 3]);
     let (_left, _right) = (lab.serve_folder("r"), lab.freeze("other"));
     lab.in_repo("withdraw v=3");
-    // Statements of one second would have the same number.
-    std::thread::sleep(Duration::from_millis(1100));
     lab.run_elsewhere(&format!("ndnseal repo withdraw {NAME}/v=2 --repo other --key new.key"));
     lab.updates_to("--connect @r.s --connect @other.s", 1);
 }

@@ -229,7 +229,7 @@ impl Lab {
         let chain =
             Certificate::read_chain_of(&self.read(&format!("{stem}.cert")), key.public_key());
         let signer = Signer::new(key, chain.unwrap()).unwrap();
-        let (change, now) = (ReleaseChange::Withdraw(version), std::time::SystemTime::now().into());
+        let (change, now) = (ReleaseChange::Withdraw(version), std::time::SystemTime::now());
         let releases = Releases::sign(&signer, &NAME.parse().unwrap(), &[], Some(change), now);
         self.write("releases", releases.unwrap().to_file());
     }

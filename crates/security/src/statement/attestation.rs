@@ -96,7 +96,7 @@ impl Attestation {
             entries.push((name, *manifest.root()));
         }
         let previous = previous.map(Deref::deref);
-        Statement::sign(signer, prefix, previous, &entries, now, valid_for).map(Self)
+        Statement::sign(signer, prefix, previous, &entries, now.into(), valid_for).map(Self)
     }
 
     fn versions_under(&self, prefix: Name) -> impl Iterator<Item = Current> {

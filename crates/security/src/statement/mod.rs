@@ -9,6 +9,8 @@ mod revocation;
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+#[cfg(feature = "std")]
+use std::time::SystemTime;
 
 pub use attestation::{Attestation, Current};
 use ndnseal_packet::tlv::{self, Reader};
@@ -186,8 +188,8 @@ impl Statement {
 
     /// The version of a new statement: the time, or else one above `previous`.
     #[cfg(feature = "std")]
-    fn version_after(previous: Option<&Self>, now: Timestamp) -> Result<u64, StatementError> {
-        let time = now.unix() * 1000;
+    fn version_after(previous: Option<&Self>, now: SystemTime) -> Result<u64, StatementError> {
+        let time = now.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |it| it.as_millis() as u64);
         let Some(previous) = previous.map(Self::name) else { return Ok(time) };
         let last = || StatementError::LastVersion { name: previous.as_name().clone() };
         Ok(time.max(previous.version().checked_add(1).ok_or_else(last)?))
@@ -200,10 +202,10 @@ impl Statement {
         prefix: Name,
         previous: Option<&Self>,
         entries: &[(Name, Hash)],
-        now: Timestamp,
+        now: SystemTime,
         valid_for: core::time::Duration,
     ) -> Result<Self, Error> {
-        let version = Self::version_after(previous, now)?;
+        let (version, now) = (Self::version_after(previous, now)?, Timestamp::from(now));
         let mut content = Vec::new();
         tlv::put_integer(&mut content, VERSION, FORMAT_VERSION);
         tlv::put_integer(&mut content, ISSUED, now.unix());

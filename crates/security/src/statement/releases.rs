@@ -113,14 +113,18 @@ impl Releases {
     }
 
     /// Signs the statement about `name` that says all that `previous` do, and makes `change`.
+    ///
+    /// Give `now` to the millisecond. It numbers the statement, and so keeps it apart from one that
+    /// is signed in another repository in the same second.
     #[cfg(feature = "std")]
     pub fn sign(
         signer: &crate::Signer,
         name: &Name,
         previous: &[Self],
         change: Option<ReleaseChange<'_>>,
-        now: Timestamp,
+        now: impl Into<std::time::SystemTime>,
     ) -> Result<Self, Error> {
+        let now = now.into();
         crate::PublicationName::check_prefix(name)?;
         if Statement::is_name(name) {
             let problem = "is that of a statement, which cannot be tagged or withdrawn";

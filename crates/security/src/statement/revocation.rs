@@ -125,7 +125,8 @@ impl RevocationList {
         let mut listed = BTreeSet::new();
         entries.retain(|(_, digest)| listed.insert(*digest));
         let previous = previous.into_iter().map(Deref::deref).max_by_key(|it| it.name().version());
-        Statement::sign(issuer, Self::name_for(own), previous, &entries, now, valid_for).map(Self)
+        Statement::sign(issuer, Self::name_for(own), previous, &entries, now.into(), valid_for)
+            .map(Self)
     }
 
     pub(crate) fn check_signer(prefix: &Name, signer: &Certificate) -> Result<(), Error> {

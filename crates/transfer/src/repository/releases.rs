@@ -1,5 +1,7 @@
 //! Signing tags and withdrawals into a repository.
 
+use std::time::SystemTime;
+
 use ndnseal_packet::Name;
 use ndnseal_security::{
     PublicationName, ReleaseChange, ReleaseState, Releases, Signer, StatementError, Tag, Trust,
@@ -87,7 +89,8 @@ impl Repository {
             if has_change(&state, change) && previous.first().is_some_and(is_own) {
                 return Ok(state);
             }
-            let statement = Releases::sign(signer, name, &previous, Some(change), crate::now())?;
+            let statement =
+                Releases::sign(signer, name, &previous, Some(change), SystemTime::now())?;
             self.check_takes_effect(&statement, change)?;
             match self.add(&[Publication::from_statement(&statement)?], &Progress::default()) {
                 Ok(_) => {
