@@ -288,3 +288,21 @@ fn a_watcher_of_a_folder_leaves_a_revoked_version() {
     lab.add_sealed("r", "list");
     lab.await_text("copy", "1");
 }
+
+#[test]
+fn the_statements_and_messages_of_format_1_still_count() {
+    let lab = Lab::new();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/releases-1/.");
+    lab.run_command(lab.command("cp -R").args([fixture, "."]));
+    let from = |folder| format!("--trust anchor.cert --at 2027-01-02 --connect ./{folder}");
+    let get = |flags: &str| lab.run(&format!("ndnseal get /old/m -o - {flags}"));
+    let listed = lab.json(&format!("ndnseal ls /old/m --versions {}", from("stale")));
+    let row = &listed["publications"][2];
+    assert_eq!((&row["message"], &row["tags"]), (&json!("note 3"), &json!(["stable"])));
+    assert!(row["date"].as_str().unwrap().starts_with("2026-12-31T"));
+    assert_eq!(get(&format!("{} --tag stable", from("r"))), b"1\n");
+
+    lab.run("rm -r .local/state/ndnseal");
+    lab.run("mv state .local/state/ndnseal");
+    assert_eq!(get(&from("stale")), b"2\n");
+}

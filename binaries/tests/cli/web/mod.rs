@@ -7,6 +7,7 @@ mod packs;
 mod real;
 mod s3;
 mod server;
+mod watching;
 
 use std::io::{Seek, SeekFrom, Write};
 

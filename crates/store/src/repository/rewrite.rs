@@ -245,6 +245,27 @@ mod tests {
     }
 
     #[test]
+    fn what_was_added_is_found_from_the_nodes_that_changed() {
+        let repository = Repository::new(Arc::new(MemoryStore::default()));
+        repository.initialize().unwrap();
+        let mut random = fastrand::Rng::with_seed(2);
+        let mut heights = Vec::new();
+        for (version, count) in (1..).zip([3, 1, 100, 2, 0, 400, 1]) {
+            let earlier = View::read(&repository).unwrap().wire();
+            let items = (0..count).map(|_| item(random.u32(..9000), version));
+            let changes: IndexChanges = items.map(|item| (item.key.clone(), Some(item))).collect();
+            let added = changes.keys().map(|key| (key.name.clone(), key.number)).collect();
+            View::read(&repository).unwrap().rewrite(changes).unwrap();
+
+            let view = View::read(&repository).unwrap();
+            assert_eq!(view.added_since(earlier), Some(added));
+            assert_eq!(view.added_since(bytes::Bytes::new()), None);
+            heights.push(view.index.root.node.height);
+        }
+        assert_eq!((heights[1], heights[2]), (0, 1));
+    }
+
+    #[test]
     fn one_addition_writes_one_node_a_level_and_a_stale_writer_loses() {
         let repository = Repository::new(Arc::new(MemoryStore::default()));
         let adding = |item: Item| (item.key.clone(), Some(item));
