@@ -21,7 +21,7 @@ fn a_watcher_polls_the_index_with_conditional_requests() {
 
     server.take_log();
     let idle = eventually("it asks again", || server.take_log().pop());
-    assert!(idle.path.ends_with("/index") && idle.sent == 0, "{idle:?}");
+    assert!(idle.path.ends_with("/index") && idle.header("if-none-match").is_some(), "{idle:?}");
     lab.write("file", "second");
     lab.add("file", "/lab/file/v=2");
     eventually("it has version 2", has_file);
