@@ -4,6 +4,7 @@ mod bucket;
 mod bytes;
 pub(crate) mod files;
 mod python;
+mod releases;
 mod routes;
 mod samples;
 mod transfers;
@@ -25,6 +26,7 @@ pub(crate) const SECTIONS: &[Section] = &[
     ("directory", files::directory),
     ("update", update::changes),
     ("bytes", bytes::stored_and_sent),
+    ("releases", releases::train),
     // Last, because the disk is busy for a while afterwards.
     ("scale", files::scale),
 ];

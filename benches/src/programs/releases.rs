@@ -67,7 +67,10 @@ pub(super) fn train(bench: &mut Bench) -> Result {
     let table = bench.results.table("releases");
     for (row, figure) in [
         ("Names in the catalogue", names as f64),
-        ("From `repo add` to a worker behind two mirrors: median, s", Samples::from_iter(delays).summary().median),
+        (
+            "From `repo add` to a worker behind two mirrors: median, s",
+            Samples::from_iter(delays).summary().median,
+        ),
         ("From `repo add` to a worker behind two mirrors: slowest, s", slowest),
         ("Between the origin and a mirror: one new version, kB", per_version / 1e3),
         ("Between the origin and a mirror: one idle minute, kB", idle / 1e3),
@@ -81,7 +84,8 @@ pub(super) fn train(bench: &mut Bench) -> Result {
 
 fn fill_origin(lab: &Lab, names: usize) -> Result {
     fs::create_dir(lab.path("names"))?;
-    let mut add = "ndnseal -q repo add --repo origin --name /bench/names --key bench.key".to_owned();
+    let mut add =
+        "ndnseal -q repo add --repo origin --name /bench/names --key bench.key".to_owned();
     for number in 1..names {
         fs::write(lab.path(&format!("names/{number}")), number.to_string())?;
         add += &format!(" names/{number}");
@@ -119,7 +123,9 @@ fn second_snapshot(bench: &Bench) -> Result<(f64, f64)> {
         (0..files).try_for_each(|file| lab.noise(&format!("model/{file}"), mib))?;
         lab.run(&format!("ndnseal repo add model --repo origin {SIGN}"))?;
         let cache = format!("XDG_CACHE_HOME={}", lab.path("cache").display());
-        lab.run(&format!("env {cache} ndnseal get /bench/file --cache --connect ./origin {TRUST}"))?;
+        lab.run(&format!(
+            "env {cache} ndnseal get /bench/file --cache --connect ./origin {TRUST}"
+        ))?;
         let usage = lab.run("du --summarize --block-size=1 cache")?;
         Ok(usage.split_whitespace().next().unwrap_or_default().parse()?)
     };

@@ -84,6 +84,9 @@ pub(crate) struct AddArgs {
     /// Store a version below the highest of its name, which consumers get only by its number
     #[arg(long)]
     allow_older: bool,
+    /// Make a new version although the newest has the same content
+    #[arg(long, requires = "key")]
+    allow_identical: bool,
     /// Store a version that has expired, or whose certificate has
     #[arg(long)]
     allow_expired: bool,
@@ -179,6 +182,7 @@ fn add(args: AddArgs, output: &Output) -> Result {
     }
     let mut allowances = Allowances::default();
     allowances.older = args.allow_older;
+    allowances.identical = args.allow_identical;
     allowances.expired = args.allow_expired;
     allowances.new_anchor = args.allow_new_anchor;
     let create = || Repository::create(&args.place.repo).map(|it| it.allowing(allowances));
