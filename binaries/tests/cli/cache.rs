@@ -289,3 +289,18 @@ fn a_single_file_keeps_its_name_and_is_shared_and_mended_too() {
     corrupt(&file);
     assert!(fs::read(model.cached(get)).unwrap() == noise(WEIGHTS));
 }
+
+#[test]
+fn a_cache_and_remotes_of_format_1_still_work() {
+    let lab = Lab::new();
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/cache-1");
+    for (from, to) in [("cache", ".cache"), ("config", ".config")] {
+        lab.run_command(lab.command("cp -R").arg(fixture.join(from)).arg(to));
+    }
+    let report = lab.json("ndnseal get /fixture/d/v=1 --cache -o current --at 2027-01-01");
+    assert_eq!(
+        (lab.read("current/sub/file"), &report["total_bytes_sent"]),
+        (b"text".into(), &0.into())
+    );
+    assert_eq!(lab.json("ndnseal cache list")["snapshots"].as_array().unwrap().len(), 1);
+}

@@ -49,6 +49,7 @@ fn editing_keeps_comments_and_other_remotes_and_shows_no_password() {
         ["/lab/b", "/lab/c", "/lab/d", "/lab/b"].map(|prefix| lab.spawn(&mut add(prefix))).into();
     assert!(adding.into_iter().all(|mut process| process.succeeds()));
     lab.refuses("ndnseal remote add /lab/b --trust lab.cert", 2, "has another remote");
+    lab.refuses("ndnseal remote add /lab --trust lab.cert --connect hub", 2, "has no scheme");
     lab.refuses("ndnseal remote add /other --trust lab.cert", 2, "can vouch");
     assert!(lab.fails(add("/lab").arg("--system"), 2).contains("every user can read"));
     lab.run("ndnseal remote add /lab/b --trust lab.cert --force");

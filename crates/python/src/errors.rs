@@ -5,7 +5,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
-use ndnseal_transfer::{DownloadError, Error, Fault};
+use ndnseal_transfer::{DownloadError, Error, Fault, Name};
 use pyo3::prelude::*;
 
 pyo3::import_exception!(ndnseal._errors, LocalError);
@@ -23,7 +23,9 @@ pub(crate) fn exception(error: impl Into<Error>) -> PyErr {
         Error::Io(_, _, cause) => LocalError::new_err((message, cause.raw_os_error())),
         Error::Download(DownloadError::NotListed { .. }) => NotFoundError::new_err(message),
         // No signature vouches for "not here", so it is the network's failure and no absence.
-        Error::NotServed(_) => NotServedError::new_err(message),
+        _ if error.is_not_found() && error.fault() == Fault::Network => {
+            NotServedError::new_err(message)
+        }
         _ => with_fault(error.fault(), message),
     }
 }
@@ -35,6 +37,10 @@ pub(crate) fn unusable(path: &Path) -> impl Fn(ndnseal_security::Error) -> PyErr
 
 pub(crate) fn parse<T: FromStr<Err: Display>>(text: &str) -> PyResult<T> {
     text.parse().map_err(|error: T::Err| UsageError::new_err(error.to_string()))
+}
+
+pub(crate) fn parse_name(text: &str) -> PyResult<Name> {
+    ndnseal_transfer::parse_name(text).map_err(UsageError::new_err)
 }
 
 /// The argument called `what`, which is in seconds.

@@ -4,11 +4,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use ndnseal_security::{Error, FileError};
-use ndnseal_transfer::{Algorithm, Certificate, Issuance, KeyFiles, Name, PrivateKey, Signer};
+use ndnseal_transfer::{Algorithm, Certificate, Issuance, KeyFiles, PrivateKey, Signer};
 use pyo3::prelude::*;
 use zeroize::Zeroizing;
 
-use crate::errors::{LocalError, UsageError, duration, exception, parse, unusable};
+use crate::errors::{LocalError, UsageError, duration, exception, parse, parse_name, unusable};
 use crate::runtime::work;
 use crate::trust::{MAX_KEY_FILE_LEN, read_file};
 
@@ -38,7 +38,7 @@ impl Key {
         issuer: Option<&Self>,
         valid_for: Option<f64>,
     ) -> PyResult<Self> {
-        let identity: Name = parse(identity)?;
+        let identity = parse_name(identity)?;
         let mut issuance = Issuance::by(issuer.map(Self::signer).transpose()?);
         issuance.valid_for = valid_for.map(|seconds| duration("valid_for", seconds)).transpose()?;
         let algorithm: Algorithm = algorithm.map_or(Ok(issuance.algorithm()), parse)?;

@@ -7,12 +7,14 @@
 #![forbid(unsafe_code)]
 
 mod client;
+mod connector;
 mod errors;
 mod keys;
 mod manifest;
 mod process;
 mod publication;
 mod reader;
+mod releases;
 mod runtime;
 mod serving;
 mod signing;
@@ -35,6 +37,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<reader::Reader>()?;
     module.add_class::<serving::Server>()?;
     module.add_function(wrap_pyfunction!(publication::read_ranges, module)?)?;
+    module.add_function(wrap_pyfunction!(releases::tag, module)?)?;
+    module.add_function(wrap_pyfunction!(releases::untag, module)?)?;
+    module.add_function(wrap_pyfunction!(releases::withdraw, module)?)?;
     module.add_function(wrap_pyfunction!(signing::sign, module)?)?;
     module.add_function(wrap_pyfunction!(signing::verify, module)?)
 }

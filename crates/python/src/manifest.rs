@@ -52,6 +52,12 @@ impl Manifest {
         self.0.recipients().is_some()
     }
 
+    /// The publisher's signed note, if any. It comes from the network: print it with `repr`.
+    #[getter]
+    fn message(&self) -> Option<&str> {
+        self.0.message()
+    }
+
     fn __repr__(&self) -> String {
         format!("<ndnseal.Manifest {}: {} of {} bytes>", self.name(), self.kind(), self.size())
     }

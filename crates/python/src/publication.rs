@@ -12,10 +12,10 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use tokio::io::AsyncWrite;
 
-use crate::client::Connector;
+use crate::connector::Connector;
 use crate::errors::{NotFoundError, exception};
 use crate::manifest::Manifest;
-use crate::runtime::{all, wait};
+use crate::runtime::{all, wait, wait_showing};
 use crate::sink::Sink;
 
 /// An entry's path, kind and size.
@@ -38,6 +38,19 @@ pub(crate) struct File {
     pub(crate) size: u64,
 }
 
+/// The keyword arguments of `Publication.download`, which describes them.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct DownloadArguments {
+    only: Vec<PathBuf>,
+    exclude: Vec<PathBuf>,
+    update: bool,
+    add: bool,
+    force: bool,
+    dry_run: bool,
+    allow_missing_links: bool,
+}
+
 #[pymethods]
 impl Publication {
     #[getter]
@@ -52,6 +65,15 @@ impl Publication {
     /// What is at `path`, or at the end of its links.
     fn entry(&self, py: Python<'_>, path: PathBuf) -> PyResult<Option<Row>> {
         Ok(self.listing(py)?.resolve(&path).map(row))
+    }
+
+    /// Whether `path` itself is a link, wherever that leads.
+    fn is_link(&self, py: Python<'_>, path: PathBuf) -> PyResult<bool> {
+        let listing = self.listing(py)?;
+        let folder = path.parent().and_then(|parent| listing.resolve(parent));
+        let entry =
+            folder.zip(path.file_name()).and_then(|(it, name)| listing.find(&it.path.join(name)));
+        Ok(entry.is_some_and(|entry| matches!(entry.kind, EntryKind::Link(_))))
     }
 
     /// What is directly in `folder`, which is an entry's own path or empty.
@@ -73,32 +95,20 @@ impl Publication {
         sink.into_bytes(py)
     }
 
-    /// Gives the paths that were added, changed and removed.
-    #[expect(clippy::too_many_arguments, reason = "they are those of the Python method")]
+    /// Gives the paths that were added, changed and removed, those in conflict, and the bytes to fetch.
     fn download(
         &self,
         py: Python<'_>,
         to: PathBuf,
-        only: Vec<PathBuf>,
-        update: bool,
-        add: bool,
-        force: bool,
-        allow_missing_links: bool,
-    ) -> PyResult<[Vec<OsString>; 3]> {
-        let mut options = self.options();
-        options.only = only;
-        options.update = update;
-        options.add = add;
-        options.replace = force;
-        options.allow_missing_links = allow_missing_links;
+        arguments: DownloadArguments,
+        show: Option<Bound<'_, PyAny>>,
+    ) -> PyResult<([Vec<OsString>; 4], u64)> {
+        let options = arguments.apply(self.connector.options_for(&self.manifest));
         let progress = options.progress.clone();
         let client = self.connector.client(py)?;
-        let saved = wait(py, async {
+        let saved = wait_showing(py, &progress, show, async {
             client.download(&self.manifest, to, options).await.map_err(exception)
-        });
-        // Searching an older copy does not notice that the download has been dropped.
-        progress.cancel();
-        let saved = saved?;
+        })?;
         if let Some(path) = saved.moved_aside {
             tracing::warn!("the folder that was replaced is kept at {path:?}");
         }
@@ -108,8 +118,10 @@ impl Publication {
             );
         }
         crate::warnings::log(py)?;
-        let changes = [saved.added, saved.changed, saved.removed];
-        Ok(changes.map(|paths| paths.into_iter().map(PathBuf::into_os_string).collect()))
+        let conflicts = saved.conflicts.into_iter().map(|conflict| conflict.path).collect();
+        let changes = [saved.added, saved.changed, saved.removed, conflicts];
+        let changes = changes.map(|paths| paths.into_iter().map(PathBuf::into_os_string).collect());
+        Ok((changes, saved.bytes_to_fetch))
     }
 }
 
@@ -122,7 +134,8 @@ impl Publication {
     pub(crate) fn file(&self, py: Python<'_>, path: Option<&Path>) -> PyResult<File> {
         let name = self.manifest.name();
         // A read at the end fetches nothing, so the library would have no chance to refuse it.
-        if self.manifest.checkpoint().is_some_and(|it| !it.end) && !self.connector.allow_unfinished
+        if self.manifest.checkpoint().is_some_and(|it| !it.end)
+            && !self.connector.settings.allow_unfinished
         {
             return Err(exception(DownloadError::NotEnded { name: name.as_name().clone() }));
         }
@@ -148,24 +161,30 @@ impl Publication {
         listing.ok_or_else(|| exception(DownloadError::NotADirectory { name: name.clone() }))
     }
 
-    fn snapshot(&self, py: Python<'_>) -> PyResult<&Arc<Snapshot>> {
+    pub(crate) fn snapshot(&self, py: Python<'_>) -> PyResult<&Arc<Snapshot>> {
         if let Some(snapshot) = self.snapshot.get() {
             return Ok(snapshot);
         }
         let client = self.connector.client(py)?;
         let snapshot = wait(py, async {
-            client.snapshot(&self.manifest, self.options()).await.map_err(exception)
+            client
+                .snapshot(&self.manifest, self.connector.options_for(&self.manifest))
+                .await
+                .map_err(exception)
         })?;
         Ok(self.snapshot.get_or_init(|| snapshot.into()))
     }
+}
 
-    /// A client that has a key reads public content too.
-    fn options(&self) -> DownloadOptions {
-        let mut options = DownloadOptions::default();
-        options.allow_unfinished = self.connector.allow_unfinished;
-        if self.manifest.recipients().is_some() {
-            options.decrypt = self.connector.recipient.clone();
-        }
+impl DownloadArguments {
+    pub(crate) fn apply(self, mut options: DownloadOptions) -> DownloadOptions {
+        options.only = self.only;
+        options.exclude = self.exclude;
+        options.update = self.update;
+        options.add = self.add;
+        options.replace = self.force;
+        options.dry_run = self.dry_run;
+        options.allow_missing_links = self.allow_missing_links;
         options
     }
 }
@@ -174,7 +193,7 @@ impl File {
     /// The options that choose it in its snapshot.
     pub(crate) fn options(&self) -> DownloadOptions {
         let mut options = self.path.as_deref().map(DownloadOptions::from).unwrap_or_default();
-        options.allow_unfinished = self.connector.allow_unfinished;
+        options.allow_unfinished = self.connector.settings.allow_unfinished;
         options
     }
 

@@ -43,6 +43,31 @@ pub(crate) fn wait<T: Send>(
     py: Python<'_>,
     task: impl Future<Output = PyResult<T>> + Send,
 ) -> PyResult<T> {
+    wait_ticking(py, task, || Ok(()))
+}
+
+/// As [`wait`], and calls `show` now and then with the bytes that `progress` has done, and its total.
+pub(crate) fn wait_showing<T: Send>(
+    py: Python<'_>,
+    progress: &Progress,
+    show: Option<Bound<'_, PyAny>>,
+    task: impl Future<Output = PyResult<T>> + Send,
+) -> PyResult<T> {
+    let tick = || match show.as_ref().filter(|_| progress.total() > 0) {
+        Some(show) => show.call1((progress.done(), progress.total())).map(drop),
+        None => Ok(()),
+    };
+    let outcome = wait_ticking(py, task, tick);
+    // Hashing local files does not notice that its task has been dropped.
+    progress.cancel();
+    outcome.and_then(|value| tick().map(|()| value))
+}
+
+fn wait_ticking<T: Send>(
+    py: Python<'_>,
+    task: impl Future<Output = PyResult<T>> + Send,
+    tick: impl Fn() -> PyResult<()>,
+) -> PyResult<T> {
     let runtime = runtime(py)?;
     let mut task = pin!(task);
     loop {
@@ -50,7 +75,7 @@ pub(crate) fn wait<T: Send>(
         warnings::log(py)?;
         match outcome {
             Ok(outcome) => return outcome,
-            Err(_) => py.check_signals()?,
+            Err(_) => py.check_signals().and_then(|()| tick())?,
         }
     }
 }

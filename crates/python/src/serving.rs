@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ndnseal_transfer::{
-    Error, Face, FaceUri, Node, NodeConfig, Producer, Publication, Repository, Seal,
+    Error, Face, FaceUri, Location, Node, NodeConfig, Producer, Publication, Repository, Seal,
 };
 use pyo3::prelude::*;
 use tokio::sync::watch;
@@ -119,7 +119,9 @@ impl Content {
             std::path::absolute(path).map_err(|error| Error::Io("find", path.into(), error))
         };
         if let Some(repo) = repo {
-            return Ok(Self::Repository(Repository::open(&absolute(&repo)?)?));
+            let is_folder = matches!(Location::parse(&repo)?, Location::Folder(_));
+            let repo = if is_folder { absolute(&repo)? } else { repo };
+            return Ok(Self::Repository(Repository::open(&repo)?));
         }
         let mut publications = Vec::new();
         for path in paths {

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use ndnseal_security::{Attestation, Statement, Timestamp};
 use ndnseal_transfer::{
-    Allowances, Name, Publication, PublishOptions, Repository, Seal, VerifyOptions,
+    Allowances, Publication, PublishOptions, Remote, Remotes, Repository, VerifyOptions,
+    verify_fetched,
 };
 use pyo3::prelude::*;
 
-use crate::errors::{duration, exception, parse, unusable};
+use crate::errors::{duration, exception, parse_name, unusable};
 use crate::keys::Key;
 use crate::manifest::Manifest;
 use crate::runtime::work;
@@ -21,6 +22,7 @@ pub(crate) struct SignArguments {
     repo: Option<PathBuf>,
     version: Option<u64>,
     valid_for: Option<f64>,
+    message: Option<String>,
     to: Vec<Certificates>,
     trust: Vec<Certificates>,
     revoked: Vec<PathBuf>,
@@ -45,6 +47,8 @@ pub(crate) struct VerifyArguments {
     statements: Vec<PathBuf>,
     allow_unfinished: bool,
     allow_excluded: bool,
+    only: Vec<PathBuf>,
+    exclude: Vec<PathBuf>,
 }
 
 #[pyfunction]
@@ -55,11 +59,12 @@ pub(crate) fn sign(
     key: &Key,
     arguments: SignArguments,
 ) -> PyResult<Manifest> {
-    let name: Name = parse(name)?;
+    let name = parse_name(name)?;
     let signer = key.signer()?;
     let validity = arguments.valid_for.map(|it| duration("valid_for", it)).transpose()?;
     let mut options = PublishOptions::default();
     options.sign.expires = validity.map(|validity| now().plus(validity));
+    options.sign.message = arguments.message;
     options.version = arguments.version;
     options.exclude = arguments.exclude;
     options.dereference = arguments.dereference;
@@ -91,24 +96,36 @@ pub(crate) fn verify(
     py: Python<'_>,
     path: PathBuf,
     arguments: VerifyArguments,
+    decrypt: Option<&Key>,
 ) -> PyResult<Manifest> {
     let mut options = VerifyOptions::default();
-    options.name = arguments.name.as_deref().map(parse).transpose()?;
+    options.name = arguments.name.as_deref().map(parse_name).transpose()?;
     options.at = arguments.at.map(Timestamp::from_unix);
     options.max_age = arguments.max_age.map(|it| duration("max_age", it)).transpose()?;
     options.allow_unfinished = arguments.allow_unfinished;
     options.allow_excluded = arguments.allow_excluded;
+    options.only = arguments.only;
+    options.exclude = arguments.exclude;
+    options.decrypt = decrypt.map(|key| key.private.clone());
     work(py, move |progress| {
         options.progress = progress;
-        let trust = trust::load(&arguments.trust, &arguments.revoked)?;
+        let mut trust = trust::load(&arguments.trust, &arguments.revoked)?;
+        if trust.anchors().is_empty() {
+            // Only a name that the caller gave may choose a remote: a seal could claim any.
+            let name = options.name.as_ref().ok_or_else(trust::nothing_trusted)?;
+            let remote = Remotes::load().and_then(|it| it.complete(name, Remote::default()));
+            trust = remote.map_err(exception)?.trust.with_all_lists(trust.lists());
+        }
         for file in &arguments.statements {
             let statement = Statement::read(&read_file(file, Statement::MAX_FILE_LEN)?);
             let statement = statement.and_then(Attestation::try_from);
             options.statements.push(statement.map_err(unusable(file))?);
         }
-        let seal = arguments.seal.map_or_else(|| Seal::path_for(&path), Ok);
-        let seal = seal.and_then(|seal| Seal::open(&seal)).map_err(exception)?;
-        let verified = seal.verify(&path, &trust, &options).map_err(exception)?;
-        Ok(Manifest((*verified).clone()))
+        let verified =
+            match options.find_seal(&path, arguments.seal.as_deref()).map_err(exception)? {
+                Some(seal) => seal.verify(&path, &trust, &options),
+                None => verify_fetched(&path, &trust, &options),
+            };
+        Ok(Manifest((*verified.map_err(exception)?).clone()))
     })
 }

@@ -37,15 +37,23 @@ pub(crate) fn now() -> Timestamp {
 }
 
 /// The trust in `anchors`, less what the lists at `revoked` take away.
+///
+/// With no anchors, remotes are to supply them, and the lists may be any remote's.
 pub(crate) fn load(anchors: &[Certificates], revoked: &[PathBuf]) -> PyResult<Trust> {
     let mut trust = read_anchors(anchors)?;
     if trust.anchors().is_empty() {
-        return Err(UsageError::new_err("nothing is trusted; give a certificate as `trust`"));
+        return load_for_signing(&[], revoked);
     }
     for path in revoked {
         trust = Memory::of_user().with_list_file(&trust, path).map_err(exception)?;
     }
     Ok(trust)
+}
+
+pub(crate) fn nothing_trusted() -> PyErr {
+    UsageError::new_err(
+        "nothing is trusted; give a certificate as `trust`, or store one with `ndnseal remote add`",
+    )
 }
 
 /// As [`load`], for a publisher: it needs no anchor, and a list may be any recipient's issuer's.

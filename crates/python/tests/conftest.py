@@ -21,6 +21,9 @@ NOISE = random.Random(1).randbytes(3_000_001)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("NDNSEAL_SYSTEM_CONFIG", str(tmp_path / "etc"))
     monkeypatch.setenv("NDN_CLIENT_TRANSPORT", f"unix://{tmp_path}/ndn.sock")
     monkeypatch.setenv("no_proxy", "*")
     return tmp_path

@@ -3,13 +3,15 @@
 import errno
 import io
 import operator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._arguments import Path
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
+
+    from ._fetching import Publication
 
 # A segment. Whatever fills the buffer is fetched, so a larger one would make small reads dearer.
 _BUFFER_SIZE = 8192
@@ -19,7 +21,8 @@ _MAX_POSITION = 2**63 - 1
 class File(io.BufferedReader):
     """A seekable binary file of verified bytes, all of one version. `Publication.open` makes one.
 
-    It fetches what a read needs, and reads ahead once several reads have been sequential.
+    It fetches what a read needs, and reads ahead once several reads have been sequential. A pickled
+    copy has the same version and position.
     """
 
     __module__ = "ndnseal"
@@ -27,11 +30,16 @@ class File(io.BufferedReader):
     manifest: _native.Manifest
     size: int
 
-    def __init__(self, publication: _native.Publication, path: Path | None) -> None:
-        raw = _RawFile(publication, path)
+    def __init__(self, publication: "Publication", path: Path | None, position: int = 0) -> None:
+        raw = _RawFile(publication._native, path)
+        raw.seek(position)
         super().__init__(raw, _BUFFER_SIZE)
         self.manifest = publication.manifest
         self.size = raw.size
+        self._origin = publication, path
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return File, (*self._origin, self.tell())
 
 
 class _RawFile(io.RawIOBase):

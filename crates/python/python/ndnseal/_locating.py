@@ -1,19 +1,22 @@
 """From a path of the file system to a publication, and a place in it."""
 
+import contextlib
 import re
 import time
+from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from . import _native
+from ._arguments import Request, is_number
 from ._errors import Error, NotFoundError, NotServedError, TrustError, UsageError
 
 Info: TypeAlias = dict[str, Any]
 Steps: TypeAlias = tuple[str, ...]
 
-# How paths give a version, and how NDN names do. Hive takes the second for a column.
-_AT_VERSION = re.compile(r"(.+)@([0-9]+)")
+# How paths give a version or a tag, and how NDN names do. Hive takes the second for a column.
+_AT_VERSION = re.compile(r"(.+)@([^@]+)")
 _NAME_VERSION = re.compile(r"v=([0-9]+)")
-# Revocation lists and freshness statements are published under keyword components.
+# Revocation lists and other statements are published under keyword components.
 _KEYWORD = "32="
 
 # Each open publication may hold a listing.
@@ -34,8 +37,11 @@ class Place(NamedTuple):
         if self.inner is None:
             is_folder = manifest.kind == "directory"
             return _info(path, "directory" if is_folder else "file", manifest.size, manifest)
-        entry = self.publication.entry(self.inner) if manifest.kind == "directory" else None
-        return None if entry is None else _info(path, entry[1], entry[2], manifest)
+        if manifest.kind != "directory":
+            return None
+        if entry := self.publication.entry(self.inner):
+            return _info(path, entry[1], entry[2], manifest)
+        return _info(path, "link", 0, manifest) if self.publication.is_link(self.inner) else None
 
     def is_in_listing(self) -> bool:
         """Whether a verified listing decides if this place exists."""
@@ -91,6 +97,16 @@ class Locator:
         self._lifetime = lifetime
         self._pins: dict[Steps, _Pin] = {}
         self._open: dict[str, _Open] = {}
+        self._holds: list[None] = []
+
+    @contextlib.contextmanager
+    def holding(self) -> Iterator[None]:
+        """Looks for no newer version meanwhile, so that one operation does not mix two."""
+        self._holds.append(None)
+        try:
+            yield
+        finally:
+            self._holds.pop()
 
     def pins(self) -> dict[Steps, tuple[str, str]]:
         """The name and root of each version in use, for `adopt`."""
@@ -146,7 +162,7 @@ class Locator:
         infos = {rest[0]: folder_info("/".join([*prefix, rest[0]])) for rest in known}
         published = sorted((*prefix, *rest) for rest in known if len(rest) == 1)
         new = [steps for steps in published if steps not in self._pins]
-        for steps, outcome in zip(new, self._client.open(list(map("/".join, new))), strict=True):
+        for steps, outcome in zip(new, self._client.open(list(map(_request, new))), strict=True):
             if isinstance(outcome, Error):
                 raise outcome
             self._pin(steps, outcome)
@@ -171,6 +187,8 @@ class Locator:
     def _search(self, steps: Steps, pinned_depth: int) -> Place:
         """Asks the sources for a publication with a longer name than `steps[:pinned_depth]`."""
         index, at = _first_match(_AT_VERSION, steps)
+        if at and not is_number(at[2]):
+            return self._search_tag(steps, index, (*steps[:index], at[1]))
         if at:
             name = (*steps[:index], at[1], f"v={at[2]}")
         elif pinned_depth:
@@ -197,6 +215,18 @@ class Locator:
             raise not_served("/".join(steps[: index + 1]))
         return self._place(steps, depth)
 
+    def _search_tag(self, steps: Steps, index: int, untagged: Steps) -> Place:
+        """As `_search`, where `steps[index]` has a tag or is a file's name, such as `a@2x.png`."""
+        tagged = steps[: index + 1]
+        if self._client.is_offered(untagged):
+            self._pin(tagged, self._verify(_request(tagged)))
+            return self._place(steps, len(tagged))
+        publication, inner = self.locate("/".join(steps[:index]))
+        place = Place(publication, "/".join((*_steps(inner or ""), *steps[index:])))
+        if not place.is_in_listing():
+            raise not_served("/".join(tagged))
+        return place
+
     def _place(self, steps: Steps, depth: int) -> Place:
         return Place(self._publication(steps[:depth]), "/".join(steps[depth:]) or None)
 
@@ -204,16 +234,17 @@ class Locator:
         """The version that `steps` are pinned to."""
         now = time.monotonic()
         pin = self._pins.get(steps)
-        if pin is None or (self._lifetime is not None and now - pin.since >= self._lifetime):
-            at = _AT_VERSION.fullmatch(steps[-1])
-            last = f"{at[1]}/v={at[2]}" if at else steps[-1]
-            newest = self._verify("/".join([*steps[:-1], last]))
+        lifetime = None if self._holds else self._lifetime
+        if pin is None or (lifetime is not None and now - pin.since >= lifetime):
+            newest = self._verify(_request(steps))
             self._pins[steps] = _Pin(newest.manifest.name, newest.manifest.root, now)
             return newest
 
         held = self._open.get(pin.name)
         is_recent = held and now - held.verified < _VERIFY_AFTER_SECONDS
-        publication = held.publication if held and is_recent else self._verify(pin.name)
+        publication = (
+            held.publication if held and is_recent else self._verify((pin.name, None, None))
+        )
         if publication.manifest.root != pin.root:
             raise TrustError(
                 f"{pin.name} has been signed again with other content; call invalidate_cache"
@@ -224,8 +255,8 @@ class Locator:
         manifest = self._keep(publication).manifest
         self._pins.setdefault(steps, _Pin(manifest.name, manifest.root, time.monotonic()))
 
-    def _verify(self, name: str) -> _native.Publication:
-        [outcome] = self._client.open([name])
+    def _verify(self, request: Request) -> _native.Publication:
+        [outcome] = self._client.open([request])
         if isinstance(outcome, Error):
             raise outcome
         return self._keep(outcome)
@@ -260,6 +291,15 @@ def _info(path: str, kind: str, size: int, manifest: _native.Manifest) -> Info:
 
 def _identity(publication: _native.Publication) -> tuple[str, str]:
     return publication.manifest.root, publication.manifest.signer
+
+
+def _request(steps: Steps) -> Request:
+    """The publication that `steps` name. The last may have a version or a tag."""
+    at = _AT_VERSION.fullmatch(steps[-1])
+    name = "/" + "/".join([*steps[:-1], at[1] if at else steps[-1]])
+    if at and is_number(at[2]):
+        return f"{name}/v={at[2]}", None, None
+    return name, at[2] if at else None, None
 
 
 def _steps(path: str) -> Steps:

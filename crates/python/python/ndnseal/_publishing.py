@@ -17,6 +17,7 @@ def sign(
     repo: Path | None = None,
     version: int | None = None,
     valid_for: float | None = None,
+    message: str | None = None,
     to: Certificates | Iterable[Certificates] = (),
     trust: Certificates | Iterable[Certificates] = (),
     revoked: Path | Iterable[Path] = (),
@@ -30,9 +31,11 @@ def sign(
     """Signs a file or a directory under `name`, and writes PATH.seal.
 
     Args:
-        repo: Add it to this repository, which is made if need be, and write nothing beside it.
+        repo: Add it to this repository, a folder or `s3://bucket/prefix`, which is made if need
+            be, and write nothing beside it.
         version: By default, milliseconds since 1970.
         valid_for: Have consumers refuse it after this many seconds.
+        message: A note that is signed with it. It is never encrypted.
         to: Encrypt to these certificates. Without `repo`, what is published is then PATH.enc.
         trust: Anchors that vouch for recipients, beside the key's own.
         revoked: Lists from `ndnseal cert revoke`, beside the remembered ones.
@@ -48,6 +51,7 @@ def sign(
         "repo": repo,
         "version": version,
         "valid_for": valid_for,
+        "message": message,
         "to": several(to),
         "trust": several(trust),
         "revoked": several(revoked),
@@ -63,7 +67,7 @@ def sign(
 
 def verify(
     path: Path,
-    trust: Certificates | Iterable[Certificates],
+    trust: Certificates | Iterable[Certificates] = (),
     *,
     name: str | None = None,
     seal: Path | None = None,
@@ -73,19 +77,26 @@ def verify(
     statements: Path | Iterable[Path] = (),
     allow_unfinished: bool = False,
     allow_excluded: bool = False,
+    only: Path | Iterable[Path] = (),
+    exclude: Path | Iterable[Path] = (),
+    decrypt: _native.Key | Path | None = None,
 ) -> _native.Manifest:
     """Checks a copy against its seal, offline, or raises `TrustError`.
 
     Args:
+        trust: By default, the anchors of the remote for `name`.
         name: The name that the seal must be for, or a prefix of it. It is needed unless a key in
             `trust` itself signed.
-        seal: By default, PATH.seal.
+        seal: By default PATH.seal, or else the record that a download or a snapshot left.
         revoked: Lists from `ndnseal cert revoke`, beside the remembered ones.
         at: Judge certificates and expiry as of this time, and not the present.
         max_age: Accept only a version that was attested as current at most this many seconds ago.
         statements: Files from `ndnseal repo attest --out`, beside the remembered ones.
         allow_unfinished: Accept a stream whose end was not signed, and which may be cut short.
         allow_excluded: Accept paths that the seal's exclusions match. Nothing vouches for those.
+        only: For a copy without a seal, the `only` that it was fetched with.
+        exclude: Likewise, its `exclude`.
+        decrypt: Likewise, the recipient's key.
     """
     arguments = {
         "trust": several(trust),
@@ -97,8 +108,12 @@ def verify(
         "statements": several(statements),
         "allow_unfinished": allow_unfinished,
         "allow_excluded": allow_excluded,
+        "only": several(only),
+        "exclude": several(exclude),
     }
-    return _native.verify(path, arguments)
+    if not isinstance(decrypt, _native.Key | None):
+        decrypt = _native.Key.load(decrypt)
+    return _native.verify(path, arguments, decrypt)
 
 
 def serve(

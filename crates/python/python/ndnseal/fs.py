@@ -1,5 +1,7 @@
 """The `ndn://` file system for fsspec, which finds it by its entry point."""
 
+import contextlib
+import glob
 import os
 import secrets
 import shutil
@@ -11,8 +13,9 @@ from fsspec import AbstractFileSystem
 from fsspec.callbacks import DEFAULT_CALLBACK
 
 from . import _native
+from ._buffered import BufferedFile
 from ._errors import Error, NotFoundError, NotServedError, UsageError
-from ._fetching import Client
+from ._fetching import Client, Publication
 from ._file import File
 from ._locating import Info, Locator, Place, Steps, absent, folder_info, not_served
 
@@ -26,11 +29,12 @@ class FileSystem(AbstractFileSystem):
     """Publications as a read-only file system.
 
     `ndn://lab/site/index` is the name `/lab/site/index`, or `index` in the directory `/lab/site`.
-    `ndn://lab/site@3/index` is the same in version 3.
+    `ndn://lab/site@3/index` is the same in version 3, and `site@stable` in that tag's version.
 
     It takes the arguments of `ndnseal.Client`, and can be pickled if they can. It stays on the
     first version that it finds of each publication, and so do its pickled copies. It looks again
-    after `invalidate_cache`, or every `listings_expiry_time` seconds if that is given.
+    after `invalidate_cache`, or every `listings_expiry_time` seconds if that is given, or at
+    each use if `use_listings_cache` is false.
     """
 
     protocol = "ndn"
@@ -41,12 +45,18 @@ class FileSystem(AbstractFileSystem):
         self,
         *args: Any,
         listings_expiry_time: float | None = None,
+        use_listings_cache: bool = True,
+        max_paths: int | None = None,
         asynchronous: bool = False,
+        loop: object = None,
         **options: Any,
     ) -> None:
-        # zarr passes `asynchronous` to every file system, and runs those like this one on threads.
+        # Libraries pass `max_paths`, `asynchronous` and `loop` to any file system. This one keeps
+        # a bounded number of listings anyway, and they run it on threads.
         super().__init__()  # type: ignore[no-untyped-call]
-        self._locator = Locator(Client(*args, **options)._native, listings_expiry_time)
+        self._client = Client(*args, **options)
+        lifetime = listings_expiry_time if use_listings_cache else 0
+        self._locator = Locator(self._client._native, lifetime)
 
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:
@@ -105,14 +115,31 @@ class FileSystem(AbstractFileSystem):
         # A final slash asks for folders only.
         return glob(self._normalize(path) + "/" * path.endswith("/"), *args, **kwargs)
 
-    def expand_path(self, path: Any, *args: Any, **kwargs: Any) -> Any:
+    def expand_path(self, path: Any, recursive: bool = False, *args: Any, **kwargs: Any) -> Any:
         expand: Any = super().expand_path
         paths = [path] if isinstance(path, str | os.PathLike) else path
-        return expand([self._normalize(each) for each in paths], *args, **kwargs)
+        paths = [self._normalize(each) for each in paths]
+        found = expand(paths, recursive, *args, **kwargs)
+        if recursive or any(glob.has_magic(str(each)) for each in paths):
+            # A link that leads nowhere has nothing to read or copy.
+            return [each for each in found if self._type(each) != "link"]
+        return found
 
-    # fsspec's own versions of the next four take a failure of any kind for an absent path.
+    def get(self, rpath: Any, *args: Any, **kwargs: Any) -> Any:
+        get: Any = super().get
+        for path in [rpath] if isinstance(rpath, str | os.PathLike) else rpath:
+            # If it is time to look for a newer version, that happens now and not halfway.
+            with contextlib.suppress(NotServedError):
+                self._locator.locate(self._normalize(path))
+        with self._locator.holding():
+            return get(rpath, *args, **kwargs)
+
+    # fsspec's own versions of the next five take a failure of any kind for an absent path.
 
     def exists(self, path: str, **kwargs: Any) -> bool:
+        return self._type(path) not in (None, "link")
+
+    def lexists(self, path: str, **kwargs: Any) -> bool:
         return self._type(path) is not None
 
     def isfile(self, path: str) -> bool:
@@ -189,7 +216,7 @@ class FileSystem(AbstractFileSystem):
         folder = os.path.dirname(os.path.abspath(lpath))
         os.makedirs(folder, exist_ok=True)
         partial = os.path.join(folder, f".ndnseal-{secrets.token_hex(8)}")
-        with File(*self._file(rpath)) as source:
+        with File(*self._published(rpath)) as source:
             callback.set_size(source.size)
             mode = 0o600 if source.manifest.encrypted else 0o666
             descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
@@ -202,14 +229,20 @@ class FileSystem(AbstractFileSystem):
                 raise
             callback.absolute_update(source.size)
 
-    def _open(self, path: str, mode: str = "rb", *args: Any, **kwargs: Any) -> File:
+    def _open(self, path: str, mode: str = "rb", *args: Any, **kwargs: Any) -> File | BufferedFile:
         if mode != "rb":
             raise UsageError("ndn:// is read-only; publish with ndnseal.sign")
         if (respelled := self._normalize(path)) != self._strip_protocol(path):
             raise UsageError(
                 f"pyarrow and DuckDB take the version in {path!r} for a column; open {respelled!r}"
             )
-        return File(*self._file(path))
+        if kwargs.get("cache_type") is None:
+            return File(*self._published(path))
+        return BufferedFile(self, path, *self._published(path), **kwargs)
+
+    def _published(self, path: str) -> tuple[Publication, str | None]:
+        native, inner = self._file(path)
+        return Publication(self._client, native), inner
 
     def _normalize(self, path: Any) -> str:
         return self._locator.respell(self._strip_protocol(path))
@@ -231,6 +264,8 @@ class FileSystem(AbstractFileSystem):
         found = self._find(path)
         if found is None:
             raise not_served(path)
+        if found[1]["type"] == "link":
+            raise NotFoundError(f"{path!r} is a link that leads nowhere")
         if found[1]["type"] != "file":
             raise IsADirectoryError(f"{path!r} is a folder; choose a file in it")
         return found[0]

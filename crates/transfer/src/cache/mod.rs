@@ -37,6 +37,8 @@ const TAG: &str =
     "Signature: 8a477f597d28d172789f06886806bc55\n# This folder is ndnseal's cache.\n";
 /// Between two tries for a lock. A wait in the kernel could not be cancelled.
 const LOCK_RETRY: Duration = Duration::from_millis(25);
+/// A wait that the user is told of. It is a multiple of [`LOCK_RETRY`].
+const LONG_WAIT: Duration = Duration::from_secs(10);
 
 /// A folder of read-only snapshots, which any number of processes may use at once.
 ///
@@ -208,11 +210,19 @@ impl Cache {
     /// Waits until no other process holds the lock called `id`, and takes it.
     async fn lock(&self, id: &str) -> Result<Scratch, Error> {
         self.create()?;
+        let mut waited = Duration::ZERO;
         loop {
-            match self.try_lock(id)? {
-                Some(scratch) => return Ok(scratch),
-                None => tokio::time::sleep(LOCK_RETRY).await,
+            if let Some(scratch) = self.try_lock(id)? {
+                return Ok(scratch);
             }
+            if waited == LONG_WAIT {
+                tracing::warn!(
+                    "waiting for another process that is fetching this into {:?}",
+                    self.root
+                );
+            }
+            tokio::time::sleep(LOCK_RETRY).await;
+            waited += LOCK_RETRY;
         }
     }
 

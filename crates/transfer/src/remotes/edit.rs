@@ -133,13 +133,9 @@ impl NewRemote {
             let text = found.into_os_string().into_string();
             text.map_err(|_| std::io::Error::other("its path is not UTF-8")).doing("store", path)
         };
-        let source = |text: &String| {
-            let text = if parse::is_folder(text) {
-                absolute(Path::new(text))?
-            } else {
-                text.trim().into()
-            };
-            text.parse::<SourceUri>().map(|_| text)
+        let source = |text: &String| match text.parse::<SourceUri>()?.folder() {
+            Some(folder) => absolute(folder),
+            None => Ok(text.trim().into()),
         };
         let authority =
             |path: &PathBuf| path.metadata().doing("read", path).and_then(|_| absolute(path));

@@ -5,7 +5,6 @@ use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use ndnseal_net::FaceUri;
 use ndnseal_packet::Name;
 use ndnseal_security::Trust;
 use toml::Spanned;
@@ -97,11 +96,6 @@ pub(super) fn tables(path: &Path, text: &str) -> Result<Vec<Table>, Error> {
     }
 }
 
-/// Whether this value of `connect` is a folder's path.
-pub(super) fn is_folder(source: &str) -> bool {
-    !source.contains("://") && source.parse::<FaceUri>().is_err()
-}
-
 struct Parser<'a> {
     path: &'a Path,
     line_ends: Vec<usize>,
@@ -153,7 +147,9 @@ impl Parser<'_> {
         let (line, path) = (self.line(item.span()), folder_of(self.path).join(text));
         match key {
             "connect" => {
-                let source = if is_folder(text) { path.to_string_lossy() } else { text.into() };
+                let is_folder =
+                    text.parse::<SourceUri>().map_or(path.is_dir(), |it| it.folder().is_some());
+                let source = if is_folder { path.to_string_lossy() } else { text.into() };
                 table
                     .connect
                     .push(source.parse().map_err(|error| invalid(self.path, line, error))?);
