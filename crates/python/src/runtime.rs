@@ -5,7 +5,7 @@
 use std::panic::resume_unwind;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ndnseal_transfer::Progress;
 use pyo3::prelude::*;
@@ -60,6 +60,15 @@ pub(crate) fn wait_showing<T: Send>(
     let outcome = wait_ticking(py, task, tick);
     // Hashing local files does not notice that its task has been dropped.
     progress.cancel();
+    if outcome.is_err() {
+        // The same call, made again at once, must not find this one's lock.
+        let started = Instant::now();
+        py.detach(|| {
+            while progress.is_in_use() && started.elapsed() < CLEANUP {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        });
+    }
     outcome.and_then(|value| tick().map(|()| value))
 }
 

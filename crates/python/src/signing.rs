@@ -32,6 +32,7 @@ pub(crate) struct SignArguments {
     allow_unencrypted: bool,
     allow_older: bool,
     allow_new_anchor: bool,
+    allow_identical: bool,
 }
 
 /// The keyword arguments of `ndnseal.verify`, which describes them.
@@ -74,6 +75,7 @@ pub(crate) fn sign(
     let mut allowances = Allowances::default();
     allowances.older = arguments.allow_older;
     allowances.new_anchor = arguments.allow_new_anchor;
+    allowances.identical = arguments.allow_identical;
     work(py, move |progress| {
         options.progress = progress;
         options.trust = trust::load_for_signing(&arguments.trust, &arguments.revoked)?;

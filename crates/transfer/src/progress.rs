@@ -33,6 +33,11 @@ impl Progress {
         self.0.is_cancelled.store(true, Relaxed);
     }
 
+    /// Whether a clone still exists, as it does until a cancelled operation has let go of its files.
+    pub fn is_in_use(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         if self.0.is_cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }

@@ -27,6 +27,7 @@ def sign(
     allow_unencrypted: bool = False,
     allow_older: bool = False,
     allow_new_anchor: bool = False,
+    allow_identical: bool = False,
 ) -> _native.Manifest:
     """Signs a file or a directory under `name`, and writes PATH.seal.
 
@@ -46,6 +47,8 @@ def sign(
         allow_unencrypted: Publish in the clear although the last version was encrypted.
         allow_older: Add a version below the repository's highest.
         allow_new_anchor: Add a version whose anchor is not that of the repository's highest.
+        allow_identical: Add a version even if the repository's newest has the same content. By
+            default that one's manifest is returned, unless `version` is given.
     """
     arguments = {
         "repo": repo,
@@ -61,6 +64,7 @@ def sign(
         "allow_unencrypted": allow_unencrypted,
         "allow_older": allow_older,
         "allow_new_anchor": allow_new_anchor,
+        "allow_identical": allow_identical,
     }
     return _native.sign(path, name, key, arguments)
 
