@@ -226,7 +226,8 @@ impl World {
             match step {
                 Mirrored::Added(added, _) => {
                     for id in ids([added.manifest.name()]) {
-                        assert!(self.is_accepted(MIRROR, id) && !before.contains(&id), "{id:?}");
+                        // One that was held is fetched only to mend it.
+                        assert!(self.is_accepted(MIRROR, id) && !sound.contains(&&id), "{id:?}");
                         self.sites[MIRROR].held.insert(id);
                         self.meet("fetched");
                     }
