@@ -138,11 +138,12 @@ impl Transfer {
         {
             return Some(head);
         }
+        // Repeating heads alone would never get a fetch to its segments.
+        let repeats = self.flows[source].probes_by_repeating()
+            && self.fetches.values().any(|fetch| fetch.outstanding > 0);
         if let Some(index) = self.lost.pop_first() {
             Some(index)
-        } else if !self.flows[source].probes_by_repeating()
-            && let Some(index) = self.next_wanted(turn, source)
-        {
+        } else if !repeats && let Some(index) = self.next_wanted(turn, source) {
             Some(index)
         } else if self.flows[source].is_silent() {
             self.flows[source].abandon_oldest(&mut turn.sources[source])

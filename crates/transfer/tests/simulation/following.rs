@@ -109,5 +109,5 @@ async fn catching_up_takes_a_few_round_trips_longer_than_fetching_the_same_bytes
         times.push(start.elapsed());
     }
     // The link needs 4.6 s for 10 MB in segments of 4 KiB.
-    assert!(times[0] < 6000 * MS && times[1] < times[0] + 3 * ROUND_TRIP_MS * MS, "{times:?}");
+    assert!(times[0] < 6000 * MS && times[1] < times[0] + 4 * ROUND_TRIP_MS * MS, "{times:?}");
 }

@@ -1,5 +1,6 @@
 //! Compressed runs: what they save, and that no fault of theirs costs more than time.
 
+use std::num::NonZeroU64;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -111,6 +112,23 @@ async fn absent_forged_and_oversized_runs_cost_only_time() {
         let (time, share) = cost(&tampering(tamper).await, shape).await;
         assert!((1.0..1.25).contains(&share), "{fault}: {share}");
         assert!(time < plain + Duration::from_millis(delay), "{fault}: {time:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fetch_goes_on_when_only_unanswered_heads_are_left_to_probe_with() {
+    // At these rates the wait for a head outlasts several timeouts.
+    for rate in [125_000, 500_000] {
+        let file = publish_bytes("/lab/f", LOG[..1200 << 10].into(), &ROOT);
+        let server = Server::tampering(file, |frame| {
+            piece_in(&frame).is_none().then_some((frame, Duration::ZERO))
+        });
+        let mut options = ConsumerOptions::default();
+        options.rate_limit = NonZeroU64::new(rate);
+        let server = server.await;
+        let face = server.face(&Wire::new(Shape::new(100.0, 10))).await;
+        let outcome = fetch(client_with([face], options), "/lab/f").await.unwrap();
+        assert_eq!(outcome.stats.segments_fetched, 150);
     }
 }
 
