@@ -6,6 +6,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { brotliCompressSync, gzipSync } from "node:zlib";
 
+import { DevTools } from "./devtools.js";
 import { Lab, noise, table, WEB } from "./lab.js";
 
 const MEBIBYTES = Number(process.argv[2] ?? 1024);
@@ -17,27 +18,26 @@ try {
   for (let done = 0; done < MEBIBYTES; done += PIECE) {
     fs.appendFileSync(lab.path("large"), noise(PIECE << 20, done / PIECE));
   }
-  lab.write("small", noise(64 << 20, 255));
-  lab.write("table", table(3_000_000));
+  lab.write("small", noise(MEBIBYTES << 16, 255));
+  lab.write("table", table(3000 * MEBIBYTES));
   for (const name of ["large", "small", "table"]) {
     lab.run(`repo add ${name} --repo r --name /lab/data/${name} --key data.key`);
   }
   const link = (name: string, source = `${origins.mirror}/r`) =>
     lab.run(`link /lab/data/${name} --trust lab.cert --connect ${source}`);
   const forwarder = await lab.forwardTo("serve r");
-  const browser = await lab.startChromium();
-  const page = await browser.newPage();
-  const session = await browser.browser()!.newBrowserCDPSession();
-
-  console.log(`| Chromium ${browser.browser()!.version()} | |\n|---|---|`);
+  const browser = new DevTools(lab);
+  console.log(`| ${(await browser.send("Browser.getVersion")).product} | |\n|---|---|`);
   const module = fs.readFileSync(join(WEB, "dist/lib/generated/ndnseal_bg.wasm"));
   const sizes = [module, gzipSync(module, { level: 9 }), brotliCompressSync(module)];
   row("The module: plain, gzip, Brotli", sizes.map((it) => `${(it.length / 1e3).toFixed(0)} kB`).join(", "));
 
   // Saving comes first, so that no other work has raised the memory.
-  await page.goto(`${origins.page}/#${link("large")}`);
-  await page.getByRole("button", { name: "Save" }).waitFor();
-  const { processInfo } = await session.send("SystemInfo.getProcessInfo");
+  await browser.open(`${origins.page}/#${link("large")}`);
+  await browser.evaluate(awaitSuccess);
+  const downloads = { behavior: "allow", downloadPath: lab.path("saved"), eventsEnabled: true };
+  await browser.send("Browser.setDownloadBehavior", downloads);
+  const processInfo: { id: number; type: string }[] = (await browser.send("SystemInfo.getProcessInfo")).processInfo;
   const memory = () => processInfo.map(({ id }) => privateMemory(id));
   const idle = sum(memory());
   let [peakOfAll, peakOfTab] = [0, 0];
@@ -47,9 +47,13 @@ try {
     peakOfTab = Math.max(peakOfTab, ...each.filter((_, it) => processInfo[it]!.type === "renderer"));
   }, 50).unref();
   const began = performance.now();
-  const saving = page.waitForEvent("download", { timeout: 0 });
-  await page.getByRole("button", { name: "Save" }).click();
-  const saved = await (await saving).path();
+  const saving = new Promise((ended) => {
+    browser.on("Browser.downloadProgress", ({ state }) => state !== "inProgress" && ended(state));
+  });
+  await browser.evaluate(() => document.querySelector<HTMLElement>("#list button")!.click());
+  await browser.evaluate(awaitSuccess);
+  assert.equal(await saving, "completed");
+  const saved = lab.path("saved/large");
   const took = performance.now() - began;
   clearInterval(sampler);
   assert.equal(fs.statSync(saved).size, fs.statSync(lab.path("large")).size);
@@ -65,15 +69,28 @@ try {
   };
   for (const [what, subject] of Object.entries(streams)) {
     // oxlint-disable-next-line no-await-in-loop -- Each is measured alone.
-    const [bytes, milliseconds] = await page.evaluate(drain, [`${origins.page}/lib/browser.js`, subject] as const);
+    const [bytes, milliseconds] = await browser.evaluate(drain, `${origins.page}/lib/browser.js`, subject);
     row(what, speed(bytes, milliseconds));
   }
 } finally {
   await lab.close();
 }
 
+/** Runs in the page, until its task is over. */
+function awaitSuccess(): Promise<void> {
+  const status = document.getElementById("status")!;
+  return new Promise((succeeded, failed) => {
+    const check = () => {
+      if (status.dataset.tone === "good") succeeded();
+      if (status.dataset.tone === "bad") failed(new Error(status.innerText));
+    };
+    new MutationObserver(check).observe(status, { attributes: true });
+    check();
+  });
+}
+
 /** Runs in the page. Returns the bytes that it read, and the milliseconds that this took. */
-async function drain([entry, link]: readonly [string, string]): Promise<[number, number]> {
+async function drain(entry: string, link: string): Promise<[number, number]> {
   const { open }: typeof import("ndnseal") = await import(entry);
   const publication = await open(link);
   const began = performance.now();

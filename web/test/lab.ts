@@ -1,6 +1,6 @@
 // A folder with keys and servers for one test file. NDNSEAL names the program.
 
-import { type ChildProcess, execFileSync, spawn } from "node:child_process";
+import { type ChildProcess, execFileSync, spawn, type StdioOptions } from "node:child_process";
 import { createCipheriv } from "node:crypto";
 import { once } from "node:events";
 import * as fs from "node:fs";
@@ -15,6 +15,11 @@ import { type BrowserContext, chromium } from "playwright-core";
 
 export const WEB = fileURLToPath(new URL("..", import.meta.url));
 const PROGRAM = resolve(process.env.NDNSEAL ?? join(WEB, "../target/debug/ndnseal"));
+export const CHROMIUM_FLAGS = [
+  "--disable-gpu",
+  "--disable-quic",
+  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+];
 
 /** One nginx, which serves the page from one origin and the lab's folder from three others. */
 export interface Origins {
@@ -58,11 +63,17 @@ export class Lab {
     return execFileSync(PROGRAM, [...line.split(" "), ...more], options).trim();
   }
 
+  /** Starts a process that ends with the lab. */
+  spawn(program: string, flags: string[], stdio: StdioOptions): ChildProcess {
+    const child = spawn(program, flags, { ...this.#options(), stdio });
+    this.#children.push(child);
+    return child;
+  }
+
   /** Starts the program, and waits until it is ready. */
   async start(line: string): Promise<ChildProcess> {
-    const child = spawn(PROGRAM, ["--quiet", ...line.split(" ")], { ...this.#options(), stdio: ["ignore", "pipe", "inherit"] });
-    this.#children.push(child);
-    for await (const printed of createInterface(child.stdout)) if (printed.startsWith("ready")) return child;
+    const child = this.spawn(PROGRAM, ["--quiet", ...line.split(" ")], ["ignore", "pipe", "inherit"]);
+    for await (const printed of createInterface(child.stdout!)) if (printed.startsWith("ready")) return child;
     throw new Error(`ndnseal ${line} ended before it was ready`);
   }
 
@@ -101,8 +112,7 @@ export class Lab {
        }`,
     );
     const flags = ["-e", "stderr", "-c", "nginx.conf", "-p", this.folder];
-    const nginx = spawn("nginx", flags, { stdio: "inherit" });
-    this.#children.push(nginx);
+    const nginx = this.spawn("nginx", flags, "inherit");
     while (!(await isListening(ports.at(-1)!))) {
       if (nginx.exitCode !== null) throw new Error("nginx did not start");
       await sleep(20);
@@ -111,12 +121,10 @@ export class Lab {
     return { page: a!, mirror: b!, withoutCors: c!, slow: d! };
   }
 
-  /** With a profile on disk, since a private window keeps its files in memory. */
   async startChromium(): Promise<BrowserContext> {
-    const found = process.env.PATH?.split(":").map((folder) => join(folder, "chromium"));
     this.#browser = await chromium.launchPersistentContext(this.path("profile"), {
-      executablePath: process.env.CHROMIUM ?? found?.find((path) => fs.existsSync(path)),
-      args: ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+      executablePath: chromiumPath(),
+      args: CHROMIUM_FLAGS,
       downloadsPath: this.path("downloads"),
       viewport: { width: 780, height: 600 },
     });
@@ -141,12 +149,18 @@ export class Lab {
     for (const server of this.#servers) server.close();
     const running = this.#children.filter((child) => child.kill());
     await Promise.all(running.map((child) => once(child, "exit")));
-    fs.rmSync(this.folder, { recursive: true });
+    fs.rmSync(this.folder, { recursive: true, maxRetries: 5 });
   }
 
   #options() {
     return { cwd: this.folder, env: { ...process.env, XDG_STATE_HOME: this.path("publisher") } };
   }
+}
+
+/** CHROMIUM may name the browser. */
+export function chromiumPath(): string {
+  const candidates = process.env.PATH?.split(":").map((folder) => join(folder, "chromium"));
+  return process.env.CHROMIUM ?? candidates?.find((path) => fs.existsSync(path)) ?? "chromium";
 }
 
 /** Bytes that do not compress, and are the same for the same seed. */
