@@ -119,9 +119,9 @@ pub enum DownloadError {
     SignedTwice { name: Name },
 
     #[error(
-        "{path:?} has no seal, and no download has left a record of it here; give its seal, or fetch it again"
+        "{path:?} has no seal at {seal:?}, and no download has left a record of it here; give its seal, or fetch it again"
     )]
-    NoRecord { path: PathBuf },
+    NoRecord { path: PathBuf, seal: PathBuf },
     #[error(
         "{name} has the root {found}, not {wanted}; check the root and the name, or try another source"
     )]

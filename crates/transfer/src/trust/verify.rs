@@ -109,7 +109,8 @@ pub fn verify_fetched(
         snapshot.compare(&selection, &copy, &options.progress)?.into_result(path)?;
         options.check_ended(manifest)
     };
-    let mut verdict = Err(DownloadError::NoRecord { path: path.into() }.into());
+    let seal = Seal::path_for(path)?;
+    let mut verdict = Err(DownloadError::NoRecord { path: path.into(), seal }.into());
     for record in find_records(&copy, &options.memory)? {
         verdict = verdict.or_else(|_: Error| verify(record));
     }
