@@ -1,6 +1,10 @@
 //! Chunks and packs: what a repository stores, shares, mends and frees.
 
 use std::os::unix::fs::FileExt;
+use std::time::SystemTime;
+
+use ndnseal_packet::tlv;
+use ndnseal_security::{Certificate, Plan, PrivateKey, PublicationName, Signer, Tree, TreeHash};
 
 use super::repositories::flip;
 use super::*;
@@ -224,6 +228,55 @@ fn a_damaged_chunk_denies_only_its_own_bytes() {
     assert!(lab.command(&get).output().unwrap().stdout.is_empty());
     let said = lab.fails(&mut lab.command(&format!("{VERIFY} r")), 3);
     assert!(said.contains("damaged") || lab.read("stdout").windows(6).any(|it| it == b"packs/"));
+}
+
+/// Makes `r` hold a directory with one file, of these `bytes`, that is listed with the hash of `listed`.
+fn store_directory(lab: &Lab, bytes: &[u8], listed: &[u8]) {
+    let (size, mut listing) = ((bytes.len() as u64).to_be_bytes(), Vec::new());
+    tlv::put(&mut listing, 163, &[&size[..], blake3::hash(listed).as_bytes(), b"f"].concat());
+    let content = [bytes, &listing].concat();
+    // A file of the same content gives the pack, and the checksum and the map that end a version's file.
+    lab.write("content", &content);
+    lab.add("content", "/lab/d/v=1");
+    let plain = fs::read(lab.walk("r/versions").remove(0)).unwrap();
+    lab.run("rm -r r/versions r/index");
+
+    let key = PrivateKey::from_pem(&lab.read("lab.key"), None).unwrap();
+    let signer = Signer::new(key, Certificate::read_chain(&lab.read("lab.cert")).unwrap()).unwrap();
+    let name = PublicationName::new("/lab/d".parse().unwrap(), 1).unwrap();
+    let now = SystemTime::now().into();
+    let plan = Plan::new(name, content.len() as u64, &signer, &Default::default(), now).unwrap();
+    let plan = plan.with_listing(listing.len() as u64).unwrap();
+    let mut leaves = Vec::new();
+    plan.segmentation().leaves(0, &content, &mut leaves);
+    let manifest = plan.sign(&Tree::new(TreeHash::Blake3, leaves.clone())).unwrap();
+    let packets = [&manifest.packet().wire()[..], signer.certificate().packet().wire()].concat();
+    let packets_len = (packets.len() as u32).to_be_bytes();
+    let mut seal = [&b"NDNSEALF\0\0\0\x01"[..], &packets_len, &packets, &leaves[0]].concat();
+    seal.extend(blake3::hash(&[&seal[..], &content].concat()).as_bytes());
+
+    let seal_len = (seal.len() as u64).to_be_bytes();
+    let end = &plain[plain.len() - 6 - 48..];
+    let file = [&plain[..16], &seal_len, &plain[24..40], &seal, end].concat();
+    let id = blake3::hash(&file).to_string();
+    lab.write(&format!("r/versions/{}/{id}", &id[..2]), file);
+    lab.run("ndnseal repo reindex --repo r");
+}
+
+#[test]
+fn verify_and_mirror_refuse_a_file_that_lacks_its_listed_hash() {
+    for (bytes, listed) in [("good", "good"), ("evil", "good"), ("", "good")] {
+        let lab = Lab::with_key();
+        store_directory(&lab, bytes.as_bytes(), listed.as_bytes());
+        let _origin = lab.serve("ndnseal serve r --listen @s");
+        for line in [&format!("{VERIFY} r"), MIRROR] {
+            let status = if bytes == listed { 0 } else { 3 };
+            let said = lab.fails(&mut lab.command(line), status);
+            let said = said + &String::from_utf8(lab.read("stdout")).unwrap();
+            assert_eq!(said.contains("do not have the hash"), bytes != listed, "{line}: {said}");
+        }
+        assert_eq!(lab.packs("m").is_empty(), bytes != listed);
+    }
 }
 
 #[cfg(target_os = "linux")]

@@ -43,9 +43,9 @@ pub use location::{Location, RemoteOptions};
 pub use memory::MemoryStore;
 #[cfg(not(target_family = "wasm"))]
 pub use repository::{
-    Admission, Allowances, Commit, Content, CurrentVersions, DEFAULT_GRACE, Digest, Digester,
-    Judge, Monitor, Reindexed, Removed, Repository, RepositoryError, Retention, SealReader,
-    Standing, StoredVersion, View, WithLists, has_hash, is_statement, issuers_of,
+    Admission, Allowances, CheckedFiles, Commit, Content, CurrentVersions, DEFAULT_GRACE, Digest,
+    Digester, Judge, Monitor, Reindexed, Removed, Repository, RepositoryError, Retention,
+    SealReader, Standing, StoredVersion, View, WithLists, has_hash, is_statement, issuers_of,
 };
 pub use source::RepositorySource;
 pub use store::{Caches, Condition, ObjectReader, Store, StoreError};

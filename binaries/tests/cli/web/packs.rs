@@ -139,3 +139,42 @@ mod scale {
         assert!(log.len() <= 60);
     }
 }
+
+#[test]
+fn what_a_file_repeats_from_far_back_is_sent_once_to_get_and_to_mirror() {
+    let (lab, part) = (Lab::with_key(), noise(20_000_000));
+    let content = [&part[..], &vec![0; 2_000_000], b"shifted", &part].concat();
+    lab.write("file", &content);
+    lab.write("d/file", &content);
+    lab.write("d/same", &content[..3_000_000]);
+    lab.add("file", "/lab/file/v=1");
+    lab.add("d", "/lab/d/v=1");
+    let server = Server::start(&lab);
+    let from = format!("--trust lab.cert --connect {}", server.url("r"));
+    for line in ["get /lab/file -o copy", "get /lab/d -o tree", "mirror /lab/file --repo m"] {
+        lab.run(&format!("ndnseal {line} {from}"));
+        let sent = traffic(&server.take_log());
+        assert!(sent < 22_500_000, "{line}: {sent}");
+    }
+    assert!(lab.read("copy") == content);
+    lab.run("diff -r d tree");
+    lab.run("ndnseal repo verify --repo m --trust lab.cert");
+}
+
+#[test]
+fn a_map_that_calls_different_chunks_the_same_gives_no_file() {
+    let lab = Lab::with_key();
+    lab.write("file", [vec![1; 4 << 20], vec![2; 4 << 20]].concat());
+    lab.add("file", "/lab/file/v=1");
+    let path = lab.walk("r/versions").remove(0);
+    let mut version = fs::read(&path).unwrap();
+    let [ones, twos] = [14, 3].map(|from_end| version.len() - from_end * 48);
+    assert_eq!(version[ones + 44..][..4], version[twos + 44..][..4], "their lengths");
+    version.copy_within(ones..ones + 48, twos);
+    fs::remove_file(&path).unwrap();
+    fs::write(&path, version).unwrap();
+
+    let server = Server::start(&lab);
+    lab.fails(&mut lab.command(&format!("{} --timeout 2", get_from(&server.url("r")))), 3);
+    assert!(!lab.path("copy").exists());
+}

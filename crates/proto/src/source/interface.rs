@@ -70,6 +70,12 @@ pub trait Source: Debug + Send + Sync {
         Err(Error::NotServed(version.as_name().clone()))
     }
 
+    /// The bytes of `version` that it knows to be the same as earlier ones, in ascending order.
+    /// Without them a download fetches each copy.
+    async fn repeats(&self, _version: &PublicationName) -> Result<Vec<Repeat>, Error> {
+        Ok(Vec::new())
+    }
+
     /// Tells `notify` of new versions under `prefix`, and of new statements that bear on it, until
     /// the call is dropped. It outlasts every failure.
     ///
@@ -171,6 +177,15 @@ pub struct ReadRequest {
     pub segments: Range<u64>,
     /// True if forged copies have come, so that caches should be bypassed.
     pub is_retry: bool,
+}
+
+/// Bytes of some content that are said to be the same as earlier ones. It is only a hint.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Repeat {
+    /// Where the copy is.
+    pub bytes: Range<u64>,
+    /// Where the first such bytes start.
+    pub original: u64,
 }
 
 /// Some of the segments of a [`ReadRequest`].

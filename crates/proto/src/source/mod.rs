@@ -7,6 +7,6 @@ mod watch;
 
 pub use async_trait::async_trait;
 pub use certificates::fetch_certificate;
-pub use interface::{Batch, CatalogRequest, ReadRequest, ResolveRequest, Source, Traffic};
+pub use interface::{Batch, CatalogRequest, ReadRequest, Repeat, ResolveRequest, Source, Traffic};
 pub use set::{SourceSet, Timer};
 pub use watch::{Changes, Notify, RELIST_AFTER, watch_face};

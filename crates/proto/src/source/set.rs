@@ -18,7 +18,7 @@ use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, Fault, PublicationName, VerifiedManifest};
 use web_time::Instant;
 
-use super::interface::{CatalogRequest, ResolveRequest, Source, Traffic};
+use super::interface::{CatalogRequest, Repeat, ResolveRequest, Source, Traffic};
 use crate::fetch::{TIME_TO_NAME, TIME_TO_PROVE};
 use crate::trust_policy::{TrustError, is_revoked};
 use crate::{Error, SourceError};
@@ -28,6 +28,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 /// What a silent source adds to the listing of several.
 const CATALOG_TIMEOUT: Duration = Duration::from_secs(2);
+/// What a silent source adds to a download by being asked for repeats.
+const HINT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Above the number of names that a command opens at once.
 const MAX_RESOLVED: usize = 256;
 
@@ -161,6 +163,34 @@ impl SourceSet {
             }
         }
         outcome
+    }
+
+    /// The [repeats](Source::repeats) from the first source of `manifest`'s version that knows any.
+    /// They ascend within the content, and each starts after the end of its original.
+    pub async fn repeats(&self, manifest: &VerifiedManifest) -> Vec<Repeat> {
+        let (version, length) = (manifest.name(), manifest.segmentation().length());
+        let holders = self.holders_of(version);
+        for (number, source) in self.sources.iter().enumerate().filter(|(at, _)| holders[*at]) {
+            let silence = pin!(self.silence_of(number, HINT_TIMEOUT));
+            let Either::Left((Ok(mut repeats), _)) = select(source.repeats(version), silence).await
+            else {
+                continue;
+            };
+            let mut end = 0;
+            repeats.retain(|Repeat { bytes, original }| {
+                let is_sound = (end..bytes.end).contains(&bytes.start)
+                    && bytes.end <= length
+                    && original.saturating_add(bytes.end - bytes.start) <= bytes.start;
+                if is_sound {
+                    end = bytes.end;
+                }
+                is_sound
+            });
+            if !repeats.is_empty() {
+                return repeats;
+            }
+        }
+        Vec::new()
     }
 
     /// What all sources have sent and received so far.

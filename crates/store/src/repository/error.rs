@@ -93,6 +93,10 @@ pub enum RepositoryError {
         "{name} was signed with a revoked key, whose thief may have made it; check its root, and then give --allow-revoked"
     )]
     RevokedSigner { name: Name },
+    #[error(
+        "the signed bytes of {path:?} in {name} do not have the hash in the signed listing, so the publisher contradicts itself; remove that version"
+    )]
+    FalseHash { name: Name, path: PathBuf },
     #[error("the operation was cancelled")]
     Cancelled,
     #[error(transparent)]
@@ -114,6 +118,7 @@ impl RepositoryError {
             Self::LaterFormat { .. }
             | Self::DamagedIndex { .. }
             | Self::DamagedVersion { .. }
+            | Self::FalseHash { .. }
             | Self::Ambiguous { .. }
             | Self::Older { .. }
             | Self::OutOfDate { .. }

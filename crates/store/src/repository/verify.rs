@@ -4,15 +4,15 @@ use std::collections::HashSet;
 
 use bytes::Bytes;
 use ndnseal_format::index::{Item, Kind};
-use ndnseal_format::version::encode_paths;
+use ndnseal_format::version::{Storage, encode_paths};
 use ndnseal_packet::Name;
 use ndnseal_security::{Hash, PublicationName, Run, Timestamp, Trust, VerifiedManifest};
 use rayon::prelude::*;
 
 use super::digest::{Block, blocks, map_blocks};
 use super::{
-    Content, Digester, File, Judge, Monitor, Repository, RepositoryError, Result, StoredVersion,
-    View,
+    CheckedFiles, Content, Digester, File, Judge, Monitor, Repository, RepositoryError, Result,
+    StoredVersion, View,
 };
 use crate::extent::len;
 use crate::layout::{Area, INDEX};
@@ -26,6 +26,7 @@ struct Checked {
     files: HashSet<File>,
     /// For each block, a hash of its place, its extents, and the digest that they were found to give.
     blocks: HashSet<Hash>,
+    listed: CheckedFiles,
 }
 
 impl Repository {
@@ -139,6 +140,15 @@ impl StoredVersion {
             checked.blocks.clear();
         }
         checked.blocks.extend(unchecked);
+
+        // In format 1 each file is the object that its hash names, which has been checked.
+        if self.file.storage != Storage::Files
+            && let Some(listing) = seal.listing().map_err(|_| self.damaged_file())?
+            && let Some(path) = checked.listed.find_false(&content, &listing, monitor)?
+        {
+            let name = self.head().manifest.name().as_name().clone();
+            return Err(RepositoryError::FalseHash { name, path });
+        }
         Ok(content)
     }
 

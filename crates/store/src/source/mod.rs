@@ -23,7 +23,7 @@ use ndnseal_format::seal::Head;
 use ndnseal_packet::Name;
 use ndnseal_proto::catalog::CatalogBudget;
 use ndnseal_proto::source::{
-    Batch, CatalogRequest, Notify, ReadRequest, ResolveRequest, Source, Timer, Traffic,
+    Batch, CatalogRequest, Notify, ReadRequest, Repeat, ResolveRequest, Source, Timer, Traffic,
 };
 use ndnseal_proto::trust_policy::is_revoked;
 use ndnseal_proto::{Error, SourceError};
@@ -244,6 +244,10 @@ impl Source for RepositorySource {
         let sums = sums.ok_or_else(|| Error::NotServed(version.as_name().clone()))?;
         let cost = Traffic { bytes_sent: 0, bytes_received: sums.len() as u64 };
         Ok((sums, cost))
+    }
+
+    async fn repeats(&self, version: &PublicationName) -> Result<Vec<Repeat>, Error> {
+        Ok(self.version(version.as_name()).await?.repeats().await?)
     }
 
     fn capacity(&self) -> usize {

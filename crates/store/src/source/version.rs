@@ -1,5 +1,6 @@
 //! One stored version: its proofs, chunk map and checksums, each read by range from its file.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -9,6 +10,7 @@ use bytes::Bytes;
 use ndnseal_format::delta::{COARSE, SUM_LEN};
 use ndnseal_format::listing::Listing;
 use ndnseal_format::version::{Storage, VersionFile};
+use ndnseal_proto::source::Repeat;
 use ndnseal_security::Hash;
 
 use super::cache::CachedStore;
@@ -20,6 +22,8 @@ use crate::store::{Caches, Store};
 
 /// Checksums are asked for in order, so those of 64 MiB of content come in one request.
 const SUMS_AHEAD: u64 = (64 << 20) / COARSE * SUM_LEN as u64;
+/// Repeats are sought in no longer a chunk map: that of 349,525 chunks, which half fills the cache.
+const MAX_SEARCHED_MAP: u64 = 16 << 20;
 
 /// Nothing in it has been verified.
 #[derive(Debug)]
@@ -110,6 +114,26 @@ impl VersionReader {
             }
         }
         Ok(under(&extents, &bytes).into())
+    }
+
+    /// The chunks that the map has had before.
+    pub(super) async fn repeats(&self) -> Result<Vec<Repeat>, ReadError> {
+        if !matches!(&self.file.storage, Storage::Chunks(map) if map.map_len() <= MAX_SEARCHED_MAP)
+        {
+            return Ok(Vec::new());
+        }
+        let length = self.file.head.manifest.segmentation().length();
+        let mut firsts = HashMap::new();
+        let repeat = |Extent { content: bytes, file, stored, .. }| {
+            let original = *firsts.entry((file, stored)).or_insert(bytes.start);
+            (original != bytes.start).then_some(Repeat { bytes, original })
+        };
+        Ok(self
+            .extents(0..length, 0, Caches::Allowed)
+            .await?
+            .into_iter()
+            .filter_map(repeat)
+            .collect())
     }
 
     /// The listing of a public directory in format 1, which says what objects its content is in.

@@ -33,7 +33,7 @@ use tokio::io::AsyncWrite;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-pub(crate) use self::delta::{OldFile, OldFiles, ReuseOrigin, locate_stored};
+pub(crate) use self::delta::{OldFile, OldFiles, ReuseOrigin, find_repeats, locate_stored};
 pub use self::diff::{Difference, DifferenceKind};
 pub use self::error::DownloadError;
 pub use self::follow::{FollowOptions, Join};

@@ -64,6 +64,8 @@ pub(crate) struct Plan {
     keep: RangeSet,
     /// Bytes to copy from older files. The hash of the whole file that they are in verifies them.
     copy: Candidate,
+    /// Bytes to copy from earlier in the draft, where a source says that they are too. They are verified likewise.
+    repeats: Candidate,
     /// Bytes to copy from identical files of the draft, once those are there. They are verified likewise.
     duplicates: Candidate,
     /// Segments to fetch, unless their proofs show that one of the `candidates` has them.
@@ -128,11 +130,25 @@ impl Plan {
             duplicates.bytes = duplicates.bytes.intersection(&copied_bytes);
             fetch = fetch.without(&copied);
         }
+        let mut repeats = Candidate::empty();
+        if let Some(draft) = sink.draft().filter(|_| selection.is_everything(plaintext)) {
+            let to_fetch = plaintext.bytes_under(&fetch).intersection(&bytes);
+            let found = delta::find_repeats(client, plaintext, to_fetch.len()).await;
+            let map = delta::map_repeats(found, &draft.source(), &duplicates.bytes);
+            let repeated = map.bytes().intersection(&to_fetch);
+            let segments = repeated.iter().map(|run| plaintext.segments_within(run));
+            let segments: RangeSet = segments.filter(|run| !run.is_empty()).collect();
+            report.segments_reused += segments.len();
+            fetch = fetch.without(&segments);
+            let bytes = plaintext.bytes_under(&segments);
+            repeats = Candidate { bytes, source: Arc::new(map), ..repeats };
+        }
         Ok(Self {
             client: client.clone(),
             snapshot: snapshot.clone(),
             keep,
             copy,
+            repeats,
             duplicates,
             fetch,
             candidates: leftover
@@ -160,13 +176,15 @@ impl Plan {
         self.progress.advance(plaintext.bytes_under(&self.keep).len() as usize);
         self.copy_to(sink, &self.copy)?;
         report.absorb(self.fetch_to(sink, &self.fetch, &self.candidates).await?);
+        self.copy_to(sink, &self.repeats)?;
         self.copy_to(sink, &self.duplicates)?;
 
         // A single file has no other hash. A listing could call files identical that differ in the tree.
-        let unproven = if self.snapshot.listing.is_some() { &self.duplicates } else { &self.copy };
-        let needs_root = !unproven.bytes.is_empty() && sink.selection().is_everything(plaintext);
+        let copied = self.copy.bytes.union(&self.repeats.bytes).union(&self.duplicates.bytes);
+        let unproven =
+            if self.snapshot.listing.is_some() { &self.duplicates.bytes } else { &copied };
+        let needs_root = !unproven.is_empty() && sink.selection().is_everything(plaintext);
         let mut mismatch = sink.check(needs_root)?;
-        let copied = self.copy.bytes.union(&self.duplicates.bytes);
         let suspects = mismatch.as_ref().map(|it| it.bytes.intersection(&copied));
         if let Some(suspects) = suspects.filter(|suspects| !suspects.is_empty())
             && let Some(source) = sink.draft().map(Draft::source)
@@ -207,7 +225,10 @@ impl Plan {
     ) -> Result<Report, Error> {
         let plaintext = &self.snapshot.plaintext;
         let is_ordered = sink.draft().is_none();
-        let may_skip_zeros = plaintext.allows_reuse() && self.order == Order::default();
+        // Long runs of zeros are among the repeats, and a search would drop what is on its way.
+        let may_skip_zeros = plaintext.allows_reuse()
+            && self.order == Order::default()
+            && self.repeats.bytes.is_empty();
         let mut zeros = ZeroFinder::new(&self.client, plaintext);
         let mut report = Report::default();
         let mut rest = segments.clone();

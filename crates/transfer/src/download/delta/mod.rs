@@ -8,6 +8,7 @@
 mod checksums;
 mod files;
 mod listed;
+mod repeats;
 mod reuse_map;
 mod scan;
 mod zeros;
@@ -22,6 +23,8 @@ use ndnseal_security::{Hash, Matcher};
 use self::checksums::ChecksumClient;
 pub(crate) use self::files::{OldFile, OldFiles};
 pub(super) use self::listed::find_duplicates;
+pub(crate) use self::repeats::find_repeats;
+pub(super) use self::repeats::map_repeats;
 use self::reuse_map::ReuseMap;
 pub(crate) use self::reuse_map::ReuseOrigin;
 use self::scan::Sought;

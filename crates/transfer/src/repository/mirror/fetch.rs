@@ -14,9 +14,11 @@ use ndnseal_format::seal::{FileSeal, SignatureTable};
 use ndnseal_format::{RangeSet, pack};
 use ndnseal_packet::Name;
 use ndnseal_security::{Fault, Scheme, Tree, VerifiedManifest};
-use ndnseal_store::{Area, Content, Digest, Digester, StoredVersion, has_hash};
+use ndnseal_store::{Area, CheckedFiles, Content, Digest, Digester, StoredVersion, has_hash};
 
-use crate::download::{Candidate, OldFile, OldFiles, Origin, Plan, ReuseOrigin, locate_stored};
+use crate::download::{
+    Candidate, OldFile, OldFiles, Origin, Plan, ReuseOrigin, find_repeats, locate_stored,
+};
 use crate::error::Context;
 use crate::repository::journal::Journal;
 use crate::repository::pack_writer::{OPEN, PackWriter};
@@ -121,7 +123,7 @@ impl Import<'_> {
         }
         let Written { mut content, digester, mut bytes_stored } = written;
         let mut signed = self.if_signed(digester, &content)?;
-        if signed.is_none() && self.snapshot.plaintext.has_proofs() {
+        if signed.is_err() && self.snapshot.plaintext.has_proofs() {
             // A checksum was false, or a stored chunk is damaged. Proofs show which segments are wrong.
             let source = Arc::new(self.repository.as_source(content));
             let bytes = (0..manifest.segmentation().length()).into();
@@ -132,14 +134,14 @@ impl Import<'_> {
             signed = self.if_signed(written.digester, &written.content)?;
             (content, bytes_stored) = (written.content, bytes_stored + written.bytes_stored);
         }
-        let (tree, sums) = signed.ok_or_else(|| DownloadError::FalseRoot { name: name.clone() })?;
+        let (tree, sums) = signed?;
         let seal = self.seal(tree, &content)?;
         self.staging.add_version(&seal, (&content, &sums), bytes_stored)?;
         report.network += self.snapshot.spent;
         Ok((self.staging.commit(None)?.remove(0), report))
     }
 
-    /// The ascending runs of bytes that a stored version seems to have, or that repeat an earlier file.
+    /// The ascending runs of bytes that a stored version seems to have, or that repeat earlier ones.
     async fn find_held(&self, report: &mut Report) -> Result<Vec<HeldBytes>, Error> {
         let plaintext = &self.snapshot.plaintext;
         if !plaintext.allows_reuse() {
@@ -161,7 +163,16 @@ impl Import<'_> {
         let found: RangeSet = held.iter().map(|run| run.bytes.clone()).collect();
         let is_lacking =
             |bytes: &Range<u64>| found.within(bytes.clone()).next().as_ref() != Some(bytes);
-        Ok(HeldBytes::merge(held, held_files::find(self.repository, &self.snapshot, is_lacking)))
+        let held =
+            HeldBytes::merge(held, held_files::find(self.repository, &self.snapshot, is_lacking));
+
+        let held_len: u64 = held.iter().map(|run| run.bytes.end - run.bytes.start).sum();
+        let repeats =
+            find_repeats(self.client, plaintext, plaintext.len().saturating_sub(held_len)).await;
+        let repeats = repeats
+            .into_iter()
+            .map(|it| HeldBytes { bytes: it.bytes, held: Held::Earlier(it.original) });
+        Ok(HeldBytes::merge(held, repeats.collect()))
     }
 
     fn old_files(&self, older: &Older) -> Result<OldFiles, Error> {
@@ -258,16 +269,39 @@ impl Import<'_> {
         sink.finish()
     }
 
-    /// The tree and the checksums of `content`, if it has the signed root.
+    /// The tree and the checksums of `content`, if it has the signed root and the listed hashes.
     fn if_signed(
         &self,
         digester: Digester,
         content: &Content,
-    ) -> Result<Option<(Tree, Vec<u8>)>, Error> {
+    ) -> Result<Result<(Tree, Vec<u8>), DownloadError>, Error> {
         let manifest = self.snapshot.manifest();
-        let Some(Digest { leaves, sums }) = digester.finish(content, &())? else { return Ok(None) };
+        let false_root = || DownloadError::FalseRoot { name: manifest.name().as_name().clone() };
+        let Some(Digest { leaves, sums }) = digester.finish(content, &())? else {
+            return Ok(Err(false_root()));
+        };
         let tree = Tree::new(manifest.segmentation().scheme().tree_hash(), leaves);
-        Ok((tree.root() == manifest.root()).then_some((tree, sums)))
+        if tree.root() != manifest.root() {
+            return Ok(Err(false_root()));
+        }
+        Ok(match self.false_file(content)? {
+            Some(path) => Err(DownloadError::FalseHash { path }),
+            None => Ok((tree, sums)),
+        })
+    }
+
+    /// A file of a public directory that lacks its listed hash. Those that the older version has
+    /// in the same chunks are not read.
+    fn false_file(&self, content: &Content) -> Result<Option<PathBuf>, Error> {
+        let is_public = self.snapshot.manifest().recipients().is_none();
+        let Some(listing) = self.snapshot.listing().filter(|_| is_public) else { return Ok(None) };
+        let mut checked = CheckedFiles::default();
+        if let Some(older) = &self.older
+            && let Some(listing) = older.seal.listing()?
+        {
+            checked.assume(&older.content, &listing);
+        }
+        Ok(checked.find_false(content, listing, &())?)
     }
 
     fn seal(&self, tree: Tree, content: &Content) -> Result<StoredSeal, Error> {
