@@ -220,6 +220,22 @@ fn signatures_have_a_row_for_each_algorithm_and_size() {
 }
 
 #[test]
+fn signatures_name_the_code_behind_each_row() {
+    let report = report("signatures --alg ml-dsa-b-44,ml-dsa-44 --size 32");
+    let names = [0, 1].map(|i| report["results"][i]["implementation"].as_str().unwrap());
+    assert_eq!(names, ["ndnseal-pq lattice core, BLAKE3", "ndnseal-pq lattice core, SHAKE"]);
+}
+
+#[test]
+fn primitives_give_a_line_of_csv_for_each_figure() {
+    let csv =
+        String::from_utf8(bench("primitives kems --rounds 1 --csv -").output().unwrap().stdout)
+            .unwrap();
+    assert!(csv.starts_with("table,row,column,value,unit,cpu,threads,backend\n"), "{csv}");
+    assert_eq!(csv.matches("\nkems,\"768, ndnseal portable\",").count(), 5, "{csv}");
+}
+
+#[test]
 fn impossible_settings_are_usage_errors() {
     for (arguments, cause) in [
         ("--fraction 0", "above 0"),

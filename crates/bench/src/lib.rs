@@ -20,6 +20,7 @@
 
 mod chart;
 pub mod machine;
+pub mod primitives;
 mod samples;
 pub mod schemes;
 mod table;

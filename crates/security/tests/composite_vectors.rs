@@ -18,16 +18,16 @@ use serde_json::Value;
 #[test]
 #[ignore = "needs the vector files"]
 fn ml_dsa_44_with_ed25519() {
-    check::<ml_dsa::MlDsa44>(Algorithm::MlDsa44Ed25519, "id-MLDSA44-Ed25519-SHA512");
+    check(composite::WITH_44, Algorithm::MlDsa44Ed25519, "id-MLDSA44-Ed25519-SHA512");
 }
 
 #[test]
 #[ignore = "needs the vector files"]
 fn ml_dsa_65_with_ed25519() {
-    check::<ml_dsa::MlDsa65>(Algorithm::MlDsa65Ed25519, "id-MLDSA65-Ed25519-SHA512");
+    check(composite::WITH_65, Algorithm::MlDsa65Ed25519, "id-MLDSA65-Ed25519-SHA512");
 }
 
-fn check<P: composite::Paired>(algorithm: Algorithm, id: &str) {
+fn check(pair: composite::Pair, algorithm: Algorithm, id: &str) {
     let file = load();
     let case = file["tests"].as_array().unwrap().iter().find(|case| case["tcId"] == id).unwrap();
     let message = bytes(&file["m"]);
@@ -44,7 +44,7 @@ fn check<P: composite::Paired>(algorithm: Algorithm, id: &str) {
     let with_context = bytes(&case["sWithContext"]);
     assert!(public.verify(&message, &plain));
     assert!(!public.verify(&message, &with_context));
-    let verifier = composite::VerifyingKey::decode::<P>(public.as_bytes()).unwrap();
+    let verifier = composite::VerifyingKey::decode(pair, public.as_bytes()).unwrap();
     assert!(verifier.verify(&message, &context, &with_context));
     assert!(!verifier.verify(&message, &context, &plain));
 

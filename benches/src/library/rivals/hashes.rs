@@ -1,71 +1,24 @@
 //! SHA-256 against BLAKE3, and our trees beside those of `bao` and `bao-tree`.
 
-use std::hint::black_box;
 use std::time::{Duration, SystemTime};
 
 use bao_tree::BlockSize;
 use bao_tree::io::outboard::PostOrderMemOutboard;
-use ndnseal_bench::{Trial, noise, timed};
+use ndnseal_bench::{Trial, noise, primitives, timed};
 use ndnseal_security::{
     Algorithm, Hash, Plan, PrivateKey, PublicationName, Scheme, Segmentation, SignOptions, Signer,
     Tree,
 };
 use rayon::prelude::*;
-use sha2::{Digest, Sha256};
 
 use crate::{Bench, Error, Result};
 
-const SIZES: [(&str, usize); 10] = [
-    ("100 B", 100),
-    ("1 KiB", 1 << 10),
-    ("4 KiB", 4 << 10),
-    ("8 KiB", 8 << 10),
-    ("32 KiB", 32 << 10),
-    ("64 KiB", 64 << 10),
-    ("128 KiB", 128 << 10),
-    ("256 KiB", 256 << 10),
-    ("1 MiB", 1 << 20),
-    ("4 MiB", 4 << 20),
-];
-/// Each job hashes about this much, in messages of its size, so that reading the clock costs nothing.
-const BYTES_PER_JOB: usize = 4 << 20;
 /// What `sign` reads and hashes at once.
 const BLOCK_LEN: usize = 256 << 10;
 
-type Function = fn(&[u8]) -> Hash;
-
-const FUNCTIONS: [(&str, Function); 5] = [
-    ("SHA-256", |message| Sha256::digest(message).into()),
-    ("BLAKE3", |message| blake3::hash(message).into()),
-    ("BLAKE3, rayon", |message| blake3::Hasher::new().update_rayon(message).finalize().into()),
-    ("SHA-256, 64 B updates", |message| {
-        let mut hasher = Sha256::new();
-        message.chunks(64).for_each(|part| hasher.update(part));
-        hasher.finalize().into()
-    }),
-    ("BLAKE3, 64 B updates", |message| {
-        let mut hasher = blake3::Hasher::new();
-        message.chunks(64).for_each(|part| _ = hasher.update(part));
-        hasher.finalize().into()
-    }),
-];
-
 pub(crate) fn compare(bench: &mut Bench) -> Result {
-    messages(bench, &noise(BYTES_PER_JOB))?;
+    *bench.results.table("hashes") = primitives::hash_speeds(bench.seconds(5));
     trees(bench, &noise(bench.amount(64) << 20))
-}
-
-fn messages(bench: &mut Bench, content: &[u8]) -> Result {
-    let mut trial = Trial::<Error>::default();
-    for (row, size) in SIZES {
-        let (message, count) = (&content[..size], BYTES_PER_JOB / size);
-        for (column, hash) in FUNCTIONS {
-            let job = move || (0..count).for_each(|_| _ = black_box(hash(black_box(message))));
-            trial.add_short(row, column, move || Ok((count * size) as f64 / timed(job) / 1e9));
-        }
-    }
-    *bench.results.table("hashes") = trial.table(bench.seconds(5), |speeds| speeds.most)?;
-    Ok(())
 }
 
 fn trees(bench: &mut Bench, content: &[u8]) -> Result {
@@ -104,8 +57,10 @@ fn trees(bench: &mut Bench, content: &[u8]) -> Result {
     trial.add_short("bao, 1 KiB chunks", one, || {
         checked(&|| bao::encode::outboard(content).1.into())
     });
-    trial.add_short("BLAKE3 keeping no tree", one, || checked(&|| FUNCTIONS[1].1(content)));
-    trial.add_short("BLAKE3 keeping no tree", all, || checked(&|| FUNCTIONS[2].1(content)));
+    trial.add_short("BLAKE3 keeping no tree", one, || checked(&|| blake3::hash(content).into()));
+    trial.add_short("BLAKE3 keeping no tree", all, || {
+        checked(&|| blake3::Hasher::new().update_rayon(content).finalize().into())
+    });
     *bench.results.table("trees") =
         trial.table(bench.seconds(5), |it| content.len() as f64 / it.least / 1e9)?;
     Ok(())

@@ -2,35 +2,26 @@
 
 use std::hint::black_box;
 
+use ndnseal_bench::primitives::{
+    self, MESSAGES, ML_DSA_SETS, SIGNATURE_OPERATIONS, SignatureScheme, consume, keep,
+};
 use ndnseal_bench::{Trial, noise, timed, wall_clock};
-use ndnseal_pq::ml_dsa::variants::{Aes, Ascon, Sha2, TurboShake};
-use ndnseal_pq::ml_dsa::{Blake3, ParameterSet, Shake, Xof, hazmat};
-use ndnseal_pq::{Backend, Randomness, backend, hazmat::backends};
+use ndnseal_pq::ml_dsa::ParameterSet;
 use ndnseal_security::{Algorithm, PrivateKey, PublicKey};
 
-use super::{Operation, consume, cpu_clock, keep, time_operations};
+use super::{cpu_clock, time_operations};
 use crate::{Bench, Error, Result};
 
-const SETS: [(u8, ParameterSet); 3] =
-    [(44, ParameterSet::MlDsa44), (65, ParameterSet::MlDsa65), (87, ParameterSet::MlDsa87)];
-const OPERATIONS: [&str; 5] = ["keygen", "sign", "verify", "decode+verify", "keygen+sign"];
-/// With one message the number of signing attempts is luck, so signing is averaged over this many.
-const MESSAGES: usize = 1000;
 const SEED: [u8; 32] = [7; 32];
 
 pub(crate) fn compare(bench: &mut Bench) -> Result {
     let data = noise(bench.amount(100 << 20) + 64 * MESSAGES);
-    for (number, set) in SETS {
-        let mut schemes = vec![ours::<Blake3>(backend(), set)];
-        schemes.extend(rivals(set));
-        schemes.push(product(set));
-        schemes.extend(backends().skip(1).map(|backend| ours::<Blake3>(backend, set)));
-        for xof in [ours::<Shake>, ours::<TurboShake>, ours::<Aes>, ours::<Sha2>, ours::<Ascon>] {
-            schemes.extend(backends().map(|backend| xof(backend, set)));
-        }
+    for (number, set) in ML_DSA_SETS {
+        let mut schemes = primitives::ml_dsa(set);
+        schemes.splice(1..1, rivals(set).into_iter().chain([product(set)]));
         schemes.push(ed25519());
         let cells = schemes.iter().flat_map(|scheme| {
-            OPERATIONS
+            SIGNATURE_OPERATIONS
                 .map(|it| [scheme.name.clone(), it.into()])
                 .into_iter()
                 .zip(scheme.jobs(&data, 32))
@@ -50,7 +41,7 @@ pub(crate) fn compare(bench: &mut Bench) -> Result {
 }
 
 /// Signing and verifying by the message's length, in wall time.
-fn long_messages(bench: &mut Bench, schemes: [&Scheme; 3], data: &[u8]) -> Result {
+fn long_messages(bench: &mut Bench, schemes: [&SignatureScheme; 3], data: &[u8]) -> Result {
     let longest = &data[64 * MESSAGES..];
     let lengths = [32, 1 << 10, 8 << 10, 128 << 10, 1 << 20, 10 << 20, 100 << 20];
     for len in lengths.into_iter().filter(|&len| len <= longest.len()) {
@@ -74,65 +65,8 @@ fn long_messages(bench: &mut Bench, schemes: [&Scheme; 3], data: &[u8]) -> Resul
     Ok(())
 }
 
-/// One implementation, holding a key. Each uses the fastest call that it offers.
-struct Scheme {
-    name: String,
-    keygen: Box<Keygen>,
-    sign: Box<Sign>,
-    /// With the public key parsed beforehand, as far as the implementation allows.
-    verify: Box<Verify>,
-    decode_and_verify: Box<Verify>,
-    /// Makes a key from a seed and signs once, so that no implementation gains by what it keeps.
-    keygen_and_sign: Box<Keygen>,
-}
-
-type Keygen = dyn Fn(&[u8; 32]);
-type Sign = dyn Fn(&[u8]) -> Vec<u8>;
-type Verify = dyn Fn(&[u8], &[u8]) -> bool;
-
-impl Scheme {
-    /// The [`OPERATIONS`] on messages of `len` bytes.
-    fn jobs<'a>(&'a self, data: &'a [u8], len: usize) -> [Operation<'a>; 5] {
-        let message = move |i: usize| &data[i % MESSAGES * 64..][..len];
-        let count = if len <= 1 << 17 { 32 } else { 1 };
-        let signatures: Vec<_> = (0..count).map(|i| (self.sign)(message(i))).collect();
-        assert!(!(self.verify)(message(1), &signatures[0]), "{} accepts a forgery", self.name);
-        let verify = |verify: &'a Verify, signatures: Vec<Vec<u8>>| -> Operation<'a> {
-            Box::new(move |i| assert!(verify(message(i % count), &signatures[i % count])))
-        };
-        [
-            Box::new(move |i| (self.keygen)(message(i).first_chunk().unwrap())),
-            Box::new(move |i| consume((self.sign)(message(i)))),
-            verify(&self.verify, signatures.clone()),
-            verify(&self.decode_and_verify, signatures),
-            Box::new(move |i| (self.keygen_and_sign)(message(i).first_chunk().unwrap())),
-        ]
-    }
-}
-
-fn ours<X: Xof>(backend: Backend, set: ParameterSet) -> Scheme {
-    let key = keep(hazmat::signing_key_from_seed::<X>(backend, set, &SEED));
-    let public = key.verifying_key();
-    Scheme {
-        name: format!("ndnseal {} {backend}", X::NAME),
-        keygen: Box::new(move |seed| {
-            consume(hazmat::signing_key_from_seed::<X>(backend, set, seed))
-        }),
-        sign: Box::new(|m| key.sign(m, b"", Randomness::Hedged(&SEED)).unwrap()),
-        verify: Box::new(|m, s| public.verify(m, b"", s).is_ok()),
-        decode_and_verify: Box::new(move |m, s| {
-            let public = hazmat::decode_verifying_key::<X>(backend, set, public.as_bytes());
-            public.unwrap().verify(m, b"", s).is_ok()
-        }),
-        keygen_and_sign: Box::new(move |seed| {
-            let key = hazmat::signing_key_from_seed::<X>(backend, set, seed);
-            consume(key.sign(seed, b"", Randomness::Hedged(&SEED)).unwrap());
-        }),
-    }
-}
-
-/// What `--alg ml-dsa-44` and its kin do: the `ml-dsa` crate signs, and our core verifies.
-fn product(set: ParameterSet) -> Scheme {
+/// What `--alg ml-dsa-44` and its kin do, through the library.
+fn product(set: ParameterSet) -> SignatureScheme {
     let algorithm = match set {
         ParameterSet::MlDsa44 => Algorithm::MlDsa44,
         ParameterSet::MlDsa65 => Algorithm::MlDsa65,
@@ -141,7 +75,7 @@ fn product(set: ParameterSet) -> Scheme {
     let from_seed = move |seed: &[u8; 32]| PrivateKey::from_seed(algorithm, seed).unwrap();
     let key = keep(from_seed(&SEED));
     let public = key.public_key();
-    Scheme {
+    SignatureScheme {
         name: "ndnseal product".into(),
         keygen: Box::new(move |seed| consume(from_seed(seed))),
         sign: Box::new(|m| key.sign(m).unwrap()),
@@ -153,7 +87,7 @@ fn product(set: ParameterSet) -> Scheme {
     }
 }
 
-fn rivals(set: ParameterSet) -> [Scheme; 3] {
+fn rivals(set: ParameterSet) -> [SignatureScheme; 3] {
     use aws_lc_rs::signature::{ML_DSA_44_SIGNING, ML_DSA_65_SIGNING, ML_DSA_87_SIGNING};
     use ml_dsa::{MlDsa44, MlDsa65, MlDsa87};
 
@@ -166,7 +100,7 @@ fn rivals(set: ParameterSet) -> [Scheme; 3] {
                 let signature = $signature::new(s.try_into().unwrap());
                 verify(&pair.verification_key, m, b"", &signature).is_ok()
             };
-            Scheme {
+            SignatureScheme {
                 name: "libcrux-ml-dsa".into(),
                 keygen: Box::new(|seed| consume(generate_key_pair(*seed))),
                 sign: Box::new(|m| {
@@ -200,7 +134,7 @@ fn rivals(set: ParameterSet) -> [Scheme; 3] {
     }
 }
 
-fn aws_lc(algorithm: &'static aws_lc_rs::signature::PqdsaSigningAlgorithm) -> Scheme {
+fn aws_lc(algorithm: &'static aws_lc_rs::signature::PqdsaSigningAlgorithm) -> SignatureScheme {
     use aws_lc_rs::signature::{KeyPair, ParsedPublicKey, PqdsaKeyPair, UnparsedPublicKey};
 
     let pair = keep(PqdsaKeyPair::from_seed(algorithm, &SEED).unwrap());
@@ -212,7 +146,7 @@ fn aws_lc(algorithm: &'static aws_lc_rs::signature::PqdsaSigningAlgorithm) -> Sc
         pair.sign(m, &mut signature).unwrap();
         signature
     };
-    Scheme {
+    SignatureScheme {
         name: "aws-lc-rs".into(),
         keygen: Box::new(move |seed| consume(from_seed(seed))),
         sign: Box::new(move |m| sign(pair, m)),
@@ -224,7 +158,7 @@ fn aws_lc(algorithm: &'static aws_lc_rs::signature::PqdsaSigningAlgorithm) -> Sc
     }
 }
 
-fn rust_crypto<P: ml_dsa::MlDsaParams + 'static>() -> Scheme {
+fn rust_crypto<P: ml_dsa::MlDsaParams + 'static>() -> SignatureScheme {
     use ml_dsa::{Keypair, Signature, SigningKey, VerifyingKey};
 
     let key = SigningKey::<P>::from_seed(&SEED.into());
@@ -233,7 +167,7 @@ fn rust_crypto<P: ml_dsa::MlDsaParams + 'static>() -> Scheme {
     let verify = |public: &VerifyingKey<P>, m: &[u8], s: &[u8]| {
         public.verify_with_context(m, b"", &Signature::try_from(s).unwrap())
     };
-    Scheme {
+    SignatureScheme {
         name: "ml-dsa".into(),
         keygen: Box::new(|seed| consume(SigningKey::<P>::from_seed(seed.into()))),
         sign: Box::new(move |m| {
@@ -248,7 +182,7 @@ fn rust_crypto<P: ml_dsa::MlDsaParams + 'static>() -> Scheme {
     }
 }
 
-fn ed25519() -> Scheme {
+fn ed25519() -> SignatureScheme {
     use ed25519_dalek::{Signature, Signer, SigningKey, Verifier, VerifyingKey};
 
     let key = SigningKey::from_bytes(&SEED);
@@ -256,7 +190,7 @@ fn ed25519() -> Scheme {
     let verify = |public: &VerifyingKey, m: &[u8], s: &[u8]| {
         public.verify(m, &Signature::from_slice(s).unwrap()).is_ok()
     };
-    Scheme {
+    SignatureScheme {
         name: "ed25519-dalek".into(),
         keygen: Box::new(|seed| consume(SigningKey::from_bytes(seed))),
         sign: Box::new(move |m| key.sign(m).to_bytes().into()),

@@ -1,33 +1,14 @@
 //! SLH-DSA-B and ML-KEM-B against the standard schemes, on one thread.
 
-use std::hint::black_box;
-
+use ndnseal_bench::primitives::{
+    Contender, KEM_OPERATIONS, SLH_OPERATIONS, input, keep, ml_kem_b, operation, slh_dsa_b,
+};
+use ndnseal_pq::hazmat::backends;
 use ndnseal_pq::ml_kem::{self as kem_b, ParameterSet::*};
 use ndnseal_pq::slh_dsa::{self as slh_b, ParameterSet::*};
-use ndnseal_pq::{Backend, Randomness, hazmat::backends};
 
-use super::{Operation, cpu_clock, keep, operation, time_operations};
+use super::{cpu_clock, time_operations};
 use crate::{Bench, Result};
-
-const SLH_OPERATIONS: [&str; 3] = ["keygen", "sign", "verify"];
-/// Our keys and those of `ml-kem` keep their matrix expanded, so the last two start from bytes.
-const KEM_OPERATIONS: [&str; 5] = ["keygen", "encaps", "decaps", "decode+encaps", "load+decaps"];
-
-/// One implementation, with a job for each operation.
-struct Scheme<const N: usize> {
-    name: String,
-    jobs: [Operation<'static>; N],
-}
-
-impl<const N: usize> Scheme<N> {
-    fn cells(
-        self,
-        set: &str,
-        operations: [&str; N],
-    ) -> impl Iterator<Item = ([String; 2], Operation<'static>)> {
-        operations.map(|it| [format!("{set}, {}", self.name), it.into()]).into_iter().zip(self.jobs)
-    }
-}
 
 pub(crate) fn compare(bench: &mut Bench) -> Result {
     use slh_dsa::{Sha2_128f, Sha2_128s, Sha2_192f, Sha2_192s, Sha2_256f, Sha2_256s};
@@ -43,18 +24,11 @@ pub(crate) fn compare(bench: &mut Bench) -> Result {
         slh_table::<Shake256s, Sha2_256s>(bench, "256s", Small256, 1)?;
     }
     for (name, set) in [("512", MlKem512), ("768", MlKem768), ("1024", MlKem1024)] {
-        let schemes = kem_rivals(set).into_iter().chain(backends().map(|it| kem_ours(it, set)));
+        let schemes = kem_rivals(set).into_iter().chain(backends().map(|it| ml_kem_b(it, set)));
         let cells = schemes.flat_map(|scheme| scheme.cells(name, KEM_OPERATIONS));
         time_operations(bench, "ml-kem", cells, (cpu_clock, 101, 30), |it| it.median)?;
     }
     Ok(())
-}
-
-/// Input number `i`.
-fn input<const N: usize>(i: usize) -> [u8; N] {
-    let mut bytes = [7; N];
-    bytes[..8].copy_from_slice(&(i as u64).to_le_bytes());
-    black_box(bytes)
 }
 
 fn slh_table<Shake, Sha2>(
@@ -69,27 +43,12 @@ where
 {
     let n = set.seed_len() / 3;
     let mut schemes = vec![slh_rival::<Shake>("SHAKE", n), slh_rival::<Sha2>("SHA2", n)];
-    schemes.extend(backends().map(|backend| slh_ours(backend, set)));
+    schemes.extend(backends().map(|backend| slh_dsa_b(backend, set)));
     let cells = schemes.into_iter().flat_map(|scheme| scheme.cells(name, SLH_OPERATIONS));
     time_operations(bench, "slh-dsa", cells, (cpu_clock, rounds, 1), |it| it.median)
 }
 
-fn slh_ours(backend: Backend, set: slh_b::ParameterSet) -> Scheme<3> {
-    let keygen = move |i| {
-        let seed = &input::<96>(i)[..set.seed_len()];
-        slh_b::hazmat::signing_key_from_seed(backend, set, seed).unwrap()
-    };
-    let key = keep(keygen(0));
-    let sign = |i| key.sign(&input::<32>(i), b"", Randomness::Deterministic).unwrap();
-    let signature = sign(0);
-    let verify = move |_| key.verifying_key().verify(&input::<32>(0), b"", &signature).unwrap();
-    Scheme {
-        name: format!("ndnseal {backend}"),
-        jobs: [operation(keygen), operation(sign), operation(verify)],
-    }
-}
-
-fn slh_rival<P: slh_dsa::ParameterSet + 'static>(hash: &str, n: usize) -> Scheme<3> {
+fn slh_rival<P: slh_dsa::ParameterSet + 'static>(hash: &str, n: usize) -> Contender<3> {
     let keygen = move |i| {
         let seed = &input::<32>(i)[..n];
         slh_dsa::SigningKey::<P>::slh_keygen_internal(seed, seed, seed)
@@ -98,34 +57,13 @@ fn slh_rival<P: slh_dsa::ParameterSet + 'static>(hash: &str, n: usize) -> Scheme
     let sign = |i| key.try_sign_with_context(&input::<32>(i), b"", None).unwrap();
     let (signature, public): (_, &slh_dsa::VerifyingKey<P>) = (sign(0), key.as_ref());
     let verify = move |_| public.try_verify_with_context(&input::<32>(0), b"", &signature).unwrap();
-    Scheme {
+    Contender {
         name: format!("slh-dsa {hash}"),
         jobs: [operation(keygen), operation(sign), operation(verify)],
     }
 }
 
-fn kem_ours(backend: Backend, set: kem_b::ParameterSet) -> Scheme<5> {
-    let keygen = move |i| kem_b::hazmat::decapsulation_key_from_seed(backend, set, &input(i));
-    let key = keep(keygen(0));
-    let public = key.encapsulation_key();
-    let decode = move || kem_b::hazmat::decode_encapsulation_key(backend, set, public.as_bytes());
-    let (ciphertext, shared) = keep(public.encapsulate(&input(0)));
-    let decapsulate = move |key: &kem_b::DecapsulationKey| {
-        assert!(key.decapsulate(ciphertext).unwrap() == *shared);
-    };
-    Scheme {
-        name: format!("ndnseal {backend}"),
-        jobs: [
-            operation(keygen),
-            operation(|i| public.encapsulate(&input(i))),
-            operation(move |_| decapsulate(key)),
-            operation(move |i| decode().unwrap().encapsulate(&input(i))),
-            operation(move |_| decapsulate(&keygen(0))),
-        ],
-    }
-}
-
-fn kem_rivals(set: kem_b::ParameterSet) -> [Scheme<5>; 2] {
+fn kem_rivals(set: kem_b::ParameterSet) -> [Contender<5>; 2] {
     use aws_lc_rs::kem::{ML_KEM_512, ML_KEM_768, ML_KEM_1024};
 
     // The crate does not export the trait that its key types are generic over.
@@ -141,7 +79,7 @@ fn kem_rivals(set: kem_b::ParameterSet) -> [Scheme<5>; 2] {
             let (encoded, (ciphertext, shared)) = (public.to_bytes(), keep(encapsulate(public, 0)));
             let decapsulate =
                 move |key: &DecapsulationKey| assert!(key.decapsulate(ciphertext) == *shared);
-            Scheme {
+            Contender {
                 name: "ml-kem".into(),
                 jobs: [
                     operation(keygen),
@@ -163,7 +101,7 @@ fn kem_rivals(set: kem_b::ParameterSet) -> [Scheme<5>; 2] {
 
 /// It takes no seed, so its times include its own random number generator, and it loads a private
 /// key from the expanded encoding where the others derive theirs from the seed.
-fn aws_lc(algorithm: &'static aws_lc_rs::kem::Algorithm) -> Scheme<5> {
+fn aws_lc(algorithm: &'static aws_lc_rs::kem::Algorithm) -> Contender<5> {
     use aws_lc_rs::kem::{DecapsulationKey, EncapsulationKey};
 
     let keygen = move |_| DecapsulationKey::generate(algorithm).unwrap();
@@ -176,7 +114,7 @@ fn aws_lc(algorithm: &'static aws_lc_rs::kem::Algorithm) -> Scheme<5> {
     };
     let decode = move || EncapsulationKey::new(algorithm, encoded.as_ref()).unwrap();
     let load = move || DecapsulationKey::new(algorithm, expanded.as_ref()).unwrap();
-    Scheme {
+    Contender {
         name: "aws-lc-rs".into(),
         jobs: [
             operation(keygen),

@@ -3,6 +3,7 @@
 mod files;
 mod grid;
 mod plot;
+mod primitives;
 mod schemes;
 mod signatures;
 mod tables;
@@ -33,6 +34,8 @@ pub(crate) struct Args {
 enum Other {
     /// Time key generation, signing and verifying for each algorithm
     Signatures(signatures::Args),
+    /// Time the post-quantum code on each back end of this CPU, and the hashes
+    Primitives(primitives::Args),
 }
 
 pub(crate) fn run(args: Args, output: &mut Output) -> Result {
@@ -41,6 +44,7 @@ pub(crate) fn run(args: Args, output: &mut Output) -> Result {
     }
     match args.other {
         Some(Other::Signatures(args)) => signatures::run(args, output),
+        Some(Other::Primitives(args)) => primitives::run(args, output),
         None => schemes::run(args.schemes, output),
     }
 }

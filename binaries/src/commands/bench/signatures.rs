@@ -53,6 +53,7 @@ pub(super) fn run(mut args: Args, output: &Output) -> Result {
         let rows = on_threads(args.threads, output, || measure(&args.alg, &data, size))?.rows;
         let mut shown = Table::default();
         for row in rows {
+            shown.set(&row.name, "implementation", row.cells["implementation"].clone());
             for operation in OPERATIONS {
                 let mean = row.number(&format!("{operation}_seconds")).map(seconds);
                 shown.set(&row.name, &operation.replace('_', " "), mean);
@@ -105,11 +106,26 @@ fn measure(algorithms: &[Algorithm], data: &[u8], size: usize) -> Result<Table> 
         }
     }
     let mut table = trial.table(Until::Rounds(TURNS), |times| times.mean)?;
-    for ((name, signature, _), signed) in keys.iter().zip(signed) {
+    for ((name, signature, key), signed) in keys.iter().zip(signed) {
+        table.set(name, "implementation", implementation(key.algorithm()));
         table.set(name, "messages_signed", signed);
         table.set(name, "signature_size", signature.len());
     }
     Ok(table)
+}
+
+/// The code behind an algorithm. Rows of one lattice core differ only by their hash.
+fn implementation(algorithm: Algorithm) -> &'static str {
+    use Algorithm::*;
+
+    match algorithm {
+        Ed25519 => "ed25519-dalek",
+        EcdsaP256 => "p256",
+        MlDsaB44 | MlDsaB65 | MlDsaB87 => "ndnseal-pq lattice core, BLAKE3",
+        MlDsa44 | MlDsa65 | MlDsa87 => "ndnseal-pq lattice core, SHAKE",
+        MlDsa44Ed25519 | MlDsa65Ed25519 => "the SHAKE core and ed25519-dalek",
+        _ => "ndnseal-pq",
+    }
 }
 
 /// How many calls there is time for, judged by the fastest of a few.

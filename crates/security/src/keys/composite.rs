@@ -6,29 +6,23 @@
 use alloc::vec::Vec;
 
 use ed25519_dalek::{PUBLIC_KEY_LENGTH, SIGNATURE_LENGTH, Verifier};
-use ml_dsa::{MlDsa44, MlDsa65, MlDsaParams};
 use ndnseal_pq::ml_dsa::{self as lattice, ParameterSet, Shake};
 use sha2::{Digest, Sha512};
 
 const PREFIX: &[u8] = b"CompositeAlgorithmSignatures2025";
 
 /// A parameter set of ML-DSA that the draft pairs with Ed25519.
-pub(super) trait Paired: MlDsaParams + 'static {
+#[derive(Clone, Copy)]
+pub(super) struct Pair {
     /// Names the pair in what both keys sign, and is ML-DSA's own context too.
-    const LABEL: &'static [u8];
-    /// The same set in `ndnseal-pq`, which verifies what the `ml-dsa` crate signs.
-    const SET: ParameterSet;
+    pub(super) label: &'static [u8],
+    pub(super) set: ParameterSet,
 }
 
-impl Paired for MlDsa44 {
-    const LABEL: &'static [u8] = b"COMPSIG-MLDSA44-Ed25519-SHA512";
-    const SET: ParameterSet = ParameterSet::MlDsa44;
-}
-
-impl Paired for MlDsa65 {
-    const LABEL: &'static [u8] = b"COMPSIG-MLDSA65-Ed25519-SHA512";
-    const SET: ParameterSet = ParameterSet::MlDsa65;
-}
+pub(super) const WITH_44: Pair =
+    Pair { label: b"COMPSIG-MLDSA44-Ed25519-SHA512", set: ParameterSet::MlDsa44 };
+pub(super) const WITH_65: Pair =
+    Pair { label: b"COMPSIG-MLDSA65-Ed25519-SHA512", set: ParameterSet::MlDsa65 };
 
 pub(super) struct VerifyingKey {
     lattice: lattice::VerifyingKey<Shake>,
@@ -37,13 +31,13 @@ pub(super) struct VerifyingKey {
 }
 
 impl VerifyingKey {
-    pub(super) fn decode<P: Paired>(bytes: &[u8]) -> Option<Self> {
+    pub(super) fn decode(pair: Pair, bytes: &[u8]) -> Option<Self> {
         let (lattice, curve) = bytes.split_last_chunk::<PUBLIC_KEY_LENGTH>()?;
         // A small-order key would leave ML-DSA standing alone.
         let curve =
             ed25519_dalek::VerifyingKey::from_bytes(curve).ok().filter(|key| !key.is_weak())?;
-        let lattice = lattice::VerifyingKey::decode(P::SET, lattice).ok()?;
-        Some(Self { lattice, curve, label: P::LABEL })
+        let lattice = lattice::VerifyingKey::decode(pair.set, lattice).ok()?;
+        Some(Self { lattice, curve, label: pair.label })
     }
 
     pub(super) fn verify(&self, message: &[u8], context: &[u8], signature: &[u8]) -> bool {

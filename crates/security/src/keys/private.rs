@@ -4,13 +4,10 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::fmt;
-use std::sync::OnceLock;
 
-use getrandom::SysRng;
-use ml_dsa::{ExpandedSigningKey, MlDsa44, MlDsa65, MlDsa87, MlDsaParams};
 use ml_kem::{Decapsulate, KeyExport};
 use ndnseal_pq::Randomness;
-use ndnseal_pq::ml_dsa::{self as ml_dsa_b, ParameterSet};
+use ndnseal_pq::ml_dsa::{self as lattice, Blake3, ParameterSet, Shake, Xof};
 use ndnseal_pq::ml_kem as ml_kem_b;
 use ndnseal_pq::slh_dsa::{
     self,
@@ -149,24 +146,19 @@ pub(crate) fn random<const N: usize>() -> Result<Zeroizing<[u8; N]>, Error> {
 }
 
 fn expand(algorithm: Algorithm, seed: &[u8]) -> Option<Box<dyn Private>> {
-    fn standard<P: MlDsaParams + 'static>(seed: &[u8]) -> Option<Box<dyn Private>>
-    where
-        StandardKey<P>: Send + Sync,
-    {
-        Some(Box::new(StandardKey::<P>::new(seed)?))
+    fn lattice_key<X: Xof>(set: ParameterSet, seed: &[u8]) -> Option<lattice::SigningKey<X>> {
+        Some(lattice::SigningKey::from_seed(set, seed.try_into().ok()?))
     }
-    fn paired<P: composite::Paired>(seed: &[u8]) -> Option<Box<dyn Private>>
-    where
-        StandardKey<P>: Send + Sync,
-    {
+    let variant = |set| lattice_key::<Blake3>(set, seed).map(Box::new);
+    let standard = |set| lattice_key::<Shake>(set, seed).map(Box::new);
+    let paired = |pair: composite::Pair| {
         let (lattice, curve) = seed.split_last_chunk()?;
-        Some(Box::new(CompositeKey::<P> {
-            lattice: StandardKey::new(lattice)?,
+        Some(Box::new(CompositeKey {
+            lattice: lattice_key(pair.set, lattice)?,
             curve: ed25519_dalek::SigningKey::from_bytes(curve),
+            label: pair.label,
         }))
-    }
-    let variant =
-        |set| Some(Box::new(<ml_dsa_b::SigningKey>::from_seed(set, seed.try_into().ok()?)));
+    };
     Some(match algorithm {
         Algorithm::Ed25519 => {
             Box::new(ed25519_dalek::SigningKey::from_bytes(seed.try_into().ok()?))
@@ -175,9 +167,9 @@ fn expand(algorithm: Algorithm, seed: &[u8]) -> Option<Box<dyn Private>> {
         Algorithm::MlDsaB44 => variant(ParameterSet::MlDsa44)?,
         Algorithm::MlDsaB65 => variant(ParameterSet::MlDsa65)?,
         Algorithm::MlDsaB87 => variant(ParameterSet::MlDsa87)?,
-        Algorithm::MlDsa44 => standard::<MlDsa44>(seed)?,
-        Algorithm::MlDsa65 => standard::<MlDsa65>(seed)?,
-        Algorithm::MlDsa87 => standard::<MlDsa87>(seed)?,
+        Algorithm::MlDsa44 => standard(ParameterSet::MlDsa44)?,
+        Algorithm::MlDsa65 => standard(ParameterSet::MlDsa65)?,
+        Algorithm::MlDsa87 => standard(ParameterSet::MlDsa87)?,
         Algorithm::MlKem768 => {
             Box::new(ml_kem::DecapsulationKey768::from_seed(seed.try_into().ok()?))
         }
@@ -187,8 +179,8 @@ fn expand(algorithm: Algorithm, seed: &[u8]) -> Option<Box<dyn Private>> {
             ml_kem_b::ParameterSet::MlKem768,
             seed.try_into().ok()?,
         )),
-        Algorithm::MlDsa44Ed25519 => paired::<MlDsa44>(seed)?,
-        Algorithm::MlDsa65Ed25519 => paired::<MlDsa65>(seed)?,
+        Algorithm::MlDsa44Ed25519 => paired(composite::WITH_44)?,
+        Algorithm::MlDsa65Ed25519 => paired(composite::WITH_65)?,
         Algorithm::XWing => {
             Box::new(<x_wing::DecapsulationKey as x_wing::KeyInit>::new_from_slice(seed).ok()?)
         }
@@ -217,7 +209,7 @@ impl Private for p256::ecdsa::SigningKey {
     }
 }
 
-impl Private for ml_dsa_b::SigningKey {
+impl<X: Xof + 'static> Private for lattice::SigningKey<X> {
     fn public(&self) -> Vec<u8> {
         self.verifying_key().as_bytes().into()
     }
@@ -227,60 +219,22 @@ impl Private for ml_dsa_b::SigningKey {
     }
 }
 
-/// Standard ML-DSA. Only the crate's expanded key signs hedged, and only its plain one gives the
-/// public key without computing it twice, so the first is made when it is first needed.
-struct StandardKey<P: MlDsaParams> {
-    seed: Zeroizing<[u8; 32]>,
-    expanded: OnceLock<Box<ExpandedSigningKey<P>>>,
-}
-
-impl<P: MlDsaParams> StandardKey<P> {
-    fn new(seed: &[u8]) -> Option<Self> {
-        Some(Self { seed: Zeroizing::new(seed.try_into().ok()?), expanded: OnceLock::new() })
-    }
-
-    fn sign_with_context(&self, message: &[u8], context: &[u8]) -> Result<Vec<u8>, Error> {
-        let key = self
-            .expanded
-            .get_or_init(|| Box::new(ExpandedSigningKey::from_seed((&*self.seed).into())));
-        let signature =
-            key.sign_randomized(message, context, &mut SysRng).map_err(|_| Error::Randomness)?;
-        Ok(signature.encode().to_vec())
-    }
-}
-
-impl<P: MlDsaParams> Private for StandardKey<P>
-where
-    Self: Send + Sync,
-{
-    fn public(&self) -> Vec<u8> {
-        let key = ml_dsa::SigningKey::<P>::from_seed((&*self.seed).into());
-        ml_dsa::Keypair::verifying_key(&key).encode().to_vec()
-    }
-
-    fn sign(&self, message: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        self.sign_with_context(message, &[]).map(Some)
-    }
-}
-
-struct CompositeKey<P: composite::Paired> {
-    lattice: StandardKey<P>,
+struct CompositeKey {
+    lattice: lattice::SigningKey<Shake>,
     curve: ed25519_dalek::SigningKey,
+    label: &'static [u8],
 }
 
-impl<P: composite::Paired> Private for CompositeKey<P>
-where
-    StandardKey<P>: Send + Sync,
-{
+impl Private for CompositeKey {
     fn public(&self) -> Vec<u8> {
         [self.lattice.public(), self.curve.public()].concat()
     }
 
     fn sign(&self, message: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        let signed = composite::representative(P::LABEL, message, &[]);
-        let mut signature = self.lattice.sign_with_context(&signed, P::LABEL)?;
-        signature.extend(ed25519_dalek::Signer::sign(&self.curve, &signed).to_bytes());
-        Ok(Some(signature))
+        let signed = composite::representative(self.label, message, &[]);
+        let first = self.lattice.sign(&signed, self.label, Randomness::Hedged(&*random()?));
+        let second = ed25519_dalek::Signer::sign(&self.curve, &signed).to_bytes();
+        Ok(first.ok().map(|first| [&first[..], &second].concat()))
     }
 }
 

@@ -6,7 +6,6 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use der::Tag;
-use ml_dsa::{MlDsa44, MlDsa65};
 use ndnseal_packet::Data;
 use ndnseal_pq::ml_dsa::{self as lattice, ParameterSet, Shake, Xof};
 use ndnseal_pq::ml_kem as ml_kem_b;
@@ -169,8 +168,8 @@ fn decode(algorithm: Algorithm, bytes: &[u8]) -> Option<Box<dyn Public>> {
         boxed(ml_kem::EncapsulationKey768::new(bytes.try_into().ok()?))
     }
     #[inline(never)]
-    fn paired<P: composite::Paired>(bytes: &[u8]) -> Option<Box<dyn Public>> {
-        Some(Box::new(composite::VerifyingKey::decode::<P>(bytes)?))
+    fn paired(pair: composite::Pair, bytes: &[u8]) -> Option<Box<dyn Public>> {
+        Some(Box::new(composite::VerifyingKey::decode(pair, bytes)?))
     }
     #[inline(never)]
     fn hybrid_kem(bytes: &[u8]) -> Option<Box<dyn Public>> {
@@ -180,7 +179,6 @@ fn decode(algorithm: Algorithm, bytes: &[u8]) -> Option<Box<dyn Public>> {
         Some(Box::new(key.ok()?))
     }
     let variant = |set| boxed(<lattice::VerifyingKey>::decode(set, bytes));
-    // The `ml-dsa` crate makes these keys and their signatures, so each checks the other.
     let standard = |set| boxed(lattice::VerifyingKey::<Shake>::decode(set, bytes));
     match algorithm {
         Algorithm::Ed25519 => {
@@ -202,8 +200,8 @@ fn decode(algorithm: Algorithm, bytes: &[u8]) -> Option<Box<dyn Public>> {
         Algorithm::MlKemB768 => {
             boxed(ml_kem_b::EncapsulationKey::decode(ml_kem_b::ParameterSet::MlKem768, bytes))
         }
-        Algorithm::MlDsa44Ed25519 => paired::<MlDsa44>(bytes),
-        Algorithm::MlDsa65Ed25519 => paired::<MlDsa65>(bytes),
+        Algorithm::MlDsa44Ed25519 => paired(composite::WITH_44, bytes),
+        Algorithm::MlDsa65Ed25519 => paired(composite::WITH_65, bytes),
         Algorithm::XWing => hybrid_kem(bytes),
         Algorithm::EcdsaP384 | Algorithm::EcdsaP521 | Algorithm::Rsa => None,
     }

@@ -13,6 +13,7 @@ mod releases;
 mod requests;
 mod resolver;
 mod secrecy;
+mod standard_ml_dsa;
 mod statements;
 mod streams;
 mod trees;
