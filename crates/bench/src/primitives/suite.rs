@@ -22,12 +22,15 @@ pub struct Contender<const N: usize> {
 
 impl<const N: usize> Contender<N> {
     /// Each job with its row, which is named after the parameter `set`, and its column.
-    pub fn cells(
+    pub fn cells<'a>(
         self,
         set: &str,
         operations: [&str; N],
-    ) -> impl Iterator<Item = ([String; 2], Operation<'static>)> {
-        operations.map(|it| [format!("{set}, {}", self.name), it.into()]).into_iter().zip(self.jobs)
+    ) -> impl Iterator<Item = ([String; 2], Operation<'a>)> {
+        operations
+            .map(|it| [format!("{set}, {}", self.name), it.into()])
+            .into_iter()
+            .zip(self.jobs.map(|job| job as Operation<'a>))
     }
 }
 
