@@ -227,7 +227,7 @@ fn a_mirror_fetches_later_what_once_failed_and_never_what_was_pruned() {
 }
 
 #[test]
-fn a_mirror_keeps_the_last_sound_version_and_fails_for_its_damaged_successor() {
+fn a_mirror_mends_a_damaged_version_before_it_prunes_the_last_sound_one() {
     let lab = Lab::with_publishers("");
     let mirror = format!("{MIRROR} --keep 1");
     lab.add_signed("r", "new", 1, "one");
@@ -235,12 +235,9 @@ fn a_mirror_keeps_the_last_sound_version_and_fails_for_its_damaged_successor() {
     let _origin = lab.serve_folder("r");
     lab.run(MIRROR);
     flip(&lab.object("m", b"two"), 12);
-    lab.rejects(&mirror, "is damaged or missing");
-    assert_eq!(lab.numbers("m"), [1, 2]);
-
-    lab.run("ndnseal repo remove /lab/data/file/v=2 --repo m");
     lab.run(&mirror);
     assert_eq!(lab.numbers("m"), [2]);
+    lab.run("ndnseal repo verify --repo m --trust lab.cert");
 }
 
 #[test]

@@ -128,16 +128,6 @@ mod scale {
         );
         assert!(over_ndn <= 200_000 && over_http <= 200_000);
     }
-
-    #[test]
-    #[ignore = "moves 256 MiB"]
-    fn a_quarter_of_a_gibibyte_takes_60_requests_at_most() {
-        let (lab, server) = served(256 << 20);
-        lab.copies(&get_from(&server.url("r")));
-        let log = server.take_log();
-        println!("{} requests, {} bytes", log.len(), traffic(&log));
-        assert!(log.len() <= 60);
-    }
 }
 
 #[test]

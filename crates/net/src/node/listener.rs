@@ -31,13 +31,13 @@ impl Bound {
         match &uri.0 {
             Address::Unix(path) => {
                 let (socket, file) = unix::SocketListener::bind(path).await?;
-                let listener = Listener::Stream(Acceptor::new(Socket::Unix(socket))?);
+                let listener = Listener::Stream(Acceptor::new(Accepting::Unix(socket))?);
                 Ok(Self { listener, uri: uri.clone(), file: Some(file) })
             }
             Address::Tcp(host) => {
                 let socket = host.open(|address| listen_tcp(address, families)).await?;
                 let uri = FaceUri(Address::Tcp(socket.local_addr()?.into()));
-                let listener = Listener::Stream(Acceptor::new(Socket::Tcp(socket))?);
+                let listener = Listener::Stream(Acceptor::new(Accepting::Tcp(socket))?);
                 Ok(Self { listener, uri, file: None })
             }
             Address::WebSocket(endpoint) => {
@@ -45,7 +45,7 @@ impl Bound {
                 endpoint.tls.as_ref().map(TlsFiles::acceptor).transpose()?;
                 let socket = endpoint.host.open(|address| listen_tcp(address, families)).await?;
                 let bound = Endpoint { host: socket.local_addr()?.into(), ..*endpoint.clone() };
-                let socket = Socket::WebSocket(socket, endpoint.tls.clone());
+                let socket = Accepting::WebSocket(socket, endpoint.tls.clone());
                 let listener = Listener::Stream(Acceptor::new(socket)?);
                 Ok(Self { listener, uri: FaceUri(Address::WebSocket(bound.into())), file: None })
             }
@@ -60,13 +60,13 @@ impl Bound {
 
 /// Takes Unix, TCP or WebSocket connections.
 pub(super) struct Acceptor {
-    socket: Socket,
+    socket: Accepting,
     /// Given up when descriptors run out, to accept a client and close it instead of leaving it
     /// to hang.
     spare: Option<File>,
 }
 
-enum Socket {
+enum Accepting {
     Unix(unix::SocketListener),
     Tcp(TcpListener),
     WebSocket(TcpListener, Option<TlsFiles>),
@@ -74,7 +74,7 @@ enum Socket {
 
 impl Acceptor {
     /// Fails if no descriptor would be left for even one client.
-    fn new(socket: Socket) -> io::Result<Self> {
+    fn new(socket: Accepting) -> io::Result<Self> {
         let spare = unix::spare_descriptor().ok();
         match unix::spare_descriptor() {
             Err(error) if unix::is_out_of_descriptors(&error) => Err(error),
@@ -100,7 +100,7 @@ impl Acceptor {
     }
 }
 
-impl Socket {
+impl Accepting {
     fn poll_accept(&self, cx: &mut Context, uri: &FaceUri) -> Poll<io::Result<Transport>> {
         let transport = match self {
             Self::Unix(socket) => {

@@ -94,7 +94,12 @@ pub enum PartKind {
 impl Part {
     /// The part that `interest` asks for, if its name alone tells that.
     pub fn asked_by(interest: &Interest) -> Option<Self> {
-        ndnseal_security::answer(interest, |name| Self::named(name).map_or(Ok(None), Err)).err()
+        let mut part = None;
+        let Ok(_) = ndnseal_security::answer(interest, |name| {
+            part = Self::named(name);
+            Ok::<_, std::convert::Infallible>(None)
+        });
+        part
     }
 
     fn named(name: &Name) -> Option<Self> {
