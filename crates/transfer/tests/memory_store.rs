@@ -55,6 +55,7 @@ async fn a_repository_in_memory_is_added_to_served_mirrored_verified_and_pruned(
     assert_eq!(client.read(&site, "news").await.unwrap(), "sun");
     assert!(client.read(&file, ..).await.unwrap() == large);
 
+    let mirror = mirror.with_grace(Duration::ZERO);
     let removed = mirror.prune(&lab, NonZeroUsize::MIN, None).unwrap();
     assert!(removed.versions.iter().map(|name| name.version()).eq([1, 1]));
     assert_eq!(stores[1].list("versions").await.unwrap().len(), 2);
