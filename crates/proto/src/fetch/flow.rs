@@ -51,6 +51,9 @@ struct Sent {
     /// How often the segment had been asked for before.
     repeats: u32,
     stamp: SendState,
+    /// When its loss timer started. Unlike `stamp.at` this ascends with the tickets, also for a
+    /// segment that was asked for with the manifest and joined the flow later.
+    timed_from: Instant,
 }
 
 /// How good a flow is. A transfer uses only those of the best standing.
@@ -144,7 +147,14 @@ impl Flow {
         }
         self.is_probe_due = false;
         self.next_ticket += 1;
-        self.in_flight.push_back(Sent { ticket: self.next_ticket, segment, repeats, stamp });
+        let timed_from = self.in_flight.back().map_or(now, |last| now.max(last.timed_from));
+        self.in_flight.push_back(Sent {
+            ticket: self.next_ticket,
+            segment,
+            repeats,
+            stamp,
+            timed_from,
+        });
         if !self.is_silent() {
             self.charge(source, self.charged + bytes);
         }
@@ -258,7 +268,7 @@ impl Flow {
             self.fall_silent(source);
         }
         let delay = self.rtt.loss_delay(now);
-        let old = self.overtaken().take_while(|sent| sent.stamp.at + delay <= now);
+        let old = self.overtaken().take_while(|sent| sent.timed_from + delay <= now);
         let lost = old.filter(|sent| sent.loss_time(delay) <= now);
         let tickets: Vec<u64> = lost.map(|sent| sent.ticket).collect();
         let mut segments = Vec::new();
@@ -278,7 +288,7 @@ impl Flow {
         let mut deadline = self.timeout_time(now).into_iter().chain(self.paused_until).min();
         let delay = self.rtt.loss_delay(now);
         for sent in self.overtaken() {
-            if deadline.is_some_and(|deadline| deadline <= sent.stamp.at + delay) {
+            if deadline.is_some_and(|deadline| deadline <= sent.timed_from + delay) {
                 break;
             }
             deadline = deadline.into_iter().chain([sent.loss_time(delay)]).min();
@@ -323,6 +333,6 @@ impl Flow {
 
 impl Sent {
     fn loss_time(&self, delay: Duration) -> Instant {
-        self.stamp.at + backed_off(delay, self.repeats.saturating_sub(1))
+        self.timed_from + backed_off(delay, self.repeats.saturating_sub(1))
     }
 }
