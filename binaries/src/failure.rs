@@ -36,10 +36,6 @@ impl Failure {
         Self { fault: None, ..Self::usage(message) }
     }
 
-    pub(crate) fn is_usage(&self) -> bool {
-        self.fault == Some(Fault::Usage)
-    }
-
     pub(crate) fn status(&self) -> u8 {
         match self.fault {
             Some(Fault::Usage) => 2,

@@ -176,6 +176,13 @@ fn route(text: &str) -> Result<Route, String> {
 /// A prefix may hold `=` itself, as in `/a/v=1`, so the one that counts is the last before `://`.
 fn prefix_and_uri(text: &str) -> Result<(Name, FaceUri), String> {
     let form = "write PREFIX=URI, such as /example=tcp://host:6363";
+    if text.matches("://").count() > 1 {
+        return Err("it has several URIs; give each PREFIX=URI by itself".into());
+    }
+    let options = text.split_once("://").and_then(|(_, address)| address.split_once([',', ';']));
+    if let Some((_, option)) = options.filter(|(_, option)| option.contains('=')) {
+        return Err(format!("{option:?} cannot follow the URI; only a route's ,cost=N can"));
+    }
     let split =
         text.rfind("://").and_then(|scheme_end| text[..scheme_end].rfind('=')).ok_or(form)?;
     let uri = text[split + 1..].parse::<FaceUri>().map_err(|error| error.to_string());

@@ -1,5 +1,6 @@
 //! `link`: one line with which someone else can fetch and verify a publication.
 
+use std::net::IpAddr;
 use std::str::FromStr;
 
 use ndnseal_transfer::{Link, Name, Tag, parse_name};
@@ -43,10 +44,17 @@ pub(crate) fn run(mut args: Args, output: &Output) -> Result {
                 "a browser needs a source at https://, http://, wss:// or ws://; add one with --connect",
             ));
         }
+        if args.page.as_ref().is_some_and(|page| page.starts_with("https://"))
+            && !sources.iter().any(|uri| suits_secure_page(uri))
+        {
+            return Err(Failure::usage(
+                "a page at https:// may only use a source at https:// or wss://; add one with --connect",
+            ));
+        }
         let client = connector.connect(name).await?;
         let manifest = match &args.tag {
             Some(tag) => client.open_tag(name, tag).await?,
-            None => client.inspect(name).await?,
+            None => client.peek(name).await?,
         };
         let tag = args.tag.as_ref().map(Tag::to_string);
         Ok(client.link(&manifest, name, tag, sources).await?)
@@ -78,6 +86,22 @@ impl FromStr for Target {
             return text.parse().map(Self::Link).map_err(|error| error.to_string());
         }
         parse_name(text).map(Self::Name)
+    }
+}
+
+/// Browsers let a secure page use plain HTTP and WebSockets only on their own machine.
+fn suits_secure_page(uri: &str) -> bool {
+    let Some((scheme, rest)) = uri.split_once("://") else { return false };
+    let host = match rest.strip_prefix('[') {
+        Some(address) => address.split(']').next(),
+        None => rest.split([':', '/']).next(),
+    };
+    let is_loopback =
+        |host: &str| host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
+    match scheme {
+        "https" | "wss" => true,
+        "http" | "ws" => host.is_some_and(is_loopback),
+        _ => false,
     }
 }
 

@@ -52,7 +52,7 @@ pub(crate) fn run(mut args: Args, output: &Output) -> Result {
         let client = args.sources.load()?.connect(name).await?;
         let found = if args.versions {
             Found::Catalog(client.versions(name).await?, Rows::Versions)
-        } else if args.names {
+        } else if args.names || name.is_empty() {
             Found::Catalog(client.catalog(name).await?, Rows::Names)
         } else if let Some(tag) = &tag {
             Found::Publication(client.open_tag(name, tag).await?)

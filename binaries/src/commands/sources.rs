@@ -141,15 +141,23 @@ impl Connector {
         Ok(Client::connect_later(&uris, trust, options)?)
     }
 
-    /// The sources for `name` as others would write them: with no password and no query.
+    /// The sources for `name` as others would write them. It refuses what a link would leave out.
     pub(super) fn sources_for_link(&self, name: &Name) -> Result<Vec<String>> {
-        Ok(self
-            .remotes
-            .complete(name, self.given.clone())?
-            .connect
-            .iter()
-            .map(ToString::to_string)
-            .collect())
+        if !self.flags.hint.is_empty() {
+            return Err(Failure::usage(
+                "a link cannot hold --hint; give --connect a source that has a route to the name",
+            ));
+        }
+        let shown = |uri: &SourceUri| {
+            let text = uri.to_string();
+            if text.parse::<SourceUri>().is_ok_and(|public| public != *uri) {
+                return Err(Failure::usage(format_args!(
+                    "a link cannot hold the password or query of {text}; give --connect a source that needs none"
+                )));
+            }
+            Ok(text)
+        };
+        self.remotes.complete(name, self.given.clone())?.connect.iter().map(shown).collect()
     }
 
     /// Whether one client serves for both names.

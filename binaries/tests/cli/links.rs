@@ -69,3 +69,23 @@ fn a_source_with_another_anchor_is_refused() {
         outcome(&lab, "ndnseal link --trust lab.cert --connect ./repo", "/lab/site");
     assert!(status == Some(2) && message.contains("sources must be"), "{message}");
 }
+
+#[test]
+fn no_link_is_made_that_its_receiver_could_not_use() {
+    let lab = published();
+    lab.run("ndnseal repo withdraw /lab/site/v=2 --repo repo --key ci.key");
+    let (_server, ready) = lab.serve("ndnseal serve repo --listen tcp://127.0.0.1:0");
+    let tcp = format!("tcp://{}", address(&ready, "tcp"));
+    for (arguments, source, status, cause) in [
+        ("/lab/site/v=2", &*tcp, 3, "withdrawn"),
+        ("/lab/site --hint /lab", &tcp, 2, "--hint"),
+        ("/lab/site", "http://ann:hunter2@127.0.0.1:1/r", 2, "password or query"),
+        ("/lab/site", "http://127.0.0.1:1/r?hunter2", 2, "password or query"),
+        ("/lab/site --page https://example.org/", "ws://0.0.0.0:1", 2, "may only use"),
+    ] {
+        let line = format!("ndnseal link {arguments} --trust lab.cert --connect");
+        let (found, message) = outcome(&lab, &line, source);
+        assert!(found == Some(status) && message.contains(cause), "{arguments}: {message}");
+        assert!(!message.contains("hunter2"), "{message}");
+    }
+}

@@ -57,6 +57,19 @@ impl Lab {
         process
     }
 
+    /// What a command that succeeds writes to standard error.
+    fn warnings(&self, line: &str) -> String {
+        let output = self.command(line).output().unwrap();
+        let text = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success(), "{text}");
+        text
+    }
+
+    fn await_mention(&self, log: &str, text: &str) {
+        let has_text = || fs::read_to_string(self.path(log)).is_ok_and(|it| it.contains(text));
+        eventually(&format!("{log} mentions {text:?}"), || has_text().then_some(()));
+    }
+
     fn await_text(&self, name: &str, text: &str) {
         let has_text = || fs::read_to_string(self.path(name)).is_ok_and(|it| it == text);
         eventually(&format!("{name} holds {text:?}"), || has_text().then_some(()));
@@ -169,15 +182,16 @@ fn withdrawals_in_two_repositories_add_up_for_a_consumer_of_both() {
 }
 
 #[test]
-fn only_a_trusted_key_tags_and_its_revocation_undoes_what_it_did() {
+fn only_a_trusted_key_tags_and_its_revocation_undoes_its_tags() {
     let lab = Lab::with_versions(&[1, 2]);
     lab.run("ndnseal key new /lab --out stranger --alg ed25519");
     lab.rejects(&format!("ndnseal repo tag {NAME}/v=1 x --repo r --key stranger.key"), "anchor");
     lab.new_key_below(&format!("{NAME}/32=releases"), "manager", "lab");
     lab.in_repo("tag v=2 stable");
     lab.in_repo("tag v=1 stable --key manager.key");
-    lab.in_repo("withdraw v=2 --key manager.key");
-    lab.rejects(&format!("ndnseal repo tag {NAME}/v=2 x --repo r --key old.key"), "withdrawn");
+    lab.add_number(3, "");
+    lab.in_repo("withdraw v=3 --key manager.key");
+    lab.rejects(&format!("ndnseal repo tag {NAME}/v=3 x --repo r --key old.key"), "withdrawn");
     let _origin = lab.serve_folder("r");
     lab.updates_to("--connect @r.s --tag stable", 1);
 
@@ -305,4 +319,127 @@ fn the_statements_and_messages_of_format_1_still_count() {
     lab.run("rm -r .local/state/ndnseal");
     lab.run("mv state .local/state/ndnseal");
     assert_eq!(get(&from("stale")), b"2\n");
+}
+
+#[test]
+fn a_revocation_cancels_the_fetch_of_a_watcher() {
+    let lab = Lab::with_versions(&[1]);
+    let mut get = lab.command(&format!("{GET} --connect ./r --watch --limit-rate 100k --exec"));
+    let _worker = lab.watcher(get.arg("echo $NDNSEAL_VERSION >> switches"), "log");
+    lab.await_text("switches", "1\n");
+    // The whole fetch would take minutes.
+    let mut content = vec![0; 16 << 20];
+    blake3::Hasher::new().finalize_xof().fill(&mut content);
+    lab.write("m", content);
+    lab.run_elsewhere(&format!(
+        "ndnseal repo add m --repo r --name {NAME} --key new.key --version 2"
+    ));
+    eventually("the fetch has begun", || {
+        let mut names = fs::read_dir(lab.path(".")).unwrap().map(|it| it.unwrap().file_name());
+        names.any(|name| name.to_string_lossy().ends_with("part")).then_some(())
+    });
+    lab.revoke("new.cert");
+    lab.add_sealed("r", "list");
+    lab.await_text("switches", "1\n1\n");
+    assert_eq!(lab.read("copy"), b"1");
+}
+
+#[test]
+fn a_withdrawal_outlasts_the_revocation_of_its_key_and_blocks_no_later_version() {
+    let lab = Lab::with_versions(&[1, 2]);
+    let (_origin, _stale) = (lab.serve_folder("r"), lab.freeze("stale"));
+    lab.updates_to("--connect ./r", 2);
+    lab.in_repo("withdraw v=2 --key new.key");
+    lab.in_repo("withdraw v=3 --key new.key --allow-missing");
+    lab.updates_to("--connect ./r", 1);
+    lab.revoke("new.cert");
+    assert!(lab.warnings("ndnseal repo add list --repo r").contains("only a revoked key"));
+    for source in ["./r", "@stale.s"] {
+        lab.updates_to(&format!("--connect {source}"), 1);
+    }
+    for source in ["./r", "@r.s"] {
+        lab.forget();
+        lab.updates_to(&format!("--connect {source}"), 1);
+    }
+
+    std::thread::sleep(Duration::from_millis(1100));
+    lab.add_number(3, "");
+    lab.updates_to("--connect ./r", 3);
+    assert_eq!(lab.in_repo("tag v=3 stable")["withdrawn"], json!([2]));
+    lab.updates_to("--connect @r.s --tag stable", 3);
+}
+
+#[test]
+fn what_a_revoked_key_withdraws_unseen_takes_nobody_back() {
+    let lab = Lab::with_versions(&[1, 2]);
+    lab.updates_to("--connect ./r", 2);
+    lab.run("cp -r r thief");
+    lab.run_elsewhere(&format!("ndnseal repo withdraw {NAME}/v=2 --repo thief --key new.key"));
+    lab.revoke("new.cert");
+    lab.add_sealed("thief", "list");
+    lab.rejects(&format!("{GET} --connect ./thief"), "version 2");
+    lab.updates_to("--connect ./r", 2);
+}
+
+#[test]
+fn the_owner_is_told_of_the_tags_that_a_thief_may_have_moved() {
+    let lab = Lab::with_versions(&[1, 2]);
+    lab.in_repo("tag v=1 stable");
+    lab.in_repo("tag v=2 stable --key new.key");
+    let tag =
+        |tag| lab.warnings(&format!("ndnseal repo tag {NAME}/v=1 {tag} --repo r --key old.key"));
+    assert!(tag("canary").contains("another key set stable to version 2"));
+    assert!(!tag("previous").contains("another key"));
+    lab.revoke("new.cert");
+    let add = || lab.warnings("ndnseal repo add list --repo r");
+    assert!(add().contains("stable still names version 2"));
+    assert!(!add().contains("stable"));
+}
+
+#[test]
+fn a_watcher_outlives_a_version_that_does_not_fit_its_flags() {
+    let lab = Lab::with_versions(&[]);
+    let add = |version: u64, file: &str| {
+        lab.write(&format!("d{version}/{file}"), version.to_string());
+        lab.run_elsewhere(&format!(
+            "ndnseal repo add d{version} --repo r --name {NAME} --key old.key --version {version}"
+        ));
+    };
+    add(1, "x");
+    let watch = |words: &str, log| {
+        let line = format!("ndnseal get {words} --trust lab.cert --connect ./r --cache --watch");
+        lab.watcher(lab.command(&line).env("XDG_CACHE_HOME", lab.path("cache")), log)
+    };
+    let _part = watch(&format!("{NAME} --only x -o part"), "part.log");
+    let _file = watch(&format!("{NAME}/x -o file"), "file.log");
+    let all_hold = |text| ["part/x", "file"].map(|path| lab.await_text(path, text));
+    all_hold("1");
+    add(2, "y");
+    for log in ["part.log", "file.log"] {
+        lab.await_mention(log, "list it to see what it has; still watching");
+    }
+    all_hold("1");
+    add(3, "x");
+    all_hold("3");
+    lab.fails(&mut lab.command(&format!("{GET} --connect ./r --watch --range 0-1")), 2);
+}
+
+#[test]
+fn listing_the_root_of_an_empty_forwarder_finds_nothing() {
+    let lab = Lab::with_publishers("");
+    let _forwarder = lab.serve("ndnseal forward --listen @f").0;
+    let message = lab.fails(&mut lab.command("ndnseal ls / --trust lab.cert --connect @f"), 4);
+    assert!(!message.contains("components"), "{message}");
+}
+
+#[test]
+fn a_forwarder_refuses_a_mistyped_route() {
+    let lab = Lab::new();
+    for (route, cause) in [
+        ("/a=unix://x.sock,/b=unix://y.sock", "several URIs"),
+        ("/a=unix://x.sock,cots=10", "cannot follow"),
+    ] {
+        let mut forward = lab.command(&format!("ndnseal forward --listen @f --route {route}"));
+        assert!(lab.fails(&mut forward, 2).contains(cause), "{route}");
+    }
 }

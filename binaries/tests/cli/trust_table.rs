@@ -199,17 +199,6 @@ const TABLE: &[Situation] = &[
         newest: None,
     },
     Situation {
-        about: "a withdrawal by a revoked key",
-        arrange: |lab| {
-            lab.sign_version("new", 1, "");
-            lab.sign_withdrawal("old", 1);
-            lab.revoke("old.cert");
-            "v1 releases list"
-        },
-        versions: &[(1, true)],
-        newest: Some(1),
-    },
-    Situation {
         about: "a withdrawal by a stranger",
         arrange: |lab| {
             lab.run("ndnseal key new /lab --out stranger --alg ed25519");

@@ -5,9 +5,11 @@ use std::ffi::OsStr;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use ndnseal_transfer::{Client, PublicationName, Traffic};
+use ndnseal_security::Fault;
+use ndnseal_transfer::{Client, Error, PublicationName, Traffic};
 use serde_json::json;
 
+use super::destination::Destination;
 use super::job::{Job, Outcome};
 use super::{Args, summary};
 use crate::failure::{Failure, Result};
@@ -22,6 +24,12 @@ pub(super) fn run(job: &Job, args: Args, output: &Output) -> Result {
             version.prefix()
         )));
     }
+    let is_stdout = job.destination.as_ref().is_some_and(Destination::is_stdout);
+    if is_stdout || args.range.is_some() || args.save_seal {
+        return Err(Failure::usage(
+            "--watch keeps whole files up to date at a path; leave out -o -, --range and --save-seal",
+        ));
+    }
     runtime::block_on(async {
         let mut stop = Stop::catch()?;
         // A worker may start before its sources do.
@@ -33,7 +41,8 @@ pub(super) fn run(job: &Job, args: Args, output: &Output) -> Result {
     })
 }
 
-/// Ends only with a failure that needs another command line.
+/// Ends only with a failure that needs another command line. What is wrong with one version, such
+/// as a missing path, may be right in the next.
 async fn follow(
     job: &Job,
     client: &Client,
@@ -57,6 +66,8 @@ async fn follow(
                 }
                 () = updates.withdrawal() => continue,
             },
+            Err(error @ Error::Download(_)) => Err(error.into()),
+            Err(error) if error.fault() == Fault::Usage => return Err(error.into()),
             Err(error) => Err(error.into()),
         };
         match outcome {
@@ -70,7 +81,6 @@ async fn follow(
                     output.warn(format_args!("the command of --exec for {version} {problem}"));
                 }
             }
-            Err(failure) if failure.is_usage() => return Err(failure),
             Err(failure) if last_warning.as_ref() == Some(&failure.message) => {}
             Err(failure) => {
                 output.warn(format_args!("{}; still watching", failure.message));

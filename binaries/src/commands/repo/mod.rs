@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Fault, PublicationName, Timestamp};
+use ndnseal_security::{Fault, PublicationName, RevocationList, Timestamp};
 use ndnseal_transfer::{
     Added, Allowances, Error, Progress, ReleaseState, Removed, Repository, RepositoryError,
 };
@@ -208,8 +208,21 @@ fn add(args: AddArgs, output: &Output) -> Result {
             for chain in &renewals {
                 renewal::renew(&args.place.open()?, chain, output)?;
             }
-            let _bar = output.bar("adding", &keyless.progress);
-            create()?.add_with(&publications, &keyless)?
+            let repository = create()?;
+            let has_list = publications
+                .iter()
+                .any(|it| RevocationList::is_name(it.seal().manifest().name().prefix()));
+            // Damage elsewhere in the repository must not keep a revocation out.
+            let revoked = has_list.then(|| repository.revoked_releases().unwrap_or_default());
+            let bar = output.bar("adding", &keyless.progress);
+            let added = repository.add_with(&publications, &keyless)?;
+            drop(bar);
+            if let Some(before) = revoked
+                && let Err(failure) = release::warn_of_revoked(&repository, &before, output)
+            {
+                output.warn(format_args!("check the tags yourself: {}", failure.message));
+            }
+            added
         }
     };
     added.iter().try_for_each(|added| print_added(added, output))

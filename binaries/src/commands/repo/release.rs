@@ -1,7 +1,9 @@
 //! `repo tag`, `repo untag` and `repo withdraw`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use ndnseal_security::Releases;
 use ndnseal_transfer::{Allowances, Name, PublicationName, ReleaseState, Repository, Signer, Tag};
 use serde_json::{Map, Value, json};
 
@@ -71,7 +73,9 @@ impl Publisher {
 pub(super) fn tag(TagArgs { version, tag, publisher }: &TagArgs, output: &Output) -> Result {
     let (repository, signer) = publisher.open(Allowances::default(), output)?;
     let before = repository.releases(version.prefix())?.version_of(tag);
+    let others = repository.tags_of_others(version.prefix(), &signer)?;
     let state = repository.tag(version, tag, &signer)?;
+    warn_of_repeated(&others, &state, Some(tag), output);
     let moved = before.filter(|&before| before != version.version());
     let from = moved.map(|before| format!(", in place of version {before}")).unwrap_or_default();
     output.summary(
@@ -82,7 +86,9 @@ pub(super) fn tag(TagArgs { version, tag, publisher }: &TagArgs, output: &Output
 
 pub(super) fn untag(UntagArgs { name, tag, publisher }: &UntagArgs, output: &Output) -> Result {
     let (repository, signer) = publisher.open(Allowances::default(), output)?;
-    let state = repository.untag(super::unversioned(name)?, tag, &signer)?;
+    let others = repository.tags_of_others(super::unversioned(name)?, &signer)?;
+    let state = repository.untag(name, tag, &signer)?;
+    warn_of_repeated(&others, &state, None, output);
     output.summary(&describe(name, &state, &json!({})), format_args!("{name} has no tag {tag} now"))
 }
 
@@ -92,7 +98,9 @@ pub(super) fn withdraw(args: &WithdrawArgs, output: &Output) -> Result {
     let (repository, signer) = args.publisher.open(allowances, output)?;
     let (version, name) = (&args.version, args.version.prefix());
     let before = repository.releases(name)?;
+    let others = repository.tags_of_others(name, &signer)?;
     let state = repository.withdraw(version, &signer)?;
+    warn_of_repeated(&others, &state, None, output);
 
     let mut stored = repository.versions(name)?;
     stored.retain(|it| it.prefix() == name && !state.is_withdrawn(it.version()));
@@ -111,6 +119,54 @@ pub(super) fn withdraw(args: &WithdrawArgs, output: &Output) -> Result {
         }
     }
     output.summary(&describe(name, &state, &json!({"newest": newest})), lines.join("\n"))
+}
+
+/// Tells of the tags of `others` that the signer has now put its own name to, but for the one it `set`.
+fn warn_of_repeated(
+    others: &[(Tag, u64)],
+    state: &ReleaseState,
+    set: Option<&Tag>,
+    output: &Output,
+) {
+    for (tag, version) in others {
+        if Some(tag) != set && state.version_of(tag) == Some(*version) {
+            output.warn(format_args!(
+                "another key set {tag} to version {version}, and your key has now signed that too; if it is wrong, set {tag} again"
+            ));
+        }
+    }
+}
+
+/// Tells what to set again where a new list revokes the key of a release statement. `before` holds
+/// the statements that were revoked already.
+pub(super) fn warn_of_revoked(
+    repository: &Repository,
+    before: &BTreeMap<Name, Vec<Releases>>,
+    output: &Output,
+) -> Result {
+    for (name, revoked) in repository.revoked_releases()? {
+        if before.get(&name).is_some_and(|before| before.len() == revoked.len()) {
+            continue;
+        }
+        let (state, undone) = (repository.releases(&name)?, ReleaseState::from_iter(&revoked));
+        for tag in BTreeSet::from_iter(state.tags().chain(undone.tags()).map(|(tag, _)| tag)) {
+            let now = match state.version_of(tag) {
+                Some(version) => {
+                    format!("still names version {version}, which may be that key's choice")
+                }
+                None => "names nothing now".into(),
+            };
+            output.warn(format_args!(
+                "a revoked key signed the tags of {name}, and {tag} {now}; set it again with `repo tag`"
+            ));
+        }
+        if let Some(version) = undone.withdrawn().filter(|&it| !state.is_withdrawn(it)).last() {
+            output.warn(format_args!(
+                "only a revoked key has withdrawn {name}/v={version}; run `repo tag` or `repo withdraw` with a good key, so that new mirrors learn of it"
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn describe(name: &Name, state: &ReleaseState, more: &Value) -> Value {

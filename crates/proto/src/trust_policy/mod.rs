@@ -12,6 +12,7 @@ mod lists;
 mod network;
 mod offline;
 mod open;
+mod outlasting;
 mod records;
 mod releases;
 mod seen;
@@ -26,6 +27,7 @@ use ndnseal_security::{Attestation, Certificate, Releases, Timestamp, Trust};
 pub use self::error::{TrustError, is_revoked, is_withdrawn};
 pub use self::freshness::attestation_names;
 pub use self::network::Network;
+pub use self::outlasting::still_withdraws;
 pub use self::records::{RecordStore, Records};
 use self::seen::Choice;
 use crate::Instant;
@@ -74,6 +76,8 @@ struct PolicyState {
     given: Vec<Attestation>,
     /// The release statements about each name that has any, whether or not they still count.
     releases: HashMap<Name, Vec<Releases>>,
+    /// The newest statement about each name whose key was already revoked when it was read.
+    late_releases: HashMap<Name, Releases>,
     /// The names that were last opened at a version that the user or a statement chose.
     chosen: HashMap<Name, Choice>,
 }
@@ -91,6 +95,7 @@ impl TrustPolicy {
                 certificates: Vec::new(),
                 given: Vec::new(),
                 releases: HashMap::new(),
+                late_releases: HashMap::new(),
                 chosen: HashMap::new(),
             }),
         };

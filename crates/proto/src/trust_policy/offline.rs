@@ -33,6 +33,7 @@ impl TrustPolicy {
         let network = Offline { now, time };
         let trust = self.trust_for(manifest.name().prefix());
         let verified = trust.verify(manifest, chain, pages, self.time(&network))?;
+        self.check_outlasting(manifest)?;
         if let (None, [signer, _, ..]) = (expected, verified.chain()) {
             return Err(TrustError::NameNeeded { found, signer: signer.identity().clone() }.into());
         }

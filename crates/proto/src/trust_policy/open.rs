@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::{Either, join, select};
 use ndnseal_packet::Name;
 use ndnseal_security::{
-    Error as Refusal, Fault, PublicationName, Statement, StatementError, VerifiedManifest,
+    Error as Refusal, Fault, PublicationName, Releases, Statement, StatementError, VerifiedManifest,
 };
 
 use super::seen::SeenVersion;
@@ -68,6 +68,15 @@ impl TrustPolicy {
         let (manifest, seen) = self.choose(network, Wanted { wait, ..self.wanted(name) }).await?;
         self.accept(seen, PublicationName::parse(name).is_some())?;
         Ok(manifest)
+    }
+
+    /// What [`open`](Self::open) would give or refuse, without remembering the version.
+    pub async fn peek(
+        &self,
+        network: &impl Network,
+        name: &Name,
+    ) -> Result<VerifiedManifest, Error> {
+        Ok(self.choose(network, self.wanted(name)).await?.0)
     }
 
     /// What [`open`](Self::open) would give, without remembering the version. This is for those
@@ -144,6 +153,7 @@ impl TrustPolicy {
             {
                 Err(Refusal::from(StatementError::Withdrawn { name: wanted.name.clone() }).into())
             }
+            Ok(chosen) if self.check_outlasting(&chosen.0).is_err() => choose().await,
             Ok(chosen) if learnt.includes(&known) && !learnt.is_withdrawn(chosen.1.version()) => {
                 Ok(chosen)
             }
@@ -268,19 +278,24 @@ impl TrustPolicy {
         wanted: Wanted<'_>,
     ) -> Result<VerifiedManifest, Error> {
         let first = wanted.offered.and_then(<[_]>::last).map_or(wanted.name, |it| it.as_name());
-        match network.resolve(self.request(network, first, wanted)).await {
+        match self.resolve(network, first, wanted).await {
             Err(Error::Security(refusal)) if is_revoked(&refusal) => {
+                if Releases::is_name(wanted.name)
+                    && let Err(error) =
+                        Box::pin(self.read_late_releases(network, wanted.name)).await
+                {
+                    tracing::warn!("the withdrawals of a revoked key cannot be read: {error}");
+                }
                 self.resolve_lower(network, wanted, refusal.into()).await
             }
             // A source that tells of nothing better cannot deny what another has.
             Err(Error::Trust(TrustError::MayBeOutranked { lower })) => {
-                let request = self.request(network, &lower, wanted);
                 let least = PublicationName::parse(&lower).map_or(0, |it| it.version());
-                let cause = TrustError::MayBeOutranked { lower }.into();
+                let cause = TrustError::MayBeOutranked { lower: lower.clone() }.into();
                 let higher = Wanted { min_version: least.saturating_add(1), ..wanted };
                 match self.resolve_lower(network, higher, cause).await {
                     Ok(manifest) => Ok(manifest),
-                    Err(_) => network.resolve(request).await,
+                    Err(_) => self.resolve(network, &lower, wanted).await,
                 }
             }
             outcome => outcome,
@@ -305,7 +320,7 @@ impl TrustPolicy {
         let releases = self.release_state(wanted.name);
         let candidates = offered.iter().rev().filter(|it| !releases.is_withdrawn(it.version()));
         for version in candidates.take(MAX_CANDIDATES) {
-            match network.resolve(self.request(network, version.as_name(), wanted)).await {
+            match self.resolve(network, version.as_name(), wanted).await {
                 Err(Error::Security(refusal)) if is_revoked(&refusal) => {}
                 Err(Error::NotServed(_)) if unserved < MAX_UNSERVED => unserved += 1,
                 Err(Error::NotServed(_)) => break,
@@ -327,12 +342,18 @@ impl TrustPolicy {
         Err(cause)
     }
 
-    fn request(&self, network: &impl Network, name: &Name, wanted: Wanted<'_>) -> ResolveRequest {
+    /// Asks the sources once, under the lists and withdrawals at hand.
+    async fn resolve(
+        &self,
+        network: &impl Network,
+        name: &Name,
+        wanted: Wanted<'_>,
+    ) -> Result<VerifiedManifest, Error> {
         let trust = match wanted.heeds_withdrawals {
             true => self.trust_for(&unversioned(name)),
             false => self.trust(),
         };
-        ResolveRequest {
+        let request = ResolveRequest {
             name: name.clone(),
             // The chain says which lists to fetch, so none can be required before it is known.
             trust: trust.deferring_lists(),
@@ -340,7 +361,12 @@ impl TrustPolicy {
             min_version: wanted.min_version,
             allow_stale: wanted.allow_stale,
             wait: wanted.wait,
+        };
+        let manifest = network.resolve(request).await?;
+        if wanted.heeds_withdrawals {
+            self.check_outlasting(&manifest)?;
         }
+        Ok(manifest)
     }
 }
 

@@ -203,7 +203,7 @@ impl TrustPolicy {
         *held = Releases::standing([statement].into_iter().chain(std::mem::take(held)));
     }
 
-    fn held_releases(&self, name: &Name) -> Vec<Releases> {
+    pub(super) fn held_releases(&self, name: &Name) -> Vec<Releases> {
         self.state().releases.get(name).cloned().unwrap_or_default()
     }
 

@@ -157,6 +157,7 @@ impl TrustPolicy {
         });
         Ok(version < had.name().version() && (is_chosen || is_replaced)
             || self.trust_for(prefix).check_not_withdrawn(had).is_err()
+            || self.was_withdrawn(had)
             || self.revokes(network, chain).await?)
     }
 
@@ -246,8 +247,9 @@ impl TrustPolicy {
         versions.retain(|it| {
             trust.has_signed_packet(&it.packet, it.name.prefix(), &it.chain)
                 && !trust.revokes(&it.chain)
-                && !Manifest::from_packet(&it.packet)
-                    .is_ok_and(|it| trust.check_not_withdrawn(&it).is_err())
+                && !Manifest::from_packet(&it.packet).is_ok_and(|it| {
+                    trust.check_not_withdrawn(&it).is_err() || self.was_withdrawn(&it)
+                })
         });
         Ok(versions)
     }

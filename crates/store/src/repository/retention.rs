@@ -6,7 +6,8 @@ use std::num::NonZeroUsize;
 use ndnseal_format::index::{Item, Kind};
 use ndnseal_packet::Name;
 use ndnseal_security::{
-    Attestation, Certificate, Hash, PublicationName, Releases, RevocationList, Timestamp, Trust,
+    Attestation, Certificate, Hash, PublicationName, ReleaseState, Releases, RevocationList,
+    Timestamp, Trust,
 };
 use rayon::prelude::*;
 
@@ -207,7 +208,13 @@ impl<'a> Retention<'a> {
 /// The versions of `name` that are tagged. Of a release statement, those that no other supersedes.
 fn released(judge: &Judge, name: &Name) -> Result<Vec<u64>> {
     if Releases::is_name(name) {
-        let standing = judge.release_statements(&name.prefix(name.len() - 1))?;
+        let subject = name.prefix(name.len() - 1);
+        let mut standing = judge.release_statements(&subject)?;
+        // A revoked key's statement stays while it is the only record of a withdrawal.
+        let state = ReleaseState::from_iter(&standing);
+        let mut revoked = judge.revoked_release_statements(&subject)?;
+        revoked.retain(|it| it.state().withdrawn().any(|version| !state.is_withdrawn(version)));
+        standing.extend(revoked);
         return Ok(standing.iter().map(|statement| statement.name().version()).collect());
     }
     Ok(judge.releases(name)?.tags().map(|(_, version)| version).collect())

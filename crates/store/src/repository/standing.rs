@@ -8,9 +8,10 @@ use std::sync::OnceLock;
 use ndnseal_format::index::Item;
 use ndnseal_format::seal::Head;
 use ndnseal_packet::Name;
+use ndnseal_proto::trust_policy::{is_revoked, still_withdraws};
 use ndnseal_security::{
-    Attestation, Certificate, Error as Refusal, PublicationName, RevocationList, Statement,
-    StatementError, Timestamp, Trust, VerifiedManifest,
+    Attestation, Certificate, Error as Refusal, Manifest, PublicationName, Releases,
+    RevocationList, Statement, StatementError, Timestamp, Trust, VerifiedManifest,
 };
 
 use super::{Repository, RepositoryError, Result, StoredVersion, View, WithLists, issuers_of, now};
@@ -115,6 +116,31 @@ impl<'a> Judge<'a> {
         self.view.with_lists(self.trust, issuers)
     }
 
+    /// The stored release statements about `name` whose keys are revoked.
+    pub fn revoked_release_statements(&self, name: &Name) -> Result<Vec<Releases>> {
+        let versions = self.view.versions_of(&Releases::name_for(name))?;
+        let mut revoked = Vec::new();
+        for statement in self.view.read_statements(&versions, Releases::standing, &mut None) {
+            let trust = self.with_lists(statement.chain())?.trust;
+            let is_of_revoked_key = match trust.anchors() {
+                [] => trust.revokes(statement.chain()),
+                _ => trust.check_releases(&statement).is_err_and(|refusal| is_revoked(&refusal)),
+            };
+            revoked.extend(is_of_revoked_key.then_some(statement));
+        }
+        Ok(revoked)
+    }
+
+    /// Whether one of the `revoked` statements still withdraws the version of `manifest`.
+    pub fn still_withdraws(&self, revoked: &[Releases], manifest: &Manifest) -> Result<bool> {
+        for statement in revoked {
+            if still_withdraws(&self.with_lists(statement.chain())?.trust, statement, manifest) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn refusal_by(&self, trust: &Trust, head: &Head) -> Result<Option<Refusal>> {
         let list = head.manifest.name().prefix();
         if let Some(signer) = head.chain.first()
@@ -128,6 +154,16 @@ impl<'a> Judge<'a> {
         if verdict.is_ok() && self.heeds_withdrawals {
             let releases = self.readable_releases(head.manifest.name().prefix(), &mut None)?;
             verdict = trust.with_releases(&releases).check_not_withdrawn(&head.manifest);
+            let name = head.manifest.name();
+            if verdict.is_ok()
+                && !is_statement(name.prefix())
+                && self.still_withdraws(
+                    &self.revoked_release_statements(name.prefix())?,
+                    &head.manifest,
+                )?
+            {
+                verdict = Err(StatementError::Withdrawn { name: name.as_name().clone() });
+            }
         }
         Ok(verdict.err().map(Refusal::from))
     }

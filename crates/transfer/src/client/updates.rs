@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use ndnseal_packet::Name;
 use ndnseal_proto::source::Changes;
-use ndnseal_security::{Attestation, MAX_CHAIN_LEN, PublicationName, Releases, RevocationList};
+use ndnseal_security::{
+    Attestation, Certificate, MAX_CHAIN_LEN, PublicationName, Releases, RevocationList,
+};
 use tokio::time::{Instant, timeout_at};
 
 use super::Watch;
@@ -29,6 +31,8 @@ pub struct Updates {
     watch: Watch,
     /// The version that was given last.
     current: Option<PublicationName>,
+    /// The chain of its signer.
+    chain: Vec<Certificate>,
     /// The revocation lists that notices have told of since.
     lists: BTreeSet<Name>,
     /// When to resolve without a notice.
@@ -54,6 +58,7 @@ impl Client {
             watch: self.watch(&request.name),
             request,
             current: None,
+            chain: Vec::new(),
             lists: BTreeSet::new(),
             due: Instant::now() + FIRST_PAUSE,
             pause: FIRST_PAUSE,
@@ -77,6 +82,7 @@ impl Updates {
             }
             self.due = Instant::now() + RECHECK_AFTER;
             if self.current.replace(version.clone()).as_ref() != Some(version) {
+                self.chain = resolved.manifest.chain().into();
                 return Ok(resolved);
             }
             self.pause = FIRST_PAUSE;
@@ -89,15 +95,39 @@ impl Updates {
         self.back_off();
     }
 
-    /// Ends if the last version is withdrawn. Await it beside the fetch of that version.
+    /// Ends if the last version is withdrawn, or the key that signed or tagged it is revoked. Await
+    /// it beside the fetch of that version.
     pub async fn withdrawal(&mut self) {
         loop {
             self.news().await;
-            let releases = self.client.releases(&self.name).await.unwrap_or_default();
-            if self.current.as_ref().is_some_and(|it| releases.is_withdrawn(it.version())) {
+            if self.is_taken_back().await {
+                self.current = None;
                 return;
             }
         }
+    }
+
+    async fn is_taken_back(&mut self) -> bool {
+        let Some(version) = self.current.as_ref().map(PublicationName::version) else {
+            return false;
+        };
+        let has_new_list = !self.lists.is_empty();
+        self.refresh_lists().await;
+        if self.client.trust().revokes(&self.chain) {
+            return true;
+        }
+        if let Ok(releases) = self.client.releases(&self.name).await {
+            let tag = self.request.tag.as_ref();
+            let is_untagged = tag.is_some_and(|tag| releases.version_of(tag) != Some(version));
+            if releases.is_withdrawn(version) || has_new_list && is_untagged {
+                return true;
+            }
+        }
+        // Not every notice says what has changed.
+        let trust = self.client.trust();
+        self.lists.extend(trust.issuers_of(&self.chain).into_iter().map(RevocationList::name_for));
+        self.refresh_lists().await;
+        self.client.trust().revokes(&self.chain)
     }
 
     /// Waits for a notice that concerns the name. Dropping the call loses none.
@@ -123,10 +153,11 @@ impl Updates {
         self.lists.extend(lists.take(MAX_LISTS).cloned());
     }
 
-    /// The policy by itself would ask for a list again only after a while.
+    /// The policy by itself would ask for a list again only after a while. Dropping the call loses none.
     async fn refresh_lists(&mut self) {
-        while let Some(list) = self.lists.pop_first() {
+        while let Some(list) = self.lists.first().cloned() {
             let _ = self.client.refresh_list(&list).await;
+            self.lists.remove(&list);
         }
     }
 

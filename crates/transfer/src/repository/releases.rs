@@ -1,5 +1,6 @@
 //! Signing tags and withdrawals into a repository.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use ndnseal_packet::Name;
@@ -10,6 +11,9 @@ use ndnseal_store::{Judge, RepositoryError};
 
 use super::{Repository, not_stored};
 use crate::{Error, Memory, Progress, Publication};
+
+/// The most withdrawals that a new statement takes over from revoked keys. Each costs a signature.
+const MAX_CARRIED: usize = 256;
 
 impl Repository {
     /// The tags and withdrawals of `name`, on the word of all stored statements whose keys are not revoked.
@@ -73,6 +77,66 @@ impl Repository {
         self.release(version.prefix(), ReleaseChange::Withdraw(version.version()), signer)
     }
 
+    /// The tags of `name` that another key has set since `signer` last signed, with their versions.
+    /// The next statement of `signer` repeats them, and they then outlast that key's revocation.
+    pub fn tags_of_others(&self, name: &Name, signer: &Signer) -> Result<Vec<(Tag, u64)>, Error> {
+        let all = self.judge(|judge| Ok(judge.release_statements(name)?))?;
+        let is_own =
+            |it: &&Releases| it.chain()[0].public_key() == signer.certificate().public_key();
+        let own = ReleaseState::from_iter(all.iter().filter(is_own));
+        let state = ReleaseState::from_iter(&all);
+        let moved = state.tags().filter(|&(tag, version)| own.version_of(tag) != Some(version));
+        Ok(moved.map(|(tag, version)| (tag.clone(), version)).collect())
+    }
+
+    /// The stored release statements whose keys the stored lists revoke, by the name that they are about.
+    pub fn revoked_releases(&self) -> Result<BTreeMap<Name, Vec<Releases>>, Error> {
+        let versions = self.versions(&Name::root())?;
+        let statements =
+            versions.iter().map(PublicationName::prefix).filter(|it| Releases::is_name(it));
+        let subjects = BTreeSet::from_iter(statements.map(|it| it.prefix(it.len() - 1)));
+        let trust = Trust::new([]);
+        self.stored.read(|view| {
+            let judge = Judge::new(view, &trust, crate::now());
+            let mut found = BTreeMap::new();
+            for name in &subjects {
+                found.insert(name.clone(), judge.revoked_release_statements(name)?);
+            }
+            found.retain(|_, revoked| !revoked.is_empty());
+            Ok(found)
+        })
+    }
+
+    /// The withdrawals of revoked keys that the next statement about `name` must take over.
+    ///
+    /// A number that may yet be used is left out, so that a thief cannot block later versions.
+    pub(super) fn withdrawals_to_carry(&self, name: &Name) -> Result<Vec<u64>, Error> {
+        let revoked = self.judge(|judge| Ok(judge.revoked_release_statements(name)?))?;
+        if revoked.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (state, is_pruned) = (self.releases(name)?, self.stored.pruned()?);
+        let mut stored = self.versions(name)?;
+        stored.retain(|it| it.prefix() == name);
+        self.judge(|judge| {
+            let highest = judge.highest(name)?.map(|it| it.head().manifest.name().version());
+            let mut carried = Vec::new();
+            for number in ReleaseState::from_iter(&revoked).withdrawn() {
+                let version = PublicationName::new(name.clone(), number)?;
+                let is_stored = stored.contains(&version);
+                let is_carried = match is_stored {
+                    true => judge.still_withdraws(&revoked, &self.manifest(version.as_name())?)?,
+                    false => Some(number) < highest || is_pruned(&version),
+                };
+                if is_carried && !state.is_withdrawn(number) {
+                    carried.push((is_stored, number));
+                }
+            }
+            carried.sort_unstable();
+            Ok(carried.iter().rev().take(MAX_CARRIED).map(|&(_, number)| number).collect())
+        })
+    }
+
     /// Signs and stores the statement about `name` that makes `change`, unless the signer has one.
     fn release(
         &self,
@@ -86,11 +150,14 @@ impl Repository {
         loop {
             let state = ReleaseState::from_iter(&previous);
             let is_own = |it: &Releases| it.chain() == signer.chain() && *it.state() == state;
-            if has_change(&state, change) && previous.first().is_some_and(is_own) {
+            let carried = self.withdrawals_to_carry(name)?;
+            if has_change(&state, change)
+                && carried.is_empty()
+                && previous.first().is_some_and(is_own)
+            {
                 return Ok(state);
             }
-            let statement =
-                Releases::sign(signer, name, &previous, Some(change), SystemTime::now())?;
+            let statement = sign_carrying(signer, name, &previous, &carried, Some(change))?;
             self.check_takes_effect(&statement, change)?;
             match self.add(&[Publication::from_statement(&statement)?], &Progress::default()) {
                 Ok(_) => {
@@ -127,6 +194,22 @@ impl Repository {
         let trust = Memory::of_user().recall(&Trust::new([]))?;
         self.stored.read(|view| ask(&Judge::new(view, &trust, crate::now())))
     }
+}
+
+/// Signs the statement that says all that `previous` do, withdraws `carried`, and makes `change`.
+pub(super) fn sign_carrying(
+    signer: &Signer,
+    name: &Name,
+    previous: &[Releases],
+    carried: &[u64],
+    change: Option<ReleaseChange<'_>>,
+) -> Result<Releases, Error> {
+    let (mut previous, now) = (previous.to_vec(), SystemTime::now());
+    for &version in carried {
+        let withdrawal = Some(ReleaseChange::Withdraw(version));
+        previous = vec![Releases::sign(signer, name, &previous, withdrawal, now)?];
+    }
+    Ok(Releases::sign(signer, name, &previous, change, now)?)
 }
 
 fn has_change(state: &ReleaseState, change: ReleaseChange<'_>) -> bool {

@@ -9,6 +9,7 @@ use ndnseal_store::{Judge, RepositoryError, StoredVersion, is_statement, issuers
 
 use super::add::file_seal;
 use super::intake::Intake;
+use super::releases::sign_carrying;
 use super::staging::Staging;
 use super::{Repository, not_stored};
 use crate::{Error, Memory, Progress, Publication, PublishOptions};
@@ -218,10 +219,12 @@ impl Repository {
             Some(key) => it.chain()[0].public_key() == key.public_key(),
             None => true,
         };
-        if previous.first().is_some_and(|newest| newest.chain() != signer.chain())
-            && previous.iter().any(is_to_move)
+        let carried = self.withdrawals_to_carry(name)?;
+        if !carried.is_empty()
+            || previous.first().is_some_and(|newest| newest.chain() != signer.chain())
+                && previous.iter().any(is_to_move)
         {
-            let statement = Releases::sign(signer, name, &previous, None, now)?;
+            let statement = sign_carrying(signer, name, &previous, &carried, None)?;
             self.add(&[Publication::from_statement(&statement)?], &Progress::default())?;
         }
         Ok(())

@@ -70,6 +70,11 @@ impl Client {
         Ok(self.policy().open_enclosing(self, name).await?)
     }
 
+    /// What [`open`](Self::open) would give or refuse. The version is not remembered as seen.
+    pub async fn peek(&self, name: &Name) -> Result<VerifiedManifest, Error> {
+        Ok(self.policy().peek(self, name).await?)
+    }
+
     /// As [`open`](Self::open), but the version is not remembered as seen. This is for programs
     /// that list or copy versions, and do not use them. A version that `name` ends in may be withdrawn.
     pub async fn inspect(&self, name: &Name) -> Result<VerifiedManifest, Error> {
