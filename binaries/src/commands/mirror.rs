@@ -238,8 +238,10 @@ impl Round {
         if !self.has_changes() {
             return format!("nothing new under {prefix}");
         }
-        let added = output::count(self.added.len() as u64, "version");
-        let received = output::size(self.bytes_received);
-        format!("{prefix}: {added} added, {} removed, {received} received", self.removed.len())
+        let mended = self.added.iter().filter(|it| it["mended"] == true).count();
+        let added = output::count((self.added.len() - mended) as u64, "version");
+        let mended = if mended == 0 { String::new() } else { format!(" {mended} mended,") };
+        let (removed, received) = (self.removed.len(), output::size(self.bytes_received));
+        format!("{prefix}: {added} added,{mended} {removed} removed, {received} received")
     }
 }

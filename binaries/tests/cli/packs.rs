@@ -1,5 +1,6 @@
 //! Chunks and packs: what a repository stores, shares, mends and frees.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::FileExt;
 use std::time::SystemTime;
 
@@ -173,7 +174,7 @@ fn a_new_version_shares_nothing_with_a_damaged_pack() {
 #[test]
 fn prune_repacks_when_that_pays_under_a_running_server() {
     let lab = Lab::with_key();
-    let prune = "ndnseal repo prune --keep 1 --grace 0 --repo r";
+    let prune = "ndnseal repo prune --keep 1 --repo r";
     lab.write("d/kept", text(1, 600_000));
     lab.write("d/large", noise(2_000_000));
     lab.write("d/small", other_noise(1, 100_000));
@@ -181,14 +182,18 @@ fn prune_repacks_when_that_pays_under_a_running_server() {
     let first = lab.packs("r").remove(0);
     fs::remove_file(lab.path("d/small")).unwrap();
     lab.add("d", "/lab/d/v=2");
+    let packs = lab.packs("r").len();
     lab.run(prune);
-    assert!(first.exists());
+    assert_eq!(lab.packs("r").len(), packs);
 
     fs::remove_file(lab.path("d/large")).unwrap();
     lab.add("d", "/lab/d/v=3");
     let _server = lab.serve("ndnseal serve r --listen @s");
     lab.run(&format!("ndnseal ls /lab/d {FROM}"));
-    assert!(lab.json(prune)["bytes_freed"].as_u64().unwrap() > 2_000_000);
+    let packs = lab.packs("r").len();
+    lab.run(prune);
+    assert_eq!(lab.packs("r").len(), packs + 1);
+    assert!(lab.json(&format!("{prune} --grace 0"))["bytes_freed"].as_u64().unwrap() > 2_000_000);
     assert!(!first.exists() && lab.size_of("r") < 200_000);
     lab.run(&format!("ndnseal get /lab/d {FROM} -o copy"));
     lab.run("diff -r d copy");
@@ -212,6 +217,135 @@ fn remove_deletes_content_that_shares_a_pack_with_what_stays() {
     fs::remove_file(lab.path("r/index")).unwrap();
     lab.run("ndnseal repo reindex --repo r");
     assert_eq!(lab.json(&format!("{VERIFY} r"))["sound"], 1);
+}
+
+#[test]
+fn no_grace_and_removal_during_it_leave_no_pruned_byte_in_a_shared_pack() {
+    let prune = "ndnseal repo prune --keep 1 --repo r";
+    for last in [&format!("{prune} --grace 0"), "ndnseal repo remove /lab/d/v=1 --repo r"] {
+        let lab = Lab::with_key();
+        let secret = other_noise(1, 500);
+        lab.write("d/large", noise(500_000));
+        lab.write("d/secret", &secret);
+        lab.add("d", "/lab/d/v=1");
+        fs::remove_file(lab.path("d/secret")).unwrap();
+        lab.add("d", "/lab/d/v=2");
+        lab.run(prune);
+        assert!(lab.object("r", &secret).exists());
+        lab.run(last);
+        assert!(!lab.object("r", &secret).exists(), "{last}");
+        assert_eq!(lab.json(&format!("{VERIFY} r"))["sound"], 1);
+
+        let packs = BTreeSet::from_iter(lab.packs("r"));
+        lab.run(&format!("{prune} --grace 0"));
+        assert_eq!(BTreeSet::from_iter(lab.packs("r")), packs);
+    }
+}
+
+#[test]
+fn the_same_content_mends_a_version_under_its_own_manifest() {
+    for name in ["/lab/f --version 1", "/lab/f/v=1 --scheme per-segment", "/lab/f"] {
+        let lab = Lab::with_key();
+        // Its signatures differ each time.
+        lab.run("ndnseal key new /lab --alg ml-dsa-b-44 --issuer lab.key --out signer");
+        let add = format!("ndnseal repo add f --repo r --key signer.key --name {name}");
+        lab.write("f", noise(100_000));
+        let first = lab.json(&add);
+        let files = lab.walk("r/versions");
+        let stored = fs::read(&files[0]).unwrap();
+        assert_eq!(lab.json(&add)["added"], false);
+        assert_eq!(lab.walk("r/versions"), files);
+
+        if !name.contains("per-segment") {
+            // Past the head, in the tree.
+            flip(&files[0], stored.len() - 300);
+        }
+        flip(&lab.packs("r")[0], 5000);
+        let again = lab.json(&add);
+        assert_eq!((&again["name"], &again["added"]), (&first["name"], &false.into()));
+        lab.run("ndnseal repo prune --keep 1 --grace 0 --repo r");
+        assert_eq!(lab.json(&format!("{VERIFY} r"))["sound"], 1);
+        assert!(fs::read(&lab.walk("r/versions")[0]).unwrap()[..3000] == stored[..3000]);
+    }
+}
+
+#[test]
+fn a_lost_listing_is_mended_by_the_same_content_and_keeps_other_content_out() {
+    let lab = Lab::with_key();
+    let add = "ndnseal repo add d --repo r --key lab.key --name /lab/d";
+    let lose_packs = || lab.packs("r").iter().for_each(|pack| fs::remove_file(pack).unwrap());
+    lab.write("d/public", noise(50_000));
+    lab.write("d/private", "private");
+    lab.add("d", "/lab/d/v=1 --exclude private");
+    lose_packs();
+    lab.rejects(add, "`repo remove /lab/d/v=1`");
+    assert_eq!(lab.add("d", "/lab/d --exclude private")["name"], "/lab/d/v=1");
+    assert_eq!(lab.json(&format!("{VERIFY} r"))["sound"], 1);
+
+    lose_packs();
+    lab.write("d/new", "new");
+    lab.rejects(&format!("{add} --exclude private"), "`repo remove /lab/d/v=1`");
+    lab.run("ndnseal repo remove /lab/d/v=1 --repo r");
+    assert_eq!(lab.add("d", "/lab/d --exclude private")["added"], true);
+}
+
+/// Has the key `old` sign and tag a version, and `new` sign it again.
+fn rotate(lab: &Lab, old: &str, new: &str) {
+    lab.run("ndnseal key new /lab --issuer lab.key --out k1");
+    // Certificates are dated to the second.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    lab.run("ndnseal key new /lab --issuer lab.key --out k2");
+    lab.write("f", noise(20_000));
+    lab.run(&format!("ndnseal repo add f --repo r --name /lab/f/v=1 --key {old}.key"));
+    lab.run(&format!("ndnseal repo tag /lab/f/v=1 stable --repo r --key {old}.key"));
+    lab.run(&format!("ndnseal repo resign /lab --repo r --key {new}.key"));
+}
+
+fn revoke(lab: &Lab, key: &str) {
+    lab.run(&format!("ndnseal cert revoke {key}.cert --issuer lab.key --list revoked"));
+    lab.run("ndnseal repo add revoked --repo r");
+}
+
+#[test]
+fn reindex_takes_the_accepted_signature_or_else_the_later() {
+    for (old, new, is_revoked) in [("k1", "k2", false), ("k2", "k1", true)] {
+        let lab = Lab::with_key();
+        rotate(&lab, old, new);
+        if is_revoked {
+            revoke(&lab, old);
+        }
+        fs::remove_file(lab.path("r/index")).unwrap();
+        assert_eq!(lab.json("ndnseal repo reindex --repo r")["set_aside"], 0);
+        if !is_revoked {
+            revoke(&lab, old);
+        }
+        lab.run(&format!("{VERIFY} r"));
+    }
+}
+
+#[test]
+fn verify_passes_a_revoked_release_statement_only_once_it_is_restated() {
+    let lab = Lab::with_key();
+    rotate(&lab, "k1", "k2");
+    revoke(&lab, "k1");
+    assert_eq!(lab.json(&format!("{VERIFY} r"))["sound"], 4);
+    let mut statements = lab.stored("r");
+    statements.retain(|name| name.contains("32=releases"));
+    lab.run(&format!("ndnseal repo remove {} --repo r", statements[1]));
+    lab.rejects(&format!("{VERIFY} r"), "is revoked");
+}
+
+#[test]
+fn a_mirror_counts_what_it_mends_apart_from_what_it_adds() {
+    let lab = Lab::with_key();
+    lab.write("f", noise(20_000));
+    lab.add("f", "/lab/f/v=1");
+    let _origin = lab.serve("ndnseal serve r --listen @s");
+    lab.run(MIRROR);
+    flip(&lab.packs("m")[0], 5000);
+    let output = lab.command(&format!("{MIRROR} --verify")).output().unwrap();
+    let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(said.contains("0 versions added, 1 mended, 0 removed"), "{said}");
 }
 
 #[test]

@@ -64,3 +64,29 @@ async fn a_repository_in_memory_is_added_to_served_mirrored_verified_and_pruned(
     mirror.verify(&lab, Some((&trust, now)), &Progress::default(), count).unwrap();
     assert_eq!(sound, 2);
 }
+
+#[tokio::test]
+async fn a_damaged_pack_in_a_remote_store_is_not_shared_and_its_version_is_mended() {
+    let key = PrivateKey::generate(Algorithm::Ed25519).unwrap();
+    let (lab, now) = ("/lab".parse().unwrap(), SystemTime::now().into());
+    let signer = Signer::self_signed(key, &lab, now, Duration::from_secs(3600)).unwrap();
+    let store = Arc::new(MemoryStore::default());
+    let repository = Repository::in_store(store.clone()).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut noise = vec![0; 100_000];
+    blake3::Hasher::new().finalize_xof().fill(&mut noise);
+    std::fs::write(&file, noise).unwrap();
+    let add = |name: &str| {
+        let sources = [(file.path().into(), name.parse().unwrap())];
+        repository.sign(&sources, &signer, &PublishOptions::default()).unwrap().remove(0)
+    };
+    add("/lab/a");
+    let (key, len) = store.list("packs").await.unwrap().remove(0);
+    let mut pack = store.read(&key, 0..len).await.unwrap().to_vec();
+    pack[5000] ^= 1;
+    store.put(&key, pack.into(), ndnseal_store::Condition::Always).await.unwrap();
+
+    assert_eq!(add("/lab/b").bytes_stored, 100_000);
+    assert!(!add("/lab/a").is_new);
+    repository.verify(&lab, None, &Progress::default(), |_, outcome| outcome.unwrap()).unwrap();
+}

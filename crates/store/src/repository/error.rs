@@ -32,6 +32,10 @@ pub enum RepositoryError {
     )]
     DamagedVersion { name: Name, path: PathBuf },
     #[error(
+        "{path:?} is damaged or missing, so what {name} excluded is not known; mend that version by adding the same content with the same options, or run `repo remove {name}` and give each --exclude again"
+    )]
+    ExclusionsLost { name: Name, path: PathBuf },
+    #[error(
         "{first:?} and {second:?} both claim to be {name}, and no index says which was published; move the other one away, which is the older if an add was killed, and reindex again"
     )]
     Ambiguous { name: Name, first: PathBuf, second: PathBuf },
@@ -118,6 +122,7 @@ impl RepositoryError {
             Self::LaterFormat { .. }
             | Self::DamagedIndex { .. }
             | Self::DamagedVersion { .. }
+            | Self::ExclusionsLost { .. }
             | Self::FalseHash { .. }
             | Self::Ambiguous { .. }
             | Self::Older { .. }

@@ -48,7 +48,7 @@ pub use self::reindex::Reindexed;
 pub use self::retention::Retention;
 use self::rewrite::IndexChanges;
 pub use self::standing::{Judge, Standing, is_statement};
-pub use self::version::{SealReader, StoredVersion};
+pub use self::version::{SealReader, StoredVersion, has_same_content};
 pub use self::view::View;
 use self::view::names_of;
 use crate::layout::{Area, new_id};

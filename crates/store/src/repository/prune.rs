@@ -51,6 +51,11 @@ impl Repository {
         Self { grace: Some(grace), ..self }
     }
 
+    /// Whether the grace period was set to zero.
+    pub fn frees_at_once(&self) -> bool {
+        self.grace == Some(Duration::ZERO)
+    }
+
     /// Removes the version that `name` ends in, or else every version of `name`, with no grace
     /// period. It also ends the grace period of those that were pruned.
     pub fn remove(&self, name: &Name) -> Result<Removed> {

@@ -1,12 +1,14 @@
 //! Rebuilding a lost or damaged index.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use ndnseal_format::index::{Item, Key, Kind};
+use ndnseal_format::seal::Head;
 use ndnseal_format::version::{MAX_HEAD_LEN, VersionFile};
 use ndnseal_packet::{Data, Name};
-use ndnseal_security::{Certificate, Hash, PublicationName};
+use ndnseal_security::{Certificate, Hash, PublicationName, RevocationList, Trust};
 use pollster::block_on;
 
 use super::content::try_has_hash;
@@ -15,7 +17,7 @@ use super::record::SET_ASIDE;
 use super::rewrite::until_no_conflict;
 use super::sweep::Sweep;
 use super::view::{certificate_key, names_of};
-use super::{File, Repository, RepositoryError, Result, View};
+use super::{File, Judge, Repository, RepositoryError, Result, View, has_same_content, now};
 use crate::layout::{Area, INDEX, MAX_SMALL_LEN, is_id_of};
 
 /// What [`Repository::reindex`] has found.
@@ -33,9 +35,14 @@ pub struct Reindexed {
 /// An intact file that claims to be a version.
 struct Claim {
     item: Item,
-    /// The hash of its manifest, which may come with different chains.
-    manifest: blake3::Hash,
-    chain: Vec<Certificate>,
+    head: Head,
+}
+
+impl Claim {
+    /// Whether the two differ at most in who signed them, and in where their content is.
+    fn agrees_with(&self, other: &Self) -> bool {
+        has_same_content(&self.head.manifest, &other.head.manifest)
+    }
 }
 
 impl Repository {
@@ -70,25 +77,25 @@ impl Repository {
                 continue;
             };
             let item = file.item(id);
-            let manifest = blake3::hash(file.head.manifest.packet().wire());
-            let chain = file.head.chain;
-            claims.entry(item.key.clone()).or_default().push(Claim { item, manifest, chain });
+            let head = Head { pages: Vec::new(), ..file.head };
+            claims.entry(item.key.clone()).or_default().push(Claim { item, head });
         }
         damaged.retain(|key| !known.contains(key));
 
         let (mut items, mut certificates, mut losers) = (Vec::new(), BTreeMap::new(), Vec::new());
+        let lists = claims.values().flatten().map(|claim| &claim.item);
+        let lists = lists.filter(|item| RevocationList::is_name(&item.key.name));
+        let read = |item: &Item| view.version(item).ok()?.statement().ok()?.try_into().ok();
+        let lists: Vec<RevocationList> = lists.filter_map(read).collect();
+        let trust = Trust::new([]).with_all_lists(&lists);
         for mut rivals in claims.into_values() {
-            // Mending and repacking leave an earlier file of the version, whose packs may be bad or gone.
             if rivals.len() > 1 {
-                let files = |it: &Claim| View::empty(self).version(&it.item)?.objects();
-                let are_intact =
-                    |all: Vec<_>| all.iter().all(|(area, id)| self.is_intact(*area, id));
-                rivals.sort_by_cached_key(|claim| !files(claim).is_ok_and(are_intact));
+                self.rank(&mut rivals, &trust);
             }
             let chosen = rivals.swap_remove(self.choose(&rivals, old.as_ref(), &known)?);
-            let others = rivals.into_iter().filter(|it| it.manifest != chosen.manifest);
+            let others = rivals.into_iter().filter(|it| !it.agrees_with(&chosen));
             losers.extend(others.map(|it| it.item));
-            certificates.extend(chosen.chain.into_iter().map(|it| (certificate_key(&it), it)));
+            certificates.extend(chosen.head.chain.into_iter().map(|it| (certificate_key(&it), it)));
             items.push(chosen.item);
         }
         let files_of = |items: &[Item]| match Sweep::default().needs_of(&view, items) {
@@ -122,6 +129,22 @@ impl Repository {
         Ok(Reindexed { versions, damaged, set_aside })
     }
 
+    /// Sorts the files of one version from the best. Mending, repacking and signing again leave an
+    /// earlier file, whose packs may be bad or gone, and whose key may be revoked.
+    fn rank(&self, rivals: &mut [Claim], trust: &Trust) {
+        let view = View::empty(self);
+        let judge = Judge::new(&view, trust, now());
+        rivals.sort_by_cached_key(|Claim { item, head }| {
+            let files = view.version(item).and_then(|version| version.objects());
+            let is_whole =
+                files.is_ok_and(|all| all.iter().all(|(area, id)| self.is_intact(*area, id)));
+            // Signing again keeps the date, so the certificate tells which signature is the later.
+            let certified = head.chain.first().map(Certificate::issued_at);
+            let is_accepted = judge.standing_of(item).is_accepted();
+            Reverse((is_accepted, is_whole, head.manifest.signed_at(), certified))
+        });
+    }
+
     /// The position of the file that stands for a version. There are several if an add was killed
     /// before it wrote the index, and something else was then added under the same version.
     fn choose(
@@ -138,7 +161,7 @@ impl Repository {
         let file = |position: usize| Area::Versions.key(&rivals[position].item.id);
         let mut open = (0..rivals.len()).filter(|&position| !set_aside.contains(&file(position)));
         let first = open.next().unwrap_or(0);
-        let Some(second) = open.find(|&it| rivals[it].manifest != rivals[first].manifest) else {
+        let Some(second) = open.find(|&it| !rivals[it].agrees_with(&rivals[first])) else {
             return Ok(first);
         };
         let [first, second] = [first, second].map(|it| self.store.describe(&file(it)).into());

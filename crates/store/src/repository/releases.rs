@@ -3,7 +3,7 @@
 use ndnseal_packet::Name;
 use ndnseal_security::{ReleaseState, Releases, Statement};
 
-use super::{Judge, RepositoryError, Result};
+use super::{Judge, RepositoryError, Result, StoredVersion};
 
 impl Judge<'_> {
     /// The tags and withdrawals of `name`.
@@ -18,6 +18,21 @@ impl Judge<'_> {
         let mut damage = None;
         let statements = self.readable_releases(name, &mut damage)?;
         damage.map_or(Ok(statements), Err)
+    }
+
+    /// Whether `version` is a release statement, and a later one that counts says all that it does.
+    pub(super) fn is_restated(&self, version: &StoredVersion) -> bool {
+        if !Releases::is_name(version.head().manifest.name().prefix()) {
+            return false;
+        }
+        let Some(old) = version.statement().ok().and_then(|it| Releases::try_from(it).ok()) else {
+            return false;
+        };
+        let said = ReleaseState::from_iter([&old]);
+        let restates = |new: &Releases| {
+            new.name().version() > old.name().version() && new.state().includes(&said)
+        };
+        self.release_statements(&old.subject()).is_ok_and(|all| all.iter().any(restates))
     }
 
     /// Those of [`release_statements`](Self::release_statements) that are not damaged.

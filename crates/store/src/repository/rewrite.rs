@@ -113,7 +113,7 @@ impl Rewrite<'_> {
         let items = self.apply(&index.root.node, &Vec::from_iter(changes))?;
         let node = self.root_over(index.root.node.height, items)?;
 
-        let kept = if repository.grace == Some(Duration::ZERO) { 0 } else { MAX_RETIRED };
+        let kept = if repository.frees_at_once() { 0 } else { MAX_RETIRED };
         let retired = self.retired.split_off(self.retired.len().saturating_sub(kept));
         let root = Root { node, retired, sweep }.encode();
         let condition = index.wire.clone().map_or(Condition::Absent, Condition::Holds);

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::digest::{Block, blocks, map_blocks};
 use super::{
     CheckedFiles, Content, Digester, File, Judge, Monitor, Repository, RepositoryError, Result,
-    StoredVersion, View,
+    Standing, StoredVersion, View,
 };
 use crate::extent::len;
 use crate::layout::{Area, INDEX};
@@ -70,12 +70,17 @@ impl Repository {
         let content = version.check_content(checked, monitor)?;
         let Some((trust, at)) = trust else { return Ok(()) };
         let judge = |view: &View| {
-            Judge::new(view, trust, at)
-                .ignoring_withdrawals()
-                .standing(version.head())
-                .into_result()
+            let judge = Judge::new(view, trust, at).ignoring_withdrawals();
+            match judge.standing(version.head()) {
+                // Moving to a new key leaves these behind, and no consumer asks for them.
+                Standing::Revoked(_) | Standing::OutOfDate(_) if judge.is_restated(&version) => {
+                    Ok(None)
+                }
+                standing => standing.into_result().map(Some),
+            }
         };
-        version.check_signatures(&self.read(judge)?, &content, monitor)
+        let Some(manifest) = self.read(judge)? else { return Ok(()) };
+        version.check_signatures(&manifest, &content, monitor)
     }
 
     /// The version of `item`, once its file and its certificates are intact and rightly listed.

@@ -7,7 +7,7 @@ use ndnseal_format::Input;
 use ndnseal_format::index::Item;
 use ndnseal_format::seal::{FileSeal, Head};
 use ndnseal_format::version::{Storage, VersionFile};
-use ndnseal_security::{Hash, Statement};
+use ndnseal_security::{Hash, Manifest, Statement};
 use pollster::block_on;
 use rayon::prelude::*;
 
@@ -158,6 +158,13 @@ impl StoredVersion {
     pub(super) fn damaged_file(&self) -> RepositoryError {
         self.damaged(Area::Versions, &self.id)
     }
+}
+
+/// Whether two manifests stand for the same bytes, cut in the same way, whoever signed them and when.
+pub fn has_same_content(one: &Manifest, other: &Manifest) -> bool {
+    let content =
+        |it: &Manifest| (*it.root(), *it.segmentation(), it.listing_len(), it.recipients());
+    content(one) == content(other)
 }
 
 impl SealReader {

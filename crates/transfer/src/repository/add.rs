@@ -3,10 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use ndnseal_packet::Name;
-use ndnseal_security::{
-    Hash, Manifest, PublicationName, Releases, RevocationList, Signer, Statement, Trust,
-};
-use ndnseal_store::{Admission, Area, Judge, View};
+use ndnseal_security::{Hash, PublicationName, Releases, RevocationList, Signer, Statement, Trust};
+use ndnseal_store::{Admission, Area, Judge, StoredVersion, View, has_same_content};
 
 use super::intake::Intake;
 use super::known_chunks::KnownChunks;
@@ -14,6 +12,12 @@ use super::staging::Staging;
 use super::{Added, Repository, RepositoryError};
 use crate::seal::StoredSeal;
 use crate::{Error, Head, Memory, Progress, Publication, PublishOptions, Seal};
+
+/// A version whose seal cannot be read, and the refusal of other content after it.
+struct Lost {
+    head: Head,
+    error: Error,
+}
 
 impl Repository {
     /// Copies `publications` in, checking every byte against its seal. All appear at once, or none.
@@ -53,7 +57,8 @@ impl Repository {
     ///
     /// Nothing is written beside them, so the options' `seal` is not used. Each version is dated.
     /// Content that is identical to the newest version of its name makes no new one, unless a
-    /// version is given or the repository is [`allowing`](Self::allowing) that.
+    /// version is given or the repository is [`allowing`](Self::allowing) that. Nor does the content
+    /// of a stored version that is given. That version keeps its manifest, and is mended if need be.
     ///
     /// ```
     #[doc = include_str!("doc_setup.txt")]
@@ -80,7 +85,7 @@ impl Repository {
             |view: &View| view.with_lists(&options.trust, identities.clone())?.complete();
         let trust = self.stored.read(with_lists)?;
         let mut options = PublishOptions { trust, ..options.clone() };
-        let date = options.sign.signed_at.unwrap_or_else(crate::now);
+        options.sign.signed_at.get_or_insert_with(crate::now);
         let mut staging = Staging::for_adding(self)?;
         // Signing refuses a directory that holds this folder.
         let spool = self.stored.store().local_path("").unwrap_or_else(|| staging.folder().into());
@@ -90,22 +95,45 @@ impl Repository {
             let outcome = sources.iter().enumerate().try_for_each(|(position, (path, name))| {
                 let version = PublicationName::parse(name).map(|it| it.as_name().clone());
                 let version = version.or(options.version.map(|it| name.with_version(it)));
-                // A version that is added again, to mend it, must get the manifest that it has.
-                let stored = version.as_ref().and_then(|version| self.manifest(version).ok());
-                options.sign.signed_at = stored.map_or(Some(date), |stored| stored.signed_at());
-                options.previous = self.seal_before(name)?;
-                let known = staging.known.clone();
-                let mut intake = Intake::new(self, &mut staging, name)?;
+                let held =
+                    version.as_ref().and_then(|version| self.stored.version(version).ok()?);
+                let held_name = held.as_ref().map(|it| it.head().manifest.name().as_name());
+                let (previous, lost) = match held_name {
+                    Some(name) => (self.seal_at_or_below(name)?, None),
+                    None => self.seal_before_or_stand_in(name)?,
+                };
+                options.previous = previous;
+                let mut intake = Intake::new(self, &mut staging, version.as_ref().unwrap_or(name))?;
                 let publication =
                     Publication::sign_aside(path, name, signer, &options, &spool, &mut intake)?;
-                if version.is_none()
-                    && let Some(manifest) = self.identical_to(&publication, &admission, &known)?
+                let new = file_seal(publication.seal())?.head();
+                // The root covers the exclusions, so the same content has the ones that were lost.
+                if let Some(Lost { head, error }) = lost
+                    && !has_same_content(&head.manifest, &new.manifest)
                 {
-                    unchanged.push((position, Added { manifest, is_new: false, bytes_stored: 0 }));
-                    return Ok(());
+                    return Err(error);
                 }
-                propose(&mut admission, &publication)?;
-                intake.finish(&publication, &options.progress).map_err(|error| match error {
+                let twin = match version {
+                    Some(_) => held.filter(|held| repeats(held.head(), &new)),
+                    None => self.identical_to(&new, &admission)?,
+                };
+                let staged = match twin {
+                    Some(twin) if self.is_whole(&twin, intake.known())? => {
+                        let manifest = twin.file.head.manifest;
+                        let added = Added { manifest, is_new: false, bytes_stored: 0 };
+                        unchanged.push((position, added));
+                        return Ok(());
+                    }
+                    Some(twin) => {
+                        admission.heads.push(twin.head().clone());
+                        intake.mend(&twin, &publication, &options.progress)
+                    }
+                    None => {
+                        propose(&mut admission, &publication)?;
+                        intake.finish(&publication, &options.progress)
+                    }
+                };
+                staged.map_err(|error| match error {
                     Error::Damaged(..) => Error::Changed(path.clone()),
                     other => other,
                 })
@@ -119,33 +147,36 @@ impl Repository {
         }
     }
 
-    /// The manifest of the version that consumers get now, if that is sound and `publication`
-    /// would give them nothing new.
+    /// The version that consumers get now, if they accept it and `new` would give them nothing new.
     fn identical_to(
         &self,
-        publication: &Publication,
+        new: &Head,
         admission: &Admission,
-        known: &KnownChunks,
-    ) -> Result<Option<Manifest>, Error> {
+    ) -> Result<Option<StoredVersion>, Error> {
         if self.allowances.identical {
             return Ok(None);
         }
-        let new = file_seal(publication.seal())?.head();
+        self.stored.read(|view| {
+            let judge = Judge::new(view, &admission.known, crate::now());
+            let highest = judge.highest(new.manifest.name().prefix()).ok().flatten();
+            Ok(highest.filter(|old| {
+                says_the_same(old.head(), new) && judge.standing(old.head()).is_accepted()
+            }))
+        })
+    }
+
+    /// Whether every file that `version` needs is intact.
+    fn is_whole(&self, version: &StoredVersion, known: &KnownChunks) -> Result<bool, Error> {
         let is_intact = |(area, id): &(Area, Hash)| match area {
             Area::Packs => known.may_share(id),
             _ => self.stored.is_intact(*area, id),
         };
         self.stored.read(|view| {
-            let judge = Judge::new(view, &admission.known, crate::now());
-            let Ok(Some(old)) = judge.highest(new.manifest.name().prefix()) else {
-                return Ok(None);
-            };
-            let is_enough = says_the_same(old.head(), &new)
-                && judge.standing(old.head()).is_accepted()
-                && old.has_its_files()
-                && is_intact(&(Area::Versions, old.id))
-                && old.objects().is_ok_and(|files| files.iter().all(is_intact));
-            Ok(is_enough.then(|| old.head().manifest.clone()))
+            let mut chain = version.head().chain.iter();
+            Ok(version.has_its_files()
+                && is_intact(&(Area::Versions, version.id))
+                && version.objects().is_ok_and(|files| files.iter().all(is_intact))
+                && chain.all(|it| view.has_certificate(it).unwrap_or(false)))
         })
     }
 
@@ -193,7 +224,45 @@ impl Repository {
         if versioned.as_ref().is_some_and(|it| it.version() < current.version()) {
             return Ok(None);
         }
-        self.with_version(current.as_name(), |version| self.seal_of(version, &version.content()?))
+        let has_exclusions =
+            head.manifest.listing_len().is_some() && head.manifest.recipients().is_none();
+        self.stored_seal(current.as_name()).map_err(|error| match error {
+            Error::Repository(RepositoryError::DamagedVersion { name, path }) if has_exclusions => {
+                RepositoryError::ExclusionsLost { name, path }.into()
+            }
+            other => other,
+        })
+    }
+
+    /// As [`seal_before`](Self::seal_before). If that seal is damaged, a lower version's stands in.
+    fn seal_before_or_stand_in(&self, name: &Name) -> Result<(Option<Seal>, Option<Lost>), Error> {
+        let error = match self.seal_before(name) {
+            Ok(seal) => return Ok((seal, None)),
+            Err(error) => error,
+        };
+        let Error::Repository(
+            RepositoryError::ExclusionsLost { name, .. }
+            | RepositoryError::DamagedVersion { name, .. },
+        ) = &error
+        else {
+            return Err(error);
+        };
+        let Ok(Some(version)) = self.stored.version(name) else { return Err(error) };
+        Ok((self.seal_at_or_below(name)?, Some(Lost { head: version.file.head, error })))
+    }
+
+    /// The highest public seal that can be read, from the version `name` down. Signing that
+    /// version's content after it carries over the same exclusions, and so gives the same root.
+    fn seal_at_or_below(&self, name: &Name) -> Result<Option<Seal>, Error> {
+        let Some(name) = PublicationName::parse(name) else { return Ok(None) };
+        let items = self.stored.read(|view| view.versions_of(name.prefix()))?;
+        let mut lower = items.iter().rev().filter(|item| item.key.number <= name.version());
+        let seal = lower.find_map(|item| self.stored_seal(&item.key.versioned()).ok()?);
+        Ok(seal.filter(|seal| seal.manifest().recipients().is_none()))
+    }
+
+    fn stored_seal(&self, name: &Name) -> Result<Option<Seal>, Error> {
+        self.with_version(name, |version| self.seal_of(version, &version.content()?))
     }
 
     fn holds_path(&self, path: &Path) -> bool {
@@ -202,14 +271,18 @@ impl Repository {
     }
 }
 
-/// Whether `new` has the content, the signer and the terms of `old`, and no other message.
+/// Whether `new` has the content of `old`, and no other terms or message.
+fn repeats(Head { manifest: old, .. }: &Head, Head { manifest: new, .. }: &Head) -> bool {
+    has_same_content(old, new)
+        && new.expires().is_none_or(|end| old.expires() == Some(end))
+        && new.freshness_period().is_none_or(|period| old.freshness_period() == Some(period))
+        && new.message().is_none_or(|message| old.message() == Some(message))
+}
+
+/// Whether `new` [`repeats`] `old` with the same signer, and drops none of its terms.
 fn says_the_same(old: &Head, new: &Head) -> bool {
-    let terms = |Head { manifest: it, .. }: &Head| {
-        (*it.root(), *it.segmentation(), it.listing_len(), it.expires(), it.freshness_period())
-    };
-    terms(old) == terms(new)
-        && old.chain == new.chain
-        && new.manifest.message().is_none_or(|message| old.manifest.message() == Some(message))
+    let terms = |Head { manifest: it, .. }: &Head| (it.expires(), it.freshness_period());
+    repeats(old, new) && terms(old) == terms(new) && old.chain == new.chain
 }
 
 /// Makes `publication` one of the versions that `admission` judges.

@@ -1,13 +1,14 @@
 //! Staging one publication, whose content is read once: as it is signed, or else as it is checked.
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Hash, PublicationName, Segmentation};
-use ndnseal_store::{Content, Digester};
+use ndnseal_security::{Hash, PublicationName, Segmentation, Trust};
+use ndnseal_store::{Content, Digester, Judge, StoredVersion};
 
 use super::Repository;
 use super::add::file_seal;
+use super::known_chunks::KnownChunks;
 use super::staging::Staging;
-use super::writer::{ContentWriter, Shape};
+use super::writer::{ContentWriter, Shape, Written};
 use crate::directory::{Block, hash_files};
 use crate::publish::Tap;
 use crate::seal::StoredSeal;
@@ -16,6 +17,7 @@ use crate::{Damage, Error, Listing, Progress, Publication, PublishError};
 
 /// A publication on its way into a [`Staging`].
 pub(super) struct Intake<'a> {
+    repository: &'a Repository,
     staging: &'a mut Staging,
     /// The stored version that it most likely shares chunks with.
     older: Option<Content>,
@@ -25,7 +27,7 @@ pub(super) struct Intake<'a> {
 impl<'a> Intake<'a> {
     /// For a version of `name`, which may end in one.
     pub(super) fn new(
-        repository: &Repository,
+        repository: &'a Repository,
         staging: &'a mut Staging,
         name: &Name,
     ) -> Result<Self, Error> {
@@ -38,7 +40,12 @@ impl<'a> Intake<'a> {
         let older = versioned.as_ref().filter(|_| !is_held).map_or(name, PublicationName::prefix);
         // A damaged version has nothing to share, and must not stand in the way.
         let older = repository.with_version(older, |version| Ok(version.content()?)).ok().flatten();
-        Ok(Self { staging, older, writer: None })
+        Ok(Self { repository, staging, older, writer: None })
+    }
+
+    /// The chunks that it may share.
+    pub(super) fn known(&self) -> &KnownChunks {
+        &self.staging.known
     }
 
     /// Stages `publication`. Its content is read and checked, unless signing has passed it on.
@@ -47,6 +54,39 @@ impl<'a> Intake<'a> {
         publication: &Publication,
         progress: &Progress,
     ) -> Result<(), Error> {
+        let written = self.write(publication, progress)?;
+        self.stage(file_seal(publication.seal())?, written)
+    }
+
+    /// Stages the content of `publication` under the manifest of `stored`, which has the same.
+    pub(super) fn mend(
+        mut self,
+        stored: &StoredVersion,
+        publication: &Publication,
+        progress: &Progress,
+    ) -> Result<(), Error> {
+        let written = self.write(publication, progress)?;
+        let damage = match self.repository.seal_of(stored, &written.content) {
+            Ok(seal) => return self.stage(file_seal(&seal)?, written),
+            Err(error) => error,
+        };
+        // The version's own file is damaged. If its head verifies, the content gives the rest,
+        // but for the signatures of segments.
+        let (head, trust) = (stored.head(), Trust::new([]));
+        let is_genuine = self.repository.stored.read(|view| {
+            let judge = Judge::new(view, &trust, crate::now()).ignoring_withdrawals();
+            Ok::<_, Error>(judge.standing(head).is_accepted())
+        })?;
+        let new = file_seal(publication.seal())?;
+        if !is_genuine || head.chain != new.chain || stored.file.layout().signatures().is_some() {
+            return Err(damage);
+        }
+        let content = self.repository.as_source(written.content.clone());
+        let seal = StoredSeal::new(head.manifest.clone(), &head.chain, new.tree.clone(), &content)?;
+        self.stage(&seal, written)
+    }
+
+    fn write(&mut self, publication: &Publication, progress: &Progress) -> Result<Written, Error> {
         let seal = file_seal(publication.seal())?;
         if self.writer.is_none() {
             let (segmentation, listing) = (seal.manifest.segmentation(), seal.listing()?);
@@ -58,7 +98,10 @@ impl<'a> Intake<'a> {
                 None => self.copy_file(seal, publication.content(), progress)?,
             }
         }
-        let written = self.writer.take().expect("it has been opened").finish()?;
+        self.writer.take().expect("it has been opened").finish()
+    }
+
+    fn stage(self, seal: &StoredSeal, written: Written) -> Result<(), Error> {
         let digest = written.digester.finish(&written.content, &())?;
         let digest = digest.ok_or_else(|| Error::Changed(self.staging.folder().into()))?;
         self.staging.add_version(seal, (&written.content, &digest.sums), written.bytes_stored)

@@ -47,7 +47,7 @@ struct Searched {
 pub(super) struct KnownChunks {
     repository: Repository,
     condemned: HashSet<(Area, Hash)>,
-    /// Whether packs are hashed even in a remote store, which is otherwise left to keep them intact.
+    /// Whether a local pack is hashed even if it was intact before and has not been touched since.
     pub(super) doubts_all: bool,
     /// Those of the versions before, and those that were staged. They come first.
     near: Mutex<Chunks>,
@@ -108,7 +108,7 @@ impl KnownChunks {
     fn is_intact(&self, pack: &Hash) -> bool {
         let (stored, intact) = (&self.repository.stored, &self.repository.packs.intact);
         let Some(path) = stored.store().local_path(&Area::Packs.key(pack)) else {
-            return !self.doubts_all || stored.is_intact(Area::Packs, pack);
+            return stored.is_intact(Area::Packs, pack);
         };
         let Some(stamp) = Stamp::at(&path) else { return false };
         if !self.doubts_all && locked(intact).get(pack) == Some(&stamp) {

@@ -138,7 +138,8 @@ impl Repository {
     }
 
     /// This repository, whose prunes keep unused files for `grace` in place of an hour, so that
-    /// fetches and uploads that are under way can finish. Zero is safe for what is stored.
+    /// fetches and uploads that are under way can finish. Zero is safe for what is stored, and
+    /// also rewrites every pack that holds a chunk which no version needs.
     #[must_use]
     pub fn with_grace(self, grace: Duration) -> Self {
         Self { stored: self.stored.with_grace(grace), ..self }

@@ -31,13 +31,17 @@ struct Usage {
 
 impl Repository {
     /// Empties the packs that are at most half used, if that frees more than the new files of their
-    /// versions take. It adds to `removed` what a sweep then deletes.
+    /// versions take. With no grace period, it empties all that are not wholly used, whatever that
+    /// costs. It adds to `removed` what a sweep then deletes.
     pub(super) fn repack_if_it_pays(&self, removed: &mut Removed) {
+        let is_thorough = self.stored.frees_at_once();
         let mut repack = || {
             let (items, mut packs) = self.stored.read(|view| usage(view, &|_| true))?;
-            packs.retain(|_, usage| usage.unused() >= usage.len / 2);
+            packs.retain(|_, usage| usage.unused() >= if is_thorough { 1 } else { usage.len / 2 });
             let freed: u64 = packs.values().map(Usage::unused).sum();
-            if self.repack(&items, packs, |rewritten| freed >= rewritten + MIN_FREED)? {
+            if self
+                .repack(&items, packs, |rewritten| is_thorough || freed >= rewritten + MIN_FREED)?
+            {
                 let swept = self.stored.sweep()?;
                 removed.bytes_freed += swept.bytes_freed;
                 removed.bytes_waiting = swept.bytes_waiting;
@@ -45,13 +49,19 @@ impl Repository {
             Ok::<_, Error>(())
         };
         // The prune has succeeded, and the next one tries again.
-        if let Err(error) = repack() {
-            tracing::debug!("nothing was repacked: {error}");
+        match repack() {
+            Ok(()) => {}
+            Err(error) if is_thorough => {
+                tracing::warn!(
+                    "pruned content may stay in packs that other versions need: {error}"
+                );
+            }
+            Err(error) => tracing::debug!("nothing was repacked: {error}"),
         }
     }
 
-    /// Moves what other versions need out of the packs that have a chunk which only the versions
-    /// `name` need. Removing those then deletes all of their content.
+    /// Moves what other versions need out of the packs that have a chunk which none of them needs.
+    /// Removing the versions `name` then deletes all of their content.
     pub(super) fn repack_without(&self, name: &Name) {
         let only = PublicationName::parse(name);
         let prefix = only.as_ref().map_or(name, PublicationName::prefix);
@@ -60,22 +70,14 @@ impl Repository {
                 && only.as_ref().is_none_or(|it| it.version() == item.key.number)
         };
         let plan = |view: &View| {
-            let (items, mut packs) = usage(view, &|item| !is_named(item))?;
             let mut named = view.under(Kind::Pruned, prefix)?;
             named.extend(view.versions_of(prefix)?);
-            let content = |item: &Item| {
-                let name = PublicationName::parse(&item.key.versioned())?;
-                view.servable(&name).ok()??.content().ok()
-            };
-            let mut mixed = HashSet::new();
-            for content in named.iter().filter(|item| is_named(item)).filter_map(content) {
-                let chunks = content.extents(0..u64::MAX).iter().filter_map(Extent::chunk);
-                let is_unused = |chunk: &ChunkRef| {
-                    packs.get(&chunk.pack).is_some_and(|it| !it.chunks.contains_key(&chunk.offset))
-                };
-                mixed.extend(chunks.filter(is_unused).map(|chunk| chunk.pack));
+            // The removal is about to be refused.
+            if !named.iter().any(is_named) {
+                return Ok(Default::default());
             }
-            packs.retain(|id, _| mixed.contains(id));
+            let (items, mut packs) = usage(view, &|item| !is_named(item))?;
+            packs.retain(|_, usage| usage.unused() > 0);
             Ok::<_, Error>((items, packs))
         };
         let planned = self.stored.read(plan);
@@ -132,6 +134,10 @@ impl Repository {
             let table =
                 bytes.as_ref().and_then(|it| pack::decode_table(&id, it.len() as u32, it).ok());
             let (Some(bytes), Some(table)) = (bytes, table) else {
+                let path = self.stored.store().describe(&Area::Packs.key(&id));
+                tracing::warn!(
+                    "{path:?} cannot be read whole, so what no version needs stays in it"
+                );
                 packs.remove(&id);
                 continue;
             };
