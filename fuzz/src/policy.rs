@@ -124,9 +124,14 @@ pub(crate) fn check(input: &[u8]) {
         let is_withdrawn = |version| statements.clone().any(|it| it.1 == Some(version));
 
         let signer = |version: u64| SIGNERS[version as usize - 1];
-        let stands = |&version: &u64| !is_revoked(signer(version)) && !is_withdrawn(version);
+        // The versions have no date, so a withdrawal outlasts the revocation of its key.
+        let was_withdrawn = |version| learnt.iter().any(|&it| RELEASES[it].1 == Some(version));
+        let stands = |&version: &u64| !is_revoked(signer(version)) && !was_withdrawn(version);
+        // One that is read after the revocation counts in this run, and lowers no floor.
+        let newest = (0..RELEASES.len()).rfind(|it| source.offers(FIRST_RELEASES + it));
+        let late = newest.map(|it| RELEASES[it]).filter(|it| is_revoked(it.0)).and_then(|it| it.1);
         let on_offer = (1..=6).filter(|&version| source.offers(version as usize - 1));
-        let mut candidates = on_offer.filter(stands);
+        let mut candidates = on_offer.filter(stands).filter(|&it| Some(it) != late);
         let expected = if is_tagged {
             let mut moves = statements.clone().rev().map(|it| it.2).peekable();
             let latest = moves.peek().copied();
