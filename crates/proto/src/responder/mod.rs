@@ -122,7 +122,7 @@ impl Part {
 
 /// The response to `interest` of a producer that offers `catalog`. `producer` is a random number that
 /// tells its catalogue pages from those of others behind the same forwarder.
-#[expect(
+#[allow(
     clippy::result_large_err,
     reason = "boxing the usual response would allocate for each segment"
 )]
