@@ -233,7 +233,7 @@ def test_the_longest_name_answers_and_a_listing_is_fetched_once(key, serve_repo)
     source = serve_repo()
     fs = fsspec.filesystem("ndn", trust="lab.cert", connect=source.uri)
     assert fs.cat("lab/many/0") == b"0"
-    assert source.received > 90_000
+    assert source.received > 2000 * 32  # a hash for each file
     source.received = 0
     assert fs.cat("lab/many/1999") == b"1999"
     assert source.received < 20_000
@@ -282,7 +282,8 @@ def test_one_tensor_fetches_little_more_than_its_bytes(key, serve_repo, tensor):
         file.seek(-1, 2)
         file.read(1)
     assert numpy.array_equal(array, tensors[tensor])
-    assert array.nbytes < source.received < 1.1 * array.nbytes + 100_000
+    # Each float holds 24 random bits, which no compressor shrinks.
+    assert 0.75 * array.nbytes < source.received < 1.1 * array.nbytes + 100_000
 
 
 def test_pandas_reads_csv_and_a_partitioned_dataset(key, serve_repo):
