@@ -19,7 +19,7 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let request = Request { prefix: name("/a"), after: Some(cursor) };
     let notice = Notice { cursor, added: Some(vec![(name("/a/b"), 3)]) }.packet(&request);
     let mut seeds = random_scripts(8, 64);
-    seeds.extend([notice.content(), &notice.name().value()[..]].map(|it| [&[0], it].concat()));
+    seeds.extend([notice.content(), notice.name().value()].map(|it| [&[0], it].concat()));
     seeds
 }
 
