@@ -226,3 +226,18 @@ fn completed(path: &Path, whole: PathBuf) -> PathBuf {
     let is_readable = input::is_dash(path) || path.metadata().is_ok_and(|found| !found.is_dir());
     if path.extension().is_none() && !is_readable && whole.exists() { whole } else { path.into() }
 }
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Decryption {
+    /// Decrypt with this recipient's key
+    #[arg(long, value_name = "STEM.key")]
+    decrypt: Option<PathBuf>,
+    #[command(flatten)]
+    passphrase: Passphrase,
+}
+
+impl Decryption {
+    pub(crate) fn key(&self, output: &Output) -> Result<Option<PrivateKey>> {
+        self.decrypt.as_ref().map(|key| private_key(key, &self.passphrase, output)).transpose()
+    }
+}

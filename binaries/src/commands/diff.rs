@@ -1,7 +1,5 @@
 //! `diff`: the paths in which two versions differ.
 
-use std::path::PathBuf;
-
 use ndnseal_transfer::{
     Client, Difference, DifferenceKind, DownloadOptions, Error, Name, Snapshot,
 };
@@ -10,7 +8,7 @@ use serde_json::{Value, json};
 use super::get::with_flags;
 use super::sources::Sources;
 use crate::failure::Result;
-use crate::keys::{self, Passphrase};
+use crate::keys::Decryption;
 use crate::output::{self, Output};
 use crate::runtime;
 
@@ -22,19 +20,14 @@ pub(crate) struct Args {
     new: Name,
     #[command(flatten)]
     sources: Sources,
-    /// Decrypt with this recipient's key
-    #[arg(long, value_name = "STEM.key")]
-    decrypt: Option<PathBuf>,
     #[command(flatten)]
-    passphrase: Passphrase,
+    decryption: Decryption,
 }
 
 pub(crate) fn run(mut args: Args, output: &Output) -> Result {
     args.sources.is_selective = true;
     let mut options = DownloadOptions::default();
-    if let Some(key) = &args.decrypt {
-        options.decrypt = Some(keys::private_key(key, &args.passphrase, output)?);
-    }
+    options.decrypt = args.decryption.key(output)?;
     let connector = args.sources.load()?;
     let (old, new) = runtime::block_on(async {
         let first = connector.connect(&args.old).await?;

@@ -1,6 +1,5 @@
 //! `ls`: the listing of a published directory, or what is offered under a prefix.
 
-use std::path::PathBuf;
 use std::pin::pin;
 
 use ndnseal_security::{Fault, PublicationName, VerifiedManifest};
@@ -13,7 +12,7 @@ use super::link::Target;
 use super::repo::unversioned;
 use super::sources::Sources;
 use crate::failure::Result;
-use crate::keys::{self, Passphrase};
+use crate::keys::Decryption;
 use crate::output::{self, Output};
 use crate::runtime;
 
@@ -30,19 +29,14 @@ pub(crate) struct Args {
     names: bool,
     #[command(flatten)]
     sources: Sources,
-    /// Decrypt with this recipient's key
-    #[arg(long, value_name = "STEM.key")]
-    decrypt: Option<PathBuf>,
     #[command(flatten)]
-    passphrase: Passphrase,
+    decryption: Decryption,
 }
 
 pub(crate) fn run(mut args: Args, output: &Output) -> Result {
     args.sources.is_selective = true;
     let mut options = DownloadOptions::default();
-    if let Some(key) = &args.decrypt {
-        options.decrypt = Some(keys::private_key(key, &args.passphrase, output)?);
-    }
+    options.decrypt = args.decryption.key(output)?;
     let (name, tag) = (args.target.name(), args.target.tag()?);
     if args.versions || args.names {
         unversioned(name)?;

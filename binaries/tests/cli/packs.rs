@@ -200,8 +200,7 @@ fn prune_repacks_when_that_pays_under_a_running_server() {
     lab.run(&format!("{VERIFY} r"));
 }
 
-#[test]
-fn remove_deletes_content_that_shares_a_pack_with_what_stays() {
+fn with_a_secret_only_in_version_1() -> (Lab, Vec<u8>) {
     let lab = Lab::with_key();
     let secret = other_noise(1, 500);
     lab.write("d/large", noise(500_000));
@@ -209,6 +208,12 @@ fn remove_deletes_content_that_shares_a_pack_with_what_stays() {
     lab.add("d", "/lab/d/v=1");
     fs::remove_file(lab.path("d/secret")).unwrap();
     lab.add("d", "/lab/d/v=2");
+    (lab, secret)
+}
+
+#[test]
+fn remove_deletes_content_that_shares_a_pack_with_what_stays() {
+    let (lab, secret) = with_a_secret_only_in_version_1();
     assert_eq!(lab.object("r", &secret), lab.object("r", &noise(500_000)));
     lab.run("ndnseal repo remove /lab/d/v=1 --repo r");
     assert!(!lab.object("r", &secret).exists());
@@ -223,13 +228,7 @@ fn remove_deletes_content_that_shares_a_pack_with_what_stays() {
 fn no_grace_and_removal_during_it_leave_no_pruned_byte_in_a_shared_pack() {
     let prune = "ndnseal repo prune --keep 1 --repo r";
     for last in [&format!("{prune} --grace 0"), "ndnseal repo remove /lab/d/v=1 --repo r"] {
-        let lab = Lab::with_key();
-        let secret = other_noise(1, 500);
-        lab.write("d/large", noise(500_000));
-        lab.write("d/secret", &secret);
-        lab.add("d", "/lab/d/v=1");
-        fs::remove_file(lab.path("d/secret")).unwrap();
-        lab.add("d", "/lab/d/v=2");
+        let (lab, secret) = with_a_secret_only_in_version_1();
         lab.run(prune);
         assert!(lab.object("r", &secret).exists());
         lab.run(last);
