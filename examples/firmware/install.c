@@ -16,7 +16,7 @@
 
 enum { LOCAL = 1, USAGE = 2, REFUSED = 3, UNTOUCHED = 0xa5, MAX_LISTS = 8 };
 
-/* Enough for every algorithm. docs/embedded.md says how little one of them needs. */
+/* Enough for every algorithm. docs/library.md says how little one of them needs. */
 static uint8_t heap[512 << 10], stack[512 << 10], record[128 << 10], anchor[64 << 10];
 static uint8_t list_files[MAX_LISTS][64 << 10];
 static ndnseal_policy policy;

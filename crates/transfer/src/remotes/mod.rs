@@ -26,7 +26,7 @@ pub struct Remote {
     pub tls_ca: Vec<PathBuf>,
 }
 
-/// A TOML file with one table for each prefix. `docs/remotes.md` describes it.
+/// A TOML file with one table for each prefix. `docs/commands.md` describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RemotesFile {
     path: PathBuf,
