@@ -9,6 +9,7 @@
 //! | [`listing`] | The paths, sizes and hashes of a published directory |
 //! | [`seal`] | A manifest with its certificates and tree, for a file or a live stream |
 //! | [`version`] | A repository's file for one version, which can be read by ranges |
+//! | [`group`] | How many segments share one stored hash and checksum |
 //! | [`chunk`] | Content-defined chunks, and how each is compressed |
 //! | [`pack`], [`chunk_map`] | The files that hold a repository's chunks, and where a version's are |
 //! | [`run`] | The packets that carry consecutive segments compressed, under one proof |
@@ -28,6 +29,7 @@ pub mod chunk_map;
 pub mod delta;
 mod error;
 pub mod frame;
+pub mod group;
 pub mod index;
 mod input;
 pub mod link;

@@ -1,23 +1,23 @@
 //! A repository's file for one version, which can be read whole or by ranges.
 //!
 //! The file is a header, the manifest's pages, the seal, a path to the root for each run of 256
-//! leaves, a checksum for each coarse block of content, and the chunk map. Its first
+//! [groups](group), a checksum for each block of content, and the chunk map. Its first
 //! [`Item::head_len`] bytes decode to a [`VersionFile`], which says where everything else is. So the
 //! proof of any segment takes at most two small reads, however large the content.
 
 use std::ops::Range;
 
 use bytes::Bytes;
-use ndnseal_security::{Hash, Tree};
+use ndnseal_security::{Hash, Proofs, Run, Tree};
 
-use crate::Error;
 use crate::chunk_map::MapPages;
-use crate::delta::{COARSE, SUM_LEN};
+use crate::delta::{Kind, SUM_LEN};
 use crate::frame::{Magic, PREAMBLE_LEN};
 use crate::index::{Item, Key};
 use crate::listing::Listing;
 use crate::pack::ChunkRef;
 use crate::seal::{FileSeal, HASH_LEN, Head, SealLayout, split_packets};
+use crate::{Error, group};
 
 /// No head is longer, so this is the most to read for [`VersionFile::decode`].
 pub const MAX_HEAD_LEN: u32 = 3 << 20;
@@ -25,7 +25,7 @@ pub const MAX_HEAD_LEN: u32 = 3 << 20;
 const SIZES_END: u64 = PREAMBLE_LEN as u64 + 4 + 8;
 /// A manifest has room for 192 pages.
 const MAX_PAGES: usize = 256;
-/// Paths start from runs of 256 leaves, which are 8 KiB to fetch.
+/// Paths start from runs of 256 groups, which are 8 KiB to fetch.
 const RUN_HEIGHT: u32 = 8;
 const RUN_LEN: u64 = 1 << RUN_HEIGHT;
 
@@ -53,15 +53,18 @@ pub enum Storage {
 
 impl VersionFile {
     /// Describes the file that is to be written for `seal`, whose content is in `chunks`, and
-    /// returns the bytes that precede the seal.
+    /// returns the bytes that precede the seal. The seal's tree must start at [`group::height`].
     ///
     /// After them comes [`FileSeal::write`] but for the [`omitted`](Self::omitted) bytes, then
-    /// [`encode_paths`], the [coarse checksums](crate::delta::Kind::put_answer) of the content, and
+    /// [`encode_paths`], the [checksums](Self::sums) of the content, and
     /// the [chunk map](crate::chunk_map::encode).
     pub fn new(seal: &FileSeal, chunks: &[ChunkRef]) -> Result<(Self, Vec<u8>), Error> {
         let map = MapPages::new(chunks);
         let encoded_map = map.encode();
         let file = Self::with_head(seal.head(), Storage::Chunks(map))?;
+        if seal.tree.base() != file.layout.height() {
+            return Err(Error::Damaged);
+        }
         let pages: Vec<_> = file.head.pages.iter().map(|page| &page.wire()[..]).collect();
         let pages = pages.concat();
         let mut header = Magic::VERSION.preamble();
@@ -99,7 +102,7 @@ impl VersionFile {
 
     /// The index's entry for this version, whose file has the BLAKE3 hash `id`.
     pub fn item(&self, id: Hash) -> Item {
-        let head_len = self.layout.leaves(0..0).start as u32;
+        let head_len = self.layout.nodes(0..0).start as u32;
         Item { key: Key::version(self.head.manifest.name()), id, head_len }
     }
 
@@ -143,12 +146,17 @@ impl VersionFile {
         Ok(Listing::after_files(self.layout.listing_content().start, wire)?)
     }
 
-    /// Where the checksums of all coarse blocks are.
+    /// The kind of checksums that it has.
+    pub fn sums(&self) -> Kind {
+        Kind::stored(self.layout.height())
+    }
+
+    /// Where the checksums of all blocks are.
     pub fn checksums(&self) -> Range<u64> {
         self.checksum_offset(0)..self.map_start()
     }
 
-    /// Where the checksums of these coarse `blocks` are, unless one is past the end of the content.
+    /// Where the checksums of these `blocks` are, unless one is past the end of the content.
     pub fn checksum_range(&self, blocks: Range<u64>) -> Option<Range<u64>> {
         (blocks.start <= blocks.end && blocks.end <= self.blocks())
             .then(|| self.checksum_offset(blocks.start)..self.checksum_offset(blocks.end))
@@ -167,20 +175,21 @@ impl VersionFile {
         if let Some(table) = self.layout.signatures() {
             return [table.bytes_of(segments), 0..0];
         }
-        let runs = segments.start / RUN_LEN..segments.end.div_ceil(RUN_LEN);
-        let leaves = self.layout.leaves(runs.start * RUN_LEN..count.min(runs.end * RUN_LEN));
+        let (groups, count) = (group::under(&segments, self.layout.height()), self.groups());
+        let runs = groups.start / RUN_LEN..groups.end.div_ceil(RUN_LEN);
+        let nodes = self.layout.nodes(runs.start * RUN_LEN..count.min(runs.end * RUN_LEN));
         // Where the manifest's pages hold a low layer of the tree, proofs end within their run.
         let leaves_its_run =
-            |index| self.head.manifest.proof_len(index) > siblings_in_run(index, count).count();
-        if segments.into_iter().any(leaves_its_run) {
-            [leaves, self.path_offset(runs.start)..self.path_offset(runs.end)]
+            |group| self.stored_proof_len(group) > siblings_in_run(group, count).count();
+        if groups.into_iter().any(leaves_its_run) {
+            [nodes, self.path_offset(runs.start)..self.path_offset(runs.end)]
         } else {
-            [leaves, 0..0]
+            [nodes, 0..0]
         }
     }
 
-    /// The SignatureValue of each of `segments`, from the bytes at their
-    /// [`proof_ranges`](Self::proof_ranges): a proof, or under `per-segment` a signature.
+    /// For each group that holds some of `segments`, its proof, or under `per-segment` its
+    /// signature, from the bytes at their [`proof_ranges`](Self::proof_ranges).
     pub fn proofs(&self, segments: Range<u64>, read: [&[u8]; 2]) -> Result<Vec<Vec<u8>>, Error> {
         let expected = self.proof_ranges(segments.clone()).map(|range| range.end - range.start);
         if segments.end > self.segments() || expected != read.map(|bytes| bytes.len() as u64) {
@@ -194,14 +203,15 @@ impl VersionFile {
         let mut paths = read[1].as_chunks().0.chunks(self.path_len().max(1) as usize);
         let mut proofs = Vec::new();
         let runs = read[0].as_chunks().0.chunks(RUN_LEN as usize);
-        for (run, leaves) in (segments.start / RUN_LEN..).zip(runs) {
-            let tree = Tree::new(manifest.segmentation().scheme().tree_hash(), leaves.into());
+        let groups = group::under(&segments, self.layout.height());
+        for (run, nodes) in (groups.start / RUN_LEN..).zip(runs) {
+            let tree = Tree::subtree(manifest.segmentation().scheme().tree_hash(), nodes.into());
             let path: &[Hash] = paths.next().unwrap_or_default();
-            for index in segments.start.max(run * RUN_LEN)..segments.end.min((run + 1) * RUN_LEN) {
-                let within = siblings_in_run(index, self.segments())
+            for index in groups.start.max(run * RUN_LEN)..groups.end.min((run + 1) * RUN_LEN) {
+                let within = siblings_in_run(index, self.groups())
                     .map(|(level, position)| &tree.layer(level)[position]);
                 let above = path.iter().filter(|&node| *node != Hash::default());
-                let proof_len = manifest.proof_len(index);
+                let proof_len = self.stored_proof_len(index);
                 let mut proof = Vec::with_capacity(proof_len * size_of::<Hash>());
                 for node in within.chain(above).take(proof_len) {
                     proof.extend_from_slice(node);
@@ -210,6 +220,28 @@ impl VersionFile {
             }
         }
         Ok(proofs)
+    }
+
+    /// The segments from `first` on that `content` holds, which are whole groups, with the
+    /// SignatureValue of each. `stored` are the [`proofs`](Self::proofs) of those groups.
+    pub fn run(&self, first: u64, content: Bytes, stored: impl Iterator<Item = Vec<u8>>) -> Run {
+        let (segmentation, height) = (self.head.manifest.segmentation(), self.layout.height());
+        if height == 0 {
+            return Run { first, content, proofs: stored.collect() };
+        }
+        let mut leaves = Vec::new();
+        segmentation.leaves(first, &content, &mut leaves);
+        let mut proofs = Proofs::default();
+        for (leaves, above) in leaves.chunks(1 << height).zip(stored) {
+            let tree = Tree::subtree(segmentation.scheme().tree_hash(), leaves.into());
+            for index in 0..leaves.len() as u64 {
+                proofs.push_with(|out| {
+                    tree.put_path(index, out);
+                    out.extend_from_slice(&above);
+                });
+            }
+        }
+        Run { first, content, proofs }
     }
 
     fn with_head(head: Head, storage: Storage) -> Result<Self, Error> {
@@ -226,10 +258,11 @@ impl VersionFile {
         let pages_len: usize = head.pages.iter().map(|page| page.wire().len()).sum();
         let seal_start = SIZES_END + header_len + pages_len as u64;
         let leaves_start = seal_start + FileSeal::leaves_start(manifest, &head.chain);
-        let mut layout = SealLayout::new(manifest, leaves_start)?;
-        if let Storage::Chunks(_) = storage {
-            layout = layout.without_trailer(manifest);
-        }
+        let layout = match storage {
+            Storage::Chunks(_) => SealLayout::new(manifest, group::height(manifest), leaves_start)?
+                .without_trailer(manifest),
+            _ => SealLayout::new(manifest, 0, leaves_start)?,
+        };
         if has_content {
             Ok(Self { head, storage, seal_start, layout })
         } else {
@@ -241,13 +274,24 @@ impl VersionFile {
         self.head.manifest.segmentation().segments()
     }
 
+    fn groups(&self) -> u64 {
+        self.segments().div_ceil(1 << self.layout.height())
+    }
+
     fn blocks(&self) -> u64 {
-        self.head.manifest.segmentation().length().div_ceil(COARSE)
+        self.head.manifest.segmentation().length().div_ceil(self.sums().block_len())
+    }
+
+    /// The hashes that the proofs of a group's segments have from the group's own level up.
+    fn stored_proof_len(&self, group: u64) -> usize {
+        let first = group << self.layout.height();
+        let len = (self.segments() - first).min(1 << self.layout.height());
+        self.head.manifest.proof_len(first) - len.next_power_of_two().ilog2() as usize
     }
 
     /// The number of hashes in each run's path.
     fn path_len(&self) -> u64 {
-        self.segments().next_power_of_two().ilog2().saturating_sub(RUN_HEIGHT).into()
+        self.groups().next_power_of_two().ilog2().saturating_sub(RUN_HEIGHT).into()
     }
 
     fn path_offset(&self, run: u64) -> u64 {
@@ -255,16 +299,17 @@ impl VersionFile {
     }
 
     fn checksum_offset(&self, block: u64) -> u64 {
-        self.path_offset(self.segments().div_ceil(RUN_LEN)) + block * SUM_LEN as u64
+        self.path_offset(self.groups().div_ceil(RUN_LEN)) + block * SUM_LEN as u64
     }
 }
 
-/// For each run of leaves, its sibling at each level up to the root. Zeros stand for no sibling.
+/// For each run of the lowest nodes, its sibling at each level up to the root. Zeros stand for no sibling.
 pub fn encode_paths(tree: &Tree) -> Vec<u8> {
-    let layers = (RUN_HEIGHT..).map(|level| tree.layer(level));
+    let lowest = tree.base() + RUN_HEIGHT;
+    let layers = (lowest..).map(|level| tree.layer(level));
     let layers: Vec<_> = layers.take_while(|layer| layer.len() > 1).collect();
     let mut bytes = Vec::new();
-    for run in 0..tree.layer(RUN_HEIGHT).len() {
+    for run in 0..tree.layer(lowest).len() {
         for (above, layer) in layers.iter().enumerate() {
             bytes.extend_from_slice(layer.get((run >> above) ^ 1).unwrap_or(&Hash::default()));
         }
@@ -272,7 +317,7 @@ pub fn encode_paths(tree: &Tree) -> Vec<u8> {
     bytes
 }
 
-/// The level and position of each sibling that leaf `index` of `count` has in the tree of its run.
+/// The level and position of each sibling that group `index` of `count` has in the tree of its run.
 fn siblings_in_run(index: u64, count: u64) -> impl Iterator<Item = (u32, usize)> {
     let place = index % RUN_LEN;
     let leaves = RUN_LEN.min(count - (index - place));
@@ -288,22 +333,22 @@ mod tests {
     use std::time::{Duration, UNIX_EPOCH};
 
     use ndnseal_security::{
-        Algorithm, Plan, PrivateKey, Proof, PublicationName, SignOptions, Signer,
+        Algorithm, Plan, PrivateKey, Proof, PublicationName, Scheme, SignOptions, Signer,
     };
 
     use super::*;
-    use crate::delta::Kind;
 
-    /// A seal over `count` segments, and its version's file.
-    fn stored(count: usize, proof: Proof) -> (FileSeal, Vec<u8>) {
+    /// The whole seal over `count` segments, its version's file, and its content.
+    fn stored(count: usize, proof: Proof, scheme: Scheme) -> (FileSeal, Vec<u8>, Bytes) {
         let (prefix, now) = ("/a".parse().unwrap(), UNIX_EPOCH + Duration::from_secs(1 << 30));
         let key = PrivateKey::from_seed(Algorithm::Ed25519, &[1; 32]).unwrap();
         let signer =
             Signer::self_signed(key, &prefix, now.into(), Duration::from_secs(60)).unwrap();
         let mut options = SignOptions::default();
-        options.segment_size = Some(1024);
+        let size = if scheme == Scheme::Sha256Merkle { 300 } else { 1024 };
+        (options.scheme, options.segment_size) = (scheme, Some(size));
         options.proof = proof;
-        let mut content = vec![0; count * 1024 - 5];
+        let mut content = vec![0; count * size - 5];
         fastrand::Rng::with_seed(1).fill(&mut content);
         let name = PublicationName::new(prefix, 1).unwrap();
         let plan = Plan::new(name, content.len() as u64, &signer, &options, now.into()).unwrap();
@@ -311,29 +356,33 @@ mod tests {
         plan.segmentation().leaves(0, &content, &mut leaves);
         let tree = Tree::new(options.scheme.tree_hash(), leaves);
         let manifest = plan.sign(&tree).unwrap();
-        let seal =
-            FileSeal::new(manifest, signer.chain().into(), tree, Default::default()).unwrap();
+        let height = group::height(&manifest);
+        let upper = Tree::from_layer(scheme.tree_hash(), height, tree.layer(height).into());
+        let [whole, seal] = [tree, upper].map(|tree| {
+            FileSeal::new(manifest.clone(), signer.chain().into(), tree, Default::default())
+                .unwrap()
+        });
 
         let chunk = |part: &[u8]| {
             let len = part.len() as u32;
             ChunkRef { pack: [1; 32], pack_len: 1 << 20, offset: 12, stored_len: len, len }
         };
         let chunks: Vec<_> = content.chunks(5000).map(chunk).collect();
-        let (_, mut bytes) = VersionFile::new(&seal, &chunks).unwrap();
+        let (file, mut bytes) = VersionFile::new(&seal, &chunks).unwrap();
         let put = |part: &[u8]| {
             bytes.extend_from_slice(part);
             Ok::<_, Infallible>(())
         };
         let Ok(()) = seal.write(put, |_, _| Ok(()));
         bytes.extend(encode_paths(&seal.tree));
-        Kind::CoarseSums.put_answer(&content, &mut bytes);
+        file.sums().put_answer(&content, &mut bytes);
         bytes.extend(crate::chunk_map::encode(&chunks));
-        (seal, bytes)
+        (whole, bytes, content.into())
     }
 
     #[test]
     fn a_damaged_head_is_refused_or_leads_to_no_panic() {
-        let (_, bytes) = stored(257, Proof::Full);
+        let (_, bytes, _) = stored(257, Proof::Full, Scheme::Blake3Merkle);
         let head_len = VersionFile::decode(&bytes).unwrap().item([0; 32]).head_len as usize;
         let mut refused = 0;
         for at in 0..head_len {
@@ -353,9 +402,11 @@ mod tests {
     #[test]
     fn proofs_read_by_range_are_those_of_the_whole_tree() {
         let mut random = fastrand::Rng::with_seed(1);
-        for count in [1, 2, 255, 256, 257, 513, 1030] {
+        let small = [1, 2, 255, 256, 257, 513, 1030, 4096].map(|count| (count, 0));
+        for (count, height) in small.into_iter().chain([(4097, 1), (8195, 2), (32_773, 4)]) {
+            let scheme = if height > 2 { Scheme::Sha256Merkle } else { Scheme::Blake3Merkle };
             for proof in [Proof::Full, Proof::default()] {
-                let (seal, bytes) = stored(count, proof);
+                let (seal, bytes, content) = stored(count, proof, scheme);
                 let read = |range: Range<u64>| &bytes[range.start as usize..range.end as usize];
                 let head_len = VersionFile::decode(&bytes).unwrap().item([0; 32]).head_len as usize;
                 assert!(matches!(
@@ -365,18 +416,24 @@ mod tests {
                 let file = VersionFile::decode(&bytes[..head_len]).unwrap();
                 assert_eq!(file.file_len(), bytes.len() as u64);
                 let whole = read(file.seal_range());
-                assert_eq!(FileSeal::read(whole, whole.len() as u64).unwrap().chain, seal.chain);
+                let found = FileSeal::read_from_layer(whole, whole.len() as u64, height).unwrap();
+                assert_eq!((file.layout().height(), &found.chain), (height, &seal.chain));
 
                 let count = count as u64;
                 let start = random.u64(..count);
-                for segments in [0..count, count - 1..count, start..random.u64(start..=count)] {
+                for segments in [0..count, count - 1..count, start..random.u64(start + 1..=count)] {
+                    let segments = group::widen(&segments, height, count);
                     let parts = file.proof_ranges(segments.clone()).map(read);
                     let expected = segments.clone().map(|index| {
                         let mut proof = Vec::new();
                         seal.manifest.put_proof(&seal.tree, index, &mut proof);
                         proof
                     });
-                    assert!(file.proofs(segments, parts).unwrap().into_iter().eq(expected));
+                    let above = file.proofs(segments.clone(), parts).unwrap();
+                    let at = seal.manifest.segmentation().bytes_of(segments.clone());
+                    let content = content.slice(at.start as usize..at.end as usize);
+                    let run = file.run(segments.start, content, above.into_iter());
+                    assert!(run.proofs == expected.collect());
                 }
             }
         }

@@ -2,6 +2,7 @@
 
 mod access;
 mod aws;
+mod groups;
 mod misbehaviour;
 mod packs;
 mod real;

@@ -28,6 +28,9 @@ const TAKE: u32 = 130;
 pub enum Kind {
     /// The checksums of coarse blocks.
     CoarseSums,
+    /// The checksums of blocks of 2^h coarse ones. A repository stores these for
+    /// [groups](crate::group) of height h, and no producer is asked for them.
+    WideSums(u32),
     /// The checksums of fine blocks.
     FineSums,
     /// The bytes of fine blocks.
@@ -35,9 +38,18 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// The checksums that a repository stores for groups of this `height`.
+    pub fn stored(height: u32) -> Self {
+        if height == 0 { Self::CoarseSums } else { Self::WideSums(height) }
+    }
+
     /// The size of the blocks that this kind counts in.
     pub fn block_len(self) -> u64 {
-        if self == Self::CoarseSums { COARSE } else { FINE }
+        match self {
+            Self::CoarseSums => COARSE,
+            Self::WideSums(height) => COARSE << height,
+            Self::FineSums | Self::Bytes => FINE,
+        }
     }
 
     /// The bytes of an answer for each block.
@@ -65,7 +77,7 @@ impl Kind {
     /// The most blocks in one request, so that a producer reads about 2 MiB for it at most.
     fn max_blocks(self) -> u64 {
         match self {
-            Self::CoarseSums => 256,
+            Self::CoarseSums | Self::WideSums(_) => 256,
             Self::FineSums => 1024,
             Self::Bytes => 24,
         }
@@ -74,6 +86,7 @@ impl Kind {
     fn keyword(self) -> Component<'static> {
         Component::keyword(match self {
             Self::CoarseSums => b"sums",
+            Self::WideSums(_) => b"wide",
             Self::FineSums => b"fine",
             Self::Bytes => b"bytes",
         })

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::frame::{Magic, PREAMBLE_LEN};
 use crate::listing::Listing;
-use crate::{Error, Input, ListingError};
+use crate::{Error, Input, ListingError, group};
 
 /// The preamble and the size of the packets.
 const PACKETS_START: u64 = PREAMBLE_LEN as u64 + 4;
@@ -29,17 +29,18 @@ pub struct FileSeal {
     pub manifest: Manifest,
     /// The certificate of the key that signed the manifest, then its issuers.
     pub chain: Vec<Certificate>,
-    /// The hash tree over all segments.
+    /// The hash tree over all segments. In a repository it may lack the layers below its
+    /// [groups](crate::group).
     pub tree: Tree,
-    /// What precedes the listing in its first segment, and the listing.
+    /// What precedes the listing in its first segment or group, and the listing.
     trailer: [Bytes; 2],
     layout: SealLayout,
 }
 
 impl FileSeal {
     /// The two ranges of the content whose bytes [`new`](Self::new) takes as its `trailer`.
-    pub fn trailer_ranges(manifest: &Manifest) -> Result<[Range<u64>; 2], Error> {
-        Ok(SealLayout::new(manifest, 0)?.trailer_parts())
+    pub fn trailer_ranges(manifest: &Manifest, tree: &Tree) -> Result<[Range<u64>; 2], Error> {
+        Ok(SealLayout::new(manifest, tree.base(), 0)?.trailer_parts())
     }
 
     /// Fails with [`Error::Damaged`] unless `tree` is the manifest's and `trailer` matches `tree`.
@@ -49,21 +50,31 @@ impl FileSeal {
         tree: Tree,
         trailer: [Bytes; 2],
     ) -> Result<Self, Error> {
-        let layout = SealLayout::new(&manifest, Self::leaves_start(&manifest, &chain))?;
+        let layout =
+            SealLayout::new(&manifest, tree.base(), Self::leaves_start(&manifest, &chain))?;
         let seal = Self { manifest, chain, tree, trailer, layout };
         if seal.is_consistent() { Ok(seal) } else { Err(Error::Damaged) }
     }
 
     /// Reads a whole seal of `total` bytes, and checks its checksum.
     pub fn read<I: Input + ?Sized>(input: &I, total: u64) -> Result<Self, I::Error> {
+        Self::read_from_layer(input, total, 0)
+    }
+
+    /// As [`read`](Self::read), for a repository's seal, which has layer `height` of the tree.
+    pub fn read_from_layer<I: Input + ?Sized>(
+        input: &I,
+        total: u64,
+        height: u32,
+    ) -> Result<Self, I::Error> {
         let refuse = |error| input.refuse(error);
         let mut reader = HashingReader::new(input, total);
         let (manifest, chain) = reader.packets()?;
-        let layout = SealLayout::new(&manifest, reader.at).map_err(refuse)?;
+        let layout = SealLayout::new(&manifest, height, reader.at).map_err(refuse)?;
         let segmentation = manifest.segmentation();
 
         // The manifest is not verified yet, so memory grows only with leaves that were really read.
-        let leaves_end = layout.leaves(0..segmentation.segments()).end;
+        let leaves_end = layout.nodes(group::under(&(0..segmentation.segments()), height)).end;
         reader.check_remaining(leaves_end - reader.at)?;
         let mut leaves = Vec::new();
         while reader.at < leaves_end {
@@ -80,7 +91,7 @@ impl FileSeal {
         if *reader.take(HASH_LEN)? != *expected.as_bytes() || reader.at != total {
             return Err(refuse(Error::Damaged));
         }
-        let tree = Tree::new(segmentation.scheme().tree_hash(), leaves);
+        let tree = Tree::from_layer(segmentation.scheme().tree_hash(), height, leaves);
         Self::new(manifest, chain, tree, trailer).map_err(refuse)
     }
 
@@ -109,7 +120,7 @@ impl FileSeal {
         put_hashed(&Magic::FILE_SEAL.preamble())?;
         put_hashed(&(packets.len() as u32).to_be_bytes())?;
         put_hashed(&packets)?;
-        put_hashed(self.tree.layer(0).as_flattened())?;
+        put_hashed(self.tree.layer(self.tree.base()).as_flattened())?;
         put_hashed(&self.trailer[0])?;
         put_hashed(&self.trailer[1])?;
         if let Some(table) = self.layout.signatures() {
@@ -132,7 +143,7 @@ impl FileSeal {
 
     /// The listing, if the content is a directory that can be read without a key.
     pub fn listing(&self) -> Result<Option<Listing>, ListingError> {
-        if !matches!(trailer_segments(&self.manifest), Ok(Some(_))) {
+        if !matches!(trailer_segments(&self.manifest, 0), Ok(Some(_))) {
             return Ok(None);
         }
         Listing::after_files(self.layout.listing_content().start, self.trailer[1].clone()).map(Some)
@@ -149,19 +160,21 @@ impl FileSeal {
         if lens != [before.len() as u64, listing.len() as u64] {
             return false;
         }
+        let (segmentation, height) = (self.manifest.segmentation(), self.tree.base());
         let mut leaves = Vec::new();
-        if let Ok(Some(segments)) = trailer_segments(&self.manifest)
+        if let Ok(Some(segments)) = trailer_segments(&self.manifest, height)
             && !segments.is_empty()
         {
-            let segmentation = self.manifest.segmentation();
-            let in_first = listing.len().min(segmentation.segment_size() - before.len());
-            let (start, rest) = listing.split_at(in_first);
+            let size = segmentation.segment_size();
+            let (start, rest) = listing.split_at(listing.len().min(size - before.len() % size));
             segmentation.leaves(segments.start, &[before, start].concat(), &mut leaves);
-            segmentation.leaves(segments.start + 1, rest, &mut leaves);
+            segmentation.leaves(segments.start + leaves.len() as u64, rest, &mut leaves);
         }
+        let nodes = segmentation.scheme().tree_hash().nodes_above(leaves, height);
         self.manifest.checkpoint().is_none()
+            && [0, group::height(&self.manifest)].contains(&height)
             && self.tree.root() == self.manifest.root()
-            && self.tree.layer(0).ends_with(&leaves)
+            && self.tree.layer(height).ends_with(&nodes)
     }
 }
 

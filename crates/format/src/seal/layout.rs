@@ -5,15 +5,19 @@ use std::ops::Range;
 use ndnseal_security::{Manifest, Scheme};
 
 use super::{HASH_LEN, SignatureTable};
-use crate::Error;
 use crate::listing::Listing;
+use crate::{Error, group};
 
 /// The offsets of what follows a seal's packets: leaves, trailer, signatures and checksum.
 ///
 /// The manifest alone determines them. The trailer is a copy of the segments that hold a public
 /// directory's listing, so that the directory can be served from its files.
+///
+/// A repository's seal has a node for each [group](crate::group) in place of its leaves, and its
+/// trailer starts with a group.
 #[derive(Clone, Debug)]
 pub struct SealLayout {
+    height: u32,
     leaves_start: u64,
     trailer_start: u64,
     /// As offsets in the content.
@@ -24,18 +28,19 @@ pub struct SealLayout {
 }
 
 impl SealLayout {
-    /// The layout of the seal of `manifest`, whose first leaf is at offset `leaves_start`.
-    pub(crate) fn new(manifest: &Manifest, leaves_start: u64) -> Result<Self, Error> {
+    /// The layout of the seal of `manifest`, whose nodes of layer `height` start at `leaves_start`.
+    pub(crate) fn new(manifest: &Manifest, height: u32, leaves_start: u64) -> Result<Self, Error> {
         let segmentation = manifest.segmentation();
         let count = segmentation.segments();
-        let trailer = segmentation.bytes_of(trailer_segments(manifest)?.unwrap_or_default());
+        let trailer = trailer_segments(manifest, height)?.unwrap_or_default();
+        let trailer = segmentation.bytes_of(trailer);
         let listing_start = trailer.end.saturating_sub(manifest.listing_len().unwrap_or(0));
-        let trailer_start = leaves_start + count * HASH_LEN;
+        let trailer_start = leaves_start + count.div_ceil(1 << height) * HASH_LEN;
         let trailer_end = trailer_start + (trailer.end - trailer.start);
         let signatures = (segmentation.scheme() == Scheme::PerSegment)
             .then(|| SignatureTable::new(manifest, trailer_end));
         let end = signatures.map_or(trailer_end, |table| table.bytes_of(0..count).end) + HASH_LEN;
-        Ok(Self { leaves_start, trailer_start, trailer, listing_start, signatures, end })
+        Ok(Self { height, leaves_start, trailer_start, trailer, listing_start, signatures, end })
     }
 
     /// This layout with the trailer left out, as a repository stores a seal.
@@ -44,10 +49,15 @@ impl SealLayout {
         Self { signatures, end: self.end - (self.trailer.end - self.trailer.start), ..self }
     }
 
-    /// Where the leaves of `segments` are stored.
-    pub fn leaves(&self, segments: Range<u64>) -> Range<u64> {
+    /// The layer of the tree that is stored: 0, or the [height of a group](group::height).
+    pub fn height(&self) -> u32 {
+        self.height
+    }
+
+    /// Where these `nodes` of that layer are stored.
+    pub fn nodes(&self, nodes: Range<u64>) -> Range<u64> {
         let offset = |index| self.leaves_start + index * HASH_LEN;
-        offset(segments.start)..offset(segments.end)
+        offset(nodes.start)..offset(nodes.end)
     }
 
     /// The bytes of the content that the trailer is a copy of. Empty unless it is a public directory.
@@ -83,6 +93,14 @@ impl SealLayout {
 }
 
 /// The segments that the trailer is a copy of. An encrypted directory is sealed as a file, with none.
-pub(super) fn trailer_segments(manifest: &Manifest) -> Result<Option<Range<u64>>, Error> {
-    if manifest.recipients().is_some() { Ok(None) } else { Ok(Listing::segments(manifest)?) }
+pub(super) fn trailer_segments(
+    manifest: &Manifest,
+    height: u32,
+) -> Result<Option<Range<u64>>, Error> {
+    if manifest.recipients().is_some() {
+        return Ok(None);
+    }
+    let count = manifest.segmentation().segments();
+    let widen = |it: Range<u64>| if it.is_empty() { it } else { group::widen(&it, height, count) };
+    Ok(Listing::segments(manifest)?.map(widen))
 }

@@ -128,6 +128,9 @@ impl<F: Face> Source for NdnSource<F> {
         request: &delta::Request,
         timeout: Duration,
     ) -> Result<(Bytes, Traffic), Error> {
+        if let delta::Kind::WideSums(_) = request.kind {
+            return Err(Error::NotServed(version.as_name().clone()));
+        }
         let interest = Interest::builder(request.name(version));
         let bytes_sent = interest.clone().nonce(0).build().wire().len() as u64;
         let answer = self.ask(interest, Fanout::Any, timeout).await?.swap_remove(0);

@@ -195,6 +195,8 @@ impl Manifest {
     }
 
     /// Appends the proof of segment `index`, from the publication's tree.
+    ///
+    /// It leaves out the levels below the tree's [`base`](Tree::base).
     pub fn put_proof(&self, tree: &Tree, index: u64, out: &mut Vec<u8>) {
         self.put_siblings(tree.layers(), index, out);
     }
@@ -275,7 +277,7 @@ impl Manifest {
     }
 
     fn put_siblings(&self, layers: &[Vec<Hash>], index: u64, out: &mut Vec<u8>) {
-        for level in self.sibling_levels(index) {
+        for level in self.sibling_levels(index).filter(|&it| !layers[it as usize].is_empty()) {
             out.extend_from_slice(&layers[level as usize][(index >> level) as usize ^ 1]);
         }
     }

@@ -38,6 +38,12 @@ impl Position {
 }
 
 impl TreeHash {
+    /// The nodes `height` layers above `leaves`, which start and end with one of those nodes. None
+    /// of the nodes may be the root, unless it is a leaf.
+    pub fn nodes_above(self, leaves: Vec<Hash>, height: u32) -> Vec<Hash> {
+        (0..height).fold(leaves, |nodes, _| self.layer_above(&nodes, Position::Inner))
+    }
+
     /// Appends the leaves of `segments`, each given with its byte offset, in a tree whose leaves are
     /// at `position`. For BLAKE3 a segment must be a valid subtree at that offset.
     pub(crate) fn leaves(self, segments: &[(u64, &[u8])], position: Position, out: &mut Vec<Hash>) {

@@ -26,12 +26,31 @@ impl Tree {
     ///
     /// If there are none. An empty file is one empty segment.
     pub fn new(hash: TreeHash, leaves: Vec<Hash>) -> Self {
-        assert!(!leaves.is_empty(), "a tree has at least one leaf");
-        let mut layers = Vec::from([leaves]);
-        while let Some(top) = layers.last().filter(|top| top.len() > 1) {
-            layers.push(hash.layer_above(top, Position::Root));
+        Self::from_layer(hash, 0, leaves)
+    }
+
+    /// As [`new`](Self::new), from the `nodes` of layer `base`. The layers below it are empty.
+    pub fn from_layer(hash: TreeHash, base: u32, nodes: Vec<Hash>) -> Self {
+        Self::build(hash, base, nodes, Position::Root)
+    }
+
+    /// As [`new`](Self::new), for the `leaves` under one node of a larger tree. That node is its root.
+    pub fn subtree(hash: TreeHash, leaves: Vec<Hash>) -> Self {
+        Self::build(hash, 0, leaves, Position::Inner)
+    }
+
+    /// The lowest layer that it has.
+    pub fn base(&self) -> u32 {
+        self.layers.iter().take_while(|layer| layer.is_empty()).count() as u32
+    }
+
+    /// Appends the siblings of leaf `index` and of the nodes above it.
+    pub fn put_path(&self, index: u64, out: &mut Vec<u8>) {
+        for (level, layer) in self.layers.iter().enumerate() {
+            if let Some(sibling) = layer.get((index >> level) as usize ^ 1) {
+                out.extend_from_slice(sibling);
+            }
         }
-        Self { layers }
     }
 
     /// The root.
@@ -46,6 +65,15 @@ impl Tree {
 
     pub(crate) fn layers(&self) -> &[Vec<Hash>] {
         &self.layers
+    }
+
+    fn build(hash: TreeHash, base: u32, nodes: Vec<Hash>, root: Position) -> Self {
+        assert!(!nodes.is_empty(), "a tree has at least one leaf");
+        let mut layers: Vec<_> = (0..base).map(|_| Vec::new()).chain([nodes]).collect();
+        while let Some(top) = layers.last().filter(|top| top.len() > 1) {
+            layers.push(hash.layer_above(top, root));
+        }
+        Self { layers }
     }
 }
 

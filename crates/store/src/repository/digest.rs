@@ -1,8 +1,10 @@
-//! What a version's file says of its content: the leaves of the tree, and the coarse checksums.
+//! What a version's file says of its content: a layer of the tree, and the checksums.
 
 use std::ops::Range;
 
 use ndnseal_format::delta::{COARSE, Kind, SUM_LEN};
+use ndnseal_format::group;
+use ndnseal_format::seal::FileSeal;
 use ndnseal_security::{Hash, Segmentation};
 use rayon::prelude::*;
 
@@ -29,12 +31,12 @@ pub trait Monitor: Sync {
 
 impl Monitor for () {}
 
-/// The leaves and the checksums of some content, or of one block of it.
+/// The nodes and the checksums of some content, or of one block of it.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Digest {
-    /// One for each segment.
-    pub leaves: Vec<Hash>,
-    /// One for each coarse block, end to end.
+    /// One for each [`group`] of segments.
+    pub nodes: Vec<Hash>,
+    /// One for each coarse or wide block, end to end.
     pub sums: Vec<u8>,
 }
 
@@ -42,40 +44,50 @@ pub struct Digest {
 #[derive(Debug)]
 pub struct Digester {
     segmentation: Segmentation,
-    has_leaves: bool,
+    height: u32,
+    has_nodes: bool,
     blocks: Vec<Option<Digest>>,
 }
 
-/// A run of segments, and the coarse blocks that start in it.
+/// A run of groups, and the checksums of the blocks that start in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Block {
     number: usize,
     pub(super) segments: Range<u64>,
     /// The bytes of both.
     pub(super) bytes: Range<u64>,
-    coarse: Range<u64>,
+    groups: Range<u64>,
+    sums: Range<u64>,
 }
 
 impl Digester {
     /// No block is longer. One that is not wholly within a call of [`absorb`](Self::absorb) is read later.
-    pub const MAX_BLOCK_LEN: usize = (BLOCK_LEN + COARSE) as usize;
+    pub const MAX_BLOCK_LEN: usize = (BLOCK_LEN + (COARSE << group::MAX_HEIGHT)) as usize;
 
-    /// One that makes leaves and checksums.
-    pub fn new(segmentation: &Segmentation) -> Self {
-        Self { segmentation: *segmentation, has_leaves: true, blocks: Vec::new() }
+    /// One that makes nodes and checksums for groups of this `height`.
+    pub fn new(segmentation: &Segmentation, height: u32) -> Self {
+        Self { segmentation: *segmentation, height, has_nodes: true, blocks: Vec::new() }
     }
 
-    /// One that makes no leaves, for a caller that has them.
-    pub fn without_leaves(segmentation: &Segmentation) -> Self {
-        Self { has_leaves: false, ..Self::new(segmentation) }
+    /// One that makes no nodes, for a caller that has them.
+    pub fn without_nodes(segmentation: &Segmentation, height: u32) -> Self {
+        Self { has_nodes: false, ..Self::new(segmentation, height) }
+    }
+
+    /// Changes the height of its groups. If that is another, it forgets what it has.
+    pub fn set_height(&mut self, height: u32) {
+        if std::mem::replace(&mut self.height, height) != height {
+            self.blocks.clear();
+        }
     }
 
     /// Digests the blocks that lie wholly within `bytes`, which are the content's from `start` on.
     pub fn absorb(&mut self, start: u64, bytes: &[u8]) {
         let end = start + bytes.len() as u64;
-        let first =
-            start.div_ceil(step(&self.segmentation) * self.segmentation.segment_size() as u64);
-        let within = blocks(self.segmentation, first).take_while(|block| block.bytes.end <= end);
+        let first = start.div_ceil(
+            step(&self.segmentation, self.height) * self.segmentation.segment_size() as u64,
+        );
+        let within = self.blocks_from(first).take_while(|block| block.bytes.end <= end);
         let within: Vec<_> = within.filter(|block| !self.has(block)).collect();
         let digest =
             |block: &Block| self.digest(block, &bytes[(block.bytes.start - start) as usize..]);
@@ -84,18 +96,14 @@ impl Digester {
     }
 
     /// Takes from the `digest` of `older` the blocks for which `content` has the very same extents.
-    pub fn inherit(
-        &mut self,
-        content: &Content,
-        older: (&Segmentation, &Content),
-        digest: &Digest,
-    ) {
-        let (segmentation, older) = older;
+    pub fn inherit(&mut self, content: &Content, older: (&FileSeal, &Content), digest: &Digest) {
+        let (seal, older) = older;
+        let segmentation = seal.manifest.segmentation();
         let kind = |it: &Segmentation| (it.scheme(), it.segment_size(), it.segments() == 1);
-        if kind(segmentation) != kind(&self.segmentation) {
+        if kind(segmentation) != kind(&self.segmentation) || seal.tree.base() != self.height {
             return;
         }
-        for (block, same) in blocks(self.segmentation, 0).zip(blocks(*segmentation, 0)) {
+        for (block, same) in self.blocks_from(0).zip(blocks(*segmentation, self.height, 0)) {
             let bytes = block.bytes.clone();
             if block == same && content.extents(bytes.clone()) == older.extents(bytes) {
                 self.copy(&block, digest);
@@ -105,7 +113,7 @@ impl Digester {
 
     /// Reads from `content` the blocks that it lacks. `None` if some of those cannot be read.
     pub fn finish(mut self, content: &Content, monitor: &dyn Monitor) -> Result<Option<Digest>> {
-        let lacking: Vec<_> = blocks(self.segmentation, 0).filter(|it| !self.has(it)).collect();
+        let lacking: Vec<_> = self.blocks_from(0).filter(|it| !self.has(it)).collect();
         let digest = |block: &Block, bytes: &[u8]| Ok(self.digest(block, bytes));
         let Some(digests) = map_blocks(content, &lacking, monitor, digest)? else {
             return Ok(None);
@@ -113,7 +121,7 @@ impl Digester {
         lacking.iter().zip(digests).for_each(|(block, digest)| self.set(block, digest));
         let mut all = Digest::default();
         for block in self.blocks.into_iter().flatten() {
-            all.leaves.extend(block.leaves);
+            all.nodes.extend(block.nodes);
             all.sums.extend(block.sums);
         }
         Ok(Some(all))
@@ -121,8 +129,12 @@ impl Digester {
 
     /// Takes `block` from the digest of a `whole` content that has it.
     pub(super) fn copy(&mut self, block: &Block, whole: &Digest) {
-        let (leaves, sums) = block.part_of(whole);
-        self.set(block, Digest { leaves: leaves.into(), sums: sums.into() });
+        let (nodes, sums) = block.part_of(whole);
+        self.set(block, Digest { nodes: nodes.into(), sums: sums.into() });
+    }
+
+    fn blocks_from(&self, first: u64) -> impl Iterator<Item = Block> + use<> {
+        blocks(self.segmentation, self.height, first)
     }
 
     fn has(&self, block: &Block) -> bool {
@@ -140,34 +152,43 @@ impl Digester {
     fn digest(&self, block: &Block, bytes: &[u8]) -> Digest {
         let within = |offset: u64| (offset.min(block.bytes.end) - block.bytes.start) as usize;
         let mut digest = Digest::default();
-        if self.has_leaves {
+        if self.has_nodes {
             let end = within(self.segmentation.bytes_of(block.segments.clone()).end);
-            self.segmentation.leaves(block.segments.start, &bytes[..end], &mut digest.leaves);
+            let mut leaves = Vec::new();
+            self.segmentation.leaves(block.segments.start, &bytes[..end], &mut leaves);
+            digest.nodes = self.segmentation.scheme().tree_hash().nodes_above(leaves, self.height);
         }
-        let coarse = within(block.coarse.start * COARSE)..within(block.coarse.end * COARSE);
-        Kind::CoarseSums.put_answer(&bytes[coarse], &mut digest.sums);
+        let kind = Kind::stored(self.height);
+        let [start, end] =
+            [block.sums.start, block.sums.end].map(|it| within(it * kind.block_len()));
+        kind.put_answer(&bytes[start..end], &mut digest.sums);
         digest
     }
 }
 
 impl Block {
-    /// Its leaves and checksums in the digest of a `whole` content that has it.
+    /// Its nodes and checksums in the digest of a `whole` content that has it.
     pub(super) fn part_of<'a>(&self, whole: &'a Digest) -> (&'a [Hash], &'a [u8]) {
-        let leaves = &whole.leaves[self.segments.start as usize..self.segments.end as usize];
-        let [start, end] = [self.coarse.start, self.coarse.end].map(|it| it as usize * SUM_LEN);
-        (leaves, &whole.sums[start..end])
+        let nodes = &whole.nodes[self.groups.start as usize..self.groups.end as usize];
+        let [start, end] = [self.sums.start, self.sums.end].map(|it| it as usize * SUM_LEN);
+        (nodes, &whole.sums[start..end])
     }
 }
 
-/// The blocks of some content, from number `first` on.
-pub(super) fn blocks(segmentation: Segmentation, first: u64) -> impl Iterator<Item = Block> {
-    let step = step(&segmentation);
+/// The blocks of some content with groups of this `height`, from number `first` on.
+pub(super) fn blocks(
+    segmentation: Segmentation,
+    height: u32,
+    first: u64,
+) -> impl Iterator<Item = Block> {
+    let (step, summed) = (step(&segmentation, height), Kind::stored(height).block_len());
     (first..segmentation.segments().div_ceil(step)).map(move |number| {
         let segments = number * step..segmentation.segments().min((number + 1) * step);
         let own = segmentation.bytes_of(segments.clone());
-        let coarse = own.start.div_ceil(COARSE)..own.end.div_ceil(COARSE);
-        let bytes = own.start..segmentation.length().min(coarse.end * COARSE);
-        Block { number: number as usize, segments, bytes, coarse }
+        let sums = own.start.div_ceil(summed)..own.end.div_ceil(summed);
+        let bytes = own.start..segmentation.length().min(sums.end * summed);
+        let groups = group::under(&segments, height);
+        Block { number: number as usize, segments, bytes, groups, sums }
     })
 }
 
@@ -204,6 +225,6 @@ pub(super) fn map_blocks<T: Send>(
 }
 
 /// The segments of a block.
-fn step(segmentation: &Segmentation) -> u64 {
-    (BLOCK_LEN / segmentation.segment_size() as u64).max(1)
+fn step(segmentation: &Segmentation, height: u32) -> u64 {
+    ((BLOCK_LEN >> height) / segmentation.segment_size() as u64).max(1) << height
 }

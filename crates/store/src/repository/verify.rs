@@ -110,10 +110,15 @@ impl StoredVersion {
         let seal = self.seal_reader(&content).read()?;
         let stored = self.digest(&seal)?;
         let segmentation = *self.head().manifest.segmentation();
+        let height = self.file.layout().height();
         let claim = |block: &Block| -> Hash {
-            let (leaves, sums) = block.part_of(&stored);
+            let (nodes, sums) = block.part_of(&stored);
             let mut hasher = blake3::Hasher::new();
-            hasher.update(&[segmentation.scheme() as u8, u8::from(segmentation.segments() == 1)]);
+            hasher.update(&[
+                segmentation.scheme() as u8,
+                height as u8,
+                u8::from(segmentation.segments() == 1),
+            ]);
             let extents = content.extents(block.bytes.clone());
             let counts = segmentation.segment_size() as u64..extents.len() as u64;
             let ranges = extents.iter().flat_map(|it| [&it.content, &it.stored]);
@@ -123,11 +128,11 @@ impl StoredVersion {
             for extent in extents {
                 hasher.update(&[extent.file.0 as u8]).update(&extent.file.1);
             }
-            hasher.update(leaves.as_flattened()).update(sums).finalize().into()
+            hasher.update(nodes.as_flattened()).update(sums).finalize().into()
         };
-        let mut digester = Digester::new(&segmentation);
+        let mut digester = Digester::new(&segmentation, height);
         let mut unchecked = Vec::new();
-        for block in blocks(segmentation, 0) {
+        for block in blocks(segmentation, height, 0) {
             match claim(&block) {
                 claim if checked.blocks.contains(&claim) => digester.copy(&block, &stored),
                 claim => unchecked.push(claim),
@@ -178,7 +183,7 @@ impl StoredVersion {
             let verdicts = manifest.verifier().verify_run(run);
             if verdicts.iter().all(Result::is_ok) { Ok(()) } else { Err(damaged()) }
         };
-        let all: Vec<_> = blocks(segmentation, 0).collect();
+        let all: Vec<_> = blocks(segmentation, 0, 0).collect();
         map_blocks(content, &all, monitor, verify)?.map(drop).ok_or_else(damaged)
     }
 }

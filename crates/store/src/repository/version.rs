@@ -78,15 +78,15 @@ impl StoredVersion {
         SealReader { version: self.clone(), content: content.clone() }
     }
 
-    /// Reads the seal, and with it the whole tree.
+    /// Reads the seal, and with it the tree from its groups up.
     pub fn seal(&self) -> Result<FileSeal> {
         self.seal_reader(&self.content()?).read()
     }
 
-    /// The leaves of `seal`, which is this version's, and the checksums in its file.
+    /// The lowest nodes of `seal`, which is this version's, and the checksums in its file.
     pub fn digest(&self, seal: &FileSeal) -> Result<Digest> {
         let sums = self.read_own(self.file.checksums())?.into();
-        Ok(Digest { leaves: seal.tree.layer(0).into(), sums })
+        Ok(Digest { nodes: seal.tree.layer(seal.tree.base()).into(), sums })
     }
 
     /// The files that the content is in.
@@ -175,7 +175,7 @@ impl SealReader {
 
     /// Decodes the seal.
     pub fn read(&self) -> Result<FileSeal> {
-        FileSeal::read(self, self.seal_len())
+        FileSeal::read_from_layer(self, self.seal_len(), self.version.file.layout().height())
     }
 
     /// Where the seal's byte `offset` is in the version's file, if all after it are there too.

@@ -228,19 +228,14 @@ impl Source for RepositorySource {
         self.poll_index(prefix, timer, notify).await
     }
 
-    /// Only coarse checksums are stored. Fine ones would add 2% to every version.
+    /// Only coarse or wide checksums are stored. Fine ones would add 2% to every version.
     async fn delta(
         &self,
         version: &PublicationName,
         request: &delta::Request,
         _: Duration,
     ) -> Result<(Bytes, Traffic), Error> {
-        let sums = match request.kind {
-            delta::Kind::CoarseSums => {
-                self.version(version.as_name()).await?.sums(&request.blocks).await?
-            }
-            _ => None,
-        };
+        let sums = self.version(version.as_name()).await?.sums(request).await?;
         let sums = sums.ok_or_else(|| Error::NotServed(version.as_name().clone()))?;
         let cost = Traffic { bytes_sent: 0, bytes_received: sums.len() as u64 };
         Ok((sums, cost))

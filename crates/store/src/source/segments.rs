@@ -1,6 +1,6 @@
 //! A range of segments, delivered in batches as its bytes come from the files that hold them.
 
-use std::collections::VecDeque;
+use std::collections::vec_deque::{Drain, VecDeque};
 use std::future::poll_fn;
 use std::ops::Range;
 use std::pin::pin;
@@ -8,15 +8,17 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use futures_util::future::try_join;
+use ndnseal_format::group;
 use ndnseal_proto::source::Batch;
-use ndnseal_security::{Proofs, Run};
+use ndnseal_security::{Run, Segmentation};
 
 use super::extents::ExtentReader;
 use super::version::VersionReader;
+use crate::extent::len;
 use crate::index::ReadError;
 use crate::store::Caches;
 
-/// Proofs are made for so many segments at once, since they share one run of leaves.
+/// Proofs are made for so many groups at once, since they share one run of nodes.
 const PROOFS_AT_ONCE: u64 = 256;
 /// A signature can be as large as its segment, so fewer of those are read at once.
 const SIGNATURES_AT_ONCE: u64 = 32;
@@ -61,39 +63,45 @@ async fn read_batches(
     deliver: &mut (dyn FnMut(Batch) + Send),
 ) -> Result<(), ReadError> {
     let segmentation = *version.file.head.manifest.segmentation();
-    let mut left = segments.start..segments.end.min(segmentation.segments());
-    if left.is_empty() {
+    let wanted = segments.start..segments.end.min(segmentation.segments());
+    if wanted.is_empty() {
         return Ok(());
     }
-    let size = segmentation.segment_size();
+    // A segment's proof takes the content of its whole group.
+    let height = version.file.layout().height();
+    let mut left = group::widen(&wanted, height, segmentation.segments());
+    let size = segmentation.segment_size() << height;
     let further = Some(left.end - left.start).filter(|&len| len >= LONG_RANGE);
     let further = further.map_or(0, |len| RANGES_AHEAD * len);
     let mut proofs = ProofQueue { version, left: left.clone(), further, caches, ready: [].into() };
     let bytes = segmentation.bytes_of(left.clone());
     if bytes.is_empty() {
-        let proofs = proofs.take(1).await?;
+        let proofs = proofs.take(1).await?.collect();
         deliver(Batch::Unverified(Run { first: left.start, content: Bytes::new(), proofs }));
         return Ok(());
     }
     let open = async {
-        let extents = version.extents(bytes.clone(), further * size as u64, caches).await?;
+        let extents =
+            version.extents(bytes.clone(), (further >> height) * size as u64, caches).await?;
         let mut reader = ExtentReader::new(version, bytes, &extents, caches);
         Ok((reader.next().await?, reader))
     };
     let ((mut next, mut reader), ()) = try_join(open, proofs.fill(1)).await?;
 
-    // The start of a segment whose end is in a later piece.
-    let mut partial = Vec::new();
+    // The start of a group whose end is in a later piece, and the chunks that no batch has had.
+    let (mut partial, mut unsent) = (Vec::new(), Vec::new());
     let mut received = 0;
     while let Some(mut piece) = next {
         received += piece.bytes_received;
-        let chunks: Arc<[_]> = piece.chunk.into_iter().collect();
+        unsent.extend(piece.chunk);
+        let chunks: Arc<[_]> = unsent.as_slice().into();
         while !piece.content.is_empty() && !left.is_empty() {
             let rest = segmentation.bytes_of(left.clone());
             let available = piece.content.len();
             let first_len = (rest.end - rest.start).min(size as u64) as usize;
             let content: Bytes = if !partial.is_empty() || available < first_len {
                 let taken = available.min(first_len - partial.len());
+                partial.reserve(first_len - partial.len());
                 partial.extend_from_slice(&piece.content.split_to(taken));
                 if partial.len() < first_len {
                     break;
@@ -105,8 +113,10 @@ async fn read_batches(
                 piece.content.split_to(available / size * size)
             };
             let count = content.len().div_ceil(size);
-            let run = Run { first: left.start, content, proofs: proofs.take(count).await? };
-            left.start += count as u64;
+            let run = version.file.run(left.start, content, proofs.take(count).await?);
+            let run = part_of(run, &wanted, &segmentation);
+            left.start += (count as u64) << height;
+            unsent.clear();
             let bytes_received = std::mem::take(&mut received);
             deliver(Batch::Stored { run, chunks: chunks.clone(), bytes_received });
         }
@@ -115,7 +125,20 @@ async fn read_batches(
     Ok(())
 }
 
-/// The proofs of a range's segments, in order.
+/// What `run` has of the `wanted` segments, which is at least one.
+fn part_of(run: Run, wanted: &Range<u64>, segmentation: &Segmentation) -> Run {
+    let all = run.segments();
+    let kept = all.start.max(wanted.start)..all.end.min(wanted.end);
+    if kept == all {
+        return run;
+    }
+    let bytes = |segments| len(&segmentation.bytes_of(segments)) as usize;
+    let content = run.content.slice(bytes(all.start..kept.start)..bytes(all.start..kept.end));
+    let proofs = kept.clone().filter_map(|index| run.proofs.get((index - all.start) as usize));
+    Run { first: kept.start, content, proofs: proofs.collect() }
+}
+
+/// The proofs of a range's groups, in order.
 struct ProofQueue<'a> {
     version: &'a VersionReader,
     /// The segments whose proofs have not been read.
@@ -127,14 +150,16 @@ struct ProofQueue<'a> {
 }
 
 impl ProofQueue<'_> {
-    async fn take(&mut self, count: usize) -> Result<Proofs, ReadError> {
+    async fn take(&mut self, count: usize) -> Result<Drain<'_, Vec<u8>>, ReadError> {
         self.fill(count).await?;
-        Ok(self.ready.drain(..count.min(self.ready.len())).collect())
+        Ok(self.ready.drain(..count.min(self.ready.len())))
     }
 
     async fn fill(&mut self, count: usize) -> Result<(), ReadError> {
-        let is_signed = self.version.file.layout().signatures().is_some();
-        let at_once = if is_signed { SIGNATURES_AT_ONCE } else { PROOFS_AT_ONCE };
+        let layout = self.version.file.layout();
+        let is_signed = layout.signatures().is_some();
+        let at_once =
+            if is_signed { SIGNATURES_AT_ONCE } else { PROOFS_AT_ONCE << layout.height() };
         while self.ready.len() < count && !self.left.is_empty() {
             let end = self.left.end.min((self.left.start + 1).next_multiple_of(at_once));
             let ahead = self.left.end - end + self.further;

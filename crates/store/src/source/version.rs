@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 
 use async_lock::OnceCell;
 use bytes::Bytes;
-use ndnseal_format::delta::{COARSE, SUM_LEN};
+use ndnseal_format::delta::{COARSE, Request, SUM_LEN};
 use ndnseal_format::listing::Listing;
 use ndnseal_format::version::{Storage, VersionFile};
 use ndnseal_proto::source::Repeat;
@@ -20,7 +20,7 @@ use crate::index::ReadError;
 use crate::layout::Area;
 use crate::store::{Caches, Store};
 
-/// Checksums are asked for in order, so those of 64 MiB of content come in one request.
+/// Checksums are asked for in order, so those of at least 64 MiB of content come in one request.
 const SUMS_AHEAD: u64 = (64 << 20) / COARSE * SUM_LEN as u64;
 /// Repeats are sought in no longer a chunk map: that of 349,525 chunks, which half fills the cache.
 const MAX_SEARCHED_MAP: u64 = 16 << 20;
@@ -50,7 +50,7 @@ impl VersionReader {
         }
     }
 
-    /// The proof of each of `segments`. What `ahead` more segments need comes in the same requests.
+    /// The proof of each group of `segments`. What `ahead` more segments need comes in the same requests.
     pub(super) async fn proofs(
         &self,
         segments: Range<u64>,
@@ -68,10 +68,13 @@ impl VersionReader {
         self.file.proofs(segments, [&leaves, &paths]).map_err(|_| self.damaged())
     }
 
-    /// The checksums of these runs of coarse blocks, unless one is past the end.
-    pub(super) async fn sums(&self, runs: &[Range<u64>]) -> Result<Option<Bytes>, ReadError> {
+    /// The answer to `request`, if it asks for checksums that are stored.
+    pub(super) async fn sums(&self, request: &Request) -> Result<Option<Bytes>, ReadError> {
+        if request.kind != self.file.sums() {
+            return Ok(None);
+        }
         let mut sums = Vec::new();
-        for run in runs {
+        for run in &request.blocks {
             let Some(range) = self.file.checksum_range(run.clone()) else { return Ok(None) };
             let until = range.end + SUMS_AHEAD.min(8 * (range.end - range.start));
             sums.extend_from_slice(&self.read(range, until, Caches::Allowed).await?);

@@ -54,6 +54,11 @@ impl Publication {
         if size as f64 > MAX_SHARE * len(&bytes) as f64 {
             return Ok(None);
         }
+        for end in [segments.start, segments.end - 1] {
+            if self.seal().leaf(manifest, end).is_none() {
+                self.read_checked(manifest, &[end], Wait::Allowed, scratch)?;
+            }
+        }
         let (mut first, mut last) = (Vec::new(), Vec::new());
         self.seal().put_proof(manifest, segments.start, Wait::Allowed, &mut first)?;
         self.seal().put_proof(manifest, segments.end - 1, Wait::Allowed, &mut last)?;

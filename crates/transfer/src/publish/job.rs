@@ -150,8 +150,19 @@ impl<'a> Job<'a> {
         content: &dyn ContentReader,
         place: Place,
     ) -> Result<Seal, Error> {
+        let tree = Tree::new(plan.segmentation().scheme().tree_hash(), leaves);
+        self.seal_tree(plan, tree, content, place)
+    }
+
+    /// As [`seal`](Self::seal), with the `tree` built. For a seal's own file it must have its leaves.
+    pub(super) fn seal_tree(
+        &self,
+        plan: Plan<'_>,
+        tree: Tree,
+        content: &dyn ContentReader,
+        place: Place,
+    ) -> Result<Seal, Error> {
         let scheme = plan.segmentation().scheme();
-        let tree = Tree::new(scheme.tree_hash(), leaves);
         let seal = StoredSeal::new(plan.sign(&tree)?, self.signer.chain(), tree, content)?;
         credentials::warn_if_ending(self.signer, self.options);
         let stored: Box<dyn ContentReader> = match place {

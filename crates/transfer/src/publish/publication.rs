@@ -257,7 +257,7 @@ impl Publication {
     }
 
     /// Reads `segments` into the scratch, and refuses them unless they match the seal.
-    fn read_checked(
+    pub(super) fn read_checked(
         &self,
         manifest: &Manifest,
         segments: &[u64],
@@ -269,7 +269,10 @@ impl Publication {
             return Err(Error::Changed(self.path().into()));
         }
         // The same bytes may be on their way back, so only a second failure at one place counts.
-        let bytes_of = |index: u64| manifest.segmentation().bytes_of(index..index + 1);
+        let bytes_of = |index: u64| {
+            let suspects = self.seal().as_file().map(|seal| seal.neighbours(index));
+            manifest.segmentation().bytes_of(suspects.unwrap_or(index..index + 1))
+        };
         let mut tried = Vec::new();
         let mut wrong = wrong;
         while !tried.contains(&wrong) {
@@ -313,8 +316,15 @@ impl Publication {
         let contents = self.contents(manifest, segments, &scratch.content).collect();
         scratch.leaves.clear();
         segmentation.scattered_leaves(contents, &mut scratch.leaves);
+        if let Some(seal) = self.seal().as_file() {
+            let mut rest = &scratch.leaves[..];
+            for run in segments.chunk_by(|a, b| a + 1 == *b) {
+                seal.learn(run[0], &rest[..run.len()], self.content(), wait)?;
+                rest = &rest[run.len()..];
+            }
+        }
         let mut found = segments.iter().zip(&scratch.leaves);
-        let wrong = found.find(|&(&index, leaf)| self.seal().leaf(manifest, index) != *leaf);
+        let wrong = found.find(|&(&index, leaf)| self.seal().leaf(manifest, index) != Some(*leaf));
         Ok(wrong.map(|(&index, _)| index).or(cut_short))
     }
 

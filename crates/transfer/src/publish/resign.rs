@@ -85,7 +85,8 @@ impl Seal {
             self.check_copy(&manifest, path, true, &options.progress)?.check_unchanged()?;
         }
         let outputs = Outputs::beside(path, None, &options)?;
-        let seal = job.seal(plan, file_seal.tree.layer(0).to_vec(), content, outputs.seal)?;
+        let leaves = file_seal.leaves(content, &options.progress)?.into_owned();
+        let seal = job.seal(plan, leaves, content, outputs.seal)?;
         Ok(Resigned { seal, was_trusted, is_compared })
     }
 
@@ -120,18 +121,18 @@ impl Seal {
         options.sign.freshness_period = manifest.freshness_period();
 
         let segmentation = manifest.segmentation();
-        let leaves = self.as_file().expect("a stream is refused").tree.layer(0).to_vec();
+        let tree = self.as_file().expect("a stream is refused").tree.clone();
         let read = |block, buffer: &mut [u8]| {
             content.read_all_at(segmentation.bytes_of(block).start, buffer)
         };
         if segmentation.scheme() == Scheme::PerSegment
-            && leaves_of(segmentation, &options.progress, read)? != leaves
+            && leaves_of(segmentation, &options.progress, read)? != tree.layer(0)
         {
             return Err(Error::Changed(content.path().into()));
         }
         let job = Job::new(name, signer, &options, &Previous::default())?;
         let place = Outputs::in_spool(spool).seal;
-        job.seal(job.plan_like(&manifest)?, leaves, content, place).map(Some)
+        job.seal_tree(job.plan_like(&manifest)?, tree, content, place).map(Some)
     }
 
     /// `options` with this seal's scheme and segment size. Refuses a stream and encrypted content.

@@ -1,5 +1,6 @@
 //! Staging one publication, whose content is read once: as it is signed, or else as it is checked.
 
+use ndnseal_format::group;
 use ndnseal_packet::Name;
 use ndnseal_security::{Hash, PublicationName, Segmentation, Trust};
 use ndnseal_store::{Content, Digester, Judge, StoredVersion};
@@ -90,7 +91,8 @@ impl<'a> Intake<'a> {
         let seal = file_seal(publication.seal())?;
         if self.writer.is_none() {
             let (segmentation, listing) = (seal.manifest.segmentation(), seal.listing()?);
-            self.open(segmentation, listing.as_ref(), seal.manifest.recipients().is_some())?;
+            let shape = Shape::new(listing.as_ref(), seal.manifest.recipients().is_some());
+            self.open(segmentation, shape, group::height(&seal.manifest))?;
             match listing {
                 Some(listing) => {
                     self.copy_directory(seal, publication.content(), &listing, progress)?
@@ -101,7 +103,8 @@ impl<'a> Intake<'a> {
         self.writer.take().expect("it has been opened").finish()
     }
 
-    fn stage(self, seal: &StoredSeal, written: Written) -> Result<(), Error> {
+    fn stage(self, seal: &StoredSeal, mut written: Written) -> Result<(), Error> {
+        written.digester.set_height(group::height(&seal.manifest));
         let digest = written.digester.finish(&written.content, &())?;
         let digest = digest.ok_or_else(|| Error::Changed(self.staging.folder().into()))?;
         self.staging.add_version(seal, (&written.content, &digest.sums), written.bytes_stored)
@@ -110,13 +113,12 @@ impl<'a> Intake<'a> {
     fn open(
         &mut self,
         segmentation: &Segmentation,
-        listing: Option<&Listing>,
-        is_encrypted: bool,
+        shape: Shape,
+        height: u32,
     ) -> Result<(), Error> {
         let known = self.staging.known.clone();
         known.learn(self.older.as_ref(), segmentation.length())?;
-        let (shape, digester) =
-            (Shape::new(listing, is_encrypted), Digester::without_leaves(segmentation));
+        let digester = Digester::without_nodes(segmentation, height);
         self.writer = Some(ContentWriter::new(self.staging.packs(), known, shape, digester));
         Ok(())
     }
@@ -131,7 +133,8 @@ impl<'a> Intake<'a> {
         let segmentation = seal.manifest.segmentation();
         let fill = |offset, buffer: &mut [u8]| source.read_at(offset, buffer).map(drop);
         let mut damage = Damage::default();
-        let mut signed = (0..).zip(seal.tree.layer(0));
+        let signed = seal.leaves(source, progress)?;
+        let mut signed = (0..).zip(&*signed);
         for_each_block(segmentation, progress, fill, |leaves, bytes| {
             for (_, (index, _)) in leaves.iter().zip(&mut signed).filter(|(leaf, it)| *leaf != it.1)
             {
@@ -151,9 +154,9 @@ impl<'a> Intake<'a> {
         progress: &Progress,
     ) -> Result<(), Error> {
         let segmentation = seal.manifest.segmentation();
+        let signed = seal.leaves(source, progress)?;
         let inspect = |block: &Block| {
-            let signed =
-                &seal.tree.layer(0)[block.segments.start as usize..][..len(&block.segments)];
+            let signed = &signed[block.segments.start as usize..][..len(&block.segments)];
             let is_signed = block.leaves(segmentation) == signed;
             Ok(is_signed.then(|| block.buffer[..len(&block.bytes)].to_vec()))
         };
@@ -183,7 +186,9 @@ impl Tap for Intake<'_> {
         segmentation: &Segmentation,
         listing: Option<&Listing>,
     ) -> Result<(), Error> {
-        self.open(segmentation, listing, false)
+        let listing_len = listing.map(|listing| listing.wire().len() as u64);
+        let height = group::planned_height(segmentation, listing_len);
+        self.open(segmentation, Shape::new(listing, false), height)
     }
 
     fn push(&mut self, bytes: &[u8]) -> Result<(), Error> {

@@ -54,7 +54,7 @@ impl Repository {
         Ok(Publication::new(seal, StoredContent { name, ..self.as_source(content) }))
     }
 
-    /// Reads the seal of `version`, which has this `content`, and with it the whole tree.
+    /// Reads the seal of `version`, which has this `content`, and with it the stored tree.
     pub(super) fn seal_of(
         &self,
         version: &StoredVersion,
@@ -66,10 +66,7 @@ impl Repository {
         let reader = version.seal_reader(content);
         let file =
             SealFile { reader: reader.clone(), location: store.describe(&key).into(), local };
-        match StoredSeal::read(Box::new(file), reader.seal_len()) {
-            Err(Error::BadSeal(..)) => Err(reader.damaged().into()),
-            seal => Ok(seal?.into()),
-        }
+        Ok(StoredSeal::from(reader.read()?).stored_in(Box::new(file)).into())
     }
 
     pub(super) fn as_source(&self, content: Content) -> StoredContent {

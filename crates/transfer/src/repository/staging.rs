@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use ndnseal_format::chunk_map;
 use ndnseal_format::pack::ChunkRef;
 use ndnseal_format::version::{VersionFile, encode_paths};
+use ndnseal_format::{chunk_map, group};
 use ndnseal_packet::Name;
-use ndnseal_security::{Hash, Manifest};
+use ndnseal_security::{Hash, Manifest, Tree};
 use ndnseal_store::{
     Admission, Area, Bytes, Commit, Content, DiskStore, Extent, Store, StoreError, WORK,
     async_trait,
@@ -174,7 +174,7 @@ impl Staging {
         PackWriter::new(self.folder(), self.files.clone(), store, self.known.clone())
     }
 
-    /// Stages the version that `seal` describes, whose `content` is in packs and has the coarse
+    /// Stages the version that `seal` describes, whose `content` is in packs and has the
     /// checksums `sums`. Of that content, `bytes_stored` were new.
     pub(super) fn add_version(
         &mut self,
@@ -182,6 +182,14 @@ impl Staging {
         (content, sums): (&Content, &[u8]),
         bytes_stored: u64,
     ) -> Result<(), Error> {
+        let height = group::height(&seal.manifest);
+        if seal.tree.base() < height {
+            let hash = seal.manifest.segmentation().scheme().tree_hash();
+            let tree = Tree::from_layer(hash, height, seal.tree.layer(height).into());
+            let source = self.repository.as_source(content.clone());
+            let seal = StoredSeal::new(seal.manifest.clone(), &seal.chain, tree, &source)?;
+            return self.add_version(&seal, (content, sums), bytes_stored);
+        }
         let chunks: Vec<_> =
             content.extents(0..u64::MAX).iter().filter_map(Extent::chunk).collect();
         let damaged = |_| Error::Changed(self.folder().into());

@@ -137,11 +137,12 @@ impl Seal {
         self.as_file().and_then(|seal| seal.manifest.page(&seal.tree, index))
     }
 
-    /// The leaf of segment `index` under `manifest`, which is one of this seal's.
-    pub(crate) fn leaf(&self, manifest: &Manifest, index: u64) -> Hash {
+    /// The leaf of segment `index` under `manifest`, which is one of this seal's. A repository's
+    /// seal has it once it has [learnt](StoredSeal::learn) it.
+    pub(crate) fn leaf(&self, manifest: &Manifest, index: u64) -> Option<Hash> {
         match &self.0 {
-            SealKind::File(seal) => seal.tree.layer(0)[index as usize],
-            SealKind::Stream(seal) => seal.leaf(manifest, index),
+            SealKind::File(seal) => seal.leaf(index).copied(),
+            SealKind::Stream(seal) => Some(seal.leaf(manifest, index)),
         }
     }
 
@@ -153,9 +154,17 @@ impl Seal {
         segments: Range<u64>,
     ) -> Result<Run, Error> {
         let segmentation = manifest.segmentation();
-        let content = content.read_shared(segmentation.bytes_of(segments.clone()))?;
-        let mut run = Run { first: segments.start, content, ..Run::default() };
-        for index in segments.start..segments.end.min(segmentation.segments()) {
+        let bytes = content.read_shared(segmentation.bytes_of(segments.clone()))?;
+        let mut run = Run { first: segments.start, content: bytes, ..Run::default() };
+        let segments = segments.start..segments.end.min(segmentation.segments());
+        if let Some(seal) = self.as_file()
+            && segments.clone().any(|index| seal.leaf(index).is_none())
+        {
+            let mut leaves = Vec::new();
+            segmentation.leaves(segments.start, &run.content, &mut leaves);
+            seal.learn(segments.start, &leaves, content, Wait::Allowed)?;
+        }
+        for index in segments {
             run.proofs.push_with(|out| self.put_proof(manifest, index, Wait::Allowed, out))?;
         }
         Ok(run)

@@ -58,12 +58,13 @@ impl Seal {
         allow_excluded: bool,
         progress: &Progress,
     ) -> Result<(), Error> {
+        self.as_file().map_or(Ok(()), |seal| seal.learn_all(content, progress))?;
         let mut index = 0;
         let mut matches_tree = true;
         let ignored = if allow_excluded { content.listing().excludes() } else { &[] };
         let damage =
             directory::compare(content, ignored, manifest.segmentation(), progress, |leaf| {
-                matches_tree &= leaf == self.leaf(manifest, index);
+                matches_tree &= Some(leaf) == self.leaf(manifest, index);
                 index += 1;
             })?;
         // Differences that leave every byte of the content as it is cannot explain a wrong leaf.
@@ -105,11 +106,12 @@ impl Seal {
         let read = |block, buffer: &mut [u8]| {
             content.read_at(segmentation.bytes_of(block).start, buffer).map(drop)
         };
+        self.as_file().map_or(Ok(()), |seal| seal.learn_all(content, progress))?;
         let mut damage = Damage::default();
         let mut index = 0;
         for_each_leaf(segmentation, progress, read, |leaf| {
             let bytes = segmentation.bytes_of(index..index + 1);
-            if bytes.end > len || leaf != self.leaf(manifest, index) {
+            if bytes.end > len || Some(leaf) != self.leaf(manifest, index) {
                 damage.add_range(bytes);
             }
             index += 1;

@@ -6,6 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use foldhash::HashSet;
+use ndnseal_format::group;
 use ndnseal_security::{VerifiedManifest, Verifier};
 use web_time::Instant;
 
@@ -222,7 +223,10 @@ impl RangeFetch {
         if len < usual + least {
             return Some((source, self.queue.pop_front()?));
         }
-        let segments = front.segments.start..front.segments.start + usual;
+        // A repository reads whole groups, so a cut within one would fetch it twice.
+        let (start, group) = (front.segments.start, 1 << group::MAX_HEIGHT);
+        let end = Some((start + usual) / group * group).filter(|&end| end > start);
+        let segments = start..end.unwrap_or(start + usual);
         front.segments.start = segments.end;
         Some((source, QueuedRange { segments, ..front.clone() }))
     }

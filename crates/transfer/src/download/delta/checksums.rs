@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use bytes::Bytes;
-use ndnseal_format::RangeSet;
-use ndnseal_security::PublicationName;
+use ndnseal_format::{RangeSet, group};
+use ndnseal_security::{Manifest, PublicationName};
 use tokio::task::JoinSet;
 
+use super::blocks_under;
 use crate::{Client, FetchStats};
 use ndnseal_format::delta::{Kind, Request, Sum};
 
@@ -20,6 +21,10 @@ const MAX_BYTES_PENDING: usize = 64 << 10;
 pub(super) struct ChecksumClient {
     client: Client,
     publication: PublicationName,
+    len: u64,
+    /// The checksums that a repository has, and whether they stand in for the coarse ones.
+    stored: Kind,
+    uses_stored: bool,
     /// Requests pending at once. It starts at one, and grows by one with each answer.
     window: usize,
     has_failed: bool,
@@ -27,10 +32,13 @@ pub(super) struct ChecksumClient {
 }
 
 impl ChecksumClient {
-    pub(super) fn new(client: &Client, publication: &PublicationName) -> Self {
+    pub(super) fn new(client: &Client, manifest: &Manifest) -> Self {
         Self {
             client: client.clone(),
-            publication: publication.clone(),
+            publication: manifest.name().clone(),
+            len: manifest.segmentation().length(),
+            stored: Kind::stored(group::height(manifest)),
+            uses_stored: false,
             window: 1,
             has_failed: false,
             spent: FetchStats::default(),
@@ -74,14 +82,32 @@ impl ChecksumClient {
         answers
     }
 
-    /// The number and checksum of each of `blocks` that was answered for, in ascending order.
-    pub(super) async fn sums(&mut self, kind: Kind, blocks: &RangeSet) -> Vec<(u64, Sum)> {
+    /// The size of a block, and the number and checksum of each whole block under `bytes` that was
+    /// answered for, in ascending order. If no source has coarse checksums, wide ones stand in.
+    pub(super) async fn sums(&mut self, kind: Kind, bytes: &RangeSet) -> (u64, Vec<(u64, Sum)>) {
+        if kind == Kind::CoarseSums && kind != self.stored {
+            if !self.uses_stored {
+                let answer = self.sums_of_kind(kind, bytes).await;
+                if !self.has_failed || self.window > 1 {
+                    return answer;
+                }
+                (self.uses_stored, self.has_failed) = (true, false);
+            }
+            return self.sums_of_kind(self.stored, bytes).await;
+        }
+        self.sums_of_kind(kind, bytes).await
+    }
+
+    async fn sums_of_kind(&mut self, kind: Kind, bytes: &RangeSet) -> (u64, Vec<(u64, Sum)>) {
+        let block_len = kind.block_len();
+        let whole_blocks = RangeSet::from(0..self.len / block_len);
+        let blocks = &blocks_under(bytes, block_len).intersection(&whole_blocks);
         let mut sums = Vec::new();
         for (request, answer) in self.ask(kind, blocks).await {
             let numbers = request.blocks.into_iter().flatten();
             sums.extend(numbers.zip(answer.as_chunks().0.iter().map(Sum::from_bytes)));
         }
-        sums
+        (block_len, sums)
     }
 
     fn patience(&self) -> Duration {

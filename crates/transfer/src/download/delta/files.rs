@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ndnseal_security::Hash;
+use ndnseal_security::{Hash, Tree};
 
 use crate::Error;
 use crate::error::Context;
@@ -98,8 +98,15 @@ impl std::fmt::Debug for Place {
 #[derive(Debug, Default)]
 pub(crate) struct OldFiles {
     pub(super) files: Vec<OldFile>,
-    /// The leaves of the first file, if they are known already.
-    pub(super) leaves: Option<Vec<Hash>>,
+    /// What is known already of the first file's tree.
+    pub(super) hashes: Option<Hashes>,
+}
+
+#[derive(Debug)]
+pub(super) enum Hashes {
+    Leaves(Vec<Hash>),
+    /// A repository's, which may lack its leaves.
+    Tree(Tree),
 }
 
 impl OldFiles {
@@ -117,15 +124,15 @@ impl OldFiles {
         Ok(files.into_iter().collect())
     }
 
-    /// One `file`, which has these `leaves`.
-    pub(crate) fn with_leaves(file: OldFile, leaves: Vec<Hash>) -> Self {
-        Self { files: vec![file], leaves: Some(leaves) }
+    /// One `file`, which has this `tree`.
+    pub(crate) fn with_tree(file: OldFile, tree: Tree) -> Self {
+        Self { files: vec![file], hashes: Some(Hashes::Tree(tree)) }
     }
 
     /// Puts the file at `path` first.
     pub(crate) fn prepend_file(&mut self, path: &Path, leaves: Option<Vec<Hash>>) {
         let files = files_under(path);
-        self.leaves = leaves.filter(|_| !files.is_empty());
+        self.hashes = leaves.filter(|_| !files.is_empty()).map(Hashes::Leaves);
         self.files.splice(..0, files);
     }
 
@@ -139,7 +146,7 @@ impl OldFiles {
 
 impl FromIterator<OldFile> for OldFiles {
     fn from_iter<I: IntoIterator<Item = OldFile>>(files: I) -> Self {
-        Self { files: files.into_iter().collect(), leaves: None }
+        Self { files: files.into_iter().collect(), hashes: None }
     }
 }
 

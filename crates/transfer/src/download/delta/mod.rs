@@ -18,9 +18,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ndnseal_format::RangeSet;
-use ndnseal_security::{Hash, Matcher};
+use ndnseal_security::Matcher;
 
 use self::checksums::ChecksumClient;
+use self::files::Hashes;
 pub(crate) use self::files::{OldFile, OldFiles};
 pub(super) use self::listed::find_duplicates;
 pub(crate) use self::repeats::find_repeats;
@@ -70,7 +71,7 @@ pub(super) async fn locate(
         plaintext,
         wanted,
         found: ReuseMap::new(files.clone()),
-        checksums: ChecksumClient::new(client, plaintext.manifest().name()),
+        checksums: ChecksumClient::new(client, plaintext.manifest()),
         likeliest: Vec::new(),
         old: files,
     };
@@ -78,12 +79,12 @@ pub(super) async fn locate(
     if !locator.old.is_empty() && !wanted.is_empty() {
         let unmoved = locator.find_listed(snapshot);
         if snapshot.listing.is_none() {
-            locator.find_unmoved(&unmoved, old.leaves)?;
+            locator.find_unmoved(&unmoved, old.hashes)?;
         }
         if locator.missing().len() > NOT_WORTH_ASKING {
             locator.find_blocks(Kind::CoarseSums, &locator.missing()).await;
             // With no checksums, proofs can still show which unmoved segments are right. A web
-            // server has the coarse ones only, so a later failure says nothing.
+            // server has the coarse or wide ones only, so a later failure says nothing.
             unconfirmed = Some(unmoved).filter(|_| locator.checksums.has_failed());
             locator.find_fine_blocks().await;
             locator.complete_segments().await;
@@ -149,17 +150,26 @@ impl Locator<'_> {
     }
 
     /// Takes from the `unmoved` bytes of a single file what the cap shows to be right, which costs
-    /// the source nothing. It hashes them unless their `leaves` are known.
-    fn find_unmoved(&mut self, unmoved: &ReuseMap, leaves: Option<Vec<Hash>>) -> Result<(), Error> {
-        let plaintext = self.plaintext;
-        let matches: RangeSet = if let Some(mut leaves) = leaves {
-            leaves.truncate(plaintext.segments().end as usize);
-            Matcher::new(plaintext.manifest(), vec![(0, leaves)]).matches().collect()
-        } else {
-            let (bytes, source) = (unmoved.bytes(), Arc::new(unmoved.clone()));
-            let candidate = Candidate { source, bytes, origin: Origin::Reused };
-            let wanted = plaintext.covering(self.wanted);
-            Search::new(candidate, plaintext, &wanted, &Progress::default())?.matches()
+    /// the source nothing. It hashes them unless their `hashes` are known.
+    fn find_unmoved(&mut self, unmoved: &ReuseMap, hashes: Option<Hashes>) -> Result<(), Error> {
+        let (plaintext, manifest) = (self.plaintext, self.plaintext.manifest());
+        let count = plaintext.segments().end;
+        let matches: RangeSet = match (hashes, manifest.cap_height()) {
+            (Some(Hashes::Leaves(mut leaves)), _) => {
+                leaves.truncate(count as usize);
+                Matcher::new(manifest, vec![(0, leaves)]).matches().collect()
+            }
+            (Some(Hashes::Tree(tree)), Some(height)) => {
+                let nodes = (0..).zip(manifest.cap().iter().zip(tree.layer(height)));
+                let same = nodes.filter(|(_, (new, old))| new == old);
+                same.map(|(node, _)| node << height..count.min((node + 1) << height)).collect()
+            }
+            _ => {
+                let (bytes, source) = (unmoved.bytes(), Arc::new(unmoved.clone()));
+                let candidate = Candidate { source, bytes, origin: Origin::Reused };
+                let wanted = plaintext.covering(self.wanted);
+                Search::new(candidate, plaintext, &wanted, &Progress::default())?.matches()
+            }
         };
         for bytes in plaintext.bytes_under(&matches).iter() {
             self.found.fill_from(unmoved, bytes);
@@ -169,10 +179,7 @@ impl Locator<'_> {
 
     /// Finds what it can of the blocks under `bytes`.
     async fn find_blocks(&mut self, kind: Kind, bytes: &RangeSet) {
-        let block_len = kind.block_len();
-        let whole_blocks = RangeSet::from(0..self.plaintext.len() / block_len);
-        let blocks = blocks_under(bytes, block_len).intersection(&whole_blocks);
-        let mut sums = self.checksums.sums(kind, &blocks).await;
+        let (block_len, mut sums) = self.checksums.sums(kind, bytes).await;
         if sums.is_empty() {
             return;
         }

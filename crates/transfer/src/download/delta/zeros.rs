@@ -1,9 +1,8 @@
 //! Finding runs of zeros by a source's checksums, once a fetch has met some.
 
 use ndnseal_format::RangeSet;
-use ndnseal_format::delta::{COARSE, Kind, Sum};
+use ndnseal_format::delta::{Kind, Sum};
 
-use super::blocks_under;
 use super::checksums::ChecksumClient;
 use crate::content::Plaintext;
 use crate::download::search::{Candidate, Origin, SegmentBatch};
@@ -24,7 +23,7 @@ pub(crate) struct ZeroFinder {
 
 impl ZeroFinder {
     pub(crate) fn new(client: &Client, plaintext: &Plaintext) -> Self {
-        let checksums = ChecksumClient::new(client, plaintext.manifest().name());
+        let checksums = ChecksumClient::new(client, plaintext.manifest());
         Self { checksums, seen: 0, threshold: FIRST_THRESHOLD }
     }
 
@@ -42,13 +41,11 @@ impl ZeroFinder {
 
     /// Zeros for each block under `segments` that has their checksum.
     pub(crate) async fn find(&mut self, plaintext: &Plaintext, segments: &RangeSet) -> Candidate {
-        let whole_blocks = RangeSet::from(0..plaintext.len() / COARSE);
-        let blocks = blocks_under(&plaintext.bytes_under(segments), COARSE);
-        let of_zeros = Sum::of(&[0; COARSE as usize]);
-        let sums = self.checksums.sums(Kind::CoarseSums, &blocks.intersection(&whole_blocks)).await;
+        let bytes = plaintext.bytes_under(segments);
+        let (len, sums) = self.checksums.sums(Kind::CoarseSums, &bytes).await;
+        let of_zeros = Sum::of(&vec![0; len as usize]);
         let zeros = sums.into_iter().filter(|&(_, sum)| sum == of_zeros);
-        let bytes: RangeSet =
-            zeros.map(|(block, _)| block * COARSE..(block + 1) * COARSE).collect();
+        let bytes: RangeSet = zeros.map(|(block, _)| block * len..(block + 1) * len).collect();
         self.seen = bytes.len();
         if self.seen < self.threshold {
             self.threshold = self.threshold.saturating_mul(4);

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use ndnseal_format::record::ListingSegments;
 use ndnseal_format::seal::{FileSeal, SignatureTable};
-use ndnseal_format::{RangeSet, pack};
+use ndnseal_format::{RangeSet, group, pack};
 use ndnseal_packet::Name;
 use ndnseal_security::{Fault, Scheme, Tree, VerifiedManifest};
 use ndnseal_store::{Area, CheckedFiles, Content, Digest, Digester, StoredVersion, has_hash};
@@ -115,11 +115,7 @@ impl Import<'_> {
         let held = self.find_held(&mut report).await?;
         let mut written = self.fetch(self.resume()?, held, None, &mut report).await?;
         if let Some(Older { content, seal, digest }) = &self.older {
-            written.digester.inherit(
-                &written.content,
-                (seal.manifest.segmentation(), content),
-                digest,
-            );
+            written.digester.inherit(&written.content, (seal, content), digest);
         }
         let Written { mut content, digester, mut bytes_stored } = written;
         let mut signed = self.if_signed(digester, &content)?;
@@ -181,7 +177,7 @@ impl Import<'_> {
         let Some(listing) = older.seal.listing()? else {
             let bytes = 0..older.seal.manifest.segmentation().length();
             let file = OldFile::within(&source, bytes, None, PathBuf::new());
-            return Ok(OldFiles::with_leaves(file, older.digest.leaves.clone()));
+            return Ok(OldFiles::with_tree(file, older.seal.tree.clone()));
         };
         let files = listing.iter().filter(|entry| entry.size() > 0);
         Ok(files
@@ -244,7 +240,7 @@ impl Import<'_> {
         let (manifest, plaintext) = (self.snapshot.manifest(), &self.snapshot.plaintext);
         let resumed = plaintext.segments_within(0..packs.position()).end;
         let shape = Shape::new(self.snapshot.listing(), manifest.recipients().is_some());
-        let digester = Digester::new(manifest.segmentation());
+        let digester = Digester::new(manifest.segmentation(), group::height(manifest));
         let writer = ContentWriter::new(packs, self.staging.known.clone(), shape, digester);
         let mut sink = RepositorySink::new(writer, plaintext, held, guess);
         if manifest.segmentation().scheme() == Scheme::PerSegment {
@@ -277,10 +273,11 @@ impl Import<'_> {
     ) -> Result<Result<(Tree, Vec<u8>), DownloadError>, Error> {
         let manifest = self.snapshot.manifest();
         let false_root = || DownloadError::FalseRoot { name: manifest.name().as_name().clone() };
-        let Some(Digest { leaves, sums }) = digester.finish(content, &())? else {
+        let Some(Digest { nodes, sums }) = digester.finish(content, &())? else {
             return Ok(Err(false_root()));
         };
-        let tree = Tree::new(manifest.segmentation().scheme().tree_hash(), leaves);
+        let hash = manifest.segmentation().scheme().tree_hash();
+        let tree = Tree::from_layer(hash, group::height(manifest), nodes);
         if tree.root() != manifest.root() {
             return Ok(Err(false_root()));
         }
