@@ -36,7 +36,7 @@ pub(crate) struct Args {
     /// best-route or multicast, for names under PREFIX; repeatable [default: best-route]
     #[arg(long, value_name = "[PREFIX=]STRATEGY", value_parser = strategy)]
     strategy: Vec<(Name, String)>,
-    /// A producer region that this forwarder is in: a ForwardingHint for it ends here; repeatable
+    /// Route an Interest by its own name if its ForwardingHint names this region; repeatable
     #[arg(long, value_name = "NAME", value_parser = prefix)]
     region: Vec<Name>,
     /// Verify segments under this certificate's identity before caching or passing them; repeatable
@@ -45,7 +45,7 @@ pub(crate) struct Args {
     /// Accept registrations by /localhop from keys certified under this certificate, each for its own identity; repeatable
     #[arg(long, value_name = "STEM.cert")]
     register_trust: Vec<PathBuf>,
-    /// Also accept those of other NDN software, which anyone who sees one can replay here
+    /// Also accept registrations from other NDN software, although an eavesdropper can replay them
     #[arg(long, requires = "register_trust")]
     allow_replayable_registrations: bool,
     /// Let this user number change faces, routes and strategies, as the forwarder's own user and root may; `local` for every local face; repeatable

@@ -22,13 +22,13 @@ const FORGET_AFTER: Duration = Duration::from_secs(2 * 3600);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Mirror every name that starts with this; NAME/v=NUMBER fetches one version, which pruning then spares
+    /// Mirror every name that starts with this; NAME/v=NUMBER fetches one version, and protects it from pruning
     prefix: Name,
     #[command(flatten)]
     place: Place,
     #[command(flatten)]
     sources: Sources,
-    /// Fetch and keep only this many of the newest sound versions of each name, and the tagged ones [default: all]
+    /// Fetch and keep only this many of the newest valid versions of each name, and the tagged ones [default: all]
     #[arg(long, value_name = "N", value_parser = versions_to_keep)]
     keep: Option<NonZeroUsize>,
     #[command(flatten)]

@@ -50,18 +50,18 @@ pub(crate) enum Command {
     Ca(ca::Command),
     /// Sign a file or directory, and write its seal
     Sign(sign::Args),
-    /// Sign again under a new key, name or expiry, without hashing again
+    /// Replace a seal, to change its key, name, version or expiry
     Resign(resign::Args),
-    /// Check files or directories against their seals
+    /// Check files or directories against their signatures, offline
     Verify(verify::Args),
     /// Serve files, directories or a live stream; with a key, sign them first
     Put(put::Args),
-    /// Keep many versions of many publications in a folder
+    /// Keep versions in a repository, which is a folder or a bucket
     #[command(subcommand)]
     Repo(repo::RepoCommand),
     /// Serve a repository as it changes, with no key
     Serve(serve::Args),
-    /// Bring a repository up to date with what is offered under a prefix, verifying all of it
+    /// Copy new versions from other sources into a repository, and verify them
     Mirror(mirror::Args),
     /// Fetch a publication, verifying each segment as it arrives
     Get(get::Args),
@@ -83,7 +83,7 @@ pub(crate) enum Command {
     Status(status::Args),
     /// Show a seal, certificate, key or packet
     Inspect(inspect::Args),
-    /// Time the three schemes through in-process forwarders, or the signature algorithms
+    /// Benchmark the signing schemes or the signature algorithms
     Bench(bench::Args),
     /// Print a shell's completion script
     Completions(manual::CompletionsArgs),

@@ -12,7 +12,7 @@ use crate::runtime;
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Registering with a remote forwarder")]
 pub(super) struct Registration {
-    /// Register by /localhop, signed with this key, which is used for nothing else
+    /// Sign registrations at a remote forwarder (/localhop) with this key, which signs nothing else
     #[arg(long, value_name = "STEM.key")]
     register_key: Option<PathBuf>,
     /// That key's certificate, with those of its issuers [default: STEM.cert]

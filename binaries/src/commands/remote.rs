@@ -11,7 +11,7 @@ use crate::output::{self, Output};
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
-    /// Store whom to trust and where to ask for the names under a prefix
+    /// Store the certificates to trust and the sources to use for a prefix
     Add(AddArgs),
     /// List the remotes of this user and of the machine
     List,

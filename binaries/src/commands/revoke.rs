@@ -33,13 +33,13 @@ pub(crate) struct Args {
     /// How long the list is current; a mirror can withhold the next one for that long
     #[arg(long, value_name = "DURATION", value_parser = values::duration, default_value = "30d")]
     valid_for: Duration,
-    /// The record of `ca serve`, which shows the keys that were got through a subject [default: STEM.record beside the issuer's key]
+    /// The record of `ca serve`, which shows each subject's successors: the keys that it was used to obtain [default: STEM.record beside the issuer's key]
     #[arg(long, value_name = "DIR")]
     record: Option<PathBuf>,
-    /// Also revoke the keys that were got through a subject, as when it was stolen
+    /// Also revoke each subject's successors; use this if the key was stolen
     #[arg(long, conflicts_with = "allow_successors")]
     with_successors: bool,
-    /// Leave the keys that were got through a subject valid until they expire, as when it was only retired
+    /// Leave each subject's successors valid; use this if the key was only retired
     #[arg(long)]
     allow_successors: bool,
     #[command(flatten)]

@@ -50,7 +50,7 @@ pub(super) struct Signing {
     /// A note on this version, which is signed and never encrypted; `ls --versions` shows it
     #[arg(long, short, value_name = "TEXT", requires = "key")]
     message: Option<String>,
-    /// How far proofs reach [default: cap]
+    /// How much of the hash tree each segment carries as its proof [default: cap]
     #[arg(long, ignore_case = true, requires = "key")]
     proof: Option<ProofArg>,
     /// Have consumers refuse the publication after a time (2027-06-30T12:00Z) or a duration (30d)
@@ -65,7 +65,7 @@ pub(super) struct Signing {
     /// Publish in the clear although the last version was encrypted
     #[arg(long, conflicts_with = "to")]
     allow_unencrypted: bool,
-    /// An anchor beside the key's own, for recipients and for the past of a stream; repeatable
+    /// Also accept recipients, and a stream's earlier checkpoints, under this certificate; repeatable
     #[arg(long, value_name = "STEM.cert", requires = "key")]
     trust: Vec<PathBuf>,
     /// Refuse a signer or recipient that is on this list from `cert revoke`; repeatable
@@ -74,7 +74,7 @@ pub(super) struct Signing {
     /// Leave out of a directory what matches this glob, such as .git or '*.tmp'; repeatable
     #[arg(long, value_name = "GLOB", requires = "key")]
     exclude: Vec<String>,
-    /// Publish what matches although it has a private key or a name like .env, or was excluded last time; repeatable
+    /// Publish matching paths even if they hold a private key, have a name like .env, or were excluded last time; repeatable
     #[arg(long, value_name = "GLOB")]
     allow_private: Vec<String>,
     /// In a directory, sign what links point to, wherever that is, in place of the links

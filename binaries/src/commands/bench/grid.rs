@@ -32,7 +32,7 @@ pub(super) struct Grid {
     /// The algorithms to sign with
     #[arg(long, visible_alias = "algorithm", value_delimiter = ',', default_value = "ed25519,ml-dsa-b-44", value_parser = super::signing_algorithm)]
     alg: Vec<Algorithm>,
-    /// How far proofs reach
+    /// How much of the hash tree each segment carries as its proof
     #[arg(long, ignore_case = true, value_delimiter = ',', default_value = "cap", value_parser = value_parser!(ProofArg).map(Proof::from))]
     proof: Vec<Proof>,
     /// Certificates below the anchor, which consumers must fetch; with 0 the anchor signs

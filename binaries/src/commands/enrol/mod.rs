@@ -29,7 +29,7 @@ pub(crate) struct Args {
     /// The authority's certificate
     #[arg(long, value_name = "CA.cert")]
     ca: PathBuf,
-    /// The path of both files, without .key or .cert; a key that is there is certified or renewed, and never overwritten
+    /// Write STEM.key and STEM.cert; an existing STEM.key is certified or renewed, and never overwritten
     #[arg(long, short, value_name = "STEM")]
     out: PathBuf,
     /// The algorithm of a new key, as for `key new` [default: the authority's]
@@ -38,7 +38,7 @@ pub(crate) struct Args {
     /// A forwarder, or the authority itself: unix:///path, tcp://host:port or udp://host:port [default: the local forwarder]
     #[arg(long, value_name = "URI")]
     connect: Option<FaceUri>,
-    /// How to show the right to the identity [default: possession with --proof, or if the authority issued STEM.cert and it is valid; else pin]
+    /// How to prove that the identity is yours [default: possession if you give --proof or STEM.cert is a valid certificate from this authority, or else pin]
     #[arg(long, value_parser = challenge())]
     challenge: Option<Challenge>,
     /// Show possession of this key, which the authority has certified for the same identity

@@ -20,7 +20,7 @@ const REQUEST_VALIDITY: Duration = Duration::from_secs(60);
 pub(crate) struct Args {
     /// A SafeBag of `ndnsec export`, a key of `ndnd sec keygen`, or PKCS#8 from OpenSSL; - for standard input
     file: PathBuf,
-    /// The path of both files, without .key or .cert
+    /// Write STEM.key and STEM.cert
     #[arg(long, short, value_name = "STEM")]
     out: PathBuf,
     /// The name under which the key may sign; needed if it has none [default: the one it has]

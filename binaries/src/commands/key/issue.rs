@@ -28,7 +28,7 @@ pub(crate) struct Args {
     /// The issuer's certificate [default: STEM.cert beside its key, or the one in its key file]
     #[arg(long, value_name = "FILE")]
     issuer_cert: Option<PathBuf>,
-    /// Refuse a request for any other identity than this; needed for the issuer's own identity, and for a certificate from another issuer
+    /// The identity that the request must have; required if that is the issuer's own, or if another issuer signed the certificate
     #[arg(long, value_name = "IDENTITY")]
     identity: Option<Name>,
     /// Where to write the certificate, with its issuers, or - for standard output; replaces only a certificate of the same key

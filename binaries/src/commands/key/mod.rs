@@ -14,7 +14,7 @@ use crate::output::Output;
 pub(crate) enum KeyCommand {
     /// Make a key and its certificate, STEM.key and STEM.cert; never overwrites
     New(new::Args),
-    /// Make STEM.key and STEM.cert of a key from ndnsec, ndnd or OpenSSL; never overwrites
+    /// Convert a key from ndnsec, ndnd or OpenSSL to STEM.key and STEM.cert; never overwrites
     Import(import::Args),
 }
 

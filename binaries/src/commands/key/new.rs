@@ -16,7 +16,7 @@ use crate::output::Output;
 pub(crate) struct Args {
     /// The name under which the key may sign, such as /example/alice
     identity: Name,
-    /// The path of both files, without .key or .cert
+    /// Write STEM.key and STEM.cert
     #[arg(long, short, value_name = "STEM")]
     out: PathBuf,
     /// ed25519, ecdsa-p256, ml-dsa-b-44|65|87, ml-dsa-44|65|87, slh-dsa-b-128s|128f or the hybrid ml-dsa-44|65-ed25519; for a recipient, ml-kem-768, the hybrid x-wing or the experimental ml-kem-b-768 [default: the issuer's, or else ml-dsa-b-44]

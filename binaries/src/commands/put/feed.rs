@@ -31,7 +31,7 @@ pub(super) struct Live {
     /// Keep standard input in this file, so that the stream can be continued [default: a temporary file]
     #[arg(long, value_name = "FILE", requires = "follow")]
     spool: Option<PathBuf>,
-    /// Sign the file as it stands as the stream's end; a pipe's end is signed when it closes
+    /// End the stream at the file's current length; a pipe's stream ends when the pipe closes
     #[arg(long, requires = "follow")]
     end: bool,
 }
