@@ -14,6 +14,23 @@ use crate::input::{self, Input, Secret};
 use crate::output::Output;
 pub(crate) use crate::passphrase::Passphrase;
 
+/// The options of a command that must sign.
+#[derive(Debug, clap::Args)]
+pub(crate) struct SigningKey {
+    /// The key to sign with
+    #[arg(long, value_name = "STEM.key")]
+    pub(crate) key: PathBuf,
+    /// The key's certificate [default: STEM.cert]
+    #[arg(long, value_name = "FILE")]
+    cert: Option<PathBuf>,
+}
+
+impl SigningKey {
+    pub(crate) fn load(&self, passphrase: &Passphrase, output: &Output) -> Result<Signer> {
+        signer(&self.key, self.cert.as_deref(), passphrase, output)
+    }
+}
+
 pub(crate) fn now() -> Timestamp {
     SystemTime::now().into()
 }

@@ -86,7 +86,8 @@ static OFFERS: LazyLock<Vec<Offer>> = LazyLock::new(|| {
             Releases::sign(signer_of(who), &name(NAME), previous, change, at).unwrap()
         };
         let (tag, target) = (TAG.parse().unwrap(), offers[tagged as usize - 1].manifest.clone());
-        let first = sign(&[], withdrawn.map(ReleaseChange::Withdraw));
+        let withdrawn = withdrawn.map(|version| offers[version as usize - 1].manifest.clone());
+        let first = sign(&[], withdrawn.as_ref().map(ReleaseChange::WithdrawManifest));
         offers.push(Offer::of(&sign(&[first], Some(ReleaseChange::Tag(&tag, &target)))));
     }
     offers
@@ -124,7 +125,7 @@ pub(crate) fn check(input: &[u8]) {
         let is_withdrawn = |version| statements.clone().any(|it| it.1 == Some(version));
 
         let signer = |version: u64| SIGNERS[version as usize - 1];
-        // The versions have no date, so a withdrawal outlasts the revocation of its key.
+        // A withdrawal names its manifest, so it outlasts the revocation of its key.
         let was_withdrawn = |version| learnt.iter().any(|&it| RELEASES[it].1 == Some(version));
         let stands = |&version: &u64| !is_revoked(signer(version)) && !was_withdrawn(version);
         // One that is read after the revocation counts in this run, and lowers no floor.

@@ -9,20 +9,17 @@ use ndnseal_transfer::{Allowances, Attested};
 use super::repo::Place;
 use super::statements;
 use crate::failure::{Failure, Result};
-use crate::keys::{self, Passphrase};
+use crate::keys::{self, Passphrase, SigningKey};
 use crate::output::{self, Output};
 use crate::values;
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("key", |key| key.help("The key of the identity to attest, or one certified for IDENTITY/32=current")))]
 pub(crate) struct Args {
     #[command(flatten)]
     place: Place,
-    /// The key of the identity to attest, or one certified for IDENTITY/32=current
-    #[arg(long, value_name = "STEM.key")]
-    key: PathBuf,
-    /// The key's certificate [default: STEM.cert]
-    #[arg(long, value_name = "FILE")]
-    cert: Option<PathBuf>,
+    #[command(flatten)]
+    key: SigningKey,
     /// How long the statement is accepted at all; --max-age may ask for less
     #[arg(long, value_name = "DURATION", value_parser = values::duration, default_value = "7d")]
     valid_for: Duration,
@@ -43,7 +40,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     let mut allowances = Allowances::default();
     allowances.new_anchor = args.allow_new_anchor;
     let repository = args.place.open()?.allowing(allowances);
-    let signer = keys::signer(&args.key, args.cert.as_deref(), &args.passphrase, output)?;
+    let signer = args.key.load(&args.passphrase, output)?;
     let mut anchors = keys::certificates(&args.trust)?;
     anchors.extend(signer.chain().last().cloned());
     let file = args.out.as_deref().map(statements::start_file).transpose()?;

@@ -16,7 +16,7 @@ use super::enrol;
 use super::inspect::describe_certificate;
 use crate::failure::{Failure, Result};
 use crate::input;
-use crate::keys::{self, Passphrase};
+use crate::keys::{self, Passphrase, SigningKey};
 use crate::output::{self, Output};
 use crate::runtime::{self, Stop};
 
@@ -32,13 +32,10 @@ pub(crate) enum Command {
 }
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("key", |key| key.help("The key that signs; it certifies identities under its own")))]
 pub(crate) struct ServeArgs {
-    /// The key that signs; it certifies identities under its own
-    #[arg(long, value_name = "STEM.key")]
-    key: PathBuf,
-    /// The key's certificate [default: STEM.cert beside it, or the one in its file]
-    #[arg(long, value_name = "FILE")]
-    cert: Option<PathBuf>,
+    #[command(flatten)]
+    key: SigningKey,
     /// Serve here, with a built-in forwarder: unix:///path, or tcp://, udp://, ws:// or wss:// with host:port; repeatable
     #[arg(long, value_name = "URI", conflicts_with = "connect")]
     listen: Vec<FaceUri>,
@@ -95,8 +92,8 @@ pub(crate) fn run(command: Command, output: &Output) -> Result {
 }
 
 async fn serve(args: ServeArgs, output: &Output) -> Result {
-    let folder = record_folder(args.record.as_deref(), Some(&args.key))?;
-    let signer = keys::signer(&args.key, args.cert.as_deref(), &args.passphrase, output)?;
+    let folder = record_folder(args.record.as_deref(), Some(&args.key.key))?;
+    let signer = args.key.load(&args.passphrase, output)?;
     let mut policy = Policy::default();
     policy.max_validity = args.valid_for;
     if let Some(suite) = args.suite {

@@ -46,7 +46,8 @@ pub(super) async fn print(
         let Some((group, next)) = pending.pop_front() else { break };
         match next.await.expect("opening does not panic") {
             Ok(manifest) => {
-                table.add(&manifest, releases.as_ref())?;
+                let is_withdrawn = releases.is_some() && client.is_withdrawn(&manifest)?;
+                table.add(&manifest, releases.as_ref().map(|it| (it, is_withdrawn)))?;
                 has_verified = true;
             }
             Err(error) => {

@@ -9,19 +9,15 @@ use serde_json::json;
 
 use super::sign::{self, ProofArg};
 use crate::failure::Result;
-use crate::keys::{self, Passphrase};
+use crate::keys::{Passphrase, SigningKey};
 use crate::output::{self, Output};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The file or directory, which has a seal
     path: PathBuf,
-    /// The key to sign with
-    #[arg(long, value_name = "STEM.key")]
-    key: PathBuf,
-    /// The key's certificate [default: STEM.cert]
-    #[arg(long, value_name = "FILE")]
-    cert: Option<PathBuf>,
+    #[command(flatten)]
+    key: SigningKey,
     /// The name to publish under [default: the seal's]
     #[arg(long)]
     name: Option<Name>,
@@ -57,11 +53,11 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     let seal_path = args.seal.clone().map_or_else(|| Seal::path_for(&args.path), Ok)?;
     let old = Seal::open(&seal_path)?;
     let was = old.manifest();
-    let signer = keys::signer(&args.key, args.cert.as_deref(), &args.passphrase, output)?;
+    let signer = args.key.load(&args.passphrase, output)?;
     let mut options = PublishOptions::default();
     options.version = args.version;
     options.seal = Some(seal_path.clone());
-    options.key_file = Some(sign::key_file(&args.key));
+    options.key_file = Some(sign::key_file(&args.key.key));
     options.sign.proof = args.proof.map_or_else(|| old.proof(), Proof::from);
     options.sign.expires = args.expires.or(was.expires()).filter(|_| !args.no_expiry);
     options.sign.freshness_period = was.freshness_period();

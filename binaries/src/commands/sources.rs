@@ -9,8 +9,8 @@ use std::time::Duration;
 use ndnseal_packet::Name;
 use ndnseal_security::{Timestamp, Trust};
 use ndnseal_transfer::{
-    Client, Congestion, ConsumerOptions, Error, Remote, RemoteError, Remotes, Sample, SourceUri,
-    Trace,
+    Client, Congestion, ConsumerOptions, Error, Memory, Remote, RemoteError, Remotes, Sample,
+    SourceUri, Trace,
 };
 use serde_json::{Value, json};
 
@@ -29,6 +29,9 @@ pub(super) struct Sources {
     /// The anchor of a link, which counts in place of `--trust` and the remotes.
     #[arg(skip)]
     link_trust: Option<Trust>,
+    /// Where what is learnt is kept.
+    #[arg(skip)]
+    pub(super) memory: Memory,
     /// Set by the commands that have `--max-age`.
     #[arg(skip)]
     pub(super) max_age: Option<Duration>,
@@ -118,6 +121,7 @@ impl Sources {
         options.congestion = self.congestion;
         options.forwarding_hint.clone_from(&self.hint);
         options.max_age = self.max_age;
+        options.memory = self.memory.clone();
         options.allow_stale = self.allow_stale;
         options.tls_authorities = tls_ca;
         options.allow_http_credentials = self.allow_http_credentials;
@@ -173,7 +177,7 @@ impl Connector {
             error => error.into(),
         });
         let (Remote { trust, mut connect, tls_ca, .. }, flags) = (remote?, &self.flags);
-        let trust = flags.revoked.with_lists(trust)?;
+        let trust = flags.revoked.with_lists(trust, &flags.memory)?;
         if connect.is_empty() {
             connect.push(runtime::forwarder(None)?.into());
         }

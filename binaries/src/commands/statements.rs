@@ -29,23 +29,18 @@ impl Revoked {
 
     /// The anchors at `paths`, with the lists, each of which must have to do with them.
     pub(super) fn trust(&self, paths: &[PathBuf]) -> Result<Trust> {
-        self.with_lists(keys::trust(paths)?)
+        self.with_lists(keys::trust(paths)?, &Memory::of_user())
     }
 
-    /// As [`trust`](Self::trust), for anchors that have been read.
-    pub(super) fn with_lists(&self, mut trust: Trust) -> Result<Trust> {
+    /// As [`trust`](Self::trust), for anchors that have been read. `memory` keeps the lists.
+    pub(super) fn with_lists(&self, mut trust: Trust, memory: &Memory) -> Result<Trust> {
         for path in &self.files {
-            trust = with_file(&trust, path)?;
+            let list = read(path)?;
+            trust.check_list(&list).map_err(keys::unusable(path))?;
+            trust = memory.with_given(&trust, list);
         }
         Ok(trust)
     }
-}
-
-/// `trust` with the list at `path`, which must have to do with its anchors.
-fn with_file(trust: &Trust, path: &Path) -> Result<Trust> {
-    let list = read(path)?;
-    trust.check_list(&list).map_err(keys::unusable(path))?;
-    Ok(Memory::of_user().with_given(trust, list))
 }
 
 /// The list or the freshness statement at `path`.

@@ -73,8 +73,8 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
         Some(name) => Remotes::load()?.complete(name, Remote::default())?.trust,
         None => keys::trust(&args.trust)?,
     };
-    let trust = args.revoked.with_lists(anchors)?;
     let mut options = VerifyOptions::default();
+    let trust = args.revoked.with_lists(anchors, &options.memory)?;
     options.name.clone_from(&args.name);
     options.at = args.at;
     options.max_age = args.max_age;

@@ -32,20 +32,24 @@ impl<'a> Table<'a> {
         Self { output, more, rows: Vec::new(), has_header: false, objects: Vec::new() }
     }
 
-    /// Adds a version, with its tags if the `releases` of its name are known.
-    pub(super) fn add(&mut self, manifest: &Manifest, releases: Option<&ReleaseState>) -> Result {
+    /// Adds a version. Where they are known, `releases` are its name's tags and whether it is withdrawn.
+    pub(super) fn add(
+        &mut self,
+        manifest: &Manifest,
+        releases: Option<(&ReleaseState, bool)>,
+    ) -> Result {
         let mut fields = output::describe(manifest, &self.more);
         let mut kind = fields["kind"].as_str().unwrap_or_default().to_owned();
         if manifest.recipients().is_some() {
             kind.insert_str(0, "encrypted-");
         }
         let mut labels = Vec::new();
-        if let Some(releases) = releases {
+        if let Some((releases, is_withdrawn)) = releases {
             let version = manifest.name().version();
             labels.extend(releases.tags_of(version).map(ToString::to_string));
             fields["tags"] = json!(labels);
-            fields["withdrawn"] = releases.is_withdrawn(version).into();
-            if releases.is_withdrawn(version) {
+            fields["withdrawn"] = is_withdrawn.into();
+            if is_withdrawn {
                 labels.push("(withdrawn)".into());
                 // Scripts go by this field to learn what `get` would accept.
                 fields.get_mut("verified").into_iter().for_each(|it| *it = false.into());

@@ -348,6 +348,29 @@ fn a_mirror_counts_what_it_mends_apart_from_what_it_adds() {
 }
 
 #[test]
+fn mirrors_that_store_the_same_at_once_mend_nothing() {
+    let lab = Lab::with_key();
+    lab.write("f", noise(20_000));
+    for name in (0..8).map(|it| format!("/lab/{it}/v=1")) {
+        lab.add("f", &name);
+        lab.run(&format!("ndnseal repo withdraw {name} --repo r --key lab.key"));
+        lab.add("f", &name.replace("v=1", "v=2"));
+    }
+    let _origin = lab.serve("ndnseal serve r --listen @s");
+    let start = |_| {
+        let mut mirror = lab.command(&format!("{MIRROR} --json"));
+        mirror.stdout(std::process::Stdio::piped()).spawn().unwrap()
+    };
+    let mut added = Vec::new();
+    for mirror in [(); 3].map(start) {
+        let said: Value =
+            serde_json::from_slice(&mirror.wait_with_output().unwrap().stdout).unwrap();
+        added.extend(said["added"].as_array().unwrap().iter().map(|it| it["mended"].clone()));
+    }
+    assert_eq!(added, [false; 16]);
+}
+
+#[test]
 fn a_damaged_chunk_denies_only_its_own_bytes() {
     let lab = Lab::with_key();
     let content = text(1, 1_500_000);

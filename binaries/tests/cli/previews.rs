@@ -69,6 +69,56 @@ fn a_dry_run_prints_the_plan_and_changes_nothing() {
 }
 
 #[test]
+fn a_dry_run_remembers_nothing_and_leaves_the_cache_as_it_is() {
+    let model = Model::new();
+    let lab = &model.lab;
+    lab.run(&format!("ndnseal get /lab/m/v=1 {FROM} --cache -o current"));
+    lab.run("ndnseal key new /lab/x --issuer lab.key --out stolen --alg ed25519");
+    lab.revoke("stolen.cert");
+    lab.run_elsewhere("ndnseal repo tag /lab/m/v=2 stable --repo r --key lab.key");
+    let stamps = || lab.run("find .local .cache -printf %p:%T@\\n");
+    let before = stamps();
+    for words in ["-o x", "--tag stable -o x --revoked list", "--cache", "--cache -o current"] {
+        lab.run(&format!("ndnseal get /lab/m --trust lab.cert --connect ./r --dry-run {words}"));
+    }
+    lab.run(&format!("ndnseal get /lab/m/v=1 {FROM} --cache --dry-run"));
+    assert_eq!(String::from_utf8(stamps()), String::from_utf8(before));
+}
+
+#[test]
+fn a_dry_run_into_the_cache_lists_only_what_differs() {
+    let model = Model::new();
+    let lab = &model.lab;
+    lab.write("m/new", "new");
+    lab.run("rm m/empty");
+    lab.add("m", "/lab/m/v=3");
+    let get = |words| format!("ndnseal get {words} --trust lab.cert --connect ./r --cache");
+    let plan = |words| {
+        let plan = lab.json(&format!("{} --dry-run", get(words)));
+        json!([plan["added"], plan["changed"], plan["removed"]])
+    };
+    lab.run(&get("/lab/m/v=1 -o current"));
+    let differences = json!([["new"], ["config"], ["empty"]]);
+    assert_eq!(plan("/lab/m"), differences);
+    assert_eq!(plan("/lab/m -o current"), differences);
+    lab.run(&get("/lab/m"));
+    assert_eq!(plan("/lab/m"), json!([[], [], []]));
+    assert_eq!(plan("/lab/m -o current"), differences);
+    assert_eq!(plan("/lab/m -o other")[0].as_array().unwrap().len(), 5);
+}
+
+#[test]
+fn a_link_to_one_file_in_the_cache_is_verified_as_that_file() {
+    let model = Model::new();
+    let lab = &model.lab;
+    for path in ["config", "deep/weights", "latest"] {
+        lab.run(&format!("ndnseal get /lab/m/{path} {FROM} --cache -o one"));
+        lab.run(&format!("ndnseal verify one --trust lab.cert --only {path}"));
+        lab.fails(&mut lab.command("ndnseal verify one --trust lab.cert --only run"), 3);
+    }
+}
+
+#[test]
 fn exclusions_leave_paths_out_and_an_update_leaves_them_alone() {
     let model = Model::new();
     let lab = &model.lab;

@@ -26,6 +26,15 @@ impl Lab {
         ));
     }
 
+    /// As [`add_number`](Self::add_number), by way of `sign`, which gives it no date.
+    fn add_undated(&self, version: u64) {
+        self.write("m", version.to_string());
+        self.run_elsewhere(&format!(
+            "ndnseal sign m --name {NAME} --key old.key --version {version}"
+        ));
+        self.add_sealed("r", "m");
+    }
+
     /// Runs a `repo` command on `r`, in which `v=` stands for a version of [`NAME`].
     fn in_repo(&self, words: &str) -> Value {
         let words = words.replace("v=", &format!("{NAME}/v="));
@@ -365,7 +374,7 @@ fn a_withdrawal_outlasts_the_revocation_of_its_key_and_blocks_no_later_version()
     std::thread::sleep(Duration::from_millis(1100));
     lab.add_number(3, "");
     lab.updates_to("--connect ./r", 3);
-    assert_eq!(lab.in_repo("tag v=3 stable")["withdrawn"], json!([2]));
+    assert_eq!(lab.in_repo("tag v=3 stable")["withdrawn"], json!([]));
     lab.updates_to("--connect @r.s --tag stable", 3);
 }
 
@@ -382,18 +391,108 @@ fn what_a_revoked_key_withdraws_unseen_takes_nobody_back() {
 }
 
 #[test]
-fn the_owner_is_told_of_the_tags_that_a_thief_may_have_moved() {
+fn a_thiefs_tags_end_with_its_key_although_the_owner_has_repeated_them() {
+    // The second thief is on the list of an issuer that is in no other chain.
+    for (owner, thief, issuer) in [("old", "new", "lab"), ("lab", "minted", "new")] {
+        let lab = Lab::with_versions(&[1, 2]);
+        lab.new_key_below(NAME, "minted", "new");
+        let _origin = lab.serve_folder("r");
+        lab.in_repo(&format!("tag v=1 stable --key {owner}.key"));
+        for version in [2, 1, 2, 1, 2, 1, 2, 1, 2] {
+            lab.in_repo(&format!("tag v={version} stable --key {thief}.key"));
+        }
+        lab.in_repo(&format!("tag v=1 canary --key {owner}.key"));
+        lab.updates_to("--connect @r.s --tag stable", 2);
+
+        lab.run_elsewhere(&format!(
+            "ndnseal cert revoke {thief}.cert --issuer {issuer}.key --list list"
+        ));
+        let add = || lab.warnings("ndnseal repo add list --repo r");
+        assert!(add().contains("to version 2, and it names version 1 now"));
+        assert!(!add().contains("stable"));
+        for source in ["@r.s", "@r.s", "./r"] {
+            lab.updates_to(&format!("--connect {source} --tag stable"), 1);
+            lab.forget();
+        }
+        let tags = &lab.in_repo(&format!("tag v=2 canary --key {owner}.key"))["tags"];
+        assert_eq!(*tags, json!({"canary": 2, "stable": 1}));
+    }
+}
+
+#[test]
+fn a_tag_outlasts_the_key_that_set_it_once_another_has_set_or_resigned_it() {
+    for adoption in ["tag v=2 stable".into(), format!("resign {NAME} --from new.cert")] {
+        let lab = Lab::with_versions(&[1, 2]);
+        lab.in_repo("tag v=2 stable --key new.key");
+        lab.in_repo("tag v=1 canary");
+        let adoption = adoption.replace("v=", &format!("{NAME}/v="));
+        lab.run_elsewhere(&format!("ndnseal repo {adoption} --repo r --key old.key"));
+        lab.revoke("new.cert");
+        lab.add_sealed("r", "list");
+        lab.updates_to("--connect ./r --tag stable", 2);
+    }
+}
+
+#[test]
+fn a_strangers_word_does_not_count_although_the_owner_has_repeated_it() {
     let lab = Lab::with_versions(&[1, 2]);
+    lab.run("ndnseal key new /lab --out stranger --alg ed25519");
     lab.in_repo("tag v=1 stable");
-    lab.in_repo("tag v=2 stable --key new.key");
-    let tag =
-        |tag| lab.warnings(&format!("ndnseal repo tag {NAME}/v=1 {tag} --repo r --key old.key"));
-    assert!(tag("canary").contains("another key set stable to version 2"));
-    assert!(!tag("previous").contains("another key"));
+    lab.in_repo("tag v=2 stable --key stranger.key --allow-new-anchor");
+    lab.in_repo("tag v=1 canary");
+    lab.updates_to("--connect ./r --tag stable", 1);
+}
+
+#[test]
+fn a_thiefs_withdrawal_that_the_owner_passes_on_takes_nobody_back_and_blocks_no_later_version() {
+    for is_repeated_early in [true, false] {
+        let lab = Lab::with_versions(&[1, 2]);
+        let _stale = lab.freeze("stale");
+        lab.updates_to("--connect ./r", 2);
+        lab.in_repo("withdraw v=2 --key new.key");
+        lab.in_repo("withdraw v=3 --key new.key --allow-missing");
+        if is_repeated_early {
+            lab.in_repo("tag v=1 canary");
+        }
+        lab.revoke("new.cert");
+        lab.add_sealed("r", "list");
+        for tag in ["a", "b"] {
+            lab.rejects(&format!("{GET} --connect ./r"), "version 2");
+            assert_eq!(lab.in_repo(&format!("tag v=1 {tag}"))["withdrawn"], json!([]));
+        }
+        // A new consumer reads only the owner's statement, and still does not take that version.
+        let get = format!("ndnseal get {NAME} --trust lab.cert -o - --connect ./r");
+        assert_eq!(lab.run_elsewhere(&format!("{get} --connect @stale.s")), b"1");
+        lab.run_elsewhere(&format!(
+            "ndnseal mirror {NAME} --repo mirror --trust lab.cert --connect ./r --connect @stale.s"
+        ));
+        assert!(!lab.stored("mirror").contains(&format!("{NAME}/v=2")));
+        assert_eq!(
+            lab.json(&format!("ndnseal repo list {NAME} --repo r"))["publications"][1]["withdrawn"],
+            true
+        );
+
+        lab.in_repo("withdraw v=2");
+        lab.updates_to("--connect ./r", 1);
+        lab.add_undated(3);
+        lab.updates_to("--connect ./r", 3);
+    }
+}
+
+#[test]
+fn a_revoked_key_withdraws_an_undated_version_only_if_that_came_first() {
+    let lab = Lab::with_versions(&[]);
+    [1, 2].into_iter().for_each(|version| lab.add_undated(version));
+    lab.in_repo("withdraw v=2 --key new.key");
+    lab.in_repo("withdraw v=3 --key new.key --allow-missing");
+    lab.updates_to("--connect ./r", 1);
     lab.revoke("new.cert");
-    let add = || lab.warnings("ndnseal repo add list --repo r");
-    assert!(add().contains("stable still names version 2"));
-    assert!(!add().contains("stable"));
+    lab.add_sealed("r", "list");
+    lab.updates_to("--connect ./r", 1);
+    lab.add_undated(3);
+    lab.updates_to("--connect ./r", 3);
+    lab.forget();
+    lab.updates_to("--connect ./r", 3);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ndnseal_packet::{Interest, Packet};
 use ndnseal_security::{Certificate, Fault, PrivateKey, ReleaseChange, Releases, Signer, Trust};
-use ndnseal_transfer::{Client, ConsumerOptions, Face, Memory};
+use ndnseal_transfer::{Client, ConsumerOptions, Face, Memory, Seal};
 
 use crate::lab::{Lab, eventually};
 
@@ -199,6 +199,31 @@ const TABLE: &[Situation] = &[
         newest: None,
     },
     Situation {
+        about: "a withdrawal by a revoked key, of a number that had no version yet",
+        arrange: |lab| {
+            lab.sign_withdrawal("old", 1);
+            lab.revoke("old.cert");
+            lab.sign_version("new", 1, "");
+            "v1 releases list"
+        },
+        versions: &[(1, true)],
+        newest: Some(1),
+    },
+    Situation {
+        about: "a withdrawal by a revoked key, which this user had seen before",
+        arrange: |lab| {
+            lab.sign_version("new", 1, "");
+            lab.sign_version("new", 2, "");
+            lab.sign_withdrawal("old", 2);
+            let _origin = lab.put_elsewhere("v1 v2 releases", "origin");
+            lab.run(&format!("ndnseal get {NAME} --trust lab.cert --connect @origin -o -"));
+            lab.revoke("old.cert");
+            "v1 v2 releases list"
+        },
+        versions: &[(1, true), (2, false)],
+        newest: Some(1),
+    },
+    Situation {
         about: "a withdrawal by a stranger",
         arrange: |lab| {
             lab.run("ndnseal key new /lab --out stranger --alg ed25519");
@@ -218,7 +243,10 @@ impl Lab {
         let chain =
             Certificate::read_chain_of(&self.read(&format!("{stem}.cert")), key.public_key());
         let signer = Signer::new(key, chain.unwrap()).unwrap();
-        let (change, now) = (ReleaseChange::Withdraw(version), std::time::SystemTime::now());
+        let manifest = Seal::open(&self.path(&format!("v{version}.seal"))).map(|it| it.manifest());
+        let by_number = ReleaseChange::Withdraw(version);
+        let change = manifest.as_ref().map_or(by_number, ReleaseChange::WithdrawManifest);
+        let now = std::time::SystemTime::now();
         let releases = Releases::sign(&signer, &NAME.parse().unwrap(), &[], Some(change), now);
         self.write("releases", releases.unwrap().to_file());
     }

@@ -128,6 +128,9 @@ pub(crate) fn run(mut args: Args, output: &mut Output) -> Result {
     let has_start =
         args.range.as_ref().is_some_and(|range| range.start == 0) && args.only.is_empty();
     args.sources.max_age = args.max_age;
+    if args.dry_run {
+        args.sources.memory = args.sources.memory.unsaved();
+    }
     args.sources.is_selective =
         has_older_copy || args.dry_run || job.options.is_selective() && !has_start;
     args.sources.follow_link(&args.target)?;

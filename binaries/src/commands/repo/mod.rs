@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Fault, PublicationName, RevocationList, Timestamp};
+use ndnseal_security::{Fault, PublicationName, Releases, RevocationList, Timestamp};
 use ndnseal_transfer::{
     Added, Allowances, Error, Progress, ReleaseState, Removed, Repository, RepositoryError,
 };
@@ -241,15 +241,21 @@ fn print_added(added: &Added, output: &Output) -> Result {
 fn list(scope: &Scope, output: &Output) -> Result {
     let repository = scope.place.open()?;
     let mut table = Table::new(json!({}), output);
-    let mut releases = (Name::root(), ReleaseState::default());
+    let (mut subject, mut releases, mut has_statements) =
+        (Name::root(), ReleaseState::default(), false);
     for name in repository.versions(scope.checked_prefix()?)? {
-        if releases.0 != *name.prefix() {
+        if subject != *name.prefix() {
+            subject = name.prefix().clone();
             // A damaged statement is reported in its own row.
-            releases =
-                (name.prefix().clone(), repository.releases(name.prefix()).unwrap_or_default());
+            releases = repository.releases(&subject).unwrap_or_default();
+            has_statements = !repository.versions(&Releases::name_for(&subject))?.is_empty();
         }
         match repository.manifest(name.as_name()) {
-            Ok(manifest) => table.add(&manifest, Some(&releases.1))?,
+            Ok(manifest) => {
+                let is_withdrawn =
+                    has_statements && repository.is_withdrawn(&manifest).unwrap_or(false);
+                table.add(&manifest, Some((&releases, is_withdrawn)))?;
+            }
             // It was removed meanwhile.
             Err(Error::Repository(RepositoryError::NotStored { .. })) => {}
             Err(error) => table.add_unsound(&name, "unreadable", error)?,

@@ -1,7 +1,6 @@
 //! `repo tag`, `repo untag` and `repo withdraw`.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 
 use ndnseal_security::Releases;
 use ndnseal_transfer::{Allowances, Name, PublicationName, ReleaseState, Repository, Signer, Tag};
@@ -9,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::Place;
 use crate::failure::Result;
-use crate::keys::{self, Passphrase};
+use crate::keys::{Passphrase, SigningKey};
 use crate::output::{self, Output};
 
 #[derive(Debug, clap::Args)]
@@ -46,15 +45,12 @@ pub(crate) struct WithdrawArgs {
 }
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("key", |key| key.help("A key that may sign NAME, or one certified for NAME/32=releases")))]
 struct Publisher {
     #[command(flatten)]
     place: Place,
-    /// A key that may sign NAME, or one certified for NAME/32=releases
-    #[arg(long, value_name = "STEM.key")]
-    key: PathBuf,
-    /// The key's certificate [default: STEM.cert]
-    #[arg(long, value_name = "FILE")]
-    cert: Option<PathBuf>,
+    #[command(flatten)]
+    key: SigningKey,
     /// Sign although those who trust the anchor of NAME's newest version cannot verify it
     #[arg(long)]
     allow_new_anchor: bool,
@@ -66,16 +62,14 @@ impl Publisher {
     fn open(&self, mut allowances: Allowances, output: &Output) -> Result<(Repository, Signer)> {
         allowances.new_anchor = self.allow_new_anchor;
         let repository = self.place.open()?.allowing(allowances);
-        Ok((repository, keys::signer(&self.key, self.cert.as_deref(), &self.passphrase, output)?))
+        Ok((repository, self.key.load(&self.passphrase, output)?))
     }
 }
 
 pub(super) fn tag(TagArgs { version, tag, publisher }: &TagArgs, output: &Output) -> Result {
     let (repository, signer) = publisher.open(Allowances::default(), output)?;
     let before = repository.releases(version.prefix())?.version_of(tag);
-    let others = repository.tags_of_others(version.prefix(), &signer)?;
     let state = repository.tag(version, tag, &signer)?;
-    warn_of_repeated(&others, &state, Some(tag), output);
     let moved = before.filter(|&before| before != version.version());
     let from = moved.map(|before| format!(", in place of version {before}")).unwrap_or_default();
     output.summary(
@@ -86,9 +80,7 @@ pub(super) fn tag(TagArgs { version, tag, publisher }: &TagArgs, output: &Output
 
 pub(super) fn untag(UntagArgs { name, tag, publisher }: &UntagArgs, output: &Output) -> Result {
     let (repository, signer) = publisher.open(Allowances::default(), output)?;
-    let others = repository.tags_of_others(super::unversioned(name)?, &signer)?;
-    let state = repository.untag(name, tag, &signer)?;
-    warn_of_repeated(&others, &state, None, output);
+    let state = repository.untag(super::unversioned(name)?, tag, &signer)?;
     output.summary(&describe(name, &state, &json!({})), format_args!("{name} has no tag {tag} now"))
 }
 
@@ -98,9 +90,7 @@ pub(super) fn withdraw(args: &WithdrawArgs, output: &Output) -> Result {
     let (repository, signer) = args.publisher.open(allowances, output)?;
     let (version, name) = (&args.version, args.version.prefix());
     let before = repository.releases(name)?;
-    let others = repository.tags_of_others(name, &signer)?;
     let state = repository.withdraw(version, &signer)?;
-    warn_of_repeated(&others, &state, None, output);
 
     let mut stored = repository.versions(name)?;
     stored.retain(|it| it.prefix() == name && !state.is_withdrawn(it.version()));
@@ -121,22 +111,6 @@ pub(super) fn withdraw(args: &WithdrawArgs, output: &Output) -> Result {
     output.summary(&describe(name, &state, &json!({"newest": newest})), lines.join("\n"))
 }
 
-/// Tells of the tags of `others` that the signer has now put its own name to, but for the one it `set`.
-fn warn_of_repeated(
-    others: &[(Tag, u64)],
-    state: &ReleaseState,
-    set: Option<&Tag>,
-    output: &Output,
-) {
-    for (tag, version) in others {
-        if Some(tag) != set && state.version_of(tag) == Some(*version) {
-            output.warn(format_args!(
-                "another key set {tag} to version {version}, and your key has now signed that too; if it is wrong, set {tag} again"
-            ));
-        }
-    }
-}
-
 /// Tells what to set again where a new list revokes the key of a release statement. `before` holds
 /// the statements that were revoked already.
 pub(super) fn warn_of_revoked(
@@ -149,20 +123,15 @@ pub(super) fn warn_of_revoked(
             continue;
         }
         let (state, undone) = (repository.releases(&name)?, ReleaseState::from_iter(&revoked));
-        for tag in BTreeSet::from_iter(state.tags().chain(undone.tags()).map(|(tag, _)| tag)) {
-            let now = match state.version_of(tag) {
-                Some(version) => {
-                    format!("still names version {version}, which may be that key's choice")
-                }
-                None => "names nothing now".into(),
-            };
+        for (tag, was) in undone.tags().filter(|&(tag, was)| state.version_of(tag) != Some(was)) {
+            let now = state.version_of(tag).map_or("nothing".into(), |it| format!("version {it}"));
             output.warn(format_args!(
-                "a revoked key signed the tags of {name}, and {tag} {now}; set it again with `repo tag`"
+                "a revoked key had set the tag {tag} of {name} to version {was}, and it names {now} now; if that is wrong, set it with `repo tag`"
             ));
         }
         if let Some(version) = undone.withdrawn().filter(|&it| !state.is_withdrawn(it)).last() {
             output.warn(format_args!(
-                "only a revoked key has withdrawn {name}/v={version}; run `repo tag` or `repo withdraw` with a good key, so that new mirrors learn of it"
+                "only a revoked key has withdrawn {name}/v={version}; if that was right, run `repo withdraw` for it with a good key, and if not, add its content as a new version"
             ));
         }
     }

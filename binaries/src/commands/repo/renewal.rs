@@ -10,24 +10,21 @@ use serde_json::{Value, json};
 use super::Place;
 use crate::commands::sign;
 use crate::failure::{Failure, Result};
-use crate::keys::{self, Passphrase};
+use crate::keys::{self, Passphrase, SigningKey};
 use crate::output::{self, Output};
 
 /// Far above a chain of the largest certificates.
 const MAX_CERTIFICATE_FILE_LEN: u64 = 1 << 20;
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("key", |key| key.help("The new key")))]
 pub(crate) struct ResignArgs {
     /// All versions of the names that start with this, or NAME/v=NUMBER for one
     name: Name,
     #[command(flatten)]
     place: Place,
-    /// The new key
-    #[arg(long, value_name = "STEM.key")]
-    key: PathBuf,
-    /// The key's certificate [default: STEM.cert]
-    #[arg(long, value_name = "FILE")]
-    cert: Option<PathBuf>,
+    #[command(flatten)]
+    key: SigningKey,
     /// Only the versions that this certificate's key has signed [default: all]
     #[arg(long, value_name = "STEM.cert")]
     from: Option<PathBuf>,
@@ -48,7 +45,7 @@ pub(super) fn resign(args: &ResignArgs, output: &Output) -> Result {
     let mut allowances = Allowances::default();
     allowances.new_anchor = args.allow_new_anchor;
     let repository = args.place.open()?.allowing(allowances);
-    let signer = keys::signer(&args.key, args.cert.as_deref(), &args.passphrase, output)?;
+    let signer = args.key.load(&args.passphrase, output)?;
     let mut options = ResignOptions::default();
     options.trust = sign::trust(&args.trust, &[])?;
     options.from = keys::certificates(args.from.as_slice())?.into_iter().next();

@@ -27,7 +27,6 @@ use ndnseal_security::{Attestation, Certificate, Releases, Timestamp, Trust};
 pub use self::error::{TrustError, is_revoked, is_withdrawn};
 pub use self::freshness::attestation_names;
 pub use self::network::Network;
-pub use self::outlasting::still_withdraws;
 pub use self::records::{RecordStore, Records};
 use self::seen::Choice;
 use crate::Instant;
@@ -62,7 +61,7 @@ pub struct TrustOptions {
     pub allow_stale: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct PolicyState {
     trust: Trust,
     /// The records of the lists that are in `trust` already.
@@ -103,6 +102,13 @@ impl TrustPolicy {
             policy.add_list(list.clone());
         }
         policy
+    }
+
+    /// A policy that knows what this one does, and adds only to `records` what it learns.
+    pub fn fork(&self, records: Records) -> Self {
+        // A list that only the fork has fetched must not count as asked for here.
+        let state = PolicyState { asked: HashMap::new(), ..self.state().clone() };
+        Self { options: self.options, records, state: Mutex::new(state) }
     }
 
     /// The anchors, with the revocation lists that were given, recalled or fetched so far.

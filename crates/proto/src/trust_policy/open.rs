@@ -280,7 +280,7 @@ impl TrustPolicy {
         let first = wanted.offered.and_then(<[_]>::last).map_or(wanted.name, |it| it.as_name());
         match self.resolve(network, first, wanted).await {
             Err(Error::Security(refusal)) if is_revoked(&refusal) => {
-                if Releases::is_name(wanted.name)
+                if Releases::is_name(&unversioned(wanted.name))
                     && let Err(error) =
                         Box::pin(self.read_late_releases(network, wanted.name)).await
                 {

@@ -1,13 +1,10 @@
 //! Withdrawals that outlast the revocation of their signer.
 //!
-//! Nothing shows whether such a withdrawal was the owner's or a thief's. So it still counts, but
-//! only for versions from before the revocation, and a thief cannot block later ones.
-
-use std::time::Duration;
+//! [`Trust::still_withdraws`] says which versions they cover.
 
 use ndnseal_packet::Name;
 use ndnseal_security::{
-    Error as Refusal, Manifest, Releases, RevocationList, StatementError, Trust, VerifiedManifest,
+    Error as Refusal, Manifest, Releases, StatementError, Trust, VerifiedManifest,
 };
 
 use super::lists::read_statement;
@@ -15,45 +12,42 @@ use super::{Network, TrustPolicy, is_revoked};
 use crate::Error;
 use crate::source::ResolveRequest;
 
-/// How far the clocks of a publisher, a key that withdraws and its issuer may differ.
-const CLOCK_SKEW: Duration = Duration::from_secs(3600);
-
-/// Whether `statement`, whose key `trust` revokes, still withdraws the version of `manifest`.
-///
-/// A list that is renewed gets a later date. So the statement's own date is a limit too, and a
-/// statement that is dated after the list does not count.
-pub fn still_withdraws(trust: &Trust, statement: &Releases, manifest: &Manifest) -> bool {
-    if !statement.withdraws(manifest) {
-        return false;
-    }
-    let revokes_it = |list: &&RevocationList| {
-        statement.chain().iter().any(|it| list.contains(it.public_key()))
-            && !trust.revokes(list.chain())
-    };
-    let dates = trust.lists().iter().filter(revokes_it).map(|list| list.issued());
-    let Some(revoked_at) = dates.min() else { return false };
-    let limit = revoked_at.min(statement.issued().plus(CLOCK_SKEW));
-    statement.issued() <= revoked_at.plus(CLOCK_SKEW)
-        && manifest.signed_at().is_none_or(|date| date <= limit)
-}
-
 impl TrustPolicy {
-    /// Whether a statement that was accepted before its key was revoked withdraws `manifest`.
+    /// Whether the statements at hand withdraw `manifest`, also on the word of a revoked key.
+    pub fn is_withdrawn(&self, manifest: &Manifest) -> Result<bool, Error> {
+        let name = manifest.name().prefix();
+        self.recall_releases(name)?;
+        Ok(self.trust_for(name).check_not_withdrawn(manifest).is_err()
+            || self.check_outlasting(manifest).is_err())
+    }
+
+    /// Whether a statement that was accepted before its own key was revoked withdraws `manifest`.
+    /// Only that takes a consumer back: what another key repeats may have come at any time.
     pub(super) fn was_withdrawn(&self, manifest: &Manifest) -> bool {
-        self.is_withdrawn_by(&self.held_releases(manifest.name().prefix()), manifest)
+        let trust = self.trust();
+        self.held_releases(manifest.name().prefix()).iter().any(|statement| {
+            statement.withdraws(manifest)
+                && trust.still_withdraws(statement, manifest)
+                && trust.check_releases(statement).is_err_and(|refusal| is_revoked(&refusal))
+        })
     }
 
     /// Refuses a version that a revoked key has withdrawn, by any statement at hand.
     pub(super) fn check_outlasting(&self, manifest: &Manifest) -> Result<(), Refusal> {
-        let late = self.state().late_releases.get(manifest.name().prefix()).cloned();
-        if self.was_withdrawn(manifest) || self.is_withdrawn_by(late.as_slice(), manifest) {
+        let (trust, prefix) = (self.trust(), manifest.name().prefix());
+        let late = self.state().late_releases.get(prefix).cloned();
+        let withdraws = |statement: &Releases| {
+            trust.still_withdraws(statement, manifest)
+                && trust.check_releases(statement).err().is_none_or(|refusal| is_revoked(&refusal))
+        };
+        if self.held_releases(prefix).iter().chain(&late).any(withdraws) {
             let name = manifest.name().as_name().clone();
             return Err(StatementError::Withdrawn { name }.into());
         }
         Ok(())
     }
 
-    /// Reads the newest release statement called `name`, although its key is revoked.
+    /// Reads the release statement called `name`, or its newest version, although its key is revoked.
     ///
     /// A thief may have signed it since. So it is not remembered, and takes nobody below a version
     /// that they have seen: it can do no more than a source that withholds versions.
@@ -74,13 +68,5 @@ impl TrustPolicy {
         let statement: Releases = read_statement(network, &manifest).await?.try_into()?;
         self.state().late_releases.insert(statement.subject(), statement);
         Ok(())
-    }
-
-    fn is_withdrawn_by(&self, statements: &[Releases], manifest: &Manifest) -> bool {
-        let trust = self.trust();
-        statements.iter().any(|statement| {
-            still_withdraws(&trust, statement, manifest)
-                && trust.check_releases(statement).is_err_and(|refusal| is_revoked(&refusal))
-        })
     }
 }

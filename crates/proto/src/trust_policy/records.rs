@@ -3,7 +3,7 @@
 //! Writers need no lock: each adds a record under a name of its own, and only then removes the
 //! records that this one makes redundant.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt::{Debug, Display};
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -57,6 +57,11 @@ impl Records {
     /// Records that last only as long as this value and its clones.
     pub fn temporary() -> Self {
         Self::new(TemporaryStore::default())
+    }
+
+    /// Records that start as these are, and change only in this process's memory.
+    pub fn unsaved(&self) -> Self {
+        Self::new(TemporaryStore { base: Some(self.clone()), ..TemporaryStore::default() })
     }
 
     /// Every revocation list.
@@ -247,33 +252,56 @@ fn short_hash(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_hex()[..32].into()
 }
 
+/// Records in memory, in front of those of a `base` that is only read.
 #[derive(Debug, Default)]
-struct TemporaryStore(Mutex<BTreeMap<String, Vec<u8>>>);
+struct TemporaryStore {
+    /// `None` hides the record of the base.
+    records: Mutex<BTreeMap<String, Option<Vec<u8>>>>,
+    base: Option<Records>,
+}
 
 impl TemporaryStore {
-    fn records(&self) -> MutexGuard<'_, BTreeMap<String, Vec<u8>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn records(&self) -> MutexGuard<'_, BTreeMap<String, Option<Vec<u8>>>> {
+        self.records.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl RecordStore for TemporaryStore {
     fn list(&self, folder: &str) -> Result<Vec<String>, TrustError> {
-        let folder = format!("{folder}/");
-        let records = self.records();
-        let names = records.range(folder.clone()..).map(|(name, _)| name.strip_prefix(&folder));
-        Ok(names.map_while(|name| name.map(String::from)).collect())
+        let below = self.base.as_ref().map(|base| base.0.list(folder)).transpose()?;
+        let (mut names, folder) =
+            (BTreeSet::from_iter(below.unwrap_or_default()), format!("{folder}/"));
+        for (name, record) in self.records().range(folder.clone()..) {
+            let Some(name) = name.strip_prefix(&folder) else { break };
+            match record {
+                Some(_) => names.insert(name.into()),
+                None => names.remove(name),
+            };
+        }
+        Ok(Vec::from_iter(names))
     }
 
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>, TrustError> {
-        Ok(self.records().get(name).cloned())
+        let own = self.records().get(name).cloned();
+        match (own, &self.base) {
+            (None, Some(base)) => base.0.read(name),
+            (own, _) => Ok(own.flatten()),
+        }
     }
 
     fn write(&self, name: &str, record: &[u8]) -> Result<(), TrustError> {
-        self.records().insert(name.into(), record.into());
+        self.records().insert(name.into(), Some(record.into()));
         Ok(())
     }
 
     fn remove(&self, name: &str) {
-        self.records().remove(name);
+        match self.base {
+            Some(_) => self.records().insert(name.into(), None),
+            None => self.records().remove(name),
+        };
+    }
+
+    fn describe(&self, name: &str) -> String {
+        self.base.as_ref().map_or_else(|| name.into(), |base| base.0.describe(name))
     }
 }

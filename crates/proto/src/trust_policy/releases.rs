@@ -50,7 +50,8 @@ impl TrustPolicy {
         Ok(self.release_state(name))
     }
 
-    /// Fetches and remembers one version of a release statement, as a catalogue names it.
+    /// Fetches and remembers one version of a release statement, as a catalogue names it. Gives
+    /// the part of it that counts.
     pub async fn fetch_releases(
         &self,
         network: &impl Network,
@@ -58,7 +59,8 @@ impl TrustPolicy {
     ) -> Result<Releases, Error> {
         self.recall_lists()?;
         let manifest = self.open_unrevoked(network, Wanted::statement(statement.as_name())).await?;
-        self.read_releases(network, &manifest).await
+        let statement = self.read_releases(network, &manifest).await?;
+        Ok(self.trust().counting_part(&statement).unwrap_or(statement))
     }
 
     /// Takes in the statements about `name` that any program has recorded.
@@ -176,6 +178,7 @@ impl TrustPolicy {
         }
         let statement: Releases = read_statement(network, manifest).await?.try_into()?;
         self.trust().check_releases(&statement)?;
+        self.seek_lists_of_signers(network, &statement).await?;
         if let Err(error) = self.records.keep_releases(&statement) {
             tracing::warn!("later runs will not know of {}: {error}", statement.name());
         }
@@ -189,9 +192,24 @@ impl TrustPolicy {
         network: &impl Network,
         name: &Name,
     ) -> Result<(), Error> {
-        let wait = offer_wait(network, MIN_OFFER_WAIT);
         for statement in self.counting_releases(name) {
-            self.seek_lists(network, statement.chain(), wait).await?;
+            self.seek_lists_of_signers(network, &statement).await?;
+        }
+        Ok(())
+    }
+
+    /// Gets the lists that bear on the key of `statement`, and on the trusted keys that it repeats.
+    async fn seek_lists_of_signers(
+        &self,
+        network: &impl Network,
+        statement: &Releases,
+    ) -> Result<(), Error> {
+        let Some(statement) = self.trust().counting_part(statement) else { return Ok(()) };
+        let wait = offer_wait(network, MIN_OFFER_WAIT);
+        let repeated = statement.repeated_signers().take(MAX_CANDIDATE_STATEMENTS);
+        let chains: Vec<_> = repeated.chain([statement.chain()]).collect();
+        for chain in chains {
+            self.seek_lists(network, chain, wait).await?;
         }
         Ok(())
     }
@@ -208,9 +226,8 @@ impl TrustPolicy {
     }
 
     fn counting_releases(&self, name: &Name) -> Vec<Releases> {
-        let (trust, mut held) = (self.trust(), self.held_releases(name));
-        held.retain(|statement| trust.check_releases(statement).is_ok());
-        held
+        let trust = self.trust();
+        self.held_releases(name).iter().filter_map(|it| trust.counting_part(it)).collect()
     }
 }
 

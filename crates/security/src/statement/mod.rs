@@ -3,6 +3,7 @@
 //! `docs/format.md` gives their layout.
 
 mod attestation;
+mod release_entries;
 mod release_state;
 mod releases;
 mod revocation;
@@ -15,6 +16,7 @@ use std::time::SystemTime;
 pub use attestation::{Attestation, Current};
 use ndnseal_packet::tlv::{self, Reader};
 use ndnseal_packet::{Bytes, Data, DecodeError, Name, types};
+pub(crate) use release_entries::Withdrawal;
 pub use release_state::{ReleaseState, Tag};
 #[cfg(feature = "std")]
 pub use releases::ReleaseChange;

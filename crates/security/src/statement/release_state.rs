@@ -5,13 +5,11 @@ use alloc::string::String;
 use core::fmt;
 use core::str::FromStr;
 
-use ndnseal_packet::{Name, types};
-
 use super::Releases;
 use crate::{ArgumentError, Error, Hash};
 
 /// The moves of one tag that are kept, so that it can return from a version that is withdrawn.
-const MAX_MOVES: usize = 8;
+pub(super) const MAX_MOVES: usize = 8;
 
 /// A label for one version of a name, such as `stable`.
 ///
@@ -29,11 +27,11 @@ pub struct ReleaseState {
 
 /// One setting of a tag. Of two at the same moment, the higher version counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Move {
+pub(super) struct Move {
     /// The version of the statement that made it, which is its time in milliseconds.
-    serial: u64,
+    pub(super) serial: u64,
     /// A version and its root, or `None` if the tag was removed.
-    target: Option<(u64, Hash)>,
+    pub(super) target: Option<(u64, Hash)>,
 }
 
 impl ReleaseState {
@@ -89,72 +87,16 @@ impl ReleaseState {
         }
     }
 
-    fn add_move(&mut self, tag: &Tag, new: Move) {
+    pub(super) fn add_withdrawal(&mut self, version: u64) {
+        self.withdrawn.insert(version);
+    }
+
+    pub(super) fn add_move(&mut self, tag: &Tag, new: Move) {
         let moves = self.moves.entry(tag.clone()).or_default();
         moves.insert(new);
         if moves.len() > MAX_MOVES {
             moves.pop_first();
         }
-    }
-
-    /// Reads the entries of the statement whose own version is `latest_serial`.
-    pub(super) fn from_entries(entries: &[(Name, Hash)], latest_serial: u64) -> Option<Self> {
-        let mut state = Self::default();
-        for (name, root) in entries {
-            let mut parts = name.components();
-            let first = parts.next()?;
-            if first.typ() == types::GENERIC {
-                let tag = core::str::from_utf8(first.value()).ok()?.parse().ok()?;
-                let serial = parts.next()?.number(types::SEQUENCE_NUM)?;
-                // No later statement could outrank a move from the future.
-                if serial > latest_serial {
-                    return None;
-                }
-                let target = match parts.next() {
-                    Some(version) => Some((version.number(types::VERSION)?, *root)),
-                    None => None,
-                };
-                state.add_move(&tag, Move { serial, target });
-            } else {
-                state.withdrawn.insert(first.number(types::VERSION)?);
-            }
-            if parts.next().is_some() {
-                return None;
-            }
-        }
-        Some(state)
-    }
-}
-
-#[cfg(feature = "std")]
-impl ReleaseState {
-    /// Makes `change` in the statement whose version is `serial`.
-    pub(super) fn apply(&mut self, change: super::ReleaseChange<'_>, serial: u64) {
-        use super::ReleaseChange;
-        match change {
-            ReleaseChange::Tag(tag, manifest) => {
-                let target = Some((manifest.name().version(), *manifest.root()));
-                self.add_move(tag, Move { serial, target });
-            }
-            ReleaseChange::Untag(tag) => self.add_move(tag, Move { serial, target: None }),
-            ReleaseChange::Withdraw(version) => self.withdrawn.extend([version]),
-        }
-    }
-
-    pub(super) fn entries(&self) -> alloc::vec::Vec<(Name, Hash)> {
-        let withdrawal = |version| (Name::root().with_version(version), Hash::default());
-        let mut entries: alloc::vec::Vec<_> = self.withdrawn().map(withdrawal).collect();
-        for (tag, moves) in &self.moves {
-            let label = Name::root().with(ndnseal_packet::Component::generic(tag.0.as_bytes()));
-            entries.extend(moves.iter().map(|Move { serial, target }| {
-                let name = label.with_sequence(*serial);
-                match *target {
-                    Some((version, root)) => (name.with_version(version), root),
-                    None => (name, Hash::default()),
-                }
-            }));
-        }
-        entries
     }
 }
 

@@ -6,7 +6,8 @@ use core::ops::Deref;
 
 use ndnseal_packet::{Component, Name};
 
-use super::{ReleaseState, Statement};
+use super::release_entries::{Chain, Entries};
+use super::{ReleaseState, Statement, Withdrawal};
 use crate::{Certificate, Error, Manifest, Timestamp};
 
 const RELEASES: Component = Component::keyword(b"releases");
@@ -18,7 +19,7 @@ const MAX_OF_ONE_KEY: usize = 16;
 /// that are withdrawn. Cloning it is cheap.
 ///
 /// Any key that may sign that name may sign it. One that is certified for just that name can tag
-/// and withdraw, and can sign no content.
+/// and withdraw, and can sign no content. What it repeats from other keys stays on their word.
 ///
 /// ```
 /// use ndnseal_security::{ReleaseChange, Releases};
@@ -35,6 +36,7 @@ const MAX_OF_ONE_KEY: usize = 16;
 #[derive(Clone, Debug)]
 pub struct Releases {
     statement: Statement,
+    entries: Arc<Entries>,
     state: Arc<ReleaseState>,
 }
 
@@ -46,8 +48,14 @@ pub enum ReleaseChange<'a> {
     Tag(&'a crate::Tag, &'a Manifest),
     /// Removes the tag.
     Untag(&'a crate::Tag),
-    /// Takes this version back for good.
+    /// Takes back for good a version whose manifest is not at hand.
     Withdraw(u64),
+    /// Takes this version back for good. Even if it has no date, that outlasts the signer's revocation.
+    WithdrawManifest(&'a Manifest),
+    /// Passes on that a revoked key withdrew this version. Consumers refuse it, and do not go back.
+    Refuse(u64),
+    /// Makes the signer's own what this statement's key has said itself, as when keys are changed.
+    Adopt(&'a Releases),
 }
 
 impl Releases {
@@ -77,14 +85,55 @@ impl Releases {
         &self.state
     }
 
+    /// What its own key says, without what it repeats from others.
+    pub fn own_state(&self) -> ReleaseState {
+        self.entries.only_from(|_| false).state()
+    }
+
+    /// The chains of the other keys whose entries it repeats.
+    pub fn repeated_signers(&self) -> impl Iterator<Item = &[Certificate]> {
+        self.entries.signers().iter().map(Deref::deref)
+    }
+
+    /// The versions that it refuses because a revoked key withdrew them. Its state leaves them out.
+    pub fn refused(&self) -> impl Iterator<Item = u64> {
+        let refusals = self.entries.unusable().filter(|(_, kind)| *kind == Withdrawal::Refusal);
+        refusals.map(|(version, _)| version)
+    }
+
     /// Whether it withdraws the version of `manifest`.
     ///
     /// A withdrawal outlasts its signer's certificate. So that an expired key cannot take back what
     /// came after it, a version that is dated later than that certificate's end is not affected.
     pub fn withdraws(&self, manifest: &Manifest) -> bool {
-        self.state.is_withdrawn(manifest.name().version())
-            && *manifest.name().prefix() == self.subject()
-            && manifest.signed_at().is_none_or(|date| date <= self.signer_valid_until())
+        self.withdrawals(manifest).any(|(kind, _)| kind != Withdrawal::Refusal)
+    }
+
+    /// Each entry that takes `manifest` back, with the chains of all keys on whose word it does.
+    pub(crate) fn withdrawals(
+        &self,
+        manifest: &Manifest,
+    ) -> impl Iterator<Item = (Withdrawal, Vec<&[Certificate]>)> {
+        self.entries.withdrawals(manifest.name().version()).filter_map(|(kind, others)| {
+            let chains: Vec<_> =
+                others.into_iter().map(Deref::deref).chain([self.chain()]).collect();
+            let mut ends = chains.iter().copied().flatten().map(Certificate::not_after);
+            let applies = *manifest.name().prefix() == self.subject()
+                && manifest.signed_at().is_none_or(|date| ends.all(|end| date <= end));
+            applies.then_some((kind, chains))
+        })
+    }
+
+    /// This statement, without what it repeats from keys for which `counts` does not hold.
+    pub(crate) fn only_from(&self, counts: impl Fn(&Chain) -> bool) -> Self {
+        if self.entries.signers().is_empty() {
+            return self.clone();
+        }
+        Self::new(self.statement.clone(), self.entries.only_from(counts))
+    }
+
+    fn new(statement: Statement, entries: Entries) -> Self {
+        Self { statement, state: entries.state().into(), entries: entries.into() }
     }
 
     /// Whether this is `other`, or a later statement of the same key that says all that it does.
@@ -95,6 +144,7 @@ impl Releases {
             && self.chain()[0].public_key() == other.chain()[0].public_key()
             && self.name().version() >= other.name().version()
             && self.state.includes(&other.state)
+            && other.refused().all(|version| self.entries.withdrawals(version).next().is_some())
     }
 
     /// Those of `statements` that no other [supersedes](Self::supersedes), from the newest.
@@ -112,18 +162,21 @@ impl Releases {
         standing
     }
 
-    /// Signs the statement about `name` that says all that `previous` do, and makes `change`.
+    /// Signs the statement about `name` that says all that `previous` do, and makes `changes`.
     ///
     /// Give `now` to the millisecond. It numbers the statement, and so keeps it apart from one that
     /// is signed in another repository in the same second.
     #[cfg(feature = "std")]
-    pub fn sign(
+    pub fn sign<'a>(
         signer: &crate::Signer,
         name: &Name,
         previous: &[Self],
-        change: Option<ReleaseChange<'_>>,
+        changes: impl IntoIterator<Item = ReleaseChange<'a>>,
         now: impl Into<std::time::SystemTime>,
     ) -> Result<Self, Error> {
+        use super::release_entries::Change;
+        use super::release_state::Move;
+
         let now = now.into();
         crate::PublicationName::check_prefix(name)?;
         if Statement::is_name(name) {
@@ -131,12 +184,33 @@ impl Releases {
             return Err(Error::UnusableName(name.clone(), problem));
         }
         let last = previous.iter().map(Deref::deref).max_by_key(|it| it.name().version());
-        let mut state = ReleaseState::from_iter(previous);
-        if let Some(change) = change {
-            state.apply(change, Statement::version_after(last, now)?);
+        let serial = Statement::version_after(last, now)?;
+        let mut entries = Entries::default();
+        for statement in previous {
+            let is_own = statement.chain()[0].public_key() == signer.certificate().public_key();
+            entries.repeat(&statement.entries, (!is_own).then(|| statement.chain()));
+        }
+        for change in changes {
+            let moved =
+                |tag: &crate::Tag, target| Change::Move(tag.clone(), Move { serial, target });
+            let change = match change {
+                ReleaseChange::Tag(tag, it) => moved(tag, Some((it.name().version(), *it.root()))),
+                ReleaseChange::Untag(tag) => moved(tag, None),
+                ReleaseChange::Withdraw(version) => Change::Withdraw(version, Withdrawal::ByNumber),
+                ReleaseChange::WithdrawManifest(it) => {
+                    let kind = Withdrawal::ByManifest(it.packet().implicit_digest());
+                    Change::Withdraw(it.name().version(), kind)
+                }
+                ReleaseChange::Refuse(version) => Change::Withdraw(version, Withdrawal::Refusal),
+                ReleaseChange::Adopt(statement) => {
+                    entries.repeat(&statement.entries.only_from(|_| false), None);
+                    continue;
+                }
+            };
+            entries.make(change);
         }
         let (prefix, for_ever) = (Self::name_for(name), core::time::Duration::MAX);
-        Statement::sign(signer, prefix, last, &state.entries(), now, for_ever)?.try_into()
+        Statement::sign(signer, prefix, last, &entries.encode(), now, for_ever)?.try_into()
     }
 
     /// The last second at which the whole chain of its signer is valid.
@@ -152,9 +226,9 @@ impl TryFrom<Statement> for Releases {
         if !Self::is_name(statement.name().prefix()) {
             return Err(statement.wrong_kind("release statement"));
         }
-        let state = ReleaseState::from_entries(statement.entries(), statement.name().version());
+        let entries = Entries::decode(statement.entries(), statement.name().version());
         let invalid = super::malformed(ndnseal_packet::DecodeError::Invalid(super::ENTRY));
-        Ok(Self { state: state.ok_or(invalid)?.into(), statement })
+        Ok(Self::new(statement, entries.ok_or(invalid)?))
     }
 }
 

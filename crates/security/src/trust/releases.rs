@@ -1,17 +1,23 @@
 //! Whose word a release statement is, and holding a version against withdrawals.
 
 use alloc::vec::Vec;
+use core::time::Duration;
 
 use ndnseal_packet::Name;
 
 use super::Link;
+use crate::statement::Withdrawal;
 use crate::{
-    Certificate, Error, Manifest, ReleaseState, Releases, StatementError, Tag, Timestamp, Trust,
+    Certificate, Error, Manifest, ReleaseState, Releases, RevocationList, StatementError, Tag,
+    Timestamp, Trust,
 };
+
+/// How far the clocks of a publisher, a key that withdraws and its issuer may differ.
+const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 
 impl Trust {
     /// This trust, which refuses what `statements` withdraw, in place of any that it was given
-    /// before. Give it only those that pass [`check_releases`](Self::check_releases).
+    /// before. Give it only what [`counting_part`](Self::counting_part) gives.
     #[must_use]
     pub fn with_releases(&self, statements: &[Releases]) -> Self {
         Self { releases: statements.into(), ..self.clone() }
@@ -27,6 +33,44 @@ impl Trust {
             return Err(Error::Expired(releases.chain()[0].name().clone(), end));
         }
         Ok(())
+    }
+
+    /// `releases` without what it repeats from keys that are revoked or not trusted, or `None` if it
+    /// does not pass [`check_releases`](Self::check_releases). With no anchors, only revocation counts.
+    pub fn counting_part(&self, releases: &Releases) -> Option<Releases> {
+        let counts = match self.anchors() {
+            [] => !self.revokes(releases.chain()),
+            _ => self.check_releases(releases).is_ok(),
+        };
+        let name = releases.name().prefix();
+        counts.then(|| releases.only_from(|it| self.may_sign(it, name) && !self.revokes(it)))
+    }
+
+    /// Whether `statement` takes the version of `manifest` back on the word of a revoked key.
+    ///
+    /// Nothing shows whether that was the owner or a thief. So it still counts, but only for versions
+    /// from before the revocation, and a thief cannot block later ones. A list that is renewed gets a
+    /// later date, so the statement's own date is a limit too. Of a version that has no date, only
+    /// the digest of its manifest can show that it came first.
+    pub fn still_withdraws(&self, statement: &Releases, manifest: &Manifest) -> bool {
+        let name = statement.name().prefix();
+        let outlasts = |kind, chains: &[&[Certificate]]| {
+            let revokes_it = |list: &&RevocationList| {
+                let is_listed = |it: &Certificate| list.contains(it.public_key());
+                chains.iter().any(|chain| chain.iter().any(is_listed) && self.revokes(chain))
+                    && !self.revokes(list.chain())
+            };
+            let dates = self.lists().iter().filter(revokes_it).map(|list| list.issued());
+            let Some(revoked_at) = dates.min() else { return kind == Withdrawal::Refusal };
+            let limit = revoked_at.min(statement.issued().plus(CLOCK_SKEW));
+            let is_named = || kind == Withdrawal::ByManifest(manifest.packet().implicit_digest());
+            statement.issued() <= revoked_at.plus(CLOCK_SKEW)
+                && (manifest.date().is_some_and(|date| date <= limit)
+                    || manifest.signed_at().is_none() && is_named())
+        };
+        statement.withdrawals(manifest).any(|(kind, chains)| {
+            outlasts(kind, &chains) && chains.iter().all(|chain| self.may_sign(chain, name))
+        })
     }
 
     /// Refuses a version that is withdrawn. Every verification does this.
@@ -71,6 +115,22 @@ impl Trust {
             return Ok(());
         }
         Err(refusal.unwrap_or(StatementError::OtherRoot { name: name.as_name().clone() }.into()))
+    }
+
+    /// Whether `chain` lets its key sign under `name`, whatever the date and the lists. With no
+    /// anchors, any does.
+    fn may_sign(&self, chain: &[Certificate], name: &Name) -> bool {
+        let signer = &chain[0];
+        let is_anchor = |anchor: &Certificate| {
+            anchor.key_name() == signer.key_name() && anchor.public_key() == signer.public_key()
+        };
+        let is_issued = |locator| {
+            let (packet, name) = (signer.packet(), signer.identity());
+            self.path(Link { packet, locator, name, certifies: true }, chain, None).is_ok()
+        };
+        self.anchors().is_empty()
+            || name.starts_with(signer.identity())
+                && (self.anchors().iter().any(is_anchor) || signer.issuer().is_some_and(is_issued))
     }
 
     fn releases_of(&self, name: &Name) -> impl Iterator<Item = &Releases> {

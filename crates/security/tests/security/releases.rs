@@ -82,6 +82,23 @@ fn only_a_key_that_is_trusted_for_the_name_and_not_revoked_counts() {
 }
 
 #[test]
+fn what_is_repeated_counts_only_while_every_key_that_passed_it_on_does() {
+    let lab = lab();
+    let [first, second] = [3, 4].map(|seed| issued(&lab, "/lab/m", Algorithm::Ed25519, seed));
+    let made = after(&first, &[], Withdraw(1));
+    let passed_on = after(&second, std::slice::from_ref(&made), Withdraw(2));
+    let withdrawn = |previous: &[Releases], revoked: &Signer| {
+        let list = RevocationList::sign(&lab, None, &[revoked.chain()], now(), YEAR).unwrap();
+        let statement = after(&lab, previous, Withdraw(3));
+        let part = trusting(&lab).with_list(list).counting_part(&statement).unwrap();
+        part.state().withdrawn().collect::<Vec<_>>()
+    };
+    assert_eq!(withdrawn(std::slice::from_ref(&passed_on), &first), [2, 3]);
+    assert_eq!(withdrawn(std::slice::from_ref(&passed_on), &second), [3]);
+    assert_eq!(withdrawn(&[passed_on, made], &second), [1, 3]);
+}
+
+#[test]
 fn an_expired_key_keeps_its_withdrawals_and_has_no_say_over_tags_or_later_versions() {
     let later = now().plus(YEAR * 2);
     let statements = history(&[], &[1, -2]);

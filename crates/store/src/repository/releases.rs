@@ -1,7 +1,7 @@
 //! The tags and withdrawals that a repository holds.
 
 use ndnseal_packet::Name;
-use ndnseal_security::{ReleaseState, Releases, Statement};
+use ndnseal_security::{ReleaseState, Releases, Statement, Trust};
 
 use super::{Judge, RepositoryError, Result, StoredVersion};
 
@@ -35,6 +35,12 @@ impl Judge<'_> {
         self.release_statements(&old.subject()).is_ok_and(|all| all.iter().any(restates))
     }
 
+    /// The trust, with the stored lists that bear on the key of `statement` or on one that it repeats.
+    pub(super) fn trust_for(&self, statement: &Releases) -> Result<Trust> {
+        let certificates = statement.repeated_signers().flatten().chain(statement.chain());
+        Ok(self.with_lists(&Vec::from_iter(certificates.cloned()))?.trust)
+    }
+
     /// Those of [`release_statements`](Self::release_statements) that are not damaged.
     pub(super) fn readable_releases(
         &self,
@@ -47,12 +53,7 @@ impl Judge<'_> {
         let versions = self.view.versions_of(&Releases::name_for(name))?;
         let mut counting = Vec::new();
         for statement in self.view.read_statements(&versions, Releases::standing, damage) {
-            let trust = self.with_lists(statement.chain())?.trust;
-            let counts = match trust.anchors() {
-                [] => !trust.revokes(statement.chain()),
-                _ => trust.check_releases(&statement).is_ok(),
-            };
-            counting.extend(counts.then_some(statement));
+            counting.extend(self.trust_for(&statement)?.counting_part(&statement));
         }
         Ok(counting)
     }

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use ndnseal_format::index::Item;
 use ndnseal_format::seal::Head;
 use ndnseal_packet::Name;
-use ndnseal_proto::trust_policy::{is_revoked, still_withdraws};
+use ndnseal_proto::trust_policy::is_revoked;
 use ndnseal_security::{
     Attestation, Certificate, Error as Refusal, Manifest, PublicationName, Releases,
     RevocationList, Statement, StatementError, Timestamp, Trust, VerifiedManifest,
@@ -116,17 +116,19 @@ impl<'a> Judge<'a> {
         self.view.with_lists(self.trust, issuers)
     }
 
-    /// The stored release statements about `name` whose keys are revoked.
+    /// The stored release statements about `name` that are a revoked key's, or pass on what one said.
     pub fn revoked_release_statements(&self, name: &Name) -> Result<Vec<Releases>> {
         let versions = self.view.versions_of(&Releases::name_for(name))?;
         let mut revoked = Vec::new();
         for statement in self.view.read_statements(&versions, Releases::standing, &mut None) {
-            let trust = self.with_lists(statement.chain())?.trust;
+            let trust = self.trust_for(&statement)?;
             let is_of_revoked_key = match trust.anchors() {
                 [] => trust.revokes(statement.chain()),
                 _ => trust.check_releases(&statement).is_err_and(|refusal| is_revoked(&refusal)),
             };
-            revoked.extend(is_of_revoked_key.then_some(statement));
+            let passes_on = statement.refused().next().is_some()
+                || statement.repeated_signers().any(|chain| trust.revokes(chain));
+            revoked.extend((is_of_revoked_key || passes_on).then_some(statement));
         }
         Ok(revoked)
     }
@@ -134,7 +136,7 @@ impl<'a> Judge<'a> {
     /// Whether one of the `revoked` statements still withdraws the version of `manifest`.
     pub fn still_withdraws(&self, revoked: &[Releases], manifest: &Manifest) -> Result<bool> {
         for statement in revoked {
-            if still_withdraws(&self.with_lists(statement.chain())?.trust, statement, manifest) {
+            if self.trust_for(statement)?.still_withdraws(statement, manifest) {
                 return Ok(true);
             }
         }

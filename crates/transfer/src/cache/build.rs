@@ -1,5 +1,6 @@
 //! Verifying a snapshot, and making one from the pool, an older snapshot and the sources.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use ndnseal_security::VerifiedManifest;
 use rayon::prelude::*;
 
 use super::entry::CacheEntry;
+use super::link::Link;
 use super::pool::{FileKey, Pool};
 use super::{Cache, Cached};
 use crate::content::{Choice, Selection};
@@ -31,7 +33,7 @@ pub(super) struct Builder<'a> {
 }
 
 /// What an entry is to hold.
-struct Contents {
+pub(super) struct Contents {
     snapshot: Snapshot,
     selection: Selection,
     /// The file within it that was asked for.
@@ -51,7 +53,7 @@ impl Builder<'_> {
     }
 
     /// The snapshot, if it is there and is exactly what was signed.
-    pub(super) fn existing(&self) -> Result<Option<Cached>, Error> {
+    pub(super) fn existing(&self) -> Result<Option<Contents>, Error> {
         let path = self.content();
         let is_there = path.symlink_metadata().is_ok_and(|found| !found.is_symlink());
         let record = is_there.then(|| read_record(&self.record_path()).ok()).flatten();
@@ -61,7 +63,9 @@ impl Builder<'_> {
             return Ok(None);
         };
         // Before the hashing, which may take long, so that a trim does not take it for unused.
-        self.entry.touch();
+        if !self.options.dry_run {
+            self.entry.touch();
+        }
         let contents = Contents::new(snapshot, self.options)?;
         match contents.snapshot.compare(&contents.selection, &path, &self.options.progress) {
             Ok(damage) if damage == Damage::default() => {}
@@ -72,28 +76,40 @@ impl Builder<'_> {
         let chain = self.manifest.chain();
         let is_same =
             chain.iter().zip(&record.chain).all(|(a, b)| a.packet().wire() == b.packet().wire());
-        if !is_same || chain.len() > record.chain.len() {
+        if (!is_same || chain.len() > record.chain.len()) && !self.options.dry_run {
             let _ = self.write_record(&contents);
         }
-        Ok(Some(self.cached(&contents, Saved { was_current: true, ..Saved::default() })))
+        Ok(Some(contents))
     }
 
-    /// What [`build`](Self::build) would fetch.
-    pub(super) async fn preview(&self) -> Result<Cached, Error> {
-        let (contents, old) = self.prepare().await?;
-        let pool = contents.pool(self.cache);
-        let (_, missing) = contents.divide(|file| contents.is_sound(file, &pool.path(file.key)));
-        let mut saved = match missing {
-            Some(missing) => {
-                self.client.preview(&contents.snapshot, missing, old, self.options).await?
+    /// What [`build`](Self::build) would fetch, and the files that differ from those which `link`
+    /// leads to now. With no link, it compares with the nearest cached version.
+    pub(super) async fn preview(&self, link: Option<&Link>) -> Result<Cached, Error> {
+        let (contents, saved) = match self.existing()? {
+            Some(contents) => (contents, Saved { was_current: true, ..Saved::default() }),
+            None => {
+                let (contents, old) = self.prepare().await?;
+                let pool = contents.pool(self.cache);
+                let is_at_hand = |file: &SharedFile| contents.is_sound(file, &pool.path(file.key));
+                let saved = match contents.divide(is_at_hand).1 {
+                    Some(missing) => {
+                        self.client.preview(&contents.snapshot, missing, old, self.options).await?
+                    }
+                    None => Saved::default(),
+                };
+                (contents, saved)
             }
-            None => Saved::default(),
         };
-        if let Selection::Paths(choice) = &contents.selection {
-            let files = choice.entries().filter(|(_, entry)| entry.kind != EntryKind::Folder);
-            saved.added = files.map(|(_, entry)| entry.path).collect();
+        let mut cached = self.cached(&contents, saved);
+        cached.saved.was_current &= link.is_none_or(|link| link.points_to(&cached.path));
+        if !cached.saved.was_current {
+            let before = match link {
+                Some(link) => link.entry().and_then(|entry| entry.record()),
+                None => self.nearest().map(|(_, record)| record),
+            };
+            contents.list_changes(before.as_ref(), &mut cached.saved);
         }
-        Ok(self.cached(&contents, saved))
+        Ok(cached)
     }
 
     /// Makes the snapshot in `scratch`, and puts it in the place of any damaged one.
@@ -140,9 +156,7 @@ impl Builder<'_> {
     /// Fetches the listing, and finds the older files that may have some of the content.
     async fn prepare(&self) -> Result<(Contents, OldFiles), Error> {
         let name = self.manifest.name();
-        let mut entries = CacheEntry::versions_of(self.cache, name.prefix());
-        entries.sort_by_key(|entry| entry.version().abs_diff(name.version()));
-        let nearest = entries.iter().find_map(|entry| Some((entry, entry.record()?)));
+        let nearest = self.nearest();
 
         let record_path = nearest.as_ref().map(|(entry, _)| entry.record_path(name.prefix()));
         let stored = nearest.as_ref().map(|(_, record)| &record.listing_segments);
@@ -161,6 +175,14 @@ impl Builder<'_> {
             old.prepend_folder(&entry.content(name.prefix()), hash_at);
         }
         Ok((Contents::new(snapshot, self.options)?, old))
+    }
+
+    /// The entry of the same name whose version is closest, with its record.
+    fn nearest(&self) -> Option<(CacheEntry, Record)> {
+        let name = self.manifest.name();
+        let mut entries = CacheEntry::versions_of(self.cache, name.prefix());
+        entries.sort_by_key(|entry| entry.version().abs_diff(name.version()));
+        entries.into_iter().find_map(|entry| entry.record().map(|record| (entry, record)))
     }
 
     /// Gives `draft` its name. What it replaces is left at `draft`, or is kept if it has files of the user's.
@@ -211,7 +233,7 @@ impl Builder<'_> {
         file.replace()
     }
 
-    fn cached(&self, contents: &Contents, saved: Saved) -> Cached {
+    pub(super) fn cached(&self, contents: &Contents, saved: Saved) -> Cached {
         let mut path = self.content();
         path.extend(&contents.file);
         Cached { path, saved }
@@ -232,6 +254,21 @@ impl Contents {
             _ => snapshot.select(options)?,
         };
         Ok(Self { snapshot, selection, file })
+    }
+
+    /// Notes in `saved` the files that differ from those of the snapshot `before`.
+    fn list_changes(&self, before: Option<&Record>, saved: &mut Saved) {
+        let Selection::Paths(choice) = &self.selection else { return };
+        let old = before.into_iter().flat_map(|record| record.written.iter());
+        let mut old: BTreeMap<_, _> = old.filter(|(_, kind)| *kind != EntryKind::Folder).collect();
+        for (_, entry) in choice.entries().filter(|(_, entry)| entry.kind != EntryKind::Folder) {
+            match old.remove(&entry.path) {
+                None => saved.added.push(entry.path),
+                Some(kind) if kind != entry.kind => saved.changed.push(entry.path),
+                Some(_) => {}
+            }
+        }
+        saved.removed.extend(old.into_keys());
     }
 
     fn pool(&self, cache: &Cache) -> Pool {

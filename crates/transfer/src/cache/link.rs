@@ -48,6 +48,11 @@ impl Link {
         self.path.read_link().is_ok_and(|found| found == target)
     }
 
+    /// The entry that it leads into now.
+    pub(super) fn entry(&self) -> Option<CacheEntry> {
+        CacheEntry::around(&self.path.read_link().ok()?)
+    }
+
     /// Refuses to replace what is the user's, or to go back to `manifest` as an update would refuse.
     pub(super) async fn check(
         &self,
@@ -81,7 +86,7 @@ impl Link {
             return Ok(());
         }
         // Readers may go on using the snapshot that the link leaves.
-        if let Some(left) = self.path.read_link().ok().as_deref().and_then(CacheEntry::around) {
+        if let Some(left) = self.entry() {
             left.touch();
         }
         let made =

@@ -131,10 +131,10 @@ impl Cache {
         if options.range.is_some() || options.save_seal || options.add {
             return Err(DownloadError::NotCacheable.into());
         }
+        let (cache, client) = (self.clone(), client.for_download(&options));
         let manifest = client.manifest_of(subject.into()).await?;
         options.check(&manifest)?;
         let link = link.map(|path| Link::new(path, options.replace)).transpose()?;
-        let (cache, client) = (self.clone(), client.clone());
         on_own_thread(async move { cache.provide(&client, &manifest, link, &options).await }).await
     }
 
@@ -151,11 +151,15 @@ impl Cache {
         }
         let entry = CacheEntry::of(self, manifest, options);
         let builder = Builder { cache: self, entry: &entry, client, manifest, options };
+        if options.dry_run {
+            return builder.preview(link.as_ref()).await;
+        }
         loop {
             let examined = lasting_identity(&builder.content());
             let mut cached = match builder.existing()? {
-                Some(cached) => cached,
-                None if options.dry_run => builder.preview().await?,
+                Some(contents) => {
+                    builder.cached(&contents, Saved { was_current: true, ..Saved::default() })
+                }
                 None => {
                     let scratch = self.lock(entry.id()).await?;
                     // The process that we waited for has made it. All waiters verify it at once.
@@ -167,9 +171,6 @@ impl Cache {
             };
             let Some(link) = &link else { return Ok(cached) };
             cached.saved.was_current &= link.points_to(&cached.path);
-            if options.dry_run {
-                return Ok(cached);
-            }
             // A trim takes this lock before it looks for links.
             let _entry = self.lock(entry.id()).await?;
             if builder.content().exists() {
@@ -249,6 +250,11 @@ impl Cache {
         let mut tag = crate::AtomicFile::create(&path, 0o666)?;
         tag.write(TAG.as_bytes())?;
         tag.replace()
+    }
+
+    /// The record of the snapshot, in any cache, that holds `path`, which has no links.
+    pub(crate) fn record_around(path: &Path) -> Option<Record> {
+        CacheEntry::around(path)?.record()
     }
 
     /// Whether `path`, past its links, is among the snapshots of any cache.

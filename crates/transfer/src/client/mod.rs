@@ -29,7 +29,7 @@ use self::runtime::{ClientFace, Tokio};
 pub use self::updates::Updates;
 pub use self::uri::SourceUri;
 pub use self::watch::Watch;
-use crate::Error;
+use crate::{DownloadOptions, Error};
 
 /// Fetches publications from forwarders and web servers. It cannot be made without trust anchors.
 ///
@@ -62,7 +62,7 @@ use crate::Error;
 pub struct Client(Arc<Shared>);
 
 struct Shared {
-    consumer: Consumer,
+    consumer: Arc<Consumer>,
     /// The faces among its sources, if there are any.
     ndn: Option<Arc<NdnSource<ClientFace>>>,
     options: ConsumerOptions,
@@ -154,7 +154,7 @@ impl Client {
         let settings = options.for_consumer();
         let seed = getrandom::u64().map_err(|_| ndnseal_security::Error::Randomness)?;
         let ndn = (!faces.is_empty()).then(|| NdnSource::new(faces, &settings, Tokio, seed).into());
-        let consumer = Consumer::new(ndn.clone(), others, &settings, Tokio);
+        let consumer = Consumer::new(ndn.clone(), others, &settings, Tokio).into();
         let policy = TrustPolicy::new(trust, options.memory.records(), options.for_policy());
         Ok(Self(Arc::new(Shared { consumer, ndn, options, policy })))
     }
@@ -194,6 +194,17 @@ impl Client {
     /// What this client and its clones have sent and received so far.
     pub fn traffic(&self) -> Traffic {
         self.sources().traffic()
+    }
+
+    /// This client, or for a dry run one with the same sources that saves nothing of what it learns.
+    pub(crate) fn for_download(&self, download: &DownloadOptions) -> Self {
+        if !download.dry_run {
+            return self.clone();
+        }
+        let Shared { consumer, ndn, options, policy } = &*self.0;
+        let options = ConsumerOptions { memory: options.memory.unsaved(), ..options.clone() };
+        let policy = policy.fork(options.memory.records());
+        Self(Arc::new(Shared { consumer: consumer.clone(), ndn: ndn.clone(), options, policy }))
     }
 
     /// All sources together. The trust policy has not judged what they give.

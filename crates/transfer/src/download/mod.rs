@@ -134,8 +134,8 @@ impl Client {
     ) -> Result<Saved, Error> {
         let options = options.into();
         let path = path.as_ref().to_owned();
-        let manifest = self.manifest_of(subject.into()).await?;
-        let client = self.clone();
+        let client = self.for_download(&options);
+        let manifest = client.manifest_of(subject.into()).await?;
         on_own_thread(async move { save::run(&client, &manifest, &path, &options).await }).await
     }
 

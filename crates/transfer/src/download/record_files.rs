@@ -138,6 +138,9 @@ pub(crate) fn find_records(path: &Path, memory: &Memory) -> Result<Vec<Record>, 
     let own = [side_file(path, &suffix)?, path.join(suffix)].into_iter().find(|it| it.exists());
     let mut records = Vec::from_iter(own.as_deref().map(read_record).transpose()?);
     if records.is_empty() {
+        records.extend(crate::Cache::record_around(path));
+    }
+    if records.is_empty() {
         // A file's name there depends on the publication's, which is not known yet.
         let within = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
         let groups = memory.folder("copies").into_iter().flat_map(within);

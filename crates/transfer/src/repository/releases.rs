@@ -5,14 +5,15 @@ use std::time::SystemTime;
 
 use ndnseal_packet::Name;
 use ndnseal_security::{
-    PublicationName, ReleaseChange, ReleaseState, Releases, Signer, StatementError, Tag, Trust,
+    Manifest, PublicationName, ReleaseChange, ReleaseState, Releases, Signer, StatementError, Tag,
+    Trust,
 };
 use ndnseal_store::{Judge, RepositoryError};
 
 use super::{Repository, not_stored};
 use crate::{Error, Memory, Progress, Publication};
 
-/// The most withdrawals that a new statement takes over from revoked keys. Each costs a signature.
+/// The most withdrawals of revoked keys that a new statement passes on.
 const MAX_CARRIED: usize = 256;
 
 impl Repository {
@@ -74,22 +75,23 @@ impl Repository {
         if !is_known {
             return Err(RepositoryError::UnknownVersion { name: version.as_name().clone() }.into());
         }
-        self.release(version.prefix(), ReleaseChange::Withdraw(version.version()), signer)
+        let manifest = self.manifest(version.as_name()).ok();
+        let by_number = ReleaseChange::Withdraw(version.version());
+        let change = manifest.as_ref().map_or(by_number, ReleaseChange::WithdrawManifest);
+        self.release(version.prefix(), change, signer)
     }
 
-    /// The tags of `name` that another key has set since `signer` last signed, with their versions.
-    /// The next statement of `signer` repeats them, and they then outlast that key's revocation.
-    pub fn tags_of_others(&self, name: &Name, signer: &Signer) -> Result<Vec<(Tag, u64)>, Error> {
-        let all = self.judge(|judge| Ok(judge.release_statements(name)?))?;
-        let is_own =
-            |it: &&Releases| it.chain()[0].public_key() == signer.certificate().public_key();
-        let own = ReleaseState::from_iter(all.iter().filter(is_own));
-        let state = ReleaseState::from_iter(&all);
-        let moved = state.tags().filter(|&(tag, version)| own.version_of(tag) != Some(version));
-        Ok(moved.map(|(tag, version)| (tag.clone(), version)).collect())
+    /// Whether the stored statements withdraw the version of `manifest`, also on a revoked key's word.
+    pub fn is_withdrawn(&self, manifest: &Manifest) -> Result<bool, Error> {
+        let name = manifest.name().prefix();
+        self.judge(|judge| {
+            Ok(judge.release_statements(name)?.iter().any(|it| it.withdraws(manifest))
+                || judge.still_withdraws(&judge.revoked_release_statements(name)?, manifest)?)
+        })
     }
 
-    /// The stored release statements whose keys the stored lists revoke, by the name that they are about.
+    /// The stored release statements that hold the word of a key which the stored lists revoke, by
+    /// the name that they are about.
     pub fn revoked_releases(&self) -> Result<BTreeMap<Name, Vec<Releases>>, Error> {
         let versions = self.versions(&Name::root())?;
         let statements =
@@ -107,33 +109,34 @@ impl Repository {
         })
     }
 
-    /// The withdrawals of revoked keys that the next statement about `name` must take over.
+    /// What the next statement about `name` must say, so that what revoked keys withdrew stays refused.
     ///
     /// A number that may yet be used is left out, so that a thief cannot block later versions.
-    pub(super) fn withdrawals_to_carry(&self, name: &Name) -> Result<Vec<u64>, Error> {
+    pub(super) fn refusals(&self, name: &Name) -> Result<Vec<ReleaseChange<'static>>, Error> {
         let revoked = self.judge(|judge| Ok(judge.revoked_release_statements(name)?))?;
         if revoked.is_empty() {
             return Ok(Vec::new());
         }
-        let (state, is_pruned) = (self.releases(name)?, self.stored.pruned()?);
+        let counting = self.judge(|judge| Ok(judge.release_statements(name)?))?;
+        let unsaid = &unusable(&revoked) - &unusable(&counting);
+        let is_pruned = self.stored.pruned()?;
         let mut stored = self.versions(name)?;
         stored.retain(|it| it.prefix() == name);
         self.judge(|judge| {
             let highest = judge.highest(name)?.map(|it| it.head().manifest.name().version());
             let mut carried = Vec::new();
-            for number in ReleaseState::from_iter(&revoked).withdrawn() {
+            for &number in &unsaid {
                 let version = PublicationName::new(name.clone(), number)?;
                 let is_stored = stored.contains(&version);
                 let is_carried = match is_stored {
                     true => judge.still_withdraws(&revoked, &self.manifest(version.as_name())?)?,
                     false => Some(number) < highest || is_pruned(&version),
                 };
-                if is_carried && !state.is_withdrawn(number) {
-                    carried.push((is_stored, number));
-                }
+                carried.extend(is_carried.then_some((is_stored, number)));
             }
             carried.sort_unstable();
-            Ok(carried.iter().rev().take(MAX_CARRIED).map(|&(_, number)| number).collect())
+            let carried = carried.iter().rev().take(MAX_CARRIED);
+            Ok(carried.map(|&(_, number)| ReleaseChange::Refuse(number)).collect())
         })
     }
 
@@ -149,15 +152,24 @@ impl Repository {
         let mut previous = read()?;
         loop {
             let state = ReleaseState::from_iter(&previous);
-            let is_own = |it: &Releases| it.chain() == signer.chain() && *it.state() == state;
-            let carried = self.withdrawals_to_carry(name)?;
+            let says_it = |it: &Releases| {
+                it.chain() == signer.chain()
+                    && *it.state() == state
+                    && has_change(&it.own_state(), change)
+            };
+            let mut changes = self.refusals(name)?;
+            // A consumer that lacks a list would still heed what the newest repeats of a revoked key.
+            let is_clean = |it: &Releases| {
+                Releases::try_from((**it).clone()).is_ok_and(|whole| whole.state() == it.state())
+            };
             if has_change(&state, change)
-                && carried.is_empty()
-                && previous.first().is_some_and(is_own)
+                && changes.is_empty()
+                && previous.first().is_some_and(|newest| says_it(newest) && is_clean(newest))
             {
                 return Ok(state);
             }
-            let statement = sign_carrying(signer, name, &previous, &carried, Some(change))?;
+            changes.push(change);
+            let statement = Releases::sign(signer, name, &previous, changes, SystemTime::now())?;
             self.check_takes_effect(&statement, change)?;
             match self.add(&[Publication::from_statement(&statement)?], &Progress::default()) {
                 Ok(_) => {
@@ -181,9 +193,10 @@ impl Repository {
         statement: &Releases,
         change: ReleaseChange<'_>,
     ) -> Result<(), Error> {
-        let ReleaseChange::Withdraw(version) = change else { return Ok(()) };
-        let name = statement.subject().with_version(version);
-        if self.manifest(&name).is_ok_and(|manifest| !statement.withdraws(&manifest)) {
+        if let ReleaseChange::WithdrawManifest(manifest) = change
+            && !statement.withdraws(manifest)
+        {
+            let name = manifest.name().as_name().clone();
             return Err(RepositoryError::DatedAfterKey { name }.into());
         }
         Ok(())
@@ -196,20 +209,9 @@ impl Repository {
     }
 }
 
-/// Signs the statement that says all that `previous` do, withdraws `carried`, and makes `change`.
-pub(super) fn sign_carrying(
-    signer: &Signer,
-    name: &Name,
-    previous: &[Releases],
-    carried: &[u64],
-    change: Option<ReleaseChange<'_>>,
-) -> Result<Releases, Error> {
-    let (mut previous, now) = (previous.to_vec(), SystemTime::now());
-    for &version in carried {
-        let withdrawal = Some(ReleaseChange::Withdraw(version));
-        previous = vec![Releases::sign(signer, name, &previous, withdrawal, now)?];
-    }
-    Ok(Releases::sign(signer, name, &previous, change, now)?)
+/// The versions that `statements` withdraw or refuse.
+fn unusable(statements: &[Releases]) -> BTreeSet<u64> {
+    statements.iter().flat_map(|it| it.state().withdrawn().chain(it.refused())).collect()
 }
 
 fn has_change(state: &ReleaseState, change: ReleaseChange<'_>) -> bool {
@@ -221,5 +223,7 @@ fn has_change(state: &ReleaseState, change: ReleaseChange<'_>) -> bool {
         }
         ReleaseChange::Untag(tag) => state.last_set(tag).is_none(),
         ReleaseChange::Withdraw(version) => state.is_withdrawn(version),
+        ReleaseChange::WithdrawManifest(manifest) => state.is_withdrawn(manifest.name().version()),
+        ReleaseChange::Refuse(_) | ReleaseChange::Adopt(_) => false,
     }
 }

@@ -1,15 +1,17 @@
 //! Moving what is stored to a new key, or to a renewed certificate.
 
 use std::collections::BTreeSet;
+use std::time::SystemTime;
 
 use ndnseal_format::version::Storage;
 use ndnseal_packet::Name;
-use ndnseal_security::{Certificate, Manifest, PublicationName, Releases, Signer, Trust};
+use ndnseal_security::{
+    Certificate, Manifest, PublicationName, ReleaseChange, Releases, Signer, Trust,
+};
 use ndnseal_store::{Judge, RepositoryError, StoredVersion, is_statement, issuers_of};
 
 use super::add::file_seal;
 use super::intake::Intake;
-use super::releases::sign_carrying;
 use super::staging::Staging;
 use super::{Repository, not_stored};
 use crate::{Error, Memory, Progress, Publication, PublishOptions};
@@ -162,7 +164,7 @@ impl Repository {
         if head.chain == signer.chain()
             || options.from.as_ref().is_some_and(|key| !is_signed_by(key))
             || head.manifest.expires().is_some_and(|end| end < crate::now())
-            || self.releases(name.prefix())?.is_withdrawn(name.version())
+            || self.is_withdrawn(&head.manifest)?
         {
             return Ok(None);
         }
@@ -203,7 +205,7 @@ impl Repository {
         Ok(())
     }
 
-    /// Has `signer` say all that the trusted release statements about `name` say.
+    /// Makes the tags and withdrawals that trusted keys have signed about `name` those of `signer`.
     fn resign_releases(
         &self,
         name: &Name,
@@ -215,16 +217,16 @@ impl Repository {
         let now = crate::now();
         let previous =
             self.stored.read(|view| Judge::new(view, &trust, now).release_statements(name))?;
-        let is_to_move = |it: &Releases| match &options.from {
-            Some(key) => it.chain()[0].public_key() == key.public_key(),
-            None => true,
+        let own = previous.iter().find(|it| it.chain() == signer.chain());
+        let own = own.map(Releases::own_state).unwrap_or_default();
+        let is_to_move = |it: &&Releases| {
+            options.from.as_ref().is_none_or(|key| it.chain()[0].public_key() == key.public_key())
+                && !own.includes(&it.own_state())
         };
-        let carried = self.withdrawals_to_carry(name)?;
-        if !carried.is_empty()
-            || previous.first().is_some_and(|newest| newest.chain() != signer.chain())
-                && previous.iter().any(is_to_move)
-        {
-            let statement = sign_carrying(signer, name, &previous, &carried, None)?;
+        let mut changes = self.refusals(name)?;
+        changes.extend(previous.iter().filter(is_to_move).map(ReleaseChange::Adopt));
+        if !changes.is_empty() {
+            let statement = Releases::sign(signer, name, &previous, changes, SystemTime::now())?;
             self.add(&[Publication::from_statement(&statement)?], &Progress::default())?;
         }
         Ok(())

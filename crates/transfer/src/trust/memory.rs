@@ -58,6 +58,12 @@ impl Memory {
         Self { records: Records::temporary(), folder: None }
     }
 
+    /// A memory that knows all that this one does, and does not save what it learns. It is for dry runs.
+    #[must_use]
+    pub fn unsaved(&self) -> Self {
+        Self { records: self.records.unsaved(), folder: self.folder.clone() }
+    }
+
     /// `trust` with every remembered revocation list.
     pub fn recall(&self, trust: &Trust) -> Result<Trust, Error> {
         Ok(trust.with_all_lists(&self.records.lists()?))

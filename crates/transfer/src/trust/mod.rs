@@ -39,6 +39,12 @@ impl Client {
         Ok(self.policy().releases(self, name).await?)
     }
 
+    /// Whether the statements seen so far withdraw the version of `manifest`. Unlike
+    /// [`releases`](Self::releases), this heeds those of revoked keys, and asks no source.
+    pub fn is_withdrawn(&self, manifest: &Manifest) -> Result<bool, Error> {
+        Ok(self.policy().is_withdrawn(manifest)?)
+    }
+
     /// Fetches, verifies and remembers a release statement that a [catalogue](Self::catalog) names.
     pub async fn fetch_releases(&self, statement: &PublicationName) -> Result<Releases, Error> {
         Ok(self.policy().fetch_releases(self, statement).await?)

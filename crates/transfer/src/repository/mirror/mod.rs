@@ -50,7 +50,8 @@ pub struct MirrorOptions {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Mirrored {
-    /// A version has been verified and stored, or mended, at this cost.
+    /// A version has been verified and stored, at this cost. If it is not new, it was found damaged
+    /// and has been mended.
     Added(Added, Report),
     /// A renewed certificate of this name has been stored.
     Renewed(Name),

@@ -173,13 +173,19 @@ impl NameMirror {
 
     /// `None` if the version is withdrawn.
     async fn inspect(&self, name: &PublicationName) -> Result<Option<VerifiedManifest>, Error> {
-        let is_named = |it: &Releases| it.state().is_withdrawn(name.version());
+        let is_named = |it: &Releases| {
+            it.state().withdrawn().chain(it.refused()).any(|version| version == name.version())
+        };
         let manifest = match self.mirror.client.inspect(name.as_name()).await {
             // The source has pruned it since it was listed.
             Err(Error::NotServed(_)) if self.releases.all.iter().any(is_named) => return Ok(None),
             manifest => manifest?,
         };
-        let is_withdrawn = self.releases.all.iter().any(|it| it.withdraws(&manifest));
+        let trust = self.mirror.trust();
+        let withdraws =
+            |it: &Releases| it.withdraws(&manifest) || trust.still_withdraws(it, &manifest);
+        let is_withdrawn = self.releases.all.iter().any(withdraws)
+            || self.mirror.client.is_withdrawn(&manifest)?;
         Ok((!is_withdrawn).then_some(manifest))
     }
 
@@ -228,10 +234,16 @@ impl NameMirror {
             // A part that cannot be finished must not keep out the versions that would fit.
             self.discard_parts(false).await?;
         }
-        let (added, report) = outcome?;
-        self.held.insert(version);
+        let (mut added, report) = outcome?;
+        let (was_held, was_damaged) =
+            (!self.held.insert(version), self.damaged().contains(&version));
         self.forget_damage(|damaged| damaged == version);
-        self.mirror.tell(Mirrored::Added(added, report));
+        // A sound version is fetched again only for a new signature.
+        added.is_new |= was_held && !was_damaged;
+        // Or else another process has just stored it.
+        if added.is_new || was_damaged {
+            self.mirror.tell(Mirrored::Added(added, report));
+        }
         Ok(())
     }
 

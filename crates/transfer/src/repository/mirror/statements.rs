@@ -106,12 +106,15 @@ impl Mirror {
     pub(super) async fn store_statement(&self, statement: &Statement) -> Result<bool, Error> {
         let owned = statement.clone();
         let store = self.repository.on_thread(move |repository| {
-            if repository.has_statement(owned.name()) {
+            let is_whole = repository.is_statement_whole(owned.name());
+            if is_whole == Some(true) {
                 return Ok(None);
             }
             let publication = Publication::from_statement(&owned)?;
             let mut added = repository.store(&[publication], &Progress::default(), None)?;
-            repository.trim(owned.name().prefix()).map(|()| added.pop())
+            repository.trim(owned.name().prefix())?;
+            // One that was absent and is not new has just been stored by another task or process.
+            Ok(added.pop().filter(|added| added.is_new || is_whole.is_some()))
         });
         let Some(added) = store.await? else { return Ok(false) };
         self.tell(Mirrored::Added(added, self.client.take_report(statement)));
@@ -141,7 +144,7 @@ impl Repository {
         &self,
         mut lists: Vec<PublicationName>,
     ) -> Result<Vec<PublicationName>, Error> {
-        lists.retain(|name| !self.has_statement(name));
+        lists.retain(|name| self.is_statement_whole(name) != Some(true));
         if !lists.is_empty() {
             let is_pruned = self.stored.pruned()?;
             lists.retain(|name| !is_pruned(name));
@@ -149,11 +152,12 @@ impl Repository {
         Ok(lists)
     }
 
-    fn has_statement(&self, name: &PublicationName) -> bool {
+    /// `None` if it is not stored.
+    fn is_statement_whole(&self, name: &PublicationName) -> Option<bool> {
         let find = |view: &View| {
-            Ok::<_, Error>(view.find(name.as_name())?.is_some_and(|item| is_whole(view, &item)))
+            Ok::<_, Error>(view.find(name.as_name())?.map(|item| is_whole(view, &item)))
         };
-        self.stored.read(find).unwrap_or(false)
+        self.stored.read(find).ok()?
     }
 
     /// `None` also if the newest is damaged, so that it is fetched again.
