@@ -20,16 +20,16 @@ pub(crate) struct Args {
     place: Place,
     #[command(flatten)]
     key: SigningKey,
-    /// How long the statement is accepted at all; --max-age may ask for less
+    /// How long the statement is valid; a consumer's --max-age may require a newer one
     #[arg(long, value_name = "DURATION", value_parser = values::duration, default_value = "7d")]
     valid_for: Duration,
-    /// Also attest what this certificate vouches for; repeatable [default: only the key's own chain]
+    /// Also attest versions that were signed under this certificate; repeatable [default: only the key's own chain]
     #[arg(long, value_name = "STEM.cert")]
     trust: Vec<PathBuf>,
     /// Also write the statement to this file, for `put` or `verify --statement`
     #[arg(long, short, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Store the statement although those who trust the last statement's anchor cannot verify it
+    /// Store the statement even if its anchor differs from the last one's; consumers then need the new anchor
     #[arg(long)]
     allow_new_anchor: bool,
     #[command(flatten)]

@@ -30,16 +30,16 @@ pub(crate) struct Args {
     /// Drop the seal's expiry
     #[arg(long, conflicts_with = "expires")]
     no_expiry: bool,
-    /// How far proofs reach [default: as in the seal]
+    /// How much of the hash tree each segment carries as its proof [default: as in the seal]
     #[arg(long, ignore_case = true)]
     proof: Option<ProofArg>,
     /// The seal, which is replaced [default: PATH.seal]
     #[arg(long, value_name = "FILE")]
     seal: Option<PathBuf>,
-    /// Refuse a seal that was not signed under this certificate; repeatable [default: hash the content again, if it was not under the key's own]
+    /// Require the old seal to be signed under this certificate; repeatable [default: accept any seal, but hash the content again if it is not from the key's own chain]
     #[arg(long, value_name = "STEM.cert")]
     trust: Vec<PathBuf>,
-    /// Refuse to sign with a key that is on this list from `cert revoke`, and to rely on its seals; repeatable
+    /// Do not sign with, or trust the seals of, the keys on this list from `cert revoke`; repeatable
     #[arg(long, value_name = "FILE")]
     revoked: Vec<PathBuf>,
     /// Compare all the content with the seal even if the seal is trusted

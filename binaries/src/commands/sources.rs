@@ -56,7 +56,7 @@ pub(super) struct Sources {
     /// When the origin does not answer, take the version that a cache has, which may not be the newest
     #[arg(long)]
     allow_stale: bool,
-    /// Judge certificates as of this time [default: now]
+    /// Check the dates of certificates against this time [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<Timestamp>,
     /// The most segments requested and not yet written; only as many are used as the path needs
@@ -68,7 +68,7 @@ pub(super) struct Sources {
     /// Fetch no more than this in a second, such as 500k or 2MiB
     #[arg(long, value_name = "BYTES", value_parser = rate)]
     limit_rate: Option<NonZeroU64>,
-    /// The congestion controller: model, which measures the path, or cubic, which yields at every loss
+    /// The congestion controller: model, which measures the path, or cubic, which slows down at every loss
     #[arg(long, value_name = "NAME", default_value_t)]
     congestion: Congestion,
     /// Write each source's rate, window, round trips and losses to this file, as ten JSON lines a second

@@ -26,7 +26,7 @@ pub(crate) struct Args {
     trust: Vec<PathBuf>,
     #[command(flatten)]
     revoked: Revoked,
-    /// Accept only the version that a statement from `repo attest` names, signed at most this long ago
+    /// Require a freshness statement from `repo attest`, at most this old, that names the version
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     max_age: Option<Duration>,
     /// A statement from `repo attest --out`, beside those that `get` has remembered; repeatable
@@ -38,7 +38,7 @@ pub(crate) struct Args {
     /// The seal [default: PATH.seal, or else the record that `get` left]
     #[arg(long, value_name = "FILE")]
     seal: Option<PathBuf>,
-    /// Judge certificates, and also the publication's own expiry (Expires), as of this time, such as 2026-12-25 or 2026-12-25T09:30:00Z [default: now]
+    /// Check the dates of certificates and the publication's expiry against this time, such as 2026-12-25 or 2026-12-25T09:30:00Z [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<Timestamp>,
     /// Refuse a stream whose end was not signed, as is the default
@@ -47,7 +47,7 @@ pub(crate) struct Args {
     /// Accept a stream whose end was not signed, and which may therefore be cut short
     #[arg(long)]
     allow_unfinished: bool,
-    /// Accept paths that the seal's exclusions match, as in the publisher's own folder; nothing vouches for them
+    /// Ignore paths that the publisher excluded, and leave them unverified; meant for the publisher's own folder
     #[arg(long)]
     allow_excluded: bool,
     /// For a copy without a seal: the part of the directory that `get --only` fetched; repeatable

@@ -36,7 +36,7 @@ pub(crate) struct Args {
     /// Take the version that this tag names
     #[arg(long, conflicts_with = "follow")]
     tag: Option<Tag>,
-    /// Accept only content with this root, in whichever version has it
+    /// Take the highest version whose content has this root hash
     #[arg(long, value_name = "HEX", value_parser = root)]
     root: Option<[u8; 32]>,
     /// Where to write, or - for standard output [default: the name's last component; - with --follow]
@@ -45,19 +45,19 @@ pub(crate) struct Args {
     /// Write inside this folder, under the name's last component, whatever kind the publication is
     #[arg(long, value_name = "FOLDER", conflicts_with = "output")]
     into: Option<PathBuf>,
-    /// Replace an existing file, or an existing directory whole; with --add or --update, only the files in conflict
+    /// Replace the whole output if it exists; with --add or --update, replace only the conflicting files
     #[arg(long, short)]
     force: bool,
-    /// Add a directory's paths to an existing folder, and keep all that it has
+    /// Add the published files to an existing folder, and remove nothing
     #[arg(long)]
     add: bool,
-    /// Create the output or bring it up to date; it stops at files that you edited, and leaves your own alone
+    /// Create or update the output, fetching only what changed; fail rather than overwrite your edits or your own files
     #[arg(long)]
     update: bool,
     /// Keep a read-only snapshot in the shared cache and print its path, or with -o make a link to it
     #[arg(long, conflicts_with_all = ["range", "save_seal", "add"])]
     cache: bool,
-    /// Keep running, and switch to each version that the name or tag comes to stand for; with --update or --cache
+    /// Keep running, and fetch again whenever the newest version or the tag changes; needs --update or --cache
     #[arg(long, requires = "kept", conflicts_with_all = ["dry_run", "root", "follow"])]
     watch: bool,
     /// Run this shell command at the start and after each switch, with NDNSEAL_NAME, NDNSEAL_VERSION and NDNSEAL_PATH set
@@ -68,7 +68,7 @@ pub(crate) struct Args {
     dry_run: bool,
     #[command(flatten)]
     sources: Sources,
-    /// Accept only the version that a statement from `repo attest` names, signed at most this long ago
+    /// Require a freshness statement from `repo attest`, at most this old, that names the version
     #[arg(long, value_name = "DURATION", value_parser = values::duration, conflicts_with = "follow")]
     max_age: Option<Duration>,
     /// Fetch only these bytes, counted from 0 with both ends included; START- runs to the end
@@ -109,8 +109,8 @@ pub(crate) struct Args {
     /// Join the stream at its start, at the latest checkpoint, or after a checkpoint given by number [default: start]
     #[arg(long, value_name = "start|latest|NUMBER", value_parser = join, requires = "follow")]
     from: Option<Join>,
-    /// Give up after this long without a new checkpoint. --timeout cannot: an idle producer signs
-    /// nothing, so it looks just like a replay of its last checkpoint [default: never]
+    /// Give up after this long without a new checkpoint; --timeout applies only if the producer
+    /// stops answering [default: never]
     #[arg(long, value_name = "DURATION", value_parser = values::duration, requires = "follow")]
     max_idle: Option<Duration>,
 }

@@ -32,15 +32,15 @@ pub(crate) enum RepoCommand {
     Tag(release::TagArgs),
     /// Remove a tag
     Untag(release::UntagArgs),
-    /// Take a version back for good, from mirrors and consumers too
+    /// Make mirrors and consumers refuse a version; this cannot be undone
     Withdraw(release::WithdrawArgs),
     /// Remove one version, or all versions of a name, from this repository alone
     Remove(RemoveArgs),
-    /// Keep only the newest sound versions of each name, and delete what nothing needs
+    /// Remove old versions of each name, and delete the files that no version needs
     Prune(PruneArgs),
     /// Check every stored byte, and with --trust every signature
     Verify(VerifyArgs),
-    /// Sign which versions are current, for `get --max-age`
+    /// Sign a list of the current versions, for `get --max-age`
     Attest(attest::Args),
     /// Sign stored versions with a new key, without reading their content
     Resign(renewal::ResignArgs),
@@ -90,7 +90,7 @@ pub(crate) struct AddArgs {
     /// Store a version that has expired, or whose certificate has
     #[arg(long)]
     allow_expired: bool,
-    /// Store a version that those who trust the last version's anchor cannot verify
+    /// Store the version even if its anchor differs from the last one's; consumers then need the new anchor
     #[arg(long)]
     allow_new_anchor: bool,
     #[command(flatten)]
@@ -109,12 +109,12 @@ pub(crate) struct RemoveArgs {
 pub(crate) struct PruneArgs {
     #[command(flatten)]
     scope: Scope,
-    /// The sound versions to keep of each name
+    /// How many intact, valid versions of each name to keep; tagged ones are kept too
     #[arg(long, value_name = "N", value_parser = versions_to_keep)]
     keep: NonZeroUsize,
     #[command(flatten)]
     grace: Grace,
-    /// Count only the versions that this certificate vouches for; repeatable [default: count each anchor's versions apart]
+    /// Count only versions that were signed under this certificate; repeatable [default: keep N for each anchor]
     #[arg(long, value_name = "STEM.cert")]
     trust: Vec<PathBuf>,
 }
@@ -129,7 +129,7 @@ pub(crate) struct VerifyArgs {
     trust: Vec<PathBuf>,
     #[command(flatten)]
     revoked: Revoked,
-    /// Judge certificates as of this time [default: now]
+    /// Check the dates of certificates against this time [default: now]
     #[arg(long, value_name = "TIME", requires = "trust")]
     at: Option<Timestamp>,
 }

@@ -51,7 +51,7 @@ struct Publisher {
     place: Place,
     #[command(flatten)]
     key: SigningKey,
-    /// Sign although those who trust the anchor of NAME's newest version cannot verify it
+    /// Sign even if the key's anchor differs from the newest version's; consumers then need the new anchor
     #[arg(long)]
     allow_new_anchor: bool,
     #[command(flatten)]

@@ -31,10 +31,10 @@ pub(crate) struct ResignArgs {
     /// The certificate under which the old signatures verify; repeatable [default: the new key's own chain]
     #[arg(long, value_name = "STEM.cert")]
     trust: Vec<PathBuf>,
-    /// Sign although those who rely on --trust cannot verify the new key
+    /// Sign even if the new key is not under --trust; consumers then need the new anchor
     #[arg(long, requires = "trust")]
     allow_new_anchor: bool,
-    /// Also sign what a revoked key signed, which its thief may have made
+    /// Also sign the versions of a revoked key, although a thief may have made them
     #[arg(long)]
     allow_revoked: bool,
     #[command(flatten)]
