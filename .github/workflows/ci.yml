@@ -23,6 +23,14 @@ jobs:
           CHROMIUM: /usr/bin/google-chrome
       - run: bash .ci/pq rounds stack constant_time neon
 
+  release:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal --target wasm32-unknown-unknown && rustup default 1.95
+      - run: bash .ci/run release
+
   # Third-party vectors are not kept in this repository. The repository variable VECTORS_URL names a
   # gzipped tar of the JSON files; without it this job shows as skipped.
   vectors:
