@@ -134,3 +134,19 @@ fn a_repository_of_format_2_verifies_and_is_read_in_each_codec() {
         assert_eq!(get("signed"), b"first\n");
     }
 }
+
+#[test]
+fn a_version_of_format_2_in_groups_verifies_and_is_read() {
+    let lab = Lab::new();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/repository-2-groups/.");
+    lab.run_command(lab.command("cp -R").args([fixture, "."]));
+    let then = "--trust anchor.cert --at 2027-01-01";
+    assert_eq!(lab.json(&format!("ndnseal repo verify --repo r {then}"))["sound"], 1);
+
+    let _server = lab.serve("ndnseal serve r --listen @s");
+    for source in ["@s", "./r"] {
+        let get = format!("ndnseal get /old/dir {then} --connect {source} -o - --only");
+        assert!(lab.run(&format!("{get} large")) == vec![b'x'; 8_390_000]);
+        assert_eq!(lab.run(&format!("{get} small")), b"second\n");
+    }
+}
