@@ -168,3 +168,31 @@ fn a_map_that_calls_different_chunks_the_same_gives_no_file() {
     lab.fails(&mut lab.command(&format!("{} --timeout 2", get_from(&server.url("r")))), 3);
     assert!(!lab.path("copy").exists());
 }
+
+#[test]
+fn an_update_finds_each_copy_of_repeated_data_that_has_moved() {
+    let (lab, repeated) = (Lab::with_key(), noise(1_200_000));
+    let parts = (1..=4).flat_map(|seed| [other_noise(seed, 300_001), repeated.clone()]);
+    let old = parts.collect::<Vec<_>>().concat();
+    lab.write("old", &old);
+    lab.write("file", [b"new", &old[..]].concat());
+    lab.add("file", "/lab/file");
+    let server = Server::start(&lab);
+    let report = lab.copies(&format!("{} --reuse old", get_from(&server.url("r"))));
+    // The first block is new, and the last is not whole.
+    assert_eq!(report["segments_fetched"], 2);
+}
+
+#[test]
+fn an_update_tells_apart_moved_blocks_that_have_equal_checksums() {
+    // An attention mask: the sums of such blocks have nine bits that vary.
+    let row = |ones| (0..1024).flat_map(move |at| f32::from(at <= ones).to_le_bytes());
+    let mask: Vec<u8> = (0..1024).flat_map(row).collect();
+    let (lab, old) = (Lab::with_key(), [noise(100_000), mask, other_noise(1, 100_000)].concat());
+    lab.write("old", &old);
+    lab.write("file", [b"new word", &old[..]].concat());
+    lab.add("file", "/lab/file");
+    let server = Server::start(&lab);
+    let report = lab.copies(&format!("{} --reuse old", get_from(&server.url("r"))));
+    assert_eq!(report["segments_fetched"], 2);
+}

@@ -186,8 +186,10 @@ impl Locator<'_> {
         let sought = Sought::new(block_len, sums.iter().map(|&(_, sum)| sum).collect());
         for regions in [Self::unused_regions, Self::used_regions] {
             sought.scan(&self.old, &regions(self, sums.len() as u64 * block_len, block_len));
-            sums.retain(|&(block, sum)| {
-                let Some(place) = sought.place_of(sum) else { return true };
+            let mut places = sought.places_of(&self.old, &sums).into_iter();
+            sums.retain(|&(block, _)| {
+                let Some((file, offset)) = places.next().flatten() else { return true };
+                let place = ReuseOrigin::File(file, offset);
                 self.found.fill(block * block_len..(block + 1) * block_len, &place);
                 false
             });

@@ -6,7 +6,6 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 
 use super::files::OldFile;
-use super::reuse_map::ReuseOrigin;
 use crate::storage::len;
 use ndnseal_format::delta::{Rolling, Sum};
 
@@ -38,11 +37,6 @@ impl Sought {
         Self { block_len, sums, places, filter, filter_bits }
     }
 
-    pub(super) fn place_of(&self, sum: Sum) -> Option<ReuseOrigin> {
-        let &(file, offset) = self.places[self.position(sum)?].get()?;
-        Some(ReuseOrigin::File(file, offset))
-    }
-
     /// Notes the blocks that start within `regions`, each the number of a file and bytes of it.
     pub(super) fn scan(&self, files: &[OldFile], regions: &[(usize, Range<u64>)]) {
         let chunks = regions.iter().flat_map(|(file, bytes)| {
@@ -55,6 +49,36 @@ impl Sought {
             let read = files[file].open().map(|old| old.read_at(starts.start, buffer));
             self.scan_bytes(file, starts.start, &buffer[..read.unwrap_or(0)]);
         });
+    }
+
+    /// The place of each of `blocks`, which ascend. One beside its neighbour's is preferred to the
+    /// scan's: repeated data makes a scan step over blocks, and regular data has equal sums.
+    pub(super) fn places_of(
+        &self,
+        files: &[OldFile],
+        blocks: &[(u64, Sum)],
+    ) -> Vec<Option<(usize, u64)>> {
+        let scanned = |&(_, sum): &(u64, Sum)| self.places[self.position(sum)?].get().copied();
+        let mut places: Vec<_> = blocks.iter().map(scanned).collect();
+        let mut buffer = vec![0; self.block_len as usize];
+        let mut has_sum = |(file, offset): (usize, u64), sum| {
+            let read = files[file].open().map(|old| old.read_at(offset, &mut buffer));
+            read.is_ok_and(|len| len == buffer.len()) && Sum::of(&buffer) == sum
+        };
+        let followers = (1..blocks.len()).filter(|&at| blocks[at - 1].0 + 1 == blocks[at].0);
+        for at in followers.clone() {
+            let after = places[at - 1].map(|(file, offset)| (file, offset + self.block_len));
+            if after != places[at] && after.is_some_and(|place| has_sum(place, blocks[at].1)) {
+                places[at] = after;
+            }
+        }
+        for at in followers.rev() {
+            if let (None, Some((file, offset))) = (places[at - 1], places[at]) {
+                let before = offset.checked_sub(self.block_len).map(|offset| (file, offset));
+                places[at - 1] = before.filter(|&place| has_sum(place, blocks[at - 1].1));
+            }
+        }
+        places
     }
 
     fn scan_bytes(&self, file: usize, offset: u64, bytes: &[u8]) {
