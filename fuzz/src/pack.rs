@@ -9,6 +9,7 @@ use bytes::Bytes;
 use ndnseal_format::pack::{self, ChunkRef};
 use ndnseal_packet::Name;
 use ndnseal_proto::source::Source;
+use ndnseal_security::Scheme;
 use ndnseal_store::{Area, DiskStore, RepositorySource};
 use ndnseal_transfer::{Client, ConsumerOptions, Memory, Progress, PublishOptions, Repository};
 use tempfile::TempDir;
@@ -17,11 +18,11 @@ use crate::fixture::{ANCHOR, name, pattern, trust};
 use crate::script::{Script, random_scripts};
 
 /// The files of the publication. They take zstd, nothing, and byte planes.
-fn files() -> [Vec<u8>; 3] {
+fn files(first_len: usize) -> [Vec<u8>; 3] {
     let mut noise = vec![0; 66_000];
     fastrand::Rng::with_seed(1).fill(&mut noise);
     let numbers = noise.iter().take(33_000).flat_map(|&byte| [byte.reverse_bits(), 60 + byte % 3]);
-    [pattern(66_000), noise.clone(), numbers.collect()]
+    [pattern(first_len), noise.clone(), numbers.collect()]
 }
 
 /// A repository with one directory, and the intact bytes of its pack and of its version's file.
@@ -33,15 +34,24 @@ struct Stored {
     map_start: usize,
 }
 
-thread_local!(static STORED: Stored = store());
+thread_local! {
+    static SMALL: Stored = store(66_000, &PublishOptions::default());
+    /// It has so many segments that they are stored in groups.
+    static GROUPED: Stored = {
+        let mut options = PublishOptions::default();
+        (options.sign.scheme, options.sign.segment_size) = (Scheme::Sha256Merkle, Some(256));
+        store(920_000, &options)
+    };
+}
 
 pub(crate) fn check(input: &[u8]) {
     let mut script = Script::new(input);
+    let stored = if script.below(8) == 7 { &GROUPED } else { &SMALL };
     match script.below(4) {
         0 => table(script.rest()),
-        1 => STORED.with(|stored| table(&script.alter(&stored.pack.1))),
-        2 => STORED.with(|stored| read(stored, &script.alter(&stored.pack.1), &stored.version.1)),
-        _ => STORED.with(|stored| {
+        1 => stored.with(|stored| table(&script.alter(&stored.pack.1))),
+        2 => stored.with(|stored| read(stored, &script.alter(&stored.pack.1), &stored.version.1)),
+        _ => stored.with(|stored| {
             let (before, map) = stored.version.1.split_at(stored.map_start);
             // The sizes, the count of chunks and the start of the map's page.
             let (header, middle) = before.split_at(40);
@@ -109,15 +119,15 @@ fn next_range(start: &mut usize, part: &[u8]) -> Option<std::ops::Range<usize>> 
     Some(*start - part.len()..*start)
 }
 
-fn store() -> Stored {
+fn store(first_len: usize, options: &PublishOptions) -> Stored {
     let folder = tempfile::tempdir().unwrap();
     let (source, path) = (folder.path().join("d"), folder.path().join("r"));
     fs::create_dir(&source).unwrap();
-    for (number, bytes) in files().iter().enumerate() {
+    for (number, bytes) in files(first_len).iter().enumerate() {
         fs::write(source.join(number.to_string()), bytes).unwrap();
     }
     let repository = Repository::create(&path).unwrap();
-    repository.sign(&[(source, name("/a/d/v=1"))], &ANCHOR, &PublishOptions::default()).unwrap();
+    repository.sign(&[(source, name("/a/d/v=1"))], &ANCHOR, options).unwrap();
     let stored = ndnseal_store::Repository::new(Arc::new(DiskStore::new(&path)));
     let version = stored.version(&name("/a/d")).unwrap().unwrap();
     let file = |(area, id): (Area, _)| {
@@ -125,7 +135,7 @@ fn store() -> Stored {
         (path.clone(), fs::read(path).unwrap())
     };
     Stored {
-        content: files().concat(),
+        content: files(first_len).concat(),
         pack: file(version.objects().unwrap()[0]),
         version: file((Area::Versions, version.id)),
         map_start: version.file.map_start() as usize,
@@ -134,8 +144,8 @@ fn store() -> Stored {
 }
 
 pub(crate) fn seeds() -> Vec<Vec<u8>> {
-    let table = STORED.with(|stored| stored.version.1[stored.map_start..].to_vec());
-    let mut seeds = vec![[&[0], &table[..]].concat(), vec![1], vec![2], vec![3, 1]];
+    let table = SMALL.with(|stored| stored.version.1[stored.map_start..].to_vec());
+    let mut seeds = vec![[&[0, 0], &table[..]].concat(), vec![0, 1], vec![0, 2], vec![7, 3, 1]];
     seeds.extend(random_scripts(40, 40));
     seeds
 }
