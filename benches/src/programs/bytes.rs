@@ -29,7 +29,8 @@ pub(super) fn stored_and_sent(bench: &mut Bench) -> Result {
     bench.conditions.push("files on tmpfs".into());
     repositories(bench)?;
     first_fetches(bench)?;
-    shifted_version(bench)?;
+    shifted_version(bench, Sample::Bf16)?;
+    shifted_version(bench, Sample::F32)?;
     small_files(bench)?;
     unix_socket(bench)
 }
@@ -98,11 +99,11 @@ fn first_fetches(bench: &mut Bench) -> Result {
     Ok(())
 }
 
-/// A second version of the BF16 weights, in which 1 MB is noise and all that follows has moved.
-fn shifted_version(bench: &mut Bench) -> Result {
-    let lab = Sample::Bf16.lab(bench, WHOLE)?;
-    let row = "1 MB changed and the rest shifted";
-    update(bench, &lab, row, "file", |file| {
+/// A second version of some weights, in which 1 MB is noise and all that follows has moved.
+fn shifted_version(bench: &mut Bench, sample: Sample) -> Result {
+    let lab = sample.lab(bench, WHOLE)?;
+    let row = format!("{}: 1 MB changed, the rest shifted", sample.name());
+    update(bench, &lab, &row, "file", |file| {
         let mut weights = fs::read(file)?;
         let mut noise = vec![0; 1_000_000];
         fastrand::Rng::with_seed(1).fill(&mut noise);
@@ -142,16 +143,22 @@ fn update(
     let serve = || lab.serve("ndnseal serve r --listen @socket");
     add(lab, 1)?;
     serve().and_then(|_server| lab.run(&format!("{GET} copy --update")))?;
+    // A repository is read by the same ranges from its folder as from a web server.
+    let by_ranges = format!("{} ranged --update", GET.replace("@socket", "./r"));
+    lab.run(&by_ranges)?;
     lab.run("cp -a file old")?;
     let before = size(lab, "r")?;
     // rsync skips a file whose size and second of change are the same, and here the size changes.
     change(&lab.path("file"))?;
     add(lab, 2)?;
     let received = serve().and_then(|_server| with_ndnseal(lab))?;
+    let read = lab.json(&by_ranges)?["total_bytes_received"].as_f64().ok_or("get gave no count")?;
     lab.run("diff -r file copy")?;
+    lab.run("diff -r file ranged")?;
     let table = bench.results.table("changes");
     table.set(row, "Stored, MB", (size(lab, "r")? - before) / 1e6);
-    table.set(row, "Received, MB", received / 1e6);
+    table.set(row, "From `serve`, MB", received / 1e6);
+    table.set(row, "By ranges, MB", read / 1e6);
     table.set(row, "`rsync -z`, MB", with_rsync(lab, &format!("{RSYNC} {source} old"))? / 1e6);
     Ok(())
 }
