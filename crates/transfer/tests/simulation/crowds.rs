@@ -38,14 +38,15 @@ async fn crowd(clients: usize, mbit: f64, len: usize, route: Route) {
             sleep(2 * MS).await;
         }
         let outcomes = fetches.join_all().await;
-        let failed = outcomes.iter().filter(|outcome| outcome.is_err()).count();
+        let stalls = outcomes.into_iter().map(|outcome| outcome.unwrap().longest_stall());
+        let stall = stalls.max().unwrap();
         let tcp = (clients * len * 8) as f64 / (mbit * 1e6) * tcp_overhead(clients);
         let ratio = start.elapsed().as_secs_f64() / tcp;
         let cost = wire.carried() as f64 / (clients * len) as f64;
         println!(
-            "{clients} {route:?}, queue {queue:?}: {failed} failed, {ratio:.2} of TCP's time, {cost:.2} bytes on the wire for each"
+            "{clients} {route:?}, queue {queue:?}: longest stall {stall:.1?}, {ratio:.2} of TCP's time, {cost:.2} bytes on the wire for each"
         );
-        assert!(failed == 0 && ratio < 1.3);
+        assert!(ratio < 1.3);
     }
 }
 

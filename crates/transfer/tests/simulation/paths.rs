@@ -134,5 +134,5 @@ async fn a_rate_limit_below_a_segment_a_timeout_is_no_timeout() {
 #[ignore = "moves 1 GiB"]
 async fn the_window_grows_to_fill_a_long_fat_path() {
     let shape = Shape { queue: 100 * MS, ..Shape::new(400.0, 300) };
-    assert!(fetch_over(shape, 1 << 30).await.0.goodput() > 285.0);
+    assert!(fetch_over(shape, 1 << 30).await.0.goodput() > 300.0);
 }

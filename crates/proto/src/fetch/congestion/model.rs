@@ -279,6 +279,13 @@ impl Model {
                     if is_first && is_prompt { INITIAL_WINDOW } else { window + answer.bytes };
                 self.phase = Phase::Startup { window, best_rate, flat_rounds };
             }
+            // On top of a queue that is standing already, a whole probe would overflow it.
+            Phase::Probe
+                if self.delay.is_delayed()
+                    && answer.in_flight > self.path_bytes(1.0 + self.probe_step) + SPARE_WINDOW =>
+            {
+                self.phase = Phase::Drain { gain: DRAIN_GAIN, rounds: 0 };
+            }
             Phase::Drain { .. } if answer.in_flight <= self.path_bytes(1.0) + SEGMENT => {
                 self.phase = Phase::Cruise { rounds: 0 };
             }
@@ -375,7 +382,7 @@ impl Controller for Model {
                 return (rtt > MIN_RTT).then(|| STARTUP_GAIN * window as f64 / rtt.as_secs_f64());
             }
             Phase::Startup { .. } => STARTUP_GAIN,
-            Phase::Drain { gain, .. } => return Some(gain * self.rate()),
+            Phase::Drain { gain, .. } => return Some(MIN_RATE.max(gain * self.rate())),
             Phase::Cruise { .. } | Phase::Remeasure { .. } => 1.0,
             Phase::Probe => 1.0 + self.probe_step,
         };
@@ -404,5 +411,17 @@ impl Controller for Model {
             Phase::Probe => "probe",
             Phase::Remeasure { .. } => "remeasure",
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn draining_a_small_share_leaves_several_tries_within_a_timeout() {
+        let phase = Phase::Drain { gain: 1.0 / STARTUP_WINDOW_GAIN, rounds: 0 };
+        let model = Model { phase, ..Model::default() };
+        assert_eq!(model.pacing_rate(PROMPT), Some(MIN_RATE));
     }
 }
