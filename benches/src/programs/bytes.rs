@@ -188,7 +188,7 @@ fn unix_socket(bench: &mut Bench) -> Result {
                 });
             }
         }
-        let rows = trial.table(bench.rounds(5), |times| times.median)?.rows;
+        let rows = trial.table(bench.rounds(9), |times| times.median)?.rows;
         bench.results.table("socket").rows.extend(rows);
     }
     Ok(())

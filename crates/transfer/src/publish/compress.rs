@@ -31,6 +31,10 @@ impl Publication {
             return Ok(None);
         }
         let bytes = segmentation.bytes_of(segments.clone());
+        let longest = (MAX_SHARE * len(&bytes) as f64) as u64;
+        if self.content().incompressible(bytes.clone()) > longest {
+            return Ok(None);
+        }
         let mut chunks = Vec::new();
         let mut position = bytes.start;
         let mut stored = self.content().stored_chunks(bytes.clone())?.into_iter().peekable();
@@ -51,7 +55,7 @@ impl Publication {
             chunks.push(chunk);
         }
         let size: usize = chunks.iter().map(|chunk| chunk.bytes.len()).sum();
-        if size as f64 > MAX_SHARE * len(&bytes) as f64 {
+        if size as u64 > longest {
             return Ok(None);
         }
         for end in [segments.start, segments.end - 1] {

@@ -124,6 +124,12 @@ impl ContentReader for StoredContent {
         Ok(self.content().stored_chunks(bytes)?)
     }
 
+    fn incompressible(&self, bytes: Range<u64>) -> u64 {
+        let content = self.content();
+        let chunks = content.extents(bytes.clone()).iter().filter(|it| !it.is_compressed());
+        chunks.filter_map(|it| it.clipped(&bytes).chunk()).map(|it| u64::from(it.len)).sum()
+    }
+
     fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
         self.content().read_cached(offset, buffer, |extent, part| {
             let file = locked(&self.local).get(&extent.file.1).cloned();

@@ -87,6 +87,11 @@ pub(crate) trait ContentReader: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// How many of `bytes` are known not to compress, since that was tried when they were stored.
+    fn incompressible(&self, _bytes: Range<u64>) -> u64 {
+        0
+    }
+
     /// Fills `buffer` from `offset` if that takes no waiting, and returns whether it did.
     fn read_cached(&self, _offset: u64, _buffer: &mut [u8]) -> bool {
         false
