@@ -56,7 +56,7 @@ fn two_recipients_read_a_file_through_a_keyless_mirror_and_no_third_does() {
     lab.refuses(
         &format!("ndnseal get /lab/f {FROM} -o out --decrypt ann.key --reuse file"),
         2,
-        "its own key",
+        "without --reuse",
     );
 
     lab.refuses(

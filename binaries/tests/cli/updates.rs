@@ -250,6 +250,37 @@ fn an_update_hashes_an_unchanged_byte_at_most_twice() {
 }
 
 #[test]
+fn an_edit_that_keeps_a_large_files_size_and_time_is_noticed() {
+    for (source, path) in [("tree", "copy/data"), ("tree/data", "copy")] {
+        let lab = Lab::with_key();
+        lab.write("tree/data", noise(1_000_000));
+        let _put = lab.release(source, 1);
+        for _ in 0..2 {
+            lab.update();
+        }
+        lab.run(&format!("touch -r {path} time"));
+        lab.run(&format!("dd if=/dev/zero of={path} bs=16 count=1 conv=notrunc status=none"));
+        lab.run(&format!("touch -r time {path}"));
+        lab.refuses(&update(""), 1, path);
+        lab.run(&update("--force"));
+        lab.run(&format!("diff -r {source} copy"));
+    }
+}
+
+#[test]
+fn a_file_is_not_taken_for_an_update_of_the_folder_that_it_would_go_inside() {
+    let lab = Lab::with_key();
+    lab.write("tree/old", "old");
+    lab.write("file", "new");
+    let put = lab.release("tree", 1);
+    lab.update();
+    drop(put);
+    let _put = lab.release("file", 2);
+    lab.refuses(&update(""), 2, "was a directory");
+    lab.run("diff -r tree copy");
+}
+
+#[test]
 fn a_record_that_is_damaged_later_or_of_another_name_is_named() {
     let lab = Lab::with_key();
     lab.write("x", "x");

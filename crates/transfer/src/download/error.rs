@@ -51,7 +51,7 @@ pub enum DownloadError {
     #[error("a range is no version of a file, so it cannot be kept up to date; fetch it anew")]
     UpdateOfRange,
     #[error(
-        "each version of {name} has its own key, which hides what changed, and fetching only that would show it; fetch it without an older copy"
+        "{name} is encrypted, and fetching only its changes would show where they are; fetch it without --reuse"
     )]
     ReuseOfSecret { name: Name },
     #[error(
@@ -101,6 +101,10 @@ pub enum DownloadError {
         "{path:?} says that this is a copy of {had}; choose another path, or delete that file to start anew"
     )]
     OtherPublication { path: PathBuf, had: Name },
+    #[error(
+        "{name} is a file, and {path:?} is a copy of a version that was a directory; remove that folder, or choose another path"
+    )]
+    NowAFile { name: Name, path: PathBuf },
     #[error(
         "{path:?}, which remembers the version of this copy, is damaged; delete it to start anew"
     )]

@@ -132,11 +132,23 @@ impl RecordFiles {
     }
 }
 
+/// Whether `folder` is a copy of a directory that was published as `prefix`.
+pub(super) fn is_copy_of(client: &Client, prefix: &Name, folder: &Path) -> bool {
+    let Ok(folder) = folder.canonicalize() else { return false };
+    let own = || read_record(&own_record(&folder).ok()??).ok();
+    let record = RecordFiles::in_state(client, prefix, &folder).found.or_else(own);
+    record.is_some_and(|record| record.manifest.name().prefix() == prefix)
+}
+
+/// The file of the record beside or inside `path`, if there is one.
+fn own_record(path: &Path) -> Result<Option<PathBuf>, Error> {
+    let suffix = format!("{MARK}state");
+    Ok([side_file(path, &suffix)?, path.join(suffix)].into_iter().find(|it| it.exists()))
+}
+
 /// The records of what downloads wrote at `path`, which is no link. Nothing in them is verified.
 pub(crate) fn find_records(path: &Path, memory: &Memory) -> Result<Vec<Record>, Error> {
-    let suffix = format!("{MARK}state");
-    let own = [side_file(path, &suffix)?, path.join(suffix)].into_iter().find(|it| it.exists());
-    let mut records = Vec::from_iter(own.as_deref().map(read_record).transpose()?);
+    let mut records = Vec::from_iter(own_record(path)?.as_deref().map(read_record).transpose()?);
     if records.is_empty() {
         records.extend(crate::Cache::record_around(path));
     }

@@ -10,13 +10,13 @@ use ndnseal_security::{Fault, Hash, Manifest, Segmentation, Tree, VerifiedManife
 use super::delta::OldFiles;
 use super::part::PartialOutput;
 use super::plan::Plan;
-use super::record_files::RecordFiles;
+use super::record_files::{RecordFiles, is_copy_of};
 use super::{DownloadError, DownloadOptions, Saved, Snapshot, preview};
 use crate::content::{Choice, Selection, Span};
 use crate::error::Context;
 use crate::output::{Action, Changes, FileSlice, Policy, Target, hash_of};
 use crate::storage::ContentReader;
-use crate::storage::{AtomicFile, leaves_of};
+use crate::storage::{AtomicFile, folder_of, leaves_of};
 use crate::unix::access::Privacy;
 use crate::unix::read::{Links, open_regular};
 use crate::{Cache, Client, ConflictKind, Conflicts, EntryKind, Error, Seal};
@@ -31,6 +31,16 @@ pub(super) async fn run(
     options.check(manifest)?;
     if Cache::encloses(path) {
         return Err(DownloadError::InCache { path: path.into() }.into());
+    }
+    let (name, folder) = (manifest.name(), folder_of(path));
+    // A file goes inside a folder that is given for it, where the old version would live on.
+    if options.update
+        && manifest.listing_len().is_none()
+        && is_copy_of(client, name.prefix(), folder)
+    {
+        return Err(
+            DownloadError::NowAFile { name: name.as_name().clone(), path: folder.into() }.into()
+        );
     }
     let privacy = if options.decrypt.is_some() { Privacy::Private } else { Privacy::Usual };
     let DownloadOptions { replace, add, update, .. } = *options;
