@@ -146,4 +146,7 @@ fn ls_gathers_the_pages_of_every_producer_behind_a_forwarder() {
     let mirrored = lab.json(MIRROR);
     assert_eq!(mirrored["added"].as_array().unwrap().len(), 61);
     assert!(mirrored["skipped"][0]["reason"].as_str().unwrap().contains("live stream"));
+    let stream = mirrored["skipped"][0]["name"].as_str().unwrap();
+    let message = lab.fails(&mut lab.command(&MIRROR.replacen("/lab", stream, 1)), 2);
+    assert!(message.contains("live stream"), "{message}");
 }

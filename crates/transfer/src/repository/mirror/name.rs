@@ -141,7 +141,7 @@ impl NameMirror {
                 Err(Error::Security(refusal)) if is_revoked(&refusal) => {
                     revoked.push((name, refusal))
                 }
-                Err(error) if is_harmless(&error, is_superseded) => {
+                Err(error) if self.mirror.only.is_none() && is_harmless(&error, is_superseded) => {
                     self.mirror.tell(Mirrored::Skipped(name, error));
                 }
                 Err(error) => {
