@@ -31,6 +31,25 @@ fn thousands_of_small_files_take_a_few_requests_and_one_change_a_few_bytes() {
 }
 
 #[test]
+fn many_edits_in_one_chunk_fetch_it_about_once() {
+    let lab = Lab::with_key();
+    let mut content = text(1, 3_000_000);
+    lab.write("file", &content);
+    lab.add("file", "/lab/file/v=1");
+    let server = Server::start(&lab);
+    let update = format!("{} --update -o copy", get(&server, "/lab/file"));
+    lab.run(&update);
+    let whole = traffic(&server.take_log());
+
+    content.iter_mut().step_by(25_000).for_each(|byte| *byte ^= 1);
+    lab.write("file", &content);
+    lab.add("file", "/lab/file/v=2");
+    lab.copies(&update);
+    let log = server.take_log();
+    assert!(traffic(&log) < 2 * whole, "{whole}: {log:#?}");
+}
+
+#[test]
 fn weights_come_compressed_and_zeros_cost_almost_nothing() {
     let lab = Lab::with_key();
     let sparse = [other_noise(1, 500_000), vec![0; 6_000_000]].concat();

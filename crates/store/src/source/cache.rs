@@ -1,11 +1,13 @@
 //! A cache of parts of files that never change. Readers that need the same part share one request.
 
+use std::convert::Infallible;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use async_lock::{Mutex, MutexGuardArc};
 use async_trait::async_trait;
 use bytes::Bytes;
 use ndnseal_security::Hash;
@@ -18,7 +20,7 @@ use crate::store::{Caches, Store, StoreError};
 const BLOCK_LEN: u64 = 8 << 10;
 /// 32 MiB: the listing of 300,000 files, which is read once for the client and once for the source.
 const CAPACITY: usize = 4096;
-/// Blocks that were read ahead have not been used yet, and need the rest of the room.
+/// What was read ahead, or only once, has not been used yet and needs the rest of the room.
 const SHARE_FOR_USED: f64 = 0.5;
 /// The most blocks in one request, so that no size from the network is allocated unseen.
 const MAX_FETCHED: u64 = 512;
@@ -34,23 +36,15 @@ pub(super) struct CachedStore {
     /// By key and number. A block that is short is its file's last.
     blocks: Cache<(Arc<str>, u64), Bytes>,
     chunks: Cache<ChunkKey, Bytes>,
+    turns: Cache<ChunkKey, Arc<Mutex<()>>>,
     /// All that has been read from `inner`.
     bytes_read: AtomicU64,
 }
 
 impl CachedStore {
     pub(super) fn new(inner: Arc<dyn Store>) -> Self {
-        let mut options = OptionsBuilder::new();
-        options.estimated_items_capacity(CAPACITY).weight_capacity(CAPACITY as u64);
-        let options = options.shards(1).hot_allocation(SHARE_FOR_USED).build();
-        let options = options.expect("both capacities are given");
-        let blocks = Cache::with_options(
-            options,
-            UnitWeighter,
-            Default::default(),
-            DefaultLifecycle::default(),
-        );
-        Self { inner, blocks, chunks: Cache::new(CHUNKS), bytes_read: AtomicU64::new(0) }
+        let (blocks, chunks, turns) = (cache_of(CAPACITY), cache_of(CHUNKS), cache_of(CHUNKS));
+        Self { inner, blocks, chunks, turns, bytes_read: AtomicU64::new(0) }
     }
 
     pub(super) fn clear(&self) {
@@ -64,6 +58,12 @@ impl CachedStore {
 
     pub(super) fn keep_chunk(&self, key: ChunkKey, stored: Bytes) {
         self.chunks.insert(key, stored);
+    }
+
+    /// Waits until no other reader has its turn at this chunk. The first leaves it in the cache.
+    pub(super) async fn take_turn(&self, key: &ChunkKey) -> MutexGuardArc<()> {
+        let Ok(turn) = self.turns.get_or_insert_with(key, || Ok::<_, Infallible>(Arc::default()));
+        turn.lock_arc().await
     }
 
     pub(super) fn bytes_read(&self) -> u64 {
@@ -132,6 +132,14 @@ impl CachedStore {
         let is_end = bytes.len() < len;
         Ok((bytes, is_end))
     }
+}
+
+fn cache_of<K: Eq + std::hash::Hash, V: Clone>(capacity: usize) -> Cache<K, V> {
+    let mut options = OptionsBuilder::new();
+    options.estimated_items_capacity(capacity).weight_capacity(capacity as u64);
+    let options = options.shards(1).hot_allocation(SHARE_FOR_USED).build();
+    let options = options.expect("both capacities are given");
+    Cache::with_options(options, UnitWeighter, Default::default(), DefaultLifecycle::default())
 }
 
 #[async_trait]

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use async_lock::MutexGuardArc;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesOrdered;
@@ -41,6 +42,7 @@ pub(super) struct ExtentReader<'a> {
     waiting: VecDeque<Extent>,
     opening: FuturesOrdered<BoxFuture<'a, Result<Span<'a>, ReadError>>>,
     open: Option<Span<'a>>,
+    _turn: Option<MutexGuardArc<()>>,
 }
 
 /// The next bytes of the content.
@@ -69,7 +71,7 @@ enum Origin<'a> {
 
 impl<'a> ExtentReader<'a> {
     /// Reads `bytes`, which `extents` hold.
-    pub(super) fn new(
+    pub(super) async fn new(
         version: &'a VersionReader,
         bytes: Range<u64>,
         extents: &[Extent],
@@ -81,6 +83,14 @@ impl<'a> ExtentReader<'a> {
             (extent, key)
         };
         let extents: VecDeque<_> = extents.iter().map(|it| with_key(it.clipped(&bytes))).collect();
+        // Short ranges come in crowds, as for scattered edits, and would each fetch the whole chunk.
+        let may_share = caches == Caches::Allowed && len(&bytes) < chunk::MAX_LEN as u64;
+        let _turn = match extents.front() {
+            Some((extent, Some(key))) if may_share && extent.is_compressed() => {
+                Some(version.store.take_turn(key).await)
+            }
+            _ => None,
+        };
         let (mut held, mut seen, mut repeated) = (HashMap::new(), HashSet::new(), HashSet::new());
         let mut waiting = VecDeque::<Extent>::new();
         for (extent, key) in &extents {
@@ -100,7 +110,18 @@ impl<'a> ExtentReader<'a> {
             }
         }
         let opening = FuturesOrdered::new();
-        Self { version, bytes, caches, extents, held, repeated, waiting, opening, open: None }
+        Self {
+            version,
+            bytes,
+            caches,
+            extents,
+            held,
+            repeated,
+            waiting,
+            opening,
+            open: None,
+            _turn,
+        }
     }
 
     /// The next piece, or `None` at the end of the range.

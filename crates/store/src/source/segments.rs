@@ -83,7 +83,7 @@ async fn read_batches(
     let open = async {
         let extents =
             version.extents(bytes.clone(), (further >> height) * size as u64, caches).await?;
-        let mut reader = ExtentReader::new(version, bytes, &extents, caches);
+        let mut reader = ExtentReader::new(version, bytes, &extents, caches).await;
         Ok((reader.next().await?, reader))
     };
     let ((mut next, mut reader), ()) = try_join(open, proofs.fill(1)).await?;
