@@ -39,11 +39,10 @@ impl Repository {
             let (items, mut packs) = self.stored.read(|view| usage(view, &|_| true))?;
             packs.retain(|_, usage| usage.unused() >= if is_thorough { 1 } else { usage.len / 2 });
             let freed: u64 = packs.values().map(Usage::unused).sum();
-            if self
-                .repack(&items, packs, |rewritten| is_thorough || freed >= rewritten + MIN_FREED)?
-            {
+            let is_worth = |rewritten| is_thorough || freed >= rewritten + MIN_FREED;
+            if let Some(written) = self.repack(&items, packs, is_worth)? {
                 let swept = self.stored.sweep()?;
-                removed.bytes_freed += swept.bytes_freed;
+                removed.bytes_freed += swept.bytes_freed.saturating_sub(written);
                 removed.bytes_waiting = swept.bytes_waiting;
             }
             Ok::<_, Error>(())
@@ -88,13 +87,13 @@ impl Repository {
     }
 
     /// Stores the needed chunks of `packs` anew, and gives their versions new files, if it
-    /// `is_worth` so many bytes of those. Returns whether it did.
+    /// `is_worth` so many bytes of those. Returns the bytes that it wrote, if it did.
     fn repack(
         &self,
         items: &[Item],
         mut packs: HashMap<Hash, Usage>,
         is_worth: impl Fn(u64) -> bool,
-    ) -> Result<bool, Error> {
+    ) -> Result<Option<u64>, Error> {
         let users = |packs: &HashMap<Hash, Usage>| -> HashSet<usize> {
             packs.values().flat_map(|usage| usage.users.iter().copied()).collect()
         };
@@ -105,14 +104,16 @@ impl Repository {
         let versions = self.stored.read(read)?;
         let rewritten: u64 = versions.values().map(|version| version.file.file_len()).sum();
         if packs.is_empty() || !is_worth(rewritten) {
-            return Ok(false);
+            return Ok(None);
         }
         let mut staging = Staging::for_adding(self)?;
         let moved = self.move_chunks(&staging, &mut packs)?;
         for version in users(&packs).into_iter().map(|at| &versions[&at]) {
             self.stage_with_moved(&mut staging, version, &moved)?;
         }
-        Ok(!moved.is_empty() && !staging.commit(None)?.is_empty())
+        let is_done = !moved.is_empty() && !staging.commit(None)?.is_empty();
+        let chunks: u64 = moved.values().map(|chunk| u64::from(chunk.stored_len)).sum();
+        Ok(is_done.then_some(rewritten + chunks))
     }
 
     /// Returns the new place of each needed chunk of `packs`, and drops the damaged ones from `packs`.
