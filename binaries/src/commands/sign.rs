@@ -41,7 +41,7 @@ pub(super) struct Signing {
     /// blake3-merkle, sha256-merkle or per-segment [default: blake3-merkle]
     #[arg(long, requires = "key")]
     scheme: Option<Scheme>,
-    /// Bytes of content in a segment [default: 8KiB, or less if a packet would not fit]
+    /// Bytes of content in a segment: 1KiB, 2KiB, 4KiB or 8KiB, or under other schemes than blake3-merkle any size from 256 [default: 8KiB, or less if a packet would not fit]
     #[arg(long, value_name = "SIZE", value_parser = values::memory_size, requires = "key")]
     segment_size: Option<usize>,
     /// The version [default: milliseconds since 1970]

@@ -35,13 +35,13 @@ pub(super) struct Sources {
     /// Set by the commands that have `--max-age`.
     #[arg(skip)]
     pub(super) max_age: Option<Duration>,
-    /// A forwarder or producer, at unix:///path, tcp://host:port or udp://host:port, or a repository, in a folder or at https://host/path or s3://bucket/prefix; repeatable [default: those of the name's remote, or else the local forwarder]
+    /// A forwarder or producer, at unix:///path, tcp://host:port, udp://host:port, ws://host/path or wss://host/path, or a repository, in a folder or at https://host/path or s3://bucket/prefix; repeatable [default: those of the name's remote, or else the local forwarder]
     #[arg(long, value_name = "URI")]
     connect: Vec<SourceUri>,
     /// Have forwarders route by this name, for content that has no route of its own; repeatable, best first
     #[arg(long, value_name = "NAME")]
     hint: Vec<Name>,
-    /// A private authority to trust for the TLS of web servers, beside the system's; repeatable
+    /// A private authority to trust for https:// and wss://, beside the system's; repeatable
     #[arg(long, value_name = "FILE.pem")]
     tls_ca: Vec<PathBuf>,
     /// Send a password or token over plain http://, also to another machine

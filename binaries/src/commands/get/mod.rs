@@ -39,7 +39,7 @@ pub(crate) struct Args {
     /// Take the highest version whose content has this root hash
     #[arg(long, value_name = "HEX", value_parser = root)]
     root: Option<[u8; 32]>,
-    /// Where to write, or - for standard output [default: the name's last component; - with --follow]
+    /// Where to write, or - for standard output. If PATH is a folder, a file goes inside it [default: the name's last component; - with --follow]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
     /// Write inside this folder, under the name's last component, whatever kind the publication is
