@@ -178,6 +178,12 @@ fn a_fetched_copy_is_verified_later_with_no_seal_and_no_source() {
     assert_eq!(lab.json("ndnseal verify moved --trust lab.cert")["version"], 2);
     lab.run("ndnseal verify part --trust lab.cert --exclude deep");
     lab.refuses("ndnseal verify part --trust lab.cert", 3, "missing");
+    for flags in ["", "--exclude config"] {
+        lab.run(&format!("ndnseal get /lab/m {FROM} -o kept --update {flags}"));
+    }
+    lab.run("ndnseal verify kept --trust lab.cert --exclude config");
+    lab.write("kept/config", "version 9");
+    lab.refuses("ndnseal verify kept --trust lab.cert --exclude config", 3, "config");
 
     lab.run("ndnseal key new /lab --out other");
     lab.refuses("ndnseal verify moved --trust other.cert", 3, "");

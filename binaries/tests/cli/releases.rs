@@ -379,6 +379,82 @@ fn a_withdrawal_outlasts_the_revocation_of_its_key_and_blocks_no_later_version()
 }
 
 #[test]
+fn a_server_passes_on_the_withdrawals_of_a_revoked_key_as_its_folder_does() {
+    for has_older_statement in [false, true] {
+        let lab = Lab::with_versions(&[1, 2]);
+        if has_older_statement {
+            lab.in_repo("tag v=1 stable");
+        }
+        lab.run("cp -r r stale");
+        lab.in_repo("withdraw v=2 --key new.key");
+        lab.revoke("new.cert");
+        lab.add_sealed("r", "list");
+        let _origin = lab.serve_folder("r");
+        for source in ["./r", "@r.s"] {
+            let from = format!("--trust lab.cert --connect {source}");
+            for other in ["", "--connect ./stale"] {
+                lab.forget();
+                let warnings =
+                    lab.warnings(&format!("ndnseal get {NAME} {from} {other} --force -o copy"));
+                assert_eq!(lab.read("copy"), b"1", "{source} {other}");
+                assert!(!warnings.contains("32=releases"), "{warnings}");
+            }
+            lab.forget();
+            lab.rejects(&format!("ndnseal get {NAME}/v=2 {from} -o -"), "withdrawn");
+            lab.forget();
+            let listed = lab.json(&format!("ndnseal ls {NAME} --versions {from}"));
+            assert_eq!(listed["publications"][1]["withdrawn"], true, "{source}");
+            if has_older_statement {
+                assert_eq!(lab.run(&format!("ndnseal get {NAME} {from} --tag stable -o -")), b"1");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_watcher_is_told_once_that_a_revoked_key_signed_the_tags() {
+    let lab = Lab::with_versions(&[1]);
+    lab.in_repo("tag v=1 stable --key new.key");
+    lab.revoke("new.cert");
+    lab.add_sealed("r", "list");
+    let _origin = lab.serve_folder("r");
+    let _worker = lab.watcher(&mut lab.command(&format!("{GET} --connect @r.s --watch")), "log");
+    lab.await_text("copy", "1");
+    lab.add_number(2, "");
+    lab.await_text("copy", "2");
+    let log = String::from_utf8(lab.read("log")).unwrap();
+    assert_eq!(log.matches(&format!("tags of {NAME} are not used")).count(), 1, "{log}");
+}
+
+#[test]
+fn a_tag_that_leads_nowhere_is_explained() {
+    let lab = Lab::with_versions(&[1]);
+    lab.run("cp -r r untagged");
+    [2, 3].into_iter().for_each(|version| lab.add_number(version, ""));
+    lab.in_repo("tag v=1 stable");
+    lab.in_repo("tag v=3 stable");
+    lab.run(&format!("ndnseal repo remove {NAME}/v=1 --repo r"));
+    lab.in_repo("withdraw v=3");
+    for (line, status, message) in [
+        (format!("{GET} --connect ./r --tag stable"), 4, "the tag stable names /lab/data/m/v=1"),
+        (
+            format!("{GET} --connect ./untagged --tag stable"),
+            4,
+            "no source has tags for /lab/data/m yet",
+        ),
+        (
+            format!("ndnseal get {NAME}/v=2 --tag stable --trust lab.cert --connect ./r"),
+            2,
+            "not both",
+        ),
+        (format!("ndnseal repo untag {NAME} nope --repo r --key old.key"), 1, "has no tag nope"),
+    ] {
+        let said = lab.fails(&mut lab.command(&line), status);
+        assert!(said.contains(message), "{said}");
+    }
+}
+
+#[test]
 fn what_a_revoked_key_withdraws_unseen_takes_nobody_back() {
     let lab = Lab::with_versions(&[1, 2]);
     lab.updates_to("--connect ./r", 2);

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ndnseal_packet::Name;
-use ndnseal_security::Fault;
+use ndnseal_security::{Fault, Releases};
 
 use crate::trust_policy::TrustError;
 
@@ -16,7 +16,7 @@ pub enum Error {
     #[error(transparent)]
     Trust(#[from] TrustError),
     /// No source has this name.
-    #[error("nobody serves {0}")]
+    #[error("{}", absence(.0))]
     NotServed(Name),
     /// Nothing came for this name for this long.
     #[error("no answer for {0} in {1:.1?}")]
@@ -82,6 +82,14 @@ impl Error {
             _ => 3,
         }
     }
+}
+
+/// Says that no source has `name`. Users know a release statement only as the tags of a name.
+pub fn absence(name: &Name) -> String {
+    if Releases::is_name(name) {
+        return format!("no source has tags for {} yet", name.prefix(name.len() - 1));
+    }
+    format!("nobody serves {name}")
 }
 
 /// A failure that only one kind of source can have. It displays as its cause does.

@@ -16,5 +16,5 @@ pub mod source;
 pub mod sync;
 pub mod trust_policy;
 
-pub use error::{Error, SourceError};
+pub use error::{Error, SourceError, absence};
 pub use web_time::Instant;

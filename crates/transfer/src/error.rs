@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ndnseal_packet::Name;
-use ndnseal_proto::SourceError;
+use ndnseal_proto::{SourceError, absence};
 use ndnseal_security::Fault;
 use ndnseal_store::{RepositoryError, StoreError};
 
@@ -66,7 +66,7 @@ pub enum Error {
     #[error("another process is writing {0:?}; wait for it, or choose another path")]
     Busy(PathBuf),
     /// The forwarders have no route for this name.
-    #[error("nobody serves {0}; check the name, and that its producer is running")]
+    #[error("{}; check the name, and that its producer is running", absence(.0))]
     NotServed(Name),
     /// Nothing came for this name for this long.
     #[error("no answer for {0} in {1:.1?}; check the name, and that its producer is running")]
@@ -146,6 +146,7 @@ impl Error {
         matches!(
             self,
             Self::NotServed(_)
+                | Self::Trust(crate::TrustError::TaggedNotServed { .. })
                 | Self::Security(Statement(NoSuchTag { .. }))
                 | Self::Download(
                     DownloadError::NotListed { .. } | DownloadError::NoSuchRoot { .. }

@@ -69,7 +69,7 @@ fn kind_of(error: &Error) -> &str {
         (_, Some(ReadError::NotARepository(_) | ReadError::Store(StoreError::Missing(_)))) => {
             "not-found"
         }
-        (Error::NotServed(_), _) => "not-found",
+        (Error::NotServed(_) | Error::Trust(TrustError::TaggedNotServed { .. }), _) => "not-found",
         _ => match error.fault() {
             Fault::Network => "unreachable",
             Fault::Usage => "usage",

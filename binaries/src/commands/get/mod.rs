@@ -195,6 +195,11 @@ impl Args {
         }
         let mut request = Request::from(self.target.name().clone());
         request.tag = self.tag.clone().or(self.target.tag()?);
+        if request.tag.is_some()
+            && ndnseal_transfer::PublicationName::parse(&request.name).is_some()
+        {
+            return Err(Failure::usage("give a version or --tag, not both"));
+        }
         request.root = self.root;
         let cache = self.cache.then(Cache::of_user).transpose()?;
         Ok(Job { request, destination, cache, options: self.download_options(output)? })

@@ -1,7 +1,7 @@
 //! Why the policy refuses a version whose signature is good.
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Fault, StatementError};
+use ndnseal_security::{Fault, StatementError, Tag};
 
 /// Why a version is not accepted, although a trusted key signed it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,6 +28,10 @@ pub enum TrustError {
         "a source offers a revoked or withdrawn version, and may also have a higher one than {lower}; give the name with its version"
     )]
     MayBeOutranked { lower: Name },
+    #[error(
+        "the tag {tag} names {name}, which no source has; if that was pruned or removed, its publisher must tag another version"
+    )]
+    TaggedNotServed { name: Name, tag: Tag },
     #[error(
         "the sources list too many revocation lists under {prefix}; trust a certificate file that has its issuers in it, which says which list counts"
     )]
@@ -61,6 +65,7 @@ impl TrustError {
             Self::OnlyCached { .. }
             | Self::MayBeOutranked { .. }
             | Self::HigherNotServed { .. }
+            | Self::TaggedNotServed { .. }
             | Self::TooManyLists { .. } => Fault::Network,
             Self::NameNeeded { .. } => Fault::Usage,
             Self::UnreadableRecord { .. } | Self::UnwritableRecord { .. } => Fault::Local,

@@ -46,6 +46,8 @@ pub struct TrustPolicy {
     options: TrustOptions,
     records: Records,
     state: Mutex<PolicyState>,
+    /// The warnings that were given about release statements, here or in a fork.
+    warned: Arc<Mutex<HashSet<String>>>,
 }
 
 /// What a user may choose about the policy.
@@ -87,6 +89,7 @@ impl TrustPolicy {
         let policy = Self {
             options,
             records,
+            warned: Arc::default(),
             state: Mutex::new(PolicyState {
                 trust: trust.clone(),
                 recalled: HashSet::new(),
@@ -108,7 +111,12 @@ impl TrustPolicy {
     pub fn fork(&self, records: Records) -> Self {
         // A list that only the fork has fetched must not count as asked for here.
         let state = PolicyState { asked: HashMap::new(), ..self.state().clone() };
-        Self { options: self.options, records, state: Mutex::new(state) }
+        Self {
+            options: self.options,
+            records,
+            state: Mutex::new(state),
+            warned: self.warned.clone(),
+        }
     }
 
     /// The anchors, with the revocation lists that were given, recalled or fetched so far.

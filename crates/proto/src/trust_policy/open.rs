@@ -284,7 +284,7 @@ impl TrustPolicy {
                     && let Err(error) =
                         Box::pin(self.read_late_releases(network, wanted.name)).await
                 {
-                    tracing::warn!("the withdrawals of a revoked key cannot be read: {error}");
+                    self.warn_unused("withdrawals", wanted.name, &error);
                 }
                 self.resolve_lower(network, wanted, refusal.into()).await
             }
@@ -331,7 +331,11 @@ impl TrustPolicy {
                     return Err(TrustError::HigherNotServed { lower }.into());
                 }
                 Ok(manifest) => {
-                    if unserved > 0 || matches!(&cause, Error::Security(it) if !is_withdrawn(it)) {
+                    let is_news =
+                        unserved > 0 || matches!(&cause, Error::Security(it) if !is_withdrawn(it));
+                    if is_news && Releases::is_name(wanted.name) {
+                        self.warn_unused("tags", wanted.name, &cause);
+                    } else if is_news {
                         let name = manifest.name();
                         tracing::warn!("taking {name} in place of a higher version: {cause}");
                     }

@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::pin::pin;
+use std::sync::PoisonError;
 
 use futures_util::future::{Either, join_all, select};
 use ndnseal_packet::Name;
@@ -11,10 +12,15 @@ use ndnseal_security::{
 };
 
 use super::lists::{MAX_CANDIDATE_STATEMENTS, read_statement};
-use super::open::Wanted;
+use super::open::{Wanted, unversioned};
 use super::seen::SeenVersion;
-use super::{MIN_OFFER_WAIT, Network, OFFER_TIMEOUT, TrustPolicy, offer_wait};
+use super::{
+    MIN_OFFER_WAIT, Network, OFFER_TIMEOUT, TrustError, TrustPolicy, is_revoked, offer_wait,
+};
 use crate::Error;
+
+/// The most warnings that are remembered, since a source can cause ever new ones.
+const MAX_WARNED: usize = 256;
 
 impl TrustPolicy {
     /// Opens the version of `name` that `tag` names, in the newest statements that were ever seen.
@@ -31,7 +37,12 @@ impl TrustPolicy {
         self.recall_releases(name)?;
         self.require_releases(network, name).await?;
         let tagged = self.trust_for(name).tagged(name, tag).map_err(Refusal::from)?;
-        let manifest = self.open_unrevoked(network, self.wanted(&tagged)).await?;
+        let manifest = match self.open_unrevoked(network, self.wanted(&tagged)).await {
+            Err(Error::NotServed(_)) => {
+                return Err(TrustError::TaggedNotServed { name: tagged, tag: tag.clone() }.into());
+            }
+            outcome => outcome?,
+        };
         self.trust_for(name).check_tagged(&manifest, tag, manifest.chain(), self.time(network))?;
         self.accept(SeenVersion::new(&manifest, network.time()), true)?;
         Ok(manifest)
@@ -107,7 +118,11 @@ impl TrustPolicy {
             Some(Err(error)) if lacks_list(&error) => return Err(error),
             // An offer is only a hint, so it is no failure if no genuine manifest follows.
             Some(Err(error)) if error.fault() == Fault::Network => {}
-            Some(Err(error)) => tracing::warn!("{statement} is on offer and is not used: {error}"),
+            Some(Err(error)) => {
+                let is_of_revoked_key = matches!(&error, Error::Security(it) if is_revoked(it));
+                let part = if is_of_revoked_key { "tags" } else { "tags and withdrawals" };
+                self.warn_unused(part, &statement, &error);
+            }
         }
         self.seek_lists_of_releases(network, name).await
     }
@@ -212,6 +227,21 @@ impl TrustPolicy {
             self.seek_lists(network, chain, wait).await?;
         }
         Ok(())
+    }
+
+    /// Warns that this `part` of a release statement is not used. A watcher meets the same
+    /// statement in every round, and is told once.
+    pub(super) fn warn_unused(&self, part: &str, statement: &Name, cause: &Error) {
+        let statement = unversioned(statement);
+        let name = statement.prefix(statement.len() - 1);
+        let warning = format!("the newest {part} of {name} are not used: {cause}");
+        let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
+        if warned.len() >= MAX_WARNED {
+            warned.clear();
+        }
+        if warned.insert(warning.clone()) {
+            tracing::warn!("{warning}");
+        }
     }
 
     fn hold(&self, statement: Releases) {

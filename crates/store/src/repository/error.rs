@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use ndnseal_packet::Name;
-use ndnseal_security::Fault;
+use ndnseal_security::{Fault, Tag};
 
 use crate::store::StoreError;
 
@@ -71,6 +71,8 @@ pub enum RepositoryError {
         "the repository has no {name}, and a withdrawal cannot be undone; check the version, or if it was removed here and lives on in mirrors, give --allow-missing"
     )]
     UnknownVersion { name: Name },
+    #[error("{name} has no tag {tag} in this repository; `repo list` shows its tags")]
+    UnknownTag { name: Name, tag: Tag },
     #[error(
         "{name} is dated after the end of this key's certificate, so the key cannot withdraw it; use a key that lasts longer"
     )]

@@ -212,11 +212,13 @@ impl Repository {
     /// The head of the version that `name` ends in, or else of its highest that is not revoked
     /// or withdrawn.
     ///
-    /// If there is none it is the highest, so that consumers learn why they cannot have it.
+    /// If there is none it is the highest, so that consumers learn why they cannot have it. So it
+    /// is for a release statement, whose withdrawals outlast the revocation of its key.
     pub fn offered_head(&self, name: &Name) -> Result<Option<Head>> {
         let trust = Trust::new([]);
         self.read(|view| {
             if PublicationName::parse(name).is_none()
+                && !Releases::is_name(name)
                 && let Some(highest) = Judge::new(view, &trust, now()).highest(name)?
             {
                 return Ok(Some(highest.file.head));
@@ -225,8 +227,12 @@ impl Repository {
         })
     }
 
-    /// Refuses a version that the stored statements revoke or withdraw.
-    pub fn check_not_revoked(&self, head: &Head) -> Result<()> {
+    /// Refuses a version that the stored statements revoke or withdraw, unless it is a release
+    /// statement. Consumers read that for its withdrawals.
+    pub fn check_servable(&self, head: &Head) -> Result<()> {
+        if Releases::is_name(head.manifest.name().prefix()) {
+            return Ok(());
+        }
         let trust = Trust::new([]);
         let refusal = self.read(|view| Judge::new(view, &trust, now()).revocation(head))?;
         refusal.map_or(Ok(()), |refusal| Err(refusal.into()))

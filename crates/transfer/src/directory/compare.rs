@@ -90,15 +90,22 @@ pub(crate) fn compare_choice(
     let record = format!("{MARK}state");
     let is_content = |path: &Path| path != Path::new(&record) || choice.find(path).is_some();
     let choose = |path: &Path, _| Ok(is_content(path).then_some(Links::Keep));
+    // An update leaves alone what it is told to leave out. That passes if it is what was signed.
+    let mut unchosen = Vec::new();
     walk(root, choose, |item| {
-        match listing.position(&item.path).filter(|&position| choice.contains(position)) {
-            Some(position) => verdicts[position] = judge(&item, &listing.entry(position)),
+        match listing.position(&item.path) {
+            Some(position) => {
+                let entry = listing.entry(position);
+                verdicts[position] = judge(&item, &entry);
+                unchosen.extend((!choice.contains(position)).then_some((position, entry)));
+            }
             None => damage.extra.push(item.path),
         }
         Ok(())
     })?;
 
-    progress.start(choice.entries().map(|(_, entry)| entry.size()).sum());
+    let unchosen_size: u64 = unchosen.iter().map(|(_, entry)| entry.size()).sum();
+    progress.start(choice.entries().map(|(_, entry)| entry.size()).sum::<u64>() + unchosen_size);
     let check_hash = |(position, entry): (usize, Entry)| {
         let verdict = verdicts[position];
         if entry.size() == 0 || matches!(verdict, Comparison::Missing | Comparison::Changed) {
@@ -111,7 +118,8 @@ pub(crate) fn compare_choice(
         let is_right = entry.hash() == Some(&hash.doing("read", &path)?);
         Ok((position, if is_right { verdict } else { Comparison::Changed }))
     };
-    let verdicts: Vec<_> = choice.par_entries().map(check_hash).collect::<Result<_, Error>>()?;
+    let verdicts: Vec<_> =
+        choice.par_entries().chain(unchosen).map(check_hash).collect::<Result<_, Error>>()?;
     Ok(with_verdicts(damage, listing, verdicts))
 }
 

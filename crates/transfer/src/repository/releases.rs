@@ -5,8 +5,7 @@ use std::time::SystemTime;
 
 use ndnseal_packet::Name;
 use ndnseal_security::{
-    Manifest, PublicationName, ReleaseChange, ReleaseState, Releases, Signer, StatementError, Tag,
-    Trust,
+    Manifest, PublicationName, ReleaseChange, ReleaseState, Releases, Signer, Tag, Trust,
 };
 use ndnseal_store::{Judge, RepositoryError};
 
@@ -52,8 +51,7 @@ impl Repository {
     /// Removes `tag` from the publication `name`.
     pub fn untag(&self, name: &Name, tag: &Tag, signer: &Signer) -> Result<ReleaseState, Error> {
         if self.releases(name)?.last_set(tag).is_none() {
-            let refusal = StatementError::NoSuchTag { name: name.clone(), tag: tag.clone() };
-            return Err(Error::Security(refusal.into()));
+            return Err(RepositoryError::UnknownTag { name: name.clone(), tag: tag.clone() }.into());
         }
         self.release(name, ReleaseChange::Untag(tag), signer)
     }

@@ -151,8 +151,8 @@ pub(super) fn ticks(period: Duration) -> Interval {
     ticks
 }
 
-/// Reads the tree of a version that is stored or in its grace period, unless the repository's own
-/// statements revoke or withdraw it. Blocks.
+/// Reads the tree of a version that is stored or in its grace period, unless it is to be withheld.
+/// Blocks.
 pub(super) fn open(
     repository: &Repository,
     key: &VersionKey,
@@ -160,7 +160,7 @@ pub(super) fn open(
     let Ok(name) = PublicationName::new(key.0.clone(), key.1) else { return Ok(None) };
     repository.stored.read(|view| {
         let Some(version) = view.servable(&name)? else { return Ok(None) };
-        repository.stored.check_not_revoked(version.head())?;
+        repository.stored.check_servable(version.head())?;
         repository.open_version(&version).map(Some)
     })
 }

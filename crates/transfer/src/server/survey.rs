@@ -60,7 +60,7 @@ impl RepositorySummary {
         open.retain(|manifest| {
             let head = stored.servable(manifest.name()).ok().flatten().map(|it| it.file.head);
             let same = head.filter(|head| head.manifest.packet() == manifest.packet());
-            same.is_none_or(|head| stored.check_not_revoked(&head).is_err())
+            same.is_none_or(|head| stored.check_servable(&head).is_err())
         });
         Ok(Self { gone: open, ..survey })
     }
