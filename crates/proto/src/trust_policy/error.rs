@@ -33,6 +33,10 @@ pub enum TrustError {
     )]
     TaggedNotServed { name: Name, tag: Tag },
     #[error(
+        "newer tags are announced and not served, as when a forwarder stops a revoked key's; have the publisher set a tag again, or allow a stale answer"
+    )]
+    NewerTagsNotServed,
+    #[error(
         "the sources list too many revocation lists under {prefix}; trust a certificate file that has its issuers in it, which says which list counts"
     )]
     TooManyLists { prefix: Name },
@@ -65,6 +69,7 @@ impl TrustError {
             Self::OnlyCached { .. }
             | Self::MayBeOutranked { .. }
             | Self::HigherNotServed { .. }
+            | Self::NewerTagsNotServed
             | Self::TaggedNotServed { .. }
             | Self::TooManyLists { .. } => Fault::Network,
             Self::NameNeeded { .. } => Fault::Usage,

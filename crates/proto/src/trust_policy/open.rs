@@ -325,6 +325,14 @@ impl TrustPolicy {
                 Err(Error::NotServed(_)) if unserved < MAX_UNSERVED => unserved += 1,
                 Err(Error::NotServed(_)) => break,
                 Err(error) => return Err(error),
+                Ok(lower) if unserved > 0 && Releases::is_name(wanted.name) => {
+                    let cause = TrustError::NewerTagsNotServed.into();
+                    if !wanted.allow_stale {
+                        return Err(cause);
+                    }
+                    self.warn_unused("tags and withdrawals", wanted.name, &cause);
+                    return Ok(lower);
+                }
                 // Nothing shows that a version which is not served was a revoked key's.
                 Ok(lower) if unserved > 0 && !wanted.allow_stale => {
                     let lower = lower.name().as_name().clone();
