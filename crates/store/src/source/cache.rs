@@ -5,13 +5,13 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
 
 use async_lock::{Mutex, MutexGuardArc};
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::FutureExt;
 use ndnseal_security::Hash;
-use quick_cache::sync::{Cache, DefaultLifecycle, GuardResult};
+use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{OptionsBuilder, UnitWeighter};
 
 use crate::store::{Caches, Store, StoreError};
@@ -115,9 +115,10 @@ impl CachedStore {
                 Err(vacancy) => vec![vacancy],
             };
         for number in wanted.start + 1..wanted.end {
-            match self.blocks.get_value_or_guard(&(key.clone(), number), Some(Duration::ZERO)) {
-                GuardResult::Guard(vacancy) => vacancies.push(vacancy),
-                GuardResult::Value(_) | GuardResult::Timeout => break,
+            // The call with a timeout reads std's clock, which panics in WebAssembly.
+            match self.blocks.get_value_or_guard_async(&(key.clone(), number)).now_or_never() {
+                Some(Err(vacancy)) => vacancies.push(vacancy),
+                _ => break,
             }
         }
         let (start, len) = (wanted.start * BLOCK_LEN, vacancies.len() * BLOCK_LEN as usize);
