@@ -1,5 +1,7 @@
-// Prints the size of the WebAssembly module, and its speed and memory in headless Chromium.
-// The argument is the size of the large file in MiB: 1024 by default. It needs Linux.
+// Prints the size of the WebAssembly module, and its speed and memory in headless Chromium and in
+// Node.js. The arguments are the size of the large file in MiB, and the number of runs. It needs Linux.
+
+/* oxlint-disable no-await-in-loop -- Each run is measured alone. */
 
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
@@ -10,6 +12,7 @@ import { DevTools } from "./devtools.js";
 import { Lab, noise, table, WEB } from "./lab.js";
 
 const MEBIBYTES = Number(process.argv[2] ?? 1024);
+const RUNS = Number(process.argv[3] ?? 3);
 const PIECE = 32;
 
 const lab = new Lab();
@@ -27,54 +30,55 @@ try {
     lab.run(`link /lab/data/${name} --trust lab.cert --connect ${source}`);
   const forwarder = await lab.forwardTo("serve r");
   const browser = new DevTools(lab);
-  console.log(`| ${(await browser.send("Browser.getVersion")).product} | |\n|---|---|`);
+  const { product } = await browser.send("Browser.getVersion");
+  console.log(`| ${product}, Node.js ${process.version} | Verified | Bare \`fetch\` |\n|---|--:|--:|`);
   const module = fs.readFileSync(join(WEB, "dist/lib/generated/ndnseal_bg.wasm"));
   const sizes = [module, gzipSync(module, { level: 9 }), brotliCompressSync(module)];
   row("The module: plain, gzip, Brotli", sizes.map((it) => `${(it.length / 1e3).toFixed(0)} kB`).join(", "));
 
   // Saving comes first, so that no other work has raised the memory.
+  const [size, bare] = [MEBIBYTES * 2 ** 20, `${origins.mirror}/large`];
   await browser.open(`${origins.page}/#${link("large")}`);
   await browser.evaluate(awaitSuccess);
   const downloads = { behavior: "allow", downloadPath: lab.path("saved"), eventsEnabled: true };
   await browser.send("Browser.setDownloadBehavior", downloads);
-  const processInfo: { id: number; type: string }[] = (await browser.send("SystemInfo.getProcessInfo")).processInfo;
-  const memory = () => processInfo.map(({ id }) => privateMemory(id));
-  const idle = sum(memory());
-  let [peakOfAll, peakOfTab] = [0, 0];
-  const sampler = setInterval(() => {
-    const each = memory();
-    peakOfAll = Math.max(peakOfAll, sum(each));
-    peakOfTab = Math.max(peakOfTab, ...each.filter((_, it) => processInfo[it]!.type === "renderer"));
-  }, 50).unref();
-  const began = performance.now();
-  const saving = new Promise((ended) => {
-    browser.on("Browser.downloadProgress", ({ state }) => state !== "inProgress" && ended(state));
-  });
-  await browser.evaluate(() => document.querySelector<HTMLElement>("#list button")!.click());
-  await browser.evaluate(awaitSuccess);
-  assert.equal(await saving, "completed");
-  const saved = lab.path("saved/large");
-  const took = performance.now() - began;
-  clearInterval(sampler);
-  assert.equal(fs.statSync(saved).size, fs.statSync(lab.path("large")).size);
-  row(`The page saves ${MEBIBYTES} MiB from nginx`, speed(fs.statSync(saved).size, took));
-  row("Peak memory of its tab", `${(peakOfTab / 1e6).toFixed(0)} MB`);
-  row("Peak memory of the whole browser, above idle", `${((peakOfAll - idle) / 1e6).toFixed(0)} MB`);
-  fs.rmSync(saved);
-
-  const streams = {
-    "Verified stream from nginx": link("large"),
-    "The same for text, which is stored compressed": link("table"),
-    "Verified stream over WebSocket, through `forward`": link("small", forwarder),
+  const timeSaving = async (start: () => Promise<void>): Promise<Timing> => {
+    const began = performance.now();
+    const saving = new Promise((ended) => {
+      browser.on("Browser.downloadProgress", ({ state }) => state !== "inProgress" && ended(state));
+    });
+    await start();
+    assert.equal(await saving, "completed");
+    const took = performance.now() - began;
+    assert.equal(fs.statSync(lab.path("saved/large")).size, size);
+    fs.rmSync(lab.path("saved/large"));
+    return [size, took];
   };
-  for (const [what, subject] of Object.entries(streams)) {
-    // oxlint-disable-next-line no-await-in-loop -- Each is measured alone.
-    const [bytes, milliseconds] = await browser.evaluate(drain, `${origins.page}/lib/browser.js`, subject);
-    row(what, speed(bytes, milliseconds));
-  }
+  const endSampling = await sampleMemory(browser);
+  const saved = await speed(() =>
+    timeSaving(async () => {
+      await browser.evaluate(() => document.querySelector<HTMLElement>("#list button")!.click());
+      await browser.evaluate(awaitSuccess);
+    }),
+  );
+  const [peakOfTab, peakOfAll] = endSampling();
+  const savedBare = await speed(() => timeSaving(() => browser.evaluate(saveBare, origins.page, bare, size)));
+  row(`The page saves ${MEBIBYTES} MiB from nginx`, saved, savedBare);
+  row("Peak memory of its tab", `${(peakOfTab / 1e6).toFixed(0)} MB`);
+  row("Peak memory of the whole browser, above idle", `${(peakOfAll / 1e6).toFixed(0)} MB`);
+
+  const inPage = (subject: string) => speed(() => browser.evaluate(drain, `${origins.page}/lib/browser.js`, subject));
+  const large = link("large");
+  row("A stream from nginx", await inPage(large), await speed(() => browser.evaluate(drainBare, bare, size)));
+  row("The same in Node.js", await speed(() => drain("ndnseal", large)), await speed(() => drainBare(bare, size)));
+  row("A stream of text, which is stored compressed", await inPage(link("table")));
+  row("A stream over WebSocket, through `forward`", await inPage(link("small", forwarder)));
 } finally {
   await lab.close();
 }
+
+/** Bytes, and the milliseconds that they took. */
+type Timing = [number, number];
 
 /** Runs in the page, until its task is over. */
 function awaitSuccess(): Promise<void> {
@@ -89,14 +93,43 @@ function awaitSuccess(): Promise<void> {
   });
 }
 
-/** Runs in the page. Returns the bytes that it read, and the milliseconds that this took. */
-async function drain(entry: string, link: string): Promise<[number, number]> {
+async function drain(entry: string, link: string): Promise<Timing> {
   const { open }: typeof import("ndnseal") = await import(entry);
   const publication = await open(link);
   const began = performance.now();
   await publication.stream().pipeTo(new WritableStream());
   publication.close();
   return [publication.info.size, performance.now() - began];
+}
+
+async function drainBare(url: string, size: number): Promise<Timing> {
+  const began = performance.now();
+  await (await fetch(url, { cache: "no-store" })).body!.pipeTo(new WritableStream());
+  return [size, performance.now() - began];
+}
+
+/** Runs in the page, and saves as the page does, with nothing verified. */
+async function saveBare(page: string, url: string, size: number): Promise<void> {
+  const { save } = await import(`${page}/page/save.js`);
+  const { body } = await fetch(url, { cache: "no-store" });
+  await save("large", size, () => body);
+}
+
+/** Samples until the result is called. That gives the peak of the tab, and of all processes above idle. */
+async function sampleMemory(browser: DevTools): Promise<() => [number, number]> {
+  const processes: { id: number; type: string }[] = (await browser.send("SystemInfo.getProcessInfo")).processInfo;
+  const memory = () => processes.map(({ id }) => privateMemory(id));
+  const idle = sum(memory());
+  let [peakOfTab, peakOfAll] = [0, 0];
+  const sampler = setInterval(() => {
+    const each = memory();
+    peakOfAll = Math.max(peakOfAll, sum(each));
+    peakOfTab = Math.max(peakOfTab, ...each.filter((_, it) => processes[it]!.type === "renderer"));
+  }, 50).unref();
+  return () => {
+    clearInterval(sampler);
+    return [peakOfTab, peakOfAll - idle];
+  };
 }
 
 /** The resident bytes of a process that are not pages of files, such as its code. */
@@ -106,12 +139,19 @@ function privateMemory(pid: number): number {
   return sum([...status.matchAll(/^Rss(?:Anon|Shmem):\s+(\d+)/gm)].map(([, it]) => 1024 * Number(it)));
 }
 
-function row(what: string, figure: string): void {
-  console.log(`| ${what} | ${figure} |`);
+function row(what: string, verified: string, bare = ""): void {
+  console.log(`| ${what} | ${verified} | ${bare} |`);
 }
 
-function speed(bytes: number, milliseconds: number): string {
-  return `${(bytes / milliseconds / 1e3).toFixed(0)} MB/s`;
+/** The median, and the range. */
+async function speed(run: () => Promise<Timing>): Promise<string> {
+  const rates = [];
+  while (rates.length < RUNS) {
+    const [bytes, milliseconds] = await run();
+    rates.push(Math.round(bytes / milliseconds / 1e3));
+  }
+  rates.sort((a, b) => a - b);
+  return `${rates[RUNS >> 1]} MB/s (${rates[0]}–${rates.at(-1)})`;
 }
 
 function sum(values: number[]): number {
