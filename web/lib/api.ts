@@ -1,5 +1,6 @@
 // The package's functions, which are the same on every platform.
 
+import { noteCrash, unlessCrashed } from "./crash.js";
 import { asError, NdnsealError } from "./error.js";
 import init, * as wasm from "./generated/ndnseal.js";
 import { Host } from "./host.js";
@@ -8,6 +9,8 @@ import type { FileContents, Memory, OpenOptions, VerifyOptions, Version } from "
 
 /** A seal is held in memory. This is the seal of 64 GiB at the default segment size. */
 const MAX_SEAL_SIZE = 256 << 20;
+/** The segments that are fetched ahead. */
+const WINDOW = 4096;
 
 /** What a browser and Node.js do differently. */
 export interface Platform {
@@ -40,8 +43,8 @@ export async function open(subject: string, options: OpenOptions = {}): Promise<
   const abandoned = new Promise<void>((abandon) => (host.onUnreachable = abandon));
   signal?.addEventListener("abort", host.onUnreachable);
   try {
-    const request = { subject, tag, timeout, maxAge, sources, trust: trust.map(toBytes) };
-    return new Publication(await wasm.open(host, request, abandoned));
+    const request = { subject, tag, timeout, maxAge, sources, trust: trust.map(toBytes), window: WINDOW };
+    return new Publication(await unlessCrashed(() => wasm.open(host, request, abandoned)));
   } catch (thrown) {
     signal?.throwIfAborted();
     const error = asError(thrown);
@@ -81,7 +84,7 @@ export async function verify(file: Blob, seal: Blob, options: VerifyOptions): Pr
 export async function load(): Promise<void> {
   const url = new URL("generated/ndnseal_bg.wasm", import.meta.url);
   try {
-    await (loaded ??= init({ module_or_path: platform.load(url) }));
+    await (loaded ??= init({ module_or_path: platform.load(url) }).then(() => wasm.onPanic(noteCrash)));
   } catch (cause) {
     loaded = undefined;
     throw new NdnsealError("unsupported", `cannot load ${url.href}, which needs WebAssembly SIMD: ${cause}`);

@@ -4,10 +4,15 @@ import { NdnsealError, unreachable } from "./error.js";
 
 /** What is thrown away to reach an offset where a server ignores Range, as in the program. */
 const MAX_SKIPPED = 256 << 20;
+/** The most that is taken from the browser at once. */
+const BUFFER_SIZE = 512 << 10;
 const BUSY = [408, 429, 500, 502, 503, 504];
 
 /** Whether an answer may come from a cache on the way. */
 export type Caches = "allowed" | "revalidated" | "bypassed";
+
+/** Gives the next bytes of an answer, which last until the next call. It may give more than `wanted`. */
+type Body = (wanted: number) => Promise<ReadableStreamReadResult<Uint8Array>>;
 
 /** It makes its request when it is first read. */
 export class Download {
@@ -15,7 +20,7 @@ export class Download {
   age = 0;
 
   readonly #aborter = new AbortController();
-  #body?: Promise<ReadableStreamDefaultReader<Uint8Array> | undefined>;
+  #body?: Promise<Body | undefined>;
   #unread: Uint8Array = new Uint8Array();
   #toSkip = 0;
   /** The bytes of the answer that have yet to come, if it says. */
@@ -28,14 +33,14 @@ export class Download {
     private readonly caches: Caches,
   ) {}
 
-  /** Up to `most` bytes, or `undefined` at the end of the file. */
+  /** Up to `most` bytes, which last until the next call, or `undefined` at the end of the file. */
   async next(most: number): Promise<Uint8Array | undefined> {
     const body = await (this.#body ??= this.#open());
     while (this.#unread.length === 0) {
-      const piece = await body?.read().catch(() => {
+      const piece = await body?.(this.#toSkip + most).catch(() => {
         throw new NdnsealError("unreachable", `${this.url} was cut short; try later`, true);
       });
-      if (!piece?.value) return undefined;
+      if (!piece || piece.done) return undefined;
       this.#toCome -= piece.value.length;
       this.#unread = piece.value.subarray(this.#toSkip);
       this.#toSkip = Math.max(0, this.#toSkip - piece.value.length);
@@ -50,7 +55,7 @@ export class Download {
     if (this.#toCome > 0) this.#aborter.abort();
   }
 
-  async #open(): Promise<ReadableStreamDefaultReader<Uint8Array> | undefined> {
+  async #open(): Promise<Body | undefined> {
     const answer = await this.#request();
     const { status } = answer;
     if (status === 416) return undefined;
@@ -65,7 +70,7 @@ export class Download {
     }
     this.age = Number(answer.headers.get("age"));
     this.#toCome = Number(answer.headers.get("content-length") ?? Infinity);
-    return answer.body?.getReader();
+    return answer.body ? readerOf(answer.body) : undefined;
   }
 
   /** A page cannot see the Age of another origin's answer, so it revalidates by going past caches. */
@@ -91,6 +96,26 @@ export class Download {
       throw await diagnose(this.url, options);
     }
   }
+}
+
+/** Reads into one buffer, since a new one for each piece would cost more than verifying it. */
+function readerOf(stream: ReadableStream<Uint8Array>): Body {
+  let reader: ReadableStreamBYOBReader;
+  try {
+    reader = stream.getReader({ mode: "byob" });
+  } catch {
+    // This browser cannot.
+    const plain = stream.getReader();
+    return () => plain.read();
+  }
+  let buffer = new ArrayBuffer(0);
+  return async (wanted) => {
+    const size = Math.min(wanted, BUFFER_SIZE);
+    if (buffer.byteLength < size) buffer = new ArrayBuffer(Math.min(2 * size, BUFFER_SIZE));
+    const piece = await reader.read(new Uint8Array(buffer, 0, size));
+    buffer = piece.value?.buffer ?? buffer;
+    return piece;
+  };
 }
 
 /** A browser does not say why a request failed, so this asks again without wanting to read the answer. */

@@ -23,7 +23,9 @@ export type ErrorKind =
   /** Versions, revocations or a download cannot be stored. */
   | "storage"
   /** An argument is wrong. */
-  | "usage";
+  | "usage"
+  /** A bug has stopped the WebAssembly module. */
+  | "internal";
 
 /** Every failure of this package. The message may quote the network, so show it only as text. */
 export class NdnsealError extends Error {

@@ -1,3 +1,4 @@
+import { unlessCrashed } from "./crash.js";
 import { asError, NdnsealError } from "./error.js";
 import type * as wasm from "./generated/ndnseal.js";
 import type { Entry, ReadOptions, Version } from "./types.js";
@@ -39,9 +40,11 @@ export class Publication {
     const next = async () => {
       signal?.throwIfAborted();
       try {
-        return await reader?.read();
+        return await unlessCrashed(() => reader?.read());
       } finally {
-        if (reader) onProgress?.(reader.progress());
+        // It is taken even if nobody listens, or it would grow with the file.
+        const progress = reader?.progress();
+        if (progress) onProgress?.(progress);
         signal?.throwIfAborted();
       }
     };

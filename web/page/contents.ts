@@ -79,6 +79,9 @@ function row(entry: Entry, save: (entry: Entry) => void): HTMLElement {
   const button = element("button", "Save");
   button.setAttribute("aria-label", `Save ${printable(entry.path)}`);
   button.addEventListener("click", () => save(entry));
-  item.append(element("bdi", entry.path), element("span", formatSize(entry.size), "quiet"), button);
+  const path = element("bdi");
+  // A long path breaks after a slash where it can.
+  path.append(...entry.path.split(/(?<=\/)/).flatMap((step) => [printable(step), element("wbr")]));
+  item.append(path, element("span", formatSize(entry.size), "quiet"), button);
   return item;
 }

@@ -56,7 +56,7 @@ async function saveFile(publication: Publication, entry: Entry, signal: AbortSig
   const onProgress = trackProgress(signal);
   setSaving(true);
   try {
-    await save(name, entry.size, () => publication.stream({ path, signal, onProgress }));
+    await save(name, entry.size, () => publication.stream({ path, signal, onProgress }), signal);
   } finally {
     setSaving(false);
     // Keyboard users go on from the same file, and the outcome stays in view.

@@ -2,6 +2,7 @@
 // a failed download leaves nothing there.
 
 import { NdnsealError } from "../lib/browser.js";
+import { writeDraft } from "./draft.js";
 
 /** A larger file waits in the origin's private file system, and not in memory. */
 const MAX_IN_MEMORY = 32 << 20;
@@ -9,15 +10,15 @@ const DRAFTS = "ndnseal-drafts";
 /** A browser does not say when it has copied a file. It gets a minute, and a second for each 5 MB. */
 const copyTime = (size: number) => 60_000 + size / 5000;
 
-/** Saves the stream that `start` gives, which has `size` bytes. */
-export async function save(name: string, size: number, start: () => ReadableStream): Promise<void> {
+/** Saves the stream that `start` gives, which has `size` bytes, unless `signal` ends that. */
+export async function save(name: string, size: number, start: () => ReadableStream, signal?: AbortSignal) {
   if (size <= MAX_IN_MEMORY) {
     const pieces: BlobPart[] = [];
-    await start().pipeTo(new WritableStream({ write: (piece) => void pieces.push(piece) }));
+    await start().pipeTo(new WritableStream({ write: (piece) => void pieces.push(piece) }), { signal });
     void offer(name, new Blob(pieces));
     return;
   }
-  if (!isSecureContext || !("createWritable" in FileSystemFileHandle.prototype)) {
+  if (!isSecureContext || !navigator.storage?.getDirectory) {
     const needs = isSecureContext ? "a newer browser" : "a page that is served over https";
     throw new NdnsealError("unsupported", `a file over 32 MiB needs ${needs}; use \`ndnseal get\``);
   }
@@ -26,9 +27,10 @@ export async function save(name: string, size: number, start: () => ReadableStre
   const discard = () => remove(id).finally(unlock);
   try {
     const draft = await (await drafts()).getFileHandle(id, { create: true });
-    const writer = await draft.createWritable();
-    await start().pipeTo(writer);
-    void offer(name, await draft.getFile()).then(discard);
+    await writeDraft([DRAFTS, id], size, start);
+    const file = await draft.getFile();
+    signal?.throwIfAborted();
+    void offer(name, file).then(discard);
   } catch (error) {
     await discard();
     if (!(error instanceof DOMException) || error.name === "AbortError") throw error;
@@ -43,7 +45,7 @@ export async function removeOldDrafts(): Promise<void> {
     await navigator.locks.request(id, { ifAvailable: true }, async (isUnused) => {
       if (!isUnused) return;
       const { size, lastModified } = await (draft as FileSystemFileHandle).getFile();
-      setTimeout(() => remove(id), size === 0 ? 0 : lastModified + copyTime(size) - Date.now());
+      setTimeout(() => remove(id), lastModified + copyTime(size) - Date.now());
     });
   }
 }

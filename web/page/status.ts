@@ -5,6 +5,8 @@ import { Picture } from "./picture.js";
 import { byId, element, formatCount, printable } from "./text.js";
 
 const MAX_WARNINGS = 8;
+/** Milliseconds between two drawings of the progress. One for each frame would slow the download. */
+const DRAW_INTERVAL = 100;
 
 const HEADLINES: Record<ErrorKind, string> = {
   link: "This link cannot be read",
@@ -19,6 +21,16 @@ const HEADLINES: Record<ErrorKind, string> = {
   unsupported: "This page cannot do that",
   storage: "The browser cannot store this",
   usage: "Check what you have entered",
+  internal: "This page has a fault",
+};
+
+/** What to do, where the cause is worded for the publisher. */
+const ADVICE: Partial<Record<ErrorKind, string>> = {
+  forged: "Do not use this copy. Ask the publisher for another.",
+  revoked: "Its signatures no longer count. Ask the publisher for a new link.",
+  withdrawn: "Ask the publisher for a new link.",
+  expired: "If your computer's date is right, ask the publisher to sign again.",
+  cors: "Tell the sender of the link, or fetch it with the ndnseal program.",
 };
 
 const panel = byId("status");
@@ -27,12 +39,15 @@ const progress = byId<HTMLProgressElement>("progress");
 const cancel = byId("cancel");
 
 let picture: Picture | undefined;
+let draw = () => {};
 
 export function showStatus(tone: "busy" | "good" | "bad" | "plain", headline: string, detail = ""): void {
+  draw();
   panel.hidden = false;
   panel.dataset.tone = tone;
   byId("headline").textContent = printable(headline);
   byId("detail").textContent = printable(detail);
+  byId("cause").textContent = "";
   // Keyboard users would lose their place with the button.
   if (document.activeElement === cancel) panel.focus();
   cancel.hidden = progress.hidden = tone !== "busy";
@@ -40,18 +55,27 @@ export function showStatus(tone: "busy" | "good" | "bad" | "plain", headline: st
 }
 
 export function showFailure(error: unknown, consequence = ""): void {
-  const headline = error instanceof NdnsealError ? HEADLINES[error.kind] : "Something went wrong";
-  const cause = error instanceof Error ? error.message : String(error);
-  const sentence = cause.replace(/^(?!https?:|wss?:)./, (it) => it.toUpperCase()).replace(/\.?$/, ".");
-  showStatus("bad", headline, `${sentence} ${consequence}`.trim());
+  const kind = error instanceof NdnsealError ? error.kind : undefined;
+  const message = error instanceof Error ? error.message : String(error);
+  const [cause, advice] = [sentence(message), kind && ADVICE[kind]];
+  const detail = advice ? `${consequence} ${advice}` : `${cause} ${consequence}`;
+  showStatus("bad", kind ? HEADLINES[kind] : "Something went wrong", detail.trim());
+  byId("cause").textContent = advice ? printable(cause) : "";
   for (const warning of byId("warnings").querySelectorAll("li")) {
-    if (warning.textContent === cause) warning.remove();
+    if (warning.dataset.message === message) warning.remove();
   }
 }
 
 export function showWarning(message: string): void {
   const warnings = byId("warnings");
-  if (warnings.childElementCount < MAX_WARNINGS) warnings.append(element("li", message));
+  // The task goes on with other sources, so there is nothing to try.
+  const item = element("li", sentence(message.replace(/; try later$/, "")));
+  item.dataset.message = message;
+  if (warnings.childElementCount < MAX_WARNINGS) warnings.append(item);
+}
+
+function sentence(message: string): string {
+  return message.replace(/^(?!https?:|wss?:)./, (it) => it.toUpperCase()).replace(/\.?$/, ".");
 }
 
 export function clearStatus(): void {
@@ -64,13 +88,13 @@ export function trackProgress(signal: AbortSignal): (report: Progress) => void {
   picture = undefined;
   let verified = 0;
   let latest: Progress | undefined;
-  const draw = () => {
+  draw = () => {
     if (!latest || signal.aborted) return;
     const { segments, refusedCopies } = latest;
     latest = undefined;
     picture?.draw();
     Object.assign(progress, { max: Math.max(segments, 1), value: verified });
-    const refusals = refusedCopies > 0 ? `, ${formatCount(refusedCopies, "copy", "copies")} refused` : "";
+    const refusals = refusedCopies > 0 ? `, ${formatCount(refusedCopies, "bad copy", "bad copies")} refused` : "";
     const all = formatCount(segments, "segment");
     byId("count").textContent = `${verified.toLocaleString("en")} of ${all} verified${refusals}`;
   };
@@ -83,7 +107,7 @@ export function trackProgress(signal: AbortSignal): (report: Progress) => void {
     picture ??= new Picture(byId("picture"), report.segments);
     picture.add(report);
     verified += report.verified.length;
-    if (!latest) requestAnimationFrame(draw);
+    if (!latest) setTimeout(draw, DRAW_INTERVAL);
     latest = report;
   };
 }

@@ -151,6 +151,11 @@ test("wrong arguments and wrong anchors get a sentence", async () => {
   await assert.rejects(survey.read({ path: "latest" }), failing("usage", /closed/));
 });
 
+test("the module holds no call of a clock that WebAssembly lacks", () => {
+  const module = fs.readFileSync(`${WEB}/dist/lib/generated/ndnseal_bg.wasm`);
+  assert.ok(!module.includes("time not implemented on this platform"));
+});
+
 test("the manual's example runs, and leaves nothing that keeps Node.js alive", () => {
   const [, example] = /```js\n([^]*?)```/.exec(fs.readFileSync(`${WEB}/../docs/browser.md`, "utf8"))!;
   const link = lab.run(`link /lab/data/survey --trust lab.cert --connect ${forwarder}`);

@@ -75,7 +75,8 @@ async function expectSaved(start: () => Promise<void>, name: string, original: s
 
 function countDrafts(): Promise<number> {
   return page.evaluate(async () => {
-    const drafts = await (await navigator.storage.getDirectory()).getDirectoryHandle("ndnseal-drafts");
+    const root = await navigator.storage.getDirectory();
+    const drafts = await root.getDirectoryHandle("ndnseal-drafts", { create: true });
     let count = 0;
     for await (const _ of drafts.keys()) count++;
     return count;
@@ -91,6 +92,8 @@ async function drop(...names: string[]): Promise<void> {
 }
 
 test("a folder from nginx is listed, and its files are saved", async () => {
+  const held = page.getByText("Checking the signature").waitFor().then(() => photograph("opening"));
+  await page.route(`${origins.mirror}/**`, (route) => held.then(() => route.continue()), { times: 1 });
   await page.goto(lab.run(`link /lab/data/survey --trust lab.cert --connect ${origins.mirror}/r --page ${origins.page}/`));
   await expectOutcome("opened", "good", /signature is good/);
   assert.match(await page.innerText("#facts"), /Spring survey[^]*\/lab\/data, certified by \/lab[^]*ml-dsa/i);
@@ -111,14 +114,34 @@ test("a download that is cancelled leaves nothing, and a large one then succeeds
   await saveButton("large").click();
   await page.getByText(/^(\d{3}|\d,\d{3}) of 4,352 segments/).waitFor();
   await photograph("saving");
-  await page.getByRole("button", { name: "Cancel" }).click();
+  // Saving has moved the focus to the progress, where the one button is Cancel.
+  await page.keyboard.press("Tab");
+  await page.keyboard.press("Enter");
   await expectOutcome("cancelled", "plain", /Nothing was saved/);
   await page.locator("#files:not([inert])").waitFor();
   assert.deepEqual([downloads, await countDrafts()], [0, 0]);
+  assert.ok(await saveButton("large").evaluate((button) => button === document.activeElement));
 
   await visit("/lab/data/large", `${origins.mirror}/r`);
   await expectSaved(() => saveButton("large").click(), "large", "large");
   assert.equal(await countDrafts(), 1, "it went by way of the disk");
+});
+
+test("a large file that is damaged, or does not fit, leaves no draft", async () => {
+  lab.run("repo add large --repo rotten --name /lab/data/large --key data.key");
+  lab.damage("rotten");
+  await visit("/lab/data/large", `${origins.mirror}/rotten`);
+  const drafts = await countDrafts();
+  await saveButton("large").click();
+  await expectOutcome("forged-large", "bad", /not what the publisher signed[^]*Nothing was saved/);
+
+  const session = await browser.newCDPSession(page);
+  await session.send("Storage.overrideQuotaForOrigin", { origin: origins.page, quotaSize: 1 << 20 });
+  await visit("/lab/data/large", `${origins.mirror}/r`);
+  await saveButton("large").click();
+  await expectOutcome("no-room", "bad", /cannot store this[^]*no room[^]*Nothing was saved/);
+  await session.send("Storage.overrideQuotaForOrigin", { origin: origins.page });
+  assert.deepEqual([downloads, await countDrafts()], [0, drafts]);
 });
 
 test("a damaged pack saves nothing, unless another source is sound", async () => {

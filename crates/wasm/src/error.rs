@@ -2,11 +2,13 @@
 
 use std::fmt::Display;
 
+use js_sys::Function;
 use ndnseal_proto::Error;
 use ndnseal_proto::trust_policy::TrustError;
 use ndnseal_security::{Error as Refusal, Fault, StatementError};
 use ndnseal_store::{ReadError, StoreError};
-use wasm_bindgen::JsValue;
+use send_wrapper::SendWrapper;
+use wasm_bindgen::prelude::*;
 
 use crate::description::object;
 use crate::host::FetchError;
@@ -43,6 +45,15 @@ impl From<Failure> for JsValue {
     fn from(Failure { kind, message }: Failure) -> Self {
         object([("kind", kind.into()), ("message", message.into())])
     }
+}
+
+/// Has `report` called with the message of a panic, after which no promise will be settled.
+#[wasm_bindgen(js_name = onPanic)]
+pub fn on_panic(report: Function) {
+    let report = SendWrapper::new(report);
+    std::panic::set_hook(Box::new(move |panic| {
+        let _ = report.call1(&JsValue::NULL, &panic.to_string().into());
+    }));
 }
 
 fn kind_of(error: &Error) -> &str {

@@ -23,9 +23,6 @@ use crate::error::Failure;
 use crate::host::{self, EventLoop, FetchStore, Host, SocketFace};
 use crate::reader::{OrderedFetch, Reader};
 
-/// Half of the program's window, since WebAssembly never gives memory back: 32 MiB of segments.
-const WINDOW: usize = 4096;
-
 #[wasm_bindgen]
 extern "C" {
     /// The caller's options, with the defaults filled in.
@@ -46,6 +43,10 @@ extern "C" {
 
     #[wasm_bindgen(method, getter)]
     fn timeout(this: &Request) -> Option<u32>;
+
+    /// The segments that may be fetched ahead.
+    #[wasm_bindgen(method, getter)]
+    fn window(this: &Request) -> usize;
 
     #[wasm_bindgen(method, getter, js_name = maxAge)]
     fn max_age(this: &Request) -> Option<f64>;
@@ -131,7 +132,7 @@ impl Publication {
         };
         let mut sources = request.sources();
         sources.extend(link.iter().flat_map(Link::sources).cloned());
-        let consumer = connect(host, runtime, &sources, request.timeout())?;
+        let consumer = connect(host, runtime, &sources, request)?;
 
         let name =
             link.as_ref().map_or_else(|| parse_name(&subject), |it| Ok(it.name().clone()))?;
@@ -159,7 +160,7 @@ fn connect(
     host: &Host,
     runtime: &EventLoop,
     sources: &[String],
-    timeout: Option<u32>,
+    request: &Request,
 ) -> Result<Consumer, Failure> {
     let (mut faces, mut others) = (Vec::new(), Vec::<Arc<dyn Source>>::new());
     for url in sources {
@@ -176,8 +177,8 @@ fn connect(
         return Err(Failure::new("unsupported", cause));
     }
     let mut settings = Settings::default();
-    settings.fetch.window = WINDOW;
-    if let Some(milliseconds) = timeout {
+    settings.fetch.window = request.window();
+    if let Some(milliseconds) = request.timeout() {
         settings.fetch.timeout = Duration::from_millis(milliseconds.into());
     }
     let seed = getrandom::u64().map_err(|cause| Failure::new("unsupported", cause))?;

@@ -47,7 +47,7 @@ extern "C" {
 
     type Download;
 
-    /// Up to `most` bytes, or `undefined` at the end.
+    /// Up to `most` bytes, which last until the next call, or `undefined` at the end.
     #[wasm_bindgen(method)]
     fn next(this: &Download, most: usize) -> Promise;
 

@@ -14,9 +14,6 @@ use wasm_bindgen_futures::JsFuture;
 
 use super::{Download, Host, Thrown};
 
-/// No more is allocated before it has come, since a length may be from the network.
-const MAX_RESERVED: usize = 4 << 20;
-
 #[derive(Debug)]
 pub(crate) struct FetchStore {
     host: SendWrapper<Host>,
@@ -88,17 +85,21 @@ impl ObjectReader for ResponseReader<'_> {
 
 impl ResponseReader<'_> {
     async fn fill(&mut self, len: usize) -> Result<Bytes, StoreError> {
-        let mut bytes = Vec::with_capacity(len.min(MAX_RESERVED));
+        let mut bytes = Vec::new();
         while bytes.len() < len {
             let piece = JsFuture::from(self.download.next(len - bytes.len())).await;
             let piece = piece.map_err(|thrown| self.explain(&thrown.unchecked_into()))?;
             if piece.is_undefined() {
                 break;
             }
-            let (piece, start) = (piece.unchecked_into::<Uint8Array>(), bytes.len());
-            self.received.fetch_add(piece.length().into(), Relaxed);
-            bytes.resize(start + piece.length() as usize, 0);
-            piece.copy_to(&mut bytes[start..]);
+            let piece = piece.unchecked_into::<Uint8Array>().to_vec();
+            self.received.fetch_add(piece.len() as u64, Relaxed);
+            // Most reads take one piece. `resize` would be a loop over bytes in a build for size.
+            if bytes.is_empty() {
+                bytes = piece;
+            } else {
+                bytes.extend_from_slice(&piece);
+            }
         }
         self.left -= bytes.len() as u64;
         Ok(bytes.into())
