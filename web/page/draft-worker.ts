@@ -1,6 +1,8 @@
-// Writes one file for draft.ts. It answers each order with nothing, or with the name of an error.
+// Writes one file for draft.ts. It answers each order.
 
 export type Order = { path: [folder: string, name: string]; size: number } | Uint8Array<ArrayBuffer> | "close";
+/** The buffer of the order, and the name of an error. */
+export type Answer = { buffer?: ArrayBuffer; error?: string };
 
 /** TypeScript declares this only where it does not declare the page. */
 interface SyncAccessHandle {
@@ -15,8 +17,6 @@ async function carryOut(order: Order): Promise<void> {
   if (order === "close") return file?.close();
   if (order instanceof Uint8Array) {
     if (file!.write(order) !== order.length) throw new DOMException("", "QuotaExceededError");
-    // This frees the bytes now, where the collector would let them pile up.
-    (order.buffer as any).transfer?.(0);
     return;
   }
   const folder = await (await navigator.storage.getDirectory()).getDirectoryHandle(order.path[0]);
@@ -25,9 +25,8 @@ async function carryOut(order: Order): Promise<void> {
   file!.truncate(order.size);
 }
 
-addEventListener("message", ({ data }) =>
-  carryOut(data).then(
-    () => postMessage(undefined),
-    (error) => postMessage(error.name),
-  ),
-);
+addEventListener("message", async ({ data }) => {
+  const error = await carryOut(data).catch((thrown) => thrown.name);
+  const answer: Answer = { buffer: data.buffer, error };
+  postMessage(answer, { transfer: answer.buffer ? [answer.buffer] : [] });
+});
