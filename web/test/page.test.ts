@@ -128,11 +128,11 @@ test("a download that is cancelled leaves nothing, and a large one then succeeds
 });
 
 test("a large file that is damaged, or does not fit, leaves no draft", async () => {
-  lab.run("repo add large --repo rotten --name /lab/data/large --key data.key");
+  lab.run("repo add large --repo rotten --name /lab/data/rotten --key data.key");
   lab.damage("rotten");
-  await visit("/lab/data/large", `${origins.mirror}/rotten`);
+  await visit("/lab/data/rotten", `${origins.mirror}/rotten`);
   const drafts = await countDrafts();
-  await saveButton("large").click();
+  await saveButton("rotten").click();
   await expectOutcome("forged-large", "bad", /not what the publisher signed[^]*Nothing was saved/);
 
   const session = await browser.newCDPSession(page);
