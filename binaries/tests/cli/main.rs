@@ -5,6 +5,7 @@ mod bytes;
 mod cache;
 mod combinations;
 mod compression;
+mod damaged_releases;
 mod deletion;
 mod directories;
 mod encryption;

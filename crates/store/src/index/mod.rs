@@ -16,6 +16,8 @@ use ndnseal_security::{Certificate, Fault, Hash, PublicationName};
 use crate::layout::{Area, INDEX, MAX_SMALL_LEN, is_id_of};
 use crate::store::{Store, StoreError};
 
+/// Bounds what follows the head in a statement's file, which is about 0.5% of its content.
+const MAX_STATEMENT_TAIL: u64 = 1 << 20;
 /// Read with a head: the leaves and checksums of a file of 3 MiB, which then need no request.
 const AFTER_HEAD: u64 = 16 << 10;
 /// The certificates of one key that are read in order to choose among them: its latest.
@@ -149,6 +151,15 @@ impl<'a> Index<'a> {
             Ok(_) => Err(ReadError::Damaged(self.store.describe(&key))),
             Err(error) => Err(ReadError::decoding(self.store.describe(&key), &error)),
         }
+    }
+
+    /// Fails if the index lists the statement `name`, and the file of its newest version is not intact.
+    pub(crate) async fn check_statement(&self, name: &Name) -> Result<(), ReadError> {
+        let Some(item) = self.find(name).await? else { return Ok(()) };
+        let key = Area::Versions.key(&item.id);
+        let wire = self.store.read(&key, 0..u64::from(MAX_HEAD_LEN) + MAX_STATEMENT_TAIL).await?;
+        let is_intact = is_id_of(&item.id, blake3::hash(&wire).as_bytes());
+        if is_intact { Ok(()) } else { Err(ReadError::Damaged(self.store.describe(&key))) }
     }
 
     /// The certificate that `item` stands for.

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{Fault, Tag};
+use ndnseal_security::{Fault, PublicationName, Releases, Tag};
 
 use crate::store::StoreError;
 
@@ -27,10 +27,12 @@ pub enum RepositoryError {
     LaterFormat { path: PathBuf, format: u32 },
     #[error("the index file {path:?} is damaged or missing; rebuild the index with `repo reindex`")]
     DamagedIndex { path: PathBuf },
-    #[error(
-        "{path:?}, which {name} needs, is damaged or missing; add that version again, or remove it"
-    )]
+    #[error("{path:?}, which {name} needs, is damaged or missing{}", remedy(.name))]
     DamagedVersion { name: Name, path: PathBuf },
+    #[error(
+        "the newest tags and withdrawals of {name} cannot be read, so none of its versions is fetched; run `repo verify` at the source, or add another source"
+    )]
+    HeldBack { name: Name },
     #[error(
         "{path:?} is damaged or missing, so what {name} excluded is not known; mend that version by adding the same content with the same options, or run `repo remove {name}` and give each --exclude again"
     )]
@@ -124,6 +126,7 @@ impl RepositoryError {
             Self::LaterFormat { .. }
             | Self::DamagedIndex { .. }
             | Self::DamagedVersion { .. }
+            | Self::HeldBack { .. }
             | Self::ExclusionsLost { .. }
             | Self::FalseHash { .. }
             | Self::Ambiguous { .. }
@@ -141,4 +144,16 @@ impl RepositoryError {
             _ => Fault::Local,
         }
     }
+}
+
+/// What to do about the damaged version `name`.
+fn remedy(name: &Name) -> String {
+    let mend =
+        format!("mend it from another copy with `mirror --verify`, or run `repo remove {name}`");
+    if PublicationName::parse(name).is_some_and(|it| Releases::is_name(it.prefix())) {
+        return format!(
+            ", so withdrawals may be unknown; {mend} and repeat the tags and withdrawals"
+        );
+    }
+    format!("; {mend} and then add it again")
 }

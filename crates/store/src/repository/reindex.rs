@@ -8,7 +8,7 @@ use ndnseal_format::index::{Item, Key, Kind};
 use ndnseal_format::seal::Head;
 use ndnseal_format::version::{MAX_HEAD_LEN, VersionFile};
 use ndnseal_packet::{Data, Name};
-use ndnseal_security::{Certificate, Hash, PublicationName, RevocationList, Trust};
+use ndnseal_security::{Certificate, Hash, PublicationName, Releases, RevocationList, Trust};
 use pollster::block_on;
 
 use super::content::try_has_hash;
@@ -122,6 +122,8 @@ impl Repository {
         let set_aside = keys.len();
         self.extend_record(SET_ASIDE, keys)?;
 
+        items.extend(old.as_ref().map(|old| unread_releases(old, &items)).unwrap_or_default());
+        items.sort_by(|a, b| a.key.cmp(&b.key));
         let versions = names_of(&items);
         let all = items.into_iter().chain(certificates).chain(marks);
         view.rewrite_as_sweep(all.map(|item| (item.key.clone(), Some(item))).collect())?;
@@ -222,4 +224,16 @@ fn leaving(old: &View) -> (Vec<Item>, HashSet<File>) {
         items.push(item);
     }
     (items, files)
+}
+
+/// The newest release statements in `old` that `found`, which is in order, lacks. They stay listed,
+/// or the versions that they withdraw would be offered again.
+fn unread_releases(old: &View, found: &[Item]) -> Vec<Item> {
+    let mut listed = old.under(Kind::Version, &Name::root()).unwrap_or_default();
+    listed.retain(|item| Releases::is_name(&item.key.name));
+    let newest = listed.chunk_by(|a, b| a.key.name == b.key.name).filter_map(<[_]>::last);
+    newest
+        .filter(|item| found.binary_search_by(|it| it.key.cmp(&item.key)).is_err())
+        .cloned()
+        .collect()
 }

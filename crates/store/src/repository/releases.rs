@@ -3,7 +3,7 @@
 use ndnseal_packet::Name;
 use ndnseal_security::{ReleaseState, Releases, Statement, Trust};
 
-use super::{Judge, RepositoryError, Result, StoredVersion};
+use super::{Judge, Result, StoredVersion};
 
 impl Judge<'_> {
     /// The tags and withdrawals of `name`.
@@ -15,9 +15,15 @@ impl Judge<'_> {
     ///
     /// It fails if the newest cannot be read, since withdrawals would then be missing.
     pub fn release_statements(&self, name: &Name) -> Result<Vec<Releases>> {
-        let mut damage = None;
-        let statements = self.readable_releases(name, &mut damage)?;
-        damage.map_or(Ok(statements), Err)
+        if Statement::is_name(name) {
+            return Ok(Vec::new());
+        }
+        let versions = self.view.versions_of(&Releases::name_for(name))?;
+        let (mut counting, mut damage) = (Vec::new(), None);
+        for statement in self.view.read_statements(&versions, Releases::standing, &mut damage) {
+            counting.extend(self.trust_for(&statement)?.counting_part(&statement));
+        }
+        damage.map_or(Ok(counting), Err)
     }
 
     /// Whether `version` is a release statement, and a later one that counts says all that it does.
@@ -39,22 +45,5 @@ impl Judge<'_> {
     pub(super) fn trust_for(&self, statement: &Releases) -> Result<Trust> {
         let certificates = statement.repeated_signers().flatten().chain(statement.chain());
         Ok(self.with_lists(&Vec::from_iter(certificates.cloned()))?.trust)
-    }
-
-    /// Those of [`release_statements`](Self::release_statements) that are not damaged.
-    pub(super) fn readable_releases(
-        &self,
-        name: &Name,
-        damage: &mut Option<RepositoryError>,
-    ) -> Result<Vec<Releases>> {
-        if Statement::is_name(name) {
-            return Ok(Vec::new());
-        }
-        let versions = self.view.versions_of(&Releases::name_for(name))?;
-        let mut counting = Vec::new();
-        for statement in self.view.read_statements(&versions, Releases::standing, damage) {
-            counting.extend(self.trust_for(&statement)?.counting_part(&statement));
-        }
-        Ok(counting)
     }
 }

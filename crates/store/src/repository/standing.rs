@@ -38,7 +38,7 @@ pub enum Standing {
     Untrusted(Refusal),
     /// A revoked key has signed it or it is withdrawn, so it supersedes nothing.
     Revoked(Refusal),
-    /// It cannot be judged, because its file or a list is damaged.
+    /// It cannot be judged, because its file, a list or its newest release statement is damaged.
     Unreadable(RepositoryError),
 }
 
@@ -154,7 +154,7 @@ impl<'a> Judge<'a> {
         }
         let mut verdict = trust.check_not_revoked(&head.chain);
         if verdict.is_ok() && self.heeds_withdrawals {
-            let releases = self.readable_releases(head.manifest.name().prefix(), &mut None)?;
+            let releases = self.release_statements(head.manifest.name().prefix())?;
             verdict = trust.with_releases(&releases).check_not_withdrawn(&head.manifest);
             let name = head.manifest.name();
             if verdict.is_ok()

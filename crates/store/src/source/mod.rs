@@ -27,7 +27,9 @@ use ndnseal_proto::source::{
 };
 use ndnseal_proto::trust_policy::is_revoked;
 use ndnseal_proto::{Error, SourceError};
-use ndnseal_security::{Certificate, Fault, PublicationName, Statement, VerifiedManifest};
+use ndnseal_security::{
+    Certificate, Fault, PublicationName, Releases, Statement, VerifiedManifest,
+};
 use quick_cache::sync::Cache;
 
 use self::cache::CachedStore;
@@ -164,6 +166,23 @@ impl RepositorySource {
         })
     }
 
+    /// Fails if the newest release statement about `name` is damaged, since it may withdraw any
+    /// version. Only this source fails, so another can take its place.
+    async fn check_releases(&self, name: &Name) -> Result<(), Error> {
+        if Statement::is_name(name) {
+            return Ok(());
+        }
+        let statement = &Releases::name_for(name);
+        let check = |index| async move { Index::check_statement(&index, statement).await }.boxed();
+        self.consult(Freshness::Any, check, |()| false).await.map_err(|error| {
+            if error.is_transient() {
+                return error;
+            }
+            let cause = format!("the withdrawals of {name} cannot be read: {error}");
+            SourceError::new(error.fault(), cause).into()
+        })
+    }
+
     fn forget_if_damaged(&self, error: &ReadError) {
         // A version gets another file when it is repacked or mended.
         if matches!(error, ReadError::Damaged(_) | ReadError::Store(StoreError::Missing(_))) {
@@ -184,6 +203,7 @@ impl Source for RepositorySource {
         let is_exact = PublicationName::parse(&request.name).is_some();
         let freshness = if is_exact { Freshness::Any } else { Freshness::of(request.allow_stale) };
         let version = self.find(&request.name, request.min_version, freshness).await?;
+        self.check_releases(version.file.head.manifest.name().prefix()).await?;
         self.verify(request, &version.file.head).await
     }
 

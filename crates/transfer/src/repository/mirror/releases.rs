@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use ndnseal_packet::Name;
-use ndnseal_security::{PublicationName, ReleaseState, Releases};
-use ndnseal_store::Judge;
+use ndnseal_security::{Error as Refusal, PublicationName, ReleaseState, Releases};
+use ndnseal_store::{Judge, RepositoryError};
 
-use super::Mirror;
 use super::statements::setback;
 use super::survey::Offer;
+use super::{Mirror, Mirrored};
 use crate::Error;
 
 /// The release statements of one name that no other supersedes.
@@ -22,6 +22,8 @@ pub(super) struct KnownReleases {
 impl Mirror {
     /// Fetches the statements of `offer`, and stores those that need not wait. A tag waits for its
     /// version, so that consumers can go on getting the one before. A withdrawal never waits.
+    ///
+    /// It fails if the newest cannot be read, since that may withdraw any version.
     pub(super) async fn update_releases(
         &self,
         name: &Name,
@@ -43,13 +45,20 @@ impl Mirror {
         });
         let (stored, held, unseen) = read.await?;
 
-        let mut fetched = Vec::new();
+        let (mut fetched, mut is_newest_unread) = (Vec::new(), false);
         for name in unseen.into_iter().take_while(|_| !self.is_silent()) {
             match self.client.fetch_releases(&name).await {
                 Ok(statement) => fetched.push(statement),
                 Err(error) => {
                     self.probe_after(&error).await;
-                    self.tell(setback(name, error));
+                    let step = setback(name.clone(), error);
+                    if let Mirrored::Failed(_, error) = &step
+                        && offer.releases.last() == Some(&name.version())
+                        && stored.iter().all(|it| it.name().version() < name.version())
+                    {
+                        is_newest_unread = self.may_be_genuine(&name, error).await;
+                    }
+                    self.tell(step);
                 }
             }
         }
@@ -73,6 +82,18 @@ impl Mirror {
         if !superseded.is_empty() {
             self.repository.on_thread(move |it| Ok(it.stored.pass_over(&superseded)?)).await?;
         }
+        if is_newest_unread {
+            return Err(RepositoryError::HeldBack { name: name.clone() }.into());
+        }
         Ok(KnownReleases { all, waiting })
+    }
+
+    /// Whether a `statement` whose fetch failed with `error` may be the publisher's. Among several
+    /// sources that needs a signature, or one of them could block a name by listing a made-up one.
+    async fn may_be_genuine(&self, statement: &PublicationName, error: &Error) -> bool {
+        let is_untrusted =
+            matches!(error, Error::Security(it) if !matches!(it, Refusal::Forged(_)));
+        self.client.sources().sources().len() == 1 && !is_untrusted
+            || self.client.inspect(statement.as_name()).await.is_ok()
     }
 }

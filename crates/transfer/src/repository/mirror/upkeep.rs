@@ -199,7 +199,7 @@ fn withheld(view: &View, prefix: &Name, trust: &Trust) -> Result<Vec<Mirrored>, 
         // A release statement stays beside the one that has taken its place under a new key.
         if !Releases::is_name(&item.key.name)
             && let Ok(version) = view.version(&item)
-            && let Some(refusal) = judge.revocation(version.head())?
+            && let Ok(Some(refusal)) = judge.revocation(version.head())
         {
             steps.push(Mirrored::Withheld(version.head().manifest.name().clone(), refusal.into()));
         }
