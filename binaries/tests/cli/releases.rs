@@ -379,7 +379,7 @@ fn a_withdrawal_outlasts_the_revocation_of_its_key_and_blocks_no_later_version()
 }
 
 #[test]
-fn a_server_passes_on_the_withdrawals_of_a_revoked_key_as_its_folder_does() {
+fn a_server_and_a_verifying_cache_pass_on_the_withdrawals_of_a_revoked_key() {
     for has_older_statement in [false, true] {
         let lab = Lab::with_versions(&[1, 2]);
         if has_older_statement {
@@ -390,7 +390,9 @@ fn a_server_passes_on_the_withdrawals_of_a_revoked_key_as_its_folder_does() {
         lab.revoke("new.cert");
         lab.add_sealed("r", "list");
         let _origin = lab.serve_folder("r");
-        for source in ["./r", "@r.s"] {
+        let _cache =
+            lab.serve("ndnseal forward --listen @f --route /=@r.s --trust lab.cert --revoked list");
+        for source in ["./r", "@r.s", "@f"] {
             let from = format!("--trust lab.cert --connect {source}");
             for other in ["", "--connect ./stale"] {
                 lab.forget();

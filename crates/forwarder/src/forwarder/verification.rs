@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use ndnseal_packet::{Data, MAX_PACKET_LEN, NackReason};
 use ndnseal_security::{
-    Certificate, Error, PublicationName, Resolver, Role, Timestamp, Trust, VerifiedData,
+    Certificate, Error, PublicationName, Releases, Resolver, Role, Timestamp, Trust, VerifiedData,
     belongs_to_manifest,
 };
 
@@ -99,7 +99,12 @@ impl Verification {
             return false;
         }
         let index = running.unwrap_or_else(|| {
-            let resolver = Resolver::new(name, self.trust.clone(), self.time, seed);
+            // A key's withdrawals outlast its revocation, so consumers must still get to read them.
+            let trust = match Releases::is_name(name.prefix()) {
+                true => Trust::new(self.trust.anchors().to_vec()),
+                false => self.trust.clone(),
+            };
+            let resolver = Resolver::new(name, trust, self.time, seed);
             let ask_again = from.now + ASK_AGAIN_AFTER;
             self.lookups.push(Lookup {
                 resolver,
