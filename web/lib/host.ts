@@ -55,7 +55,7 @@ export class Host {
     const [first] = this.#sockets;
     if (!first || this.#hasWebSource || this.#sockets.some(({ hasOpened }) => hasOpened)) return undefined;
     if (this.#WebSocket) return unreachable(first.url);
-    return new NdnsealError("usage", "there is no WebSocket here; give the option `WebSocket`");
+    return new NdnsealError("usage", "there is no WebSocket here; give the option `WebSocket`, or run Node.js 20 with --experimental-websocket");
   }
 
   get #WebSocket(): typeof WebSocket | undefined {

@@ -102,6 +102,11 @@ async function contentsOf(id: string): Promise<Uint8Array[]> {
   return [new Uint8Array(await file.arrayBuffer())];
 }
 
+/** A verdict on other inputs must not stay in view beside the new ones. */
+function forgetVerdict(): void {
+  if (!opened) void run(async () => clearContents());
+}
+
 /** Puts each dropped file in its field, and starts once the form is complete. */
 function takeDropped(files: FileList): void {
   const fields: Record<string, string> = { seal: "seal", cert: "certificate", list: "revoked" };
@@ -113,6 +118,7 @@ function takeDropped(files: FileList): void {
     byId<HTMLInputElement>(fields[ending ?? ""] ?? "file").files = one.files;
   }
   byId<HTMLDetailsElement>("offline").open = true;
+  forgetVerdict();
   if (offline.checkValidity()) offline.requestSubmit();
 }
 
@@ -127,6 +133,7 @@ offline.addEventListener("submit", (event) => {
   event.preventDefault();
   void run(checkFile);
 });
+offline.addEventListener("input", forgetVerdict);
 byId("cancel").addEventListener("click", () => {
   task.abort();
   showStatus("plain", "Cancelled", isSaving ? "Nothing was saved." : "");

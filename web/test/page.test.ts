@@ -230,6 +230,7 @@ test("dropped files are verified with no network", async () => {
 
     lab.write("altered", lab.read("sample").fill(0, 700_000, 720_000));
     await page.setInputFiles("#file", lab.path("altered"));
+    assert.ok(await page.isHidden("#status"));
     await page.getByRole("button", { name: "Check" }).click();
     await expectOutcome("offline-altered", "bad", /in 3 of 184 segments, the first of them at byte 696320/);
     assert.ok(await page.isHidden("#facts"));
