@@ -31,11 +31,8 @@ const ENTRY_COST: usize = 2048;
 /// compressing would only slow them.
 const COMPRESSOR_RATE: f64 = 200e6;
 /// Segments may get this many bytes ahead of that rate before runs are declined, as a burst does on
-/// a slow link.
+/// a slow link. The count stops at three times as many, so that a pause of 20 ms ends the declining.
 const MAX_BURST: f64 = (2 << 20) as f64;
-/// The count stops here, so that a pause of a third of a second ends the declining. After a shorter
-/// one, such as a busy machine makes, runs would slow the segments and so keep themselves going.
-const MAX_LEAD: f64 = (64 << 20) as f64;
 
 /// A publication, its root, and the segments of a run.
 type RunKey = (PublicationName, Hash, Range<u64>);
@@ -64,7 +61,7 @@ impl Runs {
     /// Notes that so many `bytes` have been asked for as segments.
     pub(super) fn count_segments(&self, bytes: usize) {
         let (mut state, now) = (locked(&self.0), Instant::now());
-        state.lead = Some(((state.lead_at(now) + bytes as f64).min(MAX_LEAD), now));
+        state.lead = Some(((state.lead_at(now) + bytes as f64).min(3.0 * MAX_BURST), now));
     }
 
     /// The packet of piece `id`, or one that declines it. Making a run takes [`Wait::Allowed`].
