@@ -1,4 +1,4 @@
-//! Damage to the newest release statement never brings a withdrawn version back.
+//! Damage to the newest release statement or revocation list never brings a version back.
 
 use std::fs;
 
@@ -24,10 +24,16 @@ fn damaged(damage: Damage) -> Lab {
         lab.write("a", version);
         lab.run(&format!("ndnseal repo add a --name /lab/{name} --version {version} {KEY}"));
     }
+    let withdraw = |lab: &Lab| drop(lab.run(&format!("ndnseal repo withdraw /lab/b/v=2 {KEY}")));
+    with_damaged_statement(lab, damage, withdraw)
+}
+
+/// Has `add` put a statement in `r`, copies that to `good`, and then does `damage` to the statement.
+fn with_damaged_statement(lab: Lab, damage: Damage, add: impl Fn(&Lab)) -> Lab {
     let area = if matches!(damage, Damage::Pack) { "packs" } else { "versions" };
     let files = || String::from_utf8(lab.run(&format!("find r/{area} -type f"))).unwrap();
     let before = files();
-    lab.run(&format!("ndnseal repo withdraw /lab/b/v=2 {KEY}"));
+    add(&lab);
     lab.run("cp -r r good");
     let after = files();
     let file = after.lines().find(|it| !before.contains(it)).unwrap();
@@ -71,6 +77,29 @@ fn no_version_of_the_name_is_given_out_and_a_good_source_is_enough() {
             }
             assert_eq!(lab.run(&get("/lab/other", source)), b"3");
             assert_eq!(lab.run(&format!("{} --connect ./good", get("/lab/b", source))), b"1");
+        }
+    }
+}
+
+#[test]
+fn nothing_that_a_damaged_list_may_revoke_is_given_out() {
+    for damage in ALL {
+        let lab = Lab::with_key();
+        lab.run("ndnseal key new /lab/b --out ci --issuer lab.key");
+        for (name, key) in [("b", "ci"), ("other", "lab")] {
+            lab.write("a", name);
+            lab.run(&format!("ndnseal repo add a --name /lab/{name} --repo r --key {key}.key"));
+        }
+        lab.revoke("ci.cert");
+        let lab = with_damaged_statement(lab, damage, |lab| lab.add_sealed("r", "list"));
+        let _server = lab.serve_folder("r");
+        for source in ["./r", "@r.s"] {
+            lab.forget();
+            failure(&lab, &get("/lab/b", source));
+            // A list whose manifest verifies is fetched for every name under its anchor.
+            if !matches!(damage, Damage::Pack) {
+                assert_eq!(lab.run(&get("/lab/other", source)), b"other");
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use ndnseal_format::index::{Item, Kind};
 use ndnseal_packet::{Component, Name};
-use ndnseal_security::{Certificate, Hash, Releases, RevocationList, Statement, Trust};
+use ndnseal_security::{Certificate, Hash, RevocationList, Statement, Trust};
 
 use super::{RepositoryError, Result, View};
 use crate::layout::Area;
@@ -103,13 +103,9 @@ impl View<'_> {
     {
         let version = self.version(item)?;
         // With a damaged signature or chain it would still decode, and might count for nothing.
-        if Releases::is_name(&item.key.name) {
-            version.check_intact(Area::Versions, &item.id)?;
-        }
+        version.check_intact(Area::Versions, &item.id)?;
         match version.statement().and_then(|it| Ok(T::try_from(it)?)) {
-            Err(RepositoryError::Security(_)) => {
-                version.check_intact(Area::Versions, &item.id).map(|()| None)
-            }
+            Err(RepositoryError::Security(_)) => Ok(None),
             other => other.map(Some),
         }
     }

@@ -234,7 +234,14 @@ impl Repository {
             return Ok(());
         }
         let trust = Trust::new([]);
-        let refusal = self.read(|view| Judge::new(view, &trust, now()).revocation(head))?;
+        let refusal = self.read(|view| {
+            let judge = Judge::new(view, &trust, now());
+            // A list that cannot be read may revoke any key of the chain.
+            if !RevocationList::is_name(head.manifest.name().prefix()) {
+                judge.with_lists(&head.chain)?.complete()?;
+            }
+            judge.revocation(head)
+        })?;
         refusal.map_or(Ok(()), |refusal| Err(refusal.into()))
     }
 }

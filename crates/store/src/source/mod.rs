@@ -28,7 +28,7 @@ use ndnseal_proto::source::{
 use ndnseal_proto::trust_policy::is_revoked;
 use ndnseal_proto::{Error, SourceError};
 use ndnseal_security::{
-    Certificate, Fault, PublicationName, Releases, Statement, VerifiedManifest,
+    Certificate, Fault, PublicationName, Releases, RevocationList, Statement, VerifiedManifest,
 };
 use quick_cache::sync::Cache;
 
@@ -166,19 +166,34 @@ impl RepositorySource {
         })
     }
 
-    /// Fails if the newest release statement about `name` is damaged, since it may withdraw any
-    /// version. Only this source fails, so another can take its place.
-    async fn check_releases(&self, name: &Name) -> Result<(), Error> {
+    /// Fails if a statement that may withdraw or revoke the version of `head` is damaged. Only this
+    /// source fails, so another can take its place.
+    async fn check_statements(&self, head: &Head) -> Result<(), Error> {
+        let name = head.manifest.name().prefix();
         if Statement::is_name(name) {
             return Ok(());
         }
-        let statement = &Releases::name_for(name);
+        self.check_statement(&Releases::name_for(name), "withdrawals", name).await?;
+        for issuer in head.chain.iter().skip(1) {
+            let list = RevocationList::name_for(issuer);
+            self.check_statement(&list, "revocations", issuer.identity()).await?;
+        }
+        Ok(())
+    }
+
+    /// `statement` holds the `entries` of `name`.
+    async fn check_statement(
+        &self,
+        statement: &Name,
+        entries: &str,
+        name: &Name,
+    ) -> Result<(), Error> {
         let check = |index| async move { Index::check_statement(&index, statement).await }.boxed();
         self.consult(Freshness::Any, check, |()| false).await.map_err(|error| {
             if error.is_transient() {
                 return error;
             }
-            let cause = format!("the withdrawals of {name} cannot be read: {error}");
+            let cause = format!("the {entries} of {name} cannot be read: {error}");
             SourceError::new(error.fault(), cause).into()
         })
     }
@@ -203,7 +218,7 @@ impl Source for RepositorySource {
         let is_exact = PublicationName::parse(&request.name).is_some();
         let freshness = if is_exact { Freshness::Any } else { Freshness::of(request.allow_stale) };
         let version = self.find(&request.name, request.min_version, freshness).await?;
-        self.check_releases(version.file.head.manifest.name().prefix()).await?;
+        self.check_statements(&version.file.head).await?;
         self.verify(request, &version.file.head).await
     }
 
