@@ -107,8 +107,13 @@ impl OpenVersions {
     }
 
     /// Moves time on, and returns the versions that have been idle for too long.
-    pub(super) fn tick(&mut self) -> Vec<VersionKey> {
+    ///
+    /// One that `has_backlog` is not idle, though a consumer whose window is full sends nothing new.
+    pub(super) fn tick(&mut self, has_backlog: impl Fn(&VersionKey) -> bool) -> Vec<VersionKey> {
         self.now += 1;
+        for (_, version) in self.versions.iter_mut().filter(|(key, _)| has_backlog(key)) {
+            version.last_used = self.now;
+        }
         let bytes: u64 = self.manifests().iter().map(memory_of).sum();
         let limit = if bytes > MAX_BYTES { CROWDED_IDLE_TICKS } else { IDLE_TICKS };
         let idle = self.versions.iter().filter(|(_, it)| self.now - it.last_used > limit);
@@ -177,7 +182,7 @@ mod tests {
         let [first, busy] = [0, 1].map(|version| (prefix.clone(), version));
         let mut open = OpenVersions::default();
         open.insert(signed(0)).unwrap();
-        open.tick();
+        open.tick(|_| false);
         for version in 1..MAX_OPEN as u64 {
             assert_eq!(open.to_evict(), None);
             open.insert(signed(version)).unwrap();
@@ -186,10 +191,11 @@ mod tests {
         open.remove(&first);
 
         for _ in 0..IDLE_TICKS {
-            assert!(open.count_requests(&busy, 2).is_some() && open.tick().is_empty());
+            assert!(open.count_requests(&busy, 2).is_some() && open.tick(|_| false).is_empty());
         }
-        let idle = open.tick();
-        assert!(idle.len() == MAX_OPEN - 2 && !idle.contains(&busy));
+        let behind = (prefix.clone(), 2);
+        let idle = open.tick(|key| *key == behind);
+        assert!(idle.len() == MAX_OPEN - 3 && !idle.contains(&busy) && !idle.contains(&behind));
         assert_eq!(open.remove(&busy).unwrap().1, 2 * IDLE_TICKS);
     }
 }

@@ -427,7 +427,7 @@ impl Producer {
             return Poll::Ready(());
         }
         ready!(stored.poll_tick(cx, &self.open));
-        for idle in self.open.tick() {
+        for idle in self.open.tick(|key| self.workers.has_work_for(key)) {
             self.remove(&idle);
         }
         Poll::Ready(())

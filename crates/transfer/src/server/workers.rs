@@ -111,6 +111,10 @@ impl Workers {
         self.queues.contains_key(id)
     }
 
+    pub(super) fn has_work_for(&self, key: &VersionKey) -> bool {
+        [QueueId::Version, QueueId::Runs].iter().any(|id| self.has_queue(&id(key.clone())))
+    }
+
     /// Queues `request`, or drops it if its disk is too far behind: the consumer will ask again.
     /// `publication` is the version of the queue, if that is open.
     pub(super) fn push(
