@@ -190,6 +190,20 @@ async fn a_bad_or_slow_source_costs_a_good_one_little_time() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_silent_source_is_left_in_time_however_short_the_timeout() {
+    let (silent, good) =
+        (Custom::new(Behaviour::Silent), Custom::new(Behaviour::Honest(MILLISECOND)));
+    for timeout in [100, 1000, 1001, 5000] {
+        let mut options = options();
+        options.timeout = timeout * MILLISECOND;
+        let client = client(&[&silent, &good], options);
+        let manifest = client.open(&name("/a/f")).await.unwrap();
+        assert_eq!(client.fetch(&manifest, 0..1, drop).await.unwrap().segments_fetched, 1);
+    }
+    assert_eq!(silent.segments_asked(), 4);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_source_that_recovers_is_used_again() {
     let (busy, slow) =
         (Custom::new(Behaviour::Busy(3)), Custom::new(Behaviour::Honest(500 * MILLISECOND)));

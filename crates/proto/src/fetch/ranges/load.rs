@@ -50,7 +50,7 @@ pub(super) struct SourceLoad {
 impl SourceLoad {
     /// However slow the source seems, a stall is noticed well before a fetch gives up at `timeout`.
     pub(super) fn new(timeout: Duration) -> Self {
-        Self { longest_stall: MIN_STALL.max(timeout / 4), ..Self::default() }
+        Self { longest_stall: timeout / 4, ..Self::default() }
     }
 
     /// Forgets the reads, which are then added again.
@@ -94,7 +94,7 @@ impl SourceLoad {
     }
 
     pub(super) fn stall_time(&self) -> Duration {
-        (self.slowest * 3).clamp(MIN_STALL, self.longest_stall)
+        (self.slowest * 3).max(MIN_STALL).min(self.longest_stall)
     }
 
     pub(super) fn is_forging(&self) -> bool {
