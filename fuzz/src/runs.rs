@@ -1,4 +1,4 @@
-//! Compressed runs: their names, chunks and bodies, and a fetcher whose source spoils them.
+//! Runs: their names, chunks and bodies, and a fetcher whose source spoils them.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use ndnseal_format::chunk;
-use ndnseal_format::run::{self, Assembly, Body, PieceId};
+use ndnseal_format::run::{self, Assembly, Body, Head, PieceId};
 use ndnseal_packet::{Data, Frame, Interest, NackReason, Name, Packet};
 use ndnseal_proto::fetch::{FetchOptions, Fetcher};
 use ndnseal_security::{EncodedChunk, Proof, Scheme, VerifiedManifest};
@@ -37,7 +37,8 @@ pub(crate) fn check(input: &[u8]) {
     if script.below(8) == 0 { fetch(script) } else { read(script) }
 }
 
-/// The run of `segments`, with each chunk and the proof as `alter` leaves it.
+/// The run of `segments`, with each chunk and the proof as `alter` leaves it. It is plain if
+/// it comes out no shorter otherwise.
 fn body(segments: Range<u64>, mut alter: impl FnMut(&[u8]) -> Vec<u8>) -> Option<Body> {
     let (published, manifest) = &*FILE;
     let bytes = manifest.segmentation().bytes_of(segments.clone());
@@ -50,8 +51,19 @@ fn body(segments: Range<u64>, mut alter: impl FnMut(&[u8]) -> Vec<u8>) -> Option
     let chunks: Vec<_> = bytes.clone().step_by(10_000).map(encode).collect();
     let proof_of = |index: u64| published.segments[index as usize].signature_value();
     let (first, last) = (proof_of(segments.start), proof_of(segments.end - 1));
-    let proof = manifest.range_proof(segments.clone(), first, last)?;
-    Body::new(manifest.segmentation(), segments, &alter(&proof), &chunks)
+    let proof = alter(&manifest.range_proof(segments.clone(), first, last)?);
+    let segmentation = manifest.segmentation();
+    Body::new(segmentation, segments.clone(), &proof, &chunks).or_else(|| {
+        let head = Head::plain(segmentation, segments.clone(), &proof)?;
+        let head = head.packet(&run::prefix(manifest.name()));
+        let mut plain = Assembly::new(segmentation, segments, head.content()).ok()?;
+        for index in plain.missing().to_vec() {
+            let bytes = plain.id(index).plain_bytes(segmentation)?;
+            let content = alter(&CONTENT[bytes.start as usize..bytes.end as usize]);
+            plain.insert(&plain.id(index), &content).ok()?;
+        }
+        plain.finish().ok()
+    })
 }
 
 /// Whatever is done to a body, with its tag put right, it gives the genuine segments or none.
@@ -66,6 +78,8 @@ fn read(mut script: Script) {
         && let Some((publication, id)) = PieceId::parse(&name)
     {
         assert_eq!(id.name(&run::prefix(&publication)), name);
+        let bytes = id.plain_bytes(manifest.segmentation()).unwrap_or_default();
+        assert!(bytes.end <= CONTENT.len() as u64 && bytes.end - bytes.start <= 1024);
     }
 
     let contents = |body: &Body| -> Vec<Vec<u8>> {
@@ -82,13 +96,16 @@ fn read(mut script: Script) {
     if is_framing_altered {
         bytes = script.alter(&bytes);
     }
-    let head =
-        [&blake3::hash(&bytes).as_bytes()[..8], &(bytes.len() as u32).to_be_bytes()].concat();
+    let mut head = contents(&source).swap_remove(0);
+    if head[..8] != [0; 8] {
+        head[..8].copy_from_slice(&blake3::hash(&bytes).as_bytes()[..8]);
+    }
+    head[8..12].copy_from_slice(&(bytes.len() as u32).to_be_bytes());
     let head = script.alter(&head);
-    let is_honest = head == contents(&honest)[0];
+    let is_honest = head == contents(&honest)[0] && bytes == contents(&honest)[1..].concat();
     let verdict =
         Assembly::new(manifest.segmentation(), segments.clone(), &head).and_then(|mut it| {
-            assert!(it.body_len() <= segments.clone().count() * 1024 + 4096);
+            assert!(it.body_len() <= segments.clone().count() * 1024);
             for (index, piece) in (1..=u8::MAX).zip(bytes.chunks(it.piece_len())) {
                 it.insert(&it.id(index), piece)?;
             }

@@ -1,7 +1,8 @@
-//! Compressed runs: up to 128 consecutive segments under one proof, cut into packets called pieces.
+//! Runs: up to 128 consecutive segments under one proof, cut into packets called pieces.
 //!
-//! A producer makes a [`Body`], and answers each [`PieceId`] from it. A consumer or a cache puts the
-//! pieces together in an [`Assembly`], and then verifies the body. Nothing in a piece is signed.
+//! A producer makes a compressed [`Body`], and answers each [`PieceId`] from it. The pieces of a
+//! *plain* run are the content itself, so a producer keeps nothing for them. A consumer or a cache
+//! puts the pieces together in an [`Assembly`], and then verifies the body. No piece is signed.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,8 +10,7 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut, Bytes};
 use ndnseal_packet::{Component, Data, Name, types};
 use ndnseal_security::{
-    EncodedChunk, Hash, Manifest, PublicationName, Role, Scheme, Segmentation, VerifiedSegment,
-    Verifier,
+    EncodedChunk, Manifest, PublicationName, Role, Scheme, Segmentation, VerifiedSegment, Verifier,
 };
 
 use crate::{Error, chunk};
@@ -21,11 +21,12 @@ pub const MAX_SEGMENTS: u64 = 128;
 const RUN: Component = Component::keyword(b"run");
 /// No piece is longer than this or than a segment, so it fits wherever a segment does.
 const MAX_PIECE_LEN: usize = 8192;
-/// A body may be this much longer than its content: room for a proof, and the headers of raw chunks.
-const MAX_OVERHEAD: u64 = 4096;
 
 /// The start of a body's hash. It keeps apart the pieces of producers that compress differently.
 pub type Tag = [u8; 8];
+
+/// The tag of every plain run, which all producers send alike.
+const PLAIN: Tag = [0; 8];
 
 /// Whether the segments of `manifest` may travel in runs. Compressed sizes would tell of an
 /// encrypted publication's content, and signatures of single segments cannot be merged.
@@ -44,7 +45,7 @@ pub fn prefix(publication: &PublicationName) -> Name {
 pub struct PieceId {
     /// The segments of the run.
     pub segments: Range<u64>,
-    /// Its place in the body, from 1. Piece 0 is the *head*, which holds only the tag and the length.
+    /// Its place in the body, from 1. Piece 0 is the *head*, which has the tag, length and proof.
     pub index: u8,
     /// The tag of the body. It is zeros for a head, whose name has none.
     pub tag: Tag,
@@ -95,38 +96,72 @@ impl PieceId {
         }
     }
 
+    /// Whether it is a piece of a plain run, other than the head.
+    pub fn is_plain(&self) -> bool {
+        self.index > 0 && self.tag == PLAIN
+    }
+
+    /// The bytes of the publication's content that it holds, if it is a piece of a plain run.
+    pub fn plain_bytes(&self, segmentation: &Segmentation) -> Option<Range<u64>> {
+        let within = Head::plain(segmentation, self.segments.clone(), &[])?.bytes_of(self)?;
+        let start = segmentation.bytes_of(self.segments.clone()).start;
+        Some(start + within.start as u64..start + within.end as u64)
+    }
+
+    /// Its packet under a publication's [`prefix`].
+    pub fn packet(&self, prefix: &Name, content: &[u8]) -> Data {
+        Data::builder(self.name(prefix)).content(content).digest()
+    }
+
     /// The empty answer, which tells a consumer to ask for the segments instead.
     pub fn decline(&self, prefix: &Name) -> Data {
-        Data::builder(self.name(prefix)).digest()
+        self.packet(prefix, &[])
     }
 }
 
-/// How a body is cut into pieces. It follows from the body's length, so all producers cut alike.
+/// A run's proof, and how its body is cut. The cuts follow from the body's length.
 #[derive(Clone, Debug)]
-struct Layout {
+pub struct Head {
     segments: Range<u64>,
     tag: Tag,
     len: usize,
     piece_len: usize,
+    proof: Bytes,
 }
 
-impl Layout {
+impl Head {
+    /// That of the plain run of `segments`, which have this [`range_proof`](Manifest::range_proof).
+    pub fn plain(segmentation: &Segmentation, segments: Range<u64>, proof: &[u8]) -> Option<Self> {
+        let bytes = segmentation.bytes_of(segments.clone());
+        let len = bytes.end.checked_sub(bytes.start)?.try_into().ok()?;
+        Self::new(segmentation, segments, PLAIN, len, proof)
+    }
+
+    /// Its packet under a publication's [`prefix`].
+    pub fn packet(&self, prefix: &Name) -> Data {
+        let len = (self.len as u32).to_be_bytes();
+        self.id(0).packet(prefix, &[&self.tag[..], &len, &self.proof].concat())
+    }
+
     /// `None` unless the publication has `segments`, and they can have a body of `len` bytes.
     fn new(
         segmentation: &Segmentation,
         segments: Range<u64>,
         tag: Tag,
         len: usize,
+        proof: &[u8],
     ) -> Option<Self> {
         let bytes = segmentation.bytes_of(segments.clone());
         let is_possible = (1..=MAX_SEGMENTS).contains(&segments.end.saturating_sub(segments.start))
             && segments.end <= segmentation.segments()
-            && (1..=bytes.end - bytes.start + MAX_OVERHEAD).contains(&(len as u64));
+            && (1..=bytes.end - bytes.start).contains(&(len as u64))
+            && (tag == PLAIN) == (len as u64 == bytes.end - bytes.start);
         let pieces = len.div_ceil(segmentation.segment_size().min(MAX_PIECE_LEN));
-        is_possible.then(|| Self { segments, tag, len, piece_len: len.div_ceil(pieces) })
+        let proof = Bytes::copy_from_slice(proof);
+        is_possible.then(|| Self { segments, tag, len, piece_len: len.div_ceil(pieces), proof })
     }
 
-    /// The pieces after the head. They are at most 144, since a segment has 256 bytes or more.
+    /// The pieces after the head. A segment fits a packet, so they are not many more than the segments.
     fn pieces(&self) -> u8 {
         self.len.div_ceil(self.piece_len) as u8
     }
@@ -144,33 +179,31 @@ impl Layout {
     }
 }
 
-/// A whole run: the proof, and the content in encoded chunks. Cloning it is cheap.
+/// A whole run: its head, and its content as it is or in encoded chunks. Cloning it is cheap.
 #[derive(Clone, Debug)]
 pub struct Body {
-    layout: Layout,
+    head: Head,
     bytes: Bytes,
 }
 
 impl Body {
     /// The run of `segments`, whose content `chunks` cover in order, with their
-    /// [`range_proof`](Manifest::range_proof). `None` if no reader would take it.
+    /// [`range_proof`](Manifest::range_proof). `None` if it is no shorter than that content.
     pub fn new(
         segmentation: &Segmentation,
         segments: Range<u64>,
         proof: &[u8],
         chunks: &[EncodedChunk],
     ) -> Option<Self> {
-        let len = 1 + proof.len() + chunks.iter().map(|it| 8 + it.bytes.len()).sum::<usize>();
+        let len = chunks.iter().map(|it| 8 + it.bytes.len()).sum();
         let mut bytes = Vec::with_capacity(len);
-        bytes.put_u8((proof.len() / size_of::<Hash>()).try_into().ok()?);
-        bytes.put_slice(proof);
         for chunk in chunks {
             bytes.put_u32((chunk.range.end - chunk.range.start).try_into().ok()?);
             bytes.put_u32(chunk.bytes.len().try_into().ok()?);
             bytes.put_slice(&chunk.bytes);
         }
-        let layout = Layout::new(segmentation, segments, tag_of(&bytes), len)?;
-        Some(Self { layout, bytes: bytes.into() })
+        let head = Head::new(segmentation, segments, tag_of(&bytes), len, proof)?;
+        Some(Self { head, bytes: bytes.into() })
     }
 
     /// Its length in bytes.
@@ -180,42 +213,41 @@ impl Body {
 
     /// Its pieces, from the head on.
     pub fn pieces(&self) -> impl DoubleEndedIterator<Item = PieceId> {
-        (0..=self.layout.pieces()).map(|index| self.layout.id(index))
+        (0..=self.head.pieces()).map(|index| self.head.id(index))
     }
 
     /// The packet of piece `id` under a publication's [`prefix`], if it is one of this body's.
     pub fn packet(&self, prefix: &Name, id: &PieceId) -> Option<Data> {
-        let packet = |content: &[u8]| Data::builder(id.name(prefix)).content(content).digest();
-        if *id == self.layout.id(0) {
-            return Some(packet(
-                &[&self.layout.tag[..], &(self.size() as u32).to_be_bytes()].concat(),
-            ));
+        if *id == self.head.id(0) {
+            return Some(self.head.packet(prefix));
         }
-        Some(packet(&self.bytes[self.layout.bytes_of(id)?]))
+        Some(id.packet(prefix, &self.bytes[self.head.bytes_of(id)?]))
     }
 
     /// Decompresses the run to the length that the manifest gives, and verifies all its segments.
     pub fn verify(&self, verifier: &mut Verifier) -> Result<Vec<VerifiedSegment>, Error> {
-        let segments = self.layout.segments.clone();
+        let (segments, proof) = (self.head.segments.clone(), &self.head.proof);
+        if self.head.tag == PLAIN {
+            let verified = verifier.verify_range(segments, self.bytes.clone(), proof);
+            return verified.map_err(|_| Error::Damaged);
+        }
         let range = verifier.manifest().segmentation().bytes_of(segments.clone());
-        let (proof, chunks) = self.parts(range.clone()).ok_or(Error::Damaged)?;
+        let chunks = self.chunks(range.clone()).ok_or(Error::Damaged)?;
         let mut content = vec![0; (range.end - range.start) as usize];
         for EncodedChunk { range: own, bytes } in &chunks {
             let place = (own.start - range.start) as usize..(own.end - range.start) as usize;
             chunk::decode(bytes, &mut content[place])?;
         }
-        let verified = verifier.verify_range(segments, content.into(), &proof);
+        let verified = verifier.verify_range(segments, content.into(), proof);
         let chunks: Arc<[EncodedChunk]> = chunks.into();
         let verified = verified.map_err(|_| Error::Damaged)?.into_iter();
         Ok(verified.map(|segment| segment.with_chunks(chunks.clone())).collect())
     }
 
-    /// The proof and the chunks, if those cover exactly `content`.
-    fn parts(&self, content: Range<u64>) -> Option<(Bytes, Vec<EncodedChunk>)> {
+    /// The chunks, if they cover exactly `content`.
+    fn chunks(&self, content: Range<u64>) -> Option<Vec<EncodedChunk>> {
         let take = |rest: &mut Bytes, len: usize| (len <= rest.len()).then(|| rest.split_to(len));
         let mut rest = self.bytes.clone();
-        let hashes = usize::from(rest.try_get_u8().ok()?);
-        let proof = take(&mut rest, hashes * size_of::<Hash>())?;
         let mut chunks = Vec::new();
         let mut position = content.start;
         while !rest.is_empty() {
@@ -225,14 +257,14 @@ impl Body {
             chunks.push(EncodedChunk { range: position..position + len, bytes });
             position += len;
         }
-        (position == content.end).then_some((proof, chunks))
+        (position == content.end).then_some(chunks)
     }
 }
 
 /// The pieces of one run that have come so far.
 #[derive(Debug)]
 pub struct Assembly {
-    layout: Layout,
+    head: Head,
     /// Empty until a piece comes, since heads are fetched well ahead.
     bytes: Vec<u8>,
     missing: Vec<u8>,
@@ -245,31 +277,31 @@ impl Assembly {
         segments: Range<u64>,
         head: &[u8],
     ) -> Result<Self, Error> {
-        let (&tag, len) = head.split_first_chunk().ok_or(Error::Truncated)?;
-        let len = u32::from_be_bytes(len.try_into().map_err(|_| Error::Damaged)?);
-        let layout =
-            Layout::new(segmentation, segments, tag, len as usize).ok_or(Error::Damaged)?;
-        Ok(Self { missing: (1..=layout.pieces()).collect(), layout, bytes: Vec::new() })
+        let (&tag, rest) = head.split_first_chunk().ok_or(Error::Truncated)?;
+        let (&len, proof) = rest.split_first_chunk().ok_or(Error::Truncated)?;
+        let len = u32::from_be_bytes(len) as usize;
+        let head = Head::new(segmentation, segments, tag, len, proof).ok_or(Error::Damaged)?;
+        Ok(Self { missing: (1..=head.pieces()).collect(), head, bytes: Vec::new() })
     }
 
     /// The length of the whole body, in bytes.
     pub fn body_len(&self) -> usize {
-        self.layout.len
+        self.head.len
     }
 
     /// The length of each piece but the last.
     pub fn piece_len(&self) -> usize {
-        self.layout.piece_len
+        self.head.piece_len
     }
 
     /// The memory that it takes now, in bytes.
     pub fn size(&self) -> usize {
-        size_of::<Self>() + self.bytes.len() + self.missing.capacity()
+        size_of::<Self>() + self.head.proof.len() + self.bytes.len() + self.missing.capacity()
     }
 
     /// The name of piece `index`.
     pub fn id(&self, index: u8) -> PieceId {
-        self.layout.id(index)
+        self.head.id(index)
     }
 
     /// The numbers of the pieces that have yet to come.
@@ -279,11 +311,11 @@ impl Assembly {
 
     /// Takes the `content` of piece `id`. It fails if that cannot be a piece of this body.
     pub fn insert(&mut self, id: &PieceId, content: &[u8]) -> Result<(), Error> {
-        let place = self.layout.bytes_of(id).filter(|place| place.len() == content.len());
+        let place = self.head.bytes_of(id).filter(|place| place.len() == content.len());
         let place = place.ok_or(Error::Damaged)?;
         if let Ok(position) = self.missing.binary_search(&id.index) {
             self.missing.remove(position);
-            self.bytes.resize(self.layout.len, 0);
+            self.bytes.resize(self.head.len, 0);
             self.bytes[place].copy_from_slice(content);
         }
         Ok(())
@@ -293,10 +325,10 @@ impl Assembly {
     pub fn finish(self) -> Result<Body, Error> {
         if !self.missing.is_empty() {
             Err(Error::Truncated)
-        } else if tag_of(&self.bytes) != self.layout.tag {
+        } else if self.head.tag != PLAIN && self.head.tag != tag_of(&self.bytes) {
             Err(Error::Damaged)
         } else {
-            Ok(Body { layout: self.layout, bytes: self.bytes.into() })
+            Ok(Body { head: self.head, bytes: self.bytes.into() })
         }
     }
 }

@@ -1,9 +1,9 @@
-//! Making the compressed runs of a publication.
+//! Making the runs of a publication.
 
 use std::ops::Range;
 
 use ndnseal_format::chunk;
-use ndnseal_format::run::Body;
+use ndnseal_format::run::{Body, Head};
 use ndnseal_security::{EncodedChunk, Manifest};
 
 use super::EncodeBuffers;
@@ -15,9 +15,11 @@ use crate::{Error, Publication};
 const CHUNK_LEN: usize = 256 << 10;
 /// A run must keep no more than this share of its content's size.
 const MAX_SHARE: f64 = 0.95;
+/// A plain run saves over 1.5% of the bytes once a proof has so many hashes, from about 48 MiB.
+const LONG_PROOF: usize = 6;
 
 impl Publication {
-    /// The run of `segments`, if there are such and it is worth sending. Blocks.
+    /// The compressed run of `segments`, if there are such and it is worth sending. Blocks.
     ///
     /// Stored chunks are taken as they are. All else is compared with the seal, and compressed.
     pub(crate) fn compress(
@@ -58,6 +60,32 @@ impl Publication {
         if size as u64 > longest {
             return Ok(None);
         }
+        let proof = self.run_proof(manifest, segments.clone(), scratch)?;
+        Ok(proof.and_then(|proof| Body::new(segmentation, segments, &proof, &chunks)))
+    }
+
+    /// The head of the plain run of `segments`, if there are such and it is worth sending. Blocks.
+    pub(crate) fn plain_head(
+        &self,
+        manifest: &Manifest,
+        segments: Range<u64>,
+        scratch: &mut EncodeBuffers,
+    ) -> Result<Option<Head>, Error> {
+        let segmentation = manifest.segmentation();
+        if segments.end > segmentation.segments() || manifest.proof_len(segments.start) < LONG_PROOF
+        {
+            return Ok(None);
+        }
+        let proof = self.run_proof(manifest, segments.clone(), scratch)?;
+        Ok(proof.and_then(|proof| Head::plain(segmentation, segments, &proof)))
+    }
+
+    fn run_proof(
+        &self,
+        manifest: &Manifest,
+        segments: Range<u64>,
+        scratch: &mut EncodeBuffers,
+    ) -> Result<Option<Vec<u8>>, Error> {
         for end in [segments.start, segments.end - 1] {
             if self.seal().leaf(manifest, end).is_none() {
                 self.read_checked(manifest, &[end], Wait::Allowed, scratch)?;
@@ -66,7 +94,6 @@ impl Publication {
         let (mut first, mut last) = (Vec::new(), Vec::new());
         self.seal().put_proof(manifest, segments.start, Wait::Allowed, &mut first)?;
         self.seal().put_proof(manifest, segments.end - 1, Wait::Allowed, &mut last)?;
-        let proof = manifest.range_proof(segments.clone(), &first, &last);
-        Ok(proof.and_then(|proof| Body::new(segmentation, segments, &proof, &chunks)))
+        Ok(manifest.range_proof(segments, &first, &last))
     }
 }

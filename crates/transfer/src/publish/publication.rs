@@ -243,7 +243,7 @@ impl Publication {
     }
 
     /// `bytes` of the content, once the segments that hold them have been compared with the seal.
-    pub(super) fn checked_bytes<'a>(
+    pub(crate) fn checked_bytes<'a>(
         &'a self,
         manifest: &Manifest,
         bytes: Range<u64>,
@@ -288,7 +288,7 @@ impl Publication {
 
     /// Reads `segments` into the scratch, and returns one that does not match the seal, if any.
     ///
-    /// Content that is in memory is hashed where it lies.
+    /// Content that was signed in memory cannot have changed, and is neither copied nor hashed.
     fn read(
         &self,
         manifest: &Manifest,
@@ -297,6 +297,9 @@ impl Publication {
         scratch: &mut EncodeBuffers,
     ) -> Result<Option<u64>, Error> {
         let segmentation = manifest.segmentation();
+        if self.0.content.in_memory(0..segmentation.length()).is_some() {
+            return Ok(None);
+        }
         let mut end = 0;
         let mut cut_short = None;
         // Consecutive segments take one read.
@@ -305,9 +308,6 @@ impl Publication {
             let bytes = segmentation.bytes_of(run[0]..last + 1);
             let start = end;
             end += len(&bytes);
-            if self.0.content.in_memory(bytes.clone()).is_some() {
-                continue;
-            }
             scratch.content.reserve(segments.len() * segmentation.segment_size());
             if !wait.read(&*self.0.content, bytes.start, &mut scratch.content[start..end])? {
                 cut_short = Some(last);

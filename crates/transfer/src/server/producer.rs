@@ -280,9 +280,13 @@ impl Producer {
             }
             return request.refuse(send);
         };
-        let queue = if request.is_for_run() { QueueId::Runs(key) } else { QueueId::Version(key) };
-        // Consumers take a segment that is overtaken for one that is lost.
-        if matches!(request, PendingRequest::Segments { .. }) && self.workers.has_queue(&queue) {
+        let is_plain = request.piece().map(|id| id.is_plain());
+        let queue =
+            if is_plain == Some(false) { QueueId::Runs(key) } else { QueueId::Version(key) };
+        // Consumers take content that is overtaken for content that is lost.
+        let is_content =
+            is_plain == Some(true) || matches!(request, PendingRequest::Segments { .. });
+        if is_content && self.workers.has_queue(&queue) {
             return self.workers.push(queue, Some(&publication), request);
         }
         match request.answer(&publication, &self.workers.runs, wait, &mut self.scratch, send) {

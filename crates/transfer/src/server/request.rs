@@ -1,6 +1,7 @@
 //! Interests whose answers may have to be read from a disk, in a form that can wait for a thread.
 
 use bytes::Bytes;
+use ndnseal_format::run::PieceId;
 use ndnseal_packet::{Data, Frame, Interest, Packet};
 use ndnseal_proto::responder::{Part, PartKind, ReplyPath, VersionKey, key_of};
 use ndnseal_security::Manifest;
@@ -27,9 +28,12 @@ impl PendingRequest {
         }
     }
 
-    /// Whether it is for a piece of a run.
-    pub(super) fn is_for_run(&self) -> bool {
-        matches!(self, Self::Single { part: Some(Part { kind: PartKind::Run(_), .. }), .. })
+    /// The piece of a run that it is for, if it is for one.
+    pub(super) fn piece(&self) -> Option<&PieceId> {
+        match self {
+            Self::Single { part: Some(Part { kind: PartKind::Run(id), .. }), .. } => Some(id),
+            _ => None,
+        }
     }
 
     /// The number of Interests.
@@ -74,7 +78,7 @@ impl PendingRequest {
         match self {
             Self::Segments { manifest, indices, paths } => {
                 let packets = publication.encode(manifest, indices, wait, scratch)?;
-                runs.count_segments(indices.len() * manifest.segmentation().segment_size());
+                runs.note_segments(manifest, indices);
                 for (path, data) in paths.iter().zip(packets) {
                     send(path.reply(Packet::Data(data)));
                 }

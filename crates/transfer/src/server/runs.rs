@@ -1,4 +1,4 @@
-//! Answering for compressed runs: which to make, and the bodies that are kept for their pieces.
+//! Answering for runs: which to offer, and the compressed bodies that are kept for their pieces.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::ErrorKind;
@@ -33,6 +33,9 @@ const COMPRESSOR_RATE: f64 = 200e6;
 /// Segments may get this many bytes ahead of that rate before runs are declined, as a burst does on
 /// a slow link. The count stops at three times as many, so that a pause of 20 ms ends the declining.
 const MAX_BURST: f64 = (2 << 20) as f64;
+/// A plain piece takes more work than a segment, and saves few bytes. Counted as this much larger,
+/// such pieces give way to segments just above 1 Gbit/s.
+const PLAIN_WEIGHT: f64 = 1.5;
 
 /// A publication, its root, and the segments of a run.
 type RunKey = (PublicationName, Hash, Range<u64>);
@@ -58,10 +61,16 @@ struct Kept {
 }
 
 impl Runs {
-    /// Notes that so many `bytes` have been asked for as segments.
-    pub(super) fn count_segments(&self, bytes: usize) {
-        let (mut state, now) = (locked(&self.0), Instant::now());
-        state.lead = Some(((state.lead_at(now) + bytes as f64).min(3.0 * MAX_BURST), now));
+    /// Notes that these segments have been asked for. A body that holds them is then not in use,
+    /// since its consumer has not waited for it.
+    pub(super) fn note_segments(&self, manifest: &Manifest, indices: &[u64]) {
+        let mut state = locked(&self.0);
+        state.count((indices.len() * manifest.segmentation().segment_size()) as f64);
+        if let Some(index) = indices.first().filter(|_| state.bytes > SPARE_BYTES) {
+            let first = index - index % run::MAX_SEGMENTS;
+            let key = (manifest.name().clone(), *manifest.root(), first..first + run::MAX_SEGMENTS);
+            state.bodies.entry(key).and_modify(|kept| kept.in_use_until = Instant::now());
+        }
     }
 
     /// The packet of piece `id`, or one that declines it. Making a run takes [`Wait::Allowed`].
@@ -73,23 +82,45 @@ impl Runs {
         wait: Wait,
         scratch: &mut EncodeBuffers,
     ) -> Result<Data, Error> {
+        let prefix = run::prefix(manifest.name());
+        if !run::applies_to(manifest) {
+            return Ok(id.decline(&prefix));
+        }
+        if id.is_plain() {
+            let Some(bytes) = id.plain_bytes(manifest.segmentation()) else {
+                return Ok(id.decline(&prefix));
+            };
+            let content = publication.checked_bytes(manifest, bytes, wait, scratch)?;
+            locked(&self.0).count(content.len() as f64 * PLAIN_WEIGHT);
+            return Ok(id.packet(&prefix, content));
+        }
         let key = (manifest.name().clone(), *manifest.root(), id.segments.clone());
         let mut body = locked(&self.0).get(&key, id);
-        if body.is_none() && run::applies_to(manifest) && locked(&self.0).may_make() {
+        if body.is_none() && locked(&self.0).may_make() {
             if wait == Wait::Never {
                 return Err(ErrorKind::WouldBlock).doing("compress", publication.path());
             }
             body = publication.compress(manifest, id.segments.clone(), scratch)?;
             if let Some(body) = &body {
                 locked(&self.0).insert(key, body.clone());
+            } else if id.index == 0
+                && let Some(head) =
+                    publication.plain_head(manifest, id.segments.clone(), scratch)?
+            {
+                return Ok(head.packet(&prefix));
             }
         }
-        let prefix = run::prefix(manifest.name());
         Ok(body.and_then(|body| body.packet(&prefix, id)).unwrap_or_else(|| id.decline(&prefix)))
     }
 }
 
 impl State {
+    /// Notes that so many `bytes` have been sent as they are.
+    fn count(&mut self, bytes: f64) {
+        let now = Instant::now();
+        self.lead = Some(((self.lead_at(now) + bytes).min(3.0 * MAX_BURST), now));
+    }
+
     fn lead_at(&self, now: Instant) -> f64 {
         let left = |(bytes, then)| bytes - now.duration_since(then).as_secs_f64() * COMPRESSOR_RATE;
         self.lead.map_or(0.0, left).max(0.0)

@@ -8,7 +8,7 @@ const CACHE_LINE: usize = 64;
 ///
 /// A large allocation starts 16 bytes into a page. On AMD's Zen, the kernel copies from the page
 /// cache to such an address several times as slowly.
-pub(super) fn aligned(scratch: &mut Vec<u8>, len: usize) -> &mut [u8] {
+pub(crate) fn aligned(scratch: &mut Vec<u8>, len: usize) -> &mut [u8] {
     scratch.resize(len + CACHE_LINE, 0);
     let start = padding(scratch);
     &mut scratch[start..start + len]

@@ -15,7 +15,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
-pub(crate) use aligned::AlignedBuffer;
+pub(crate) use aligned::{AlignedBuffer, aligned};
 pub use atomic::AtomicFile;
 use bytes::Bytes;
 pub(crate) use custom::CustomContent;
@@ -77,7 +77,7 @@ pub(crate) trait ContentReader: Send + Sync {
         self.read_exactly(bytes, &mut buffer).map(|()| buffer.into())
     }
 
-    /// `bytes` where they lie, if they are in memory and cannot change.
+    /// `bytes` where they lie, if this is the very memory that was signed, and it cannot change.
     fn in_memory(&self, _bytes: Range<u64>) -> Option<&[u8]> {
         None
     }

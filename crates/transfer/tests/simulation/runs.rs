@@ -1,4 +1,4 @@
-//! Compressed runs: what they save, and that no fault of theirs costs more than time.
+//! Runs: what they save, and that no fault of theirs costs more than time.
 
 use std::num::NonZeroU64;
 use std::sync::LazyLock;
@@ -8,7 +8,7 @@ use ndnseal_format::chunk;
 use ndnseal_format::run::PieceId;
 use ndnseal_net::{Node, NodeConfig};
 use ndnseal_packet::{Data, Frame, Interest, Packet};
-use ndnseal_security::{Algorithm, PrivateKey, Trust};
+use ndnseal_security::{Algorithm, PrivateKey, Proof, Trust};
 use ndnseal_transfer::{ConsumerOptions, Producer, Publication, PublishOptions, Repository};
 use tokio::time::Instant;
 
@@ -261,6 +261,46 @@ async fn a_producer_declines_while_segments_outrun_a_compressor() {
     assert!(first_head(&mut producer).is_empty());
     tokio::time::sleep(50 * MS).await;
     assert!(!first_head(&mut producer).is_empty());
+}
+
+/// Noise whose segments have proofs as long as those of a file of gigabytes.
+fn noise_with_long_proofs() -> Publication {
+    let mut content = vec![0; LEN];
+    blake3::Hasher::new().finalize_xof().fill(&mut content);
+    let mut options = PublishOptions::default();
+    options.sign.proof = Proof::Full;
+    Publication::sign_bytes(content.into(), &name("/lab/f/v=1"), &ROOT, &options).unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn noise_with_long_proofs_comes_in_plain_runs_unless_the_link_is_fast() {
+    let server = Server::of([noise_with_long_proofs()]).await;
+    for (mbit, overhead) in [(100.0, 0.015..0.03), (10_000.0, 0.035..0.07)] {
+        let wire = Wire::new(Shape::new(mbit, 1));
+        let stats = fetch(client([server.face(&wire).await]), "/lab/f").await.unwrap().stats;
+        let share = (stats.bytes_sent + stats.bytes_received) as f64 / LEN as f64 - 1.0;
+        assert!(overhead.contains(&share), "{mbit}: {share}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plain_run_with_a_forged_proof_or_piece_is_neither_taken_nor_cached() {
+    for forged in [0, 2] {
+        let server = Server::tampering(noise_with_long_proofs(), move |frame| {
+            let changed = piece_in(&frame).filter(|(_, id)| id.index == forged).map(|(data, _)| {
+                let mut content = data.content().to_vec();
+                content[20] ^= 1;
+                with_content(data, &content)
+            });
+            Some((changed.unwrap_or(frame), Duration::ZERO))
+        });
+        let (server, wire) = (server.await, Wire::new(Shape::new(100.0, 10)));
+        let cache = cache_of(&server, &wire, true).await;
+        for is_first in [true, false] {
+            let stats = fetch(client([cache.face()]), "/lab/f").await.unwrap().stats;
+            assert_eq!(stats.segments_rejected > 0, is_first, "{forged}");
+        }
+    }
 }
 
 #[tokio::test(start_paused = true)]
