@@ -68,6 +68,18 @@ fn a_folder_that_is_no_older_copy_is_moved_aside() {
 }
 
 #[test]
+fn force_keeps_an_edited_file_that_it_does_not_fetch_again() {
+    let lab = Lab::with_key();
+    ["tree/kept", "tree/edited", "tree/unedited"].iter().for_each(|path| lab.write(path, "old"));
+    let _put = lab.serve("ndnseal put tree --name /lab/tree --key lab.key --listen @s");
+    lab.run(&get("tree", "-o copy"));
+    lab.write("copy/edited", "new");
+    lab.run(&get("tree", "-o copy --force --exclude *edited"));
+    assert_eq!(lab.run("ls copy copy.ndnseal-old"), b"copy:\nkept\n\ncopy.ndnseal-old:\nedited\n");
+    assert_eq!(lab.read("copy.ndnseal-old/edited"), b"new");
+}
+
+#[test]
 fn a_seal_or_a_trace_does_not_overwrite_another_file() {
     let (lab, _put) = serving();
     lab.write("out.seal", "mine");

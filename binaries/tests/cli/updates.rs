@@ -222,12 +222,15 @@ fn an_update_hashes_an_unchanged_byte_at_most_twice() {
     let edited = [&old[..LEN / 2], b"!", &old[LEN / 2 + 1..]].concat();
     let shifted = [b"!", &old[..]].concat();
     let (kept, copied, scanned) = (0, 1, 2);
+    // On these file systems, a fingerprint takes the place of the old file's plain hash.
+    let kind = String::from_utf8(Lab::new().run("stat -f -c %T .")).unwrap();
+    let old_hash = usize::from(!["ext2/ext3", "xfs", "btrfs", "f2fs"].contains(&kind.trim()));
     for (source, path, new, hashes, other_passes) in [
-        ("tree", "data", &old, 1, kept),
-        ("tree", "renamed", &old, 2, copied),
-        ("tree", "data", &edited, 2, scanned),
-        ("tree", "data", &shifted, 2, scanned),
-        ("tree/data", "data", &old, 1, kept),
+        ("tree", "data", &old, old_hash, kept),
+        ("tree", "renamed", &old, old_hash + 1, copied),
+        ("tree", "data", &edited, old_hash + 1, scanned),
+        ("tree", "data", &shifted, old_hash + 1, scanned),
+        ("tree/data", "data", &old, old_hash, kept),
         ("tree/data", "data", &edited, 2, copied),
         ("tree/data", "data", &shifted, 2, scanned),
     ] {
@@ -253,7 +256,7 @@ fn an_update_hashes_an_unchanged_byte_at_most_twice() {
 fn an_edit_that_keeps_a_large_files_size_and_time_is_noticed() {
     for (source, path) in [("tree", "copy/data"), ("tree/data", "copy")] {
         let lab = Lab::with_key();
-        lab.write("tree/data", noise(1_000_000));
+        lab.write("tree/data", noise(2_000_000));
         let _put = lab.release(source, 1);
         for _ in 0..2 {
             lab.update();

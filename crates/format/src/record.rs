@@ -1,9 +1,10 @@
 //! The record of what downloads have written at a path. `docs/format.md` gives the layout.
 //!
 //! A record can only make an update refuse a version, skip fetching a listing that it then
-//! verifies, or replace or remove a file that has exactly a recorded hash.
+//! verifies, or replace or remove a file that has exactly a recorded hash. Its fingerprints can do
+//! more, so they count only in the user's own state folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -28,6 +29,10 @@ const EARLIER_FOLDER: u32 = 139;
 const EARLIER_FILE: u32 = 141;
 const EARLIER_LINK: u32 = 143;
 const PAGE: u32 = 145;
+const FINGERPRINTS: u32 = 147;
+
+/// A hash of a file's inode, size and times, keyed with the hash of the content that it then had.
+pub type Fingerprint = Hash;
 
 /// The version that a path was last brought to, and what else may be there that we wrote.
 #[derive(Clone, Debug)]
@@ -46,6 +51,8 @@ pub struct Record {
     pub earlier_manifest: Option<Manifest>,
     /// The identity and the absolute path of the file or folder that this describes.
     pub place: Option<(Hash, PathBuf)>,
+    /// Those of the large files, as downloads left them.
+    pub fingerprints: BTreeSet<Fingerprint>,
 }
 
 /// The last segments of a directory, which hold its listing, in little more memory than that takes.
@@ -134,6 +141,10 @@ impl Record {
         if let Some((identity, path)) = &self.place {
             tlv::put(&mut out, PLACE, &[identity, bytes_of(path)].concat());
         }
+        if !self.fingerprints.is_empty() {
+            let fingerprints = self.fingerprints.iter().flatten().copied();
+            tlv::put(&mut out, FINGERPRINTS, &Vec::from_iter(fingerprints));
+        }
         if let Some(manifest) = &self.earlier_manifest {
             tlv::put(&mut out, EARLIER_MANIFEST, manifest.packet().wire());
         }
@@ -175,6 +186,7 @@ impl Record {
             written: Written::default(),
             earlier_manifest: None,
             place: None,
+            fingerprints: BTreeSet::new(),
         };
         let (mut flags, mut earlier) = (&[][..], BTreeMap::<_, Vec<_>>::new());
         while !reader.is_empty() {
@@ -190,6 +202,7 @@ impl Record {
                     let (identity, path) = value.split_first_chunk()?;
                     record.place = Some((*identity, to_path(path)));
                 }
+                FINGERPRINTS => record.fingerprints.extend(value.as_chunks().0),
                 EARLIER_MANIFEST => record.earlier_manifest = Some(manifest(value)?),
                 typ => {
                     let (path, rest) = value.split_at(value.iter().position(|&byte| byte == 0)?);

@@ -13,7 +13,7 @@ use super::stream::SegmentStream;
 use super::{DownloadError, DownloadOptions, Order, Report, Snapshot};
 use crate::content::Selection;
 use crate::output::Draft;
-use crate::storage::{ContentReader, len};
+use crate::storage::{ContentReader, aligned, len};
 use crate::{Client, Error, Progress};
 
 /// For a sink that takes bytes in order, a candidate is compared this many segments at a time,
@@ -204,9 +204,9 @@ impl Plan {
     fn copy_to(&self, sink: &impl Sink, from: &Candidate) -> Result<(), Error> {
         let Some(draft) = sink.draft() else { return Ok(()) };
         let blocks: Vec<_> = from.bytes.iter().flat_map(|run| cut(run, COPY_BLOCK)).collect();
-        let copy = |buffer: &mut Vec<u8>, block: &Range<u64>| {
+        let copy = |scratch: &mut Vec<u8>, block: &Range<u64>| {
             self.progress.check()?;
-            buffer.resize(len(block), 0);
+            let buffer = aligned(scratch, len(block));
             from.source.read_at(block.start, buffer)?;
             self.progress.advance(buffer.len());
             draft.write(block.start, &[IoSlice::new(buffer)])

@@ -15,7 +15,7 @@ use ndnseal_security::Hash;
 
 use super::{DownloadError, DownloadOptions};
 use crate::error::Context;
-use crate::output::{MARK, Target};
+use crate::output::{Fingerprints, MARK, Target};
 use crate::storage::{AtomicFile, folder_of, side_file};
 use crate::unix::access::Privacy;
 use crate::unix::read::{Links, lasting_identity, open_regular};
@@ -38,6 +38,8 @@ pub(super) struct RecordFiles {
     pub(super) found_in: Option<PathBuf>,
     /// Whether that is known to be this very copy's, so that all files that it lacks are the user's.
     pub(super) is_complete: bool,
+    /// Those of the record in the state folder, which nobody else can have written.
+    pub(super) fingerprints: Fingerprints,
 }
 
 impl RecordFiles {
@@ -51,6 +53,7 @@ impl RecordFiles {
             found: None,
             found_in: None,
             is_complete: false,
+            fingerprints: Fingerprints::default(),
         };
         files.in_state = lasting_identity(path).and_then(|identity| files.state_path(&identity));
         files.found = files.in_state.as_ref().and_then(|path| read_record(path).ok());
@@ -68,6 +71,9 @@ impl RecordFiles {
         options: &DownloadOptions,
     ) -> Result<Self, Error> {
         let mut files = Self::in_state(client, prefix, &target.path);
+        if let Some(record) = files.found.as_mut().filter(|_| !options.replace) {
+            files.fingerprints = Fingerprints::new(std::mem::take(&mut record.fingerprints));
+        }
         let mut paths = target.record_paths()?;
         let existing = paths.iter().position(|path| path.exists());
         let path = paths.swap_remove(existing.unwrap_or(0));

@@ -14,7 +14,7 @@ use super::record_files::{RecordFiles, is_copy_of};
 use super::{DownloadError, DownloadOptions, Saved, Snapshot, preview};
 use crate::content::{Choice, Selection, Span};
 use crate::error::Context;
-use crate::output::{Action, Changes, FileSlice, Policy, Target, hash_of};
+use crate::output::{Action, Changes, FileSlice, MIN_FINGERPRINTED, Policy, Target, hash_of};
 use crate::storage::ContentReader;
 use crate::storage::{AtomicFile, folder_of, leaves_of};
 use crate::unix::access::Privacy;
@@ -62,7 +62,9 @@ pub(super) async fn run(
     };
 
     let old = OldFiles::list(&options.reuse)?;
-    let download = Download { client, options, snapshot, target, records, old, seal: None };
+    let large_files = large_files(&snapshot, &selection);
+    let download =
+        Download { client, options, snapshot, target, records, old, large_files, seal: None };
     match selection {
         Selection::Span(span) => download.file(span).await,
         Selection::Paths(choice) => download.folder(choice).await,
@@ -88,6 +90,25 @@ pub(crate) async fn check_version(
     if is_allowed { Ok(()) } else { Err(refusal.into()) }
 }
 
+/// The path within the output, and the hash, of each file that can have a fingerprint.
+fn large_files(snapshot: &Snapshot, selection: &Selection) -> Vec<(PathBuf, Hash)> {
+    match selection {
+        Selection::Span(span) => {
+            let hash = span.entry.as_ref().and_then(|entry| entry.hash());
+            vec![(PathBuf::new(), *hash.unwrap_or(snapshot.manifest().root()))]
+        }
+        Selection::Paths(choice) => {
+            let large = choice.listing().iter().filter(|it| it.size() >= MIN_FINGERPRINTED);
+            large.filter_map(|entry| Some((entry.path.clone(), *entry.hash()?))).collect()
+        }
+    }
+}
+
+/// `root` itself if `path` is empty, where `join` would add a slash.
+fn within(root: &Path, path: &Path) -> PathBuf {
+    root.iter().chain(path).collect()
+}
+
 struct Download<'a> {
     client: &'a Client,
     options: &'a DownloadOptions,
@@ -95,6 +116,7 @@ struct Download<'a> {
     target: Target,
     records: RecordFiles,
     old: OldFiles,
+    large_files: Vec<(PathBuf, Hash)>,
     /// The finished seal, which gets its name just after the output.
     seal: Option<AtomicFile>,
 }
@@ -191,7 +213,8 @@ impl Download<'_> {
         record: &mut Record,
     ) -> Result<Saved, Error> {
         let DownloadOptions { update, dry_run, .. } = *self.options;
-        let changes = Changes::plan(&self.target, choice, written, self.records.is_complete)?;
+        let RecordFiles { is_complete, ref fingerprints, .. } = self.records;
+        let changes = Changes::plan(&self.target, choice, written, fingerprints, is_complete)?;
         if !changes.conflicts.is_empty() && !dry_run {
             return Err(Conflicts(changes.conflicts).into());
         }
@@ -266,13 +289,21 @@ impl Download<'_> {
             part.write_seal(&file, &path)?;
             self.seal = Some(file);
         }
-        part.close().map(|()| report.into())
+        part.close()?;
+        for (path, hash) in &self.large_files {
+            self.records.fingerprints.add_draft(hash, &within(target.scratch.path(), path));
+        }
+        Ok(report.into())
     }
 
     /// The last step, once the output is in place.
     fn finish(self, mut record: Record, saved: Saved) -> Result<Saved, Error> {
         if self.options.dry_run {
             return Ok(saved);
+        }
+        for (path, hash) in &self.large_files {
+            let path = within(&self.target.path, path);
+            record.fingerprints.extend(self.records.fingerprints.of(hash, &path));
         }
         self.target.scratch.keep(false);
         self.seal.map_or(Ok(()), AtomicFile::replace)?;
@@ -285,6 +316,10 @@ impl Download<'_> {
         let Ok((file, metadata)) = open_regular(&self.target.path, Links::Keep) else {
             return Ok(ExistingFile::Other);
         };
+        let is_known = |(_, hash): &(_, Hash)| self.records.fingerprints.vouch_for(hash, &metadata);
+        if self.large_files.iter().any(is_known) {
+            return Ok(ExistingFile::Current);
+        }
         let file = FileSlice::new(file, shown, 0..metadata.len());
         let own_hash = || hash_of(file.file()).doing("read", shown);
         if let Some(entry) = &span.entry

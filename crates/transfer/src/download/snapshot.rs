@@ -153,6 +153,7 @@ impl Snapshot {
             written: written.unwrap_or_default(),
             earlier_manifest: None,
             place: None,
+            fingerprints: Default::default(),
         }
     }
 

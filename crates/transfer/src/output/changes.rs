@@ -13,6 +13,7 @@ use ndnseal_security::Hash;
 use rayon::prelude::*;
 
 use super::conflict::{Conflict, ConflictKind};
+use super::fingerprint::{Fingerprints, MIN_FINGERPRINTED};
 use super::hash::hash_of;
 use super::target::{Target, is_not_content, look};
 use crate::content::Choice;
@@ -59,12 +60,14 @@ impl Changes {
         target: &Target,
         choice: &Choice,
         written: &Written,
+        fingerprints: &Fingerprints,
         is_complete: bool,
     ) -> Result<Self, Error> {
         let mut planner = Planner {
             target,
             choice,
             written,
+            fingerprints,
             is_complete,
             has_executable_bit: target.has_executable_bit(),
             is_present: vec![false; choice.listing().len()],
@@ -107,6 +110,7 @@ struct Planner<'a> {
     target: &'a Target,
     choice: &'a Choice,
     written: &'a Written,
+    fingerprints: &'a Fingerprints,
     is_complete: bool,
     has_executable_bit: bool,
     /// For each listed entry, whether the folder has its kind under exactly its name.
@@ -276,24 +280,19 @@ impl Planner<'_> {
 
     /// The file or link at `path`, as a listing would have it, if it is readable.
     fn read(&self, path: &Path, found: &Metadata) -> Option<EntryKind> {
-        let path = self.target.path.join(path);
-        if found.is_symlink() {
-            return fs::read_link(path).ok().map(EntryKind::Link);
+        let written = (found.len() >= MIN_FINGERPRINTED).then(|| self.written.at(path));
+        let mut hashes = written.iter().flatten().filter_map(hash_in);
+        match hashes.find(|hash| self.fingerprints.vouch_for(hash, found)) {
+            Some(hash) => Some(file_kind(found, hash)),
+            None => read(&self.target.path.join(path), found),
         }
-        let file = found.is_file().then(|| open_regular(&path, Links::Keep).ok())??.0;
-        let hash = hash_of(&file).ok()?;
-        Some(if is_executable(found) { EntryKind::Executable(hash) } else { EntryKind::File(hash) })
     }
 
     fn note(&mut self, Verdict { path, is_folder, found, content, outcome }: Verdict) {
         match outcome {
             Ok(None) => {}
             Ok(Some(action)) => {
-                let hash = match content {
-                    Some(EntryKind::File(hash) | EntryKind::Executable(hash)) => Some(hash),
-                    _ => None,
-                };
-                self.changes.hashes.insert(path.clone(), hash);
+                self.changes.hashes.insert(path.clone(), content.as_ref().and_then(hash_in));
                 self.changes.steps.push(Step {
                     path,
                     action,
@@ -307,6 +306,32 @@ impl Planner<'_> {
                 self.changes.conflicts.push(Conflict { path, kind });
             }
         }
+    }
+}
+
+/// Whether the file or link at `path` is one of those that were `written` there.
+pub(super) fn is_as_written(path: &Path, written: &[EntryKind]) -> bool {
+    let found = path.symlink_metadata().ok().filter(|_| !written.is_empty());
+    let content = found.and_then(|found| read(path, &found));
+    written.iter().any(|kind| has_content(&content, kind))
+}
+
+fn read(path: &Path, found: &Metadata) -> Option<EntryKind> {
+    if found.is_symlink() {
+        return fs::read_link(path).ok().map(EntryKind::Link);
+    }
+    let file = found.is_file().then(|| open_regular(path, Links::Keep).ok())??.0;
+    Some(file_kind(found, hash_of(&file).ok()?))
+}
+
+fn file_kind(found: &Metadata, hash: Hash) -> EntryKind {
+    if is_executable(found) { EntryKind::Executable(hash) } else { EntryKind::File(hash) }
+}
+
+fn hash_in(kind: &EntryKind) -> Option<Hash> {
+    match kind {
+        EntryKind::File(hash) | EntryKind::Executable(hash) => Some(*hash),
+        _ => None,
     }
 }
 

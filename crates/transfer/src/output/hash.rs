@@ -11,7 +11,7 @@ use blake3::hazmat::{
 };
 use ndnseal_security::Hash;
 
-use crate::storage::{len, read_fully};
+use crate::storage::{aligned, len, read_fully};
 
 /// Read at once: enough to hide the system call, and still in the L2 cache when it is hashed.
 const PIECE: u64 = 256 << 10;
@@ -42,14 +42,14 @@ fn children(file: &File, bytes: Range<u64>) -> io::Result<[Hash; 2]> {
 
 fn hasher_of(file: &File, bytes: Range<u64>) -> io::Result<Hasher> {
     thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
-    let mut buffer = SCRATCH.take();
-    buffer.resize(len(&bytes), 0);
-    if read_fully(file, bytes.start, &mut buffer)? < buffer.len() {
+    let mut scratch = SCRATCH.take();
+    let buffer = aligned(&mut scratch, len(&bytes));
+    if read_fully(file, bytes.start, buffer)? < buffer.len() {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
     let mut hasher = Hasher::new();
-    hasher.set_input_offset(bytes.start).update(&buffer);
-    SCRATCH.set(buffer);
+    hasher.set_input_offset(bytes.start).update(buffer);
+    SCRATCH.set(scratch);
     Ok(hasher)
 }
 

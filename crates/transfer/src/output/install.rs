@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use ndnseal_format::record::Written;
 use rayon::prelude::*;
 
-use super::changes::{Action, Changes, Step};
+use super::changes::{Action, Changes, Step, is_as_written};
 use super::conflict::{ConflictKind, Conflicts};
 use super::scratch::remove;
 use super::target::{Target, look};
@@ -37,7 +37,7 @@ impl Target {
     }
 
     /// Puts the draft of `choice` in the place of the whole folder. It deletes old files only at
-    /// paths that are chosen or were `written`, and returns where it has put any others.
+    /// chosen paths, or if they are as they were `written`, and returns where it has put any others.
     pub(crate) fn install_folder(
         &self,
         choice: &Choice,
@@ -50,10 +50,14 @@ impl Target {
             return Ok(None);
         }
         let old_names = self.names_to_replace()?;
-        let was_written = |path: &Path| written.at(path).iter().any(|it| *it != EntryKind::Folder);
-        let is_ours = |path: &Path| choice.find(path).is_some() || was_written(path);
+        let is_ours = |path: &Path| {
+            choice.find(path).is_some() || is_as_written(&self.path.join(path), &written.at(path))
+        };
         let old_paths = self.paths_within();
-        let is_copy = old_paths.iter().all(|(path, is_folder)| *is_folder || is_ours(path));
+        let others = old_paths.par_iter().filter(|(path, is_folder)| !is_folder && !is_ours(path));
+        let others: HashSet<_> = others.map(|(path, _)| path).collect();
+        let is_copy = others.is_empty();
+        let was_written = |path: &Path| written.at(path).iter().any(|it| *it != EntryKind::Folder);
         self.pass_on_permissions(choice);
 
         let aside = self.aside_path()?;
@@ -72,7 +76,9 @@ impl Target {
             for (path, is_folder) in old_paths.iter().rev() {
                 let _ = match is_folder {
                     true if !written.at(path).is_empty() => fs::remove_dir(aside.join(path)),
-                    false if was_written(path) => fs::remove_file(aside.join(path)),
+                    false if was_written(path) && !others.contains(path) => {
+                        fs::remove_file(aside.join(path))
+                    }
                     _ => Ok(()),
                 };
             }

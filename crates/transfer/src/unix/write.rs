@@ -88,6 +88,19 @@ pub(crate) fn allocated(metadata: &fs::Metadata) -> u64 {
     metadata.blocks().saturating_mul(512).min(metadata.len())
 }
 
+/// Whether any write to `file` changes its times, even through a new mapping. On tmpfs, for one, it
+/// need not. So this holds only for ext4, XFS, Btrfs and F2FS.
+#[cfg(target_os = "linux")]
+pub(crate) fn dates_every_write(file: &File) -> bool {
+    let magic = rustix::fs::fstatfs(file).map(|found| found.f_type as u32);
+    matches!(magic, Ok(0xef53 | 0x5846_5342 | 0x9123_683e | 0xf2f5_2010))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn dates_every_write(_: &File) -> bool {
+    false
+}
+
 /// The longest name that `folder` takes.
 pub(crate) fn longest_name(folder: &Path) -> usize {
     const USUAL: u64 = 255;
