@@ -27,6 +27,15 @@ async fn random_loss_costs_little_more_than_what_is_lost() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stream_that_stalls_to_repair_its_losses_is_kept_full() {
+    let stream = Shape { is_stream: true, queue: 2000 * MS, ..Shape::new(100.0, 50) };
+    for loss in [0.001, 0.01] {
+        let (outcome, _) = fetch_over(Shape { loss, peer: Peer::Nfd, ..stream }, 32 << 20).await;
+        assert!(outcome.sustained_goodput() > 88.0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn late_packets_are_not_taken_for_congestion() {
     for rtt_ms in [2, 20, 50] {
         let shape = Shape { late: 0.01, queue: 50 * MS, ..Shape::new(50.0, rtt_ms) };

@@ -23,9 +23,10 @@ async fn rate_after_darkness(peer: Peer, from: Duration, to: Duration) -> f64 {
     sleep(to - from).await;
     fast.set_dark(false);
     let outcome = fetch.await.unwrap().unwrap();
-    println!("dark from {from:?} to {to:?} with {peer:?}: {outcome}");
+    let rate = outcome.goodput_between(to + 2 * SECOND, to + 3 * SECOND);
+    println!("dark from {from:?} to {to:?} with {peer:?}: {outcome}; {rate:.1} afterwards");
     assert!(outcome.goodput_between(to - SECOND, to) > 0.5, "the slow source was held up");
-    outcome.goodput_between(to + 2 * SECOND, to + 3 * SECOND)
+    rate
 }
 
 #[tokio::test(start_paused = true)]

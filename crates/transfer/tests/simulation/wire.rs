@@ -27,6 +27,8 @@ pub(crate) struct Shape {
     /// The shares of packets that are lost, and that are late.
     pub(crate) loss: f64,
     pub(crate) late: f64,
+    /// Whether a lost packet comes a round trip later and holds back all behind it, as in TCP.
+    pub(crate) is_stream: bool,
     pub(crate) peer: Peer,
 }
 
@@ -44,7 +46,7 @@ impl Shape {
     /// A link that loses only what overflows its queue of one round trip.
     pub(crate) fn new(mbit: f64, rtt_ms: u32) -> Self {
         let rtt = rtt_ms * MS;
-        Self { mbit, rtt, queue: rtt, loss: 0.0, late: 0.0, peer: Peer::Ndnseal }
+        Self { mbit, rtt, queue: rtt, loss: 0.0, late: 0.0, is_stream: false, peer: Peer::Ndnseal }
     }
 }
 
@@ -58,6 +60,7 @@ pub(crate) struct Wire {
 pub(crate) struct Direction {
     pub(crate) shape: Shape,
     busy_until: Instant,
+    last_arrival: Instant,
     is_dark: bool,
     /// Bytes that have crossed, headers included.
     pub(crate) carried: usize,
@@ -72,6 +75,7 @@ impl Wire {
             Arc::new(Mutex::new(Direction {
                 shape,
                 busy_until,
+                last_arrival: busy_until,
                 is_dark: false,
                 carried: 0,
                 offered: 0,
@@ -131,7 +135,13 @@ impl Direction {
         if fastrand::f64() < self.shape.late {
             arrival += MAX_DELAY.mul_f64(fastrand::f64());
         }
-        (fastrand::f64() >= self.shape.loss).then_some(arrival)
+        let is_lost = fastrand::f64() < self.shape.loss;
+        if self.shape.is_stream {
+            let repair = if is_lost { self.shape.rtt } else { Duration::ZERO };
+            self.last_arrival = self.last_arrival.max(arrival + repair);
+            return Some(self.last_arrival);
+        }
+        (!is_lost).then_some(arrival)
     }
 }
 

@@ -51,6 +51,41 @@ impl RecentRates {
     }
 }
 
+/// How long a path holds all its answers back at times, as TCP does while it repairs a loss.
+#[derive(Debug, Default)]
+pub(super) struct Stalls {
+    /// When the newest Interest that has been answered was sent, and its round trip.
+    newest: Option<(Instant, Duration)>,
+    /// The longest stall of this round, and of each recent one.
+    current: Duration,
+    rounds: VecDeque<Duration>,
+    usual: Duration,
+}
+
+impl Stalls {
+    /// The second longest of recent rounds, since one may be only the pause of a process.
+    pub(super) fn usual(&self) -> Duration {
+        self.usual
+    }
+
+    /// Notes an answer. One that was overtaken has held back no other.
+    pub(super) fn add(&mut self, sent: Instant, rtt: Duration) {
+        let (newest, before) = self.newest.unwrap_or((sent, rtt));
+        if sent >= newest {
+            self.current = self.current.max(rtt.saturating_sub(before));
+            self.newest = Some((sent, rtt));
+        }
+    }
+
+    pub(super) fn end_round(&mut self) {
+        self.rounds.truncate(RATE_ROUNDS - 1);
+        self.rounds.push_front(std::mem::take(&mut self.current));
+        let mut sorted = Vec::from_iter(self.rounds.iter().copied());
+        sorted.sort_unstable();
+        self.usual = sorted.into_iter().nth_back(1).unwrap_or_default();
+    }
+}
+
 /// The round trips of a path.
 ///
 /// By Little's law, the rate times the *mean* round trip is what fills it. The least round trip is
@@ -65,6 +100,8 @@ pub(super) struct Delay {
     suspect: Option<Times>,
     /// The latest answers, if all of them were far too slow for it.
     far_run: AnswerBurst,
+    /// How much longer than the base even the quickest answer of the last batch took.
+    queueing: Duration,
     is_queueing: bool,
     is_delayed: bool,
 }
@@ -109,6 +146,10 @@ impl Delay {
         self.base.is_some_and(|(base, at)| now > at + BASE_LIFETIME.max(base.mean * BASE_ROUNDS))
     }
 
+    pub(super) fn queueing(&self) -> Duration {
+        self.queueing
+    }
+
     pub(super) fn is_queueing(&self) -> bool {
         self.is_queueing
     }
@@ -151,6 +192,7 @@ impl Delay {
             base.mean = times.mean;
             *seen = now;
         }
+        self.queueing = times.least - base.least;
         let previous = self.suspect.take();
         if is_marked || times.mean < base.mean.mul_f64(FURTHER) + 2 * QUEUEING_NOISE {
             self.is_queueing = times.least > base.least + QUEUEING_NOISE.max(base.least / 4);

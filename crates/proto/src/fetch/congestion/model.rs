@@ -4,12 +4,15 @@
 //! whether more is to be had. The window only bounds the queue that a wrong estimate can build.
 //! Loss and marks count as congestion when the round trip shows a queue too, or when loss is heavy.
 //! The window then gets a ceiling that falls and rises as TCP's does, so that the two can share.
+//!
+//! A path that often stalls has a lossy TCP connection in it, which does its own pacing and is fast
+//! only while it has a backlog. There the window also covers the stalls, and nothing is paced.
 
 use std::time::Duration;
 
 use web_time::Instant;
 
-use super::estimates::{Delay, Distance, RecentRates};
+use super::estimates::{Delay, Distance, RecentRates, Stalls};
 use super::{Answer, Controller, INITIAL_WINDOW, SEGMENT};
 use crate::fetch::stats::Limit;
 
@@ -25,6 +28,11 @@ const STARTUP_WINDOW_GAIN: f64 = 1.85;
 const WINDOW_GAIN: f64 = 1.75;
 /// Added to the window, so that a flow with a small share can still grow.
 const SPARE_WINDOW: usize = 3 * SEGMENT;
+/// A shorter stall, or one that holds back fewer bytes, may come from a busy host or a crowded queue.
+const MIN_STALL: Duration = Duration::from_millis(15);
+const MIN_STALLED: usize = 8 * SEGMENT;
+/// The window covers a stall in each direction, of up to so many base round trips.
+const MAX_STALL_ROUND_TRIPS: u32 = 2;
 /// What a congestion event leaves of the window.
 const BETA: f64 = 0.7;
 /// For this long afterwards, a queue is assumed. One that was there first is part of the base.
@@ -46,6 +54,10 @@ const CRUISE_ROUNDS: u32 = 6;
 const MIN_RATE: f64 = SEGMENT as f64 / 4.0;
 /// The pace exceeds the rate by a segment a round trip, and by no more than one in this time.
 const SLACK_INTERVAL: Duration = Duration::from_millis(100);
+/// As many segments as one system call sends over UDP.
+const MAX_BURST: usize = 7;
+/// Up to this wait in a queue, bursts would only leave the window unused.
+const LONG_QUEUE: Duration = Duration::from_millis(50);
 /// Shorter round trips count as this, which covers the pauses of a process at either end.
 const MIN_RTT: Duration = Duration::from_millis(2);
 /// The share of lost bytes that is congestion when there is a queue, and when there is none. With
@@ -61,6 +73,7 @@ pub(super) struct Model {
     round: Round,
     rates: RecentRates,
     delay: Delay,
+    stalls: Stalls,
     /// The share of bytes that is being lost.
     loss: f64,
     /// The bound on the window since the last congestion event.
@@ -126,6 +139,7 @@ impl Default for Model {
             round: Round::default(),
             rates: RecentRates::default(),
             delay: Delay::default(),
+            stalls: Stalls::default(),
             loss: 0.0,
             ceiling: None,
             recovery_start: None,
@@ -151,6 +165,14 @@ impl Model {
         (gain * self.rate() * self.base_rtt().as_secs_f64()) as usize
     }
 
+    /// What the window needs beyond that to ride out stalls, or 0 on a path that has none.
+    fn stall_bytes(&self) -> usize {
+        let (stall, base) = (self.stalls.usual(), self.base_rtt());
+        let held = (self.rate() * stall.min(base * MAX_STALL_ROUND_TRIPS).as_secs_f64()) as usize;
+        let is_stalling = base.min(stall) >= MIN_STALL && stall > base / 2 && held >= MIN_STALLED;
+        if is_stalling { 2 * held } else { 0 }
+    }
+
     fn startup_bound(&self) -> usize {
         let floor = if self.delay.is_in_doubt() {
             MAX_BLIND_WINDOW
@@ -159,7 +181,7 @@ impl Model {
         } else {
             FIRST_WINDOW
         };
-        floor.max(self.path_bytes(STARTUP_WINDOW_GAIN) + 2 * SEGMENT)
+        floor.max(self.path_bytes(STARTUP_WINDOW_GAIN) + 2 * SEGMENT + self.stall_bytes())
     }
 
     fn is_starting(&self) -> bool {
@@ -173,6 +195,7 @@ impl Model {
     fn end_round(&mut self, now: Instant) {
         let round = std::mem::take(&mut self.round);
         self.round.start = Some(now);
+        self.stalls.end_round();
         let is_remeasuring = matches!(self.phase, Phase::Remeasure { .. });
         if round.rate >= self.rates.greatest() || !(round.is_underused || is_remeasuring) {
             self.rates.push(round.rate);
@@ -190,10 +213,12 @@ impl Model {
         self.phase = self.next_phase(now, &round, is_congested);
     }
 
-    /// ndnd marks freely on a Unix socket, so a mark with no delay proves nothing.
+    /// ndnd marks freely on a Unix socket, so a mark with no delay proves nothing. Nor does one for
+    /// the backlog that is kept for a path that stalls.
     fn is_congested(&self, round: &Round) -> bool {
         let threshold = if self.delay.is_queueing() { LIGHT_LOSS } else { HEAVY_LOSS };
-        round.has_new_mark && self.delay.is_delayed() || round.has_new_loss && self.loss > threshold
+        let is_marked = round.has_new_mark && self.delay.is_delayed() && self.stall_bytes() == 0;
+        is_marked || round.has_new_loss && self.loss > threshold
     }
 
     fn move_ceiling(&mut self, now: Instant, round: &Round, is_congested: bool) {
@@ -340,6 +365,9 @@ impl Controller for Model {
         {
             self.change_path(now, answer.in_flight);
         }
+        if let Some(rtt) = answer.rtt {
+            self.stalls.add(answer.sent, rtt);
+        }
         if let Some(rate) = self.rate_of(now, answer) {
             self.round.rate = self.round.rate.max(rate);
             self.rates.raise(rate);
@@ -366,16 +394,20 @@ impl Controller for Model {
     }
 
     fn window(&self) -> usize {
+        let spare = SPARE_WINDOW + self.stall_bytes();
         let window = match self.phase {
             Phase::Startup { window, .. } => window.min(self.startup_bound()),
             Phase::Remeasure { .. } => self.path_bytes(0.5).max(MIN_WINDOW),
-            Phase::Probe => self.path_bytes(WINDOW_GAIN.max(1.0 + self.probe_step)) + SPARE_WINDOW,
-            _ => self.path_bytes(WINDOW_GAIN) + SPARE_WINDOW,
+            Phase::Probe => self.path_bytes(WINDOW_GAIN.max(1.0 + self.probe_step)) + spare,
+            _ => self.path_bytes(WINDOW_GAIN) + spare,
         };
         self.ceiling.map_or(window, |ceiling| window.min(ceiling / SEGMENT * SEGMENT))
     }
 
     fn pacing_rate(&self, rtt: Duration) -> Option<f64> {
+        if self.stall_bytes() > 0 {
+            return None;
+        }
         let gain = match self.phase {
             Phase::Startup { window, .. } if !self.delay.is_measured() => {
                 let rtt = self.delay.base().unwrap_or(rtt);
@@ -393,6 +425,12 @@ impl Controller for Model {
         // segments, which a quarter more would take long to find.
         let slack = SEGMENT as f64 / self.base_rtt().max(SLACK_INTERVAL).as_secs_f64();
         Some(gain * self.rate() / (1.0 - self.loss / 2.0) + slack.min(self.rate() / 6.0))
+    }
+
+    /// A burst of half what waits in a long queue anyway harms little, and saves both ends system calls.
+    fn burst(&self) -> u32 {
+        let queued = self.rate() * self.delay.queueing().saturating_sub(LONG_QUEUE).as_secs_f64();
+        (queued as usize / (2 * SEGMENT)).clamp(1, MAX_BURST) as u32
     }
 
     fn limit(&self) -> Limit {
