@@ -244,6 +244,21 @@ impl VersionFile {
         Run { first, content, proofs }
     }
 
+    /// The one proof of `segments`, which are whole groups, from the `stored` proofs of those groups.
+    /// It saves the hashing that [`run`](Self::run) does. `None` if there is no such hashing.
+    pub fn range_proof(&self, segments: Range<u64>, stored: &[Vec<u8>]) -> Option<Vec<u8>> {
+        let manifest = Some(&self.head.manifest).filter(|_| self.layout.height() > 0)?;
+        // No hash from within a group is used.
+        let padded = |index, above: &Vec<u8>| {
+            let within =
+                (manifest.proof_len(index) * size_of::<Hash>()).checked_sub(above.len())?;
+            Some([&vec![0; within][..], above].concat())
+        };
+        let first = padded(segments.start, stored.first()?)?;
+        let last = padded(segments.end - 1, stored.last()?)?;
+        manifest.range_proof(segments, &first, &last)
+    }
+
     fn with_head(head: Head, storage: Storage) -> Result<Self, Error> {
         let manifest = &head.manifest;
         let (header_len, has_content) = match &storage {

@@ -205,7 +205,8 @@ pub enum Batch {
     /// No segment yet, but bytes that one needs are arriving, so the fetch is not to time out.
     Progress,
     /// Segments that the source has verified against the request's manifest, and what they cost.
-    /// NDN does this, since it must tell a forgery from an answer to get past a poisoned cache.
+    /// NDN does this, since it must tell a forgery from an answer to get past a poisoned cache. A
+    /// repository does where making a proof for each segment would mean hashing twice.
     Verified(Vec<VerifiedSegment>, FetchStats),
 }
 

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use ndnseal_format::chunk;
 use ndnseal_security::{EncodedChunk, Hash};
 use pollster::block_on;
+use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
 use super::File;
@@ -22,8 +23,19 @@ const HASHED_AT_ONCE: usize = 256 << 10;
 type DecodedKey = (u64, Hash, u64);
 
 /// The chunks of which a part was read last, since the rest is often read next. All contents share
-/// it, so that it takes about 20 MiB however many are open.
-static DECODED: LazyLock<Cache<DecodedKey, Bytes>> = LazyLock::new(|| Cache::new(128));
+/// it, so that it takes 8 MiB however many are open.
+static DECODED: LazyLock<Cache<DecodedKey, Bytes, ByLength>> =
+    LazyLock::new(|| Cache::with_weighter(32, 8 << 20, ByLength));
+
+#[derive(Clone)]
+struct ByLength;
+
+impl Weighter<DecodedKey, Bytes> for ByLength {
+    /// A short chunk counts for more, which bounds the number of entries too.
+    fn weight(&self, _: &DecodedKey, chunk: &Bytes) -> u64 {
+        chunk.len().max(4096) as u64
+    }
+}
 
 /// The bytes that a manifest covers, as the store gives them. They are not verified.
 ///

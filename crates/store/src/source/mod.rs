@@ -239,7 +239,7 @@ impl Source for RepositorySource {
         }
         let caches = if request.is_retry { Caches::Bypassed } else { Caches::Allowed };
         let version = self.version(request.manifest.name().as_name()).await?;
-        let read = segments::read(&version, request.segments.clone(), caches, deliver).await;
+        let read = segments::read(&version, request, caches, deliver).await;
         Ok(read.inspect_err(|error| self.forget_if_damaged(error))?)
     }
 

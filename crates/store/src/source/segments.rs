@@ -9,7 +9,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use bytes::Bytes;
 use futures_util::future::try_join;
 use ndnseal_format::group;
-use ndnseal_proto::source::Batch;
+use ndnseal_proto::fetch::FetchStats;
+use ndnseal_proto::source::{Batch, ReadRequest};
 use ndnseal_security::{Run, Segmentation};
 
 use super::extents::ExtentReader;
@@ -29,20 +30,20 @@ const RANGES_AHEAD: u64 = 16;
 /// Fewer bytes than this are no sign that a read will end.
 const MIN_PROGRESS: u64 = 4096;
 
-/// Hands `deliver` the `segments` of `version`, in order.
+/// Hands `deliver` the segments of `version` that `request` asks for, in order.
 ///
 /// On a slow link a listing or a chunk can take longer than the timeout, so between batches it
 /// says that bytes are arriving.
 pub(super) async fn read(
     version: &VersionReader,
-    segments: Range<u64>,
+    request: &ReadRequest,
     caches: Caches,
     deliver: &mut (dyn FnMut(Batch) + Send),
 ) -> Result<(), ReadError> {
     let deliver = Mutex::new(deliver);
     let mut deliver = |batch| deliver.lock().unwrap_or_else(PoisonError::into_inner)(batch);
     let announce = deliver;
-    let mut reading = pin!(read_batches(version, segments, caches, &mut deliver));
+    let mut reading = pin!(read_batches(version, request, caches, &mut deliver));
     let mut announced = version.store.bytes_read();
     poll_fn(|cx| {
         let outcome = reading.as_mut().poll(cx);
@@ -58,12 +59,12 @@ pub(super) async fn read(
 
 async fn read_batches(
     version: &VersionReader,
-    segments: Range<u64>,
+    request: &ReadRequest,
     caches: Caches,
     deliver: &mut (dyn FnMut(Batch) + Send),
 ) -> Result<(), ReadError> {
     let segmentation = *version.file.head.manifest.segmentation();
-    let wanted = segments.start..segments.end.min(segmentation.segments());
+    let wanted = request.segments.start..request.segments.end.min(segmentation.segments());
     if wanted.is_empty() {
         return Ok(());
     }
@@ -90,7 +91,7 @@ async fn read_batches(
 
     // The start of a group whose end is in a later piece, and the chunks that no batch has had.
     let (mut partial, mut unsent) = (Vec::new(), Vec::new());
-    let mut received = 0;
+    let (mut received, mut verifier) = (0, request.manifest.verifier());
     while let Some(mut piece) = next {
         received += piece.bytes_received;
         unsent.extend(piece.chunk);
@@ -113,12 +114,32 @@ async fn read_batches(
                 piece.content.split_to(available / size * size)
             };
             let count = content.len().div_ceil(size);
-            let run = version.file.run(left.start, content, proofs.take(count).await?);
-            let run = part_of(run, &wanted, &segmentation);
-            left.start += (count as u64) << height;
+            let stored: Vec<_> = proofs.take(count).await?.collect();
+            let groups = left.start..left.end.min(left.start + ((count as u64) << height));
+            left.start = groups.end;
             unsent.clear();
-            let bytes_received = std::mem::take(&mut received);
-            deliver(Batch::Stored { run, chunks: chunks.clone(), bytes_received });
+            let mut cost = FetchStats::default();
+            cost.bytes_received = std::mem::take(&mut received);
+
+            let verify = |proof: Vec<u8>| {
+                verifier.verify_range(groups.clone(), content.clone(), &proof).ok()
+            };
+            if let Some(all) = version.file.range_proof(groups.clone(), &stored).and_then(verify) {
+                let kept = all.into_iter().filter(|it| wanted.contains(&it.index()));
+                deliver(Batch::Verified(
+                    kept.map(|it| it.with_chunks(chunks.clone())).collect(),
+                    cost,
+                ));
+                continue;
+            }
+            // With a proof for each segment, the client finds which of them are damaged.
+            let run = version.file.run(groups.start, content, stored.into_iter());
+            let run = part_of(run, &wanted, &segmentation);
+            deliver(Batch::Stored {
+                run,
+                chunks: chunks.clone(),
+                bytes_received: cost.bytes_received,
+            });
         }
         next = reader.next().await?;
     }
