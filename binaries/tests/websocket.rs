@@ -57,6 +57,10 @@ fn wss_needs_a_certificate_that_the_client_trusts() {
     let (_origin, ready) = lab.serve(&format!("{put} --tls-cert tls.pem --tls-key tls.key"));
     let origin = format!("wss://{}", address(&ready, "wss"));
     let get = format!("ndnseal get {NAME} --trust lab.cert --connect {origin}");
-    assert!(errors(&get).contains("certificate"), "{}", errors(&get));
+    assert!(errors(&get).contains("--tls-ca"), "{}", errors(&get));
     lab.fetch(&format!("{origin} --tls-ca ca.pem"));
+
+    let (_unfit, ready) = lab.serve(&format!("{put} --tls-cert ca.pem --tls-key ca.key"));
+    let get = get.replace(&origin, &format!("wss://{} --tls-ca ca.pem", address(&ready, "wss")));
+    assert!(errors(&get).contains("CA:TRUE"), "{}", errors(&get));
 }

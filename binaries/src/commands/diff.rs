@@ -52,6 +52,7 @@ pub(crate) fn run(mut args: Args, output: &Output) -> Result {
         });
         return output.result(&fields, "");
     }
+    let line = |difference| line(difference, new.manifest().name().prefix());
     differences.chunks(1024).try_for_each(|some| {
         output.result(&Value::Null, some.iter().map(line).collect::<Vec<_>>().join("\n"))
     })
@@ -70,11 +71,13 @@ async fn open(
         .await
 }
 
-fn line(Difference { path, kind, size, is_folder, .. }: &Difference) -> String {
+/// A publication that is one file has no path, so its `name` is shown.
+fn line(Difference { path, kind, size, is_folder, .. }: &Difference, name: &Name) -> String {
     let verb = match kind {
         DifferenceKind::Added => "added",
         DifferenceKind::Changed => "changed",
         DifferenceKind::Removed => "removed",
     };
-    format!("{verb:<7} {size:>13} {}{}", output::path(path), if *is_folder { "/" } else { "" })
+    let path = if path.as_os_str().is_empty() { name.to_string() } else { output::path(path) };
+    format!("{verb:<7} {size:>13} {path}{}", if *is_folder { "/" } else { "" })
 }

@@ -1,6 +1,6 @@
 //! `link`: one line with which someone else can fetch and verify a publication.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::str::FromStr;
 
 use ndnseal_transfer::{Link, Name, Tag, parse_name};
@@ -38,6 +38,12 @@ pub(crate) fn run(mut args: Args, output: &Output) -> Result {
     let link = runtime::block_on(async {
         let connector = args.sources.load()?;
         let sources = connector.sources_for_link(name)?;
+        let is_wildcard = |uri: &&String| address_in(uri).is_some_and(|it| it.is_unspecified());
+        if let Some(uri) = sources.iter().find(is_wildcard) {
+            return Err(Failure::usage(format_args!(
+                "{uri} names no host; give --connect the address that the receiver is to use"
+            )));
+        }
         let is_for_browsers = |uri: &String| uri.starts_with("http") || uri.starts_with("ws");
         if args.page.is_some() && !sources.iter().any(is_for_browsers) {
             return Err(Failure::usage(
@@ -91,18 +97,21 @@ impl FromStr for Target {
 
 /// Browsers let a secure page use plain HTTP and WebSockets only on their own machine.
 fn suits_secure_page(uri: &str) -> bool {
-    let Some((scheme, rest)) = uri.split_once("://") else { return false };
-    let host = match rest.strip_prefix('[') {
-        Some(address) => address.split(']').next(),
-        None => rest.split([':', '/']).next(),
-    };
-    let is_loopback =
-        |host: &str| host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
-    match scheme {
-        "https" | "wss" => true,
-        "http" | "ws" => host.is_some_and(is_loopback),
+    match uri.split("://").next() {
+        Some("https" | "wss") => true,
+        Some("http" | "ws") => address_in(uri).is_some_and(|it| it.is_loopback()),
         _ => false,
     }
+}
+
+/// The host of `uri`, if that is an IP address or `localhost`.
+fn address_in(uri: &str) -> Option<IpAddr> {
+    let (_, rest) = uri.split_once("://")?;
+    let host = match rest.strip_prefix('[') {
+        Some(address) => address.split(']').next()?,
+        None => rest.split([':', '/']).next()?,
+    };
+    if host == "localhost" { Some(Ipv4Addr::LOCALHOST.into()) } else { host.parse().ok() }
 }
 
 fn page(text: &str) -> std::result::Result<String, String> {

@@ -5,7 +5,7 @@ use std::fs;
 use crate::lab::Lab;
 
 const KEY: &str = "--repo r --key lab.key";
-const TRUST: &str = "--trust lab.cert --timeout 1";
+const TRUST: &str = "--trust lab.cert";
 
 #[derive(Clone, Copy, Debug)]
 enum Damage {
@@ -53,9 +53,9 @@ fn with_damaged_statement(lab: Lab, damage: Damage, add: impl Fn(&Lab)) -> Lab {
     lab
 }
 
-/// What a command that must fail, and write no output, says.
+/// What a command that must fail, and write no output, says. A fetch is given little time for that.
 fn failure(lab: &Lab, line: &str) -> String {
-    let output = lab.command(line).output().unwrap();
+    let output = lab.command(&line.replace("--trust", "--timeout 1 --trust")).output().unwrap();
     assert!(!output.status.success() && output.stdout.is_empty(), "{line}: {output:?}");
     String::from_utf8(output.stderr).unwrap()
 }

@@ -81,7 +81,8 @@ fn no_link_is_made_that_its_receiver_could_not_use() {
         ("/lab/site --hint /lab", &tcp, 2, "--hint"),
         ("/lab/site", "http://ann:hunter2@127.0.0.1:1/r", 2, "password or query"),
         ("/lab/site", "http://127.0.0.1:1/r?hunter2", 2, "password or query"),
-        ("/lab/site --page https://example.org/", "ws://0.0.0.0:1", 2, "may only use"),
+        ("/lab/site --page https://example.org/", "ws://192.0.2.1:1", 2, "may only use"),
+        ("/lab/site", "tcp://0.0.0.0:1", 2, "names no host"),
     ] {
         let line = format!("ndnseal link {arguments} --trust lab.cert --connect");
         let (found, message) = outcome(&lab, &line, source);

@@ -379,9 +379,9 @@ fn a_damaged_chunk_denies_only_its_own_bytes() {
     let pack = File::options().write(true).open(&lab.packs("r")[0]).unwrap();
     pack.write_all_at(&[0xff; 8], 12).unwrap();
     let _server = lab.serve("ndnseal serve r --listen @s");
-    let get = format!("ndnseal get /lab/f {FROM} -o - --timeout 2");
+    let get = format!("ndnseal get /lab/f {FROM} -o -");
     assert!(lab.run(&format!("{get} --range 1000000-1099999")) == content[1_000_000..1_100_000]);
-    assert!(lab.command(&get).output().unwrap().stdout.is_empty());
+    assert!(lab.command(&format!("{get} --timeout 2")).output().unwrap().stdout.is_empty());
     let said = lab.fails(&mut lab.command(&format!("{VERIFY} r")), 3);
     assert!(said.contains("damaged") || lab.read("stdout").windows(6).any(|it| it == b"packs/"));
 }

@@ -42,6 +42,11 @@ fn diff_lists_what_changed_and_nothing_else() {
         b"changed             9 config\n"
     );
     assert_eq!(lab.run(&format!("ndnseal diff /lab/m/v=2 /lab/m/v=2 {from}")), b"");
+
+    lab.add("m/new/file", "/lab/f/v=1");
+    lab.add("m/config", "/lab/f/v=2");
+    let files = lab.run("ndnseal diff /lab/f/v=1 /lab/f --trust lab.cert --connect ./r");
+    assert_eq!(files, b"changed             9 /lab/f\n");
 }
 
 #[test]

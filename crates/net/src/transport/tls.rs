@@ -59,6 +59,21 @@ impl TlsFiles {
     }
 }
 
+/// Puts in words the two refusals that a self-made certificate meets, which rustls gives as codes.
+pub(super) fn explain(error: io::Error) -> io::Error {
+    use rustls::CertificateError::{Other, UnknownIssuer};
+    let cause = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(UnknownIssuer)) => {
+            "no trusted authority issued its TLS certificate (name one with --tls-ca)"
+        }
+        Some(rustls::Error::InvalidCertificate(Other(_))) => {
+            "its TLS certificate is unfit for a server, as one with CA:TRUE is"
+        }
+        _ => return error,
+    };
+    io::Error::new(error.kind(), cause)
+}
+
 #[allow(deprecated, reason = "it is not post-quantum, and no trust rests on TLS")]
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())

@@ -51,7 +51,9 @@ impl WebSocket {
         let stream: Box<dyn StreamTransport> = match &to.tls {
             Some(files) => {
                 let name = to.host.name().to_owned().try_into().map_err(io::Error::other)?;
-                Box::new(files.connector()?.connect(name, socket).await?)
+                Box::new(
+                    files.connector()?.connect(name, socket).await.map_err(super::tls::explain)?,
+                )
             }
             None => Box::new(socket),
         };
