@@ -229,8 +229,8 @@ fn signatures_name_the_code_behind_each_row() {
 #[test]
 fn primitives_give_a_line_of_csv_for_each_figure() {
     let csv = String::from_utf8(bench("primitives kems --rounds 1 --csv -").stdout).unwrap();
-    assert!(csv.starts_with("table,row,column,value,unit,cpu,threads,backend\n"), "{csv}");
-    assert_eq!(csv.matches("\nkems,\"768, ndnseal portable\",").count(), 5, "{csv}");
+    assert!(csv.starts_with("table,row,column,value,unit,cpu\n"), "{csv}");
+    assert_eq!(csv.matches("\nkems,\"ML-KEM-B-768, ndnseal portable\",").count(), 5, "{csv}");
 }
 
 #[test]

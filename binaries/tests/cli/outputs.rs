@@ -71,12 +71,16 @@ fn a_folder_that_is_no_older_copy_is_moved_aside() {
 fn force_keeps_an_edited_file_that_it_does_not_fetch_again() {
     let lab = Lab::with_key();
     ["tree/kept", "tree/edited", "tree/unedited"].iter().for_each(|path| lab.write(path, "old"));
+    lab.write("tree/folder/file", "old");
     let _put = lab.serve("ndnseal put tree --name /lab/tree --key lab.key --listen @s");
     lab.run(&get("tree", "-o copy"));
     lab.write("copy/edited", "new");
+    lab.run("rm -r copy/folder");
+    lab.write("copy/folder", "mine");
     lab.run(&get("tree", "-o copy --force --exclude *edited"));
-    assert_eq!(lab.run("ls copy copy.ndnseal-old"), b"copy:\nkept\n\ncopy.ndnseal-old:\nedited\n");
-    assert_eq!(lab.read("copy.ndnseal-old/edited"), b"new");
+    assert_eq!(lab.run("ls copy"), b"folder\nkept\n");
+    assert_eq!(lab.run("ls copy.ndnseal-old"), b"edited\nfolder\n");
+    assert_eq!(lab.run("cat copy.ndnseal-old/edited copy.ndnseal-old/folder"), b"newmine");
 }
 
 #[test]

@@ -223,8 +223,10 @@ fn an_update_hashes_an_unchanged_byte_at_most_twice() {
     let shifted = [b"!", &old[..]].concat();
     let (kept, copied, scanned) = (0, 1, 2);
     // On these file systems, a fingerprint takes the place of the old file's plain hash.
-    let kind = String::from_utf8(Lab::new().run("stat -f -c %T .")).unwrap();
-    let old_hash = usize::from(!["ext2/ext3", "xfs", "btrfs", "f2fs"].contains(&kind.trim()));
+    let lab = Lab::new();
+    let kind = String::from_utf8(lab.run("stat -f -c %T .")).unwrap();
+    let is_known = ["ext2/ext3", "xfs", "btrfs", "f2fs"].contains(&kind.trim());
+    let old_hash = usize::from(!is_known || lab.stamp(".").2 == 0);
     for (source, path, new, hashes, other_passes) in [
         ("tree", "data", &old, old_hash, kept),
         ("tree", "renamed", &old, old_hash + 1, copied),
@@ -268,6 +270,18 @@ fn an_edit_that_keeps_a_large_files_size_and_time_is_noticed() {
         lab.run(&update("--force"));
         lab.run(&format!("diff -r {source} copy"));
     }
+}
+
+#[test]
+fn a_large_ciphertext_is_not_taken_for_the_decrypted_file() {
+    let lab = Lab::with_key();
+    lab.run("ndnseal key new /lab/reader --alg ml-kem-768 --issuer lab.key --out reader");
+    lab.write("file", noise(2_000_000));
+    let _put = lab.release("file --to reader.cert", 1);
+    lab.run(&format!("ndnseal get /lab/x {FROM} -o copy --save-seal"));
+    lab.run("cmp file.enc copy");
+    let update = lab.command(&update("--decrypt reader.key")).output().unwrap();
+    assert_eq!(update.status.success(), lab.read("copy") == lab.read("file"));
 }
 
 #[test]

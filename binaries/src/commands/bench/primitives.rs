@@ -48,7 +48,7 @@ enum Kind {
     Kems,
     /// SLH-DSA-B
     SlhDsa,
-    /// SHA-256 and BLAKE3, by the length of the message
+    /// The sha2 and blake3 crates, by the length of the message
     Hashes,
 }
 
@@ -58,15 +58,15 @@ pub(super) fn run(args: Args, output: &mut Output) -> Result {
     let (machine, mut text) = describe_machine(1);
     let mut figures = Table::default();
     for &kind in kinds {
-        let name = kind.to_possible_value().expect("none is skipped").get_name().to_owned();
+        let value = kind.to_possible_value().expect("none is skipped");
+        let (name, about) = (value.get_name(), value.get_help().expect("each has its help"));
         let (table, unit) = kind.measure(args.rounds.into());
-        text += &format!("\n\n{name}, in {unit}\n\n{table}");
+        text += &format!("\n\n{about} (in {unit})\n\n{table}");
         for row in &table.rows {
             for (column, value) in &row.cells {
-                let cells = json!({"table": name, "row": row.name, "column": column, "value": value, "unit": unit});
+                let cells = json!({"table": name, "row": row.name, "column": column, "value": value, "unit": unit, "cpu": machine["cpu"]});
                 let line = figures.rows.len().to_string();
-                for (key, cell) in output::joined(cells, &machine).as_object().into_iter().flatten()
-                {
+                for (key, cell) in cells.as_object().into_iter().flatten() {
                     figures.set(&line, key, cell.clone());
                 }
             }
@@ -91,21 +91,25 @@ impl Kind {
                 for (number, schemes) in &signers {
                     for scheme in schemes {
                         let names = SIGNATURE_OPERATIONS
-                            .map(|it| [format!("{number}, {}", scheme.name), it.into()]);
+                            .map(|it| [format!("ML-DSA-{number}, {}", scheme.name), it.into()]);
                         cells.extend(names.into_iter().zip(scheme.jobs(&data, 32)));
                     }
                 }
                 (rounds, BATCH)
             }
             Self::Kems => {
-                for (name, set) in [("512", MlKem512), ("768", MlKem768), ("1024", MlKem1024)] {
+                for (name, set) in [
+                    ("ML-KEM-B-512", MlKem512),
+                    ("ML-KEM-B-768", MlKem768),
+                    ("ML-KEM-B-1024", MlKem1024),
+                ] {
                     let contenders = backends().map(|backend| primitives::ml_kem_b(backend, set));
                     cells.extend(contenders.flat_map(|it| it.cells(name, KEM_OPERATIONS)));
                 }
                 (rounds, BATCH)
             }
             Self::SlhDsa => {
-                for (name, set) in [("128f", Fast128), ("128s", Small128)] {
+                for (name, set) in [("SLH-DSA-B-128f", Fast128), ("SLH-DSA-B-128s", Small128)] {
                     let contenders = backends().map(|backend| primitives::slh_dsa_b(backend, set));
                     cells.extend(contenders.flat_map(|it| it.cells(name, SLH_OPERATIONS)));
                 }

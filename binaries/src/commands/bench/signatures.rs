@@ -123,7 +123,7 @@ fn implementation(algorithm: Algorithm) -> &'static str {
         EcdsaP256 => "p256",
         MlDsaB44 | MlDsaB65 | MlDsaB87 => "ndnseal-pq lattice core, BLAKE3",
         MlDsa44 | MlDsa65 | MlDsa87 => "ndnseal-pq lattice core, SHAKE",
-        MlDsa44Ed25519 | MlDsa65Ed25519 => "the SHAKE core and ed25519-dalek",
+        MlDsa44Ed25519 | MlDsa65Ed25519 => "ndnseal-pq with SHAKE, ed25519-dalek",
         _ => "ndnseal-pq",
     }
 }

@@ -255,7 +255,9 @@ pub(super) fn with_flags(error: Error) -> Failure {
             )
         }
         Error::Encrypted(name) => {
-            format!("{name} is encrypted; read it with --decrypt, or mirror it with --save-seal")
+            format!(
+                "{name} is encrypted; read it with --decrypt, or mirror it with `get --save-seal`"
+            )
         }
         Error::Download(DownloadError::NotEnded { name }) => format!(
             "{name} is not a signed end, so the stream may be unfinished or cut short; wait for its end with --follow, or take what there is with --allow-unfinished"

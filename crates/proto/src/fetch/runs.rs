@@ -1,4 +1,4 @@
-//! How a [`Transfer`] fetches compressed runs in place of segments.
+//! How a [`Transfer`] fetches runs in place of segments.
 //!
 //! The head of each run is asked for well before a fetch gets there. When it does, the run is
 //! *opened*: its segments count against the window, and its other pieces are asked for. If the head

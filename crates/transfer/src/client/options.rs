@@ -36,7 +36,7 @@ pub struct ConsumerOptions {
     /// How many of a file's first segments are asked for together with its manifest, up to 10. The
     /// default of 1 brings the first byte a round trip sooner. Choose 0 to read only elsewhere.
     pub first_segments: u64,
-    /// Whether to ask for compressed runs where they make a fetch faster, as it does by default.
+    /// Whether to ask for runs, compressed or plain, where they make a fetch faster, as by default.
     /// Without them, caches on the way are filled with plain segments.
     pub compression: bool,
     /// Names by which forwarders are to route every Interest, for content that has no route of its

@@ -94,8 +94,14 @@ pub(crate) async fn check_version(
 fn large_files(snapshot: &Snapshot, selection: &Selection) -> Vec<(PathBuf, Hash)> {
     match selection {
         Selection::Span(span) => {
-            let hash = span.entry.as_ref().and_then(|entry| entry.hash());
-            vec![(PathBuf::new(), *hash.unwrap_or(snapshot.manifest().root()))]
+            let root = *snapshot.manifest().root();
+            let hash = match span.entry.as_ref().and_then(|entry| entry.hash()) {
+                Some(&hash) => hash,
+                // The root stands for the ciphertext.
+                None if snapshot.plaintext.is_decrypted() => blake3::hash(&root).into(),
+                None => root,
+            };
+            vec![(PathBuf::new(), hash)]
         }
         Selection::Paths(choice) => {
             let large = choice.listing().iter().filter(|it| it.size() >= MIN_FINGERPRINTED);

@@ -309,11 +309,9 @@ impl Planner<'_> {
     }
 }
 
-/// Whether the file or link at `path` is one of those that were `written` there.
-pub(super) fn is_as_written(path: &Path, written: &[EntryKind]) -> bool {
-    let found = path.symlink_metadata().ok().filter(|_| !written.is_empty());
-    let content = found.and_then(|found| read(path, &found));
-    written.iter().any(|kind| has_content(&content, kind))
+/// The file or link at `path` before it was hashed, if it is what was `written` there.
+pub(super) fn find_as_written(path: &Path, written: &EntryKind) -> Option<Metadata> {
+    path.symlink_metadata().ok().filter(|found| has_content(&read(path, found), written))
 }
 
 fn read(path: &Path, found: &Metadata) -> Option<EntryKind> {

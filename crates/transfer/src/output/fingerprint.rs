@@ -40,6 +40,8 @@ impl Fingerprints {
         let backdated = || {
             let file = open_to_update(path).ok().filter(dates_every_write)?;
             let found = file.metadata().ok().filter(|it| it.len() >= MIN_FINGERPRINTED)?;
+            // With whole seconds, an edit that puts the old time back would often leave no trace.
+            (found.ctime_nsec() != 0).then_some(())?;
             // An edit within the same tick of the clock then still changes the time.
             file.set_modified(found.modified().ok()? - Duration::from_nanos(1)).ok()?;
             file.metadata().ok()

@@ -1,6 +1,6 @@
 //! Giving a finished draft its name.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, Metadata, Permissions};
 use std::io::{self, ErrorKind};
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use ndnseal_format::record::Written;
 use rayon::prelude::*;
 
-use super::changes::{Action, Changes, Step, is_as_written};
+use super::changes::{Action, Changes, Step, find_as_written};
 use super::conflict::{ConflictKind, Conflicts};
 use super::scratch::remove;
 use super::target::{Target, look};
@@ -36,8 +36,8 @@ impl Target {
         blame(self.shown(), moved).map(|()| sync_folder(&self.path))
     }
 
-    /// Puts the draft of `choice` in the place of the whole folder. It deletes old files only at
-    /// chosen paths, or if they are as they were `written`, and returns where it has put any others.
+    /// Puts the draft of `choice` in the place of the whole folder. It deletes old files only where
+    /// it puts new ones, or if they are as they were `written`, and returns where it has put any others.
     pub(crate) fn install_folder(
         &self,
         choice: &Choice,
@@ -49,9 +49,21 @@ impl Target {
             sync_folder(&self.path);
             return Ok(None);
         }
+        let is_fetched =
+            |path: &Path| choice.find(path).is_some_and(|it| it.kind != EntryKind::Folder);
+        let unedited = |(path, kind): (PathBuf, EntryKind)| {
+            Some((find_as_written(&self.path.join(&path), &kind)?, path))
+        };
+        let dropped = written.iter().filter(|(path, _)| !is_fetched(path));
+        let unedited: HashMap<_, _> = dropped.filter_map(unedited).map(|it| (it.1, it.0)).collect();
+
+        // Hashing takes a while, so the folder is looked at only after it.
         let old_names = self.names_to_replace()?;
         let is_ours = |path: &Path| {
-            choice.find(path).is_some() || is_as_written(&self.path.join(path), &written.at(path))
+            let is_still = |then| {
+                self.path.join(path).symlink_metadata().is_ok_and(|now| is_unchanged(then, &now))
+            };
+            is_fetched(path) || unedited.get(path).is_some_and(is_still)
         };
         let old_paths = self.paths_within();
         let others = old_paths.par_iter().filter(|(path, is_folder)| !is_folder && !is_ours(path));
@@ -83,7 +95,7 @@ impl Target {
                 };
             }
             tracing::warn!(
-                "{shown:?} held files that no download wrote, which are now in {aside:?}"
+                "{shown:?} held files that you added or edited, which are now in {aside:?}"
             );
         } else if let Err(error) = remove(old) {
             if old != aside {
