@@ -107,7 +107,7 @@ impl Peer {
 
     /// Notes an Interest for so many `bytes`.
     pub(super) fn on_send(&mut self, now: Instant, bytes: usize) -> SendState {
-        self.pacer.spend_in_bursts(now, self.time_for(bytes), self.controller.burst());
+        self.pacer.spend(now, self.time_for(bytes));
         SendState { at: now, bytes, delivery: self.delivery.on_send(now, self.in_flight) }
     }
 

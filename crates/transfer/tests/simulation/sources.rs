@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use tokio::time::{advance, sleep};
+use ndnseal_transfer::ConsumerOptions;
+use tokio::time::{Instant, advance, sleep};
 
-use crate::lab::{Server, client, fetch};
+use crate::lab::{ROOT, Server, client, client_with, fetch, publish};
 use crate::wire::{MS, Peer, Shape, Wire};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -39,6 +40,29 @@ async fn a_source_that_was_dark_is_soon_back_at_its_speed() {
 #[tokio::test(start_paused = true)]
 async fn a_source_that_was_dead_at_the_start_is_used_once_it_answers() {
     assert!(rate_after_darkness(Peer::Ndnseal, Duration::ZERO, 20 * SECOND).await > 0.8 * 40.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fetch_is_soon_back_at_its_speed_when_an_overloaded_source_recovers() {
+    for (pace, until) in [(100, 10), (100, 40), (700, 20), (700, 60), (3000, 30), (3000, 90)] {
+        // From its 100th answer until the recovery, the source takes `pace` ms for each.
+        let (began, mut count) = (Instant::now(), 0);
+        let (mut idle_at, recovery) = (began, began + until * SECOND);
+        let noise = publish("/lab/f", 8 << 20, &ROOT);
+        let server = Server::tampering(noise, move |frame| {
+            count += 1;
+            let work = if count < 100 { Duration::ZERO } else { pace * MS };
+            idle_at = (idle_at.max(Instant::now()) + work).min(recovery);
+            Some((frame, idle_at.saturating_duration_since(Instant::now())))
+        });
+        let server = server.await;
+        let face = server.face(&Wire::new(Shape::new(100.0, 10))).await;
+        let mut options = ConsumerOptions::default();
+        options.timeout = 100 * SECOND;
+        fetch(client_with([face], options), "/lab/f").await.unwrap();
+        println!("{pace} ms until {until} s: done {:?} later", recovery.elapsed());
+        assert!(recovery.elapsed() < 15 * SECOND);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -100,8 +100,6 @@ pub(super) struct Delay {
     suspect: Option<Times>,
     /// The latest answers, if all of them were far too slow for it.
     far_run: AnswerBurst,
-    /// How much longer than the base even the quickest answer of the last batch took.
-    queueing: Duration,
     is_queueing: bool,
     is_delayed: bool,
 }
@@ -146,10 +144,6 @@ impl Delay {
         self.base.is_some_and(|(base, at)| now > at + BASE_LIFETIME.max(base.mean * BASE_ROUNDS))
     }
 
-    pub(super) fn queueing(&self) -> Duration {
-        self.queueing
-    }
-
     pub(super) fn is_queueing(&self) -> bool {
         self.is_queueing
     }
@@ -192,7 +186,6 @@ impl Delay {
             base.mean = times.mean;
             *seen = now;
         }
-        self.queueing = times.least - base.least;
         let previous = self.suspect.take();
         if is_marked || times.mean < base.mean.mul_f64(FURTHER) + 2 * QUEUEING_NOISE {
             self.is_queueing = times.least > base.least + QUEUEING_NOISE.max(base.least / 4);

@@ -81,11 +81,6 @@ pub(super) trait Controller: Debug + Send {
     /// there is before any answer, and may be zero.
     fn pacing_rate(&self, rtt: Duration) -> Option<f64>;
 
-    /// How many paced Interests may go together.
-    fn burst(&self) -> u32 {
-        1
-    }
-
     /// What holds the controller back.
     fn limit(&self) -> Limit;
 

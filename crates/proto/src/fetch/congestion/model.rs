@@ -54,10 +54,6 @@ const CRUISE_ROUNDS: u32 = 6;
 const MIN_RATE: f64 = SEGMENT as f64 / 4.0;
 /// The pace exceeds the rate by a segment a round trip, and by no more than one in this time.
 const SLACK_INTERVAL: Duration = Duration::from_millis(100);
-/// As many segments as one system call sends over UDP.
-const MAX_BURST: usize = 7;
-/// Up to this wait in a queue, bursts would only leave the window unused.
-const LONG_QUEUE: Duration = Duration::from_millis(50);
 /// Shorter round trips count as this, which covers the pauses of a process at either end.
 const MIN_RTT: Duration = Duration::from_millis(2);
 /// The share of lost bytes that is congestion when there is a queue, and when there is none. With
@@ -337,6 +333,10 @@ impl Model {
     /// The answer's own rate, unless that includes what the old path delivered.
     fn rate_of(&mut self, now: Instant, answer: &Answer) -> Option<f64> {
         let base = self.base_rtt();
+        // So soon after a retransmission, it answers the Interest before, and would seem very fast.
+        if answer.rtt.is_none() && now < answer.sent + base / 4 {
+            return None;
+        }
         let Some((since, bytes)) = &mut self.new_path else { return answer.rate };
         *bytes += answer.bytes;
         if answer.sent >= *since {
@@ -427,12 +427,6 @@ impl Controller for Model {
         Some(gain * self.rate() / (1.0 - self.loss / 2.0) + slack.min(self.rate() / 6.0))
     }
 
-    /// A burst of half what waits in a long queue anyway harms little, and saves both ends system calls.
-    fn burst(&self) -> u32 {
-        let queued = self.rate() * self.delay.queueing().saturating_sub(LONG_QUEUE).as_secs_f64();
-        (queued as usize / (2 * SEGMENT)).clamp(1, MAX_BURST) as u32
-    }
-
     fn limit(&self) -> Limit {
         match self.phase {
             _ if self.loss > HEAVY_LOSS => Limit::Loss,
@@ -455,6 +449,24 @@ impl Controller for Model {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_answer_that_crosses_its_retransmission_says_nothing_of_the_rate() {
+        let (mut model, sent) = (Model::default(), Instant::now());
+        let timed = Answer {
+            sent,
+            bytes: SEGMENT,
+            rtt: Some(PROMPT),
+            rate: Some(1e5),
+            is_underused: false,
+            in_flight: SEGMENT,
+            is_marked: false,
+        };
+        let now = sent + PROMPT;
+        model.on_answer(now, &timed);
+        model.on_answer(now + MIN_RTT, &Answer { sent: now, rtt: None, rate: Some(1e8), ..timed });
+        assert_eq!(model.rate(), 1e5);
+    }
 
     #[test]
     fn draining_a_small_share_leaves_several_tries_within_a_timeout() {
