@@ -26,8 +26,7 @@ fn transfer(results: &Results) -> String {
 
 fn direct(results: &Results) -> String {
     let title = "Moving 256 MiB from a server to a client on loopback";
-    let subtitle =
-        "Longer is faster. ndnseal verifies the publisher, TLS the server, and sendme a hash.";
+    let subtitle = "Longer is faster. ndnseal verifies the publisher, and TLS only the server.";
     speeds(results, "direct", title, subtitle)
 }
 

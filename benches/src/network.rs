@@ -43,12 +43,16 @@ impl Route {
 impl Network {
     /// `loss` is a percentage, such as `0.1%`.
     pub(crate) fn new(bench: &Bench, lab: &Lab, loss: &str) -> Result<Self> {
+        Self::shaped(bench, lab, &format!("{LINK} --loss {}", loss.trim_end_matches('%')))
+    }
+
+    /// With these `options` of `wan`.
+    pub(crate) fn shaped(bench: &Bench, lab: &Lab, options: &str) -> Result<Self> {
         if !lab.path("wan").exists() {
             let wan = build("-p ndnseal-benches --features wan --bin wan", bench.is_smoke)?;
             std::os::unix::fs::symlink(wan, lab.path("wan"))?;
         }
-        let mut command =
-            lab.command(&format!("./wan {LINK} --loss {}", loss.trim_end_matches('%')));
+        let mut command = lab.command(&format!("./wan {options}"));
         // `cat` ends with its input, so with this process at the latest.
         command.args(["sh", "-c", "echo $WAN_SERVER $WAN_CLIENT; exec cat"]);
         let (wan, line) = lab.spawn_until_line(command.stdin(Stdio::piped()))?;

@@ -73,18 +73,22 @@ pub(super) fn scale(bench: &mut Bench) -> Result {
             trial.add(step, &pace, move |_| lab.time(&line).map(per_gib));
         }
         // The verified output is discarded, so that the disk's speed plays no part.
-        let transfer = move || -> Result<_> {
+        let transfer = move |options: &str| -> Result<_> {
             let mut transfer = Stack::Forwarded([file, "", ""]).start(lab, route)?;
-            (transfer.client, transfer.equal) = (lab.command(&format!("{GET} - --json")), "");
+            (transfer.client, transfer.equal) = (lab.command(&format!("{GET} - {options}")), "");
             transfer.client.stdout(Stdio::null());
             Ok(transfer)
         };
-        let (report, peaks) = transfer()?.weigh()?;
-        wire(bench.results.table("wire"), gib, (usize::from(gib) * mib) << 20, &report)?;
+        let (report, peaks) = transfer("--json")?.weigh()?;
+        let (limited, _) = transfer("--json --limit-rate 120MB")?.weigh()?;
+        for (speed, report) in [("at 1 Gbit/s", limited), ("at full speed", report)] {
+            let (row, len) = (format!("{gib} GiB {speed}"), (usize::from(gib) * mib) << 20);
+            wire(bench.results.table("wire"), &row, len, &report)?;
+        }
         for (row, at) in [("get", 2), ("put", 0), ("forward", 1)] {
             bench.results.table("scale").set(row, &peak, peaks[at]);
         }
-        trial.add("get", &pace, move |_| transfer()?.time().map(per_gib));
+        trial.add("get", &pace, move |_| transfer("")?.time().map(per_gib));
     }
     for (row, column, times) in trial.run(bench.rounds(3))? {
         bench.results.table("scale").set(&row, &column, times.least);
@@ -93,7 +97,7 @@ pub(super) fn scale(bench: &mut Bench) -> Result {
 }
 
 /// Records, in % of the content, what `get` reports beyond it.
-fn wire(table: &mut Table, gib: u8, len: usize, report: &str) -> Result {
+fn wire(table: &mut Table, row: &str, len: usize, report: &str) -> Result {
     let report: serde_json::Value = serde_json::from_str(report)?;
     let share = |key: &str| {
         let bytes = report[key].as_f64().ok_or_else(|| format!("`get` reports no {key}"));
@@ -105,7 +109,7 @@ fn wire(table: &mut Table, gib: u8, len: usize, report: &str) -> Result {
     }
     let cells =
         [("Interests", interests), ("Data less content", data), ("Overhead", interests + data)];
-    cells.into_iter().for_each(|(column, x)| table.set(&format!("{gib} GiB"), column, x));
+    cells.into_iter().for_each(|(column, x)| table.set(row, column, x));
     Ok(())
 }
 

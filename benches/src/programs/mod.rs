@@ -3,6 +3,7 @@
 mod bucket;
 mod bytes;
 pub(crate) mod files;
+mod links;
 mod python;
 mod releases;
 mod routes;
@@ -18,6 +19,7 @@ pub(crate) const SECTIONS: &[Section] = &[
     ("transfer", transfers::forwarded),
     ("direct", transfers::direct),
     ("loss", transfers::lossy),
+    ("links", links::hard_cases),
     ("routes", routes::diamond),
     ("web", transfers::web),
     ("bucket", bucket::fetch),
@@ -25,6 +27,7 @@ pub(crate) const SECTIONS: &[Section] = &[
     ("sign", files::sign),
     ("directory", files::directory),
     ("update", update::changes),
+    ("large-update", update::large_file),
     ("bytes", bytes::stored_and_sent),
     ("releases", releases::train),
     // Last, because the disk is busy for a while afterwards.

@@ -132,7 +132,7 @@ pub(super) fn lossy(bench: &mut Bench) -> Result {
 }
 
 /// The bits a second that one TCP connection brings the client.
-fn iperf(lab: &Lab, route: &Route, congestion: &str, seconds: u64) -> Result<f64> {
+pub(super) fn iperf(lab: &Lab, route: &Route, congestion: &str, seconds: u64) -> Result<f64> {
     let Route { server, client, address, .. } = route;
     let mut listen =
         lab.command(&format!("{server} iperf3 --server --one-off --forceflush --bind {address}"));

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Instant;
 
-use ndnseal_bench::{Samples, in_turns};
+use ndnseal_bench::{Samples, Trial, in_turns};
 
 use crate::lab::{GET, Lab, SIGN, installed, output};
 use crate::{Bench, Result};
@@ -77,6 +77,44 @@ pub(super) fn changes(bench: &mut Bench) -> Result {
             table.set(name, &format!("{tool}, MB"), runs[0].0 / 1e6);
             table.set(name, &format!("{tool}, s"), median);
         }
+    }
+    Ok(())
+}
+
+/// The time to update one file of 512 MiB, in memory and on disk.
+pub(super) fn large_file(bench: &mut Bench) -> Result {
+    for (place, lab) in [("In memory", Lab::in_memory(bench)?), ("On disk", Lab::on_disk(bench)?)] {
+        let (lab, mib) = (&lab, bench.amount(512));
+        bench.conditions.push(lab.file_system()?);
+        lab.noise("old", mib)?;
+        lab.run("cp old new")?;
+        lab.run(&format!("dd if=/dev/urandom of=new bs=1M count=1 seek={} conv=notrunc", mib / 2))?;
+        // rsync skips a file whose size and second of change are the same.
+        lab.run("touch -d 2001-01-01 old")?;
+        let _old = lab.serve(&format!("ndnseal put old {SIGN} --version 1 --listen @before"))?;
+        let _new = lab.serve(&format!("ndnseal put new {SIGN} --version 2 --listen @socket"))?;
+
+        let update = &format!("{GET} copy --update");
+        let once = |before: &str, line: &str| {
+            lab.forget("copy")?;
+            lab.run(before)?;
+            lab.run("sync copy new")?;
+            let seconds = lab.time(line)?;
+            lab.run("cmp new copy").map(|_| seconds)
+        };
+        // In a virtual machine, memory that has lain unused is slow to touch again.
+        let time = |before: &str, line: &str| once(before, line).and_then(|_| once(before, line));
+        let mut trial = Trial::default();
+        trial.add(place, "1 MiB changed, s", |_| {
+            time(&update.replace("@socket", "@before"), update)
+        });
+        trial.add(place, "Nothing changed, s", |_| time(update, update));
+        if installed(&["rsync"]) {
+            let rsync = |_| time("cp -a old copy", "rsync -a --no-whole-file new copy");
+            trial.add(place, "rsync, 1 MiB changed, s", rsync);
+        }
+        let rows = trial.table(bench.rounds(5), |times| times.median)?.rows;
+        bench.results.table("large-update").rows.extend(rows);
     }
     Ok(())
 }
