@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr};
 use std::str::FromStr;
 
-use ndnseal_transfer::{Link, Name, Tag, parse_name};
+use ndnseal_transfer::{Link, Name, SourceUri, Tag, parse_name};
 use serde_json::json;
 
 use super::sources::Sources;
@@ -36,7 +36,7 @@ pub(crate) fn run(mut args: Args, output: &Output) -> Result {
     args.sources.is_selective = true;
     let name = &args.name;
     let link = runtime::block_on(async {
-        let connector = args.sources.load()?;
+        let mut connector = args.sources.load()?;
         let sources = connector.sources_for_link(name)?;
         let is_wildcard = |uri: &&String| address_in(uri).is_some_and(|it| it.is_unspecified());
         if let Some(uri) = sources.iter().find(is_wildcard) {
@@ -44,18 +44,9 @@ pub(crate) fn run(mut args: Args, output: &Output) -> Result {
                 "{uri} names no host; give --connect the address that the receiver is to use"
             )));
         }
-        let is_for_browsers = |uri: &String| uri.starts_with("http") || uri.starts_with("ws");
-        if args.page.is_some() && !sources.iter().any(is_for_browsers) {
-            return Err(Failure::usage(
-                "a browser needs a source at https://, http://, wss:// or ws://; add one with --connect",
-            ));
-        }
-        if args.page.as_ref().is_some_and(|page| page.starts_with("https://"))
-            && !sources.iter().any(|uri| suits_secure_page(uri))
-        {
-            return Err(Failure::usage(
-                "a page at https:// may only use a source at https:// or wss://; add one with --connect",
-            ));
+        if let Some(page) = &args.page {
+            // A source that a browser cannot use must not make the link look sound.
+            connector.use_only(name, sources_for_page(page, &sources)?)?;
         }
         let client = connector.connect(name).await?;
         let manifest = match &args.tag {
@@ -93,6 +84,24 @@ impl FromStr for Target {
         }
         parse_name(text).map(Self::Name)
     }
+}
+
+/// Those of `sources` that a browser lets `page` use. It fails if there is none.
+fn sources_for_page(page: &str, sources: &[String]) -> Result<Vec<SourceUri>> {
+    let is_for_browsers = |uri: &&String| uri.starts_with("http") || uri.starts_with("ws");
+    let mut usable: Vec<_> = sources.iter().filter(is_for_browsers).collect();
+    if usable.is_empty() {
+        return Err(Failure::usage(
+            "a browser needs a source at https://, http://, wss:// or ws://; add one with --connect",
+        ));
+    }
+    usable.retain(|uri| !page.starts_with("https://") || suits_secure_page(uri));
+    if usable.is_empty() {
+        return Err(Failure::usage(
+            "a page at https:// may only use a source at https:// or wss://; add one with --connect",
+        ));
+    }
+    usable.into_iter().map(|uri| Ok(uri.parse::<SourceUri>()?)).collect()
 }
 
 /// Browsers let a secure page use plain HTTP and WebSockets only on their own machine.

@@ -152,6 +152,11 @@ impl Connector {
                 "a link cannot hold --hint; give --connect a source that has a route to the name",
             ));
         }
+        if self.flags.min_version.is_some() {
+            return Err(Failure::usage(
+                "a link cannot hold --min-version; name a version, or have the receiver give the flag",
+            ));
+        }
         let shown = |uri: &SourceUri| {
             let text = uri.to_string();
             if text.parse::<SourceUri>().is_ok_and(|public| public != *uri) {
@@ -162,6 +167,14 @@ impl Connector {
             Ok(text)
         };
         self.remotes.complete(name, self.given.clone())?.connect.iter().map(shown).collect()
+    }
+
+    /// Has clients for `name` ask only these of its sources.
+    pub(super) fn use_only(&mut self, name: &Name, sources: Vec<SourceUri>) -> Result {
+        // A remote's TLS authorities come only with its sources.
+        self.given = self.remotes.complete(name, self.given.clone())?;
+        self.given.connect = sources;
+        Ok(())
     }
 
     /// Whether one client serves for both names.

@@ -7,7 +7,7 @@ use crate::lab::{Lab, address};
 /// A repository with two versions of a folder, signed under the anchor `lab.cert`.
 fn published() -> Lab {
     let lab = Lab::with_key();
-    lab.run("ndnseal key new /lab/ci --out ci --issuer lab.key");
+    lab.run("ndnseal key new /lab/site --out ci --issuer lab.key");
     fs::create_dir(lab.path("site")).unwrap();
     for version in [1, 2] {
         fs::write(lab.path("site/index"), format!("version {version}")).unwrap();
@@ -79,6 +79,8 @@ fn no_link_is_made_that_its_receiver_could_not_use() {
     for (arguments, source, status, cause) in [
         ("/lab/site/v=2", &*tcp, 3, "withdrawn"),
         ("/lab/site --hint /lab", &tcp, 2, "--hint"),
+        ("/lab/site --min-version 1", &tcp, 2, "--min-version"),
+        ("/lab/site --page http://example.org/ --connect ws://127.0.0.1:1", &tcp, 4, "ws://"),
         ("/lab/site", "http://ann:hunter2@127.0.0.1:1/r", 2, "password or query"),
         ("/lab/site", "http://127.0.0.1:1/r?hunter2", 2, "password or query"),
         ("/lab/site --page https://example.org/", "ws://192.0.2.1:1", 2, "may only use"),

@@ -21,6 +21,7 @@ mod keys;
 #[path = "../lab/mod.rs"]
 mod lab;
 mod leftovers;
+mod links;
 mod mirrors;
 mod output_faults;
 mod outputs;
