@@ -11,7 +11,12 @@ use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::runtime;
 
+const CONNECT_HELP: &str = "A source that the receiver can reach, at a tcp, udp, ws, wss, http or https address; repeatable [default: those of the name's remote]";
+
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("connect", |it| it.help(CONNECT_HELP)))]
+// A link can hold neither, so they are refused.
+#[command(mut_arg("hint", |it| it.hide(true)), mut_arg("min_version", |it| it.hide(true)))]
 pub(crate) struct Args {
     /// The publication. Without a version or a tag, the link leads to the newest
     name: Name,

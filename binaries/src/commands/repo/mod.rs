@@ -229,13 +229,14 @@ fn add(args: AddArgs, output: &Output) -> Result {
 }
 
 fn print_added(added: &Added, output: &Output) -> Result {
-    let verb = if added.is_new { "added" } else { "already had" };
     let more = json!({"added": added.is_new, "bytes_stored": added.bytes_stored});
-    let outline = output::outline(&added.manifest);
-    output.summary(
-        &output::describe(&added.manifest, &more),
-        format_args!("{verb} {outline}; {} newly stored", output::size(added.bytes_stored)),
-    )
+    let (outline, size) = (output::outline(&added.manifest), output::size(added.bytes_stored));
+    let text = match (added.is_new, added.bytes_stored) {
+        (true, _) => format!("added {outline}; {size} of new content, before compression"),
+        (false, 0) => format!("already had {outline}"),
+        (false, _) => format!("already had {outline}, but not {size} of it, which is now stored"),
+    };
+    output.summary(&output::describe(&added.manifest, &more), format_args!("{text}"))
 }
 
 fn list(scope: &Scope, output: &Output) -> Result {
