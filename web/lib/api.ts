@@ -10,7 +10,7 @@ import type { FileContents, Memory, OpenOptions, VerifyOptions, Version } from "
 /** A seal is held in memory. This is the seal of 64 GiB at the default segment size. */
 const MAX_SEAL_SIZE = 256 << 20;
 /** The segments that are fetched ahead. */
-const WINDOW = 4096;
+const WINDOW = 2048;
 
 /** What a browser and Node.js do differently. */
 export interface Platform {

@@ -25,7 +25,7 @@ export class Publication {
 
   /**
    * The bytes of a file, or of a range of it. The stream closes only after the last of them, and
-   * otherwise ends in an error. It fetches at most 32 MiB ahead of its reader.
+   * otherwise ends in an error. It fetches at most 16 MiB ahead of its reader.
    */
   stream(options: ReadOptions = {}): ReadableStream<Uint8Array<ArrayBuffer>> {
     const { signal, onProgress } = options;
