@@ -487,8 +487,9 @@ mod scale {
             }
             add_serve_and_get(&lab, &format!("{gib} GiB"))
         };
-        // The tree of 10 GiB takes 80 MiB.
-        assert_bounded(measure(1), measure(10), 150);
+        // `serve` holds 94 MiB of hashes for 10 GiB. While a long fetch waits for its disk, the
+        // server also starts more threads, each with its buffers, and may keep 64 MiB of runs.
+        assert_bounded(measure(1), measure(10), 200);
     }
 
     #[test]
