@@ -192,12 +192,7 @@ fn a_server_stops_serving_an_open_version_once_its_repository_revokes_it() {
     let lab = Lab::with_publishers("");
     lab.add_signed("origin", "old", 1, "text");
     let _origin = lab.serve_folder("origin");
-    let is_served = || {
-        let segment =
-            ndnseal_packet::Interest::builder("/lab/data/file/v=1/seg=0".parse().unwrap());
-        let answer = lab.ask("origin.s", &segment.nonce(fastrand::u32(..)).build());
-        matches!(answer, ndnseal_packet::Packet::Data(_))
-    };
+    let is_served = || lab.serves("origin.s", "/lab/data/file/v=1/seg=0");
     assert!(is_served());
     lab.run_elsewhere("ndnseal cert revoke old.cert --issuer lab.key --list list");
     lab.add_sealed("origin", "list");

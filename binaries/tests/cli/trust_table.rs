@@ -3,7 +3,6 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use ndnseal_packet::{Interest, Packet};
 use ndnseal_security::{Certificate, Fault, PrivateKey, ReleaseChange, Releases, Signer, Trust};
 use ndnseal_transfer::{Client, ConsumerOptions, Face, Memory, Seal};
 
@@ -271,9 +270,7 @@ impl Lab {
         let stopped = || self.status(&format!("@{socket}"))["counters"]["unverifiable"].as_u64();
         eventually("the cache decides", || {
             let before = stopped();
-            let segment = format!("{NAME}/v={version}/seg=0").parse().unwrap();
-            let interest = Interest::builder(segment).nonce(fastrand::u32(..)).build();
-            let passes = matches!(self.ask(socket, &interest), Packet::Data(_));
+            let passes = self.serves(socket, &format!("{NAME}/v={version}/seg=0"));
             (passes == should_pass && (passes || stopped() > before)).then_some(())
         });
     }

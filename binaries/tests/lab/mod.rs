@@ -123,10 +123,24 @@ impl Lab {
 
     /// The answer to one Interest, sent to a socket in the folder.
     pub fn ask(&self, socket: &str, interest: &Interest) -> Packet {
+        self.ask_within(socket, interest, PATIENCE).unwrap()
+    }
+
+    /// Whether `name` is answered with Data, and not with a Nack. It asks again after a silence, as
+    /// consumers do, since a server drops the Interests that wait for a version when it closes that.
+    pub fn serves(&self, socket: &str, name: &str) -> bool {
+        let answer = eventually("an Interest is answered", || {
+            let interest = Interest::builder(name.parse().unwrap()).nonce(fastrand::u32(..));
+            self.ask_within(socket, &interest.build(), Duration::from_secs(5)).ok()
+        });
+        matches!(answer, Packet::Data(_))
+    }
+
+    fn ask_within(&self, socket: &str, interest: &Interest, time: Duration) -> io::Result<Packet> {
         let mut stream = UnixStream::connect(self.path(socket)).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(time)).unwrap();
         stream.write_all(interest.wire()).unwrap();
-        read_frame(&mut stream).unwrap().packet
+        Ok(read_frame(&mut stream)?.packet)
     }
 
     pub fn status(&self, uri: &str) -> Value {
