@@ -334,6 +334,8 @@ fn a_mirror_withholds_what_a_revoked_key_signed_and_keeps_its_bytes() {
     lab.gets("--connect @m.s", "honest");
     lab.rejects(&format!("{} --connect @m.s", GET.replace("/file", "/file/v=2")), "is revoked");
     for (version, is_served) in [(1, true), (2, false)] {
-        assert_eq!(lab.serves("m.s", &format!("/lab/data/file/v={version}/seg=0")), is_served);
+        let name = format!("/lab/data/file/v={version}/seg=0").parse().unwrap();
+        let answer = lab.ask("m.s", &ndnseal_packet::Interest::builder(name).build());
+        assert_eq!(matches!(answer, ndnseal_packet::Packet::Data(_)), is_served);
     }
 }

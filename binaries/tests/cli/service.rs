@@ -128,7 +128,11 @@ fn damage_denies_only_the_bytes_that_it_is_in() {
     lab.add("d", "/lab/d/v=1");
     flip(&lab.largest_pack("r"), 100 * 8192 + 4096);
     let _origin = lab.serve(SERVE);
-    let is_served = |index: u64| lab.serves("s", &format!("/lab/d/v=1/seg={index}"));
+    let is_served = |index: u64| {
+        let name = format!("/lab/d/v=1/seg={index}").parse().unwrap();
+        let answer = lab.ask("s", &ndnseal_packet::Interest::builder(name).build());
+        matches!(answer, ndnseal_packet::Packet::Data(_))
+    };
     assert!(!is_served(100) && is_served(99) && is_served(101));
     let _whole = lab.spawn(&mut lab.command(&format!("ndnseal get /lab/d {FROM} -o all -q")));
     assert!(lab.run(&format!("ndnseal get /lab/d {FROM} --only b -o -")) == bytes[3_000_000..]);
