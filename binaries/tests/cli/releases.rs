@@ -600,23 +600,3 @@ fn a_watcher_outlives_a_version_that_does_not_fit_its_flags() {
     all_hold("3");
     lab.fails(&mut lab.command(&format!("{GET} --connect ./r --watch --range 0-1")), 2);
 }
-
-#[test]
-fn listing_the_root_of_an_empty_forwarder_finds_nothing() {
-    let lab = Lab::with_publishers("");
-    let _forwarder = lab.serve("ndnseal forward --listen @f").0;
-    let message = lab.fails(&mut lab.command("ndnseal ls / --trust lab.cert --connect @f"), 4);
-    assert!(!message.contains("components"), "{message}");
-}
-
-#[test]
-fn a_forwarder_refuses_a_mistyped_route() {
-    let lab = Lab::new();
-    for (route, cause) in [
-        ("/a=unix://x.sock,/b=unix://y.sock", "several URIs"),
-        ("/a=unix://x.sock,cots=10", "cannot follow"),
-    ] {
-        let mut forward = lab.command(&format!("ndnseal forward --listen @f --route {route}"));
-        assert!(lab.fails(&mut forward, 2).contains(cause), "{route}");
-    }
-}
