@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use ndnseal_security::Fault;
+use ndnseal_transfer::{ContentError, FileError};
 use serde_json::{Value, json};
 
 use crate::output::paths;
@@ -29,7 +30,7 @@ impl Failure {
     }
 
     pub(crate) fn io(action: &'static str, path: &Path, error: std::io::Error) -> Self {
-        ndnseal_transfer::Error::Io(action, path.into(), error).into()
+        FileError::Io(action, path.into(), error).into()
     }
 
     pub(crate) fn interrupted(message: impl Display) -> Self {
@@ -52,7 +53,7 @@ impl From<ndnseal_transfer::Error> for Failure {
     fn from(error: ndnseal_transfer::Error) -> Self {
         use ndnseal_transfer::Error;
         match error {
-            Error::Damaged(_, ref damage) => {
+            Error::Content(ContentError::Damaged(_, ref damage)) => {
                 let ranges: Value = damage
                     .ranges
                     .iter()
@@ -71,6 +72,18 @@ impl From<ndnseal_transfer::Error> for Failure {
             }
             _ => Self::new(error.fault(), error),
         }
+    }
+}
+
+impl From<ContentError> for Failure {
+    fn from(error: ContentError) -> Self {
+        ndnseal_transfer::Error::from(error).into()
+    }
+}
+
+impl From<FileError> for Failure {
+    fn from(error: FileError) -> Self {
+        ndnseal_transfer::Error::from(error).into()
     }
 }
 

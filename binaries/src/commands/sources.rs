@@ -9,8 +9,8 @@ use std::time::Duration;
 use ndnseal_packet::Name;
 use ndnseal_security::{Timestamp, Trust};
 use ndnseal_transfer::{
-    Client, Congestion, ConsumerOptions, Error, Memory, Remote, RemoteError, Remotes, Sample,
-    SourceUri, Trace,
+    Client, Congestion, ConsumerOptions, Error, FileError, Memory, Remote, RemoteError, Remotes,
+    Sample, SourceUri, Trace,
 };
 use serde_json::{Value, json};
 
@@ -212,14 +212,14 @@ fn trace_to(path: PathBuf, sources: Vec<SourceUri>) -> Result<Trace> {
             "{path:?} exists and is not a trace; choose another file for --trace"
         )));
     }
-    let file = File::create(&path).map_err(|error| Error::Io("create", path.clone(), error))?;
+    let file = File::create(&path).map_err(|error| FileError::Io("create", path.clone(), error))?;
     let mut writer = Some(file);
     Ok(Trace::new(move |sample| {
         let line = format!("{}\n", describe(sample, &sources[sample.source]));
         if let Some(file) = &mut writer
             && let Err(error) = file.write_all(line.as_bytes())
         {
-            tracing::warn!("the trace stops here: {}", Error::Io("write", path.clone(), error));
+            tracing::warn!("the trace stops here: {}", FileError::Io("write", path.clone(), error));
             writer = None;
         }
     }))

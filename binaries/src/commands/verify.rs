@@ -6,7 +6,8 @@ use std::time::Duration;
 use ndnseal_packet::Name;
 use ndnseal_security::{Timestamp, Trust};
 use ndnseal_transfer::{
-    Damage, Error, Progress, Remote, Remotes, TrustError, VerifyOptions, verify_fetched,
+    ContentError, Damage, Error, Progress, Remote, Remotes, TrustError, VerifyOptions,
+    verify_fetched,
 };
 use serde_json::json;
 
@@ -110,7 +111,7 @@ fn verify(
     let shown = output::path(path);
     let bar = output.bar("verifying", &options.progress);
     let verdict = match &seal {
-        Some(seal) => seal.verify(path, trust, options),
+        Some(seal) => seal.verify(path, trust, options).map_err(Error::from),
         None => verify_fetched(path, trust, options),
     };
     drop(bar);
@@ -141,7 +142,7 @@ fn verify(
 /// Prints all of any damage, where the error's one sentence has room for only some.
 fn explain(path: &Path, error: Error, output: &Output) -> Failure {
     let damage = match &error {
-        Error::Damaged(_, damage) => damage,
+        Error::Content(ContentError::Damaged(_, damage)) => damage,
         Error::Trust(refusal) => {
             let flag = match refusal {
                 TrustError::NameNeeded { .. } | TrustError::Superseded { .. } => " (--name)",

@@ -1,6 +1,5 @@
 //! Why enrolment failed, and who is at fault.
 
-use std::io;
 use std::path::PathBuf;
 
 use ndnseal_packet::{DecodeError, Name};
@@ -67,8 +66,6 @@ pub enum Error {
     /// A [`Requester`](crate::Requester) was given a PIN or a packet that it had not asked for.
     #[error("the request is not waiting for {what}; follow the last step that it gave")]
     OutOfTurn { what: &'static str },
-    #[error("cannot {action} the authority's record at {path:?}: {source}")]
-    Io { action: &'static str, path: PathBuf, source: io::Error },
     #[error("another authority is using the record {path:?}; stop it, or use another folder")]
     RecordInUse { path: PathBuf },
     #[error("the record's entry {path:?} is damaged; restore it from a backup, or move it away")]
@@ -86,7 +83,9 @@ pub enum Error {
     #[error(transparent)]
     Net(#[from] ndnseal_net::Error),
     #[error(transparent)]
-    Storage(#[from] ndnseal_transfer::Error),
+    File(#[from] ndnseal_files::FileError),
+    #[error(transparent)]
+    Memory(#[from] ndnseal_transfer::ContentError),
 }
 
 impl Error {
@@ -109,12 +108,12 @@ impl Error {
             | Self::ForeignList { .. }
             | Self::NothingGiven { .. }
             | Self::OutOfTurn { .. } => Fault::Usage,
-            Self::Io { .. }
-            | Self::RecordInUse { .. }
-            | Self::RecordDamaged { .. }
-            | Self::RecordVersion { .. } => Fault::Local,
+            Self::RecordInUse { .. } | Self::RecordDamaged { .. } | Self::RecordVersion { .. } => {
+                Fault::Local
+            }
             Self::Security(error) => error.fault(),
-            Self::Storage(error) => error.fault(),
+            Self::File(_) => Fault::Local,
+            Self::Memory(error) => error.fault(),
         }
     }
 }

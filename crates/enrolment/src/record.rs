@@ -1,10 +1,12 @@
 //! The authority's record: a folder with one file, never changed, for each certificate it issued.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Read};
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use ndnseal_files::sync::sync_folder;
+use ndnseal_files::{Context, FileError, FileLock};
 use ndnseal_packet::tlv::{self, Reader};
 use ndnseal_packet::{DecodeError, Name};
 use ndnseal_security::{Certificate, MAX_PIECED_LEN, Timestamp};
@@ -57,7 +59,7 @@ pub struct Issue {
 pub struct Record {
     folder: PathBuf,
     last: u64,
-    _lock: File,
+    _lock: FileLock,
 }
 
 impl Record {
@@ -68,14 +70,11 @@ impl Record {
 
     /// Opens the record in `folder`, which is made if it is not there.
     pub fn open(folder: &Path) -> Result<Self, Error> {
-        fs::create_dir_all(folder).map_err(failed("create", folder))?;
-        // The folder's own name must outlive a crash too. Not every file system can be asked.
-        let _ = File::open(folder.join("..")).and_then(|parent| parent.sync_all());
-        let lock = File::options().create(true).append(true).open(folder.join("lock"));
-        let lock = lock.map_err(failed("write", folder))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => Error::RecordInUse { path: folder.into() },
-            TryLockError::Error(error) => failed("lock", folder)(error),
+        fs::create_dir_all(folder).doing("create", folder)?;
+        sync_folder(folder);
+        let lock = FileLock::open(&folder.join("lock"), folder).map_err(|error| match error {
+            FileError::Busy(path) => Error::RecordInUse { path },
+            other => other.into(),
         })?;
         let last = entries(folder)?.last().map_or(0, |(serial, _)| (*serial).into());
         Ok(Self { folder: folder.into(), last, _lock: lock })
@@ -173,8 +172,8 @@ impl Issue {
 /// The entries by serial number. Other files, such as what a crash left unnamed, are passed over.
 fn entries(folder: &Path) -> Result<Vec<(u32, PathBuf)>, Error> {
     let mut entries = Vec::new();
-    for entry in fs::read_dir(folder).map_err(failed("read", folder))? {
-        let path = entry.map_err(failed("read", folder))?.path();
+    for entry in fs::read_dir(folder).doing("read", folder)? {
+        let path = entry.doing("read", folder)?.path();
         let serial = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok());
         if let Some(serial) = serial.filter(|_| path.extension() == Some(EXTENSION.as_ref())) {
             entries.push((serial, path));
@@ -188,10 +187,6 @@ fn read_entry(path: PathBuf) -> Result<Issue, Error> {
     let mut contents = Vec::new();
     let read =
         File::open(&path).and_then(|file| file.take(MAX_ENTRY_LEN).read_to_end(&mut contents));
-    read.map_err(failed("read", &path))?;
+    read.doing("read", &path)?;
     Issue::from_bytes(&contents, &path)
-}
-
-fn failed(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Error {
-    move |source| Error::Io { action, path: path.into(), source }
 }

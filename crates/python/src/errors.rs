@@ -5,7 +5,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
-use ndnseal_transfer::{DownloadError, Error, Fault, Name};
+use ndnseal_transfer::{DownloadError, Error, Fault, FileError, Name};
 use pyo3::prelude::*;
 
 pyo3::import_exception!(ndnseal._errors, LocalError);
@@ -20,7 +20,9 @@ pub(crate) fn exception(error: impl Into<Error>) -> PyErr {
     let error = error.into();
     let message = error.to_string();
     match &error {
-        Error::Io(_, _, cause) => LocalError::new_err((message, cause.raw_os_error())),
+        Error::File(FileError::Io(_, _, cause)) => {
+            LocalError::new_err((message, cause.raw_os_error()))
+        }
         Error::Download(DownloadError::NotListed { .. }) => NotFoundError::new_err(message),
         // No signature vouches for "not here", so it is the network's failure and no absence.
         _ if error.is_not_found() && error.fault() == Fault::Network => {

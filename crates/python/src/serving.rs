@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use ndnseal_transfer::{
-    Error, Face, FaceUri, Location, Node, NodeConfig, Producer, Publication, Repository, Seal,
+    Error, Face, FaceUri, FileError, Location, Node, NodeConfig, Producer, Publication, Repository,
+    Seal,
 };
 use pyo3::prelude::*;
 use tokio::sync::watch;
@@ -116,7 +117,7 @@ impl Content {
     fn open(paths: &[PathBuf], repo: Option<PathBuf>) -> Result<Self, Error> {
         // The caller may change the working directory while we serve.
         let absolute = |path: &Path| {
-            std::path::absolute(path).map_err(|error| Error::Io("find", path.into(), error))
+            std::path::absolute(path).map_err(|error| FileError::Io("find", path.into(), error))
         };
         if let Some(repo) = repo {
             let is_folder = matches!(Location::parse(&repo)?, Location::Folder(_));

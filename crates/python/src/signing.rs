@@ -125,7 +125,7 @@ pub(crate) fn verify(
         }
         let verified =
             match options.find_seal(&path, arguments.seal.as_deref()).map_err(exception)? {
-                Some(seal) => seal.verify(&path, &trust, &options),
+                Some(seal) => seal.verify(&path, &trust, &options).map_err(Into::into),
                 None => verify_fetched(&path, &trust, &options),
             };
         Ok(Manifest((*verified.map_err(exception)?).clone()))

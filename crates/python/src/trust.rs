@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use ndnseal_security::{RevocationList, Statement, Timestamp};
-use ndnseal_transfer::{Certificate, Error, Memory, Trust};
+use ndnseal_transfer::{Certificate, FileError, Memory, Trust};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use zeroize::Zeroizing;
@@ -82,7 +82,7 @@ fn read_anchors(files: &[Certificates]) -> PyResult<Trust> {
 
 /// All of a file of at most `limit` bytes, which may be a secret.
 pub(crate) fn read_file(path: &Path, limit: usize) -> PyResult<Zeroizing<Vec<u8>>> {
-    let unreadable = |error| exception(Error::Io("read", path.into(), error));
+    let unreadable = |error| exception(FileError::Io("read", path.into(), error));
     let file = File::open(path).map_err(unreadable)?;
     // Reserved in full, so that growing leaves no copy of a key behind.
     let mut bytes = Zeroizing::new(Vec::with_capacity(MAX_KEY_FILE_LEN + 1));

@@ -13,7 +13,7 @@
 #[cfg(feature = "http")]
 mod bucket;
 #[cfg(not(target_family = "wasm"))]
-pub mod disk;
+mod disk;
 mod extent;
 #[cfg(feature = "http")]
 mod http;
@@ -44,9 +44,8 @@ pub use memory::MemoryStore;
 #[cfg(not(target_family = "wasm"))]
 pub use repository::{
     Admission, Allowances, CheckedFiles, Commit, Content, CurrentVersions, DEFAULT_GRACE, Digest,
-    Digester, Judge, Monitor, Reindexed, Removed, Repository, RepositoryError, Retention,
-    SealReader, Standing, StoredVersion, View, WithLists, has_hash, has_same_content, is_statement,
-    issuers_of,
+    Digester, Judge, Reindexed, Removed, Repository, RepositoryError, Retention, SealReader,
+    Standing, StoredVersion, View, WithLists, has_hash, has_same_content, is_statement, issuers_of,
 };
 pub use source::RepositorySource;
 pub use store::{Caches, Condition, ObjectReader, Store, StoreError};

@@ -1,22 +1,24 @@
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ndnseal_files::{Cancelled, FileError};
+use ndnseal_format::ListingError;
 use ndnseal_packet::Name;
 use ndnseal_proto::{SourceError, absence};
 use ndnseal_security::Fault;
 use ndnseal_store::{RepositoryError, StoreError};
 
-use crate::{Damage, DownloadError, PublishError, RemoteError};
+use crate::{ContentError, DownloadError, RemoteError};
 
 /// Why publishing, fetching or verifying failed. Paths are shown quoted and escaped.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// An action, such as "read", failed on this path.
-    #[error("cannot {0} {1:?}: {2}")]
-    Io(&'static str, PathBuf, io::Error),
+    /// A local file cannot be read or written.
+    #[error(transparent)]
+    File(#[from] FileError),
     /// A link cannot be made or read.
     #[error(transparent)]
     Link(#[from] crate::LinkError),
@@ -31,40 +33,12 @@ pub enum Error {
     /// The trust policy refused a version, or cannot use its records.
     #[error(transparent)]
     Trust(#[from] crate::TrustError),
-    /// A file that was given as a revocation list is not one of these anchors'.
-    #[error("cannot use {path:?}: {cause}")]
-    UnusableList {
-        /// The file.
-        path: PathBuf,
-        /// What is wrong with it.
-        cause: ndnseal_security::Error,
-    },
     /// A forwarder could not be reached, or refused a prefix.
     #[error(transparent)]
     Net(#[from] ndnseal_net::Error),
     /// A client was given no source.
     #[error("there is no source to fetch from; give at least one")]
     NoSource,
-    /// The seal at this path is unusable, for this reason.
-    #[error("the seal {0:?} {1}")]
-    BadSeal(PathBuf, &'static str),
-    /// The content at this path is not what its seal describes.
-    #[error(
-        "{0:?} does not match its seal ({1}); fetch it again, or check that the seal is its own"
-    )]
-    Damaged(PathBuf, Box<Damage>),
-    /// A signed listing is unsafe or malformed, as the text says.
-    #[error("the directory listing is refused: {0}")]
-    BadListing(String),
-    /// The source at this path changed while it was being signed or served.
-    #[error("{0:?} was edited, truncated or replaced while in use; sign it again")]
-    Changed(PathBuf),
-    /// The output path is taken.
-    #[error("{0:?} already exists; choose another path, or force its replacement")]
-    Exists(PathBuf),
-    /// Another process is writing to this path.
-    #[error("another process is writing {0:?}; wait for it, or choose another path")]
-    Busy(PathBuf),
     /// The forwarders have no route for this name.
     #[error("{}; check the name, and that its producer is running", absence(.0))]
     NotServed(Name),
@@ -87,9 +61,22 @@ pub enum Error {
         "the stream stopped after {0} without a signed end, so it may be cut short; follow it again once its producer is back"
     )]
     Truncated(Name),
-    /// Content cannot be signed or served.
+    /// Content cannot be read, signed or verified, or that was cancelled.
     #[error(transparent)]
-    Publish(#[from] PublishError),
+    Content(ContentError),
+    /// Two publications have one name and version.
+    #[error("{first:?} and {second:?} are both {name}; serve one of them")]
+    SameName {
+        /// The name.
+        name: Name,
+        /// The content that is served under it.
+        first: PathBuf,
+        /// The content that was refused.
+        second: PathBuf,
+    },
+    /// A handle's producer has been dropped.
+    #[error("the producer has stopped; start another")]
+    ProducerStopped,
     /// A download cannot be done as it was asked for.
     #[error(transparent)]
     Download(#[from] DownloadError),
@@ -133,9 +120,6 @@ pub enum Error {
         "the segments of {0} do not make one object: they disagree on which is the last, or one is not plain content; ask its publisher"
     )]
     BadObject(Name),
-    /// The caller asked for it, with [`Progress::cancel`](crate::Progress::cancel).
-    #[error("the operation was cancelled")]
-    Cancelled,
 }
 
 impl Error {
@@ -158,9 +142,9 @@ impl Error {
     pub fn fault(&self) -> Fault {
         use ndnseal_net::Error as Net;
         match self {
-            Self::Security(error) | Self::UnusableList { cause: error, .. } => error.fault(),
+            Self::Security(error) => error.fault(),
             Self::Trust(error) => error.fault(),
-            Self::Publish(error) => error.fault(),
+            Self::Content(error) => error.fault(),
             Self::Repository(error) => error.fault(),
             Self::Source(error) => error.fault(),
             Self::Store(error) => error.fault(),
@@ -172,8 +156,8 @@ impl Error {
             Self::Net(
                 Net::Uri { .. } | Net::TooLarge { .. } | Net::Transport { .. } | Net::Route { .. },
             ) => Fault::Usage,
-            Self::Io(..) | Self::Changed(_) | Self::Exists(_) | Self::Busy(_) => Fault::Local,
-            Self::Stopped | Self::Cancelled | Self::NoHome(_) => Fault::Local,
+            Self::SameName { .. } => Fault::Usage,
+            Self::File(_) | Self::Stopped | Self::ProducerStopped | Self::NoHome(_) => Fault::Local,
             Self::Unsigned(_) => Fault::Network,
             Self::NoSource | Self::Remote(_) | Self::Link(_) | Self::AnchorNotServed(_) => {
                 Fault::Usage
@@ -181,10 +165,7 @@ impl Error {
             Self::Net(_) | Self::NotServed(_) | Self::Timeout(..) | Self::Truncated(_) => {
                 Fault::Network
             }
-            Self::BadSeal(..)
-            | Self::Damaged(..)
-            | Self::BadListing(_)
-            | Self::BadObject(_)
+            Self::BadObject(_)
             | Self::NoGenuineCopy(..)
             | Self::Rollback(..)
             | Self::Encrypted(_) => Fault::Verification,
@@ -192,10 +173,48 @@ impl Error {
     }
 }
 
+impl From<ContentError> for Error {
+    fn from(error: ContentError) -> Self {
+        match error {
+            ContentError::File(error) => Self::File(error),
+            ContentError::Security(error) => Self::Security(error),
+            ContentError::Trust(error) => Self::Trust(error),
+            ContentError::Other(fault, cause) => match cause.downcast() {
+                Ok(ours) => *ours,
+                Err(cause) => Self::Content(ContentError::Other(fault, cause)),
+            },
+            other => Self::Content(other),
+        }
+    }
+}
+
+/// For a failure that passes through `ndnseal-content`, which hands it back unchanged.
+impl From<Error> for ContentError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Content(error) => error,
+            Error::File(error) => Self::File(error),
+            other => Self::Other(other.fault(), other.into()),
+        }
+    }
+}
+
+impl From<Cancelled> for Error {
+    fn from(error: Cancelled) -> Self {
+        Self::Content(error.into())
+    }
+}
+
+impl From<ListingError> for Error {
+    fn from(error: ListingError) -> Self {
+        Self::Content(error.into())
+    }
+}
+
 impl From<RepositoryError> for Error {
     fn from(error: RepositoryError) -> Self {
         match error {
-            RepositoryError::Cancelled => Self::Cancelled,
+            RepositoryError::Cancelled(error) => error.into(),
             RepositoryError::Security(error) => Self::Security(error),
             RepositoryError::Store(error) => error.into(),
             other => Self::Repository(other),
@@ -208,7 +227,7 @@ impl From<StoreError> for Error {
         match error {
             StoreError::Io(action, path, cause) => {
                 let shared = |cause: Arc<io::Error>| io::Error::new(cause.kind(), cause);
-                Self::Io(action, path, Arc::try_unwrap(cause).unwrap_or_else(shared))
+                FileError::Io(action, path, Arc::try_unwrap(cause).unwrap_or_else(shared)).into()
             }
             other => Self::Store(other),
         }
@@ -252,16 +271,5 @@ impl From<Error> for ndnseal_proto::Error {
             Error::Source(error) => Self::Source(error),
             other => SourceError::new(other.fault(), other).into(),
         }
-    }
-}
-
-/// Names the action and the path in an I/O error.
-pub(crate) trait Context<T> {
-    fn doing(self, action: &'static str, path: &Path) -> Result<T, Error>;
-}
-
-impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
-    fn doing(self, action: &'static str, path: &Path) -> Result<T, Error> {
-        self.map_err(|error| Error::Io(action, path.into(), error.into()))
     }
 }

@@ -22,37 +22,30 @@
 
 mod cache;
 mod client;
-mod content;
-mod directory;
 mod download;
 mod error;
-mod issuance;
-mod key_files;
 mod output;
-mod progress;
-mod publish;
 mod reader;
 mod remotes;
 mod repository;
-mod seal;
 mod server;
-mod storage;
 mod sync;
 mod trust;
-mod unix;
-mod xdg;
 
 pub use cache::{Cache, CacheListing, Cached, CachedVersion, TrimOptions, Trimmed};
 pub use client::{App, Client, ConsumerOptions, Registration, SourceUri, Traffic, Updates, Watch};
-pub use directory::{Entry, EntryKind, Listing};
 pub use download::{
     Conflict, ConflictKind, Conflicts, Difference, DifferenceKind, DownloadError, DownloadOptions,
     FollowOptions, Join, Order, Report, Request, Resolved, Saved, Snapshot, Subject,
 };
 pub use error::Error;
 pub use fetch::{Congestion, FetchStats, Limit, Sample, Trace, UnknownCongestion};
-pub use issuance::Issuance;
-pub use key_files::KeyFiles;
+pub use ndnseal_content::{
+    ContentError, Control, Damage, Entry, EntryKind, Head, Issuance, KeyFiles, Listing, LiveStream,
+    Memory, Objection, Objections, Progress, Publication, PublishOptions, ReadAt, Resigned, Seal,
+    VerifyOptions, Version,
+};
+pub use ndnseal_files::{AtomicFile, FileError};
 pub use ndnseal_format::link::{Link, LinkError};
 pub use ndnseal_net::{Face, FaceUri, Node, NodeConfig, Strategy, strategy};
 pub use ndnseal_packet::{Bytes, Data, Interest, Name};
@@ -66,22 +59,15 @@ pub use ndnseal_security::{
     Tag, Trust, VerifiedData, VerifiedManifest, VerifiedSegment,
 };
 pub use ndnseal_store::Location;
-pub use progress::Progress;
-pub use publish::{
-    Control, LiveStream, Objection, Objections, Publication, PublishError, PublishOptions,
-    Resigned, Version,
-};
 pub use reader::Reader;
 pub use remotes::{NewRemote, Remote, RemoteError, Remotes, RemotesFile, parse_name};
 pub use repository::{
     Added, Allowances, Attested, MemoryStore, MirrorOptions, Mirrored, Reindexed, Removed,
     Repository, RepositoryError, ResignOptions, ResignedVersions, Store,
 };
-pub use seal::{Damage, Head, Seal};
 pub use server::{Activity, Meter, Producer, ProducerHandle, Server};
-pub use storage::{AtomicFile, ReadAt};
 pub use sync::SyncGroup;
-pub use trust::{ListWatcher, Memory, VerifyOptions, verify_fetched};
+pub use trust::{ListWatcher, verify_fetched};
 
 /// The time at which certificates are judged, unless the caller gives another.
 fn now() -> ndnseal_security::Timestamp {

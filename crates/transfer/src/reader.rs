@@ -12,7 +12,7 @@ use ndnseal_security::{Fault, VerifiedSegment};
 use tokio::io::{AsyncRead, AsyncSeek, ReadBuf};
 
 use crate::client::Fetch;
-use crate::content::Plaintext;
+use crate::download::plaintext::Plaintext;
 use crate::{Client, DownloadOptions, Error, FetchStats, Subject};
 
 /// Sequential reads that fetch only what they need. A format's reader often takes a length, a header

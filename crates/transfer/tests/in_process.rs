@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use ndnseal_net::{Node, NodeConfig};
 use ndnseal_packet::{Bytes, Data, Frame, Packet, tlv, types};
 use ndnseal_security::{Plan, PublicationName, Role, Scheme, Tree, TreeHash, Trust};
-use ndnseal_transfer::*;
+use ndnseal_transfer::{ContentError, *};
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 
 use crate::common::{PATIENT, client_of, name, noise, signer};
@@ -311,7 +311,7 @@ async fn a_validly_signed_listing_writes_nothing_outside_its_folder() {
         PATIENT,
     )
     .await;
-    assert!(matches!(outcome, Err(Error::BadListing(_))), "{outcome:?}");
+    assert!(matches!(outcome, Err(Error::Content(ContentError::BadListing(_)))), "{outcome:?}");
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
 
@@ -364,6 +364,6 @@ fn a_stream_seal_drops_a_torn_record_and_refuses_damage_before_it() {
         let mut damaged = whole.clone();
         damaged[at] ^= 1;
         std::fs::write(&path, damaged).unwrap();
-        assert!(matches!(open(), Err(Error::BadSeal(..))));
+        assert!(matches!(open(), Err(ContentError::BadSeal(..))));
     }
 }

@@ -2,7 +2,8 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, SystemTime};
 
@@ -11,7 +12,7 @@ use ndnseal_net::{Face, Node, NodeConfig};
 use ndnseal_packet::{Data, Frame, Interest, Name, Packet, tlv, types};
 use ndnseal_security::{Algorithm, Lookup, PrivateKey, PublicationName, Signer};
 use ndnseal_transfer::{
-    Control, Error, LiveStream, Producer, ProducerHandle, Publication, PublishError,
+    ContentError, Control, Error, LiveStream, Producer, ProducerHandle, Publication,
     PublishOptions, ReadAt,
 };
 use tokio::sync::mpsc;
@@ -130,7 +131,7 @@ fn versions_come_and_go_with_their_prefixes_on_a_paused_clock_and_one_thread() {
             handle.add(signed("/a/b/f/v=1", "one", &signer)).await.unwrap();
             handle.add(signed("/a/b/f/v=2", "two", &signer)).await.unwrap();
             let again = handle.add(signed("/a/b/f/v=2", "other", &signer)).await;
-            assert!(matches!(again, Err(Error::Publish(PublishError::SameName { .. }))));
+            assert!(matches!(again, Err(Error::SameName { .. })));
             network.await_routes(2).await;
             assert_eq!(network.fetch("/a/b/f").await.unwrap(), b"two");
             assert_eq!(network.fetch("/a/b/f/v=2/seg=0").await.unwrap(), b"two");
@@ -152,7 +153,7 @@ async fn a_handle_outlives_its_producer() {
     let handle = producer.handle();
     drop(producer);
     let late = handle.add(signed("/a/f", "x", &anchor())).await;
-    assert!(matches!(late, Err(Error::Publish(PublishError::ProducerStopped))));
+    assert!(matches!(late, Err(Error::ProducerStopped)));
 }
 
 #[test]
@@ -320,7 +321,7 @@ fn content_is_paired_only_with_its_own_seal() {
     let seal = signed("/a/f", "right", &anchor()).seal().clone();
     for wrong in ["wrong", "righ", "right!"] {
         let paired = Publication::from_content(Bytes::from(wrong), seal.clone());
-        assert!(matches!(paired, Err(Error::Damaged(..))), "{wrong}");
+        assert!(matches!(paired, Err(ContentError::Damaged(..))), "{wrong}");
     }
 }
 
@@ -348,7 +349,9 @@ async fn a_file_is_served_for_as_long_as_its_bytes_are_the_signed_ones() {
 
     // All four are looked at in each round, so the others have passed when this one fails.
     let report = timeout(PATIENCE, network.reports.recv()).await.unwrap();
-    assert!(matches!(report, Some(Error::Changed(file)) if file == path("edited")));
+    assert!(
+        matches!(report, Some(Error::Content(ContentError::Changed(file))) if file == path("edited"))
+    );
     for file in ["touched", "renamed", "rewritten"] {
         assert_eq!(network.fetch(&format!("/a/{file}/v=1/seg=0")).await.unwrap(), b"same");
     }

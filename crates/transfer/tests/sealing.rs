@@ -11,7 +11,7 @@ use ndnseal_security::{
     Trust,
 };
 use ndnseal_transfer::{
-    Control, EntryKind, Error, Listing, LiveStream, Memory, Producer, Publication, PublishError,
+    ContentError, Control, EntryKind, Listing, LiveStream, Memory, Producer, Publication,
     PublishOptions, Seal, VerifyOptions, Version,
 };
 
@@ -112,8 +112,11 @@ fn any_version_is_served_under_each_scheme_unless_its_bytes_are_not_the_signed_o
             self.0.head()
         }
 
-        fn read(&self, segments: std::ops::Range<u64>) -> Result<ndnseal_security::Run, Error> {
-            self.1.read(segments)
+        fn read(
+            &self,
+            segments: std::ops::Range<u64>,
+        ) -> Result<ndnseal_security::Run, ContentError> {
+            Ok(self.1.read(segments)?)
         }
     }
 
@@ -181,8 +184,8 @@ fn no_directory_verifies_under_a_seal_whose_listing_and_tree_disagree() {
         fs::write(folder.path().join("f"), bytes).unwrap();
         seal.verify(folder.path(), &trust(), &verifying()).unwrap_err()
     };
-    assert!(matches!(verify("good"), Error::Publish(PublishError::ListingContradictsTree { .. })));
-    assert!(matches!(verify("evil"), Error::Damaged(..)));
+    assert!(matches!(verify("good"), ContentError::ListingContradictsTree { .. }));
+    assert!(matches!(verify("evil"), ContentError::Damaged(..)));
 }
 
 #[test]
@@ -222,6 +225,6 @@ fn cancelled_signing_leaves_no_seal() {
     let options = PublishOptions::default();
     options.progress.cancel();
     let outcome = Publication::sign(&path, &name(), &signer(), &options);
-    assert!(matches!(outcome, Err(Error::Cancelled)));
+    assert!(matches!(outcome, Err(ContentError::Cancelled(_))));
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }

@@ -12,8 +12,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use ndnseal_transfer::{
-    Cache, ConflictKind, DownloadError, DownloadOptions, Error, FollowOptions, Join, Order,
-    Request, Tag,
+    Cache, ConflictKind, DownloadError, DownloadOptions, Error, FileError, FollowOptions, Join,
+    Order, Request, Tag,
 };
 use serde_json::{Value, json};
 
@@ -240,10 +240,10 @@ impl Args {
 /// The library's advice, in the command line's words.
 pub(super) fn with_flags(error: Error) -> Failure {
     let message = match &error {
-        Error::Exists(path) if path.is_dir() && !path.is_symlink() => format!(
+        Error::File(FileError::Exists(path)) if path.is_dir() && !path.is_symlink() => format!(
             "{path:?} already exists; choose another with -o, add to it with --add, or replace it and all that it holds with --force"
         ),
-        Error::Exists(path) => {
+        Error::File(FileError::Exists(path)) => {
             format!("{path:?} already exists; choose another with -o, or replace it with --force")
         }
         Error::Download(DownloadError::NotAFile { name, path }) => {

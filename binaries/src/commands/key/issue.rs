@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, Error, Fault, FileError, PrivateKey};
-use ndnseal_transfer::Issuance;
+use ndnseal_transfer::{ContentError, Issuance};
 use serde_json::json;
 
 use super::files::certificate_file;
@@ -81,9 +81,9 @@ pub(super) fn run(args: Args, output: &mut Output) -> Result {
     )
 }
 
-fn naming_the_option(error: ndnseal_transfer::Error) -> Failure {
+fn naming_the_option(error: ContentError) -> Failure {
     match error {
-        ndnseal_transfer::Error::Security(
+        ContentError::Security(
             Error::UncheckedRequest { .. } | Error::RequestForOwnIdentity { .. },
         ) => Failure::new(error.fault(), format_args!("{error}, with --identity")),
         error => error.into(),

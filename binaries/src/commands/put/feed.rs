@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use ndnseal_packet::Name;
 use ndnseal_security::Signer;
-use ndnseal_transfer::{Control, Error, LiveStream, PublishError, PublishOptions, Seal};
+use ndnseal_transfer::{ContentError, Control, LiveStream, PublishOptions, Seal};
 use tempfile::TempDir;
 
 use super::{is_stdin, spool_folder};
@@ -126,8 +126,8 @@ impl Feed {
 }
 
 /// Adds what to do about a history that is refused, which takes an option of this command.
-fn with_advice(error: Error) -> Failure {
-    let is_foreign = matches!(error, Error::Publish(PublishError::ForeignHistory { .. }));
+fn with_advice(error: ContentError) -> Failure {
+    let is_foreign = matches!(error, ContentError::ForeignHistory { .. });
     let mut failure = Failure::from(error);
     if is_foreign {
         failure.message +=

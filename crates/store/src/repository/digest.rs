@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
+use ndnseal_files::Progress;
 use ndnseal_format::delta::{COARSE, Kind, SUM_LEN};
 use ndnseal_format::group;
 use ndnseal_format::seal::FileSeal;
 use ndnseal_security::{Hash, Segmentation};
 use rayon::prelude::*;
 
-use super::{Content, RepositoryError, Result};
+use super::{Content, Result};
 use crate::extent::len;
 
 /// Hashed at once: enough to hide the system calls, and still in the L2 cache.
@@ -17,19 +18,6 @@ const BLOCK_LEN: u64 = 256 << 10;
 const BLOCKS_PER_READ: usize = 8;
 /// Handed to the threads at once: 128 MiB, so that a disk sees mostly sequential reads.
 const READS_PER_ROUND: usize = 64;
-
-/// Is told how far a pass over content has come. `()` ignores it.
-pub trait Monitor: Sync {
-    /// A pass over `len` bytes begins.
-    fn start(&self, _len: u64) {}
-
-    /// So many more bytes are done. Returns false to cancel.
-    fn advance(&self, _len: usize) -> bool {
-        true
-    }
-}
-
-impl Monitor for () {}
 
 /// The nodes and the checksums of some content, or of one block of it.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -112,10 +100,10 @@ impl Digester {
     }
 
     /// Reads from `content` the blocks that it lacks. `None` if some of those cannot be read.
-    pub fn finish(mut self, content: &Content, monitor: &dyn Monitor) -> Result<Option<Digest>> {
+    pub fn finish(mut self, content: &Content, progress: &Progress) -> Result<Option<Digest>> {
         let lacking: Vec<_> = self.blocks_from(0).filter(|it| !self.has(it)).collect();
         let digest = |block: &Block, bytes: &[u8]| Ok(self.digest(block, bytes));
-        let Some(digests) = map_blocks(content, &lacking, monitor, digest)? else {
+        let Some(digests) = map_blocks(content, &lacking, progress, digest)? else {
             return Ok(None);
         };
         lacking.iter().zip(digests).for_each(|(block, digest)| self.set(block, digest));
@@ -197,7 +185,7 @@ pub(super) fn blocks(
 pub(super) fn map_blocks<T: Send>(
     content: &Content,
     blocks: &[Block],
-    monitor: &dyn Monitor,
+    progress: &Progress,
     map: impl Fn(&Block, &[u8]) -> Result<T> + Sync,
 ) -> Result<Option<Vec<T>>> {
     let read = |buffer: &mut Vec<u8>, run: &&[Block]| {
@@ -206,13 +194,12 @@ pub(super) fn map_blocks<T: Send>(
         if !content.read_at(bytes.start, buffer)? {
             return Ok(None);
         }
-        if !monitor.advance(buffer.len()) {
-            return Err(RepositoryError::Cancelled);
-        }
+        progress.advance(buffer.len());
+        progress.check()?;
         let map = |block: &Block| map(block, &buffer[(block.bytes.start - bytes.start) as usize..]);
         run.iter().map(map).collect::<Result<Vec<T>>>().map(Some)
     };
-    monitor.start(blocks.iter().map(|block| len(&block.bytes)).sum());
+    progress.start(blocks.iter().map(|block| len(&block.bytes)).sum());
     let runs = blocks.chunk_by(|a, b| a.number + 1 == b.number);
     let runs: Vec<_> = runs.flat_map(|run| run.chunks(BLOCKS_PER_READ)).collect();
     let mut all = Vec::new();

@@ -105,8 +105,8 @@ pub enum RepositoryError {
         "the signed bytes of {path:?} in {name} do not have the hash in the signed listing, so the publisher contradicts itself; remove that version"
     )]
     FalseHash { name: Name, path: PathBuf },
-    #[error("the operation was cancelled")]
-    Cancelled,
+    #[error(transparent)]
+    Cancelled(#[from] ndnseal_files::Cancelled),
     #[error(transparent)]
     Security(#[from] ndnseal_security::Error),
     #[error(transparent)]

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use ndnseal_files::Progress;
 use ndnseal_format::RangeSet;
 use ndnseal_format::listing::Listing;
 use ndnseal_security::Hash;
 use rayon::prelude::*;
 
-use super::{Content, Monitor, RepositoryError, Result};
+use super::{Content, RepositoryError, Result};
 use crate::extent::len;
 
 /// Read at once by one thread, so that a remote store gets few requests.
@@ -41,7 +42,7 @@ impl CheckedFiles {
         &mut self,
         content: &Content,
         listing: &Listing,
-        monitor: &dyn Monitor,
+        progress: &Progress,
     ) -> Result<Option<PathBuf>> {
         let nothing: Hash = blake3::hash(&[]).into();
         let mut empty = listing.iter().filter(|entry| entry.size() == 0);
@@ -51,7 +52,7 @@ impl CheckedFiles {
         let mut groups = groups(content, listing);
         groups.retain(|group| !self.claims.contains(&group.claim));
         let unchecked = groups.iter().map(|group| group.bytes.clone()).collect();
-        let found = first_false(content, listing, &unchecked, monitor)?;
+        let found = first_false(content, listing, &unchecked, progress)?;
         if found.is_none() {
             if self.claims.len() > MAX_GROUPS {
                 self.claims.clear();
@@ -67,7 +68,7 @@ fn first_false(
     content: &Content,
     listing: &Listing,
     bytes: &RangeSet,
-    monitor: &dyn Monitor,
+    progress: &Progress,
 ) -> Result<Option<PathBuf>> {
     let cut = |run: Range<u64>| {
         let end = run.end;
@@ -76,9 +77,11 @@ fn first_false(
     let read = |part: &Range<u64>| {
         let mut buffer = vec![0; len(part) as usize];
         content.read_at(part.start, &mut buffer)?;
-        if monitor.advance(buffer.len()) { Ok(buffer) } else { Err(RepositoryError::Cancelled) }
+        progress.advance(buffer.len());
+        progress.check()?;
+        Ok::<_, RepositoryError>(buffer)
     };
-    monitor.start(bytes.len());
+    progress.start(bytes.len());
     let parts: Vec<_> = bytes.iter().flat_map(cut).collect();
     let mut hasher = blake3::Hasher::new();
     for round in parts.chunks(rayon::current_num_threads()) {
@@ -168,7 +171,7 @@ mod tests {
                 );
             }
             let listing = Listing::decode(wire.into()).unwrap();
-            let found = checked.find_false(&content, &listing, &()).unwrap();
+            let found = checked.find_false(&content, &listing, &Progress::default()).unwrap();
             assert_eq!(found, wrong.map(PathBuf::from));
         }
     }

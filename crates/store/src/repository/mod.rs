@@ -38,7 +38,7 @@ pub use self::admission::{Admission, Allowances};
 pub use self::commit::Commit;
 pub use self::content::{Content, has_hash};
 pub use self::current::CurrentVersions;
-pub use self::digest::{Digest, Digester, Monitor};
+pub use self::digest::{Digest, Digester};
 pub use self::error::RepositoryError;
 pub use self::file_hashes::CheckedFiles;
 use self::lists::StatementCache;

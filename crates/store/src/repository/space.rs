@@ -15,9 +15,7 @@ const MIN_RESERVE: usize = 16 << 10;
 impl Repository {
     /// The bytes that can still be written, if the store is a local folder.
     pub fn free_space(&self) -> Option<u64> {
-        let disk = rustix::fs::statvfs(self.store.local_path("")?).ok()?;
-        // Some file systems report no size at all.
-        (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize))
+        ndnseal_files::write::free_space(&self.store.local_path("")?)
     }
 
     /// Sets aside enough of the disk to rewrite the index of `view`, if there is room for that.

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
+use ndnseal_files::Progress;
 use ndnseal_format::index::{Item, Kind};
 use ndnseal_format::version::{Storage, encode_paths};
 use ndnseal_packet::Name;
@@ -11,8 +12,8 @@ use rayon::prelude::*;
 
 use super::digest::{Block, blocks, map_blocks};
 use super::{
-    CheckedFiles, Content, Digester, File, Judge, Monitor, Repository, RepositoryError, Result,
-    Standing, StoredVersion, View,
+    CheckedFiles, Content, Digester, File, Judge, Repository, RepositoryError, Result, Standing,
+    StoredVersion, View,
 };
 use crate::extent::len;
 use crate::layout::{Area, INDEX};
@@ -39,7 +40,7 @@ impl Repository {
         &self,
         prefix: &Name,
         trust: Option<(&Trust, Timestamp)>,
-        monitor: &dyn Monitor,
+        progress: &Progress,
         mut report: impl FnMut(&PublicationName, Result<()>),
     ) -> Result<()> {
         let items = self.read(|view| view.under(Kind::Version, prefix))?;
@@ -50,7 +51,7 @@ impl Repository {
         for item in items {
             let name = PublicationName::new(item.key.name.clone(), item.key.number);
             let name = name.map_err(|_| self.damaged_index())?;
-            let outcome = self.check_version(&item, trust, &mut checked, monitor);
+            let outcome = self.check_version(&item, trust, &mut checked, progress);
             // One that was removed meanwhile is no concern of ours.
             if outcome.is_ok() || self.read(|view| view.get(&item.key))?.as_ref() == Some(&item) {
                 report(&name, outcome);
@@ -64,10 +65,10 @@ impl Repository {
         item: &Item,
         trust: Option<(&Trust, Timestamp)>,
         checked: &mut Checked,
-        monitor: &dyn Monitor,
+        progress: &Progress,
     ) -> Result<()> {
         let version = self.read(|view| self.check_listed(view, item))?;
-        let content = version.check_content(checked, monitor)?;
+        let content = version.check_content(checked, progress)?;
         let Some((trust, at)) = trust else { return Ok(()) };
         let judge = |view: &View| {
             let judge = Judge::new(view, trust, at).ignoring_withdrawals();
@@ -80,7 +81,7 @@ impl Repository {
             }
         };
         let Some(manifest) = self.read(judge)? else { return Ok(()) };
-        version.check_signatures(&manifest, &content, monitor)
+        version.check_signatures(&manifest, &content, progress)
     }
 
     /// The version of `item`, once its file and its certificates are intact and rightly listed.
@@ -100,7 +101,7 @@ impl Repository {
 
 impl StoredVersion {
     /// The content, once each of its files has its hash, and the version's file is the one that they give.
-    fn check_content(&self, checked: &mut Checked, monitor: &dyn Monitor) -> Result<Content> {
+    fn check_content(&self, checked: &mut Checked, progress: &Progress) -> Result<Content> {
         let mut files = self.objects()?;
         files.retain(|file| !checked.files.contains(file));
         files.par_iter().try_for_each(|(area, id)| self.check_intact(*area, id))?;
@@ -139,7 +140,7 @@ impl StoredVersion {
             }
         }
         let paths = self.file.seal_range().end..self.file.checksums().start;
-        let is_derived = digester.finish(&content, monitor)?.is_some_and(|found| found == stored)
+        let is_derived = digester.finish(&content, progress)?.is_some_and(|found| found == stored)
             && self.head().pages == seal.head().pages
             && self.read(Area::Versions, &self.id, paths)? == encode_paths(&seal.tree)
             && self.has_its_files();
@@ -154,7 +155,7 @@ impl StoredVersion {
         // In format 1 each file is the object that its hash names, which has been checked.
         if self.file.storage != Storage::Files
             && let Some(listing) = seal.listing().map_err(|_| self.damaged_file())?
-            && let Some(path) = checked.listed.find_false(&content, &listing, monitor)?
+            && let Some(path) = checked.listed.find_false(&content, &listing, progress)?
         {
             let name = self.head().manifest.name().as_name().clone();
             return Err(RepositoryError::FalseHash { name, path });
@@ -167,7 +168,7 @@ impl StoredVersion {
         &self,
         manifest: &VerifiedManifest,
         content: &Content,
-        monitor: &dyn Monitor,
+        progress: &Progress,
     ) -> Result<()> {
         let Some(table) = self.file.layout().signatures() else { return Ok(()) };
         let damaged = || self.damaged_file();
@@ -184,6 +185,6 @@ impl StoredVersion {
             if verdicts.iter().all(Result::is_ok) { Ok(()) } else { Err(damaged()) }
         };
         let all: Vec<_> = blocks(segmentation, 0, 0).collect();
-        map_blocks(content, &all, monitor, verify)?.map(drop).ok_or_else(damaged)
+        map_blocks(content, &all, progress, verify)?.map(drop).ok_or_else(damaged)
     }
 }

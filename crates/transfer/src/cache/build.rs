@@ -1,10 +1,16 @@
 //! Verifying a snapshot, and making one from the pool, an older snapshot and the sources.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
+use ndnseal_files::access::{protect, unprotect};
+use ndnseal_files::place::folder_of;
+use ndnseal_files::read::{Links, is_executable, open_regular};
+use ndnseal_files::scratch::remove;
+use ndnseal_files::sync::sync_folder;
+use ndnseal_files::write::{Rename, create_folder, rename_with};
+use ndnseal_files::{Context, Scratch, hash_of};
 use ndnseal_format::record::Record;
 use ndnseal_security::VerifiedManifest;
 use rayon::prelude::*;
@@ -13,15 +19,12 @@ use super::entry::CacheEntry;
 use super::link::Link;
 use super::pool::{FileKey, Pool};
 use super::{Cache, Cached};
-use crate::content::{Choice, Selection};
+use crate::download::selection::{Choice, Selection};
 use crate::download::{OldFiles, PartialOutput, Plan, read_record};
-use crate::error::Context;
-use crate::output::{Scratch, check_free_space, hash_of, remove};
-use crate::storage::{folder_of, sync_folder};
-use crate::unix::access::{protect, unprotect};
-use crate::unix::read::{Links, is_executable, open_regular};
-use crate::unix::write::{Rename, create_folder, rename_with};
-use crate::{AtomicFile, Client, Damage, DownloadOptions, EntryKind, Error, Saved, Snapshot};
+use crate::output::check_free_space;
+use crate::{
+    AtomicFile, Client, ContentError, Damage, DownloadOptions, EntryKind, Error, Saved, Snapshot,
+};
 
 /// One request for one entry.
 pub(super) struct Builder<'a> {
@@ -69,7 +72,7 @@ impl Builder<'_> {
         let contents = Contents::new(snapshot, self.options)?;
         match contents.snapshot.compare(&contents.selection, &path, &self.options.progress) {
             Ok(damage) if damage == Damage::default() => {}
-            Err(Error::Cancelled) => return Err(Error::Cancelled),
+            Err(error @ Error::Content(ContentError::Cancelled(_))) => return Err(error),
             _ => return Ok(None),
         }
         // A renewed certificate keeps the version usable offline for longer.
@@ -230,7 +233,7 @@ impl Builder<'_> {
         let mode = contents.snapshot.plaintext.privacy().file_mode();
         let mut file = AtomicFile::create(&self.record_path(), mode)?;
         file.write(&contents.snapshot.record(choice).encode())?;
-        file.replace()
+        Ok(file.replace()?)
     }
 
     pub(super) fn cached(&self, contents: &Contents, saved: Saved) -> Cached {
@@ -333,7 +336,7 @@ impl Staging {
     fn new(folder: PathBuf, contents: &Contents) -> Result<Self, Error> {
         let mode = contents.snapshot.plaintext.privacy().executable_mode();
         let created = remove(&folder).and_then(|()| create_folder(&folder, mode));
-        created.doing("write", folder_of(&folder)).map(|()| Self(folder.clone()))
+        Ok(created.doing("write", folder_of(&folder)).map(|()| Self(folder.clone()))?)
     }
 
     fn path(&self, file: &SharedFile) -> PathBuf {

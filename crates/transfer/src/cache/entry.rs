@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use ndnseal_files::scratch::MARK;
 use ndnseal_format::record::Record;
 use ndnseal_packet::Name;
 use ndnseal_security::Manifest;
@@ -11,7 +12,6 @@ use ndnseal_security::Manifest;
 use super::{Cache, SNAPSHOTS, is_tagged};
 use crate::DownloadOptions;
 use crate::download::read_record;
-use crate::output::MARK;
 
 /// Hex digits of each hash in an entry's name. Two entries that collide only replace each other.
 const DIGITS: usize = 20;

@@ -7,15 +7,16 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use ndnseal_files::place::folder_of;
+use ndnseal_files::scratch::MARK;
+use ndnseal_files::sync::sync_folder;
+use ndnseal_files::write::symlink;
+use ndnseal_files::{Context, FileError};
 use ndnseal_security::VerifiedManifest;
 
 use super::entry::CacheEntry;
 use super::{Cache, SNAPSHOTS};
 use crate::download::check_version;
-use crate::error::Context;
-use crate::output::MARK;
-use crate::storage::{folder_of, sync_folder};
-use crate::unix::write::symlink;
 use crate::{Client, DownloadError, Error};
 
 /// Within an entry: a symbolic link to each folder that has had a link to it.
@@ -69,7 +70,7 @@ impl Link {
         if self.replace {
             return Ok(());
         } else if entry.is_none() && !target.starts_with(cache.root.join(SNAPSHOTS)) {
-            return Err(Error::Exists(self.shown.clone()));
+            return Err(FileError::Exists(self.shown.clone()).into());
         }
         let record = entry.and_then(|entry| entry.record());
         match record.filter(|it| it.manifest.name().prefix() == manifest.name().prefix()) {
@@ -92,7 +93,7 @@ impl Link {
         let made =
             tempfile::Builder::new().prefix(MARK).make_in(folder, |path| symlink(target, path));
         let renamed = made.and_then(|made| Ok(made.persist(&self.path)?));
-        renamed.doing("write", &self.shown).map(|()| sync_folder(&self.path))
+        Ok(renamed.doing("write", &self.shown).map(|()| sync_folder(&self.path))?)
     }
 }
 

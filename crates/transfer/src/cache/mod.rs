@@ -13,6 +13,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ndnseal_files::place::folder_of;
+use ndnseal_files::read::lasting_identity;
+use ndnseal_files::{Context, FileError, Scratch};
 use ndnseal_format::record::Record;
 use ndnseal_packet::types;
 use ndnseal_proto::trust_policy::is_withdrawn;
@@ -21,13 +24,10 @@ use ndnseal_security::{Fault, VerifiedManifest};
 use self::build::Builder;
 use self::entry::CacheEntry;
 use self::link::Link;
-pub use self::trim::{CacheListing, CachedVersion, TrimOptions, Trimmed};
 use crate::download::{on_own_thread, path_after};
-use crate::error::Context;
-use crate::output::Scratch;
-use crate::storage::folder_of;
-use crate::unix::read::lasting_identity;
 use crate::{Client, DownloadError, DownloadOptions, Error, Request, Resolved, Saved, Subject};
+
+pub use self::trim::{CacheListing, CachedVersion, TrimOptions, Trimmed};
 
 const SNAPSHOTS: &str = "snapshots";
 const WORK: &str = "work";
@@ -69,7 +69,7 @@ pub struct Cached {
 impl Cache {
     /// The cache that all of this user's programs share, where the XDG Base Directory Specification puts it.
     pub fn of_user() -> Result<Self, Error> {
-        let folder = crate::xdg::folder("XDG_CACHE_HOME", ".cache");
+        let folder = ndnseal_files::xdg::folder("XDG_CACHE_HOME", ".cache");
         folder.map(Self::in_folder).ok_or(Error::NoHome("XDG_CACHE_HOME"))
     }
 
@@ -230,8 +230,8 @@ impl Cache {
     fn try_lock(&self, id: &str) -> Result<Option<Scratch>, Error> {
         let shown = self.root.join(SNAPSHOTS).join(id);
         match Scratch::claim(self.work_path(id, "part"), self.work_path(id, "resume"), &shown) {
-            Err(Error::Busy(_)) => Ok(None),
-            outcome => outcome.map(Some),
+            Err(FileError::Busy(_)) => Ok(None),
+            outcome => Ok(outcome.map(Some)?),
         }
     }
 
@@ -249,7 +249,7 @@ impl Cache {
         let path = self.root.join(TAG_FILE);
         let mut tag = crate::AtomicFile::create(&path, 0o666)?;
         tag.write(TAG.as_bytes())?;
-        tag.replace()
+        Ok(tag.replace()?)
     }
 
     /// The record of the snapshot, in any cache, that holds `path`, which has no links.

@@ -5,11 +5,11 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use ndnseal_files::access::{Privacy, has_other_names};
+use ndnseal_files::place::folder_of;
 use ndnseal_security::Hash;
 
 use super::Cache;
-use crate::storage::folder_of;
-use crate::unix::access::{Privacy, has_other_names};
 
 /// Sharing is only ever tried: on a file system with no hard links, each snapshot has its own files.
 pub(super) struct Pool {

@@ -5,6 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use ndnseal_files::Context;
+use ndnseal_files::access::Privacy;
+use ndnseal_files::read::Identity;
+use ndnseal_files::scratch::remove;
 use ndnseal_packet::Name;
 use ndnseal_security::Manifest;
 
@@ -13,10 +17,6 @@ use super::link::links_to;
 use super::pool::Pool;
 use super::{Cache, WORK, is_tagged};
 use crate::Error;
-use crate::error::Context;
-use crate::output::remove;
-use crate::unix::access::Privacy;
-use crate::unix::read::Identity;
 
 /// What [`Cache::list`] finds.
 #[derive(Clone, Debug, Default)]

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
+use ndnseal_files::{Context, FileError};
 use ndnseal_packet::Name;
 use ndnseal_proto::consumer::NdnSource;
 use ndnseal_proto::object::{Object, ObjectFetcher};
@@ -13,7 +14,6 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Client;
 use super::runtime::ClientFace;
-use crate::error::Context;
 use crate::{AtomicFile, Error};
 
 /// Verified segments that wait for the disk or the pipe.
@@ -37,10 +37,10 @@ impl Client {
         replace: bool,
     ) -> Result<u64, Error> {
         if path.symlink_metadata().is_ok() && (!replace || path.is_dir()) {
-            return Err(Error::Exists(path.into()));
+            return Err(FileError::Exists(path.into()).into());
         }
         let file = AtomicFile::create(path, 0o666)?;
-        let (file, len) = self.pour(object, file, AtomicFile::write).await?;
+        let (file, len) = self.pour(object, file, |file, bytes| Ok(file.write(bytes)?)).await?;
         crate::blocking(move || if replace { file.replace() } else { file.keep_new() }).await?;
         Ok(len)
     }
@@ -52,8 +52,8 @@ impl Client {
         writer: impl Write + Send + 'static,
     ) -> Result<u64, Error> {
         let output = Path::new("the output");
-        let written =
-            self.pour(object, writer, |to, bytes| to.write_all(bytes).doing("write", output));
+        let written = self
+            .pour(object, writer, |to, bytes| Ok(to.write_all(bytes).doing("write", output)?));
         let (mut writer, len) = written.await?;
         crate::blocking(move || writer.flush()).await.doing("write", output)?;
         Ok(len)

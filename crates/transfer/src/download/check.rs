@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
+use ndnseal_content::directory::compare_chosen;
+use ndnseal_files::read::{Links, open_regular};
+use ndnseal_files::{Context, hash_of};
 use ndnseal_security::Tree;
 
 use super::Snapshot;
-use crate::content::{Selection, Span};
-use crate::directory::compare_choice;
-use crate::error::Context;
-use crate::output::{FileSlice, hash_of};
-use crate::unix::read::{Links, open_regular};
+use crate::download::selection::{Selection, Span};
+use crate::output::FileSlice;
 use crate::{Damage, Error, Progress};
 
 impl Snapshot {
@@ -21,7 +21,9 @@ impl Snapshot {
         progress: &Progress,
     ) -> Result<Damage, Error> {
         match selection {
-            Selection::Paths(choice) => compare_choice(path, choice, progress),
+            Selection::Paths(choice) => {
+                Ok(compare_chosen(path, choice.listing(), |it| choice.contains(it), progress)?)
+            }
             Selection::Span(span) => self.compare_file(span, path, progress),
         }
     }

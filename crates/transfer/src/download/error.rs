@@ -83,10 +83,6 @@ pub enum DownloadError {
     )]
     ReservedName { path: PathBuf, listed: PathBuf },
     #[error(
-        "{path:?} belongs to another user and can only be overwritten, so decrypted content in it would not be private; choose another path"
-    )]
-    NotPrivate { path: PathBuf },
-    #[error(
         "the link {link:?} cannot be made in {path:?} ({cause}); choose a file system that has symbolic links, or allow missing links"
     )]
     NoLinks { path: PathBuf, link: PathBuf, cause: io::Error },
@@ -167,8 +163,7 @@ impl DownloadError {
             | Self::DamagedRecord { .. }
             | Self::LaterRecord { .. }
             | Self::NoRecord { .. }
-            | Self::ReservedName { .. }
-            | Self::NotPrivate { .. } => Fault::Local,
+            | Self::ReservedName { .. } => Fault::Local,
             _ => Fault::Usage,
         }
     }

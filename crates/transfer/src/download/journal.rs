@@ -5,15 +5,15 @@
 
 use std::ops::Range;
 
+use ndnseal_content::reader::{ContentReader, len};
+use ndnseal_files::{Context, Scratch};
 use ndnseal_format::frame::{Magic, PREAMBLE_LEN};
 use ndnseal_format::seal::SignatureTable;
 use ndnseal_security::{Proofs, VerifiedSegment};
 
 use crate::Error;
-use crate::content::Plaintext;
-use crate::error::Context;
-use crate::output::{FileSlice, Scratch};
-use crate::storage::{ContentReader, len};
+use crate::download::plaintext::Plaintext;
+use crate::output::FileSlice;
 
 const HEADER_LEN: usize = PREAMBLE_LEN + blake3::OUT_LEN;
 

@@ -13,12 +13,15 @@ mod journal;
 mod options;
 mod part;
 mod pipe;
+pub(crate) mod plaintext;
 mod plan;
 mod preview;
 mod record_files;
 mod request;
 mod save;
 mod search;
+mod segment_set;
+pub(crate) mod selection;
 mod snapshot;
 mod stream;
 mod subject;
@@ -27,11 +30,17 @@ use std::io::Write;
 use std::path::Path;
 
 use bytes::Bytes;
-pub use ndnseal_proto::fetch::Order;
 use ndnseal_security::{VerifiedManifest, VerifiedSegment};
 use tokio::io::AsyncWrite;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
+
+use self::pipe::{Blocking, Pipe};
+use self::stream::SegmentStream;
+use crate::download::plaintext::Plaintext;
+use crate::{Client, Error, FetchStats, Listing};
+
+pub use ndnseal_proto::fetch::Order;
 
 pub(crate) use self::delta::{OldFile, OldFiles, ReuseOrigin, find_repeats, locate_stored};
 pub use self::diff::{Difference, DifferenceKind};
@@ -39,7 +48,6 @@ pub use self::error::DownloadError;
 pub use self::follow::{FollowOptions, Join};
 pub use self::options::{DownloadOptions, Report, Saved};
 pub(crate) use self::part::PartialOutput;
-use self::pipe::{Blocking, Pipe};
 pub(crate) use self::plan::{Mismatch, Plan, Sink};
 pub(crate) use self::record_files::{find_records, read_record};
 pub(crate) use self::request::path_after;
@@ -47,11 +55,8 @@ pub use self::request::{Request, Resolved};
 pub(crate) use self::save::check_version;
 pub(crate) use self::search::{Candidate, Origin, SegmentBatch};
 pub use self::snapshot::Snapshot;
-use self::stream::SegmentStream;
 pub use self::subject::Subject;
-use crate::content::Plaintext;
 pub use crate::output::{Conflict, ConflictKind, Conflicts};
-use crate::{Client, Error, FetchStats, Listing};
 
 impl Client {
     /// Reads a file, a range of it, or one file of a directory into memory.

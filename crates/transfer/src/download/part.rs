@@ -3,6 +3,9 @@
 use std::io::IoSlice;
 use std::path::Path;
 
+use ndnseal_content::StoredSeal;
+use ndnseal_content::reader::blocks;
+use ndnseal_files::{AtomicFile, Scratch};
 use ndnseal_format::RangeSet;
 use ndnseal_security::{Run, Scheme, Tree, VerifiedSegment};
 
@@ -10,10 +13,9 @@ use super::journal::Journal;
 use super::plan::{Mismatch, Sink};
 use super::search::{Candidate, Origin, SegmentBatch};
 use super::{DownloadError, Snapshot};
-use crate::content::{Plaintext, Selection};
-use crate::output::{Draft, Scratch, open_draft};
-use crate::seal::StoredSeal;
-use crate::storage::{AtomicFile, blocks};
+use crate::download::plaintext::Plaintext;
+use crate::download::selection::Selection;
+use crate::output::{Draft, open_draft};
 use crate::{Error, Progress};
 
 /// The most segments in one write.
@@ -84,12 +86,12 @@ impl<'a> PartialOutput<'a> {
         let seal =
             StoredSeal::new((**manifest).clone(), manifest.chain(), tree, &*self.draft.source())?;
         // The journal's slots are the seal's.
-        seal.write(file.file(), path, |_, put| {
+        Ok(seal.write(file.file(), path, |_, put| {
             for block in blocks(manifest.segmentation(), self.plaintext.segments()) {
                 put(self.journal.slots(block)?.unwrap_or_default())?;
             }
             Ok(())
-        })
+        })?)
     }
 
     /// The segments under `bytes` of the draft that the journal's proofs verify.

@@ -13,8 +13,9 @@ use super::plan::{Mismatch, Sink};
 use super::search::SegmentBatch;
 use super::{DownloadError, Snapshot};
 use crate::Error;
-use crate::content::{Plaintext, Selection, Span};
-use crate::error::Context as _;
+use crate::download::plaintext::Plaintext;
+use crate::download::selection::{Selection, Span};
+use ndnseal_files::Context as _;
 
 pub(super) struct Pipe<W> {
     writer: W,
@@ -74,7 +75,7 @@ pub(super) async fn write(
 ) -> Result<(), Error> {
     let output = Path::new("the output");
     writer.write_all(bytes).await.doing("write to", output)?;
-    writer.flush().await.doing("write to", output)
+    Ok(writer.flush().await.doing("write to", output)?)
 }
 
 /// A writer that blocks, for a task that has a thread to itself.

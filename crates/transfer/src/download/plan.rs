@@ -4,6 +4,8 @@ use std::io::IoSlice;
 use std::ops::Range;
 use std::sync::Arc;
 
+use ndnseal_content::reader::{ContentReader, len};
+use ndnseal_files::AlignedBuffer;
 use ndnseal_format::RangeSet;
 use rayon::prelude::*;
 
@@ -11,9 +13,8 @@ use super::delta::{self, OldFiles, Reuse, ZeroFinder};
 use super::search::{Candidate, Origin, SegmentBatch};
 use super::stream::SegmentStream;
 use super::{DownloadError, DownloadOptions, Order, Report, Snapshot};
-use crate::content::Selection;
+use crate::download::selection::Selection;
 use crate::output::Draft;
-use crate::storage::{ContentReader, aligned, len};
 use crate::{Client, Error, Progress};
 
 /// For a sink that takes bytes in order, a candidate is compared this many segments at a time,
@@ -204,15 +205,16 @@ impl Plan {
     fn copy_to(&self, sink: &impl Sink, from: &Candidate) -> Result<(), Error> {
         let Some(draft) = sink.draft() else { return Ok(()) };
         let blocks: Vec<_> = from.bytes.iter().flat_map(|run| cut(run, COPY_BLOCK)).collect();
-        let copy = |scratch: &mut Vec<u8>, block: &Range<u64>| {
+        let copy = |block: &Range<u64>| {
             self.progress.check()?;
-            let buffer = aligned(scratch, len(block));
-            from.source.read_at(block.start, buffer)?;
-            self.progress.advance(buffer.len());
-            draft.write(block.start, &[IoSlice::new(buffer)])
+            AlignedBuffer::with_scratch(len(block), |buffer| {
+                from.source.read_at(block.start, buffer)?;
+                self.progress.advance(buffer.len());
+                draft.write(block.start, &[IoSlice::new(buffer)])
+            })
         };
         // In rounds, so that a disk sees mostly sequential reads.
-        blocks.chunks(512).try_for_each(|round| round.par_iter().try_for_each_init(Vec::new, copy))
+        blocks.chunks(512).try_for_each(|round| round.par_iter().try_for_each(copy))
     }
 
     /// Gives `sink` each of `segments`, from the first of `candidates` that has it or the network.

@@ -5,14 +5,14 @@ use std::io::IoSlice;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use ndnseal_content::reader::ContentReader;
 
 use super::delta::OldFiles;
 use super::plan::{Mismatch, Plan, Sink};
 use super::search::SegmentBatch;
 use super::{DownloadOptions, Saved, Snapshot};
-use crate::content::{Choice, Selection};
+use crate::download::selection::{Choice, Selection};
 use crate::output::{Draft, Target};
-use crate::storage::ContentReader;
 use crate::{Client, Entry, EntryKind, Error};
 
 impl Client {

@@ -9,16 +9,17 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use ndnseal_files::access::Privacy;
+use ndnseal_files::place::{folder_of, side_file};
+use ndnseal_files::read::{Links, lasting_identity, open_regular};
+use ndnseal_files::scratch::MARK;
+use ndnseal_files::{AtomicFile, Context};
 use ndnseal_format::record::Record;
 use ndnseal_packet::Name;
 use ndnseal_security::Hash;
 
 use super::{DownloadError, DownloadOptions};
-use crate::error::Context;
-use crate::output::{Fingerprints, MARK, Target};
-use crate::storage::{AtomicFile, folder_of, side_file};
-use crate::unix::access::Privacy;
-use crate::unix::read::{Links, lasting_identity, open_regular};
+use crate::output::{Fingerprints, Target};
 use crate::{Client, Error, Memory};
 
 /// Room for the longest listing with a signature for each of its segments.
@@ -174,7 +175,7 @@ pub(crate) fn find_records(path: &Path, memory: &Memory) -> Result<Vec<Record>, 
 pub(crate) fn read_record(path: &Path) -> Result<Record, Error> {
     let (file, metadata) = open_regular(path, Links::Keep).doing("read", path)?;
     if metadata.len() > MAX_LEN {
-        return Err(ErrorKind::FileTooLarge).doing("read", path);
+        return Err(ErrorKind::FileTooLarge).doing("read", path)?;
     }
     let mut bytes = Vec::with_capacity(metadata.len() as usize);
     file.take(MAX_LEN).read_to_end(&mut bytes).doing("read", path)?;

@@ -4,6 +4,11 @@
 
 use std::path::{Path, PathBuf};
 
+use ndnseal_content::reader::{ContentReader, leaves_of};
+use ndnseal_files::access::Privacy;
+use ndnseal_files::place::folder_of;
+use ndnseal_files::read::{Links, open_regular};
+use ndnseal_files::{AtomicFile, Context, FileError, hash_of};
 use ndnseal_format::record::{Record, Written};
 use ndnseal_security::{Fault, Hash, Manifest, Segmentation, Tree, VerifiedManifest};
 
@@ -12,13 +17,8 @@ use super::part::PartialOutput;
 use super::plan::Plan;
 use super::record_files::{RecordFiles, is_copy_of};
 use super::{DownloadError, DownloadOptions, Saved, Snapshot, preview};
-use crate::content::{Choice, Selection, Span};
-use crate::error::Context;
-use crate::output::{Action, Changes, FileSlice, MIN_FINGERPRINTED, Policy, Target, hash_of};
-use crate::storage::ContentReader;
-use crate::storage::{AtomicFile, folder_of, leaves_of};
-use crate::unix::access::Privacy;
-use crate::unix::read::{Links, open_regular};
+use crate::download::selection::{Choice, Selection, Span};
+use crate::output::{Action, Changes, FileSlice, MIN_FINGERPRINTED, Policy, Target};
 use crate::{Cache, Client, ConflictKind, Conflicts, EntryKind, Error, Seal};
 
 /// Writes what `options` select to `path`.
@@ -275,7 +275,7 @@ impl Download<'_> {
             let is_older =
                 || Seal::open(&path).is_ok_and(|it| it.manifest().name().prefix() == prefix);
             if !options.replace && path.exists() && !is_older() {
-                return Err(Error::Exists(path));
+                return Err(FileError::Exists(path).into());
             }
             seal = Some((AtomicFile::create(&path, 0o666)?, path));
         }

@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use ndnseal_content::reader::{ContentReader, blocks};
+use ndnseal_files::sparse::is_zeros;
 use ndnseal_format::RangeSet;
 use ndnseal_security::{Hash, Matcher, Run, VerifiedSegment};
 use rayon::prelude::*;
 
-use crate::content::Plaintext;
-use crate::output::is_zeros;
-use crate::storage::{ContentReader, blocks};
+use crate::download::plaintext::Plaintext;
 use crate::{Error, Progress};
 
 /// Segments verified at once: 256 KiB at the default size.

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use ndnseal_content::reader::{blocks, len};
 use ndnseal_format::RangeSet;
 use ndnseal_format::record::{ListingSegments, Record, Written};
 use ndnseal_security::{PrivateKey, Proofs, Run, VerifiedManifest, VerifiedSegment};
@@ -12,8 +13,8 @@ use super::delta::{self, OldFile, Reuse};
 use super::search::{Candidate, Origin};
 use super::stream::SegmentStream;
 use super::{DownloadError, DownloadOptions, Order};
-use crate::content::{Choice, Plaintext, Selection, Span};
-use crate::storage::{blocks, len};
+use crate::download::plaintext::Plaintext;
+use crate::download::selection::{Choice, Selection, Span};
 use crate::{Client, Error, FetchStats, Listing, Progress};
 
 /// A shorter listing is fetched whole: checksums would add round trips, and save a segment or two.

@@ -9,7 +9,8 @@ use tokio::task::JoinSet;
 use super::search::{Candidate, Origin, Search, SegmentBatch};
 use super::{Order, Report};
 use crate::client::Fetch;
-use crate::content::{Plaintext, SegmentSet};
+use crate::download::plaintext::Plaintext;
+use crate::download::segment_set::SegmentSet;
 use crate::{Client, Error, Progress};
 
 /// Enough to keep one writer busy.

@@ -8,17 +8,16 @@ use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use ndnseal_files::read::{Links, is_executable, open_regular};
+use ndnseal_files::{Context, hash_of};
 use ndnseal_format::record::Written;
 use ndnseal_security::Hash;
 use rayon::prelude::*;
 
 use super::conflict::{Conflict, ConflictKind};
 use super::fingerprint::{Fingerprints, MIN_FINGERPRINTED};
-use super::hash::hash_of;
 use super::target::{Target, is_not_content, look};
-use crate::content::Choice;
-use crate::error::Context;
-use crate::unix::read::{Links, is_executable, open_regular};
+use crate::download::selection::Choice;
 use crate::{DownloadError, Entry, EntryKind, Error};
 
 /// The steps that take a folder to a version. Removals come first, from the inside out.

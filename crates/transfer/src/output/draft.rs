@@ -5,16 +5,15 @@ use std::io::{self, IoSlice};
 use std::path::Path;
 use std::sync::Arc;
 
+use ndnseal_content::reader::ContentReader;
+use ndnseal_files::access::{Privacy, is_as_made, is_ours_alone};
+use ndnseal_files::place::move_new;
+use ndnseal_files::write::{allocated, create_file, open_to_update};
+use ndnseal_files::{Context, Scratch, hash_of};
 use ndnseal_format::RangeSet;
 
 use super::file_slice::FileSlice;
-use super::hash::hash_of;
-use super::scratch::Scratch;
-use crate::content::Span;
-use crate::error::Context;
-use crate::storage::{ContentReader, move_new};
-use crate::unix::access::{Privacy, is_as_made, is_ours_alone};
-use crate::unix::write::{allocated, create_file, open_to_update};
+use crate::download::selection::Span;
 use crate::{Entry, Error};
 
 /// A file or folder that stands for the selected bytes of the plaintext, and drops all others.
@@ -79,7 +78,7 @@ impl Draft for FileDraft {
     }
 
     fn sync(&self) -> Result<(), Error> {
-        crate::unix::write::sync(self.file.file()).doing("write", self.file.path())
+        Ok(ndnseal_files::sync::sync(self.file.file()).doing("write", self.file.path())?)
     }
 }
 

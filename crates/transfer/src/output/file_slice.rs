@@ -5,11 +5,13 @@ use std::io::IoSlice;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::sparse::write_sparse;
-use crate::Error;
-use crate::error::Context;
-use crate::storage::{ContentReader, overlap, read_fully};
-use crate::unix::write::write_slices_at;
+use ndnseal_content::reader::{ContentReader, overlap};
+use ndnseal_files::Context;
+use ndnseal_files::read::read_fully;
+use ndnseal_files::sparse::write_sparse;
+use ndnseal_files::write::write_slices_at;
+
+use crate::{ContentError, Error};
 
 /// A file whose offset 0 is the first of `bytes`. Outside them, it reads zeros and drops writes.
 #[derive(Debug)]
@@ -34,19 +36,23 @@ impl FileSlice {
     }
 
     pub(crate) fn set_len(&self, len: u64) -> Result<(), Error> {
-        if self.len()? == len { Ok(()) } else { self.file.set_len(len).doing("write", &self.shown) }
+        if self.len()? == len {
+            Ok(())
+        } else {
+            Ok(self.file.set_len(len).doing("write", &self.shown)?)
+        }
     }
 
     pub(crate) fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Error> {
         let slices = [IoSlice::new(bytes)];
         let (at, within) = cut(&self.bytes, offset, &slices);
-        write_slices_at(&self.file, at, &within).doing("write", &self.shown)
+        Ok(write_slices_at(&self.file, at, &within).doing("write", &self.shown)?)
     }
 
     /// Leaves holes for zeros, so the file has its whole length only after [`extend`](Self::extend).
     pub(super) fn write_sparse(&self, offset: u64, slices: &[IoSlice<'_>]) -> Result<(), Error> {
         let (at, within) = cut(&self.bytes, offset, slices);
-        write_sparse(&self.file, at, &within).map(drop).doing("write", &self.shown)
+        Ok(write_sparse(&self.file, at, &within).map(drop).doing("write", &self.shown)?)
     }
 
     /// Gives the file its whole length, which it lacks if it ends in zeros that were never written.
@@ -60,7 +66,7 @@ impl ContentReader for FileSlice {
         &self.shown
     }
 
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, Error> {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, ContentError> {
         let (at, part) = overlap(&self.bytes, offset, buffer.len());
         let read =
             read_fully(&self.file, at, &mut buffer[part.clone()]).doing("read", &self.shown)?;

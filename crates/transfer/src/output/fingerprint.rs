@@ -9,10 +9,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
+use ndnseal_files::write::{dates_every_write, open_to_update};
 use ndnseal_format::record::Fingerprint;
 use ndnseal_security::Hash;
-
-use crate::unix::write::{dates_every_write, open_to_update};
 
 /// A shorter file is read about as quickly as it is given a fingerprint.
 pub(crate) const MIN_FINGERPRINTED: u64 = 1 << 20;

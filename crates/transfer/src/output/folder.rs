@@ -5,21 +5,21 @@ use std::io::{ErrorKind, IoSlice};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+use ndnseal_content::directory::DirectoryContent;
+use ndnseal_content::reader::ContentReader;
+use ndnseal_files::access::{Privacy, inherit_defaults, is_ours_alone};
+use ndnseal_files::sparse::write_sparse;
+use ndnseal_files::sync::sync_tree;
+use ndnseal_files::write::{create_file, create_folder, open_to_update, symlink};
+use ndnseal_files::{Context, Scratch, hash_of};
 use rayon::prelude::*;
 
 use super::draft::{Draft, Leftover, adopt};
 use super::file_slice::cut;
-use super::hash::hash_of;
-use super::scratch::Scratch;
-use super::sparse::write_sparse;
-use crate::content::Choice;
-use crate::directory::DirectoryContent;
-use crate::error::Context;
-use crate::storage::ContentReader;
-use crate::unix::access::{Privacy, inherit_defaults, is_ours_alone};
-use crate::unix::write::{create_file, create_folder, open_to_update, symlink, sync_tree};
+use crate::download::selection::Choice;
 use crate::{DownloadError, Entry, EntryKind, Error};
 
 /// Writing so many small files takes several times as long as waking a thread.
@@ -111,7 +111,7 @@ impl FolderDraft {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 Err(DownloadError::Collision { path: within.into() }.into())
             }
-            other => other.doing("create", &self.shown.join(within)),
+            other => Ok(other.doing("create", &self.shown.join(within))?),
         }
     }
 
@@ -180,6 +180,6 @@ impl Draft for FolderDraft {
     }
 
     fn sync(&self) -> Result<(), Error> {
-        sync_tree(&self.root).doing("write", &self.shown)
+        Ok(sync_tree(&self.root).doing("write", &self.shown)?)
     }
 }

@@ -6,19 +6,22 @@ use std::fs::{self, Metadata, Permissions};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use ndnseal_files::Context;
+use ndnseal_files::access::{Executable, Privacy, inherit, may_change_permissions, unprotect};
+use ndnseal_files::place::{Route, blame, folder_of, move_new, replace_file};
+use ndnseal_files::read::is_unchanged;
+use ndnseal_files::scratch::remove;
+use ndnseal_files::sync::sync_folder;
+use ndnseal_files::write::{
+    Rename, check_writable, create_folder, is_for_permissions, rename_with,
+};
 use ndnseal_format::record::Written;
 use rayon::prelude::*;
 
 use super::changes::{Action, Changes, Step, find_as_written};
 use super::conflict::{ConflictKind, Conflicts};
-use super::scratch::remove;
 use super::target::{Target, look};
-use crate::content::Choice;
-use crate::error::Context;
-use crate::storage::{Route, blame, folder_of, move_new, replace_file, sync_folder};
-use crate::unix::access::{Executable, Privacy, inherit, may_change_permissions, unprotect};
-use crate::unix::read::is_unchanged;
-use crate::unix::write::{Rename, check_writable, create_folder, is_for_permissions, rename_with};
+use crate::download::selection::Choice;
 use crate::{EntryKind, Error};
 
 impl Target {
@@ -33,7 +36,7 @@ impl Target {
         } else {
             move_new(draft, &self.path)
         };
-        blame(self.shown(), moved).map(|()| sync_folder(&self.path))
+        Ok(blame(self.shown(), moved).map(|()| sync_folder(&self.path))?)
     }
 
     /// Puts the draft of `choice` in the place of the whole folder. It deletes old files only where

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
+use ndnseal_files::access::Privacy;
+use ndnseal_files::place::move_new;
+use ndnseal_files::{Context, Scratch};
+
 use super::draft::{Draft, FileDraft, Leftover};
 use super::folder::FolderDraft;
-use super::scratch::Scratch;
 use crate::Error;
-use crate::content::Selection;
-use crate::error::Context;
-use crate::storage::move_new;
-use crate::unix::access::Privacy;
+use crate::download::selection::Selection;
 
 /// Creates the draft of `selection` in `scratch`, with the files that an earlier run left there.
 ///

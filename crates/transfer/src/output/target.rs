@@ -5,13 +5,14 @@ use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use super::scratch::{MARK, Scratch};
-use crate::content::Choice;
-use crate::error::Context;
-use crate::storage::{Route, folder_of, is_movable, side_file, through_links};
-use crate::unix::access::Privacy;
-use crate::unix::read::is_executable;
-use crate::unix::write::{allows_len, create_file, free_space, is_mount_point, symlink};
+use ndnseal_files::access::Privacy;
+use ndnseal_files::place::{Route, folder_of, is_movable, side_file, through_links};
+use ndnseal_files::read::is_executable;
+use ndnseal_files::scratch::MARK;
+use ndnseal_files::write::{allows_len, create_file, free_space, is_mount_point, symlink};
+use ndnseal_files::{Context, FileError, Scratch};
+
+use crate::download::selection::Choice;
 use crate::{DownloadError, EntryKind, Error};
 
 /// What may happen to what is at the output's path. `DownloadOptions` explains the flags.
@@ -53,7 +54,9 @@ impl Target {
         let site = Route::to(&path, shown, policy.privacy)?.site(&path).doing("write", shown)?;
         let target = Self::claim(path, SideFolder::Beside(site), shown, policy)?;
         match &target.existing {
-            Some(_) if !policy.replace && !policy.update => Err(Error::Exists(shown.into())),
+            Some(_) if !policy.replace && !policy.update => {
+                Err(FileError::Exists(shown.into()).into())
+            }
             Some(found) if !found.is_file() && !found.is_symlink() => {
                 Err(DownloadError::OtherKind { path: shown.into(), kind: "file" }.into())
             }
@@ -80,7 +83,7 @@ impl Target {
             Some(found) if !found.is_dir() && (policy.replace || policy.add || policy.update) => {
                 Err(DownloadError::OtherKind { path: shown.into(), kind: "directory" }.into())
             }
-            Some(found) if !found.is_dir() => Err(Error::Exists(shown.into())),
+            Some(found) if !found.is_dir() => Err(FileError::Exists(shown.into()).into()),
             _ => Ok(target),
         }
     }
@@ -89,7 +92,7 @@ impl Target {
         let scratch = Scratch::claim(site.side_file("part")?, site.side_file("resume")?, shown)?;
         let folder = path.is_dir().then(|| File::open(&path).ok()).flatten();
         if let Some(Err(TryLockError::WouldBlock)) = folder.as_ref().map(File::try_lock) {
-            return Err(Error::Busy(shown.into()));
+            return Err(FileError::Busy(shown.into()).into());
         }
         let existing = look(&path).doing("write", shown)?;
         Ok(Self { path, policy, scratch, existing, site, _folder: folder })
@@ -158,7 +161,7 @@ impl Target {
             return Ok(());
         }
         let cause = format!("a file of {longest} bytes is more than is allowed there");
-        Err(io::Error::new(ErrorKind::FileTooLarge, cause)).doing("write", shown)
+        Err(io::Error::new(ErrorKind::FileTooLarge, cause)).doing("write", shown)?
     }
 
     /// Whether files here can differ in their executable bit. On exFAT, for one, all have it.
@@ -211,7 +214,7 @@ impl Target {
         } else if holds_working_directory(&self.path) {
             Err(DownloadError::WorkingDirectory { path }.into())
         } else if !self.policy.replace {
-            Err(Error::Exists(path))
+            Err(FileError::Exists(path).into())
         } else if let Some((mount, _)) = self.paths_within().into_iter().find(is_mounted) {
             Err(DownloadError::HoldsMount { mount: path.join(mount), path }.into())
         } else {
@@ -242,7 +245,7 @@ impl SideFolder {
     fn side_file(&self, word: &str) -> Result<PathBuf, Error> {
         let suffix = format!("{MARK}{word}");
         match self {
-            Self::Beside(path) => side_file(path, &suffix),
+            Self::Beside(path) => Ok(side_file(path, &suffix)?),
             Self::Inside(folder) => Ok(folder.join(suffix)),
         }
     }
@@ -253,7 +256,7 @@ pub(crate) fn check_free_space(place: &Path, needed: u64, shown: &Path) -> Resul
     let shortage = format!(
         "it needs {needed} more bytes and the disk has {free}; free some space and run again"
     );
-    Err(io::Error::new(ErrorKind::StorageFull, shortage)).doing("write", shown)
+    Err(io::Error::new(ErrorKind::StorageFull, shortage)).doing("write", shown)?
 }
 
 fn holds_working_directory(folder: &Path) -> bool {

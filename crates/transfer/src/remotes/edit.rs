@@ -3,19 +3,18 @@
 use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use ndnseal_files::place::{folder_of, side_file};
+use ndnseal_files::{Context, FileLock};
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, Trust};
 
 use super::{RemoteError, RemotesFile, parse};
-use crate::error::Context;
-use crate::storage::{Lock, folder_of, lock, side_file};
 use crate::{AtomicFile, Error, SourceUri};
 
 /// Another editor holds the lock only while it writes a small file.
 const LOCK_WAIT: Duration = Duration::from_secs(30);
-const LOCK_RETRY: Duration = Duration::from_millis(10);
 
 /// A remote that is to be stored.
 #[derive(Clone)]
@@ -108,19 +107,11 @@ impl RemotesFile {
         parse::tables(&self.path, &text)?;
         let mut file = AtomicFile::create(&self.path, if self.is_public { 0o644 } else { 0o600 })?;
         file.write(text.as_bytes())?;
-        file.replace()
+        Ok(file.replace()?)
     }
 
-    fn lock(&self) -> Result<Lock, Error> {
-        let (path, started) = (side_file(&self.path, ".lock")?, Instant::now());
-        loop {
-            match lock(&path, &self.path) {
-                Err(Error::Busy(_)) if started.elapsed() < LOCK_WAIT => {
-                    std::thread::sleep(LOCK_RETRY)
-                }
-                outcome => return outcome,
-            }
-        }
+    fn lock(&self) -> Result<FileLock, Error> {
+        Ok(FileLock::wait(&side_file(&self.path, ".lock")?, &self.path, LOCK_WAIT)?)
     }
 }
 
@@ -134,8 +125,8 @@ impl NewRemote {
             text.map_err(|_| std::io::Error::other("its path is not UTF-8")).doing("store", path)
         };
         let source = |text: &String| match text.parse::<SourceUri>()?.folder() {
-            Some(folder) => absolute(folder),
-            None => Ok(text.trim().into()),
+            Some(folder) => Ok(absolute(folder)?),
+            None => Ok::<_, Error>(text.trim().into()),
         };
         let authority =
             |path: &PathBuf| path.metadata().doing("read", path).and_then(|_| absolute(path));

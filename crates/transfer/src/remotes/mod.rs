@@ -96,7 +96,7 @@ impl Remote {
 impl RemotesFile {
     /// This user's file, in the place that the XDG Base Directory Specification gives for settings.
     pub fn of_user() -> Result<Self, Error> {
-        let folder = crate::xdg::folder("XDG_CONFIG_HOME", ".config");
+        let folder = ndnseal_files::xdg::folder("XDG_CONFIG_HOME", ".config");
         Ok(Self::at(folder.ok_or(Error::NoHome("XDG_CONFIG_HOME"))?.join(FILE_NAME)))
     }
 

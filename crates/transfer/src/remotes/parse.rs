@@ -5,14 +5,14 @@ use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use ndnseal_files::Context;
+use ndnseal_files::place::folder_of;
 use ndnseal_packet::Name;
 use ndnseal_security::Trust;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{RemoteError, parse_name};
-use crate::error::Context;
-use crate::storage::folder_of;
 use crate::{Error, SourceUri};
 
 /// Room for a thousand post-quantum anchors.
@@ -68,7 +68,7 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>, Error> {
     let read =
         File::open(path).and_then(|file| file.take(MAX_FILE_LEN + 1).read_to_end(&mut bytes));
     if read.doing("read", path)? as u64 > MAX_FILE_LEN {
-        return Err(io::Error::from(ErrorKind::FileTooLarge)).doing("read", path);
+        return Err(io::Error::from(ErrorKind::FileTooLarge)).doing("read", path)?;
     }
     Ok(bytes)
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use ndnseal_content::StoredSeal;
 use ndnseal_packet::Name;
 use ndnseal_security::{Hash, PublicationName, Releases, RevocationList, Signer, Statement, Trust};
 use ndnseal_store::{Admission, Area, Judge, StoredVersion, View, has_same_content};
@@ -10,8 +11,7 @@ use super::intake::Intake;
 use super::known_chunks::KnownChunks;
 use super::staging::Staging;
 use super::{Added, Repository, RepositoryError};
-use crate::seal::StoredSeal;
-use crate::{Error, Head, Memory, Progress, Publication, PublishOptions, Seal};
+use crate::{ContentError, Error, Head, Memory, Progress, Publication, PublishOptions, Seal};
 
 /// A version whose seal cannot be read, and the refusal of other content after it.
 struct Lost {
@@ -31,10 +31,9 @@ impl Repository {
         publications: &[Publication],
         progress: &Progress,
     ) -> Result<Vec<Added>, Error> {
-        self.add_with(
-            publications,
-            &PublishOptions { progress: progress.clone(), ..Default::default() },
-        )
+        let mut options = PublishOptions::default();
+        options.progress = progress.clone();
+        self.add_with(publications, &options)
     }
 
     /// As [`add`](Self::add). Of `options` it heeds `progress`, `allow_unencrypted` and `allow_private`.
@@ -47,8 +46,9 @@ impl Repository {
         publications.iter().try_for_each(|publication| propose(&mut admission, publication))?;
         self.stored.read(|view| admission.check(view))?;
         for publication in publications {
-            let previous = self.seal_before(publication.seal().manifest().name().as_name())?;
-            publication.check_follows(&PublishOptions { previous, ..options.clone() })?;
+            let mut options = options.clone();
+            options.previous = self.seal_before(publication.seal().manifest().name().as_name())?;
+            publication.check_follows(&options)?;
         }
         self.store(publications, &options.progress, Some(&admission))
     }
@@ -84,7 +84,8 @@ impl Repository {
         let with_lists =
             |view: &View| view.with_lists(&options.trust, identities.clone())?.complete();
         let trust = self.stored.read(with_lists)?;
-        let mut options = PublishOptions { trust, ..options.clone() };
+        let mut options = options.clone();
+        options.trust = trust;
         options.sign.signed_at.get_or_insert_with(crate::now);
         let mut staging = Staging::for_adding(self)?;
         // Signing refuses a directory that holds this folder.
@@ -134,7 +135,9 @@ impl Repository {
                     }
                 };
                 staged.map_err(|error| match error {
-                    Error::Damaged(..) => Error::Changed(path.clone()),
+                    Error::Content(ContentError::Damaged(..)) => {
+                        ContentError::Changed(path.clone()).into()
+                    }
                     other => other,
                 })
             });

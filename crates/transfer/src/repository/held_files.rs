@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::{ControlFlow, Range};
 
+use ndnseal_content::reader::{len, locked};
 use ndnseal_format::index::{Item, Key, Kind};
 use ndnseal_packet::Name;
 use ndnseal_security::{Hash, Manifest, Scheme};
@@ -11,7 +12,6 @@ use rayon::prelude::*;
 
 use super::sink::{Held, HeldBytes};
 use super::{Repository, RepositoryError};
-use crate::storage::{len, locked};
 use crate::{Listing, Snapshot};
 
 /// A shorter file is fetched again, since finding it and reading it would cost more.

@@ -1,5 +1,8 @@
 //! Staging one publication, whose content is read once: as it is signed, or else as it is checked.
 
+use ndnseal_content::directory::{Block, hash_files};
+use ndnseal_content::reader::{ContentReader, for_each_block, len};
+use ndnseal_content::{StoredSeal, Tap};
 use ndnseal_format::group;
 use ndnseal_packet::Name;
 use ndnseal_security::{Hash, PublicationName, Segmentation, Trust};
@@ -10,11 +13,7 @@ use super::add::file_seal;
 use super::known_chunks::KnownChunks;
 use super::staging::Staging;
 use super::writer::{ContentWriter, Shape, Written};
-use crate::directory::{Block, hash_files};
-use crate::publish::Tap;
-use crate::seal::StoredSeal;
-use crate::storage::{ContentReader, for_each_block, len};
-use crate::{Damage, Error, Listing, Progress, Publication, PublishError};
+use crate::{ContentError, Damage, Error, Listing, Progress, Publication};
 
 /// A publication on its way into a [`Staging`].
 pub(super) struct Intake<'a> {
@@ -105,8 +104,8 @@ impl<'a> Intake<'a> {
 
     fn stage(self, seal: &StoredSeal, mut written: Written) -> Result<(), Error> {
         written.digester.set_height(group::height(&seal.manifest));
-        let digest = written.digester.finish(&written.content, &())?;
-        let digest = digest.ok_or_else(|| Error::Changed(self.staging.folder().into()))?;
+        let digest = written.digester.finish(&written.content, &Progress::default())?;
+        let digest = digest.ok_or_else(|| ContentError::Changed(self.staging.folder().into()))?;
         self.staging.add_version(seal, (&written.content, &digest.sums), written.bytes_stored)
     }
 
@@ -142,7 +141,7 @@ impl<'a> Intake<'a> {
             }
             if damage == Damage::default() { self.push(bytes) } else { Ok(()) }
         })?;
-        damage.into_result(source.path())
+        Ok(damage.into_result(source.path())?)
     }
 
     /// Consumers go by the tree and people by the listing, so the bytes must match both.
@@ -175,7 +174,7 @@ impl<'a> Intake<'a> {
         };
         hash_files((source, listing), segmentation, progress, inspect, take, take_hash)?;
         damage.into_result(source.path())?;
-        let contradiction = || PublishError::ListingContradictsTree { path: source.path().into() };
+        let contradiction = || ContentError::ListingContradictsTree { path: source.path().into() };
         if matches_tree { Ok(()) } else { Err(contradiction().into()) }
     }
 }
@@ -185,13 +184,13 @@ impl Tap for Intake<'_> {
         &mut self,
         segmentation: &Segmentation,
         listing: Option<&Listing>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), ContentError> {
         let listing_len = listing.map(|listing| listing.wire().len() as u64);
         let height = group::planned_height(segmentation, listing_len);
-        self.open(segmentation, Shape::new(listing, false), height)
+        Ok(self.open(segmentation, Shape::new(listing, false), height)?)
     }
 
-    fn push(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        self.writer.as_mut().expect("it has been opened").push(bytes)
+    fn push(&mut self, bytes: &[u8]) -> Result<(), ContentError> {
+        Ok(self.writer.as_mut().expect("it has been opened").push(bytes)?)
     }
 }

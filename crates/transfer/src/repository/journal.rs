@@ -5,12 +5,12 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use ndnseal_files::Context;
 use ndnseal_format::pack::ChunkRef;
 use ndnseal_security::Hash;
 use ndnseal_store::Extent;
 
 use crate::Error;
-use crate::error::Context;
 
 /// A chunk's offset in the content, and its entry of the chunk map.
 const RECORD_LEN: usize = 8 + ChunkRef::ENCODED_LEN;
@@ -48,6 +48,6 @@ impl Journal {
     pub(super) fn record(&mut self, start: u64, chunk: &ChunkRef) -> Result<(), Error> {
         let mut record = start.to_be_bytes().to_vec();
         chunk.encode(&mut record);
-        self.file.write_all(&record).doing("write", &self.path)
+        Ok(self.file.write_all(&record).doing("write", &self.path)?)
     }
 }

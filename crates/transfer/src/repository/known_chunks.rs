@@ -1,10 +1,13 @@
 //! The chunks that a repository holds already, so that a new version need not store them again.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
+use ndnseal_content::reader::locked;
+use ndnseal_files::read::Stamp;
 use ndnseal_format::pack::ChunkRef;
 use ndnseal_security::Hash;
 use ndnseal_store::{Area, Content, View};
@@ -12,8 +15,6 @@ use ndnseal_store::{Area, Content, View};
 use super::Repository;
 use super::held_files::FileCache;
 use crate::Error;
-use crate::storage::locked;
-use crate::unix::read::Stamp;
 
 /// Shorter content is looked for only in the version before it. A search would cost more than it saves.
 const MIN_SEARCHED_LEN: u64 = 32 << 10;

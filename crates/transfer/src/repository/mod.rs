@@ -21,19 +21,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use attest::Attested;
-pub use mirror::{MirrorOptions, Mirrored};
+use ndnseal_files::Context;
 use ndnseal_packet::Name;
 use ndnseal_security::{Manifest, PublicationName, Timestamp, Trust};
-pub use ndnseal_store::{Allowances, MemoryStore, Reindexed, Removed, RepositoryError, Store};
-use ndnseal_store::{Location, Monitor, RemoteOptions, Retention, StoredVersion};
-pub use resign::{ResignOptions, ResignedVersions};
-pub use staging::Added;
+use ndnseal_store::{Location, RemoteOptions, Retention, StoredVersion};
 
 use self::known_chunks::PackCache;
 use self::staging::WorkFolder;
-use crate::error::Context;
 use crate::{Error, Memory, Progress, Publication};
+
+pub use attest::Attested;
+pub use mirror::{MirrorOptions, Mirrored};
+pub use ndnseal_store::{Allowances, MemoryStore, Reindexed, Removed, RepositoryError, Store};
+pub use resign::{ResignOptions, ResignedVersions};
+pub use staging::Added;
 
 /// Versions of a list or a statement that may gather, since pruning reads the whole repository.
 const MAX_GATHERED: usize = 16;
@@ -283,17 +284,6 @@ impl Repository {
             self.prune(name, KEPT, None)?;
         }
         Ok(())
-    }
-}
-
-impl Monitor for Progress {
-    fn start(&self, len: u64) {
-        Self::start(self, len);
-    }
-
-    fn advance(&self, len: usize) -> bool {
-        Self::advance(self, len);
-        self.check().is_ok()
     }
 }
 

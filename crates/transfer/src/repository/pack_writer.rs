@@ -8,15 +8,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
+use ndnseal_files::Context;
+use ndnseal_files::sync::sync_files;
 use ndnseal_format::frame::Magic;
 use ndnseal_format::pack::{self, ChunkRef};
 use ndnseal_security::Hash;
-use ndnseal_store::{Area, Content, Extent, Store, disk, new_id};
+use ndnseal_store::{Area, Content, Extent, Store, new_id};
 
 use super::journal::Journal;
 use super::known_chunks::KnownChunks;
 use crate::Error;
-use crate::error::Context;
 
 /// A pack is closed at this length: few files for a store, and not too much for a CDN to draw at once.
 const TARGET_LEN: u32 = 32 << 20;
@@ -149,7 +150,7 @@ impl PackWriter {
         self.wait()?;
         let (path, remote) = (self.path_of(&id), self.remote.clone());
         let store = move || {
-            let Some(store) = remote else { return Ok(disk::sync_files([&*path].into_iter())?) };
+            let Some(store) = remote else { return Ok(sync_files([&*path].into_iter())?) };
             pollster::block_on(store.put_files(&[(Area::Packs.key(&id), path.clone())]))?;
             // A store may have moved it.
             let _ = fs::remove_file(&path);

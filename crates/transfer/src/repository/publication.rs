@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use ndnseal_content::StoredSeal;
+use ndnseal_content::reader::{ContentReader, FileContent, WatchedFile, locked};
+use ndnseal_files::read::Stamp;
 use ndnseal_format::Input;
 use ndnseal_security::{EncodedChunk, Hash, PublicationName};
 use ndnseal_store::{Area, Content, Extent, SealReader, StoredVersion};
 
 use super::Repository;
-use crate::seal::StoredSeal;
-use crate::storage::{ContentReader, FileContent, WatchedFile, locked};
-use crate::unix::read::Stamp;
-use crate::{Error, Publication, Seal};
+use crate::{ContentError, Error, Publication, Seal};
 
 /// The files of one version that are kept at hand. A process keeps fewer than this open in all.
 const MAX_LOCAL_FILES: usize = 256;
@@ -110,18 +110,18 @@ impl ContentReader for StoredContent {
         &self.location
     }
 
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, Error> {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, ContentError> {
         let content = self.content();
         let last = content.extents(offset..offset + buffer.len() as u64).last();
         if let Some(extent) = last.filter(|it| !it.is_compressed() && it.file_len >= MIN_LOCAL_LEN)
         {
             self.keep_at_hand(extent);
         }
-        Ok(content.read_at(offset, buffer)?)
+        Ok(content.read_at(offset, buffer).map_err(Error::from)?)
     }
 
-    fn stored_chunks(&self, bytes: Range<u64>) -> Result<Vec<EncodedChunk>, Error> {
-        Ok(self.content().stored_chunks(bytes)?)
+    fn stored_chunks(&self, bytes: Range<u64>) -> Result<Vec<EncodedChunk>, ContentError> {
+        Ok(self.content().stored_chunks(bytes).map_err(Error::from)?)
     }
 
     fn incompressible(&self, bytes: Range<u64>) -> u64 {
@@ -178,10 +178,10 @@ impl ContentReader for SealFile {
         &self.location
     }
 
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, Error> {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, ContentError> {
         match self.local_at(offset) {
-            Some((file, at)) => file.read_at(at, buffer),
-            None => Ok(self.reader.fill(offset, buffer)?),
+            Some((file, at)) => Ok(file.read_at(at, buffer)?),
+            None => Ok(self.reader.fill(offset, buffer).map_err(Error::from)?),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use ndnseal_files::Context;
 use ndnseal_format::index::{Item, Kind};
 use ndnseal_format::pack::{self, ChunkRef};
 use ndnseal_packet::Name;
@@ -12,7 +13,6 @@ use pollster::block_on;
 use super::staging::Staging;
 use super::{Removed, Repository};
 use crate::Error;
-use crate::error::Context;
 
 /// Less than this is not worth a commit.
 const MIN_FREED: u64 = 64 << 10;

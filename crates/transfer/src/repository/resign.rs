@@ -83,7 +83,7 @@ impl Repository {
             for name in &names {
                 match self.stage_resigned(&mut staging, name, signer, options) {
                     Ok(manifest) => resigned.manifests.extend(manifest),
-                    Err(error @ Error::Io(..)) => return Err(error),
+                    Err(error @ Error::File(_)) => return Err(error),
                     Err(error) => resigned.refused.push((name.clone(), error)),
                 }
             }
@@ -177,7 +177,8 @@ impl Repository {
 
         let content = version.content()?;
         let (old, source) = (self.seal_of(&version, &content)?, self.as_source(content.clone()));
-        let signing = PublishOptions { trust: options.trust.clone(), ..PublishOptions::default() };
+        let mut signing = PublishOptions::default();
+        signing.trust = options.trust.clone();
         let Some(seal) = old.succeed(&source, signer, &signing, staging.folder())? else {
             return Err(RepositoryError::UnknownSigner { name: name.as_name().clone() }.into());
         };

@@ -8,6 +8,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use ndnseal_content::reader::len;
+use ndnseal_files::Context;
 use ndnseal_format::RangeSet;
 use ndnseal_format::seal::SignatureTable;
 use ndnseal_security::Fault;
@@ -15,10 +17,9 @@ use ndnseal_store::Content;
 
 use super::writer::{ContentWriter, Written};
 use crate::Error;
-use crate::content::{Plaintext, Selection, Span};
+use crate::download::plaintext::Plaintext;
+use crate::download::selection::{Selection, Span};
 use crate::download::{Candidate, Mismatch, SegmentBatch, Sink};
-use crate::error::Context;
-use crate::storage::len;
 
 /// A kill loses about this much of a fetch.
 const SAVE_EVERY: Duration = Duration::from_millis(250);

@@ -7,6 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use ndnseal_content::StoredSeal;
+use ndnseal_content::reader::overlap;
+use ndnseal_files::place::{own_folder, spool_folder};
+use ndnseal_files::{Context, FileError, Scratch};
 use ndnseal_format::pack::ChunkRef;
 use ndnseal_format::version::{VersionFile, encode_paths};
 use ndnseal_format::{chunk_map, group};
@@ -21,11 +25,7 @@ use tempfile::TempDir;
 use super::known_chunks::KnownChunks;
 use super::pack_writer::PackWriter;
 use super::{Repository, RepositoryError};
-use crate::Error;
-use crate::error::Context;
-use crate::output::Scratch;
-use crate::seal::StoredSeal;
-use crate::storage::{overlap, own_folder, spool_folder};
+use crate::{ContentError, Error};
 
 /// The starts of the names of staging folders.
 const ADDING: &str = "add-";
@@ -139,7 +139,7 @@ impl Repository {
 
     fn scratch(&self, name: &str) -> Result<Scratch, Error> {
         let folder = self.work.create().doing("write in", self.path())?.join(name);
-        Scratch::claim(folder.clone(), folder.with_extension("lock"), self.path())
+        Ok(Scratch::claim(folder.clone(), folder.with_extension("lock"), self.path())?)
     }
 }
 
@@ -192,14 +192,14 @@ impl Staging {
         }
         let chunks: Vec<_> =
             content.extents(0..u64::MAX).iter().filter_map(Extent::chunk).collect();
-        let damaged = |_| Error::Changed(self.folder().into());
+        let damaged = |_| ContentError::Changed(self.folder().into());
         let (file, header) = VersionFile::new(seal, &chunks).map_err(damaged)?;
         let omitted = file.omitted();
         self.add_file(file, &chunks, bytes_stored, |out, path| {
             out.write_all(&header).doing("write", path)?;
             seal.copy_to(Omitting { out: &mut *out, omitted, position: 0 }, path)?;
             out.write_all(&encode_paths(&seal.tree)).doing("write", path)?;
-            out.write_all(sums).doing("write", path)
+            Ok(out.write_all(sums).doing("write", path)?)
         })
     }
 
@@ -263,7 +263,7 @@ impl Staging {
         let mut pauses = [10, 100, 1000].map(Duration::from_millis).into_iter();
         let scratch = loop {
             match (repository.scratch(name), pauses.next()) {
-                (Err(Error::Busy(_)), Some(pause)) => std::thread::sleep(pause),
+                (Err(Error::File(FileError::Busy(_))), Some(pause)) => std::thread::sleep(pause),
                 (outcome, _) => break outcome?,
             }
         };

@@ -3,7 +3,7 @@
 use ndnseal_security::PublicationName;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Error, Publication, PublishError};
+use crate::{Error, Publication};
 
 /// Adds publications to a [`Producer`](crate::Producer) and removes them, from any task.
 ///
@@ -13,7 +13,7 @@ use crate::{Error, Publication, PublishError};
 pub struct ProducerHandle(pub(super) mpsc::UnboundedSender<ProducerCommand>);
 
 pub(super) enum ProducerCommand {
-    Add(Publication, oneshot::Sender<Result<(), PublishError>>),
+    Add(Publication, oneshot::Sender<Result<(), Error>>),
     Remove(PublicationName, oneshot::Sender<Option<Publication>>),
 }
 
@@ -36,9 +36,9 @@ impl ProducerHandle {
     async fn ask<T>(
         &self,
         command: impl FnOnce(oneshot::Sender<T>) -> ProducerCommand,
-    ) -> Result<T, PublishError> {
+    ) -> Result<T, Error> {
         let (reply, answer) = oneshot::channel();
-        self.0.send(command(reply)).map_err(|_| PublishError::ProducerStopped)?;
-        answer.await.map_err(|_| PublishError::ProducerStopped)
+        self.0.send(command(reply)).map_err(|_| Error::ProducerStopped)?;
+        answer.await.map_err(|_| Error::ProducerStopped)
     }
 }

@@ -8,7 +8,7 @@ use ndnseal_packet::{Data, Name};
 use ndnseal_proto::responder::{Catalog, VersionKey, VersionVisitor, key_of};
 use ndnseal_security::{Certificate, Hash, Manifest, PublicationName};
 
-use crate::{Publication, PublishError};
+use crate::{Error, Publication};
 
 /// A stored version that nobody has asked for in 10 s is closed.
 const IDLE_TICKS: u64 = 40;
@@ -58,11 +58,11 @@ impl OpenVersions {
         Some(version.publication.clone())
     }
 
-    pub(super) fn insert(&mut self, publication: Publication) -> Result<(), PublishError> {
+    pub(super) fn insert(&mut self, publication: Publication) -> Result<(), Error> {
         let manifest = publication.seal().manifest();
         let key = key_of(manifest.name());
         if let Some(other) = self.get(&key) {
-            return Err(PublishError::SameName {
+            return Err(Error::SameName {
                 name: manifest.name().as_name().clone(),
                 first: other.path().into(),
                 second: publication.path().into(),

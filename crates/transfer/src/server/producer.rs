@@ -2,6 +2,8 @@
 
 use std::task::{Context, Poll, ready};
 
+use ndnseal_content::reader::Wait;
+use ndnseal_content::{BATCH, EncodeBuffers};
 use ndnseal_format::notice;
 use ndnseal_packet::{Frame, Interest, Name, Packet};
 use ndnseal_proto::responder::{
@@ -19,10 +21,8 @@ use super::request::PendingRequest;
 use super::stored::{StoredVersions, ticks};
 use super::survey::RepositorySummary;
 use super::watch::Watcher;
-use super::workers::{QueueId, ReadJob, WorkerOutput, Workers};
-use crate::publish::{BATCH, EncodeBuffers};
-use crate::storage::Wait;
-use crate::{Error, Publication, PublishError, Repository};
+use super::workers::{QueueId, ReadJob, WorkerOutput, Workers, outlives};
+use crate::{Error, Publication, Repository};
 
 /// Takes each answer.
 type AnswerSink<'a> = &'a mut dyn FnMut(Frame);
@@ -358,7 +358,7 @@ impl Producer {
         }
     }
 
-    fn add(&mut self, publication: Publication) -> Result<(), PublishError> {
+    fn add(&mut self, publication: Publication) -> Result<(), Error> {
         let names = routed_names(&publication);
         self.open.insert(publication)?;
         let new_routes = names.iter().filter_map(|name| self.routes.add(name));
@@ -388,7 +388,7 @@ impl Producer {
     fn withdraw(&mut self, publication: &Publication, error: Error) {
         let key = key_of(publication.seal().manifest().name());
         if self.open.get(&key).is_some_and(|it| it.id() == publication.id()) {
-            if !publication.outlives(&error) {
+            if !outlives(publication, &error) {
                 self.remove(&key);
             }
             self.report(Some(key), error);

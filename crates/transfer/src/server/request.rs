@@ -1,14 +1,14 @@
 //! Interests whose answers may have to be read from a disk, in a form that can wait for a thread.
 
 use bytes::Bytes;
+use ndnseal_content::EncodeBuffers;
+use ndnseal_content::reader::Wait;
 use ndnseal_format::run::PieceId;
 use ndnseal_packet::{Data, Frame, Interest, Packet};
 use ndnseal_proto::responder::{Part, PartKind, ReplyPath, VersionKey, key_of};
 use ndnseal_security::Manifest;
 
 use super::runs::Runs;
-use crate::publish::EncodeBuffers;
-use crate::storage::Wait;
 use crate::{Error, Publication};
 
 #[derive(Debug)]

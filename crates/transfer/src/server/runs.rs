@@ -6,14 +6,14 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use ndnseal_content::EncodeBuffers;
+use ndnseal_content::reader::{Wait, locked};
+use ndnseal_files::Context;
 use ndnseal_format::run::{self, Body, PieceId};
 use ndnseal_packet::Data;
 use ndnseal_security::{Hash, Manifest, PublicationName};
 use tokio::time::Instant;
 
-use crate::error::Context;
-use crate::publish::EncodeBuffers;
-use crate::storage::{Wait, locked};
 use crate::{Error, Publication};
 
 /// The bodies that are in use may take this much. Past it, runs are
@@ -98,7 +98,7 @@ impl Runs {
         let mut body = locked(&self.0).get(&key, id);
         if body.is_none() && locked(&self.0).may_make() {
             if wait == Wait::Never {
-                return Err(ErrorKind::WouldBlock).doing("compress", publication.path());
+                return Err(ErrorKind::WouldBlock).doing("compress", publication.path())?;
             }
             body = publication.compress(manifest, id.segments.clone(), scratch)?;
             if let Some(body) = &body {

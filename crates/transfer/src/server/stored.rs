@@ -15,7 +15,7 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, interval};
 use super::open_versions::OpenVersions;
 use super::survey::RepositorySummary;
 use super::workers::poll_ended;
-use crate::{Error, Publication, Repository, RepositoryError};
+use crate::{ContentError, Error, Publication, Repository, RepositoryError};
 
 /// The pause between two looks at the repository.
 const TICK: Duration = Duration::from_millis(250);
@@ -127,7 +127,10 @@ impl StoredVersions {
         error: Error,
     ) -> Option<Error> {
         let error = match (error, &version) {
-            (Error::Changed(path) | Error::BadSeal(path, _), Some((prefix, number))) => {
+            (
+                Error::Content(ContentError::Changed(path) | ContentError::BadSeal(path, _)),
+                Some((prefix, number)),
+            ) => {
                 RepositoryError::DamagedVersion { name: prefix.with_version(*number), path }.into()
             }
             (error, _) => error,

@@ -6,12 +6,12 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use ndnseal_content::EncodeBuffers;
 use ndnseal_proto::responder::{VersionKey, key_of};
 use tokio::task::JoinHandle;
 use tokio::time::{Sleep, sleep};
 
 use super::open_versions::OpenVersions;
-use crate::publish::EncodeBuffers;
 use crate::{Error, Publication};
 
 /// The pause between two rounds.
@@ -80,7 +80,7 @@ fn look_at(publications: Vec<Publication>) -> Changed {
     let mut changed = Vec::new();
     for publication in publications {
         if let Err(error) = publication.watch(&mut budget, &mut scratch) {
-            changed.push((publication, error));
+            changed.push((publication, error.into()));
         }
     }
     changed

@@ -7,6 +7,8 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use ndnseal_content::reader::Wait;
+use ndnseal_content::{BATCH, EncodeBuffers, PublicationId};
 use ndnseal_packet::Frame;
 use ndnseal_proto::responder::{Response, VersionKey, respond};
 use tokio::task::JoinSet;
@@ -14,9 +16,7 @@ use tokio::task::JoinSet;
 use super::request::PendingRequest;
 use super::runs::Runs;
 use super::stored;
-use crate::publish::{BATCH, EncodeBuffers, PublicationId};
-use crate::storage::Wait;
-use crate::{Error, Publication, Repository};
+use crate::{ContentError, Error, Publication, Repository};
 
 const MAX_THREADS: usize = 64;
 const MAX_THREADS_PER_DISK: usize = 8;
@@ -257,13 +257,14 @@ impl ReadJob {
         }
         let send = &mut |frame| turn.answers.push(frame);
         for request in requests {
-            let is_usable = |it: &&Publication| turn.failure.iter().all(|error| it.outlives(error));
+            let is_usable =
+                |it: &&Publication| turn.failure.iter().all(|error| outlives(it, error));
             let Some(publication) = turn.publication.as_ref().filter(is_usable) else {
                 request.refuse(send);
                 continue;
             };
             if let Err(error) = request.answer(publication, runs, Wait::Allowed, scratch, send) {
-                if publication.outlives(&error) {
+                if outlives(publication, &error) {
                     request.answer_sound(publication, runs, scratch, send);
                 }
                 turn.failure = Some(error);
@@ -287,6 +288,11 @@ impl WorkerOutput {
             }
         }
     }
+}
+
+/// Whether `publication` can still be served after `error`, which is damage to one stored part.
+pub(super) fn outlives(publication: &Publication, error: &Error) -> bool {
+    publication.is_stored() && matches!(error, Error::Content(ContentError::Changed(_)))
 }
 
 /// What one of `threads` has returned. It stays pending if there is none, or if their runtime has

@@ -1,6 +1,5 @@
-//! The trust policy as a [`Client`] applies it, and the files that it keeps.
+//! The trust policy as a [`Client`] applies it.
 
-mod memory;
 mod verify;
 mod watcher;
 
@@ -12,11 +11,10 @@ use ndnseal_security::{
     Statement, Tag, Trust, VerifiedManifest,
 };
 
-pub use self::memory::Memory;
-pub use self::verify::{VerifyOptions, verify_fetched};
+use crate::{Client, Error, Report};
+
+pub use self::verify::verify_fetched;
 pub use self::watcher::ListWatcher;
-use crate::seal::StoredSeal;
-use crate::{Client, Error, Publication, Report};
 
 impl Client {
     /// Fetches and verifies the manifest of `name`: that version if it ends in one, else the newest.
@@ -149,27 +147,5 @@ impl Client {
         let cost = self.as_ref().take_statement_cost(statement.name().prefix());
         let bytes = statement.content().len() as u64;
         Report { bytes, network: cost.unwrap_or_default(), ..Report::default() }
-    }
-}
-
-impl Publication {
-    /// A revocation list or an attestation, to be served or stored. It needs no key.
-    ///
-    /// ```
-    /// # use ndnseal_security::{Algorithm, PrivateKey, RevocationList, Signer};
-    /// # let now = std::time::SystemTime::now().into();
-    /// # let day = std::time::Duration::from_secs(86_400);
-    /// # let key = PrivateKey::generate(Algorithm::Ed25519)?;
-    /// # let signer = Signer::self_signed(key, &"/lab".parse()?, now, day)?;
-    /// let list = RevocationList::sign(&signer, None, &[], now, day)?;
-    /// let publication = ndnseal_transfer::Publication::from_statement(&list)?;
-    /// assert_eq!(publication.seal().manifest().name(), list.name());
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn from_statement(statement: &Statement) -> Result<Self, Error> {
-        let manifest = statement.manifest().clone();
-        let content = statement.content().clone();
-        let seal = StoredSeal::new(manifest, statement.chain(), statement.tree(), &content)?;
-        Self::from_content(content, seal.into())
     }
 }

@@ -1,66 +1,14 @@
-//! Verifying a copy against its seal or the record of its download, under the same policy as a fetch.
+//! Verifying a copy against the record of its download, under the same policy as a fetch.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
+use ndnseal_files::Context;
 use ndnseal_format::record::Record;
-use ndnseal_format::seal::Head;
-use ndnseal_packet::Name;
-use ndnseal_proto::trust_policy::{TrustOptions, TrustPolicy};
-use ndnseal_security::{Attestation, PrivateKey, Timestamp, Trust, VerifiedManifest};
+use ndnseal_security::{Trust, VerifiedManifest};
 
-use crate::content::Selection;
 use crate::download::find_records;
-use crate::error::Context;
-use crate::{DownloadError, DownloadOptions, Error, Memory, Progress, Seal, Snapshot, TrustError};
-
-/// What [`Seal::verify`] and [`verify_fetched`] demand.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct VerifyOptions {
-    /// The name that the seal must be for, or a prefix of it. It may be left out only if an anchor
-    /// itself signed. With a version, that version passes even if a higher one has been seen.
-    pub name: Option<Name>,
-    /// The time at which certificates must be valid, if not the present.
-    pub at: Option<Timestamp>,
-    /// Accept only a version that a freshness statement of at most this age names.
-    pub max_age: Option<Duration>,
-    /// Freshness statements, beside the remembered ones.
-    pub statements: Vec<Attestation>,
-    /// Accept a stream whose end was not signed, and which may therefore be cut short.
-    pub allow_unfinished: bool,
-    /// Accept paths that the seal's exclusions match. Nothing vouches for those.
-    pub allow_excluded: bool,
-    /// For [`verify_fetched`]: the copy is to hold only these paths or globs of a directory.
-    pub only: Vec<PathBuf>,
-    /// For [`verify_fetched`]: the copy is to hold none of these.
-    pub exclude: Vec<PathBuf>,
-    /// For [`verify_fetched`]: the recipient's key that a decrypted copy was fetched with.
-    pub decrypt: Option<PrivateKey>,
-    /// The revocations and versions that are known.
-    pub memory: Memory,
-    /// Counts the bytes that are hashed.
-    pub progress: Progress,
-}
-
-impl Seal {
-    /// Checks that the seal is trusted, and that `path` is exactly what it covers. No source is asked.
-    ///
-    /// If the content differs, [`Error::Damaged`] says where.
-    pub fn verify(
-        &self,
-        path: &Path,
-        trust: &Trust,
-        options: &VerifyOptions,
-    ) -> Result<VerifiedManifest, Error> {
-        let manifest = options.judge(&self.head(), trust)?;
-        let content =
-            self.check_copy(&manifest, path, options.allow_excluded, &options.progress)?;
-        self.verify_signatures(&manifest, &*content, &options.progress)?;
-        content.check_unchanged()?;
-        options.check_ended(manifest)
-    }
-}
+use crate::download::selection::Selection;
+use crate::{ContentError, DownloadError, DownloadOptions, Error, Seal, Snapshot, VerifyOptions};
 
 /// As [`Seal::verify`], for a copy that has no seal, by the record that its download left.
 ///
@@ -86,7 +34,7 @@ pub fn verify_fetched(
     options: &VerifyOptions,
 ) -> Result<VerifiedManifest, Error> {
     let copy = path.canonicalize().doing("read", path)?;
-    let verify = |record: Record| {
+    let verify = |record: Record| -> Result<_, Error> {
         let manifest = options.judge(&record.head(), trust)?;
         let chosen = DownloadOptions {
             only: options.only.clone(),
@@ -98,7 +46,7 @@ pub fn verify_fetched(
         chosen.check(&manifest)?;
         let snapshot =
             Snapshot::from_stored(&manifest, chosen.decrypt.as_ref(), &record.listing_segments)?;
-        let snapshot = snapshot.ok_or(Error::BadListing(
+        let snapshot = snapshot.ok_or(ContentError::BadListing(
             "the record of the download has another than was signed; fetch the copy again".into(),
         ))?;
         let selection = if copy.is_dir() {
@@ -107,7 +55,7 @@ pub fn verify_fetched(
             Selection::Span(snapshot.span(&chosen)?)
         };
         snapshot.compare(&selection, &copy, &options.progress)?.into_result(path)?;
-        options.check_ended(manifest)
+        Ok(options.check_ended(manifest)?)
     };
     let seal = Seal::path_for(path)?;
     let mut verdict = Err(DownloadError::NoRecord { path: path.into(), seal }.into());
@@ -115,33 +63,4 @@ pub fn verify_fetched(
         verdict = verdict.or_else(|_: Error| verify(record));
     }
     verdict
-}
-
-impl VerifyOptions {
-    /// The seal to verify `path` against: the `named` one, or else PATH.seal. It is `None` if the
-    /// copy is one for [`verify_fetched`].
-    pub fn find_seal(&self, path: &Path, named: Option<&Path>) -> Result<Option<Seal>, Error> {
-        let seal = named.map_or_else(|| Seal::path_for(path), |named| Ok(named.into()))?;
-        let is_whole = self.only.is_empty() && self.exclude.is_empty() && self.decrypt.is_none();
-        let has_seal = named.is_some() || is_whole && seal.symlink_metadata().is_ok();
-        has_seal.then(|| Seal::open(&seal)).transpose()
-    }
-
-    fn judge(&self, head: &Head, trust: &Trust) -> Result<VerifiedManifest, Error> {
-        let (now, max_age) = (crate::now(), self.max_age);
-        let at = self.at.unwrap_or(now);
-        let terms = TrustOptions { at: Some(at), max_age, ..TrustOptions::default() };
-        let policy = TrustPolicy::new(trust.clone(), self.memory.records(), terms);
-        for statement in &self.statements {
-            policy.add_attestation(statement.clone());
-        }
-        Ok(policy.verify_offline(head, self.name.as_ref(), (std::time::Instant::now(), now))?)
-    }
-
-    fn check_ended(&self, manifest: VerifiedManifest) -> Result<VerifiedManifest, Error> {
-        if manifest.checkpoint().is_some_and(|it| !it.end) && !self.allow_unfinished {
-            return Err(TrustError::Unfinished { name: manifest.name().as_name().clone() }.into());
-        }
-        Ok(manifest)
-    }
 }

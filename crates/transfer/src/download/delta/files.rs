@@ -6,13 +6,13 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use ndnseal_content::reader::ContentReader;
+use ndnseal_files::read::{Links, open_regular, read_fully};
+use ndnseal_files::scratch::is_work_in_progress;
+use ndnseal_files::{Context, hash_of};
 use ndnseal_security::{Hash, Tree};
 
 use crate::Error;
-use crate::error::Context;
-use crate::output::{hash_of, is_work_in_progress};
-use crate::storage::{ContentReader, read_fully};
-use crate::unix::read::{Links, open_regular};
 
 /// A regular file of an older copy. All that is said of it is only a hint.
 #[derive(Clone, Debug)]

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::files::{OldFile, Place};
 use super::reuse_map::{ReuseMap, ReuseOrigin};
-use crate::content::Choice;
+use crate::download::selection::Choice;
 use crate::{Entry, Listing};
 
 /// Fills in each file under `bytes` that an old file is equal to, under any name.

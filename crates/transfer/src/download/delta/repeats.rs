@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use ndnseal_content::reader::ContentReader;
 use ndnseal_format::RangeSet;
 use ndnseal_proto::source::Repeat;
 
 use super::{OldFile, ReuseMap, ReuseOrigin};
 use crate::Client;
-use crate::content::Plaintext;
-use crate::storage::ContentReader;
+use crate::download::plaintext::Plaintext;
 
 /// Asking takes a round trip, so it is not done for fewer bytes than this.
 const WORTH_ASKING: u64 = 4 << 20;

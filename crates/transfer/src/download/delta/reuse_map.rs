@@ -6,11 +6,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use ndnseal_content::reader::{ContentReader, len, overlap};
 use ndnseal_format::RangeSet;
 
 use super::files::{OldFile, OpenFile, Place};
-use crate::Error;
-use crate::storage::{ContentReader, len, overlap};
+use crate::ContentError;
 
 /// Where some bytes are to be had.
 #[derive(Clone, Debug)]
@@ -119,7 +119,7 @@ impl ContentReader for ReuseMap {
         Path::new("the older copy")
     }
 
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, Error> {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<bool, ContentError> {
         let mut opened: Option<(usize, OpenFile)> = None;
         let mut filled = 0;
         let mut count = 0;

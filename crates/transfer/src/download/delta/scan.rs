@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use ndnseal_content::reader::len;
+use ndnseal_format::delta::{Rolling, Sum};
 use rayon::prelude::*;
 
 use super::files::OldFile;
-use crate::storage::len;
-use ndnseal_format::delta::{Rolling, Sum};
 
 /// Read at once by one thread: within its L2 cache, and large beside the block that two share.
 const CHUNK: u64 = 1 << 20;

@@ -1,12 +1,12 @@
 //! Finding runs of zeros by a source's checksums, once a fetch has met some.
 
+use ndnseal_files::sparse::is_zeros;
 use ndnseal_format::RangeSet;
 use ndnseal_format::delta::{Kind, Sum};
 
 use super::checksums::ChecksumClient;
-use crate::content::Plaintext;
+use crate::download::plaintext::Plaintext;
 use crate::download::search::{Candidate, Origin, SegmentBatch};
-use crate::output::is_zeros;
 use crate::{Client, FetchStats};
 
 /// So many bytes of zeros suggest that there are more.

@@ -5,23 +5,24 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use ndnseal_content::reader::{ContentReader, overlap};
+use ndnseal_files::place::folder_of;
+use ndnseal_files::read::{Links, open_regular};
+use ndnseal_files::write::check_writable;
+use ndnseal_files::{Context, FileLock};
 use ndnseal_security::VerifiedManifest;
 
-use crate::content::Plaintext;
+use crate::download::plaintext::Plaintext;
 use crate::download::search::{Candidate, Origin};
 use crate::download::stream::SegmentStream;
 use crate::download::{Order, Report};
-use crate::error::Context;
 use crate::output::FileSlice;
-use crate::storage::{ContentReader, Lock, folder_of, lock_file, overlap};
-use crate::unix::read::{Links, open_regular};
-use crate::unix::write::check_writable;
 use crate::{Client, Error, Progress};
 
 /// The file is created, or emptied, only by the first verified write.
 pub(super) struct Growing {
     path: PathBuf,
-    file: Option<Lock>,
+    file: Option<FileLock>,
     /// The length to cut an existing file to.
     pending_cut: Option<u64>,
 }
@@ -31,11 +32,11 @@ impl Growing {
     pub(super) fn claim(path: &Path) -> Result<Self, Error> {
         let mut growing = Self { path: path.into(), file: None, pending_cut: None };
         match File::options().append(true).open(path) {
-            Ok(file) => growing.file = Some(lock_file(file, path, path)?),
+            Ok(file) => growing.file = Some(FileLock::on(file, path, path)?),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 check_writable(folder_of(path)).doing("write", path)?;
             }
-            Err(error) => return Err(error).doing("write", path),
+            Err(error) => return Err(error).doing("write", path)?,
         }
         Ok(growing)
     }
@@ -53,7 +54,7 @@ impl Growing {
             Some(file) => file,
             None => {
                 let file = File::options().append(true).create_new(true).open(&self.path)?;
-                lock_file(file, &self.path, &self.path).map_err(io::Error::other)?
+                FileLock::on(file, &self.path, &self.path).map_err(io::Error::other)?
             }
         };
         let file = self.file.insert(file).file();

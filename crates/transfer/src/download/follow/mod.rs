@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use ndnseal_files::FileError;
 use ndnseal_packet::Name;
-pub use ndnseal_proto::follow::Join;
 use ndnseal_proto::follow::{Follower, OrderedSegments, StreamOutput, StreamSource};
 use ndnseal_security::{VerifiedManifest, VerifiedSegment};
 use tokio::io::AsyncWrite;
@@ -18,8 +18,10 @@ use super::pipe::{self, Blocking};
 use super::record_files::RecordFiles;
 use super::stream::SegmentStream;
 use super::{DownloadError, Order, Report, Snapshot, on_own_thread};
-use crate::content::Plaintext;
+use crate::download::plaintext::Plaintext;
 use crate::{Client, Error, FetchStats};
+
+pub use ndnseal_proto::follow::Join;
 
 /// How to follow a stream. A [`Join`] will do in their place.
 #[derive(Clone, Copy, Debug, Default)]
@@ -98,7 +100,7 @@ impl Client {
                     .await?;
             }
             if file.exists() && kept.is_none() && !options.replace {
-                return Err(Error::Exists(path));
+                return Err(FileError::Exists(path).into());
             }
             let mut report = kept.unwrap_or_default();
             follower.start += report.bytes;

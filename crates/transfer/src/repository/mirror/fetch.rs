@@ -9,6 +9,9 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use ndnseal_content::StoredSeal;
+use ndnseal_content::reader::{ContentReader, FileContent, Wait, blocks};
+use ndnseal_files::Context;
 use ndnseal_format::record::ListingSegments;
 use ndnseal_format::seal::{FileSeal, SignatureTable};
 use ndnseal_format::{RangeSet, group, pack};
@@ -19,16 +22,13 @@ use ndnseal_store::{Area, CheckedFiles, Content, Digest, Digester, StoredVersion
 use crate::download::{
     Candidate, OldFile, OldFiles, Origin, Plan, ReuseOrigin, find_repeats, locate_stored,
 };
-use crate::error::Context;
 use crate::repository::journal::Journal;
 use crate::repository::pack_writer::{OPEN, PackWriter};
 use crate::repository::sink::{Held, HeldBytes, RepositorySink};
 use crate::repository::staging::Staging;
 use crate::repository::writer::{ContentWriter, Shape, Written};
 use crate::repository::{Added, Repository, held_files};
-use crate::seal::StoredSeal;
-use crate::storage::{ContentReader, FileContent, Wait, blocks};
-use crate::{Client, DownloadError, DownloadOptions, Error, Report, Snapshot};
+use crate::{Client, DownloadError, DownloadOptions, Error, Progress, Report, Snapshot};
 
 /// A download whose bytes become chunks.
 struct Import<'a> {
@@ -273,7 +273,7 @@ impl Import<'_> {
     ) -> Result<Result<(Tree, Vec<u8>), DownloadError>, Error> {
         let manifest = self.snapshot.manifest();
         let false_root = || DownloadError::FalseRoot { name: manifest.name().as_name().clone() };
-        let Some(Digest { nodes, sums }) = digester.finish(content, &())? else {
+        let Some(Digest { nodes, sums }) = digester.finish(content, &Progress::default())? else {
             return Ok(Err(false_root()));
         };
         let hash = manifest.segmentation().scheme().tree_hash();
@@ -298,7 +298,7 @@ impl Import<'_> {
         {
             checked.assume(&older.content, &listing);
         }
-        Ok(checked.find_false(content, listing, &())?)
+        Ok(checked.find_false(content, listing, &Progress::default())?)
     }
 
     fn seal(&self, tree: Tree, content: &Content) -> Result<StoredSeal, Error> {

@@ -6,6 +6,8 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ndnseal_content::reader::locked;
+use ndnseal_files::FileError;
 use ndnseal_packet::Name;
 use ndnseal_proto::trust_policy::is_revoked;
 use ndnseal_security::{
@@ -19,7 +21,6 @@ use super::turns::{Reservation, SpaceBudget, Turn};
 use super::{Mirror, Mirrored, fetch};
 use crate::download::on_own_thread;
 use crate::repository::{Added, RepositoryError};
-use crate::storage::locked;
 use crate::{Error, Report};
 
 /// The work on one name.
@@ -399,5 +400,5 @@ fn is_harmless(error: &Error, is_superseded: bool) -> bool {
 
 fn is_full_disk(error: &Error) -> bool {
     let kinds = [ErrorKind::StorageFull, ErrorKind::QuotaExceeded];
-    matches!(error, Error::Io(_, _, cause) if kinds.contains(&cause.kind()))
+    matches!(error, Error::File(FileError::Io(_, _, cause)) if kinds.contains(&cause.kind()))
 }

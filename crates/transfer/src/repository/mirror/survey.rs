@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use ndnseal_content::reader::locked;
 use ndnseal_format::index::{Item, Kind};
 use ndnseal_packet::Name;
 use ndnseal_security::{Attestation, Fault, PublicationName, Releases, RevocationList};
@@ -13,7 +14,6 @@ use rayon::prelude::*;
 
 use super::Mirror;
 use super::statements::Statements;
-use crate::storage::locked;
 use crate::{Client, Error, blocking};
 
 /// After so many notices the sources are listed again, since nothing else bounds their memory.

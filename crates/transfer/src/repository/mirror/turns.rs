@@ -2,9 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
+use ndnseal_content::reader::locked;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-
-use crate::storage::locked;
 
 /// Fetches that run at once in each lane: enough to hide the round trips of small publications.
 const LANE_WIDTH: usize = 8;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use ndnseal_content::reader::locked;
 use ndnseal_format::index::{Key, Kind};
 use ndnseal_packet::Name;
 use ndnseal_security::{Attestation, Certificate, PublicationName, Releases, Trust};
@@ -13,7 +14,6 @@ use tokio::time::Instant;
 
 use super::{Mirror, Mirrored};
 use crate::repository::RepositoryError;
-use crate::storage::locked;
 use crate::{Error, Progress, blocking};
 
 /// A sweep reads the file of every version, so a mirror rests this many times as long as one took.
