@@ -27,7 +27,7 @@ pub(crate) struct SigningKey {
 
 impl SigningKey {
     pub(crate) fn load(&self, passphrase: &Passphrase, output: &Output) -> Result<Signer> {
-        signer(&self.key, self.cert.as_deref(), passphrase, output)
+        signer(&self.key, ("--cert", self.cert.as_deref()), passphrase, output)
     }
 }
 
@@ -45,33 +45,15 @@ pub(crate) fn private_key(
 
 /// The key at `path`, with the chain in `certificate`. By default that is `STEM.cert` beside it,
 /// which is what renewal writes, or else what the key's file carries.
+///
+/// `option` is the flag that gives `certificate`, for messages.
 pub(crate) fn signer(
     path: &Path,
-    certificate: Option<&Path>,
+    (option, certificate): (&str, Option<&Path>),
     passphrase: &Passphrase,
     output: &Output,
 ) -> Result<Signer> {
-    KeyFile::read(path, passphrase, output)?.into_signer(certificate, "--cert")
-}
-
-/// As [`signer`], for the key of `--issuer`.
-pub(crate) fn issuer(
-    path: &Path,
-    certificate: Option<&Path>,
-    passphrase: &Passphrase,
-    output: &Output,
-) -> Result<Signer> {
-    KeyFile::read(path, passphrase, output)?.into_signer(certificate, "--issuer-cert")
-}
-
-/// As [`signer`], for the key of `--register-key`.
-pub(crate) fn registrant(
-    path: &Path,
-    certificate: Option<&Path>,
-    passphrase: &Passphrase,
-    output: &Output,
-) -> Result<Signer> {
-    KeyFile::read(path, passphrase, output)?.into_signer(certificate, "--register-cert")
+    KeyFile::read(path, passphrase, output)?.into_signer(certificate, option)
 }
 
 /// Another program's key at `path`, and the passphrase that opened it.
@@ -116,18 +98,9 @@ pub(crate) fn chain(path: &Path) -> Result<Vec<Certificate>> {
 
 /// Each certificate that `paths` are about, followed by the issuers that its file carries.
 pub(crate) fn chains(paths: &[PathBuf]) -> Result<Vec<Vec<Certificate>>> {
-    let read = |file: &[u8]| {
-        let with_issuers = |subject: Certificate| {
-            let mut chain = Certificate::read_chain_of(file, subject.public_key())?;
-            chain[0] = subject;
-            Ok(chain)
-        };
-        let subjects = Certificate::read_all(file)?.into_iter();
-        subjects.map(with_issuers).collect::<std::result::Result<Vec<_>, Error>>()
-    };
     let mut chains = Vec::new();
     for path in paths {
-        chains.extend(read_certificates(path, read)?);
+        chains.extend(read_certificates(path, Certificate::read_chains)?);
     }
     Ok(chains)
 }
@@ -166,7 +139,6 @@ impl KeyFile {
         Ok(Self { key, path, contents, is_named_file: input.is_named_file() })
     }
 
-    /// `option` is the flag that gives `certificate`, for messages.
     fn into_signer(self, certificate: Option<&Path>, option: &str) -> Result<Signer> {
         let beside = KeyFiles::at(&self.path).certificate;
         let has_one_beside = !input::is_dash(&self.path) && beside.exists();

@@ -7,7 +7,6 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::failure::{Failure, Result};
 use crate::input::{self, Input, Secret};
-use crate::unix;
 
 const VARIABLE: &str = "NDNSEAL_PASSPHRASE";
 
@@ -58,7 +57,7 @@ impl Passphrase {
             return Input::open(path, "a passphrase")?.read_small().map(Given::File);
         }
         match std::env::var_os(VARIABLE) {
-            Some(passphrase) => Ok(Given::Variable(unix::into_bytes(passphrase).into())),
+            Some(passphrase) => Ok(Given::Variable(passphrase.into_encoded_bytes().into())),
             None => {
                 prompt(&format!("Passphrase for {}: ", input::label(key)), key).map(Given::Typed)
             }

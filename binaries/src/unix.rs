@@ -1,15 +1,12 @@
-//! All that the programs ask of Unix in particular.
+//! Descriptors and permissions, as Unix has them.
 
-use std::ffi::OsString;
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// macOS reports no hard limit, and yet may refuse a soft one above this, its `OPEN_MAX`.
 const UNLIMITED_DESCRIPTORS: u64 = 10_240;
@@ -29,11 +26,6 @@ pub(crate) fn others_can_read(metadata: &Metadata) -> bool {
     metadata.permissions().mode() & 0o044 != 0
 }
 
-/// Makes a file that only its owner may read.
-pub(crate) fn create_private(path: &Path) -> io::Result<File> {
-    File::options().write(true).create_new(true).mode(0o600).open(path)
-}
-
 /// Standard input without the buffer of `io::stdin`, which would keep a copy of a secret.
 pub(crate) fn unbuffered_stdin() -> io::Result<File> {
     Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
@@ -45,31 +37,4 @@ pub(crate) fn is_stdin_pipe(path: &Path) -> bool {
     let is_pipe = named.file_type().is_fifo() || named.file_type().is_socket();
     let is_same = |stdin: Metadata| stdin.dev() == named.dev() && stdin.ino() == named.ino();
     is_pipe && unbuffered_stdin().and_then(|stdin| stdin.metadata()).is_ok_and(is_same)
-}
-
-/// The bytes of an environment variable or argument, which need not be UTF-8.
-pub(crate) fn into_bytes(text: OsString) -> Vec<u8> {
-    text.into_vec()
-}
-
-/// SIGINT and SIGTERM, caught from the moment this is made.
-pub(crate) struct StopSignals {
-    interrupt: Signal,
-    terminate: Signal,
-}
-
-impl StopSignals {
-    pub(crate) fn catch() -> io::Result<Self> {
-        Ok(Self {
-            interrupt: signal(SignalKind::interrupt())?,
-            terminate: signal(SignalKind::terminate())?,
-        })
-    }
-
-    pub(crate) async fn next(&mut self) {
-        tokio::select! {
-            _ = self.interrupt.recv() => {}
-            _ = self.terminate.recv() => {}
-        }
-    }
 }

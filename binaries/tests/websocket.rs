@@ -60,7 +60,9 @@ fn wss_needs_a_certificate_that_the_client_trusts() {
     assert!(errors(&get).contains("--tls-ca"), "{}", errors(&get));
     lab.fetch(&format!("{origin} --tls-ca ca.pem"));
 
-    let (_unfit, ready) = lab.serve(&format!("{put} --tls-cert ca.pem --tls-key ca.key"));
-    let get = get.replace(&origin, &format!("wss://{} --tls-ca ca.pem", address(&ready, "wss")));
-    assert!(errors(&get).contains("CA:TRUE"), "{}", errors(&get));
+    // As over HTTPS, a server may present the certificate that is trusted.
+    let (_self_made, ready) = lab.serve(&format!("{put} --tls-cert ca.pem --tls-key ca.key"));
+    let self_made = format!("wss://{}", address(&ready, "wss"));
+    assert!(errors(&get.replace(&origin, &self_made)).contains("--tls-ca"));
+    lab.fetch(&format!("{self_made} --tls-ca ca.pem"));
 }

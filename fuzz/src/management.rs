@@ -69,7 +69,6 @@ impl Hub {
         config.registration_trust = trust();
         config.fib_size = 5000;
         let mut forwarder = Forwarder::new(config);
-        forwarder.accept_face_requests();
         let scopes = [Scope::Local, Scope::Local, Scope::NonLocal];
         let [operator, guest, remote] = scopes.map(|scope| forwarder.add_face("face", scope));
         forwarder.profile_mut(guest).unwrap().is_operator = false;
@@ -208,7 +207,7 @@ impl Hub {
         info.time = Some(self.time_ms);
         let builder = || Interest::builder(remote_register_command(&prefix, Duration::MAX));
         let genuine = builder()
-            .sign(&self.challenge.encode(), &info, |signed| signer.key().sign(signed).unwrap());
+            .sign(&self.challenge.encode(), &info, |signed| signer.key().sign(signed)).unwrap();
         let Some(command) = altered(script, &genuine) else { return };
 
         if self.converse(script, command.clone(), signer) != Some(200) {

@@ -7,13 +7,14 @@ use std::time::Duration;
 use ndnseal_enrolment::{
     Authority, Challenge, Event, Issue, PinNotice, Policy, Record, Server, Suite,
 };
-use ndnseal_net::{FaceUri, Node, NodeConfig};
+use ndnseal_net::{Frontend, NodeConfig};
 use ndnseal_security::Certificate;
 use ndnseal_transfer::{AtomicFile, ListWatcher, Memory};
 use serde_json::{Value, json};
 
 use super::enrol;
 use super::inspect::describe_certificate;
+use super::listening::Listening;
 use crate::failure::{Failure, Result};
 use crate::input;
 use crate::keys::{self, Passphrase, SigningKey};
@@ -36,14 +37,8 @@ pub(crate) enum Command {
 pub(crate) struct ServeArgs {
     #[command(flatten)]
     key: SigningKey,
-    /// Serve here, with a built-in forwarder: unix:///path, or tcp://, udp://, ws:// or wss:// with host:port; repeatable
-    #[arg(long, value_name = "URI", conflicts_with = "connect")]
-    listen: Vec<FaceUri>,
     #[command(flatten)]
-    tls: super::tls::ListenerTls,
-    /// Serve through this forwarder [default: the local one]
-    #[arg(long, value_name = "URI")]
-    connect: Option<FaceUri>,
+    listening: Listening,
     /// The folder that records what was issued [default: STEM.record beside the key]
     #[arg(long, value_name = "DIR")]
     record: Option<PathBuf>,
@@ -83,10 +78,7 @@ pub(crate) struct ListArgs {
 
 pub(crate) fn run(command: Command, output: &Output) -> Result {
     match command {
-        Command::Serve(mut args) => {
-            args.tls.apply_to(&mut args.listen);
-            runtime::block_on_with_worker(serve(args, output))
-        }
+        Command::Serve(args) => runtime::block_on_with_worker(serve(args, output)),
         Command::List(args) => list(&args, output),
     }
 }
@@ -106,14 +98,12 @@ async fn serve(args: ServeArgs, output: &Output) -> Result {
     let record = Record::open(&folder)?;
     let mut stop = Stop::catch()?;
 
-    let node = (!args.listen.is_empty()).then(|| Node::spawn(node_config()));
+    let frontend = args.listening.frontend(node_config())?;
     let outcome = tokio::select! {
-        failure = serve_on(node.as_ref(), authority, record, &args, output) => failure,
+        failure = serve_on(&frontend, authority, record, &args, output) => failure,
         () = stop.requested() => Ok(()),
     };
-    if let Some(node) = node {
-        node.shutdown().await;
-    }
+    frontend.shutdown().await;
     outcome
 }
 
@@ -125,7 +115,7 @@ fn node_config() -> NodeConfig {
 }
 
 async fn serve_on(
-    node: Option<&Node>,
+    frontend: &Frontend,
     authority: Authority,
     record: Record,
     args: &ServeArgs,
@@ -133,24 +123,12 @@ async fn serve_on(
 ) -> Result {
     let identity = authority.identity().to_string();
     let folder = output::path(record.folder());
-    let mut uris = Vec::new();
-    let (face, list_face) = match node {
-        Some(node) => (node.face(), node.face()),
-        None => {
-            let uri = runtime::forwarder(args.connect.clone())?;
-            uris.push(uri.to_string());
-            (runtime::connect(uri.clone()).await?, runtime::connect(uri).await?)
-        }
-    };
+    let (face, list_face) = (frontend.face().await?, frontend.face().await?);
     let memory = Memory::of_user();
     let lists =
         ListWatcher::new(authority.trust(), &args.revoked, memory, list_face, LIST_INTERVAL)?;
     let mut server = Server::start(authority, record, lists, face).await?;
-    if let Some(node) = node {
-        for uri in &args.listen {
-            uris.push(node.listen(uri).await?.to_string());
-        }
-    }
+    let uris = frontend.open().await?;
     output.result(
         &json!({"ready": true, "uris": uris, "identity": identity, "record": folder}),
         format_args!("ready {} certifying under {identity}, recording in {folder}", uris.join(" ")),
@@ -238,9 +216,7 @@ fn export(certificate: &Certificate, folder: &Path, number: usize) -> Result {
     if path.is_file() && fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
         return Ok(());
     }
-    let mut file = AtomicFile::create(&path, 0o666)?;
-    file.write(text.as_bytes())?;
-    Ok(file.keep_new()?)
+    Ok(AtomicFile::holding(&path, 0o666, text.as_bytes())?.keep_new()?)
 }
 
 fn describe(issue: &Issue) -> Value {

@@ -29,7 +29,7 @@ pub(crate) struct Args {
     #[arg(long, required = true, value_name = "URI")]
     listen: Vec<FaceUri>,
     #[command(flatten)]
-    tls: super::tls::ListenerTls,
+    tls: super::listening::ListenerTls,
     /// Send Interests under PREFIX to the forwarder at URI, lowest cost first; equal costs share the load; repeatable
     #[arg(long, value_name = "PREFIX=URI[,cost=N]", value_parser = route)]
     route: Vec<Route>,

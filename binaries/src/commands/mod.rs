@@ -13,6 +13,7 @@ mod get;
 mod inspect;
 mod key;
 mod link;
+mod listening;
 mod ls;
 mod manual;
 mod mirror;
@@ -28,7 +29,6 @@ mod sign;
 mod sources;
 mod statements;
 mod status;
-mod tls;
 mod verify;
 mod versions;
 

@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use ndnseal_net::{Face, FaceUri, RegistrationKey};
+use ndnseal_net::{Face, Frontend, RegistrationKey};
 
 use crate::failure::Result;
 use crate::keys::{self, Passphrase};
 use crate::output::Output;
-use crate::runtime;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Registering with a remote forwarder")]
@@ -34,18 +33,23 @@ impl Registration {
     pub(super) fn load(&self, output: &Output) -> Result<Option<RegistrationKey>> {
         let Some(path) = &self.register_key else { return Ok(None) };
         let passphrase = Passphrase { passphrase_file: self.register_passphrase_file.clone() };
-        let signer = keys::registrant(path, self.register_cert.as_deref(), &passphrase, output)?;
+        let signer = keys::signer(
+            path,
+            ("--register-cert", self.register_cert.as_deref()),
+            &passphrase,
+            output,
+        )?;
         Ok(Some(RegistrationKey::new(signer)?))
     }
 }
 
-/// A producer's face to the forwarder at `uri`.
+/// A producer's face to its forwarder.
 pub(super) async fn connect(
-    uri: FaceUri,
+    frontend: &Frontend,
     key: Option<RegistrationKey>,
     expose: Expose,
 ) -> Result<Face> {
-    let mut face = runtime::connect(uri).await?;
+    let mut face = frontend.face().await?;
     if let Some(key) = key {
         face.set_registration_key(key);
     }

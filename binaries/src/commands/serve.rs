@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
-use ndnseal_net::{FaceUri, Node, NodeConfig};
+use ndnseal_net::NodeConfig;
 use ndnseal_transfer::{Activity, Repository, Server};
 use serde_json::json;
 
+use super::listening::Listening;
 use super::registration::{self, Expose, Registration};
 use crate::failure::Result;
 use crate::keys;
@@ -25,14 +26,8 @@ pub(crate) struct Args {
     /// The repository: a folder, or s3://bucket/prefix
     #[arg(value_name = "DIR")]
     repo: PathBuf,
-    /// Serve here, with a built-in forwarder: unix:///path, or tcp://, udp://, ws:// or wss:// with host:port; repeatable
-    #[arg(long, value_name = "URI", conflicts_with = "connect")]
-    listen: Vec<FaceUri>,
     #[command(flatten)]
-    tls: super::tls::ListenerTls,
-    /// Serve through this forwarder [default: the local one]
-    #[arg(long, value_name = "URI")]
-    connect: Option<FaceUri>,
+    listening: Listening,
     #[command(flatten)]
     expose: Expose,
     #[command(flatten)]
@@ -41,13 +36,12 @@ pub(crate) struct Args {
     registration: Registration,
 }
 
-pub(crate) fn run(mut args: Args, output: &Output) -> Result {
-    args.tls.apply_to(&mut args.listen);
+pub(crate) fn run(args: Args, output: &Output) -> Result {
     let repository = Repository::open_early(&args.repo)?;
-    if args.listen.is_empty() {
-        runtime::block_on(serve(repository, args, output))
-    } else {
+    if args.listening.has_own_forwarder() {
         runtime::block_on_with_worker(serve(repository, args, output))
+    } else {
+        runtime::block_on(serve(repository, args, output))
     }
 }
 
@@ -55,23 +49,11 @@ async fn serve(repository: Repository, args: Args, output: &Output) -> Result {
     let key = args.registration.load(output)?;
     let mut stop = Stop::catch()?;
     let metrics = args.metrics.bind().await?;
-    let node = (!args.listen.is_empty()).then(|| Node::spawn(NodeConfig::embedded()));
+    let frontend = args.listening.frontend(NodeConfig::embedded())?;
     let outcome = async {
-        let mut uris = Vec::new();
-        let face = match &node {
-            Some(node) => node.face(),
-            None => {
-                let uri = runtime::forwarder(args.connect)?;
-                uris.push(uri.to_string());
-                registration::connect(uri, key, args.expose).await?
-            }
-        };
+        let face = registration::connect(&frontend, key, args.expose).await?;
         let mut server = Server::start(repository, face).await?;
-        if let Some(node) = &node {
-            for uri in &args.listen {
-                uris.push(node.listen(uri).await?.to_string());
-            }
-        }
+        let uris = frontend.open().await?;
         let tally = ServerMetrics::new(server.meter());
         if let [Activity::Changed { names, versions }] = tally.count(server.serve().await)[..] {
             let holdings = holdings(names, versions);
@@ -83,7 +65,7 @@ async fn serve(repository: Repository, args: Args, output: &Output) -> Result {
         }
 
         let log = Log::start(output.clone());
-        let mut metrics = std::pin::pin!(metrics.serve(node.as_ref(), Some(&tally)));
+        let mut metrics = std::pin::pin!(metrics.serve(frontend.node(), Some(&tally)));
         loop {
             tokio::select! {
                 activities = server.serve() => log.record(tally.count(activities)),
@@ -96,9 +78,7 @@ async fn serve(repository: Repository, args: Args, output: &Output) -> Result {
         Ok(())
     }
     .await;
-    if let Some(node) = node {
-        node.shutdown().await;
-    }
+    frontend.shutdown().await;
     outcome
 }
 

@@ -133,7 +133,7 @@ impl Signing {
         options.exclude = self.exclude;
         options.dereference = self.dereference;
         options.key_file = Some(key_file(key));
-        let signer = keys::signer(key, self.cert.as_deref(), &self.passphrase, output)?;
+        let signer = keys::signer(key, ("--cert", self.cert.as_deref()), &self.passphrase, output)?;
         Ok(Some((name, signer, options)))
     }
 }

@@ -9,11 +9,12 @@ use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
+use ndnseal_files::write::create_file;
 use ndnseal_net::{Direction, FaceId};
 use ndnseal_packet::Frame;
 
 use crate::failure::{Failure, Result};
-use crate::{output, unix, values};
+use crate::{output, values};
 
 /// Little-endian pcap 2.4 with times in microseconds, frames of up to 65,535 bytes, and Ethernet.
 const FILE_HEADER: &[u8; 24] =
@@ -113,7 +114,7 @@ fn create(path: &Path) -> io::Result<File> {
         }
         Ok(_) => File::options().write(true).open(path)?,
         // Packets may hold what only their consumers should see.
-        Err(_) => unix::create_private(path)?,
+        Err(_) => create_file(path, 0o600)?,
     };
     file.write_all(FILE_HEADER)?;
     Ok(file)

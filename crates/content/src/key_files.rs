@@ -57,10 +57,12 @@ impl KeyFiles {
     ) -> Result<(), ContentError> {
         let pem = key.to_pem(passphrase)?;
         // Both are written before either is named, so that a full disk leaves neither.
-        let mut key_file = AtomicFile::create(&self.key, 0o600)?;
-        key_file.write(pem.as_bytes())?;
-        let mut certificate_file = AtomicFile::create(&self.certificate, 0o666)?;
-        certificate_file.write(Certificate::write_chain(chain).as_bytes())?;
+        let key_file = AtomicFile::holding(&self.key, 0o600, pem.as_bytes())?;
+        let certificate_file = AtomicFile::holding(
+            &self.certificate,
+            0o666,
+            Certificate::write_chain(chain).as_bytes(),
+        )?;
         key_file.keep_new()?;
         Ok(certificate_file.keep_new()?)
     }

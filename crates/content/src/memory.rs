@@ -147,9 +147,7 @@ impl RecordStore for RecordFolder {
         let write = || -> Result<(), ContentError> {
             let folder = path.parent().expect("a record is in a folder");
             fs::create_dir_all(folder).doing("create", folder)?;
-            let mut file = AtomicFile::create(&path, 0o644)?;
-            file.write(record)?;
-            Ok(file.replace()?)
+            Ok(AtomicFile::holding(&path, 0o644, record)?.replace()?)
         };
         write().map_err(|error| TrustError::UnwritableRecord { cause: error.to_string() })
     }

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, Hash};
-use sha2::{Digest, Sha256};
 
 use crate::Issue;
 
@@ -60,5 +59,5 @@ impl Lineage {
 
 /// The key in `certificate`, as a revocation list names it.
 pub(crate) fn key_of(certificate: &Certificate) -> (&Name, Hash) {
-    (certificate.key_name(), Sha256::digest(certificate.public_key().as_bytes()).into())
+    (certificate.key_name(), certificate.public_key().digest())
 }

@@ -40,11 +40,6 @@ impl Profile {
         self.chain[0].identity()
     }
 
-    /// The suites that it speaks.
-    pub fn suites(&self) -> &[Suite] {
-        &self.suites
-    }
-
     /// The longest that it certifies a key for.
     pub fn max_validity(&self) -> Duration {
         self.max_validity

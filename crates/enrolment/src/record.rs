@@ -116,9 +116,7 @@ impl Record {
     /// Adds `issue`, which is on the disk, whole, when this returns.
     pub fn add(&mut self, issue: &Issue) -> Result<(), Error> {
         let path = self.folder.join(format!("{:08}.{EXTENSION}", self.last + 1));
-        let mut file = AtomicFile::create(&path, 0o666)?;
-        file.write(&issue.to_bytes())?;
-        file.keep_new()?;
+        AtomicFile::holding(&path, 0o666, &issue.to_bytes())?.keep_new()?;
         self.last += 1;
         Ok(())
     }

@@ -53,6 +53,12 @@ impl AtomicFile {
         Ok(Self { file, temporary: Some(temporary), folder, path, shown, mode })
     }
 
+    /// As [`create`](Self::create), for a file that holds `bytes`.
+    pub fn holding(path: &Path, mode: u32, bytes: &[u8]) -> Result<Self, FileError> {
+        let mut file = Self::create(path, mode)?;
+        file.write(bytes).map(|()| file)
+    }
+
     /// Appends `bytes`.
     pub fn write(&mut self, bytes: &[u8]) -> Result<(), FileError> {
         self.file().write_all(bytes).doing("write", &self.shown)

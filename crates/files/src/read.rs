@@ -3,7 +3,7 @@
 use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rustix::fs::OFlags;
@@ -80,6 +80,23 @@ pub fn lasting_identity(path: &Path) -> Option<[u8; 32]> {
         None => identity.update(path.canonicalize().ok()?.as_os_str().as_encoded_bytes()),
     };
     Some(identity.finalize().into())
+}
+
+/// The paths within the folder `root` that `keep` accepts, and whether each is a folder. A folder
+/// comes before what it holds. No link within is followed, and what cannot be read is passed over.
+pub fn paths_within(root: &Path, keep: impl Fn(&Path) -> bool) -> Vec<(PathBuf, bool)> {
+    let (mut paths, mut folders) = (Vec::new(), vec![PathBuf::new()]);
+    while let Some(folder) = folders.pop() {
+        for entry in root.join(&folder).read_dir().into_iter().flatten().flatten() {
+            let path = folder.join(entry.file_name());
+            let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+            if keep(&path) {
+                folders.extend(is_folder.then(|| path.clone()));
+                paths.push((path, is_folder));
+            }
+        }
+    }
+    paths
 }
 
 /// Whether a file's owner may run it.

@@ -29,7 +29,7 @@ impl Magic {
 
     /// The format number that this release writes. It reads all earlier ones.
     pub fn format(self) -> u32 {
-        if matches!(self, Self::INDEX | Self::VERSION) { 2 } else { 1 }
+        if matches!(self, Self::INDEX | Self::VERSION | Self::UPDATE) { 2 } else { 1 }
     }
 
     /// The format number of `bytes`, which [`strip`](Self::strip) has accepted.

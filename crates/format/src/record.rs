@@ -13,12 +13,9 @@ use ndnseal_packet::{Data, types::DATA};
 use ndnseal_security::{Certificate, Hash, Manifest};
 
 use crate::Error;
-use crate::frame::{Magic, PREAMBLE_LEN, append_checksum, strip_checksum};
+use crate::frame::{Magic, append_checksum};
 use crate::listing::{EntryKind, Listing, bytes_of, to_path};
 use crate::seal::Head;
-
-/// Format 1 has none of the elements from `PLACE` on.
-const FORMAT: u32 = 2;
 
 const LISTING_SEGMENTS: u32 = 129;
 const PROOF: u32 = 131;
@@ -123,7 +120,7 @@ impl Record {
 
     /// The whole file.
     pub fn encode(&self) -> Vec<u8> {
-        let mut out = [&Magic::UPDATE.0[..], &FORMAT.to_be_bytes()].concat();
+        let mut out = Magic::UPDATE.preamble();
         out.extend_from_slice(self.manifest.packet().wire());
         for certificate in &self.chain {
             out.extend_from_slice(certificate.packet().wire());
@@ -164,18 +161,13 @@ impl Record {
         out
     }
 
-    /// Reads a whole file of this format or the one before.
+    /// Reads a whole file. Format 1 has none of the elements from `PLACE` on.
     pub fn decode(bytes: &Bytes) -> Result<Self, Error> {
-        match Magic::UPDATE.strip(bytes) {
-            Ok(_) | Err(Error::LaterFormat(FORMAT)) => {
-                Self::decode_elements(bytes).ok_or(Error::Damaged)
-            }
-            Err(error) => Err(error),
-        }
+        Self::decode_elements(bytes, Magic::UPDATE.strip_checked(bytes)?).ok_or(Error::Damaged)
     }
 
-    fn decode_elements(bytes: &Bytes) -> Option<Self> {
-        let mut reader = Reader::new(strip_checksum(bytes).ok()?.get(PREAMBLE_LEN..)?);
+    fn decode_elements(bytes: &Bytes, elements: &[u8]) -> Option<Self> {
+        let mut reader = Reader::new(elements);
         let packet = |wire| Data::decode(Bytes::copy_from_slice(wire)).ok();
         let manifest = |wire| Manifest::from_packet(&packet(wire)?).ok();
         let mut record = Self {

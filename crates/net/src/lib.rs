@@ -31,6 +31,7 @@ mod client_conf;
 mod dialer;
 mod error;
 mod face;
+mod frontend;
 mod link;
 mod node;
 mod registration_key;
@@ -41,6 +42,7 @@ mod uri;
 
 pub use error::Error;
 pub use face::{Event, Face};
+pub use frontend::Frontend;
 pub use link::LinkStatus;
 pub use ndnseal_forwarder::{FaceId, Scope, Status, Strategy, strategy};
 pub use node::{Direction, Node, NodeConfig, Operators};

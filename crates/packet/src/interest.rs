@@ -303,19 +303,19 @@ impl InterestBuilder {
     }
 
     /// Encodes a signed Interest, with the signature that `sign` makes of the signed portion.
-    pub fn sign(
+    pub fn sign<E>(
         self,
         parameters: &[u8],
         info: &SignatureInfo,
-        sign: impl FnOnce(&[u8]) -> Vec<u8>,
-    ) -> Interest {
+        sign: impl FnOnce(&[u8]) -> Result<Vec<u8>, E>,
+    ) -> Result<Interest, E> {
         let mut tail = Vec::new();
         tlv::put(&mut tail, types::APPLICATION_PARAMETERS, parameters);
         tlv::put(&mut tail, types::INTEREST_SIGNATURE_INFO, &info.value());
         let signed_name: Name = self.name.components().filter(|part| !is_digest(part)).collect();
-        let signature = sign(&[signed_name.value(), &tail].concat());
+        let signature = sign(&[signed_name.value(), &tail].concat())?;
         tlv::put(&mut tail, types::INTEREST_SIGNATURE_VALUE, &signature);
-        self.encode_with_digest(&tail)
+        Ok(self.encode_with_digest(&tail))
     }
 
     fn encode_with_digest(self, tail: &[u8]) -> Interest {
@@ -422,7 +422,7 @@ mod tests {
         assert_eq!(builder().build().parameters(), Ok(None));
 
         let info = SignatureInfo::new(SignatureInfo::DIGEST_SHA256, None);
-        let signed = builder().sign(b"abc", &info, |_| [1; 32].into());
+        let signed = builder().sign(b"abc", &info, |_| Ok::<_, ()>([1; 32].into())).unwrap();
         for interest in [builder().build_with_parameters(b"abc"), signed] {
             assert_eq!(interest.with_nonce(7).parameters(), Ok(Some(&b"abc"[..])));
             let mut altered = interest.wire().to_vec();

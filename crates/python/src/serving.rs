@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use ndnseal_transfer::{
-    Error, Face, FaceUri, FileError, Location, Node, NodeConfig, Producer, Publication, Repository,
-    Seal,
+    Error, Face, FaceUri, FileError, Frontend, Location, NodeConfig, Producer, Publication,
+    Repository, Seal,
 };
 use pyo3::prelude::*;
 use tokio::sync::watch;
@@ -78,22 +78,9 @@ async fn start(
     listen: &[FaceUri],
     connect: Option<FaceUri>,
 ) -> Result<(Vec<String>, Task), Error> {
-    let mut uris = Vec::new();
-    let node = (!listen.is_empty()).then(|| Node::spawn(NodeConfig::embedded()));
-    let face = match &node {
-        Some(node) => node.face(),
-        None => {
-            let uri = connect.map_or_else(FaceUri::local_forwarder, Ok)?;
-            uris.push(uri.to_string());
-            Face::connect(&uri).await?
-        }
-    };
-    let server = content.start(face).await?;
-    if let Some(node) = &node {
-        for uri in listen {
-            uris.push(node.listen(uri).await?.to_string());
-        }
-    }
+    let frontend = Frontend::new(listen.into(), connect, NodeConfig::embedded())?;
+    let server = content.start(frontend.face().await?).await?;
+    let uris = frontend.open().await?;
 
     let (stop, mut stopped) = watch::channel(false);
     let (failure, end) = watch::channel(None);
@@ -105,9 +92,7 @@ async fn start(
                 failure.send_replace(Some(exception(error)));
             }
         }
-        if let Some(node) = node {
-            node.shutdown().await;
-        }
+        frontend.shutdown().await;
         drop(failure);
     });
     Ok((uris, Task { stop, end }))

@@ -68,10 +68,7 @@ pub(crate) fn load_for_signing(anchors: &[Certificates], revoked: &[PathBuf]) ->
 
 /// Each certificate that `file` is about, followed by the issuers that the file carries.
 pub(crate) fn chains(file: &Certificates) -> PyResult<Vec<Vec<Certificate>>> {
-    file.read(|bytes| {
-        let subjects = Certificate::read_all(bytes)?;
-        subjects.iter().map(|it| Certificate::read_chain_of(bytes, it.public_key())).collect()
-    })
+    file.read(Certificate::read_chains)
 }
 
 fn read_anchors(files: &[Certificates]) -> PyResult<Trust> {

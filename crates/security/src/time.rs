@@ -54,7 +54,8 @@ impl Timestamp {
         (time.to_compact() == text).then_some(time)
     }
 
-    pub(crate) fn to_compact(self) -> [u8; 15] {
+    /// The form that a ValidityPeriod holds, such as `20260131T120000`.
+    pub fn to_compact(self) -> [u8; 15] {
         let text = format!("{self}").replace(['-', ':', 'Z'], "");
         text.as_bytes().try_into().expect("the year has four digits")
     }

@@ -45,7 +45,7 @@ pub use memory::MemoryStore;
 pub use repository::{
     Admission, Allowances, CheckedFiles, Commit, Content, CurrentVersions, DEFAULT_GRACE, Digest,
     Digester, Judge, Reindexed, Removed, Repository, RepositoryError, Retention, SealReader,
-    Standing, StoredVersion, View, WithLists, has_hash, has_same_content, is_statement, issuers_of,
+    Standing, StoredVersion, View, WithLists, has_hash, has_same_content, issuers_of,
 };
 pub use source::RepositorySource;
 pub use store::{Caches, Condition, ObjectReader, Store, StoreError};

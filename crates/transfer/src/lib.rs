@@ -47,7 +47,7 @@ pub use ndnseal_content::{
 };
 pub use ndnseal_files::{AtomicFile, FileError};
 pub use ndnseal_format::link::{Link, LinkError};
-pub use ndnseal_net::{Face, FaceUri, Node, NodeConfig, Strategy, strategy};
+pub use ndnseal_net::{Face, FaceUri, Frontend, Node, NodeConfig, Strategy, strategy};
 pub use ndnseal_packet::{Bytes, Data, Interest, Name};
 use ndnseal_proto::fetch;
 pub use ndnseal_proto::object::Object;

@@ -181,7 +181,7 @@ impl World {
     fn signed(&self, base: Name, parameters: &[u8], signer: &Signer) -> Interest {
         let mut info = SignatureInfo::new(5, Some(signer.certificate().key_name().clone()));
         info.time = Some(self.now.unix() * 1000);
-        Interest::builder(base).sign(parameters, &info, |signed| signer.key().sign(signed).unwrap())
+        Interest::builder(base).sign(parameters, &info, |signed| signer.key().sign(signed)).unwrap()
     }
 
     /// Sends what must neither issue a certificate nor make a PIN.

@@ -100,7 +100,8 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
     let pins = PinSource::new(args.pin_file.clone(), args.identity.clone());
 
     let (suite, chain) = runtime::block_on(async {
-        let mut face = runtime::connect(runtime::forwarder(args.connect.clone())?).await?;
+        let mut face =
+            ndnseal_net::Face::connect_soon(&runtime::forwarder(args.connect.clone())?).await?;
         let profile = ndnseal_enrolment::fetch_profile(&mut face, &authority, args.timeout).await?;
         let suite = profile.choose(args.suite)?;
         let key = match &files.key {

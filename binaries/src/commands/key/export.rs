@@ -31,9 +31,7 @@ pub(super) fn run(args: Args, output: &mut Output) -> Result {
     if to_stdout {
         std::io::stdout().write_all(text.as_bytes()).map_err(output::closed)?;
     } else {
-        let mut file = AtomicFile::create(&args.out, 0o666)?;
-        file.write(text.as_bytes())?;
-        file.keep_new()?;
+        AtomicFile::holding(&args.out, 0o666, text.as_bytes())?.keep_new()?;
     }
     let path = output::path(&args.out);
     output.summary(

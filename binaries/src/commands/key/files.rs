@@ -68,7 +68,6 @@ impl KeyFiles {
 }
 
 pub(super) fn certificate_file(path: &Path, chain: &[Certificate]) -> Result<AtomicFile> {
-    let mut file = AtomicFile::create(path, 0o666)?;
-    file.write(Certificate::write_chain(chain).as_bytes())?;
+    let file = AtomicFile::holding(path, 0o666, Certificate::write_chain(chain).as_bytes())?;
     Ok(file)
 }

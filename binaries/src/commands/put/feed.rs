@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use ndnseal_files::place::spool_folder;
 use ndnseal_packet::Name;
 use ndnseal_security::Signer;
 use ndnseal_transfer::{ContentError, Control, LiveStream, PublishOptions, Seal};
 use tempfile::TempDir;
 
-use super::{is_stdin, spool_folder};
 use crate::failure::{Failure, Result};
+use crate::input::is_dash;
 use crate::output::Output;
 use crate::values;
 
@@ -61,7 +62,7 @@ impl Feed {
             let _bar = output.bar("checking", &options.progress);
             LiveStream::open(path, name, signer, &options).map_err(with_advice)
         };
-        let (path, temporary) = match (is_stdin(path), live.spool) {
+        let (path, temporary) = match (is_dash(path), live.spool) {
             (false, None) => {
                 let stream = open(path)?;
                 return Ok(Self { stream, spool: None, end: live.end, temporary: None });

@@ -6,17 +6,20 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use ndnseal_net::{FaceUri, Node, NodeConfig, RegistrationKey};
+use ndnseal_files::place::spool_folder;
+use ndnseal_net::{NodeConfig, RegistrationKey};
 use ndnseal_packet::{Component, Name};
 use ndnseal_security::{Certificate, Manifest, Signer};
 use ndnseal_transfer::{Producer, Publication, PublishOptions, Seal};
 use serde_json::{Value, json};
 
 use self::feed::{Feed, Live};
+use super::listening::Listening;
 use super::registration::{self, Expose, Registration};
 use super::sign::Signing;
 use super::statements;
 use crate::failure::{Failure, Result};
+use crate::input::is_dash;
 use crate::keys;
 use crate::output::{self, Output};
 use crate::runtime::{self, Stop};
@@ -27,14 +30,8 @@ pub(crate) struct Args {
     /// Files or directories, or - for standard input. Several, with a key, are named NAME/FILENAME
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Serve here, with a built-in forwarder: unix:///path, or tcp://, udp://, ws:// or wss:// with host:port; repeatable
-    #[arg(long, value_name = "URI", conflicts_with = "connect")]
-    listen: Vec<FaceUri>,
     #[command(flatten)]
-    tls: super::tls::ListenerTls,
-    /// Serve through this forwarder [default: the local one]
-    #[arg(long, value_name = "URI")]
-    connect: Option<FaceUri>,
+    listening: Listening,
     #[command(flatten)]
     expose: Expose,
     /// The seal [default: PATH.seal]
@@ -48,10 +45,9 @@ pub(crate) struct Args {
     registration: Registration,
 }
 
-pub(crate) fn run(mut args: Args, output: &Output) -> Result {
-    args.tls.apply_to(&mut args.listen);
+pub(crate) fn run(args: Args, output: &Output) -> Result {
     if args.paths.len() > 1
-        && (args.seal.is_some() || args.live.follow || args.paths.iter().any(|path| is_stdin(path)))
+        && (args.seal.is_some() || args.live.follow || args.paths.iter().any(|path| is_dash(path)))
     {
         return Err(Failure::usage("--seal, --follow and - are for one path; give only one"));
     }
@@ -68,11 +64,11 @@ pub(crate) fn run(mut args: Args, output: &Output) -> Result {
             args.paths.iter().map(open).collect::<Result<_>>()?
         }
     };
-    let serve = serve(publications, feed, &args.listen, args.connect, key, args.expose, output);
-    if args.listen.is_empty() {
-        runtime::block_on(serve)
-    } else {
+    let serve = serve(publications, feed, &args.listening, key, args.expose, output);
+    if args.listening.has_own_forwarder() {
         runtime::block_on_with_worker(serve)
+    } else {
+        runtime::block_on(serve)
     }
 }
 
@@ -88,7 +84,7 @@ fn sign(
     options.fallback_spool = Some(spool.clone());
     let _bar = output.bar("signing", &options.progress);
     let sign = |(path, name): (&PathBuf, &Name)| {
-        if !is_stdin(path) {
+        if !is_dash(path) {
             return Ok(Publication::sign(path, name, signer, &options)?);
         }
         if options.seal.is_some() {
@@ -120,7 +116,7 @@ pub(super) fn names_for(paths: &[PathBuf], name: &Name) -> Result<Vec<Name>> {
 }
 
 pub(super) fn open(path: &Path, seal: Option<&Path>, output: &Output) -> Result<Publication> {
-    if is_stdin(path) {
+    if is_dash(path) {
         return Err(Failure::usage("standard input has no seal; give --name and --key to sign it"));
     }
     if seal.is_none() && statements::is_statement(path) && !Seal::path_for(path)?.exists() {
@@ -154,8 +150,7 @@ pub(super) fn open(path: &Path, seal: Option<&Path>, output: &Output) -> Result<
 async fn serve(
     publications: Vec<Publication>,
     feed: Option<Feed>,
-    listen: &[FaceUri],
-    connect: Option<FaceUri>,
+    listening: &Listening,
     key: Option<RegistrationKey>,
     expose: Expose,
     output: &Output,
@@ -164,22 +159,10 @@ async fn serve(
         publications.iter().map(|publication| publication.seal().manifest()).collect();
     let producer = Producer::new(publications)?;
     let mut stop = Stop::catch()?;
-    let node = (!listen.is_empty()).then(|| Node::spawn(NodeConfig::embedded()));
-    let (face, mut uris) = match &node {
-        Some(node) => (node.face(), Vec::new()),
-        None => {
-            let uri = runtime::forwarder(connect)?;
-            (registration::connect(uri.clone(), key, expose).await?, vec![uri.to_string()])
-        }
-    };
+    let frontend = listening.frontend(NodeConfig::embedded())?;
     let outcome = async {
-        let server = producer.start(face).await?;
-        if let Some(node) = &node {
-            for uri in listen {
-                uris.push(node.listen(uri).await?.to_string());
-            }
-        }
-        announce(&uris, &manifests, output)?;
+        let server = producer.start(registration::connect(&frontend, key, expose).await?).await?;
+        announce(&frontend.open().await?, &manifests, output)?;
         let report = |error| output.warn(format_args!("no longer serving: {error}"));
         let follow = async {
             match feed {
@@ -194,9 +177,7 @@ async fn serve(
         }
     }
     .await;
-    if let Some(node) = node {
-        node.shutdown().await;
-    }
+    frontend.shutdown().await;
     outcome
 }
 
@@ -209,18 +190,4 @@ fn announce(uris: &[String], manifests: &[Manifest], output: &Output) -> Result 
         &json!({"ready": true, "uris": uris, "publications": described}),
         format_args!("ready {} serving {}", uris.join(" "), names.join(" ")),
     )
-}
-
-fn is_stdin(path: &Path) -> bool {
-    path.as_os_str() == "-"
-}
-
-/// `/tmp` is often memory, which a pipe of any length must not fill.
-fn spool_folder() -> PathBuf {
-    let on_disk = Path::new("/var/tmp");
-    if std::env::var_os("TMPDIR").is_none() && on_disk.is_dir() {
-        on_disk.into()
-    } else {
-        std::env::temp_dir()
-    }
 }

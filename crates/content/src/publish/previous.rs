@@ -134,9 +134,7 @@ pub(super) fn record_exclusions(prefix: &Name, exclusions: &[String], options: &
         let mut wire = Vec::new();
         put_exclusions(&mut wire, exclusions);
         fs::create_dir_all(folder_of(&path)).doing("create", folder_of(&path))?;
-        let mut file = AtomicFile::create(&path, 0o600)?;
-        file.write(&wire)?;
-        file.replace()
+        AtomicFile::holding(&path, 0o600, &wire)?.replace()
     };
     if (!exclusions.is_empty() || path.exists())
         && let Err(error) = write()

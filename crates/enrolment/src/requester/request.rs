@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use ndnseal_packet::{Component, ContentType, Data, Interest, Name, SignatureInfo, tlv};
-use ndnseal_security::{Algorithm, Certificate, FileError, PrivateKey, Signer, Timestamp};
+use ndnseal_security::{Algorithm, Certificate, FileError, PrivateKey, Timestamp};
 
-use crate::wire::{signed, typ};
+use crate::wire::typ;
 use crate::{Challenge, Error, Profile, Suite};
 
 /// Other authorities copy the start, so it is put back for slow clocks, but within what they allow.
@@ -64,7 +64,13 @@ impl InterestSigner {
         now_ms: u64,
     ) -> Result<Interest, Error> {
         self.last_ms = now_ms.max(self.last_ms + 1);
-        Ok(signed::sign(name, parameters, &self.key, &self.info, self.last_ms)?)
+        // NDNts demands both a SignatureNonce and a SignatureTime.
+        let mut info = self.info.clone();
+        info.nonce = Some(crate::random::<8>()?.to_vec().into());
+        info.time = Some(self.last_ms);
+        Ok(Interest::builder(name)
+            .must_be_fresh()
+            .sign(parameters, &info, |it| self.key.sign(it))?)
     }
 
     /// Appends element `typ`: a certificate of the key in `named`, which asks for `period`.
@@ -79,7 +85,7 @@ impl InterestSigner {
         let name = named.key_name.with(Component::generic(issuer));
         let mut info = self.info.clone();
         info.publishes_revocations = named.publishes_revocations;
-        info.validity = Some(period.map(compact));
+        info.validity = Some(period.map(Timestamp::to_compact));
         let unsigned = Data::builder(name.with_version(period[0].unix() * 1000))
             .content_type(ContentType::KEY)
             .freshness(Duration::from_secs(3600))
@@ -142,7 +148,7 @@ impl Request {
         } else {
             self.key.clone()
         };
-        let named = self.name(&key, now)?;
+        let named = self.name(&key)?;
         let signature_type = key.algorithm().signature_type().expect("it is a signing key");
         let info = SignatureInfo::new(signature_type, Some(named.key_name.clone()));
         let signer = InterestSigner { key, info, last_ms: 0 };
@@ -150,24 +156,23 @@ impl Request {
         let period = self.period(profile, now);
         signer.put_request(out, typ::CERT_REQUEST, &named, period)?;
         if self.is_for_recipient() {
-            signer.put_request(out, typ::RECIPIENT_REQUEST, &self.name(&self.key, now)?, period)?;
+            signer.put_request(out, typ::RECIPIENT_REQUEST, &self.name(&self.key)?, period)?;
         }
         Ok(signer)
     }
 
     /// The name that `key` had under this identity, or the one that any issuer of ours would give it.
-    fn name(&self, key: &PrivateKey, now: Timestamp) -> Result<Named, Error> {
+    fn name(&self, key: &PrivateKey) -> Result<Named, Error> {
         let possessed = self.credential.iter().map(|credential| &credential.certificate);
         let earlier = self.previous.iter().chain(possessed).find(|earlier| {
             earlier.public_key() == key.public_key() && *earlier.identity() == self.identity
         });
-        let certificate = match earlier {
-            Some(earlier) => earlier.clone(),
-            None => {
-                let scratch = PrivateKey::generate(Algorithm::Ed25519)?;
-                let scratch = Signer::self_signed(scratch, &self.identity, now, END_MARGIN)?;
-                scratch.certify(&self.identity, key.public_key(), now, END_MARGIN)?.remove(0)
-            }
+        let Some(certificate) = earlier else {
+            return Ok(Named {
+                key_name: key.public_key().name_under(&self.identity)?,
+                public_key_info: key.public_key().to_spki(),
+                publishes_revocations: false,
+            });
         };
         let public_key_info = certificate.packet().content().into();
         Ok(Named {
@@ -183,10 +188,4 @@ impl Request {
         let end = now.plus(self.valid_for.map_or(most, |asked| asked.min(most)));
         [start.max(profile.current.not_before()), end.min(profile.current.not_after())]
     }
-}
-
-/// A time as a ValidityPeriod holds it.
-fn compact(time: Timestamp) -> [u8; 15] {
-    let digits: Vec<_> = time.to_string().bytes().filter(|byte| !b"-:Z".contains(byte)).collect();
-    digits.try_into().expect("a Timestamp's year has four digits")
 }

@@ -2,7 +2,6 @@
 
 pub(crate) mod large;
 mod message;
-pub(crate) mod signed;
 
 pub(crate) use message::{Message, put_name, put_parameter};
 use ndnseal_packet::{Component, Name};

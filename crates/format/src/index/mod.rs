@@ -34,8 +34,8 @@ impl Root {
         wire
     }
 
-    /// Decodes an index file. Also returns its checksum, which changes whenever the index does.
-    pub fn decode(wire: &Bytes) -> Result<(Self, Hash), Error> {
+    /// Decodes an index file.
+    pub fn decode(wire: &Bytes) -> Result<Self, Error> {
         let parse = |body: &[u8]| {
             let (sweep, body) = match Magic::format_of(wire) {
                 1 => (0, body),
@@ -44,7 +44,7 @@ impl Root {
             let (&count, rest) = body.split_first()?;
             let (retired, node) = rest.split_at_checked(usize::from(count) * size_of::<Hash>())?;
             let node = Node::decode(&wire.slice_ref(node))?;
-            Some((Self { node, retired: retired.as_chunks().0.into(), sweep }, *wire.last_chunk()?))
+            Some(Self { node, retired: retired.as_chunks().0.into(), sweep })
         };
         parse(Magic::INDEX.strip_checked(wire)?).ok_or(Error::Damaged)
     }

@@ -1,6 +1,5 @@
 //! The commands that create, change and destroy faces.
 
-use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
 use ndnseal_packet::MAX_FRAME_LEN;
@@ -21,20 +20,12 @@ const MTUS: RangeInclusive<u64> = 256..=MAX_FRAME_LEN as u64;
 /// How `nfdc` writes `mtu auto`.
 const AUTO_MTU: u64 = u64::MAX;
 
-/// The requests that wait for the driver. `None` if the driver does not accept such requests.
-pub(super) type FaceRequests = Option<VecDeque<FaceRequest>>;
-
 impl Forwarder {
-    /// Lets operators create and destroy faces. The driver must then call
-    /// [`poll_face_request`](Self::poll_face_request) after the frames that it hands in.
-    pub fn accept_face_requests(&mut self) {
-        self.face_requests.get_or_insert_default();
-    }
-
-    /// The next thing that an operator wants done with a face.
+    /// The next thing that an operator wants done with a face. The driver asks after the frames
+    /// that it hands in.
     #[inline]
     pub fn poll_face_request(&mut self) -> Option<FaceRequest> {
-        self.face_requests.as_mut()?.pop_front()
+        self.face_requests.pop_front()
     }
 
     /// Sends the result of a `faces/create` command to the operator who sent it.
@@ -62,7 +53,12 @@ impl Forwarder {
     pub(super) fn create_face(&mut self, to: Requester, command: &Command, links: &mut impl Links) {
         match self.check_creation(to.face, command) {
             Ok((uri, persistency, mtu)) => {
-                self.request(FaceRequest::Create(NewFace { uri, persistency, mtu, requester: to }));
+                self.face_requests.push_back(FaceRequest::Create(NewFace {
+                    uri,
+                    persistency,
+                    mtu,
+                    requester: to,
+                }));
             }
             Err(refusal) => self.respond(to, Err(refusal), links),
         }
@@ -123,23 +119,16 @@ impl Forwarder {
             if face.scope == Scope::Local && face.profile.persistency == Persistency::Permanent {
                 return Err(Response::new(409, "that face is a part of the forwarder's program"));
             }
-            self.request(FaceRequest::Destroy(id));
+            self.face_requests.push_back(FaceRequest::Destroy(id));
         }
         Ok(Parameters { face: Some(id.0), ..Parameters::default() })
     }
 
     fn check_room_for_request(&self) -> Result<(), Response> {
-        match &self.face_requests {
-            None => Err(Response::new(501, "unsupported command")),
-            Some(requests) if requests.len() < MAX_REQUESTS => Ok(()),
-            Some(_) => Err(Response::new(503, "too many commands at once")),
+        if self.face_requests.len() == MAX_REQUESTS {
+            return Err(Response::new(503, "too many commands at once"));
         }
-    }
-
-    fn request(&mut self, request: FaceRequest) {
-        if let Some(requests) = &mut self.face_requests {
-            requests.push_back(request);
-        }
+        Ok(())
     }
 }
 

@@ -14,6 +14,7 @@ mod reports;
 mod runs;
 mod verification;
 
+use std::collections::VecDeque;
 use std::mem;
 use std::num::NonZeroU64;
 use std::time::{Duration, Instant, SystemTime};
@@ -31,8 +32,8 @@ use crate::measurements::Measurements;
 use crate::pit::{OutRecord, Pit, Slot};
 use crate::strategy::{Candidate, Choice, Strategies};
 use crate::{
-    Config, Counters, FaceId, FaceStatus, Links, RouteError, RouteStatus, Scope, Status, Strategy,
-    Traffic,
+    Config, Counters, FaceId, FaceRequest, FaceStatus, Links, RouteError, RouteStatus, Scope,
+    Status, Strategy, Traffic,
 };
 
 /// Keeps a status report to a few megabytes.
@@ -44,7 +45,7 @@ pub struct Forwarder {
     faces: Faces,
     suspended: HashMap<FaceId, faces::Suspended>,
     next_face: FaceId,
-    face_requests: face_commands::FaceRequests,
+    face_requests: VecDeque<FaceRequest>,
     face_events: face_events::FaceEvents,
     localhop: localhop::Localhop,
     readvertiser: readvertise::Readvertiser,
@@ -82,7 +83,7 @@ impl Forwarder {
             faces: Faces::default(),
             suspended: HashMap::default(),
             next_face: FaceId::FIRST,
-            face_requests: None,
+            face_requests: VecDeque::new(),
             face_events: face_events::FaceEvents::default(),
             localhop: localhop::Localhop::new(&config),
             readvertiser: readvertise::Readvertiser::default(),

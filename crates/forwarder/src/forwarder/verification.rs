@@ -29,9 +29,6 @@ const HELD_PACKET_COST: usize = 2 * size_of::<Held>();
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(500);
 const MAX_SILENCES: u32 = 8;
 
-/// The downstream face of the forwarder's own Interests. What is sent to it goes nowhere.
-const OWN_FACE: FaceId = FaceId(1);
-
 #[derive(Debug)]
 pub(super) struct Verification {
     pub(super) trust: Trust,
@@ -237,7 +234,7 @@ impl Forwarder {
             }
             let from = Arrival {
                 now,
-                face: OWN_FACE,
+                face: FaceId::INTERNAL,
                 scope: Scope::Local,
                 pit_token: None,
                 congestion_mark: false,
@@ -249,7 +246,7 @@ impl Forwarder {
                 let keys = self.hasher.keys(interest.name(), &mut scratch);
                 if let Ok(Some(data)) = self.answer_or_forward(from, &interest, nonce, keys, links)
                 {
-                    packets.push_back((OWN_FACE, data));
+                    packets.push_back((FaceId::INTERNAL, data));
                 }
             }
             if packets.is_empty() {

@@ -52,7 +52,7 @@ fn sign(command: Name, named: &Signer, key: &PrivateKey, time_ms: u64) -> Intere
     let locator = Some(named.certificate().key_name().clone());
     let mut info = SignatureInfo::new(key.algorithm().signature_type().unwrap(), locator);
     info.time = Some(time_ms);
-    Interest::builder(command).nonce(1).sign(&[], &info, |signed| key.sign(signed).unwrap())
+    Interest::builder(command).nonce(1).sign(&[], &info, |signed| key.sign(signed)).unwrap()
 }
 
 impl Hub {
@@ -275,7 +275,7 @@ fn a_command_is_good_only_on_the_face_and_at_the_hub_whose_challenge_it_has() {
             SignatureInfo::new(alice.key().algorithm().signature_type().unwrap(), locator);
         info.time = Some(START * 1000 + 5);
         let command = Interest::builder(register("/hub/alice")).nonce(1);
-        command.sign(&challenge.encode(), &info, |signed| alice.key().sign(signed).unwrap())
+        command.sign(&challenge.encode(), &info, |signed| alice.key().sign(signed)).unwrap()
     };
     let mut hub = Hub::trusting(anchor.clone(), false);
     assert_eq!(hub.ask(register("/hub/alice"), &alice), Some(403));

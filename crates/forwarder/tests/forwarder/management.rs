@@ -115,7 +115,7 @@ fn bad_commands_get_nfds_codes() {
         ("strategy-choice/set", b"\x68\x02\x07\x00", 404),
         ("faces/update", &parameters("/", &[(FACE, 9)]), 404),
         ("faces/update", &parameters("/", &[(FLAGS, 0), (MASK, 4)]), 409),
-        ("faces/create", b"", 501),
+        ("faces/create", b"", 400),
     ] {
         assert_eq!(code(&mut bench, a, command(path, parameters)), Some(expected), "{path}");
     }
@@ -124,7 +124,6 @@ fn bad_commands_get_nfds_codes() {
 #[test]
 fn a_face_that_is_no_operator_changes_only_its_own_routes() {
     let (mut bench, [guest, other, cheap, _]) = Bench::new(|_| {});
-    bench.forwarder.accept_face_requests();
     bench.forwarder.profile_mut(guest).unwrap().is_operator = false;
     let before = bench.forwarder.status().routes;
     let foreign = parameters("/p", &[(FACE, number(cheap)), (ORIGIN, 255)]);
@@ -214,7 +213,6 @@ fn a_dataset_may_be_empty_or_span_many_packets() {
 #[test]
 fn the_driver_creates_a_face_and_only_then_is_the_command_answered() {
     let (mut bench, [a, _, cheap, _]) = Bench::new(|_| {});
-    bench.forwarder.accept_face_requests();
     assert_eq!(code(&mut bench, a, command("faces/create", b"\x68\x05\x72\x03x:y")), None);
     let Some(FaceRequest::Create(asked)) = bench.forwarder.poll_face_request() else { panic!() };
     assert_eq!((&*asked.uri, asked.persistency), ("x:y", Persistency::Persistent));

@@ -215,7 +215,7 @@ fn a_signed_request_for_a_dataset_is_answered() {
     let info = SignatureInfo::new(SignatureInfo::DIGEST_SHA256, None);
     for dataset in ["status/general", "faces/list", "faces/query/%96%03%84%01%01"] {
         let request = ask(&format!("/localhost/nfd/{dataset}"), 1).can_be_prefix();
-        let request = request.sign(&[], &info, |_| vec![0; 32]);
+        let request = request.sign(&[], &info, |_| Ok::<_, ()>(vec![0; 32])).unwrap();
         let first = answer(&mut bench, a, request.clone()).unwrap();
         assert!(request.matches(&first) && !first.content().is_empty());
     }

@@ -101,17 +101,11 @@ impl Credentials {
             Self::Digest => Vec::new(),
             Self::Key(_) => options.challenge.encode(),
         };
-        let mut failure = None;
         let sign = |signed: &[u8]| match self {
-            Self::Digest => Sha256::digest(signed).to_vec(),
-            Self::Key(signer) => signer.key().sign(signed).unwrap_or_else(|error| {
-                failure = Some(error);
-                Vec::new()
-            }),
+            Self::Digest => Ok(Sha256::digest(signed).to_vec()),
+            Self::Key(signer) => signer.key().sign(signed),
         };
-        let interest =
-            interest.lifetime(self.patience().answer_within).sign(&parameters, &self.info(), sign);
-        failure.map_or(Ok(interest), Err)
+        interest.lifetime(self.patience().answer_within).sign(&parameters, &self.info(), sign)
     }
 
     /// The certificate of our chain that `interest` asks for, or a piece of it.

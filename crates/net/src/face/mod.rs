@@ -13,15 +13,16 @@ use std::time::Duration;
 use std::{fmt, io, mem};
 
 use ndnseal_packet::{Frame, Name, Packet};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
-pub use self::credentials::Verb;
-pub(crate) use self::credentials::{CommandOptions, Credentials};
-pub use self::registration::{Registrations, Report, Screened};
 use crate::dialer::Dialer;
 use crate::link::{Input, Link, LinkSettings, Pipe, Role, TooLarge, silence};
 use crate::timer::Timer;
 use crate::{Error, FaceUri, LinkStatus, Scope, Transport};
+
+pub use self::credentials::Verb;
+pub(crate) use self::credentials::{CommandOptions, Credentials};
+pub use self::registration::{Registrations, Report, Screened};
 
 /// Frames kept while the application waits for something else; more than a PIT lets through.
 const MAX_HELD: usize = 65_536;
@@ -79,6 +80,9 @@ pub enum Event {
 }
 
 impl Face {
+    /// Enough for `put & get` pasted into a shell, and still prompt when nothing is there.
+    pub const STARTUP_GRACE: Duration = Duration::from_secs(1);
+
     /// Connects to a forwarder. If the connection later breaks or falls silent, the face makes a
     /// new one.
     pub async fn connect(uri: &FaceUri) -> Result<Self, Error> {
@@ -87,6 +91,17 @@ impl Face {
                 Ok(Self::new(Origin::Uri(uri.clone()), uri.scope(), State::up(transport)))
             }
             Err(cause) => Err(Error::Connect { uri: uri.clone(), cause }),
+        }
+    }
+
+    /// As [`connect`](Self::connect), but gives a forwarder that was only just started a second to listen.
+    pub async fn connect_soon(uri: &FaceUri) -> Result<Self, Error> {
+        let deadline = Instant::now() + Self::STARTUP_GRACE;
+        loop {
+            match Self::connect(uri).await {
+                Err(_) if Instant::now() < deadline => sleep(Self::STARTUP_GRACE / 50).await,
+                outcome => return outcome,
+            }
         }
     }
 

@@ -6,8 +6,8 @@
 use std::io::{self, ErrorKind};
 use std::sync::{MutexGuard, PoisonError};
 
+use super::Node;
 use super::listener::Bound;
-use super::{Command, Node};
 use crate::transport::Families;
 use crate::unix::SocketFile;
 use crate::{Error, FaceUri};
@@ -47,7 +47,8 @@ impl Node {
         let Some(both) = self.listened().extract_if(.., is_in_the_way).next() else {
             return Ok(false);
         };
-        self.ask(|reply| Command::Unlisten(both.uri.clone(), reply)).await?;
+        let narrowed = both.uri.clone();
+        self.ask(move |driver| driver.unlisten(&narrowed)).await?;
         let outcome = Bound::new(&both.uri, Families::Ipv6Only).await;
         self.start(&both.uri, Families::Ipv6Only, outcome)?;
         Ok(true)
@@ -65,7 +66,8 @@ impl Node {
     ) -> Result<FaceUri, Error> {
         let Bound { listener, uri, file } =
             outcome.map_err(|cause| Error::Listen { uri: asked.clone(), cause })?;
-        self.commands.send(Command::Listen(listener, uri.clone())).map_err(|_| Error::Stopped)?;
+        let bound = uri.clone();
+        self.send(|driver| driver.listen(listener, bound))?;
         self.listened().push(Listened { uri: uri.clone(), families, _file: file });
         Ok(uri)
     }

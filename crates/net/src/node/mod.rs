@@ -12,7 +12,7 @@ mod tap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use ndnseal_forwarder::Config;
+use ndnseal_forwarder::{Config, RouteError};
 use ndnseal_packet::Name;
 use ndnseal_security::Trust;
 use tokio::sync::{mpsc, oneshot};
@@ -21,10 +21,9 @@ use tokio::time::timeout;
 
 use self::addresses::Listened;
 use self::driver::Driver;
-use self::listener::Listener;
 pub use self::operators::Operators;
 pub use self::tap::Direction;
-use crate::link::Pipe;
+use crate::link::{Pipe, Role};
 use crate::{Error, Face, FaceId, FaceUri, RegistrationKey, Status, Strategy, Transport};
 
 /// How long adding a route waits for its next hop.
@@ -102,30 +101,7 @@ impl NodeConfig {
 }
 
 /// Work for the driver, from a [`Node`]'s methods.
-enum Command {
-    Pipe(Pipe),
-    Attach(Transport, Reply<FaceId>),
-    Listen(Listener, FaceUri),
-    Unlisten(FaceUri, Reply<()>),
-    /// With the outcome of a first attempt to connect.
-    Route(Route, FaceUri, Option<Transport>, Reply<Result<(), Error>>),
-    FaceRoute(Route, FaceId, Reply<Result<(), Error>>),
-    Tap(tap::Tap, Reply<()>),
-    Trust(Trust, Reply<()>),
-    Strategy(Name, Box<dyn Strategy>, Reply<Result<(), Error>>),
-    RegistrationTrust(Trust, Reply<()>),
-    Announce(Name, FaceUri, RegistrationKey, Reply<()>),
-    Status(Reply<Status>),
-}
-
-type Reply<T> = oneshot::Sender<T>;
-
-/// A static route, less its destination.
-#[derive(Debug)]
-struct Route {
-    prefix: Name,
-    cost: u64,
-}
+type Command = Box<dyn FnOnce(&mut Driver) + Send>;
 
 impl Node {
     /// Starts a forwarder that listens nowhere yet.
@@ -143,7 +119,7 @@ impl Node {
     pub fn face(&self) -> Face {
         let (ours, theirs) = Pipe::pair();
         // If the task is gone, so is this end of the pipe, and the face reports that.
-        let _ = self.commands.send(Command::Pipe(ours));
+        let _ = self.send(|driver| driver.open_pipe(ours));
         Face::in_process(theirs)
     }
 
@@ -151,7 +127,7 @@ impl Node {
     ///
     /// [`Transport`] has an example.
     pub async fn attach(&self, transport: Transport) -> Result<FaceId, Error> {
-        self.ask(|reply| Command::Attach(transport, reply)).await
+        self.ask(|driver| driver.open(transport, Role::Caller)).await
     }
 
     /// Routes `prefix` to a face that was [attached](Self::attach), until it closes.
@@ -161,8 +137,8 @@ impl Node {
         face: FaceId,
         cost: u64,
     ) -> Result<(), Error> {
-        let route = Route { prefix: prefix.detached(), cost };
-        self.ask(|reply| Command::FaceRoute(route, face, reply)).await?
+        self.ask_about(prefix, move |driver, prefix| driver.forwarder.add_route(prefix, face, cost))
+            .await
     }
 
     /// Routes `prefix` to the forwarder at `uri`; the lowest `cost` is tried first, and routes of
@@ -182,8 +158,9 @@ impl Node {
                 None
             }
         };
-        let route = Route { prefix: prefix.detached(), cost };
-        self.ask(|reply| Command::Route(route, uri.clone(), transport, reply)).await?
+        let uri = uri.clone();
+        self.ask_about(prefix, move |driver, prefix| driver.add_route(prefix, cost, uri, transport))
+            .await
     }
 
     /// Has the forwarder at `uri` send Interests under `prefix` here, for as long as the node runs.
@@ -196,13 +173,13 @@ impl Node {
         uri: &FaceUri,
         key: &RegistrationKey,
     ) -> Result<(), Error> {
-        self.ask(|reply| Command::Announce(prefix.detached(), uri.clone(), key.clone(), reply))
-            .await
+        let (prefix, uri, key) = (prefix.detached(), uri.clone(), key.clone());
+        self.ask(move |driver| driver.announce(&prefix, uri, key)).await
     }
 
     /// Replaces the anchors for remote registrations, and ends the routes of keys that they bar.
     pub async fn set_registration_trust(&self, trust: Trust) -> Result<(), Error> {
-        self.ask(|reply| Command::RegistrationTrust(trust, reply)).await
+        self.ask(|driver| driver.forwarder.set_registration_trust(trust)).await
     }
 
     /// Chooses the strategy for names under `prefix`: one from [`strategy`](crate::strategy), or
@@ -212,17 +189,18 @@ impl Node {
         prefix: &Name,
         strategy: Box<dyn Strategy>,
     ) -> Result<(), Error> {
-        self.ask(|reply| Command::Strategy(prefix.clone(), strategy, reply)).await?
+        self.ask_about(prefix, |driver, prefix| driver.forwarder.set_strategy(prefix, strategy))
+            .await
     }
 
     /// Replaces the anchors of the verifying cache, and evicts what the new ones have not judged.
     pub async fn set_trust(&self, trust: Trust) -> Result<(), Error> {
-        self.ask(|reply| Command::Trust(trust, reply)).await
+        self.ask(|it| it.forwarder.set_trust(it.queues.now, trust, &mut it.queues)).await
     }
 
     /// The faces, routes and counters.
     pub async fn status(&self) -> Result<Status, Error> {
-        self.ask(Command::Status).await
+        self.ask(|driver| driver.forwarder.status()).await
     }
 
     /// Waits until the forwarder ends without being told to, which a daemon must not outlive.
@@ -241,10 +219,30 @@ impl Node {
         }
     }
 
-    async fn ask<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Result<T, Error> {
+    /// Has the driver's task run `work`, and does not wait for it.
+    fn send(&self, work: impl FnOnce(&mut Driver) + Send + 'static) -> Result<(), Error> {
+        self.commands.send(Box::new(work)).map_err(|_| Error::Stopped)
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Driver) -> T + Send + 'static,
+    ) -> Result<T, Error> {
         let (reply, answer) = oneshot::channel();
-        self.commands.send(command(reply)).map_err(|_| Error::Stopped)?;
+        // A caller that has stopped waiting for its reply is no reason to fail.
+        self.send(|driver| drop(reply.send(work(driver))))?;
         answer.await.map_err(|_| Error::Stopped)
+    }
+
+    /// As [`ask`](Self::ask), for a change to the FIB, whose failure names `prefix`.
+    async fn ask_about(
+        &self,
+        prefix: &Name,
+        work: impl FnOnce(&mut Driver, &Name) -> Result<(), RouteError> + Send + 'static,
+    ) -> Result<(), Error> {
+        let prefix = prefix.detached();
+        self.ask(|driver| work(driver, &prefix).map_err(|cause| Error::Route { prefix, cause }))
+            .await?
     }
 }
 

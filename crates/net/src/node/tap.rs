@@ -2,7 +2,6 @@
 
 use ndnseal_packet::Frame;
 
-use super::Command;
 use crate::{Error, FaceId, Node};
 
 /// Which way a frame crosses a face, as the forwarder sees it.
@@ -38,6 +37,6 @@ impl Node {
         &self,
         tap: impl FnMut(FaceId, Direction, &Frame) + Send + 'static,
     ) -> Result<(), Error> {
-        self.ask(|reply| Command::Tap(Box::new(tap), reply)).await
+        self.ask(|driver| driver.queues.tap = Some(Box::new(tap))).await
     }
 }

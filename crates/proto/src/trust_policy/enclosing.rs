@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use futures_util::future::{Either, select};
 use futures_util::stream::FuturesUnordered;
 use ndnseal_packet::Name;
-use ndnseal_security::{PublicationName, VerifiedManifest};
+use ndnseal_security::PublicationName;
 
 use super::{MIN_OFFER_WAIT, Network, OFFER_TIMEOUT, TrustPolicy};
 use crate::Error;
@@ -16,16 +16,8 @@ use crate::Error;
 const MAX_PREFIXES: usize = 32;
 
 impl TrustPolicy {
-    /// Opens the longest prefix of `name` that is on offer, at the version that follows it, if any.
-    pub async fn open_enclosing(
-        &self,
-        network: &impl Network,
-        name: &Name,
-    ) -> Result<VerifiedManifest, Error> {
-        self.open(network, &self.enclosing(network, name).await?, None).await
-    }
-
-    /// The name that [`open_enclosing`](Self::open_enclosing) opens. Nothing vouches for it.
+    /// The longest prefix of `name` that is on offer, with the version that follows it, if any.
+    /// Nothing vouches for it.
     pub async fn enclosing(&self, network: &impl Network, name: &Name) -> Result<Name, Error> {
         let depth = self.longest_offered(network, name).await?;
         let versioned = name.prefix(depth + 1);

@@ -104,6 +104,17 @@ impl Certificate {
         Ok(rest.remove(own).with_issuers_among(rest))
     }
 
+    /// Each certificate that a file is about, followed by the issuers that the file carries.
+    pub fn read_chains(file: &[u8]) -> Result<Vec<Vec<Self>>, Error> {
+        let all = Self::read_with_issuers(file)?;
+        let with_issuers = |subject: Self| {
+            let others = all.iter().filter(|it| it.public_key() != subject.public_key());
+            let others = others.cloned().collect();
+            subject.with_issuers_among(others)
+        };
+        Ok(Self::read_all(file)?.into_iter().map(with_issuers).collect())
+    }
+
     /// The contents of a certificate file for `chain`: a subject, then its issuers.
     pub fn write_chain(chain: &[Self]) -> String {
         let labels = [SUBJECT].into_iter().chain(core::iter::repeat(ISSUER));

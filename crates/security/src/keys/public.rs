@@ -7,17 +7,18 @@ use core::fmt;
 
 use der::Tag;
 use ndnseal_packet::Data;
+#[cfg(feature = "std")]
+use ndnseal_packet::{Component, Name};
 use ndnseal_pq::ml_dsa::{self as lattice, ParameterSet, Shake, Xof};
-use ndnseal_pq::ml_kem as ml_kem_b;
-use ndnseal_pq::slh_dsa::{
-    self,
-    ParameterSet::{Fast128, Small128},
-};
+use ndnseal_pq::slh_dsa::ParameterSet::{Fast128, Small128};
+use ndnseal_pq::{ml_kem as ml_kem_b, slh_dsa};
+use sha2::{Digest, Sha256};
+
+use super::{asn1, composite};
+use crate::{Algorithm, Error, FileError};
 
 #[cfg(feature = "rsa-p384-p521")]
 use super::verify_only::decode as decode_verify_only;
-use super::{asn1, composite};
-use crate::{Algorithm, Error, FileError};
 
 /// A public key, decoded once and kept expanded. Cloning it is cheap.
 ///
@@ -139,8 +140,25 @@ impl PublicKey {
         }
     }
 
+    /// The SHA-256 of the key, by which a revocation list names it.
+    pub fn digest(&self) -> [u8; 32] {
+        Sha256::digest(self.as_bytes()).into()
+    }
+
+    /// The key's name under `identity`. It comes from the key, so a key restored from its seed gets
+    /// its old name back.
     #[cfg(feature = "std")]
-    pub(crate) fn to_spki(&self) -> Vec<u8> {
+    pub fn name_under(&self, identity: &Name) -> Result<Name, Error> {
+        if !identity.is_empty() {
+            crate::PublicationName::check_prefix(identity)?;
+        }
+        let id = Sha256::digest(self.to_spki());
+        Ok(identity.with(crate::names::KEY).with(Component::generic(&id[..8])))
+    }
+
+    /// The key as a DER SubjectPublicKeyInfo, which is a certificate's content.
+    #[cfg(feature = "std")]
+    pub fn to_spki(&self) -> Vec<u8> {
         let identifier = asn1::encode(Tag::Sequence, &[&self.algorithm().identifier()]);
         let key = asn1::encode(Tag::BitString, &[&[0], self.as_bytes()]);
         asn1::encode(Tag::Sequence, &[&identifier, &key])

@@ -3,13 +3,10 @@
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use ndnseal_packet::{Component, ContentType, Data, DataBuilder, Name, SignatureInfo};
-use sha2::{Digest, Sha256};
+use ndnseal_packet::{ContentType, Data, DataBuilder, Name, SignatureInfo};
 
-use crate::names::{KEY, SELF};
-use crate::{
-    Certificate, Error, FileError, MAX_CHAIN_LEN, PrivateKey, PublicKey, PublicationName, Timestamp,
-};
+use crate::names::SELF;
+use crate::{Certificate, Error, FileError, MAX_CHAIN_LEN, PrivateKey, PublicKey, Timestamp};
 
 /// A certificate starts this long before it is issued, so that a slow clock still accepts it.
 const CLOCK_SKEW_SECONDS: u64 = 3600;
@@ -58,7 +55,7 @@ impl Signer {
         now: Timestamp,
         valid_for: Duration,
     ) -> Result<Self, Error> {
-        let key_name = key_name(identity, key.public_key())?;
+        let key_name = key.public_key().name_under(identity)?;
         Self::self_signed_as(key, &key_name, now, valid_for)
     }
 
@@ -225,7 +222,12 @@ struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     fn new(identity: &'a Name, key: &'a PublicKey) -> Result<Self, Error> {
-        Ok(Self { identity, key_name: key_name(identity, key)?, key, publishes_revocations: false })
+        Ok(Self {
+            identity,
+            key_name: key.name_under(identity)?,
+            key,
+            publishes_revocations: false,
+        })
     }
 
     fn of(certificate: &'a Certificate) -> Self {
@@ -241,12 +243,4 @@ impl<'a> Subject<'a> {
 fn signature_info(key: &PrivateKey, key_name: &Name) -> Result<SignatureInfo, Error> {
     let signature_type = key.algorithm().signature_type().ok_or_else(|| key.cannot_sign())?;
     Ok(SignatureInfo::new(signature_type, Some(key_name.clone())))
-}
-
-/// The key id comes from the key, so a key restored from its seed gets its old name back.
-fn key_name(identity: &Name, key: &PublicKey) -> Result<Name, Error> {
-    if !identity.is_empty() {
-        PublicationName::check_prefix(identity)?;
-    }
-    Ok(identity.with(KEY).with(Component::generic(&Sha256::digest(key.to_spki())[..8])))
 }

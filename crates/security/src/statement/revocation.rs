@@ -4,7 +4,6 @@ use alloc::collections::BTreeSet;
 use core::ops::Deref;
 
 use ndnseal_packet::{Component, Name, types};
-use sha2::{Digest, Sha256};
 
 use super::Statement;
 use crate::{Certificate, Error, Hash, PublicKey, StatementError};
@@ -45,7 +44,7 @@ pub struct RevokedKey<'a> {
 impl RevocationList {
     /// The name, without a version, of the list of the key in `issuer`.
     pub fn name_for(issuer: &Certificate) -> Name {
-        let digest = digest_of(issuer.public_key());
+        let digest = issuer.public_key().digest();
         Self::prefix_for(issuer.identity()).with(Component::generic(&digest[..FINGERPRINT_LEN]))
     }
 
@@ -79,7 +78,7 @@ impl RevocationList {
 
     /// Whether `key` is on the list.
     pub fn contains(&self, key: &PublicKey) -> bool {
-        let digest = digest_of(key);
+        let digest = key.digest();
         self.keys().any(|revoked| *revoked.digest == digest)
     }
 
@@ -120,7 +119,7 @@ impl RevocationList {
         for chain in chains {
             let Some(subject) = chain.first() else { continue };
             check_above(own, subject, chain)?;
-            entries.push((subject.key_name().clone(), digest_of(subject.public_key())));
+            entries.push((subject.key_name().clone(), subject.public_key().digest()));
         }
         let mut listed = BTreeSet::new();
         entries.retain(|(_, digest)| listed.insert(*digest));
@@ -157,10 +156,6 @@ impl Deref for RevocationList {
     fn deref(&self) -> &Statement {
         &self.0
     }
-}
-
-fn digest_of(key: &PublicKey) -> Hash {
-    Sha256::digest(key.as_bytes()).into()
 }
 
 /// Refuses an entry that could never count, so that nobody takes a key for revoked that is not.

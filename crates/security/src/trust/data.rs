@@ -45,7 +45,10 @@ impl Trust {
         Ok(VerifiedData { packet, chain })
     }
 
-    /// As [`has_signed`](Self::has_signed), for a packet of the publication or object `prefix`.
+    /// Whether a key that is trusted for `prefix` signed `packet`, and is not revoked.
+    ///
+    /// Dates are not judged, so this is not enough to use the content. It says whether a version
+    /// outranks lower ones, which it still does after it has expired.
     pub fn has_signed_packet(&self, packet: &Data, prefix: &Name, chain: &[Certificate]) -> bool {
         let Ok(locator) = &signer_of(packet) else { return false };
         let link = Link { packet, locator, name: prefix, certifies: false };
@@ -66,11 +69,6 @@ impl VerifiedData {
     /// The certificates from the signer to the anchor.
     pub fn chain(&self) -> &[Certificate] {
         &self.chain
-    }
-
-    /// The packet.
-    pub fn into_packet(self) -> Data {
-        self.packet
     }
 }
 

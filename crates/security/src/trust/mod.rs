@@ -107,15 +107,6 @@ impl Trust {
             || RevocationList::is_name(prefix) && self.anchors.iter().any(is_below_list)
     }
 
-    /// Whether a key that is trusted for its name signed `manifest`, and neither is revoked or withdrawn.
-    ///
-    /// Dates are not judged, so this is not enough to use the content. It says whether a version
-    /// outranks lower ones, which it still does after it has expired.
-    pub fn has_signed(&self, manifest: &Manifest, chain: &[Certificate]) -> bool {
-        self.path(Link::of(manifest), chain, None).is_ok_and(|chain| !self.revokes(&chain))
-            && self.check_not_withdrawn(manifest).is_ok()
-    }
-
     /// The certificates from the signer of `link` to an anchor, each link checked, and no key revoked.
     fn chain_of(
         &self,

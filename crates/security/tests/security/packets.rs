@@ -25,7 +25,7 @@ fn a_packet_verifies_along_its_chain_in_any_order_and_with_no_bit_flipped() {
     }
     let verified = trust.verify_data(packet.clone(), &certificates, now()).unwrap();
     assert_eq!(verified.chain(), signer.chain());
-    assert_eq!(verified.into_packet(), packet);
+    assert_eq!(*verified, packet);
     assert!(bit_flips(&packet).all(|it| trust.verify_data(it, &certificates, now()).is_err()));
 }
 

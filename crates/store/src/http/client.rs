@@ -1,6 +1,7 @@
 //! The HTTP client of web servers and buckets. It repeats a request whose failure may pass.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::error::WebError;
 use super::runtime::PerProcess;
 use super::throttle::Throttle;
-use super::{headers, locked, tls};
+use super::{headers, locked};
 use crate::location::RemoteOptions;
 use crate::store::StoreError;
 
@@ -52,9 +53,12 @@ impl Client {
     /// Messages call the store `url`.
     pub(crate) fn new(url: String, options: &RemoteOptions) -> Result<Self, StoreError> {
         let retry_for = options.retry_for.min(MAX_TIMEOUT);
+        let mut tls =
+            ndnseal_tls::client_config(&options.tls_authorities).map_err(WebError::authority)?;
+        tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Ok(Self {
             url,
-            tls: tls::configure(&options.tls_authorities)?,
+            tls,
             uses_proxy: true,
             silence: options.silence.clamp(Duration::from_millis(1), MAX_TIMEOUT),
             retry_for,

@@ -2,7 +2,6 @@
 
 use std::error::Error;
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,8 +16,8 @@ use crate::store::StoreError;
 pub enum WebError {
     #[error("the URL cannot be used: {problem}; write it as https://HOST/PATH")]
     Url { problem: String },
-    #[error("{path:?} holds no certificate in PEM; give the TLS authority's own")]
-    NoAuthority { path: PathBuf },
+    #[error("{cause}; give the TLS authority's certificate")]
+    NoAuthority { cause: String },
     #[error(
         "line {line} of {place} is not understood; write `URL bearer TOKEN`, `URL basic USER:PASSWORD` or `URL query QUERY`"
     )]
@@ -64,6 +63,14 @@ fn wait(retry_after: Option<Duration>) -> String {
 }
 
 impl WebError {
+    /// Why a TLS authority's file cannot be used.
+    pub(crate) fn authority(error: std::io::Error) -> Self {
+        match error.kind() {
+            std::io::ErrorKind::InvalidInput => Self::NoAuthority { cause: error.to_string() },
+            _ => Self::Setup { cause: error.to_string() },
+        }
+    }
+
     /// Why a request to the store `url` got no answer. reqwest's own words may quote a secret URL.
     pub(super) fn of(url: &str, error: reqwest::Error) -> Self {
         let (url, error) = (url.to_owned(), error.without_url());

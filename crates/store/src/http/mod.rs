@@ -12,7 +12,6 @@ pub(crate) mod runtime;
 mod site;
 mod store;
 mod throttle;
-mod tls;
 mod url;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

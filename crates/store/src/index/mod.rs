@@ -85,7 +85,7 @@ impl<'a> Index<'a> {
     /// The index whose file holds `wire`.
     pub fn decode(store: &'a dyn Store, wire: Bytes) -> Result<Self, ReadError> {
         match Root::decode(&wire) {
-            Ok((root, _)) => Ok(Self { store, root, wire: Some(wire) }),
+            Ok(root) => Ok(Self { store, root, wire: Some(wire) }),
             Err(_) if !Magic::INDEX.starts(&wire) => {
                 Err(ReadError::NotARepository(store.describe("")))
             }

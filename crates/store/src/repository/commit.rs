@@ -71,11 +71,6 @@ impl Repository {
     pub fn add_certificates(&self, certificates: Vec<Certificate>) -> Result<()> {
         self.commit(&Commit { certificates, ..Commit::default() }, None).map(drop)
     }
-
-    /// Fails with [`RepositoryError::Pruned`] if a shared file of `commit` is gone.
-    pub fn check_shared(&self, commit: &Commit) -> Result<()> {
-        View::read(self)?.check_kept(&Vec::from_iter(commit.shared.iter().copied()))
-    }
 }
 
 impl Upload<'_> {

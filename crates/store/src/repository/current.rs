@@ -2,11 +2,11 @@
 
 use ndnseal_format::index::{Item, Kind};
 use ndnseal_packet::Name;
-use ndnseal_security::{Manifest, PublicationName, Releases};
+use ndnseal_security::{Manifest, PublicationName, Releases, Statement};
 use rayon::prelude::*;
 
 use super::view::names_of;
-use super::{Judge, RepositoryError, Result, Standing, is_statement};
+use super::{Judge, RepositoryError, Result, Standing};
 
 /// What a freshness statement can say about the names under one identity.
 #[derive(Debug, Default)]
@@ -26,7 +26,9 @@ impl Judge<'_> {
     pub fn current(&self, identity: &Name) -> Result<CurrentVersions> {
         let mut items = self.view.under(Kind::Version, identity)?;
         // Naming the release statements shows that a tag is current too.
-        items.retain(|item| !is_statement(&item.key.name) || Releases::is_name(&item.key.name));
+        items.retain(|item| {
+            !Statement::is_name(&item.key.name) || Releases::is_name(&item.key.name)
+        });
         let names = items.par_chunk_by(|a, b| a.key.name == b.key.name);
         let mut current = CurrentVersions::default();
         for verdict in names.filter_map(|versions| self.current_of(versions)).collect::<Vec<_>>() {

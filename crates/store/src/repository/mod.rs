@@ -47,7 +47,7 @@ pub use self::prune::{DEFAULT_GRACE, Removed};
 pub use self::reindex::Reindexed;
 pub use self::retention::Retention;
 use self::rewrite::IndexChanges;
-pub use self::standing::{Judge, Standing, is_statement};
+pub use self::standing::{Judge, Standing};
 pub use self::version::{SealReader, StoredVersion, has_same_content};
 pub use self::view::View;
 use self::view::names_of;
@@ -124,7 +124,7 @@ impl Repository {
                 Err(error) => error,
             };
             let now = View::read(self)?;
-            if now.state() == view.state() {
+            if now.wire() == view.wire() {
                 return Err(error);
             }
             view = now;

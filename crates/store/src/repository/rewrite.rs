@@ -40,7 +40,7 @@ impl Repository {
                 outcome,
                 Err(RepositoryError::DamagedIndex { .. } | RepositoryError::DamagedVersion { .. })
             );
-            if is_damage && View::read(self)?.state() != view.state() {
+            if is_damage && View::read(self)?.wire() != view.wire() {
                 return Err(StoreError::Conflict(self.store.describe(INDEX)).into());
             }
             outcome

@@ -158,7 +158,7 @@ impl<'a> Judge<'a> {
             verdict = trust.with_releases(&releases).check_not_withdrawn(&head.manifest);
             let name = head.manifest.name();
             if verdict.is_ok()
-                && !is_statement(name.prefix())
+                && !Statement::is_name(name.prefix())
                 && self.still_withdraws(
                     &self.revoked_release_statements(name.prefix())?,
                     &head.manifest,
@@ -255,11 +255,6 @@ pub(super) fn anchor_of(chain: &[Certificate]) -> Option<Name> {
 /// Whether trusting the key `anchor` is enough to accept what `chain` has signed.
 pub(super) fn leads_to(chain: &[Certificate], anchor: &Name) -> bool {
     chain.iter().any(|it| it.key_name() == anchor) || anchor_of(chain).as_ref() == Some(anchor)
-}
-
-/// Whether `prefix` is the name of a statement of any kind.
-pub fn is_statement(prefix: &Name) -> bool {
-    Statement::is_name(prefix)
 }
 
 /// `trust`, or if it has no anchors, its lists with the `certificates` of the top key of `chain`.

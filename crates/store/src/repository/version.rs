@@ -78,11 +78,6 @@ impl StoredVersion {
         SealReader { version: self.clone(), content: content.clone() }
     }
 
-    /// Reads the seal, and with it the tree from its groups up.
-    pub fn seal(&self) -> Result<FileSeal> {
-        self.seal_reader(&self.content()?).read()
-    }
-
     /// The lowest nodes of `seal`, which is this version's, and the checksums in its file.
     pub fn digest(&self, seal: &FileSeal) -> Result<Digest> {
         let sums = self.read_own(self.file.checksums())?.into();

@@ -45,11 +45,6 @@ impl<'a> View<'a> {
         }
     }
 
-    /// A value that differs whenever what the index holds does.
-    pub fn state(&self) -> Hash {
-        self.index.wire.as_ref().and_then(|wire| wire.last_chunk().copied()).unwrap_or_default()
-    }
-
     /// The bytes of the index file, for a later [`added_since`](Self::added_since).
     pub fn wire(&self) -> Bytes {
         self.index.wire.clone().unwrap_or_default()

@@ -161,9 +161,8 @@ impl Builder<'_> {
         let name = self.manifest.name();
         let nearest = self.nearest();
 
-        let record_path = nearest.as_ref().map(|(entry, _)| entry.record_path(name.prefix()));
         let stored = nearest.as_ref().map(|(_, record)| &record.listing_segments);
-        let (key, stored) = (self.options.decrypt.as_ref(), stored.zip(record_path.as_deref()));
+        let key = self.options.decrypt.as_ref();
         let snapshot = Snapshot::open_with(self.client, self.manifest, key, stored).await?;
 
         let mut old = OldFiles::list(&self.options.reuse)?;
@@ -231,9 +230,12 @@ impl Builder<'_> {
             Selection::Span(_) => None,
         };
         let mode = contents.snapshot.plaintext.privacy().file_mode();
-        let mut file = AtomicFile::create(&self.record_path(), mode)?;
-        file.write(&contents.snapshot.record(choice).encode())?;
-        Ok(file.replace()?)
+        Ok(AtomicFile::holding(
+            &self.record_path(),
+            mode,
+            &contents.snapshot.record(choice).encode(),
+        )?
+        .replace()?)
     }
 
     pub(super) fn cached(&self, contents: &Contents, saved: Saved) -> Cached {

@@ -247,9 +247,7 @@ impl Cache {
             return Ok(());
         }
         let path = self.root.join(TAG_FILE);
-        let mut tag = crate::AtomicFile::create(&path, 0o666)?;
-        tag.write(TAG.as_bytes())?;
-        Ok(tag.replace()?)
+        Ok(crate::AtomicFile::holding(&path, 0o666, TAG.as_bytes())?.replace()?)
     }
 
     /// The record of the snapshot, in any cache, that holds `path`, which has no links.

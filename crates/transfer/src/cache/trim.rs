@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use ndnseal_files::Context;
 use ndnseal_files::access::Privacy;
-use ndnseal_files::read::Identity;
+use ndnseal_files::read::{Identity, paths_within};
 use ndnseal_files::scratch::remove;
 use ndnseal_packet::Name;
 use ndnseal_security::Manifest;
@@ -197,16 +197,8 @@ impl Cache {
 
 /// The files at or under `root`. No link is followed.
 fn files_under(root: &Path) -> Files {
-    let (mut files, mut pending) = (Files::new(), vec![root.to_owned()]);
-    while let Some(path) = pending.pop() {
-        match path.symlink_metadata() {
-            Ok(found) if found.is_file() => _ = files.insert(Identity::of(&found), found.len()),
-            Ok(found) if found.is_dir() => {
-                pending
-                    .extend(fs::read_dir(path).into_iter().flatten().flatten().map(|it| it.path()));
-            }
-            _ => {}
-        }
-    }
-    files
+    let within = if root.is_symlink() { Vec::new() } else { paths_within(root, |_| true) };
+    let paths = within.into_iter().map(|(path, _)| root.join(path)).chain([root.into()]);
+    let files = paths.filter_map(|path| path.symlink_metadata().ok()).filter(|it| it.is_file());
+    files.map(|found| (Identity::of(&found), found.len())).collect()
 }

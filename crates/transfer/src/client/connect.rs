@@ -3,7 +3,6 @@
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
 
 use ndnseal_net::{Face, TlsFiles};
 use ndnseal_proto::fetch::Trace;
@@ -15,9 +14,6 @@ use tokio::time::{Instant, timeout_at};
 use super::uri::Address;
 use super::{Client, ConsumerOptions, SourceUri};
 use crate::Error;
-
-/// Enough for a server that was started a moment ago, and still prompt when nothing is there.
-const STARTUP_GRACE: Duration = Duration::from_secs(1);
 
 impl Client {
     /// A client of the sources at `uris`, as soon as one of the forwarders among them is connected.
@@ -46,7 +42,8 @@ impl Client {
             |faces: &[Face]| faces.is_empty() || faces.iter().any(|it| it.is_connected());
         let all_failed = |faces: &[Face]| faces.iter().all(|face| face.connect_error().is_some());
         let is_ready = |faces: &[Face]| any_is_up(faces) || has_store && all_failed(faces);
-        let _ = timeout_at(Instant::now() + STARTUP_GRACE, run_until(&mut faces, is_ready)).await;
+        let _ =
+            timeout_at(Instant::now() + Face::STARTUP_GRACE, run_until(&mut faces, is_ready)).await;
         run_until(&mut faces, |faces| has_store || any_is_up(faces) || all_failed(faces)).await;
 
         let mut errors: Vec<_> = faces.iter().filter_map(|face| face.connect_error()).collect();

@@ -8,18 +8,10 @@ use super::{Client, ConsumerOptions, SourceUri};
 use crate::Error;
 
 impl Client {
-    /// A client of the sources in `link`, which trusts the link's anchor and nothing else.
-    ///
-    /// It fetches that anchor, and checks it against the digest in the link. So the content is as
-    /// trustworthy as whoever gave you the link.
-    pub async fn connect_link(link: &Link, options: ConsumerOptions) -> Result<Self, Error> {
-        let uris = link.sources().iter().map(|source| source.parse::<SourceUri>());
-        let uris = uris.collect::<Result<Vec<_>, _>>()?;
-        let trust = Self::trust_of_link(link, &uris, options.clone()).await?;
-        Self::connect_later(&uris, trust, options)
-    }
-
     /// A trust in the anchor of `link` alone, which it fetches from any of `uris`.
+    ///
+    /// The anchor is checked against the digest in the link. So the content is as trustworthy as
+    /// whoever gave you the link.
     pub async fn trust_of_link(
         link: &Link,
         uris: &[SourceUri],

@@ -236,27 +236,14 @@ impl Client {
 pub(crate) async fn on_own_thread<T: Send + 'static>(
     job: impl Future<Output = T> + Send + 'static,
 ) -> T {
-    let (mut sender, receiver) = oneshot::channel();
-    let thread = tokio::task::spawn_blocking(move || {
-        let outcome = Handle::current().block_on(async {
-            tokio::select! {
-                biased;
-                () = sender.closed() => None,
-                outcome = job => Some(outcome),
-            }
-        });
-        if let Some(outcome) = outcome {
-            let _ = sender.send(outcome);
+    let (mut sender, _receiver) = oneshot::channel::<()>();
+    let until_dropped = async move {
+        tokio::select! {
+            biased;
+            () = sender.closed() => None,
+            outcome = job => Some(outcome),
         }
-    });
-    if let Err(error) = thread.await
-        && let Ok(panic) = error.try_into_panic()
-    {
-        std::panic::resume_unwind(panic);
-    }
-    match receiver.await {
-        Ok(outcome) => outcome,
-        // The runtime is shutting down, and is about to drop this task.
-        Err(_) => std::future::pending().await,
-    }
+    };
+    let outcome = crate::blocking(|| Handle::current().block_on(until_dropped)).await;
+    outcome.expect("the receiver lives until here")
 }

@@ -35,8 +35,6 @@ pub(super) struct RecordFiles {
     in_state: Option<PathBuf>,
     beside: Option<(PathBuf, Privacy)>,
     pub(super) found: Option<Record>,
-    /// The file that it was read from.
-    pub(super) found_in: Option<PathBuf>,
     /// Whether that is known to be this very copy's, so that all files that it lacks are the user's.
     pub(super) is_complete: bool,
     /// Those of the record in the state folder, which nobody else can have written.
@@ -52,14 +50,12 @@ impl RecordFiles {
             in_state: None,
             beside: None,
             found: None,
-            found_in: None,
             is_complete: false,
             fingerprints: Fingerprints::default(),
         };
         files.in_state = lasting_identity(path).and_then(|identity| files.state_path(&identity));
         files.found = files.in_state.as_ref().and_then(|path| read_record(path).ok());
         files.is_complete = files.found.is_some();
-        files.found_in = files.in_state.clone().filter(|_| files.is_complete);
         files
     }
 
@@ -85,7 +81,6 @@ impl RecordFiles {
                 let is_complete = record.place.as_ref().is_none_or(|(of, _)| Some(*of) == identity);
                 if is_complete || files.found.is_none() {
                     (files.found, files.is_complete) = (Some(record), is_complete);
-                    files.found_in = Some(path.clone());
                 }
             }
             Some(Ok(record)) if options.update && target.existing.is_some() => {
@@ -108,9 +103,7 @@ impl RecordFiles {
         let bytes = record.encode();
         let differs = |path: &Path| fs::read(path).ok().is_none_or(|stored| stored != bytes);
         if let Some((path, privacy)) = self.beside.as_ref().filter(|(path, _)| differs(path)) {
-            let mut file = AtomicFile::create(path, privacy.file_mode())?;
-            file.write(&bytes)?;
-            file.replace()?;
+            AtomicFile::holding(path, privacy.file_mode(), &bytes)?.replace()?;
         }
         // Without this one, an update is only more careful. So the download does not fail for it.
         if let Some(path) = identity.and_then(|identity| self.state_path(&identity))

@@ -52,7 +52,7 @@ pub(super) async fn run(
     if let Some(record) = updated {
         check_version(client, record, manifest).await?;
     }
-    let stored = updated.map(|record| &record.listing_segments).zip(records.found_in.as_deref());
+    let stored = updated.map(|record| &record.listing_segments);
     let snapshot = Snapshot::open_with(client, manifest, options.decrypt.as_ref(), stored).await?;
     let selection = match (&snapshot.listing, updated) {
         (Some(listing), Some(record)) if options.makes_folder(manifest) => {

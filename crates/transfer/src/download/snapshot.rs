@@ -1,7 +1,6 @@
 //! A publication that is opened once and read many times.
 
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use ndnseal_content::reader::{blocks, len};
@@ -54,24 +53,25 @@ impl Snapshot {
         Self::open_with(client, manifest, recipient, None).await
     }
 
-    /// As [`open`](Self::open), but it fetches nothing if the `stored` segments verify. Otherwise the
-    /// file that they are stored in serves as an older copy of the listing.
+    /// As [`open`](Self::open), but it fetches nothing if the `stored` segments verify. Otherwise
+    /// they serve as an older copy of the listing.
     pub(crate) async fn open_with(
         client: &Client,
         manifest: &VerifiedManifest,
         recipient: Option<&PrivateKey>,
-        stored: Option<(&ListingSegments, &Path)>,
+        stored: Option<&ListingSegments>,
     ) -> Result<Self, Error> {
         let mut snapshot = Self::without_listing(manifest, recipient)?;
         let plaintext = &snapshot.plaintext;
         let Some(bytes) = plaintext.listing_bytes() else { return Ok(snapshot) };
         Listing::check_len(bytes.end - bytes.start)?;
         let segments = plaintext.segments_of(bytes.clone());
-        let held = match stored.filter(|(held, _)| is_genuine(held, plaintext, segments.clone())) {
-            Some((held, _)) => held.clone(),
+        let held = match stored.filter(|held| is_genuine(held, plaintext, segments.clone())) {
+            Some(held) => held.clone(),
             None => {
                 let is_worth_it = plaintext.allows_reuse() && len(&bytes) >= MIN_REUSED_LISTING;
-                let old = stored.filter(|_| is_worth_it).and_then(|(_, file)| OldFile::at(file));
+                let old =
+                    stored.filter(|_| is_worth_it).map(|it| OldFile::in_memory(&it.plaintext));
                 let (held, spent) = fetch_listing(client, &snapshot, segments, old).await?;
                 snapshot.spent = spent;
                 held

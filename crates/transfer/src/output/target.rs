@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use ndnseal_files::access::Privacy;
 use ndnseal_files::place::{Route, folder_of, is_movable, side_file, through_links};
-use ndnseal_files::read::is_executable;
+use ndnseal_files::read::{is_executable, paths_within};
 use ndnseal_files::scratch::MARK;
 use ndnseal_files::write::{allows_len, create_file, free_space, is_mount_point, symlink};
 use ndnseal_files::{Context, FileError, Scratch};
@@ -225,19 +225,8 @@ impl Target {
     /// Each path within the folder, apart from our side files, and whether it is a folder. A folder
     /// comes before what it holds.
     pub(crate) fn paths_within(&self) -> Vec<(PathBuf, bool)> {
-        let (mut paths, mut folders) = (Vec::new(), vec![PathBuf::new()]);
-        while let Some(folder) = folders.pop() {
-            // What cannot be read cannot be deleted either.
-            for entry in fs::read_dir(self.path.join(&folder)).into_iter().flatten().flatten() {
-                let path = folder.join(entry.file_name());
-                let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-                if !(self.is_fixed() && is_not_content(path.as_os_str())) {
-                    folders.extend(is_folder.then(|| path.clone()));
-                    paths.push((path, is_folder));
-                }
-            }
-        }
-        paths
+        // What cannot be read cannot be deleted either.
+        paths_within(&self.path, |path| !(self.is_fixed() && is_not_content(path.as_os_str())))
     }
 }
 

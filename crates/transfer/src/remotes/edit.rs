@@ -105,9 +105,12 @@ impl RemotesFile {
         let lines = table.map(|table| whole_lines(&text, table.span));
         change(&mut text, lines)?;
         parse::tables(&self.path, &text)?;
-        let mut file = AtomicFile::create(&self.path, if self.is_public { 0o644 } else { 0o600 })?;
-        file.write(text.as_bytes())?;
-        Ok(file.replace()?)
+        Ok(AtomicFile::holding(
+            &self.path,
+            if self.is_public { 0o644 } else { 0o600 },
+            text.as_bytes(),
+        )?
+        .replace()?)
     }
 
     fn lock(&self) -> Result<FileLock, Error> {

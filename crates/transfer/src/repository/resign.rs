@@ -6,9 +6,9 @@ use std::time::SystemTime;
 use ndnseal_format::version::Storage;
 use ndnseal_packet::Name;
 use ndnseal_security::{
-    Certificate, Manifest, PublicationName, ReleaseChange, Releases, Signer, Trust,
+    Certificate, Manifest, PublicationName, ReleaseChange, Releases, Signer, Statement, Trust,
 };
-use ndnseal_store::{Judge, RepositoryError, StoredVersion, is_statement, issuers_of};
+use ndnseal_store::{Judge, RepositoryError, StoredVersion, issuers_of};
 
 use super::add::file_seal;
 use super::intake::Intake;
@@ -71,7 +71,7 @@ impl Repository {
             Some(version) => vec![version],
             None => self.versions(name)?,
         };
-        names.retain(|name| !is_statement(name.prefix()));
+        names.retain(|name| !Statement::is_name(name.prefix()));
         if names.is_empty() {
             return Err(not_stored(name));
         }

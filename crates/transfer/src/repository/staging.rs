@@ -10,12 +10,12 @@ use std::time::Duration;
 use ndnseal_content::StoredSeal;
 use ndnseal_content::reader::overlap;
 use ndnseal_files::place::{own_folder, spool_folder};
-use ndnseal_files::{Context, FileError, Scratch};
+use ndnseal_files::{Context, FileError, Scratch, hash_of};
 use ndnseal_format::pack::ChunkRef;
 use ndnseal_format::version::{VersionFile, encode_paths};
 use ndnseal_format::{chunk_map, group};
 use ndnseal_packet::Name;
-use ndnseal_security::{Hash, Manifest, Tree};
+use ndnseal_security::{Manifest, Tree};
 use ndnseal_store::{
     Admission, Area, Bytes, Commit, Content, DiskStore, Extent, Store, StoreError, WORK,
     async_trait,
@@ -214,12 +214,12 @@ impl Staging {
         let path = self.folder().join(format!("version-{}", self.sizes.len()));
         let _ = fs::remove_file(&path);
         let draft = File::create_new(&path).doing("write", &path)?;
-        let mut out = BufWriter::new(Hashing { file: draft, hasher: blake3::Hasher::new() });
+        let mut out = BufWriter::new(&draft);
         fill(&mut out, &path)?;
         out.write_all(&chunk_map::encode(chunks))
             .and_then(|()| out.flush())
             .doing("write", &path)?;
-        let hash: Hash = out.get_ref().hasher.finalize().into();
+        let hash = hash_of(&draft).doing("read", &path)?;
         self.commit.staged.insert((Area::Versions, hash), path);
         self.commit.versions.push((file, hash));
         self.sizes.push(bytes_stored);
@@ -317,23 +317,5 @@ impl Write for Omitting<'_> {
 
     fn flush(&mut self) -> io::Result<()> {
         self.out.flush()
-    }
-}
-
-/// Hashes what passes through it.
-struct Hashing {
-    file: File,
-    hasher: blake3::Hasher,
-}
-
-impl Write for Hashing {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.file.write(bytes)?;
-        self.hasher.update(&bytes[..written]);
-        Ok(written)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
     }
 }

@@ -3,8 +3,6 @@
 mod verify;
 mod watcher;
 
-use std::time::Duration;
-
 use ndnseal_packet::Name;
 use ndnseal_security::{
     Attestation, Certificate, Manifest, PublicationName, ReleaseState, Releases, RevocationList,
@@ -48,15 +46,6 @@ impl Client {
         Ok(self.policy().fetch_releases(self, statement).await?)
     }
 
-    /// As [`open`](Self::open), waiting for as long as `wait` even while there is no route.
-    pub(crate) async fn open_within(
-        &self,
-        name: &Name,
-        wait: Duration,
-    ) -> Result<VerifiedManifest, Error> {
-        Ok(self.policy().open(self, name, Some(wait)).await?)
-    }
-
     /// Opens the longest prefix of `name` that is on offer, at the version that follows it, if any.
     ///
     /// What is on offer is a hint, so a source can hide a longer prefix behind a shorter one. The
@@ -71,7 +60,7 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub async fn open_enclosing(&self, name: &Name) -> Result<VerifiedManifest, Error> {
-        Ok(self.policy().open_enclosing(self, name).await?)
+        self.open(&self.policy().enclosing(self, name).await?).await
     }
 
     /// What [`open`](Self::open) would give or refuse. The version is not remembered as seen.

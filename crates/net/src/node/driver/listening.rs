@@ -80,7 +80,7 @@ impl UdpPeers {
 }
 
 impl Driver {
-    pub(super) fn listen(&mut self, listener: Listener, uri: FaceUri) {
+    pub(in crate::node) fn listen(&mut self, listener: Listener, uri: FaceUri) {
         tracing::info!(%uri, "listening");
         let waker = self.ready.waker(WakeSource::Listener(self.listeners.len()));
         self.listeners.push(Some(Listening { listener, uri, waker }));
@@ -88,7 +88,7 @@ impl Driver {
     }
 
     /// Frees the address, for which a UDP listener's peers have to go too.
-    pub(super) fn unlisten(&mut self, uri: &FaceUri) {
+    pub(in crate::node) fn unlisten(&mut self, uri: &FaceUri) {
         let is_it = |place: &Option<Listening>| place.as_ref().is_some_and(|it| it.uri == *uri);
         let Some(index) = self.listeners.iter().position(is_it) else { return };
         self.listeners[index] = None;

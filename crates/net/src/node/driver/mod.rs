@@ -21,18 +21,18 @@ use self::next_hops::NextHop;
 use super::queues::Queues;
 use super::ready::ReadyList;
 use super::{Command, NodeConfig, Operators};
+use crate::Transport;
 use crate::face::Registrations;
-use crate::link::{Input, Link, LinkSettings, Role, now};
+use crate::link::{Input, Link, LinkSettings, Pipe, Role, now};
 use crate::transport::Medium;
-use crate::{Error, Transport};
 
 pub(super) struct Driver {
     max_faces: usize,
     operators: Operators,
     takes_registrations: bool,
     settings: LinkSettings,
-    forwarder: Forwarder,
-    queues: Queues,
+    pub(super) forwarder: Forwarder,
+    pub(super) queues: Queues,
     ready: ReadyList<WakeSource>,
     /// `None` marks a listener that was closed.
     listeners: Vec<Option<Listening>>,
@@ -54,14 +54,12 @@ enum WakeSource {
 
 impl Driver {
     pub(super) fn new(config: NodeConfig) -> Self {
-        let mut forwarder = Forwarder::new(config.forwarder);
-        forwarder.accept_face_requests();
         Self {
             max_faces: config.max_faces,
             operators: config.operators,
             takes_registrations: config.takes_registrations,
             settings: LinkSettings { mtu: config.mtu, ..LinkSettings::default() },
-            forwarder,
+            forwarder: Forwarder::new(config.forwarder),
             queues: Queues::new(config.queue_size, now()),
             ready: ReadyList::new(),
             listeners: Vec::new(),
@@ -82,7 +80,8 @@ impl Driver {
                 self.queues.now = now();
                 self.forwarder.set_time(SystemTime::now());
                 while let Poll::Ready(Some(command)) = commands.poll_recv(cx) {
-                    self.obey(command);
+                    command(&mut self);
+                    self.flush();
                 }
                 while ticks.poll_tick(cx).is_ready() {
                     self.tick();
@@ -103,57 +102,10 @@ impl Driver {
         }
     }
 
-    /// A caller that has stopped waiting for its reply is no reason to fail.
-    fn obey(&mut self, command: Command) {
-        match command {
-            Command::Pipe(pipe) => {
-                let face = self.forwarder.add_face("internal://", Scope::Local);
-                self.set_persistency(face, Persistency::Permanent);
-                self.insert_link(face, Link::Pipe(pipe));
-            }
-            Command::Attach(transport, reply) => {
-                let _ = reply.send(self.open(transport, Role::Caller));
-            }
-            Command::Listen(listener, uri) => self.listen(listener, uri),
-            Command::Unlisten(uri, reply) => {
-                self.unlisten(&uri);
-                let _ = reply.send(());
-            }
-            Command::Route(route, uri, transport, reply) => {
-                let outcome = self.add_route(&route, uri, transport);
-                let prefix = route.prefix;
-                let _ = reply.send(outcome.map_err(|cause| Error::Route { prefix, cause }));
-            }
-            Command::FaceRoute(route, face, reply) => {
-                let outcome = self.forwarder.add_route(&route.prefix, face, route.cost);
-                let prefix = route.prefix;
-                let _ = reply.send(outcome.map_err(|cause| Error::Route { prefix, cause }));
-            }
-            Command::Strategy(prefix, strategy, reply) => {
-                let outcome = self.forwarder.set_strategy(&prefix, strategy);
-                let _ = reply.send(outcome.map_err(|cause| Error::Route { prefix, cause }));
-            }
-            Command::Tap(tap, reply) => {
-                self.queues.tap = Some(tap);
-                let _ = reply.send(());
-            }
-            Command::Trust(trust, reply) => {
-                self.forwarder.set_trust(self.queues.now, trust, &mut self.queues);
-                let _ = reply.send(());
-            }
-            Command::RegistrationTrust(trust, reply) => {
-                self.forwarder.set_registration_trust(trust);
-                let _ = reply.send(());
-            }
-            Command::Announce(prefix, uri, key, reply) => {
-                self.announce(&prefix, uri, key);
-                let _ = reply.send(());
-            }
-            Command::Status(reply) => {
-                let _ = reply.send(self.forwarder.status());
-            }
-        }
-        self.flush();
+    pub(super) fn open_pipe(&mut self, pipe: Pipe) {
+        let face = self.forwarder.add_face("internal://", Scope::Local);
+        self.set_persistency(face, Persistency::Permanent);
+        self.insert_link(face, Link::Pipe(pipe));
     }
 
     fn tick(&mut self) {
@@ -222,7 +174,7 @@ impl Driver {
         counters.resent += mem::take(&mut self.queues.resent);
     }
 
-    fn open(&mut self, transport: Transport, role: Role) -> FaceId {
+    pub(super) fn open(&mut self, transport: Transport, role: Role) -> FaceId {
         let face = self.forwarder.add_face(&*transport.name, transport.scope);
         if let Some(profile) = self.forwarder.profile_mut(face) {
             profile.is_operator &= self.operators.include(transport.peer);

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use ndnseal_forwarder::{Creation, FaceId, FaceRequest, NewFace, Persistency, RouteError, Scope};
+use ndnseal_packet::Name;
 
 use super::{Driver, WakeSource};
 use crate::dialer::Dialer;
 use crate::link::{Role, silence};
-use crate::node::Route;
 use crate::uri::Address;
 use crate::{FaceUri, Transport};
 
@@ -38,9 +38,10 @@ enum Connection {
 
 impl Driver {
     /// `transport` is the outcome of a first attempt to connect.
-    pub(super) fn add_route(
+    pub(in crate::node) fn add_route(
         &mut self,
-        route: &Route,
+        prefix: &Name,
+        cost: u64,
         uri: FaceUri,
         transport: Option<Transport>,
     ) -> Result<(), RouteError> {
@@ -50,7 +51,7 @@ impl Driver {
         {
             self.next_hop_up(face, transport);
         }
-        self.forwarder.add_route(&route.prefix, face, route.cost)
+        self.forwarder.add_route(prefix, face, cost)
     }
 
     /// The face to `uri`, which is made if there is none.

@@ -8,7 +8,7 @@ use crate::face::{Report, Screened, Verb};
 use crate::{Direction, FaceUri, RegistrationKey};
 
 impl Driver {
-    pub(super) fn announce(&mut self, prefix: &Name, uri: FaceUri, key: RegistrationKey) {
+    pub(in crate::node) fn announce(&mut self, prefix: &Name, uri: FaceUri, key: RegistrationKey) {
         let face = self.permanent_next_hop(uri);
         let registrations = self.registrations.entry(face).or_default();
         registrations.set_credentials(key.0);

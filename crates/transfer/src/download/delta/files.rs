@@ -1,13 +1,14 @@
 //! The local files in which a publication's bytes may be found.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use ndnseal_content::reader::ContentReader;
-use ndnseal_files::read::{Links, open_regular, read_fully};
+use ndnseal_files::read::{Links, open_regular, paths_within, read_fully};
 use ndnseal_files::scratch::is_work_in_progress;
 use ndnseal_files::{Context, hash_of};
 use ndnseal_security::{Hash, Tree};
@@ -51,10 +52,10 @@ impl OldFile {
         Self { place, len: bytes.end - bytes.start, hash, listed_as }
     }
 
-    /// The file at `path`, as one in which nothing is expected to have kept its offset.
-    pub(crate) fn at(path: &Path) -> Option<Self> {
-        let len = path.metadata().ok()?.len();
-        Some(Self { place: Place::Path(path.into()), len, hash: None, listed_as: path.into() })
+    /// `bytes`, as a file in which nothing is expected to have kept its offset.
+    pub(crate) fn in_memory(bytes: &Bytes) -> Self {
+        let content: Arc<dyn ContentReader> = Arc::new(bytes.clone());
+        Self::within(&content, 0..bytes.len() as u64, None, content.path().into())
     }
 
     pub(super) fn open(&self) -> io::Result<OpenFile<'_>> {
@@ -158,18 +159,8 @@ fn files_under(root: &Path) -> Vec<OldFile> {
         Some(OldFile { place: Place::Path(path), len: found.len(), hash: None, listed_as })
     };
     let mut files = Vec::from_iter(file(root.into(), PathBuf::new()));
-    let mut folders = vec![PathBuf::new()];
-    while let Some(folder) = folders.pop() {
-        let entries = fs::read_dir(root.join(&folder)).into_iter().flatten().flatten();
-        for entry in entries.filter(|entry| !is_work_in_progress(&entry.file_name())) {
-            let within = folder.join(entry.file_name());
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                folders.push(within);
-            } else {
-                files.extend(file(entry.path(), within));
-            }
-        }
-    }
+    let within = paths_within(root, |path| !path.file_name().is_some_and(is_work_in_progress));
+    files.extend(within.into_iter().filter_map(|(path, _)| file(root.join(&path), path)));
     files.sort_unstable_by(|a, b| a.listed_as.cmp(&b.listed_as));
     files
 }

@@ -148,10 +148,7 @@ impl StreamSource for Client {
         name: Name,
         wait: Option<Duration>,
     ) -> Result<VerifiedManifest, ndnseal_proto::Error> {
-        Ok(match wait {
-            Some(wait) => self.open_within(&name, wait).await?,
-            None => Client::open(self, &name).await?,
-        })
+        self.policy().open(self, &name, wait).await
     }
 
     fn fetch_in_order(&self, manifest: &VerifiedManifest, segments: Range<u64>) -> SegmentStream {

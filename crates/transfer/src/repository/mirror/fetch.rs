@@ -59,7 +59,10 @@ pub(super) async fn version(
     let read =
         |name: Name| repository.with_version(&name, |it| Older::read(repository, it)).ok()?;
     let older = nearest.and_then(read);
-    let snapshot = open(client, manifest, older.as_ref(), &staging).await?;
+    let listing = older.as_ref().and_then(|older| older.seal.listing().ok()?);
+    let stored =
+        listing.map(|it| ListingSegments { plaintext: it.wire().clone(), proofs: Vec::new() });
+    let snapshot = Snapshot::open_with(client, manifest, None, stored.as_ref()).await?;
     staging.scratch.keep(true);
     let mut import = Import { repository, client, snapshot, older, staging };
     loop {
@@ -71,23 +74,6 @@ pub(super) async fn version(
             return outcome;
         }
     }
-}
-
-/// Fetches the listing, but for what that of the `older` version has.
-async fn open(
-    client: &Client,
-    manifest: &VerifiedManifest,
-    older: Option<&Older>,
-    staging: &Staging,
-) -> Result<Snapshot, Error> {
-    let path = staging.folder().join("listing");
-    let listing = older.and_then(|older| older.seal.listing().ok()?);
-    let has_older = listing.is_some_and(|listing| fs::write(&path, listing.wire()).is_ok());
-    let none = ListingSegments::default();
-    let snapshot =
-        Snapshot::open_with(client, manifest, None, has_older.then_some((&none, &*path))).await;
-    let _ = fs::remove_file(&path);
-    snapshot
 }
 
 impl Older {

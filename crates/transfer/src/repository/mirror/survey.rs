@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use ndnseal_content::reader::locked;
 use ndnseal_format::index::{Item, Kind};
 use ndnseal_packet::Name;
-use ndnseal_security::{Attestation, Fault, PublicationName, Releases, RevocationList};
-use ndnseal_store::{Judge, View, is_statement};
+use ndnseal_security::{Attestation, Fault, PublicationName, Releases, RevocationList, Statement};
+use ndnseal_store::{Judge, View};
 use rayon::prelude::*;
 
 use super::Mirror;
@@ -164,7 +164,7 @@ impl Mirror {
         let mut held: BTreeMap<Name, Vec<Item>> = BTreeMap::new();
         if is_all {
             for item in view.under(Kind::Version, &self.prefix)? {
-                if !is_statement(&item.key.name) {
+                if !Statement::is_name(&item.key.name) {
                     offers.entry(item.key.name.clone()).or_default();
                 }
                 held.entry(item.key.name.clone()).or_default().push(item);

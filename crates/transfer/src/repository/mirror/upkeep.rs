@@ -7,8 +7,8 @@ use std::sync::Arc;
 use ndnseal_content::reader::locked;
 use ndnseal_format::index::{Key, Kind};
 use ndnseal_packet::Name;
-use ndnseal_security::{Attestation, Certificate, PublicationName, Releases, Trust};
-use ndnseal_store::{Judge, View, is_statement};
+use ndnseal_security::{Attestation, Certificate, PublicationName, Releases, Statement, Trust};
+use ndnseal_store::{Judge, View};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
@@ -149,7 +149,7 @@ pub(super) async fn verify(mirror: Arc<Mirror>) -> Result<Vec<Name>, Error> {
         let note = |version: &PublicationName, outcome| match outcome {
             Ok(()) => {}
             Err(RepositoryError::DamagedVersion { path, .. })
-                if !is_statement(version.prefix()) =>
+                if !Statement::is_name(version.prefix()) =>
             {
                 mirror.note_damage(version.prefix(), version.version(), path);
                 names.insert(version.prefix().clone());
