@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
 use crate::access::{Executable, Privacy};
-use crate::place::{Route, blame, folder_of, move_new, replace_file, through_links};
+use crate::place::{InstallMethod, blame, folder_of, move_new, replace_file, through_links};
 use crate::sync::{sync, sync_folder};
 use crate::write::{create_file, create_nameless, link_nameless};
 use crate::{Context, FileError};
@@ -43,7 +43,7 @@ impl AtomicFile {
     pub fn create(path: &Path, mode: u32) -> Result<Self, FileError> {
         let shown = path.to_owned();
         let path = through_links(path).doing("write", &shown)?;
-        let site = Route::to(&path, &shown, Privacy::of_mode(mode))?.site(&path);
+        let site = InstallMethod::to(&path, &shown, Privacy::of_mode(mode))?.site(&path);
         let folder = folder_of(&site.doing("write", &shown)?).to_owned();
         if let Some(file) = create_nameless(&folder, mode) {
             return Ok(Self { file, temporary: None, folder, path, shown, mode });

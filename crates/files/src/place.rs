@@ -12,7 +12,7 @@ use crate::{Context, FileError};
 
 /// How a finished file can get to its path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Route {
+pub enum InstallMethod {
     /// By a rename from beside it, so that it appears whole.
     Rename,
     /// From beside it, by a copy over a file that cannot be renamed over, such as a bind mount.
@@ -21,8 +21,8 @@ pub enum Route {
     OverwriteFromAfar,
 }
 
-impl Route {
-    /// The route to `path`, or why there is none. Errors name `shown`.
+impl InstallMethod {
+    /// The method for `path`, or why there is none. Errors name `shown`.
     pub fn to(path: &Path, shown: &Path, privacy: Privacy) -> Result<Self, FileError> {
         let folder = folder_of(path);
         let in_folder = check_writable(folder);

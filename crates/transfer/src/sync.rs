@@ -24,13 +24,13 @@ const SLACK: usize = 32;
 #[derive(Debug)]
 pub struct SyncGroup {
     own: Member,
-    shared: Arc<Shared>,
+    shared: Arc<GroupState>,
     sender: JoinHandle<()>,
     _registrations: Vec<Registration>,
 }
 
 #[derive(Debug)]
-struct Shared {
+struct GroupState {
     app: App,
     /// The group's prefix and the protocol's version.
     prefix: Name,
@@ -104,7 +104,7 @@ impl SyncGroup {
         let len = empty.wire().len() + SLACK;
         let too_large = || ndnseal_net::Error::TooLarge { name: prefix.clone(), len };
         let room = MAX_PACKET_LEN.checked_sub(len).ok_or_else(too_large)?;
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(GroupState {
             app: app.clone(),
             prefix: prefix.clone(),
             data_name,
@@ -135,7 +135,7 @@ impl Drop for SyncGroup {
     }
 }
 
-impl Shared {
+impl GroupState {
     async fn send_when_due(self: Arc<Self>) {
         loop {
             let due = self.state().poll_transmit(now()).cloned();

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::content::links_of;
 use super::scan::compile;
-use super::walk::{Fingerprint, PathKind, check_unchanged, walk};
+use super::walk::{PathKind, StampHash, check_unchanged, walk};
 use super::{DirectoryContent, Entry, EntryKind, Listing, hash_files};
 use crate::reader::ContentReader;
 use crate::{ContentError, Damage, Progress};
@@ -36,7 +36,7 @@ pub(crate) fn compare(
     let (root, listing) = (content.path(), content.listing());
     let mut damage = Damage::default();
     let mut verdicts = vec![Comparison::Missing; listing.len()];
-    let mut fingerprints = vec![Fingerprint::NONE; listing.len()];
+    let mut fingerprints = vec![StampHash::NONE; listing.len()];
     let ignored = compile(ignored)?;
     let choose = |path: &Path, is_link| {
         let links = if is_link { treatment(root, listing, path) } else { Links::Keep };

@@ -14,4 +14,4 @@ pub use content::DirectoryContent;
 pub(crate) use filter::{Filter, allows_named, check_named};
 pub use hashing::{Block, hash_files};
 pub use ndnseal_format::listing::{Entry, EntryKind, Listing};
-pub(crate) use survey::Survey;
+pub(crate) use survey::DirectoryScan;

@@ -11,7 +11,7 @@ use ndnseal_files::read::{Identity, Links, Stamp};
 use ndnseal_format::listing::{MAX_LISTING_LEN, check_entry, put_entry, put_exclusions};
 
 use super::content::FOLLOWED_LINKS;
-use super::walk::{Fingerprint, PathKind, check_unchanged, walk};
+use super::walk::{PathKind, StampHash, check_unchanged, walk};
 use super::{DirectoryContent, Entry, EntryKind, Filter, Listing};
 use crate::reader::ContentReader;
 use crate::{ContentError, Objection, Objections};
@@ -20,7 +20,7 @@ use crate::{ContentError, Objection, Objections};
 const MAX_OBJECTIONS: usize = 100_000;
 
 /// What signing needs to know of a directory beside its listing.
-pub(crate) struct Survey {
+pub(crate) struct DirectoryScan {
     pub(crate) filter: Filter,
     /// The paths that may not be published. The listing leaves them out.
     pub(crate) objections: Vec<(Objection, PathBuf)>,
@@ -30,10 +30,10 @@ pub(crate) struct Survey {
     folders: Vec<(PathBuf, Identity)>,
     /// What the links that were followed lead to.
     targets: HashSet<Identity>,
-    fingerprints: Vec<Fingerprint>,
+    fingerprints: Vec<StampHash>,
 }
 
-impl Survey {
+impl DirectoryScan {
     /// Surveys `root`, and gives its listing with zeros for the hashes.
     pub(crate) fn new(
         root: &Path,
@@ -125,7 +125,7 @@ impl Survey {
 }
 
 struct Surveyed<'a> {
-    survey: &'a Survey,
+    survey: &'a DirectoryScan,
     content: &'a DirectoryContent,
 }
 

@@ -74,8 +74,8 @@ impl PathKind {
     }
 
     /// Stands for the stamp of a file that has content, in a fifth of the memory.
-    pub(super) fn fingerprint(&self) -> Fingerprint {
-        if self.size() == 0 { Fingerprint::NONE } else { Fingerprint::of(self.stamp) }
+    pub(super) fn fingerprint(&self) -> StampHash {
+        if self.size() == 0 { StampHash::NONE } else { StampHash::of(self.stamp) }
     }
 
     /// Zero for all but a file.
@@ -88,9 +88,9 @@ impl PathKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Fingerprint(u64);
+pub(super) struct StampHash(u64);
 
-impl Fingerprint {
+impl StampHash {
     pub(super) const NONE: Self = Self(0);
 
     fn of(stamp: Stamp) -> Self {
@@ -103,15 +103,15 @@ impl Fingerprint {
 pub(super) fn check_unchanged(
     root: &Path,
     listing: &Listing,
-    fingerprints: &[Fingerprint],
+    fingerprints: &[StampHash],
     is_harmless: impl Fn(&Entry, Stamp) -> bool + Sync,
 ) -> Result<(), ContentError> {
-    let taken = fingerprints.par_iter().enumerate().filter(|(_, it)| **it != Fingerprint::NONE);
+    let taken = fingerprints.par_iter().enumerate().filter(|(_, it)| **it != StampHash::NONE);
     taken.try_for_each(|(position, &then)| {
         let entry = listing.entry(position);
         let path = root.join(&entry.path);
         if Stamp::at(&path)
-            .is_some_and(|now| Fingerprint::of(now) == then || is_harmless(&entry, now))
+            .is_some_and(|now| StampHash::of(now) == then || is_harmless(&entry, now))
         {
             Ok(())
         } else {

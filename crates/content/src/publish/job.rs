@@ -14,9 +14,9 @@ use ndnseal_security::{
     ContentKey, Hash, Plan, PublicationName, Scheme, Segmentation, Signer, Tree,
 };
 
-use super::outputs::{Outputs, Place};
+use super::outputs::{OutputLocation, Outputs};
 use super::previous::Previous;
-use super::secrets::{KeySearch, Searched};
+use super::secrets::{KeyScanningReader, KeySearch};
 use super::{Publication, PublishOptions, clock_version, credentials};
 use crate::reader::{ContentReader, FileContent, for_each_block, leaves_of, locked, par_blocks};
 use crate::seal::StoredSeal;
@@ -38,7 +38,7 @@ pub trait Tap {
 }
 
 /// What is to be signed under, by whom, and how.
-pub(super) struct Job<'a> {
+pub(super) struct SigningJob<'a> {
     name: &'a Name,
     signer: &'a Signer,
     pub(super) options: &'a PublishOptions,
@@ -46,7 +46,7 @@ pub(super) struct Job<'a> {
     lowest_version: u64,
 }
 
-impl<'a> Job<'a> {
+impl<'a> SigningJob<'a> {
     /// Refuses a signer or a recipient that may not be used, and a public version after an
     /// encrypted `previous` one.
     pub(super) fn new(
@@ -80,7 +80,7 @@ impl<'a> Job<'a> {
     ) -> Result<Publication, ContentError> {
         let plan = self.plan(len)?;
         let outputs = outputs()?;
-        let searched = Searched::new(self.signer, self.options, &content, len, path)?;
+        let searched = KeyScanningReader::new(self.signer, self.options, &content, len, path)?;
         if plan.content_key().is_some() {
             return self.publish_encrypted(plan, &searched, outputs);
         }
@@ -116,20 +116,20 @@ impl<'a> Job<'a> {
         outputs: Outputs,
     ) -> Result<Publication, ContentError> {
         match outputs.ciphertext {
-            Place::File(out, path) => {
+            OutputLocation::File(out, path) => {
                 let file = out.file().try_clone().doing("write", &path)?;
                 let (leaves, ciphertext) = self.encrypt_to_file(&plan, plaintext, file, &path)?;
                 let seal = self.seal(plan, leaves, &ciphertext, outputs.seal)?;
                 out.replace()?;
                 Ok(Publication::new(seal, FileContent::open(&path)?.into_watched()?))
             }
-            Place::Spool(folder) => {
+            OutputLocation::Spool(folder) => {
                 let file = nameless_in(&folder)?;
                 let (leaves, ciphertext) = self.encrypt_to_file(&plan, plaintext, file, &folder)?;
                 let seal = self.seal(plan, leaves, &ciphertext, outputs.seal)?;
                 Ok(Publication::new(seal, ciphertext))
             }
-            Place::Memory => {
+            OutputLocation::Memory => {
                 let memory = Mutex::new(vec![0; plan.segmentation().length() as usize]);
                 let leaves = self.encrypt(&plan, plaintext, |at, bytes| {
                     locked(&memory)[at as usize..][..bytes.len()].copy_from_slice(bytes);
@@ -148,7 +148,7 @@ impl<'a> Job<'a> {
         plan: Plan<'_>,
         leaves: Vec<Hash>,
         content: &dyn ContentReader,
-        place: Place,
+        place: OutputLocation,
     ) -> Result<Seal, ContentError> {
         let tree = Tree::new(plan.segmentation().scheme().tree_hash(), leaves);
         self.seal_tree(plan, tree, content, place)
@@ -160,13 +160,13 @@ impl<'a> Job<'a> {
         plan: Plan<'_>,
         tree: Tree,
         content: &dyn ContentReader,
-        place: Place,
+        place: OutputLocation,
     ) -> Result<Seal, ContentError> {
         let scheme = plan.segmentation().scheme();
         let seal = StoredSeal::new(plan.sign(&tree)?, self.signer.chain(), tree, content)?;
         credentials::warn_if_ending(self.signer, self.options);
         let stored: Box<dyn ContentReader> = match place {
-            Place::File(out, path) => {
+            OutputLocation::File(out, path) => {
                 self.write(&seal, content, out.file(), &path)?;
                 warn_if_lower(seal.manifest.name(), &path);
                 out.replace()?;
@@ -177,12 +177,12 @@ impl<'a> Job<'a> {
                 content.check_unchanged()?;
                 return Ok(seal.into());
             }
-            Place::Spool(folder) => {
+            OutputLocation::Spool(folder) => {
                 let file = nameless_in(&folder)?;
                 self.write(&seal, content, &file, &folder)?;
                 Box::new(FileContent::own(file, &folder))
             }
-            Place::Memory => {
+            OutputLocation::Memory => {
                 let mut bytes = Vec::new();
                 self.write(&seal, content, &mut bytes, content.path())?;
                 Box::new(Bytes::from(bytes))

@@ -10,7 +10,7 @@ use ndnseal_security::{Hash, Manifest, Signer, StreamSigner, Timestamp};
 
 use super::outputs::check_apart;
 use super::previous::Previous;
-use super::secrets::{MAX_KEY_LEN, Searched};
+use super::secrets::{KeyScanningReader, MAX_KEY_LEN};
 use super::{Publication, PublishOptions, clock_version, credentials};
 use crate::directory::check_named;
 use crate::reader::{ContentReader, FileContent, blocks, len};
@@ -89,7 +89,7 @@ impl LiveStream {
         credentials::check(new.signer(), options)?;
         Previous::beside(path, options)?.check_encryption(options)?;
         if !seal_path.exists() {
-            Searched::new(new.signer(), options, &content, content.len()?, path)?
+            KeyScanningReader::new(new.signer(), options, &content, content.len()?, path)?
                 .check(0..amount)?;
         }
 
@@ -194,8 +194,13 @@ impl LiveStream {
     /// Looks for keys in the bytes from `signed` to `length`, and for one that started before them.
     fn check_keys(&self, signed: u64, length: u64) -> Result<(), ContentError> {
         let path = self.content.path();
-        let searched =
-            Searched::new(self.signer.signer(), &self.options, &self.content, length, path)?;
+        let searched = KeyScanningReader::new(
+            self.signer.signer(),
+            &self.options,
+            &self.content,
+            length,
+            path,
+        )?;
         searched.check(signed.saturating_sub(MAX_KEY_LEN)..length)
     }
 

@@ -7,17 +7,17 @@ use ndnseal_files::place::{beside, folder_of};
 use ndnseal_files::{AtomicFile, FileError};
 
 use super::PublishOptions;
-use crate::directory::Survey;
+use crate::directory::DirectoryScan;
 use crate::{ContentError, Seal};
 
 /// The places of all that signing writes.
 pub(super) struct Outputs {
-    pub(super) seal: Place,
+    pub(super) seal: OutputLocation,
     /// Unused unless there are recipients.
-    pub(super) ciphertext: Place,
+    pub(super) ciphertext: OutputLocation,
 }
 
-pub(super) enum Place {
+pub(super) enum OutputLocation {
     /// A file that gets this name once it is whole.
     File(AtomicFile, PathBuf),
     /// A nameless file in this folder.
@@ -27,11 +27,17 @@ pub(super) enum Place {
 
 impl Outputs {
     pub(super) fn in_spool(folder: &Path) -> Self {
-        Self { seal: Place::Spool(folder.into()), ciphertext: Place::Spool(folder.into()) }
+        Self {
+            seal: OutputLocation::Spool(folder.into()),
+            ciphertext: OutputLocation::Spool(folder.into()),
+        }
     }
 
     /// In `folder`, which is about to change, and so must not be part of a directory's `survey`.
-    pub(super) fn aside(folder: &Path, survey: Option<&Survey>) -> Result<Self, ContentError> {
+    pub(super) fn aside(
+        folder: &Path,
+        survey: Option<&DirectoryScan>,
+    ) -> Result<Self, ContentError> {
         if survey.is_some_and(|survey| survey.would_hold(&resolved(folder).join("any"))) {
             return Err(ContentError::RepositoryInsideContent { path: folder.into() }.into());
         }
@@ -42,15 +48,15 @@ impl Outputs {
     pub(super) fn in_memory(path: Option<&Path>) -> Result<Self, ContentError> {
         let seal = match path {
             Some(path) => Seal::check_replaceable(path).and_then(|()| create(path))?,
-            None => Place::Memory,
+            None => OutputLocation::Memory,
         };
-        Ok(Self { seal, ciphertext: Place::Memory })
+        Ok(Self { seal, ciphertext: OutputLocation::Memory })
     }
 
     /// Beside the file or directory `source`, or where `options` say. A directory has a `survey`.
     pub(super) fn beside(
         source: &Path,
-        survey: Option<&Survey>,
+        survey: Option<&DirectoryScan>,
         options: &PublishOptions,
     ) -> Result<Self, ContentError> {
         let claim = |published: &Path| Self::claim(source, published, survey, options);
@@ -87,7 +93,7 @@ impl Outputs {
     fn claim(
         source: &Path,
         published: &Path,
-        survey: Option<&Survey>,
+        survey: Option<&DirectoryScan>,
         options: &PublishOptions,
     ) -> Result<Self, ContentError> {
         let check_outside = |path: &Path| match survey {
@@ -102,7 +108,7 @@ impl Outputs {
         check_outside(&seal)?;
         Seal::check_replaceable(&seal)?;
 
-        let mut ciphertext = Place::Memory;
+        let mut ciphertext = OutputLocation::Memory;
         if published != source {
             check_outside(published)?;
             check_ours(published, &seal)?;
@@ -130,8 +136,8 @@ fn check_ours(ciphertext: &Path, seal: &Path) -> Result<(), ContentError> {
     Ok(())
 }
 
-fn create(path: &Path) -> Result<Place, ContentError> {
-    Ok(Place::File(AtomicFile::create(path, 0o666)?, path.into()))
+fn create(path: &Path) -> Result<OutputLocation, ContentError> {
+    Ok(OutputLocation::File(AtomicFile::create(path, 0o666)?, path.into()))
 }
 
 /// `path` without links, whether or not there is a file yet.

@@ -13,7 +13,7 @@ use ndnseal_security::{Hash, Manifest, Statement, Trust};
 
 use super::secrets::{Depth, KeySearch};
 use crate::directory::DirectoryContent;
-use crate::reader::{Change, ContentReader, CustomContent, FileContent, Wait, blocks, len};
+use crate::reader::{ContentReader, CustomContent, FileChange, FileContent, Wait, blocks, len};
 use crate::seal::StoredSeal;
 use crate::{ContentError, Damage, Memory, ReadAt, Seal};
 
@@ -190,9 +190,9 @@ impl Publication {
         let segmentation = manifest.segmentation();
         let grows = manifest.checkpoint().is_some();
         match file.look(segmentation.length(), grows) {
-            Change::None => {}
-            Change::Ongoing(len) if len <= segmentation.length() || grows => return Ok(()),
-            Change::Settled(len) if fits(&manifest, len) => self.0.unchecked.store(0, Relaxed),
+            FileChange::None => {}
+            FileChange::Ongoing(len) if len <= segmentation.length() || grows => return Ok(()),
+            FileChange::Settled(len) if fits(&manifest, len) => self.0.unchecked.store(0, Relaxed),
             _ => return Err(ContentError::Changed(self.path().into())),
         }
         for block in blocks(segmentation, self.0.unchecked.load(Relaxed)..segmentation.segments()) {

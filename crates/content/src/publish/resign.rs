@@ -5,7 +5,7 @@ use std::path::Path;
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, Manifest, Plan, Proof, Scheme, Signer, Timestamp, Trust};
 
-use super::job::Job;
+use super::job::SigningJob;
 use super::outputs::Outputs;
 use super::previous::Previous;
 use super::secrets::Depth;
@@ -63,7 +63,7 @@ impl Seal {
         let options = self.options_to_resign(options)?;
         let file_seal = self.as_file().expect("a stream is refused");
         let segmentation = manifest.segmentation();
-        let job = Job::new(name, signer, &options, &Previous::resigned(manifest.name()))?;
+        let job = SigningJob::new(name, signer, &options, &Previous::resigned(manifest.name()))?;
         let plan = job.plan_like(&manifest)?;
 
         let was_trusted = self.is_trusted(name, signer, &options)?
@@ -131,7 +131,7 @@ impl Seal {
         {
             return Err(ContentError::Changed(content.path().into()));
         }
-        let job = Job::new(name, signer, &options, &Previous::default())?;
+        let job = SigningJob::new(name, signer, &options, &Previous::default())?;
         let place = Outputs::in_spool(spool).seal;
         job.seal_tree(job.plan_like(&manifest)?, tree, content, place).map(Some)
     }
@@ -186,7 +186,7 @@ impl Seal {
     }
 }
 
-impl<'a> Job<'a> {
+impl<'a> SigningJob<'a> {
     /// The plan for the content that `manifest` describes.
     fn plan_like(&self, manifest: &Manifest) -> Result<Plan<'a>, ContentError> {
         let plan = self.plan(manifest.segmentation().length())?;

@@ -50,7 +50,7 @@ pub(super) enum Depth {
 }
 
 /// A single file that fails when a private key is read from it. So hashing it also searches it.
-pub(super) struct Searched<'a> {
+pub(super) struct KeyScanningReader<'a> {
     search: KeySearch<'a>,
     content: &'a dyn ContentReader,
     len: u64,
@@ -181,7 +181,7 @@ impl<'a> KeySearch<'a> {
     }
 }
 
-impl<'a> Searched<'a> {
+impl<'a> KeyScanningReader<'a> {
     /// The first `len` bytes of `content`, which messages and `allow_private` call `path`.
     pub(super) fn new(
         signer: &'a Signer,
@@ -206,7 +206,7 @@ impl<'a> Searched<'a> {
     }
 }
 
-impl ContentReader for Searched<'_> {
+impl ContentReader for KeyScanningReader<'_> {
     fn path(&self) -> &Path {
         self.content.path()
     }

@@ -10,11 +10,11 @@ use ndnseal_packet::Name;
 use ndnseal_security::{Hash, Plan, Signer};
 use rayon::prelude::*;
 
-use super::job::{Job, Tap, nameless_in};
+use super::job::{SigningJob, Tap, nameless_in};
 use super::outputs::Outputs;
 use super::previous::{Previous, record_exclusions};
 use super::{Publication, PublishOptions};
-use crate::directory::{Block, DirectoryContent, Filter, Survey, check_named, hash_files};
+use crate::directory::{Block, DirectoryContent, DirectoryScan, Filter, check_named, hash_files};
 use crate::reader::{ContentReader, CustomContent, FileContent, blocks, len, overlap};
 use crate::{ContentError, Entry, Objection, Objections, ReadAt};
 
@@ -52,9 +52,15 @@ impl Publication {
         signer: &Signer,
         options: &PublishOptions,
     ) -> Result<Self, ContentError> {
-        let outputs = |survey: Option<&Survey>| Outputs::beside(path, survey, options);
+        let outputs = |survey: Option<&DirectoryScan>| Outputs::beside(path, survey, options);
         let previous = Previous::beside(path, options)?;
-        sign_path(&Job::new(name, signer, options, &previous)?, path, &previous, outputs, None)
+        sign_path(
+            &SigningJob::new(name, signer, options, &previous)?,
+            path,
+            &previous,
+            outputs,
+            None,
+        )
     }
 
     /// As [`sign`](Self::sign), with all that is written in nameless files in `folder`.
@@ -68,9 +74,15 @@ impl Publication {
         folder: &Path,
         tap: &mut dyn Tap,
     ) -> Result<Self, ContentError> {
-        let outputs = |survey: Option<&Survey>| Outputs::aside(folder, survey);
+        let outputs = |survey: Option<&DirectoryScan>| Outputs::aside(folder, survey);
         let previous = Previous::aside(path, options)?;
-        sign_path(&Job::new(name, signer, options, &previous)?, path, &previous, outputs, Some(tap))
+        sign_path(
+            &SigningJob::new(name, signer, options, &previous)?,
+            path,
+            &previous,
+            outputs,
+            Some(tap),
+        )
     }
 
     /// Signs all that `reader` yields. It is kept in a nameless file in `spool`, and no seal is saved.
@@ -81,7 +93,7 @@ impl Publication {
         signer: &Signer,
         options: &PublishOptions,
     ) -> Result<Self, ContentError> {
-        let job = Job::new(name, signer, options, &Previous::given(options))?;
+        let job = SigningJob::new(name, signer, options, &Previous::given(options))?;
         // What can be refused at once is refused before the input is used up.
         job.plan(0)?;
         let content = FileContent::own(nameless_in(spool)?, spool);
@@ -101,7 +113,7 @@ impl Publication {
         signer: &Signer,
         options: &PublishOptions,
     ) -> Result<Self, ContentError> {
-        let job = Job::new(name, signer, options, &Previous::given(options))?;
+        let job = SigningJob::new(name, signer, options, &Previous::given(options))?;
         let len = content.len() as u64;
         job.publish((content, len, Path::new("the content")), || Outputs::in_memory(None), Ok, None)
     }
@@ -138,7 +150,7 @@ impl Publication {
             Some(seal) => Previous::beside(seal, options)?,
             None => Previous::given(options),
         };
-        let job = Job::new(name, signer, options, &previous)?;
+        let job = SigningJob::new(name, signer, options, &previous)?;
         let content = CustomContent::new(content, name);
         let (len, outputs) = (content.len(), || Outputs::in_memory(options.seal.as_deref()));
         job.publish((content, len, Path::new("the content")), outputs, Ok, None)
@@ -147,10 +159,10 @@ impl Publication {
 
 /// `outputs` is called once nothing else can be refused without reading the content.
 fn sign_path(
-    job: &Job,
+    job: &SigningJob,
     path: &Path,
     previous: &Previous,
-    outputs: impl FnOnce(Option<&Survey>) -> Result<Outputs, ContentError>,
+    outputs: impl FnOnce(Option<&DirectoryScan>) -> Result<Outputs, ContentError>,
     tap: Option<&mut dyn Tap>,
 ) -> Result<Publication, ContentError> {
     check_named(path, &job.options.allow_private)?;
@@ -170,10 +182,10 @@ fn sign_path(
 
 /// The size of the listing is known before any hash is, so one pass gives the hashes and the tree.
 fn sign_directory(
-    job: &Job,
+    job: &SigningJob,
     root: &Path,
     previous: &Previous,
-    outputs: impl FnOnce(Option<&Survey>) -> Result<Outputs, ContentError>,
+    outputs: impl FnOnce(Option<&DirectoryScan>) -> Result<Outputs, ContentError>,
     tap: Option<&mut dyn Tap>,
 ) -> Result<Publication, ContentError> {
     // What can be refused at once is refused before the directory is walked.
@@ -181,7 +193,7 @@ fn sign_directory(
     let links = if job.options.dereference { Links::Follow } else { Links::Keep };
     let PublishOptions { exclude, allow_private, .. } = job.options;
     let filter = Filter::new(root, exclude, allow_private, &previous.exclusions(job.options)?)?;
-    let (mut survey, listing) = Survey::new(root, filter, links)?;
+    let (mut survey, listing) = DirectoryScan::new(root, filter, links)?;
     survey.allows_appending = tap.is_some();
     let draft = DirectoryContent::as_signed(root, listing.clone());
     let plan = job.plan(draft.len())?.with_listing(draft.listing().wire().len() as u64)?;
@@ -231,9 +243,9 @@ fn sign_directory(
 ///
 /// The files are searched even if `survey` has objections already, so that one refusal names all.
 fn hash_directory(
-    job: &Job,
+    job: &SigningJob,
     plan: &Plan,
-    survey: &Survey,
+    survey: &DirectoryScan,
     content: &DirectoryContent,
     take_hash: impl FnMut(usize, Hash) -> Result<(), ContentError>,
     tap: &mut Option<&mut dyn Tap>,

@@ -14,11 +14,11 @@ use crate::ContentError;
 pub struct FileContent {
     file: File,
     path: PathBuf,
-    watch: Watch,
+    watch: ChangeCheck,
 }
 
 #[derive(Debug)]
-enum Watch {
+enum ChangeCheck {
     Nothing,
     /// The path must go on naming this file, which may grow.
     Identity(Identity),
@@ -31,30 +31,30 @@ impl FileContent {
     /// Opens a file that should not change from now on.
     pub fn open(path: &Path) -> Result<Self, ContentError> {
         let (file, metadata) = open_regular(path, Links::Follow).doing("read", path)?;
-        Ok(Self { file, path: path.into(), watch: Watch::Everything(Stamp::of(&metadata)) })
+        Ok(Self { file, path: path.into(), watch: ChangeCheck::Everything(Stamp::of(&metadata)) })
     }
 
     /// Lets the file be appended to.
     pub(crate) fn growing(self) -> Self {
-        let Watch::Everything(stamp) = self.watch else { return self };
-        Self { watch: Watch::Identity(stamp.identity), ..self }
+        let ChangeCheck::Everything(stamp) = self.watch else { return self };
+        Self { watch: ChangeCheck::Identity(stamp.identity), ..self }
     }
 
     /// Lets the file be appended to, and tells whether it [has been](ContentReader::has_grown).
     pub(crate) fn appending(self) -> Self {
-        let Watch::Everything(stamp) = self.watch else { return self };
-        Self { watch: Watch::Appending(stamp), ..self }
+        let ChangeCheck::Everything(stamp) = self.watch else { return self };
+        Self { watch: ChangeCheck::Appending(stamp), ..self }
     }
 
     /// A file of our own, open already, that `path` describes and need not name.
     pub fn own(file: File, path: &Path) -> Self {
-        Self { file, path: path.into(), watch: Watch::Nothing }
+        Self { file, path: path.into(), watch: ChangeCheck::Nothing }
     }
 
     /// Hands the file over to be served, which does not keep it open.
     pub fn into_watched(self) -> Result<WatchedFile, ContentError> {
         let stamp = match self.watch {
-            Watch::Everything(stamp) => stamp,
+            ChangeCheck::Everything(stamp) => stamp,
             _ => Stamp::of(&self.file.metadata().doing("read", &self.path)?),
         };
         Ok(WatchedFile::new(self.file, self.path, stamp))
@@ -83,16 +83,18 @@ impl ContentReader for FileContent {
 
     fn check_unchanged(&self) -> Result<(), ContentError> {
         let unchanged = match self.watch {
-            Watch::Nothing => true,
-            Watch::Identity(then) => Stamp::at(&self.path).is_some_and(|now| now.identity == then),
-            Watch::Appending(then) => Stamp::at(&self.path) == Some(then) || self.has_grown(),
-            Watch::Everything(then) => Stamp::at(&self.path) == Some(then),
+            ChangeCheck::Nothing => true,
+            ChangeCheck::Identity(then) => {
+                Stamp::at(&self.path).is_some_and(|now| now.identity == then)
+            }
+            ChangeCheck::Appending(then) => Stamp::at(&self.path) == Some(then) || self.has_grown(),
+            ChangeCheck::Everything(then) => Stamp::at(&self.path) == Some(then),
         };
         if unchanged { Ok(()) } else { Err(ContentError::Changed(self.path.clone())) }
     }
 
     fn has_grown(&self) -> bool {
-        let Watch::Appending(then) = self.watch else { return false };
+        let ChangeCheck::Appending(then) = self.watch else { return false };
         Stamp::at(&self.path).is_some_and(|now| now.identity == then.identity && now.len > then.len)
     }
 

@@ -22,7 +22,7 @@ pub use file::FileContent;
 pub use hashing::{blocks, for_each_block, leaves_of, par_blocks};
 pub(crate) use hashing::{for_each_leaf, par_large_blocks};
 pub use watched::WatchedFile;
-pub(crate) use watched::{Change, await_length};
+pub(crate) use watched::{FileChange, await_length};
 
 /// Content that is read with `pread`: a mapped file that shrinks would kill the process.
 pub trait ContentReader: Send + Sync {

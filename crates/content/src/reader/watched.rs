@@ -26,11 +26,11 @@ static OPEN: Mutex<VecDeque<Arc<File>>> = Mutex::new(VecDeque::new());
 pub struct WatchedFile {
     path: PathBuf,
     device: u64,
-    state: Mutex<State>,
+    state: Mutex<WatchState>,
 }
 
 #[derive(Debug)]
-struct State {
+struct WatchState {
     file: Weak<File>,
     /// What the file's owner was last told of.
     known: Option<Stamp>,
@@ -40,7 +40,7 @@ struct State {
 
 /// What became of a file since it was last reported on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Change {
+pub(crate) enum FileChange {
     None,
     /// It differs from one look to the next, and has this length now.
     Ongoing(u64),
@@ -53,14 +53,14 @@ impl WatchedFile {
     /// Watches `path`, which was opened as `file` when it had this `stamp`.
     pub(super) fn new(file: File, path: PathBuf, stamp: Stamp) -> Self {
         let file = Arc::downgrade(&keep_open(file));
-        let state = State { file, known: Some(stamp), seen: Some(stamp) };
+        let state = WatchState { file, known: Some(stamp), seen: Some(stamp) };
         Self { path, device: stamp.identity.device, state: Mutex::new(state) }
     }
 
     /// Looks at the path. A change is reported as settled once, when two looks agree on it.
     ///
     /// Writing to a file that `grows` is no change, as long as it has `len` bytes.
-    pub(crate) fn look(&self, len: u64, grows: bool) -> Change {
+    pub(crate) fn look(&self, len: u64, grows: bool) -> FileChange {
         let now = Stamp::at(&self.path);
         let mut state = locked(&self.state);
         let is_appended = |old: Option<Stamp>| {
@@ -69,15 +69,15 @@ impl WatchedFile {
         let is_same = |old: Option<Stamp>| old == now || grows && is_appended(old);
         let before = std::mem::replace(&mut state.seen, now);
         if is_same(state.known) {
-            return Change::None;
+            return FileChange::None;
         }
         if !is_same(before) {
-            return Change::Ongoing(now.map_or(0, |now| now.len));
+            return FileChange::Ongoing(now.map_or(0, |now| now.len));
         }
         state.known = now;
         drop(state);
         self.close();
-        now.map_or(Change::Removed, |now| Change::Settled(now.len))
+        now.map_or(FileChange::Removed, |now| FileChange::Settled(now.len))
     }
 
     fn opened(&self) -> Option<Arc<File>> {

@@ -15,7 +15,7 @@ use ndnseal_format::{Input, ListingError};
 use ndnseal_packet::{Bytes, Data};
 use ndnseal_security::{Certificate, Hash, Manifest, PublicationName, Run};
 
-use crate::reader::{Change, ContentReader, FileContent, Wait, WatchedFile};
+use crate::reader::{ContentReader, FileChange, FileContent, Wait, WatchedFile};
 use crate::{ContentError, Listing};
 
 pub use file::StoredSeal;
@@ -211,7 +211,7 @@ impl Seal {
     /// Refuses a [`watched`](Self::watched) file that is no longer this seal.
     pub(crate) fn watch(&self) -> Result<(), ContentError> {
         let Some(file) = self.watched() else { return Ok(()) };
-        if let Change::None | Change::Ongoing(_) = file.look(0, false) {
+        if let FileChange::None | FileChange::Ongoing(_) = file.look(0, false) {
             return Ok(());
         }
         match Self::open(file.path()) {

@@ -32,11 +32,11 @@ pub(super) struct Open {
     subject: Certificate,
     /// The key that signs the Interests: the subject's, unless that is a recipient key.
     signer: PublicKey,
-    stage: Stage,
+    stage: ChallengeStage,
     pub(super) deadline: Timestamp,
 }
 
-enum Stage {
+enum ChallengeStage {
     Unchallenged,
     AwaitingPin { pin: Pin, tries: u64 },
     AwaitingProof { credential: Box<Certificate>, nonce: Nonce },
@@ -57,7 +57,13 @@ impl Open {
         signer: PublicKey,
         now: Timestamp,
     ) -> Self {
-        Self { session, subject, signer, stage: Stage::Unchallenged, deadline: now.plus(STEP_TIME) }
+        Self {
+            session,
+            subject,
+            signer,
+            stage: ChallengeStage::Unchallenged,
+            deadline: now.plus(STEP_TIME),
+        }
     }
 
     fn progress(&self, state: &str, tries: u64, now: Timestamp) -> Vec<u8> {
@@ -130,8 +136,8 @@ impl Authority {
         let parameter =
             |key| message.parameter(key).ok_or(DecodeError::Missing(typ::PARAMETER_VALUE));
         match (selected, &mut open.stage) {
-            (Some(Challenge::Pin), Stage::Unchallenged) => self.start_pin(open, now),
-            (Some(Challenge::Pin), Stage::AwaitingPin { pin, tries }) => {
+            (Some(Challenge::Pin), ChallengeStage::Unchallenged) => self.start_pin(open, now),
+            (Some(Challenge::Pin), ChallengeStage::AwaitingPin { pin, tries }) => {
                 if self.guess(pin, parameter(CODE)?, open.session.suite, now)? {
                     return Ok(Round::Passed(Challenge::Pin, None));
                 }
@@ -144,11 +150,11 @@ impl Authority {
                     tries => Ok(Round::Again(open.progress(WRONG_CODE, tries, now))),
                 }
             }
-            (Some(Challenge::Possession), Stage::Unchallenged) => {
+            (Some(Challenge::Possession), ChallengeStage::Unchallenged) => {
                 let packet = Data::decode(Bytes::copy_from_slice(parameter(ISSUED_CERT)?))?;
                 self.start_possession(open, Certificate::from_packet(&packet)?, now)
             }
-            (Some(Challenge::Possession), Stage::AwaitingProof { credential, nonce }) => {
+            (Some(Challenge::Possession), ChallengeStage::AwaitingProof { credential, nonce }) => {
                 if !credential.public_key().verify(&open.session.to_prove(nonce), parameter(PROOF)?)
                 {
                     let reason = "the proof is not signed by the key of the certificate";
@@ -164,7 +170,7 @@ impl Authority {
     }
 
     fn start_pin(&mut self, open: &mut Open, now: Timestamp) -> Result<Round, Refusal> {
-        let awaits_pin = |other: &&Open| matches!(other.stage, Stage::AwaitingPin { .. });
+        let awaits_pin = |other: &&Open| matches!(other.stage, ChallengeStage::AwaitingPin { .. });
         if self.open.values().filter(awaits_pin).count() >= MAX_AWAITING_PIN {
             let reason = "too many requests are waiting for a PIN; try again later";
             return Err(Refusal::new(code::UNAVAILABLE, reason));
@@ -183,7 +189,7 @@ impl Authority {
             expires: open.deadline,
             pin: pin.clone(),
         }));
-        open.stage = Stage::AwaitingPin { pin, tries: PIN_TRIES };
+        open.stage = ChallengeStage::AwaitingPin { pin, tries: PIN_TRIES };
         Ok(Round::Again(open.progress(NEED_CODE, PIN_TRIES, now)))
     }
 
@@ -226,7 +232,7 @@ impl Authority {
         }
         self.check_credential(&credential, &open.subject, now)?;
         let nonce = crate::random()?;
-        open.stage = Stage::AwaitingProof { credential: Box::new(credential), nonce };
+        open.stage = ChallengeStage::AwaitingProof { credential: Box::new(credential), nonce };
         open.deadline = now.plus(STEP_TIME);
         let mut progress = open.progress(NEED_PROOF, 1, now);
         put_parameter(&mut progress, NONCE, &nonce);

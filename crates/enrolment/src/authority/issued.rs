@@ -6,10 +6,10 @@ use ndnseal_packet::{Data, Name};
 use ndnseal_security::{Certificate, Timestamp};
 
 #[derive(Default)]
-pub(super) struct Issued(BTreeMap<Name, Vec<Entry>>);
+pub(super) struct Issued(BTreeMap<Name, Vec<IssuedEntry>>);
 
 /// A packet, and not a [`Certificate`], which keeps its key expanded.
-struct Entry {
+struct IssuedEntry {
     packet: Data,
     at: Timestamp,
     not_after: Timestamp,
@@ -17,8 +17,11 @@ struct Entry {
 
 impl Issued {
     pub(super) fn add(&mut self, certificate: &Certificate, at: Timestamp) {
-        let entry =
-            Entry { packet: certificate.packet().clone(), at, not_after: certificate.not_after() };
+        let entry = IssuedEntry {
+            packet: certificate.packet().clone(),
+            at,
+            not_after: certificate.not_after(),
+        };
         self.0.entry(certificate.key_name().clone()).or_default().push(entry);
     }
 
@@ -58,12 +61,15 @@ impl Issued {
         self.0.iter().filter(move |(_, entries)| any_valid(entries, now)).map(|(name, _)| name)
     }
 
-    fn of_identity(&self, request: &Certificate) -> impl Iterator<Item = (&Name, &Vec<Entry>)> {
+    fn of_identity(
+        &self,
+        request: &Certificate,
+    ) -> impl Iterator<Item = (&Name, &Vec<IssuedEntry>)> {
         let keys = request.key_name().prefix(request.identity().len() + 1);
         self.0.range(keys.clone()..).take_while(move |(name, _)| name.starts_with(&keys))
     }
 }
 
-fn any_valid(entries: &[Entry], now: Timestamp) -> bool {
+fn any_valid(entries: &[IssuedEntry], now: Timestamp) -> bool {
     entries.iter().any(|entry| entry.not_after >= now)
 }

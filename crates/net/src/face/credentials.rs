@@ -48,7 +48,7 @@ pub(crate) struct CommandOptions {
 
 /// How a forwarder is waited for.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Patience {
+pub(crate) struct CommandTimeouts {
     pub(crate) answer_within: Duration,
     /// The 403s after which a refusal counts as meant.
     pub(crate) max_refusals: u32,
@@ -58,11 +58,11 @@ pub(crate) struct Patience {
 }
 
 impl Credentials {
-    pub(crate) fn patience(&self) -> Patience {
+    pub(crate) fn patience(&self) -> CommandTimeouts {
         match self {
             // A local forwarder answers in milliseconds. Its 403 is usually NFD's replay check,
             // which all digest signers share, so it is worth many quick tries.
-            Self::Digest => Patience {
+            Self::Digest => CommandTimeouts {
                 answer_within: Duration::from_secs(1),
                 max_refusals: 20,
                 pause_when_refused: Duration::from_secs(1),
@@ -70,7 +70,7 @@ impl Credentials {
             },
             // A remote one takes a round trip for each certificate. Commands may also overtake
             // each other, which its replay check refuses.
-            Self::Key(_) => Patience {
+            Self::Key(_) => CommandTimeouts {
                 answer_within: Duration::from_secs(2),
                 max_refusals: 4,
                 pause_when_refused: Duration::from_secs(10),

@@ -3,7 +3,7 @@
 use ndnseal_packet::{Data, Frame, Interest, Packet};
 use tokio::time::timeout;
 
-use super::{Face, State};
+use super::{Face, FaceState};
 use crate::Error;
 
 impl Face {
@@ -38,7 +38,8 @@ impl Face {
             interest = interest.with_nonce(fastrand::u32(..));
         }
         loop {
-            self.until(|face| (!matches!(face.state, State::Connecting(_))).then_some(())).await;
+            self.until(|face| (!matches!(face.state, FaceState::Connecting(_))).then_some(()))
+                .await;
             let mut examined = self.held.len();
             self.try_send(interest.clone())?;
             let answer = self.until(|face| {

@@ -35,7 +35,7 @@ const MAX_HELD: usize = 65_536;
 pub struct Face {
     origin: Origin,
     scope: Scope,
-    state: State,
+    state: FaceState,
     /// `None` before the first connection.
     connected_at: Option<Instant>,
     breaks: usize,
@@ -58,7 +58,7 @@ enum Origin {
     Supplied(String),
 }
 
-enum State {
+enum FaceState {
     Up(Link),
     Connecting(Dialer),
     /// The connection is gone, and the face cannot make another.
@@ -88,7 +88,7 @@ impl Face {
     pub async fn connect(uri: &FaceUri) -> Result<Self, Error> {
         match Transport::connect(uri, 0).await {
             Ok(transport) => {
-                Ok(Self::new(Origin::Uri(uri.clone()), uri.scope(), State::up(transport)))
+                Ok(Self::new(Origin::Uri(uri.clone()), uri.scope(), FaceState::up(transport)))
             }
             Err(cause) => Err(Error::Connect { uri: uri.clone(), cause }),
         }
@@ -110,7 +110,7 @@ impl Face {
     /// It reports [`Event::Reconnected`] once it is up. If its first attempt fails, it reports
     /// [`Event::Disconnected`], has a [`connect_error`](Self::connect_error), and keeps trying.
     pub fn connect_later(uri: &FaceUri) -> Self {
-        let state = State::Connecting(Dialer::new(uri.clone()));
+        let state = FaceState::Connecting(Dialer::new(uri.clone()));
         Self::new(Origin::Uri(uri.clone()), uri.scope(), state)
     }
 
@@ -119,18 +119,22 @@ impl Face {
     /// If the transport is not local, the face takes no `/localhost` packet, and registers prefixes
     /// only with a [key](Self::set_registration_key).
     pub fn over(transport: Transport) -> Self {
-        Self::new(Origin::Supplied(transport.name.clone()), transport.scope, State::up(transport))
+        Self::new(
+            Origin::Supplied(transport.name.clone()),
+            transport.scope,
+            FaceState::up(transport),
+        )
     }
 
     pub(crate) fn in_process(pipe: Pipe) -> Self {
-        Self::new(Origin::InProcess, Scope::Local, State::Up(Link::Pipe(pipe)))
+        Self::new(Origin::InProcess, Scope::Local, FaceState::Up(Link::Pipe(pipe)))
     }
 
-    fn new(origin: Origin, scope: Scope, state: State) -> Self {
+    fn new(origin: Origin, scope: Scope, state: FaceState) -> Self {
         Self {
             origin,
             scope,
-            connected_at: matches!(state, State::Up(_)).then(Instant::now),
+            connected_at: matches!(state, FaceState::Up(_)).then(Instant::now),
             state,
             breaks: 0,
             last_error: None,
@@ -145,7 +149,7 @@ impl Face {
 
     /// Whether the face had a connection when it was last polled.
     pub fn is_connected(&self) -> bool {
-        matches!(self.state, State::Up(_))
+        matches!(self.state, FaceState::Up(_))
     }
 
     /// Why the face is not connected: its last attempt's failure, or what broke its connection.
@@ -166,7 +170,7 @@ impl Face {
 
     /// What the face knows of its link, while that is made of datagrams and is up.
     pub fn link_status(&self) -> Option<LinkStatus> {
-        if let State::Up(link) = &self.state { link.status() } else { None }
+        if let FaceState::Up(link) = &self.state { link.status() } else { None }
     }
 
     /// Whether this face came from [`Node::face`](crate::Node::face).
@@ -180,7 +184,7 @@ impl Face {
     /// The queue has no bound of its own: watch the [`backlog`](Self::backlog).
     #[inline]
     pub fn send(&mut self, frame: impl Into<Frame>) {
-        if let State::Up(link) = &mut self.state
+        if let FaceState::Up(link) = &mut self.state
             && let Err(TooLarge { frame }) = link.push(frame.into())
         {
             tracing::warn!("{}", too_large(&frame));
@@ -189,7 +193,7 @@ impl Face {
 
     /// Queues a frame, unless the face is disconnected or the frame is over 8,800 bytes.
     pub fn try_send(&mut self, frame: impl Into<Frame>) -> Result<(), Error> {
-        let State::Up(link) = &mut self.state else {
+        let FaceState::Up(link) = &mut self.state else {
             return Err(Error::NotConnected { face: self.to_string() });
         };
         link.push(frame.into()).map_err(|TooLarge { frame }| too_large(&frame))
@@ -198,7 +202,7 @@ impl Face {
     /// The bytes queued and not yet written.
     #[inline]
     pub fn backlog(&self) -> usize {
-        if let State::Up(link) = &self.state { link.backlog() } else { 0 }
+        if let FaceState::Up(link) = &self.state { link.backlog() } else { 0 }
     }
 
     /// Writes the backlog, reading nothing. Also returns if the connection breaks.
@@ -247,15 +251,15 @@ impl Face {
 
     /// Writes what it can, then makes one read or one change of state.
     fn poll_step(&mut self, cx: &mut Context, frames: &mut Vec<Frame>) -> Poll<()> {
-        if let State::Up(_) = self.state {
+        if let FaceState::Up(_) = self.state {
             self.send_commands(cx);
             let _ = self.poll_write(cx);
-            if !matches!(self.state, State::Up(_)) {
+            if !matches!(self.state, FaceState::Up(_)) {
                 return Poll::Ready(());
             }
         }
         match &mut self.state {
-            State::Up(link) => {
+            FaceState::Up(link) => {
                 let before = frames.len();
                 let Poll::Ready(outcome) = link.poll_read(cx, &mut self.input, frames) else {
                     let dead_at = link.dead_at();
@@ -266,10 +270,10 @@ impl Face {
                     self.disconnect(error);
                 }
             }
-            State::Connecting(dialer) => match ready!(dialer.poll_attempt(cx)) {
+            FaceState::Connecting(dialer) => match ready!(dialer.poll_attempt(cx)) {
                 Ok(transport) => {
                     tracing::info!(face = %self, "connected");
-                    self.state = State::up(transport);
+                    self.state = FaceState::up(transport);
                     self.connected_at = Some(Instant::now());
                     self.last_error = None;
                     self.registrations.restart(Instant::now());
@@ -282,7 +286,7 @@ impl Face {
                     }
                 }
             },
-            State::Closed => return Poll::Pending,
+            FaceState::Closed => return Poll::Pending,
         }
         Poll::Ready(())
     }
@@ -319,7 +323,7 @@ impl Face {
     }
 
     fn poll_write(&mut self, cx: &mut Context) -> Poll<()> {
-        if let State::Up(link) = &mut self.state {
+        if let FaceState::Up(link) = &mut self.state {
             let had_backlog = link.backlog() > 0;
             let outcome = link.poll_write(cx);
             self.is_drained |= had_backlog && link.backlog() == 0;
@@ -336,9 +340,9 @@ impl Face {
         self.breaks = self.breaks.wrapping_add(1);
         self.state = match &self.origin {
             Origin::Uri(uri) => {
-                State::Connecting(Dialer::after_break(uri.clone(), lasted, self.breaks))
+                FaceState::Connecting(Dialer::after_break(uri.clone(), lasted, self.breaks))
             }
-            Origin::InProcess | Origin::Supplied(_) => State::Closed,
+            Origin::InProcess | Origin::Supplied(_) => FaceState::Closed,
         };
         self.last_error = Some(error);
         self.is_drained = false;
@@ -346,7 +350,7 @@ impl Face {
     }
 }
 
-impl State {
+impl FaceState {
     fn up(transport: Transport) -> Self {
         Self::Up(Link::new(transport.medium, Role::Caller, &LinkSettings::default()))
     }

@@ -27,14 +27,14 @@ const BUFFER_LEN: usize = 16 << 10;
 type Messages = WebSocketStream<Box<dyn StreamTransport>>;
 
 pub(crate) struct WebSocket {
-    state: State,
+    state: WebSocketState,
     /// The rest of a message that did not fit the last read.
     unread: Bytes,
     /// Bytes that were written and are not yet messages.
     unsent: BytesMut,
 }
 
-enum State {
+enum WebSocketState {
     /// The mutex is never locked. It only makes the future `Sync`.
     Accepting(Mutex<BoxFuture<'static, io::Result<Messages>>>),
     Open(Box<Messages>),
@@ -58,7 +58,7 @@ impl WebSocket {
             None => Box::new(socket),
         };
         let handshake = client_async_with_config(uri.to_string(), stream, config());
-        Ok(Self::new(State::Open(Box::new(handshake.await.map_err(io_error)?.0))))
+        Ok(Self::new(WebSocketState::Open(Box::new(handshake.await.map_err(io_error)?.0))))
     }
 
     /// The server's end, which makes its handshake while it is read. So a slow client holds a
@@ -72,10 +72,10 @@ impl WebSocket {
             accept_async_with_config(stream, config()).await.map_err(io_error)
         };
         let limited = async { timeout(CONNECT_TIMEOUT, handshake).await? };
-        Self::new(State::Accepting(Mutex::new(Box::pin(limited))))
+        Self::new(WebSocketState::Accepting(Mutex::new(Box::pin(limited))))
     }
 
-    fn new(state: State) -> Self {
+    fn new(state: WebSocketState) -> Self {
         Self { state, unread: Bytes::new(), unsent: BytesMut::new() }
     }
 
@@ -93,7 +93,7 @@ impl WebSocket {
     }
 }
 
-impl State {
+impl WebSocketState {
     fn poll_open(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<&mut Messages>> {
         if let Self::Accepting(handshake) = self {
             let handshake = handshake.get_mut().unwrap_or_else(PoisonError::into_inner);

@@ -65,7 +65,7 @@ type Reply<T> = oneshot::Sender<Result<T, Error>>;
 
 /// What other tasks can see of the faces.
 #[derive(Debug, Default)]
-pub(super) struct FaceStatus {
+pub(super) struct SharedFaceStatus {
     pub(super) bytes_sent: AtomicU64,
     pub(super) bytes_received: AtomicU64,
     /// True while every face has failed.
@@ -83,7 +83,7 @@ pub(super) struct Faces<F> {
     requests: Vec<(UnsignedRequest, Reply<Vec<Data>>)>,
     /// From chains that have verified, newest first.
     certificates: Vec<Certificate>,
-    pub(super) status: Arc<FaceStatus>,
+    pub(super) status: Arc<SharedFaceStatus>,
     rng: fastrand::Rng,
 }
 

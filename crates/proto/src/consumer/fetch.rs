@@ -20,10 +20,10 @@ pub struct Fetch {
 
 /// It needs no bound, because unreleased segments count against the window.
 #[derive(Clone, Default)]
-pub(super) struct Mailbox(Arc<Mutex<Contents>>);
+pub(super) struct Mailbox(Arc<Mutex<MailboxContents>>);
 
 #[derive(Default)]
-struct Contents {
+struct MailboxContents {
     orders: Vec<FetchCommand>,
     released: usize,
     segments: Vec<VerifiedSegment>,
@@ -190,12 +190,12 @@ impl Mailbox {
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Contents> {
+    fn lock(&self) -> MutexGuard<'_, MailboxContents> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Contents {
+impl MailboxContents {
     fn wake_driver(&self) {
         if let Some(driver) = &self.driver {
             driver.wake_by_ref();

@@ -15,7 +15,7 @@ use ndnseal_packet::{Data, Interest, Name};
 use ndnseal_security::{Certificate, PublicationName, Releases, VerifiedManifest};
 
 use super::driver::DriverHandle;
-use super::faces::{Face, FaceCommand, FaceStatus, Faces};
+use super::faces::{Face, FaceCommand, Faces, SharedFaceStatus};
 use super::fetch::Fetch;
 use super::{Runtime, Settings};
 use crate::catalog::{self, Ask};
@@ -33,7 +33,7 @@ const MAX_READS: usize = 64;
 pub struct NdnSource<F: Face> {
     driver: DriverHandle<Faces<F>>,
     runtime: Arc<dyn Runtime>,
-    status: Arc<FaceStatus>,
+    status: Arc<SharedFaceStatus>,
     face_count: usize,
     timeout: Duration,
 }
@@ -143,7 +143,7 @@ impl<F: Face> Source for NdnSource<F> {
     }
 
     fn traffic(&self) -> Traffic {
-        let FaceStatus { bytes_sent, bytes_received, .. } = &*self.status;
+        let SharedFaceStatus { bytes_sent, bytes_received, .. } = &*self.status;
         Traffic {
             bytes_sent: bytes_sent.load(Relaxed),
             bytes_received: bytes_received.load(Relaxed),

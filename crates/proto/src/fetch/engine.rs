@@ -17,8 +17,8 @@ use super::flow::Flow;
 use super::pacer::Pacer;
 use super::peer::Peer;
 use super::request::{Budget, FetchRequest};
-use super::runs::Runs;
-use super::schedule::Turn;
+use super::runs::RunFetches;
+use super::schedule::SendContext;
 use super::scheduler::{FetchId, Scheduler};
 use super::stats::FetchStats;
 use super::trace::Sample;
@@ -244,7 +244,7 @@ impl Engine {
         if let Some(time) = now.checked_sub(EARLY_LIFETIME) {
             self.early.expire(time);
         }
-        let mut turn = Turn {
+        let mut turn = SendContext {
             now,
             budget: self.budget(),
             timeout: self.timeout,
@@ -308,7 +308,7 @@ impl Scheduler for Engine {
         let id = FetchId { transfer: same.map_or(serial, |(&key, _)| key), serial };
         let entry = self.transfers.entry(id.transfer);
         let transfer = entry.or_insert_with(|| {
-            Transfer::new(manifest, &self.sources, Runs::new(manifest, self.compression))
+            Transfer::new(manifest, &self.sources, RunFetches::new(manifest, self.compression))
         });
         transfer.fetches.insert(serial, FetchRequest::new(manifest.segmentation().segments()));
         id

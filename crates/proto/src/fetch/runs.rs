@@ -20,7 +20,7 @@ use web_time::Instant;
 use super::arrivals::Arrival;
 use super::peer::Peer;
 use super::request::FetchRequest;
-use super::schedule::Turn;
+use super::schedule::SendContext;
 use super::transfer::{SegmentRequest, Transfer};
 
 /// A fetch begins with so many plain segments, which fill the round trip of its first heads.
@@ -58,11 +58,11 @@ fn head_of(key: u64) -> u64 {
 }
 
 /// The runs of one transfer, and what it has learnt about them.
-pub(super) struct Runs {
+pub(super) struct RunFetches {
     /// `None` if the publication has no runs, or none are wanted.
     prefix: Option<Name>,
     /// By the key of the head.
-    all: BTreeMap<u64, Run>,
+    all: BTreeMap<u64, PendingRun>,
     /// The size of the latest run as a share of its content, or 1 if it was declined.
     share: f64,
     /// Whether any head has been answered, if only to decline.
@@ -79,7 +79,7 @@ pub(super) struct Runs {
     pub(super) wait_ends: Option<Instant>,
 }
 
-struct Run {
+struct PendingRun {
     /// The serial number of the fetch that its pieces are asked for.
     fetch: u64,
     segments: Range<u64>,
@@ -91,7 +91,7 @@ struct Run {
     silent_since: Option<Instant>,
 }
 
-impl Runs {
+impl RunFetches {
     pub(super) fn new(manifest: &Manifest, are_wanted: bool) -> Self {
         Self {
             prefix: (are_wanted && run::applies_to(manifest)).then(|| run::prefix(manifest.name())),
@@ -158,7 +158,7 @@ impl Runs {
     pub(super) fn holds_up(
         &mut self,
         fetch: &FetchRequest,
-        turn: &Turn,
+        turn: &SendContext,
         source: usize,
         segment_size: usize,
     ) -> bool {
@@ -188,28 +188,28 @@ impl Runs {
         turn.now < end
     }
 
-    fn of_piece(&self, key: u64) -> Option<&Run> {
+    fn of_piece(&self, key: u64) -> Option<&PendingRun> {
         is_piece(key).then(|| self.all.get(&head_of(key)))?
     }
 
-    fn keys_where(&self, test: impl Fn(&Run) -> bool) -> Vec<u64> {
+    fn keys_where(&self, test: impl Fn(&PendingRun) -> bool) -> Vec<u64> {
         self.all.iter().filter(|(_, run)| test(run)).map(|(&key, _)| key).collect()
     }
 }
 
-impl Run {
+impl PendingRun {
     fn count(&self) -> usize {
         (self.segments.end - self.segments.start) as usize
     }
 
-    fn fits(&self, turn: &Turn) -> bool {
+    fn fits(&self, turn: &SendContext) -> bool {
         turn.budget.used + self.count() <= turn.budget.bound
     }
 }
 
 impl Transfer {
     /// Makes a request for the next head, unless heads are two windows ahead of every fetch.
-    pub(super) fn next_head(&mut self, turn: &Turn) -> Option<u64> {
+    pub(super) fn next_head(&mut self, turn: &SendContext) -> Option<u64> {
         let runs = &mut self.runs;
         if runs.prefix.is_none() || runs.all.len() >= MAX_RUNS || turn.budget.bound < MIN_REACH {
             return None;
@@ -232,7 +232,7 @@ impl Transfer {
                 if runs.to_skip > 0 {
                     runs.to_skip -= 1;
                 } else if let Entry::Vacant(entry) = runs.all.entry(key) {
-                    entry.insert(Run {
+                    entry.insert(PendingRun {
                         fetch: serial,
                         segments,
                         asked: turn.now,
@@ -249,7 +249,7 @@ impl Transfer {
     }
 
     /// Opens the run of this `key` for the fetch that has got to it, or else drops the run.
-    pub(super) fn open_run(&mut self, key: u64, serial: u64, turn: &mut Turn) {
+    pub(super) fn open_run(&mut self, key: u64, serial: u64, turn: &mut SendContext) {
         let run = self.runs.all.get_mut(&key).expect("a fetch has got to it");
         let Some(assembly) = run.assembly.as_ref().filter(|_| run.fits(turn)) else {
             self.runs.is_worth_waiting = false;
@@ -350,7 +350,8 @@ impl Transfer {
     /// Gives up the runs whose pieces do not come.
     pub(super) fn expire_runs(&mut self, now: Instant, timeout: Duration, sources: &mut [Peer]) {
         let longest = self.longest_silence(timeout);
-        let is_over = |run: &Run| run.silent_since.is_some_and(|since| since + longest <= now);
+        let is_over =
+            |run: &PendingRun| run.silent_since.is_some_and(|since| since + longest <= now);
         for key in self.runs.keys_where(is_over) {
             self.fail_run(key, sources);
         }

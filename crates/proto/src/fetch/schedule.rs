@@ -21,7 +21,7 @@ use super::transfer::{SegmentRequest, Transfer};
 const DESPERATE_AFTER: u32 = 3;
 
 /// What the transfers share while they take turns to send.
-pub(super) struct Turn<'a> {
+pub(super) struct SendContext<'a> {
     pub(super) now: Instant,
     /// Counts the turns.
     pub(super) number: &'a mut u64,
@@ -39,7 +39,7 @@ pub(super) struct Turn<'a> {
 
 impl Transfer {
     /// Sends what waits for no window: the pieces of retries, and probes of stalled sources.
-    pub(super) fn send_unpaced(&mut self, turn: &mut Turn) {
+    pub(super) fn send_unpaced(&mut self, turn: &mut SendContext) {
         self.runs.wait_ends = None;
         for (source, index, interest) in std::mem::take(&mut self.pieces) {
             self.emit(turn, source, index, interest);
@@ -58,7 +58,7 @@ impl Transfer {
     }
 
     /// Asks a stalled source for a segment that another owes, so that its silence delays nothing.
-    fn try_to_revive(&mut self, turn: &mut Turn, source: usize) {
+    fn try_to_revive(&mut self, turn: &mut SendContext, source: usize) {
         if !self.requests.is_empty()
             && self.flows[source].take_revival(turn.now)
             && let Some(&index) = self.requests.keys().filter(|&&key| !is_piece(key)).max()
@@ -77,7 +77,7 @@ impl Transfer {
     }
 
     /// Sends one Interest if it can, and returns the size of its answer.
-    pub(super) fn send_next(&mut self, turn: &mut Turn) -> Option<usize> {
+    pub(super) fn send_next(&mut self, turn: &mut SendContext) -> Option<usize> {
         let (source, index) = match self.forged.front() {
             // Nothing else may take the room that a forged segment is waiting for.
             Some(index) => {
@@ -102,7 +102,7 @@ impl Transfer {
     }
 
     /// Takes an Interest that was sent with the manifest's for this transfer's own.
-    fn adopt(&mut self, turn: &mut Turn, index: u64, early: Early) {
+    fn adopt(&mut self, turn: &mut SendContext, index: u64, early: Early) {
         let Early { interest, source, sent, answer } = early;
         self.record(sent, &mut turn.sources[source], source, index, &interest);
         if let Some((now, data)) = answer {
@@ -111,7 +111,7 @@ impl Transfer {
     }
 
     /// Each answer makes room at the source that gave it, so load follows speed.
-    fn least_loaded(&self, turn: &Turn) -> Option<usize> {
+    fn least_loaded(&self, turn: &SendContext) -> Option<usize> {
         let best = self.best_standing(turn.sources);
         let usable = (0..self.flows.len()).filter(|&number| {
             let source = &turn.sources[number];
@@ -131,7 +131,7 @@ impl Transfer {
         })
     }
 
-    fn next_segment(&mut self, turn: &mut Turn, source: usize) -> Option<u64> {
+    fn next_segment(&mut self, turn: &mut SendContext, source: usize) -> Option<u64> {
         // A head makes no probe, since some producers answer none.
         if !self.flows[source].is_silent()
             && let Some(head) = self.next_head(turn)
@@ -153,7 +153,7 @@ impl Transfer {
     }
 
     /// Makes a request for the fetch whose turn it is. Those that exist are joined on the way.
-    fn next_wanted(&mut self, turn: &mut Turn, source: usize) -> Option<u64> {
+    fn next_wanted(&mut self, turn: &mut SendContext, source: usize) -> Option<u64> {
         let size = self.manifest().segmentation().segment_size();
         loop {
             let ready = self.fetches.iter().filter(|(_, fetch)| {
@@ -175,7 +175,7 @@ impl Transfer {
     }
 
     /// Makes or joins the request for the next segment of a fetch, and returns it if it is new.
-    pub(super) fn request_next(&mut self, serial: u64, turn: &mut Turn) -> Option<u64> {
+    pub(super) fn request_next(&mut self, serial: u64, turn: &mut SendContext) -> Option<u64> {
         let fetch = self.fetches.get_mut(&serial)?;
         let index = fetch.advance()?;
         let entry = self.requests.entry(index);
@@ -192,7 +192,7 @@ impl Transfer {
     }
 
     /// With nothing new to ask for, an idle source relieves one that is much slower.
-    fn take_over(&mut self, turn: &mut Turn, idle: usize) -> Option<u64> {
+    fn take_over(&mut self, turn: &mut SendContext, idle: usize) -> Option<u64> {
         if self.flows[idle].len() > 0 {
             return None;
         }
@@ -201,7 +201,7 @@ impl Transfer {
         flows.find_map(|(flow, source)| flow.abandon_overdue(turn.now, source, age))
     }
 
-    fn transmit(&mut self, turn: &mut Turn, source: usize, index: u64) {
+    fn transmit(&mut self, turn: &mut SendContext, source: usize, index: u64) {
         let interest = self.interest_for(turn, source, index).nonce(turn.rng.u32(..));
         let interest = super::outliving(interest, self.flows[source].rtt.slowest());
         let interest = interest.build_in(turn.arena);
@@ -233,7 +233,12 @@ impl Transfer {
         });
     }
 
-    fn interest_for(&mut self, turn: &mut Turn, source: usize, index: u64) -> InterestBuilder {
+    fn interest_for(
+        &mut self,
+        turn: &mut SendContext,
+        source: usize,
+        index: u64,
+    ) -> InterestBuilder {
         let segment = || self.manifest().name().as_name().with_segment_in(index, turn.arena);
         let name = self.runs.name_of(index).unwrap_or_else(segment);
         let request = self.requests.get_mut(&index).expect("a request is made before it is sent");
@@ -256,7 +261,7 @@ impl Transfer {
         }
     }
 
-    fn emit(&mut self, turn: &mut Turn, source: usize, index: u64, interest: Interest) {
+    fn emit(&mut self, turn: &mut SendContext, source: usize, index: u64, interest: Interest) {
         let bytes = interest.wire().len() as u64;
         self.count(index, |stats| stats.bytes_sent += bytes);
         (turn.send)(source, interest);

@@ -13,7 +13,7 @@ use web_time::Instant;
 use super::flow::{Flow, FlowHealth};
 use super::peer::Peer;
 use super::request::FetchRequest;
-use super::runs::{Runs, is_piece};
+use super::runs::{RunFetches, is_piece};
 use super::stats::FetchStats;
 use crate::Error;
 
@@ -30,7 +30,7 @@ pub(super) struct Transfer {
     pub(super) forged: VecDeque<u64>,
     /// Interests for the rest of a retry answer, each with its source and segment.
     pub(super) pieces: Vec<(usize, u64, Interest)>,
-    pub(super) runs: Runs,
+    pub(super) runs: RunFetches,
 }
 
 #[derive(Debug, Default)]
@@ -67,7 +67,7 @@ impl SegmentRequest {
 }
 
 impl Transfer {
-    pub(super) fn new(manifest: &VerifiedManifest, sources: &[Peer], runs: Runs) -> Self {
+    pub(super) fn new(manifest: &VerifiedManifest, sources: &[Peer], runs: RunFetches) -> Self {
         Self {
             verifier: manifest.verifier(),
             fetches: BTreeMap::new(),

@@ -31,7 +31,7 @@ pub enum Fanout {
 pub struct UnsignedRequest {
     interest: Interest,
     fanout: Fanout,
-    sources: Vec<Status>,
+    sources: Vec<UnsignedStatus>,
     answers: Vec<Data>,
     /// When to ask again. `None` is at once.
     next_try: Option<Instant>,
@@ -40,7 +40,7 @@ pub struct UnsignedRequest {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Status {
+enum UnsignedStatus {
     Open { times_asked: u32 },
     Done,
 }
@@ -57,7 +57,7 @@ impl UnsignedRequest {
         Self {
             interest,
             fanout,
-            sources: vec![Status::Open { times_asked: 0 }; sources],
+            sources: vec![UnsignedStatus::Open { times_asked: 0 }; sources],
             answers: Vec::new(),
             next_try: None,
             timeout,
@@ -79,7 +79,7 @@ impl UnsignedRequest {
         let mut open: Vec<(usize, u32)> = Vec::new();
         for source in engine.sources_by_merit() {
             let is_wanted = !matches!(self.fanout, Fanout::Held(holder) if holder != source);
-            if let Status::Open { times_asked } = self.sources[source]
+            if let UnsignedStatus::Open { times_asked } = self.sources[source]
                 && is_wanted
             {
                 open.push((source, times_asked));
@@ -91,7 +91,7 @@ impl UnsignedRequest {
         }
         let mut wait = None;
         for (source, times_asked) in open {
-            self.sources[source] = Status::Open { times_asked: times_asked + 1 };
+            self.sources[source] = UnsignedStatus::Open { times_asked: times_asked + 1 };
             send(source, self.interest.with_nonce(rng.u32(..)));
             wait = wait.max(Some(engine.timeout_of(now, source, times_asked)));
         }
@@ -115,13 +115,14 @@ impl UnsignedRequest {
         let mut sources = self.sources.iter().zip(connections);
         let is_awaited = sources.any(|(&status, &link)| {
             let is_coming = link == Connection::Pending && self.fanout == Fanout::First;
-            status != Status::Done && (link == Connection::Up || is_coming)
+            status != UnsignedStatus::Done && (link == Connection::Up || is_coming)
         });
         let all_have_spoken = match self.fanout {
             Fanout::Held(holder) => {
-                self.sources[holder] == Status::Done || connections[holder] == Connection::Down
+                self.sources[holder] == UnsignedStatus::Done
+                    || connections[holder] == Connection::Down
             }
-            _ => !is_awaited && self.sources.contains(&Status::Done),
+            _ => !is_awaited && self.sources.contains(&UnsignedStatus::Done),
         };
         let is_enough = self.fanout != Fanout::Each && !self.answers.is_empty();
         if !is_enough && !all_have_spoken && self.deadline.is_none_or(|at| now < at) {
@@ -141,12 +142,12 @@ impl UnsignedRequest {
     pub fn handle_frame(&mut self, now: Instant, source: usize, frame: &Frame) {
         let is_held = self.fanout == Fanout::Held(source);
         let is_foreign = matches!(self.fanout, Fanout::Held(_)) && !is_held;
-        if self.sources[source] == Status::Done || is_foreign {
+        if self.sources[source] == UnsignedStatus::Done || is_foreign {
             return;
         }
         match &frame.packet {
             Packet::Data(data) if self.interest.matches(data) => {
-                self.sources[source] = Status::Done;
+                self.sources[source] = UnsignedStatus::Done;
                 self.answers.push(data.detached());
                 self.deadline = self.deadline.into_iter().chain([now + OTHERS_GRACE]).min();
             }
@@ -154,7 +155,7 @@ impl UnsignedRequest {
                 if nacked.name() == self.interest.name()
                     && (is_held || *reason == NackReason::NO_ROUTE) =>
             {
-                self.sources[source] = Status::Done;
+                self.sources[source] = UnsignedStatus::Done;
                 self.next_try.take_if(|_| self.fanout == Fanout::Any);
             }
             _ => {}

@@ -8,7 +8,7 @@ use ndnseal_security::{
 };
 
 use super::lists::read_statement;
-use super::open::{Wanted, unversioned};
+use super::open::{OpenRequest, unversioned};
 use super::seen::{AttestedVersion, SeenVersion};
 use super::{MIN_OFFER_WAIT, Network, OFFER_TIMEOUT, TrustPolicy, offer_wait};
 use crate::Error;
@@ -43,7 +43,7 @@ impl TrustPolicy {
     pub(super) async fn open_current(
         &self,
         network: &impl Network,
-        wanted: Wanted<'_>,
+        wanted: OpenRequest<'_>,
         attested: &AttestedVersion,
     ) -> Result<(VerifiedManifest, SeenVersion), Error> {
         let current = &attested.current;
@@ -52,7 +52,7 @@ impl TrustPolicy {
             let (name, current) = (wanted.name.clone(), current.name.version());
             return Err(Refusal::from(StatementError::NotCurrent { name, current }).into());
         }
-        let called = |name| Wanted { name, offered: None, allow_stale: true, ..wanted };
+        let called = |name| OpenRequest { name, offered: None, allow_stale: true, ..wanted };
         let manifest = match self.open_unrevoked(network, called(current.name.as_name())).await {
             // A source that has only another version is rolled back, which is no network fault.
             Err(error @ Error::NotServed(_)) => {
@@ -161,7 +161,7 @@ impl TrustPolicy {
         name: &Name,
     ) -> Result<VerifiedManifest, Error> {
         network.check_offered(name, OFFER_TIMEOUT).await?;
-        self.open_unrevoked(network, Wanted::statement(name)).await
+        self.open_unrevoked(network, OpenRequest::statement(name)).await
     }
 }
 

@@ -7,7 +7,7 @@ use futures_util::future::{Either, join_all, select};
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, Fault, RevocationList, Statement, VerifiedManifest};
 
-use super::open::Wanted;
+use super::open::OpenRequest;
 use super::{Network, OFFER_TIMEOUT, TrustError, TrustPolicy};
 use crate::Error;
 
@@ -47,7 +47,7 @@ impl TrustPolicy {
         if RevocationList::is_name(name) {
             network.check_offered(name, OFFER_TIMEOUT).await?;
         }
-        let manifest = self.resolve_past_revoked(network, Wanted::statement(name)).await?;
+        let manifest = self.resolve_past_revoked(network, OpenRequest::statement(name)).await?;
         self.read_list(network, &manifest).await.map(drop)
     }
 
@@ -206,7 +206,7 @@ impl TrustPolicy {
     /// An offer is only a hint, so it is no failure if no genuine manifest follows. A genuine one
     /// proves that the list exists, and going on without its content could miss a revocation.
     async fn try_list(&self, network: &impl Network, name: &Name) -> Result<bool, Error> {
-        match self.resolve_past_revoked(network, Wanted::statement(name)).await {
+        match self.resolve_past_revoked(network, OpenRequest::statement(name)).await {
             Ok(manifest) => self.read_list(network, &manifest).await,
             Err(error) => {
                 if error.fault() != Fault::Network {

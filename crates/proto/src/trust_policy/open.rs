@@ -30,7 +30,7 @@ type Chosen = (VerifiedManifest, SeenVersion);
 
 /// A name, and how to look for it.
 #[derive(Clone, Copy)]
-pub(super) struct Wanted<'a> {
+pub(super) struct OpenRequest<'a> {
     pub(super) name: &'a Name,
     /// Its versions in a catalogue, from the lowest, if the caller has one. That saves discovery.
     pub(super) offered: Option<&'a [PublicationName]>,
@@ -40,7 +40,7 @@ pub(super) struct Wanted<'a> {
     pub(super) heeds_withdrawals: bool,
 }
 
-impl<'a> Wanted<'a> {
+impl<'a> OpenRequest<'a> {
     /// For a statement of any kind. These carry their own dates, so a cache's copy will do.
     pub(super) fn statement(name: &'a Name) -> Self {
         Self {
@@ -65,7 +65,8 @@ impl TrustPolicy {
         name: &Name,
         wait: Option<Duration>,
     ) -> Result<VerifiedManifest, Error> {
-        let (manifest, seen) = self.choose(network, Wanted { wait, ..self.wanted(name) }).await?;
+        let (manifest, seen) =
+            self.choose(network, OpenRequest { wait, ..self.wanted(name) }).await?;
         self.accept(seen, PublicationName::parse(name).is_some())?;
         Ok(manifest)
     }
@@ -90,23 +91,27 @@ impl TrustPolicy {
         offered: Option<&[PublicationName]>,
     ) -> Result<VerifiedManifest, Error> {
         let heeds_withdrawals = PublicationName::parse(name).is_none();
-        let wanted = Wanted { offered, heeds_withdrawals, ..self.wanted(name) };
+        let wanted = OpenRequest { offered, heeds_withdrawals, ..self.wanted(name) };
         Ok(self.choose(network, wanted).await?.0)
     }
 
-    pub(super) fn wanted<'a>(&self, name: &'a Name) -> Wanted<'a> {
+    pub(super) fn wanted<'a>(&self, name: &'a Name) -> OpenRequest<'a> {
         let options = self.options;
-        Wanted {
+        OpenRequest {
             min_version: options.min_version,
             allow_stale: options.allow_stale,
             heeds_withdrawals: true,
-            ..Wanted::statement(name)
+            ..OpenRequest::statement(name)
         }
     }
 
     /// Chooses a version, and meanwhile asks for the name's withdrawals, which then cost no round
     /// trip of their own. It chooses again only if they overturn the choice.
-    async fn choose(&self, network: &impl Network, wanted: Wanted<'_>) -> Result<Chosen, Error> {
+    async fn choose(
+        &self,
+        network: &impl Network,
+        wanted: OpenRequest<'_>,
+    ) -> Result<Chosen, Error> {
         self.recall_lists()?;
         let choose = || Box::pin(self.choose_as_known(network, wanted));
         let (prefix, given) = (&unversioned(wanted.name), PublicationName::parse(wanted.name));
@@ -166,7 +171,7 @@ impl TrustPolicy {
     async fn choose_as_known(
         &self,
         network: &impl Network,
-        wanted: Wanted<'_>,
+        wanted: OpenRequest<'_>,
     ) -> Result<Chosen, Error> {
         if let Some(max_age) = self.options.max_age {
             let current = self.current(network, wanted.name, max_age).await?;
@@ -185,7 +190,7 @@ impl TrustPolicy {
                 return self.open_unrevoked(network, wanted).await.map(found);
             };
             let min_version = wanted.min_version.max(seen.version());
-            let outcome = self.open_unrevoked(network, Wanted { min_version, ..wanted }).await;
+            let outcome = self.open_unrevoked(network, OpenRequest { min_version, ..wanted }).await;
             let offered = match &outcome {
                 Ok(manifest) => Some(manifest.name().clone()),
                 Err(Error::Rollback(offered, _)) if min_version > wanted.min_version => {
@@ -217,7 +222,7 @@ impl TrustPolicy {
     pub(super) async fn open_unrevoked(
         &self,
         network: &impl Network,
-        wanted: Wanted<'_>,
+        wanted: OpenRequest<'_>,
     ) -> Result<VerifiedManifest, Error> {
         let mut round = 1;
         loop {
@@ -246,7 +251,7 @@ impl TrustPolicy {
     async fn resolve_beside_lists(
         &self,
         network: &impl Network,
-        wanted: Wanted<'_>,
+        wanted: OpenRequest<'_>,
     ) -> Result<(Result<VerifiedManifest, Error>, Duration), Error> {
         let (sender, receiver) = oneshot::channel();
         let wait_is_over = async {
@@ -275,7 +280,7 @@ impl TrustPolicy {
     pub(super) async fn resolve_past_revoked(
         &self,
         network: &impl Network,
-        wanted: Wanted<'_>,
+        wanted: OpenRequest<'_>,
     ) -> Result<VerifiedManifest, Error> {
         let first = wanted.offered.and_then(<[_]>::last).map_or(wanted.name, |it| it.as_name());
         match self.resolve(network, first, wanted).await {
@@ -292,7 +297,7 @@ impl TrustPolicy {
             Err(Error::Trust(TrustError::MayBeOutranked { lower })) => {
                 let least = PublicationName::parse(&lower).map_or(0, |it| it.version());
                 let cause = TrustError::MayBeOutranked { lower: lower.clone() }.into();
-                let higher = Wanted { min_version: least.saturating_add(1), ..wanted };
+                let higher = OpenRequest { min_version: least.saturating_add(1), ..wanted };
                 match self.resolve_lower(network, higher, cause).await {
                     Ok(manifest) => Ok(manifest),
                     Err(_) => self.resolve(network, &lower, wanted).await,
@@ -308,7 +313,7 @@ impl TrustPolicy {
     async fn resolve_lower(
         &self,
         network: &impl Network,
-        wanted: Wanted<'_>,
+        wanted: OpenRequest<'_>,
         cause: Error,
     ) -> Result<VerifiedManifest, Error> {
         let offered = match wanted.offered {
@@ -359,7 +364,7 @@ impl TrustPolicy {
         &self,
         network: &impl Network,
         name: &Name,
-        wanted: Wanted<'_>,
+        wanted: OpenRequest<'_>,
     ) -> Result<VerifiedManifest, Error> {
         let trust = match wanted.heeds_withdrawals {
             true => self.trust_for(&unversioned(name)),

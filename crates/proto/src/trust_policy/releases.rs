@@ -12,7 +12,7 @@ use ndnseal_security::{
 };
 
 use super::lists::{MAX_CANDIDATE_STATEMENTS, read_statement};
-use super::open::{Wanted, unversioned};
+use super::open::{OpenRequest, unversioned};
 use super::seen::SeenVersion;
 use super::{
     MIN_OFFER_WAIT, Network, OFFER_TIMEOUT, TrustError, TrustPolicy, is_revoked, offer_wait,
@@ -69,7 +69,8 @@ impl TrustPolicy {
         statement: &PublicationName,
     ) -> Result<Releases, Error> {
         self.recall_lists()?;
-        let manifest = self.open_unrevoked(network, Wanted::statement(statement.as_name())).await?;
+        let manifest =
+            self.open_unrevoked(network, OpenRequest::statement(statement.as_name())).await?;
         let statement = self.read_releases(network, &manifest).await?;
         Ok(self.trust().counting_part(&statement).unwrap_or(statement))
     }
@@ -103,7 +104,7 @@ impl TrustPolicy {
             let offer = pin!(network.check_offered(&statement, OFFER_TIMEOUT));
             matches!(select(offer, pin!(wait_is_over)).await, Either::Left((Ok(()), _)))
         });
-        let open = Box::pin(self.open_unrevoked(network, Wanted::statement(&statement)));
+        let open = Box::pin(self.open_unrevoked(network, OpenRequest::statement(&statement)));
         let offered = match select(open, is_offered).await {
             Either::Left((outcome, is_offered)) => {
                 (outcome.is_ok() || is_offered.await).then_some(outcome)
@@ -132,7 +133,7 @@ impl TrustPolicy {
     async fn require_releases(&self, network: &impl Network, name: &Name) -> Result<(), Error> {
         let statement = Releases::name_for(name);
         let allow_stale = self.options.allow_stale;
-        let wanted = Wanted { allow_stale, ..Wanted::statement(&statement) };
+        let wanted = OpenRequest { allow_stale, ..OpenRequest::statement(&statement) };
         match self.open_unrevoked(network, wanted).await {
             Ok(manifest) => self.take_releases(network, name, &manifest).await?,
             Err(Error::NotServed(_)) if self.counting_releases(name).is_empty() => {

@@ -8,16 +8,16 @@ use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
 
 use super::aws;
-use super::connector::{Connector, Refusal, no_retries};
+use super::connector::{Connector, ErrorResponse, no_retries};
 use super::error::BucketError;
 use super::url::{BucketUrl, Provider};
-use crate::http::{Client, WebError, causes, locked, root_cause};
+use crate::http::{WebClient, WebError, causes, locked, root_cause};
 use crate::location::RemoteOptions;
 use crate::store::StoreError;
 
 pub(super) struct Backend {
     pub(super) url: BucketUrl,
-    pub(super) client: Arc<Client>,
+    pub(super) client: Arc<WebClient>,
     objects: Mutex<Arc<dyn ObjectStore>>,
     /// Makes the client again if the bucket turns out to be in another region.
     s3: Option<AmazonS3Builder>,
@@ -27,7 +27,7 @@ impl Backend {
     pub(super) fn new(url: BucketUrl, options: &RemoteOptions) -> Result<Self, StoreError> {
         let (client, s3) = match url.provider {
             Provider::S3 => aws::configure(&url, options).map(|(client, s3)| (client, Some(s3)))?,
-            _ => (Arc::new(Client::new(url.to_string(), options)?), None),
+            _ => (Arc::new(WebClient::new(url.to_string(), options)?), None),
         };
         let connector = Connector(client.clone());
         let objects = match &s3 {
@@ -66,7 +66,8 @@ impl Backend {
             Ok(found) => return Ok(found),
             Err(error) => error,
         };
-        let redirect = Refusal::within(&error).filter(|it| matches!(it.status, 301 | 307 | 400));
+        let redirect =
+            ErrorResponse::within(&error).filter(|it| matches!(it.status, 301 | 307 | 400));
         let region = redirect.and_then(|it| it.region.as_deref()).filter(|it| aws::is_region(it));
         let Some((builder, region)) = self.s3.clone().zip(region) else { return Err(error) };
         let objects = shared(builder.with_region(region).build()?);
@@ -83,7 +84,7 @@ impl Backend {
             return error.clone().into();
         }
         let url = self.describe(key);
-        let Some(Refusal { status, code, .. }) = Refusal::within(error) else {
+        let Some(ErrorResponse { status, code, .. }) = ErrorResponse::within(error) else {
             return BucketError::Unexpected { url, cause: root_cause(error) }.into();
         };
         match (*status, code.as_deref()) {

@@ -14,18 +14,18 @@ use object_store::client::{
 };
 use object_store::{ClientOptions, RetryConfig};
 
-use crate::http::{Client, Request, causes, headers, printable};
+use crate::http::{WebClient, WebRequest, causes, headers, printable};
 
 /// An error's code comes early in its body.
 const MAX_ERROR_LEN: usize = 4096;
 
 #[derive(Clone)]
-pub(super) struct Connector(pub(super) Arc<Client>);
+pub(super) struct Connector(pub(super) Arc<WebClient>);
 
 /// An answer that is no success. It reaches us as a cause of `object_store`'s error.
 #[derive(Debug, thiserror::Error)]
 #[error("status {status} {}", code.as_deref().unwrap_or_default())]
-pub(super) struct Refusal {
+pub(super) struct ErrorResponse {
     pub(super) status: u16,
     /// The store's name for the error, such as `NoSuchBucket`.
     pub(super) code: Option<String>,
@@ -33,7 +33,7 @@ pub(super) struct Refusal {
     pub(super) region: Option<String>,
 }
 
-impl Refusal {
+impl ErrorResponse {
     pub(super) fn within(error: &object_store::Error) -> Option<&Self> {
         causes(error).find_map(|cause| cause.downcast_ref())
     }
@@ -45,7 +45,7 @@ pub(super) fn no_retries() -> RetryConfig {
 }
 
 impl Connector {
-    async fn refusal(&self, answer: reqwest::Response) -> Refusal {
+    async fn refusal(&self, answer: reqwest::Response) -> ErrorResponse {
         let status = answer.status().as_u16();
         let region = headers::text(answer.headers(), "x-amz-bucket-region").map(Into::into);
         let mut chunks = pin!(self.0.chunks(answer));
@@ -57,7 +57,7 @@ impl Connector {
         }
         let body = String::from_utf8_lossy(&body);
         let code = body.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>"));
-        Refusal { status, code: code.map(|(code, _)| printable(code)), region }
+        ErrorResponse { status, code: code.map(|(code, _)| printable(code)), region }
     }
 }
 
@@ -71,7 +71,7 @@ impl HttpConnector for Connector {
 impl HttpService for Connector {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let (head, body) = request.into_parts();
-        let request = Request {
+        let request = WebRequest {
             method: head.method,
             url: head.uri.to_string().parse().map_err(wrap)?,
             headers: head.headers,

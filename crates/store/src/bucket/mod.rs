@@ -20,11 +20,14 @@ use futures_util::{StreamExt, TryStreamExt};
 use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
 
 use self::backend::Backend;
-use self::connector::Refusal;
+use self::connector::ErrorResponse;
 pub use self::error::BucketError;
 pub use self::url::BucketUrl;
 use crate::http::runtime::run;
-use crate::http::{Answer, Body, Client, Extent, Origin, RemoteReader, Reuse, WebError, causes};
+use crate::http::{
+    BodyRange, HttpBody, RangeAnswer, RemoteReader, RemoteStore, ResponseCache, WebClient,
+    WebError, causes,
+};
 use crate::layout::WORK;
 use crate::location::RemoteOptions;
 use crate::store::{Caches, Condition, ObjectReader, Store, StoreError};
@@ -35,7 +38,7 @@ use crate::store::{Caches, Condition, ObjectReader, Store, StoreError};
 /// writes nothing to a server that does not honour conditional writes.
 pub struct BucketStore {
     backend: Backend,
-    reuse: Reuse,
+    reuse: ResponseCache,
     /// Set once the server has shown that it honours conditions.
     is_checked: OnceCell<()>,
 }
@@ -44,7 +47,7 @@ impl BucketStore {
     /// It reads the provider's settings, and makes no request until it is used.
     pub fn new(url: BucketUrl, options: &RemoteOptions) -> Result<Self, StoreError> {
         let backend = Backend::new(url, options)?;
-        Ok(Self { backend, reuse: Reuse::new(), is_checked: OnceCell::new() })
+        Ok(Self { backend, reuse: ResponseCache::new(), is_checked: OnceCell::new() })
     }
 
     /// The keys and lengths under the folder `prefix` whose keys are `wanted`, up to `most`.
@@ -68,12 +71,12 @@ impl BucketStore {
 }
 
 #[async_trait]
-impl Origin for BucketStore {
-    fn client(&self) -> &Client {
+impl RemoteStore for BucketStore {
+    fn client(&self) -> &WebClient {
         &self.backend.client
     }
 
-    fn reuse(&self) -> &Reuse {
+    fn reuse(&self) -> &ResponseCache {
         &self.reuse
     }
 
@@ -83,7 +86,7 @@ impl Origin for BucketStore {
         range: Range<u64>,
         _: Caches,
         known: Option<&str>,
-    ) -> Result<Answer, StoreError> {
+    ) -> Result<RangeAnswer, StoreError> {
         let options = GetOptions {
             range: Some(range.into()),
             if_none_match: known.map(Into::into),
@@ -94,22 +97,22 @@ impl Origin for BucketStore {
         let found = match get.await {
             Ok(found) => found,
             Err(error) => {
-                return match Refusal::within(&error).map(|it| it.status) {
-                    Some(304) => Ok(Answer::Unchanged { age: Duration::ZERO }),
-                    Some(416) => Ok(Answer::PastEnd),
+                return match ErrorResponse::within(&error).map(|it| it.status) {
+                    Some(304) => Ok(RangeAnswer::Unchanged { age: Duration::ZERO }),
+                    Some(416) => Ok(RangeAnswer::PastEnd),
                     _ => Err(self.backend.explain(key, &error)),
                 };
             }
         };
-        let extent = Extent::Part { start: found.range.start, file_len: Some(found.meta.size) };
+        let extent = BodyRange::Part { start: found.range.start, file_len: Some(found.meta.size) };
         let (etag, url) = (found.meta.e_tag.clone(), self.client().url().to_owned());
         let chunks = found.into_stream().map_err(move |error| {
             let cause = causes(&error).find_map(|it| it.downcast_ref::<WebError>());
             cause.cloned().unwrap_or_else(|| WebError::Broken { url: url.clone() })
         });
-        let mut body = Body::new(chunks.boxed(), extent);
+        let mut body = HttpBody::new(chunks.boxed(), extent);
         body.etag = etag;
-        Ok(Answer::Body(body))
+        Ok(RangeAnswer::Body(body))
     }
 }
 

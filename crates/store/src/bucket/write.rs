@@ -15,7 +15,7 @@ use object_store::{
 use tokio::sync::Semaphore;
 
 use super::BucketStore;
-use super::connector::Refusal;
+use super::connector::ErrorResponse;
 use super::error::BucketError;
 use crate::store::{Condition, StoreError};
 
@@ -39,7 +39,7 @@ impl BucketStore {
         let is_refused = |mode: PutMode| async move {
             match self.write(PROBE, Bytes::from_static(b"ndnseal\n"), mode).await {
                 Ok(()) => Ok(false),
-                Err(error) if Refusal::within(&error).is_some_and(|it| it.status == 501) => {
+                Err(error) if ErrorResponse::within(&error).is_some_and(|it| it.status == 501) => {
                     Ok(false)
                 }
                 Err(error) => match self.backend.explain(PROBE, &error) {

@@ -16,15 +16,15 @@ use super::error::WebError;
 const KEPT_LEN: u64 = 1 << 20;
 const MAX_KEPT_PIECES: usize = 1024;
 
-pub(crate) type Chunks = BoxStream<'static, Result<Bytes, WebError>>;
+pub(crate) type BodyStream = BoxStream<'static, Result<Bytes, WebError>>;
 
-pub(crate) struct Body {
-    chunks: Chunks,
+pub(crate) struct HttpBody {
+    chunks: BodyStream,
     /// The latest bytes that have come, which are those from `start` to `end` of the file.
     held: VecDeque<Bytes>,
     start: u64,
     end: u64,
-    extent: Extent,
+    extent: BodyRange,
     /// How far ahead a later reader may start and still use this body. `None` if none may.
     pub(super) reach: Option<u64>,
     /// How long a cache says that it has had the answer.
@@ -34,21 +34,21 @@ pub(crate) struct Body {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Extent {
+pub(crate) enum BodyRange {
     Whole,
     Part { start: u64, file_len: Option<u64> },
 }
 
-impl Body {
-    pub(crate) fn new(chunks: Chunks, extent: Extent) -> Self {
-        let start = if let Extent::Part { start, .. } = extent { start } else { 0 };
+impl HttpBody {
+    pub(crate) fn new(chunks: BodyStream, extent: BodyRange) -> Self {
+        let start = if let BodyRange::Part { start, .. } = extent { start } else { 0 };
         let (held, age) = (VecDeque::new(), Duration::ZERO);
         Self { chunks, held, start, end: start, extent, reach: None, age, etag: None }
     }
 
     /// A file that is at hand.
     pub(super) fn of(file: Bytes) -> Self {
-        Self::new(stream::iter([Ok(file)]).boxed(), Extent::Whole)
+        Self::new(stream::iter([Ok(file)]).boxed(), BodyRange::Whole)
     }
 
     /// Up to `most` bytes from `offset`, which is not before what is held. `None` if the body ends.
@@ -78,12 +78,13 @@ impl Body {
     }
 
     pub(super) fn file_len(&self) -> Option<u64> {
-        if let Extent::Part { file_len, .. } = self.extent { file_len } else { None }
+        if let BodyRange::Part { file_len, .. } = self.extent { file_len } else { None }
     }
 
     /// Whether the file ends where this body has.
     pub(super) fn is_at_end_of_file(&self) -> bool {
-        matches!(self.extent, Extent::Whole) || self.file_len().is_some_and(|len| self.end >= len)
+        matches!(self.extent, BodyRange::Whole)
+            || self.file_len().is_some_and(|len| self.end >= len)
     }
 
     fn trim(&mut self) {
@@ -98,9 +99,9 @@ impl Body {
 }
 
 /// Undoes gzip a little at a time, so that a small answer cannot fill the memory.
-pub(super) fn gunzip(chunks: Chunks, malformed: WebError) -> Chunks {
+pub(super) fn gunzip(chunks: BodyStream, malformed: WebError) -> BodyStream {
     let state = (chunks, Bytes::new(), Some(MultiGzDecoder::new(Vec::new())), malformed);
-    let step = |(mut chunks, mut input, decoder, malformed): (Chunks, Bytes, _, WebError)| async move {
+    let step = |(mut chunks, mut input, decoder, malformed): (BodyStream, Bytes, _, WebError)| async move {
         let mut decoder: MultiGzDecoder<Vec<u8>> = match decoder {
             Some(decoder) => decoder,
             None => return Ok(None),

@@ -29,7 +29,7 @@ const STREAM_WINDOW: u32 = 8 << 20;
 const CONNECTION_WINDOW: u32 = 1 << 30;
 
 /// Requests to one store. Its futures must be awaited within [`run`](super::runtime::run).
-pub(crate) struct Client {
+pub(crate) struct WebClient {
     /// The store, for messages.
     url: String,
     tls: rustls::ClientConfig,
@@ -42,14 +42,14 @@ pub(crate) struct Client {
 }
 
 /// A request that can be sent again.
-pub(crate) struct Request {
+pub(crate) struct WebRequest {
     pub(crate) method: Method,
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
 }
 
-impl Client {
+impl WebClient {
     /// Messages call the store `url`.
     pub(crate) fn new(url: String, options: &RemoteOptions) -> Result<Self, StoreError> {
         let retry_for = options.retry_for.min(MAX_TIMEOUT);
@@ -87,7 +87,7 @@ impl Client {
     }
 
     /// The first answer that does not say that the server is busy. It follows no redirect.
-    pub(crate) async fn send(&self, request: &Request) -> Result<Response, WebError> {
+    pub(crate) async fn send(&self, request: &WebRequest) -> Result<Response, WebError> {
         let began = Instant::now();
         let mut attempts = 0;
         loop {
@@ -134,7 +134,7 @@ impl Client {
     }
 
     /// Sends `request` once. It gives up when neither the upload nor the answer moves.
-    async fn attempt(&self, request: &Request) -> Result<Response, WebError> {
+    async fn attempt(&self, request: &WebRequest) -> Result<Response, WebError> {
         let connections = self.connections.get_or_make(|| self.connect())?;
         let moved = Arc::new(Mutex::new(Instant::now()));
         let mut sent = reqwest::Request::new(request.method.clone(), request.url.clone());

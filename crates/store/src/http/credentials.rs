@@ -22,13 +22,13 @@ const MAX_SETTINGS_LEN: u64 = 4 << 20;
 
 /// What goes with each request to one server.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub(super) struct Credentials {
+pub(super) struct WebCredentials {
     /// The value of the Authorization header.
     authorization: Zeroizing<String>,
     pub(super) query: Zeroizing<String>,
 }
 
-impl Credentials {
+impl WebCredentials {
     /// RFC 7617, for `USER:PASSWORD`.
     pub(super) fn basic(pair: &[u8]) -> Self {
         let encoded = Zeroizing::new(Base64::encode_string(pair));
@@ -131,7 +131,7 @@ mod tests {
             ("https://a.test:8443/r", None),
             ("http://a.test/r", None),
         ] {
-            let found = Credentials::find(&Url::parse(url).unwrap(), lines, "here").unwrap();
+            let found = WebCredentials::find(&Url::parse(url).unwrap(), lines, "here").unwrap();
             assert_eq!(found.as_ref().map(|it| it.authorization.as_str()), expected, "{url}");
         }
     }
@@ -140,7 +140,7 @@ mod tests {
     fn a_bad_line_is_named_and_not_quoted() {
         let url = Url::parse("https://a.test").unwrap();
         for bad in ["hunter2", "https://a.test hunter2", "a.test bearer hunter2"] {
-            let error = Credentials::find(&url, &format!("\n{bad}"), "here").err().unwrap();
+            let error = WebCredentials::find(&url, &format!("\n{bad}"), "here").err().unwrap();
             let message = error.to_string();
             assert!(message.contains("line 2 of here") && !message.contains("hunter"), "{message}");
         }

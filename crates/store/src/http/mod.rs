@@ -16,13 +16,13 @@ mod url;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) use self::body::{Body, Extent};
-pub(crate) use self::client::{Client, Request};
+pub(crate) use self::body::{BodyRange, HttpBody};
+pub(crate) use self::client::{WebClient, WebRequest};
 pub(crate) use self::credentials::{read_settings, variable};
 pub use self::error::WebError;
 pub(crate) use self::error::{causes, printable, root_cause};
-pub(crate) use self::reader::{Answer, Origin, RemoteReader};
-pub(crate) use self::reuse::Reuse;
+pub(crate) use self::reader::{RangeAnswer, RemoteReader, RemoteStore};
+pub(crate) use self::reuse::ResponseCache;
 pub use self::store::HttpStore;
 pub use self::url::Url;
 

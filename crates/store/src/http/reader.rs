@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::body::Body;
-use super::client::Client;
+use super::body::HttpBody;
+use super::client::WebClient;
 use super::error::WebError;
-use super::reuse::{NEAR, Reuse};
+use super::reuse::{NEAR, ResponseCache};
 use super::runtime;
 use crate::layout::INDEX;
 use crate::store::{Caches, ObjectReader, StoreError};
@@ -23,10 +23,10 @@ const MAX_OFFSET: u64 = 1 << 53;
 
 /// A web server or a bucket.
 #[async_trait]
-pub(crate) trait Origin: Send + Sync {
-    fn client(&self) -> &Client;
+pub(crate) trait RemoteStore: Send + Sync {
+    fn client(&self) -> &WebClient;
 
-    fn reuse(&self) -> &Reuse;
+    fn reuse(&self) -> &ResponseCache;
 
     /// Asks for `range`, which is not empty, unless the file still has the ETag `known`.
     async fn get(
@@ -35,12 +35,12 @@ pub(crate) trait Origin: Send + Sync {
         range: Range<u64>,
         caches: Caches,
         known: Option<&str>,
-    ) -> Result<Answer, StoreError>;
+    ) -> Result<RangeAnswer, StoreError>;
 }
 
-pub(crate) enum Answer {
+pub(crate) enum RangeAnswer {
     /// It starts at or before the range.
-    Body(Body),
+    Body(HttpBody),
     /// The file ends before the range.
     PastEnd,
     /// The file has the known ETag, says a cache that has held it for `age`.
@@ -49,14 +49,14 @@ pub(crate) enum Answer {
 
 /// It makes its request when it is first read, and another wherever an answer breaks off.
 pub(crate) struct RemoteReader<'a> {
-    origin: &'a dyn Origin,
+    origin: &'a dyn RemoteStore,
     key: String,
     /// What has yet to be read.
     range: Range<u64>,
     /// What is asked for beyond that, for later readers.
     ahead: u64,
     caches: Caches,
-    body: Option<Body>,
+    body: Option<HttpBody>,
     /// Where the body was asked for, unless another reader left it.
     asked_at: Option<u64>,
     age: Duration,
@@ -66,7 +66,7 @@ pub(crate) struct RemoteReader<'a> {
 
 impl<'a> RemoteReader<'a> {
     pub(crate) fn new(
-        origin: &'a dyn Origin,
+        origin: &'a dyn RemoteStore,
         key: &str,
         range: Range<u64>,
         caches: Caches,
@@ -86,7 +86,7 @@ impl<'a> RemoteReader<'a> {
 
     /// All of `range` that the file has. Even for no bytes, it finds out whether there is a file.
     pub(crate) async fn read_range(
-        origin: &'a dyn Origin,
+        origin: &'a dyn RemoteStore,
         key: &str,
         range: Range<u64>,
     ) -> Result<Bytes, StoreError> {
@@ -165,7 +165,7 @@ impl<'a> RemoteReader<'a> {
     }
 
     /// `None` if the file ends before the next byte.
-    async fn open(&mut self) -> Result<Option<Body>, StoreError> {
+    async fn open(&mut self) -> Result<Option<HttpBody>, StoreError> {
         let (reuse, start) = (self.origin.reuse(), self.range.start);
         (self.asked_at, self.etag) = (None, None);
         if self.caches == Caches::Allowed
@@ -179,16 +179,16 @@ impl<'a> RemoteReader<'a> {
         let known = last.as_ref().map(|(etag, _)| etag.as_str());
         let asked = start..self.range.end + self.ahead;
         Ok(match self.origin.get(&self.key, asked, self.caches, known).await? {
-            Answer::Body(mut body) => {
+            RangeAnswer::Body(mut body) => {
                 (self.age, self.etag) = (body.age, body.etag.take().filter(|_| is_index));
                 body.reach = body.reach.or((self.ahead > 0).then_some(NEAR));
                 Some(body)
             }
-            Answer::Unchanged { age } => {
+            RangeAnswer::Unchanged { age } => {
                 self.age = age;
-                last.map(|(_, wire)| Body::of(wire))
+                last.map(|(_, wire)| HttpBody::of(wire))
             }
-            Answer::PastEnd => None,
+            RangeAnswer::PastEnd => None,
         })
     }
 

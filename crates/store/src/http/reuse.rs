@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use quick_cache::sync::Cache;
 
-use super::body::Body;
+use super::body::HttpBody;
 use super::locked;
 
 /// The index is read afresh this often, in case a server has given two contents one ETag.
@@ -20,15 +20,15 @@ pub(super) const NEAR: u64 = 1 << 20;
 const READ_AHEAD: Range<u64> = 256 << 10..32 << 20;
 const MAX_STREAKS: usize = 256;
 
-pub(crate) struct Reuse {
+pub(crate) struct ResponseCache {
     /// When the index was last sent, its ETag, and its bytes.
     index: Mutex<Option<(Instant, String, Bytes)>>,
-    parked: Mutex<Vec<(String, Body)>>,
+    parked: Mutex<Vec<(String, HttpBody)>>,
     /// The bytes of each file that were lately read in order.
     streaks: Cache<String, Range<u64>>,
 }
 
-impl Reuse {
+impl ResponseCache {
     pub(crate) fn new() -> Self {
         Self { index: Mutex::default(), parked: Mutex::default(), streaks: Cache::new(MAX_STREAKS) }
     }
@@ -44,7 +44,7 @@ impl Reuse {
     }
 
     /// Keeps `body` open, if a later reader may use it.
-    pub(super) fn park(&self, key: &str, body: Body) {
+    pub(super) fn park(&self, key: &str, body: HttpBody) {
         if body.reach.is_some() {
             let mut parked = locked(&self.parked);
             if parked.len() == MAX_PARKED {
@@ -55,7 +55,7 @@ impl Reuse {
     }
 
     /// The body of `key` that another reader has left nearest to `offset`.
-    pub(super) fn unpark(&self, key: &str, offset: u64) -> Option<Body> {
+    pub(super) fn unpark(&self, key: &str, offset: u64) -> Option<HttpBody> {
         let mut parked = locked(&self.parked);
         let own = parked.iter().enumerate().filter(|(_, (other, _))| other == key);
         let (_, nearest) =

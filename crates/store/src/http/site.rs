@@ -7,8 +7,8 @@ use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CACHE_CONTROL, IF_NONE_MATCH,
 use http::{HeaderMap, HeaderValue, Method};
 use reqwest::Response;
 
-use super::client::{Client, Request};
-use super::credentials::Credentials;
+use super::client::{WebClient, WebRequest};
+use super::credentials::WebCredentials;
 use super::error::WebError;
 use super::headers;
 use super::url::Url;
@@ -21,15 +21,15 @@ const MAX_REDIRECTS: usize = 10;
 /// A folder on a web server.
 pub(super) struct Site {
     pub(super) url: Url,
-    pub(super) client: Client,
+    pub(super) client: WebClient,
 }
 
 impl Site {
     pub(super) fn new(mut url: Url, options: &RemoteOptions) -> Result<Self, StoreError> {
         if url.credentials.is_empty() {
-            url.credentials = Credentials::configured_for(&url)?;
+            url.credentials = WebCredentials::configured_for(&url)?;
         }
-        let mut client = Client::new(url.to_string(), options)?;
+        let mut client = WebClient::new(url.to_string(), options)?;
         if !url.is_secure() && !url.credentials.is_empty() && !options.allow_http_credentials {
             if !url.is_loopback() {
                 return Err(WebError::PlainCredentials { url: url.to_string() }.into());
@@ -90,7 +90,7 @@ impl Site {
             if let Some(value) = self.url.credentials.header().filter(|_| url.origin() == own) {
                 headers.insert(AUTHORIZATION, value);
             }
-            let request = Request { method: Method::GET, url, headers, body: Bytes::new() };
+            let request = WebRequest { method: Method::GET, url, headers, body: Bytes::new() };
             let answer = self.client.send(&request).await?;
             if !matches!(answer.status().as_u16(), 301..=303 | 307 | 308) {
                 return Ok(answer);

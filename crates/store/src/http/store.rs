@@ -9,13 +9,13 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use reqwest::Response;
 
-use super::body::{Body, Extent, gunzip};
-use super::client::Client;
+use super::body::{BodyRange, HttpBody, gunzip};
+use super::client::WebClient;
 use super::cold_cache::{ColdCache, FileState, LONG_RANGE};
 use super::error::{WebError, printable};
 use super::headers;
-use super::reader::{Answer, Origin, RemoteReader};
-use super::reuse::{NEAR, Reuse};
+use super::reader::{RangeAnswer, RemoteReader, RemoteStore};
+use super::reuse::{NEAR, ResponseCache};
 use super::site::Site;
 use super::url::Url;
 use crate::location::RemoteOptions;
@@ -34,7 +34,7 @@ pub struct HttpStore {
     compresses: AtomicBool,
     has_warned: AtomicBool,
     cache: ColdCache,
-    reuse: Reuse,
+    reuse: ResponseCache,
 }
 
 impl HttpStore {
@@ -47,7 +47,7 @@ impl HttpStore {
             compresses: AtomicBool::default(),
             has_warned: AtomicBool::default(),
             cache: ColdCache::new(),
-            reuse: Reuse::new(),
+            reuse: ResponseCache::new(),
         })
     }
 
@@ -57,15 +57,15 @@ impl HttpStore {
         range: Range<u64>,
         caches: Caches,
         known: Option<&str>,
-    ) -> Result<Answer, StoreError> {
+    ) -> Result<RangeAnswer, StoreError> {
         loop {
             let asked = Some(&range).filter(|_| !self.compresses.load(Relaxed));
             let answer = self.site.get(file, asked, caches, known).await?;
             let (age, etag) =
                 (headers::age(answer.headers()), headers::settled_etag(answer.headers()));
             let mut body = match answer.status().as_u16() {
-                304 => return Ok(Answer::Unchanged { age }),
-                416 => return Ok(Answer::PastEnd),
+                304 => return Ok(RangeAnswer::Unchanged { age }),
+                416 => return Ok(RangeAnswer::PastEnd),
                 200 => self.whole(file, &range, answer)?,
                 _ if asked.is_some() && self.is_compressed(file, &answer)? => {
                     self.compresses.store(true, Relaxed);
@@ -74,11 +74,11 @@ impl HttpStore {
                 _ => self.part(file, &range, answer)?,
             };
             (body.age, body.etag) = (age, etag);
-            return Ok(Answer::Body(body));
+            return Ok(RangeAnswer::Body(body));
         }
     }
 
-    fn part(&self, file: &str, range: &Range<u64>, answer: Response) -> Result<Body, WebError> {
+    fn part(&self, file: &str, range: &Range<u64>, answer: Response) -> Result<HttpBody, WebError> {
         let is_compressed = self.is_compressed(file, &answer)?;
         let is_usable = |&(start, _): &_| {
             !is_compressed && range.start.checked_sub(start).is_some_and(|it| it <= MAX_SKIPPED)
@@ -87,10 +87,18 @@ impl HttpStore {
         let (start, file_len) =
             found.ok_or_else(|| self.site.malformed(file, "its Content-Range"))?;
         self.ignores_range.store(false, Relaxed);
-        Ok(Body::new(self.site.client.chunks(answer).boxed(), Extent::Part { start, file_len }))
+        Ok(HttpBody::new(
+            self.site.client.chunks(answer).boxed(),
+            BodyRange::Part { start, file_len },
+        ))
     }
 
-    fn whole(&self, file: &str, range: &Range<u64>, answer: Response) -> Result<Body, WebError> {
+    fn whole(
+        &self,
+        file: &str,
+        range: &Range<u64>,
+        answer: Response,
+    ) -> Result<HttpBody, WebError> {
         let url = &self.site.url;
         if range.start > 0 || answer.content_length().is_some_and(|len| len > range.end) {
             self.ignores_range.store(true, Relaxed);
@@ -106,7 +114,7 @@ impl HttpStore {
         if is_compressed {
             chunks = gunzip(chunks, self.site.malformed(file, "its gzip"));
         }
-        let mut body = Body::new(chunks, Extent::Whole);
+        let mut body = HttpBody::new(chunks, BodyRange::Whole);
         body.reach = self.ignores_range.load(Relaxed).then_some(MAX_SKIPPED);
         Ok(body)
     }
@@ -126,12 +134,12 @@ impl HttpStore {
 }
 
 #[async_trait]
-impl Origin for HttpStore {
-    fn client(&self) -> &Client {
+impl RemoteStore for HttpStore {
+    fn client(&self) -> &WebClient {
         &self.site.client
     }
 
-    fn reuse(&self) -> &Reuse {
+    fn reuse(&self) -> &ResponseCache {
         &self.reuse
     }
 
@@ -141,7 +149,7 @@ impl Origin for HttpStore {
         mut range: Range<u64>,
         caches: Caches,
         known: Option<&str>,
-    ) -> Result<Answer, StoreError> {
+    ) -> Result<RangeAnswer, StoreError> {
         if caches != Caches::Allowed || range.end - range.start < LONG_RANGE {
             return self.request(key, range, caches, known).await;
         }
@@ -151,7 +159,7 @@ impl Origin for HttpStore {
             range.end = range.end.max(range.start.saturating_add(REST_OF_FILE));
         }
         let mut answer = self.request(key, range, caches, known).await?;
-        if let Answer::Body(body) = &mut answer {
+        if let RangeAnswer::Body(body) = &mut answer {
             body.reach = body.reach.or(is_cold.then_some(NEAR));
             if let Some(mut state) = first {
                 *state = FileState::Asked(body.file_len());

@@ -23,12 +23,12 @@ const MAX_QUEUED: Duration = Duration::from_secs(5);
 
 /// The limit halves when the server is busy, and grows by one for each round of answers.
 pub(super) struct Throttle {
-    state: Mutex<State>,
+    state: Mutex<ThrottleState>,
     freed: Notify,
     retry_for: Duration,
 }
 
-struct State {
+struct ThrottleState {
     limit: usize,
     pending: usize,
     /// Answers since the limit last changed.
@@ -50,8 +50,13 @@ pub(super) struct Permit<'a>(&'a Throttle);
 impl Throttle {
     /// Requests sit out pauses until the server has answered none for `retry_for`.
     pub(super) fn new(retry_for: Duration) -> Self {
-        let state =
-            State { limit: MAX_LIMIT, pending: 0, answers: 0, last_answer: None, pause: None };
+        let state = ThrottleState {
+            limit: MAX_LIMIT,
+            pending: 0,
+            answers: 0,
+            last_answer: None,
+            pause: None,
+        };
         Self { state: Mutex::new(state), freed: Notify::new(), retry_for }
     }
 

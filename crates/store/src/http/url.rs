@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use percent_encoding::percent_decode_str;
 use zeroize::Zeroizing;
 
-use super::credentials::Credentials;
+use super::credentials::WebCredentials;
 use super::error::WebError;
 use crate::store::StoreError;
 
@@ -16,7 +16,7 @@ use crate::store::StoreError;
 pub struct Url {
     /// The scheme, host, port and path.
     folder: reqwest::Url,
-    pub(super) credentials: Credentials,
+    pub(super) credentials: WebCredentials,
 }
 
 impl Url {
@@ -34,12 +34,12 @@ impl Url {
             }
             Err(error) => return Err(refusal(&error.to_string())),
         };
-        let mut credentials = Credentials::default();
+        let mut credentials = WebCredentials::default();
         if !folder.username().is_empty() || folder.password().is_some() {
             let pair = [folder.username(), ":", folder.password().unwrap_or_default()];
             let pair =
                 Zeroizing::new(pair.into_iter().flat_map(percent_decode_str).collect::<Vec<_>>());
-            credentials = Credentials::basic(&pair);
+            credentials = WebCredentials::basic(&pair);
         }
         credentials.query = folder.query().unwrap_or_default().to_owned().into();
         // These fail only for a URL with no host.

@@ -39,7 +39,7 @@ pub struct Digester {
 
 /// A run of groups, and the checksums of the blocks that start in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Block {
+pub(super) struct DigestBlock {
     number: usize,
     pub(super) segments: Range<u64>,
     /// The bytes of both.
@@ -77,8 +77,9 @@ impl Digester {
         );
         let within = self.blocks_from(first).take_while(|block| block.bytes.end <= end);
         let within: Vec<_> = within.filter(|block| !self.has(block)).collect();
-        let digest =
-            |block: &Block| self.digest(block, &bytes[(block.bytes.start - start) as usize..]);
+        let digest = |block: &DigestBlock| {
+            self.digest(block, &bytes[(block.bytes.start - start) as usize..])
+        };
         let digests: Vec<_> = within.par_iter().map(digest).collect();
         within.iter().zip(digests).for_each(|(block, digest)| self.set(block, digest));
     }
@@ -102,7 +103,7 @@ impl Digester {
     /// Reads from `content` the blocks that it lacks. `None` if some of those cannot be read.
     pub fn finish(mut self, content: &Content, progress: &Progress) -> Result<Option<Digest>> {
         let lacking: Vec<_> = self.blocks_from(0).filter(|it| !self.has(it)).collect();
-        let digest = |block: &Block, bytes: &[u8]| Ok(self.digest(block, bytes));
+        let digest = |block: &DigestBlock, bytes: &[u8]| Ok(self.digest(block, bytes));
         let Some(digests) = map_blocks(content, &lacking, progress, digest)? else {
             return Ok(None);
         };
@@ -116,20 +117,20 @@ impl Digester {
     }
 
     /// Takes `block` from the digest of a `whole` content that has it.
-    pub(super) fn copy(&mut self, block: &Block, whole: &Digest) {
+    pub(super) fn copy(&mut self, block: &DigestBlock, whole: &Digest) {
         let (nodes, sums) = block.part_of(whole);
         self.set(block, Digest { nodes: nodes.into(), sums: sums.into() });
     }
 
-    fn blocks_from(&self, first: u64) -> impl Iterator<Item = Block> + use<> {
+    fn blocks_from(&self, first: u64) -> impl Iterator<Item = DigestBlock> + use<> {
         blocks(self.segmentation, self.height, first)
     }
 
-    fn has(&self, block: &Block) -> bool {
+    fn has(&self, block: &DigestBlock) -> bool {
         self.blocks.get(block.number).is_some_and(Option::is_some)
     }
 
-    fn set(&mut self, block: &Block, digest: Digest) {
+    fn set(&mut self, block: &DigestBlock, digest: Digest) {
         if self.blocks.len() <= block.number {
             self.blocks.resize_with(block.number + 1, || None);
         }
@@ -137,7 +138,7 @@ impl Digester {
     }
 
     /// `bytes` start with those of `block`.
-    fn digest(&self, block: &Block, bytes: &[u8]) -> Digest {
+    fn digest(&self, block: &DigestBlock, bytes: &[u8]) -> Digest {
         let within = |offset: u64| (offset.min(block.bytes.end) - block.bytes.start) as usize;
         let mut digest = Digest::default();
         if self.has_nodes {
@@ -154,7 +155,7 @@ impl Digester {
     }
 }
 
-impl Block {
+impl DigestBlock {
     /// Its nodes and checksums in the digest of a `whole` content that has it.
     pub(super) fn part_of<'a>(&self, whole: &'a Digest) -> (&'a [Hash], &'a [u8]) {
         let nodes = &whole.nodes[self.groups.start as usize..self.groups.end as usize];
@@ -168,7 +169,7 @@ pub(super) fn blocks(
     segmentation: Segmentation,
     height: u32,
     first: u64,
-) -> impl Iterator<Item = Block> {
+) -> impl Iterator<Item = DigestBlock> {
     let (step, summed) = (step(&segmentation, height), Kind::stored(height).block_len());
     (first..segmentation.segments().div_ceil(step)).map(move |number| {
         let segments = number * step..segmentation.segments().min((number + 1) * step);
@@ -176,7 +177,7 @@ pub(super) fn blocks(
         let sums = own.start.div_ceil(summed)..own.end.div_ceil(summed);
         let bytes = own.start..segmentation.length().min(sums.end * summed);
         let groups = group::under(&segments, height);
-        Block { number: number as usize, segments, bytes, groups, sums }
+        DigestBlock { number: number as usize, segments, bytes, groups, sums }
     })
 }
 
@@ -184,11 +185,11 @@ pub(super) fn blocks(
 /// `None` if some cannot be read.
 pub(super) fn map_blocks<T: Send>(
     content: &Content,
-    blocks: &[Block],
+    blocks: &[DigestBlock],
     progress: &Progress,
-    map: impl Fn(&Block, &[u8]) -> Result<T> + Sync,
+    map: impl Fn(&DigestBlock, &[u8]) -> Result<T> + Sync,
 ) -> Result<Option<Vec<T>>> {
-    let read = |buffer: &mut Vec<u8>, run: &&[Block]| {
+    let read = |buffer: &mut Vec<u8>, run: &&[DigestBlock]| {
         let bytes = run[0].bytes.start..run[run.len() - 1].bytes.end;
         buffer.resize(len(&bytes) as usize, 0);
         if !content.read_at(bytes.start, buffer)? {
@@ -196,7 +197,8 @@ pub(super) fn map_blocks<T: Send>(
         }
         progress.advance(buffer.len());
         progress.check()?;
-        let map = |block: &Block| map(block, &buffer[(block.bytes.start - bytes.start) as usize..]);
+        let map =
+            |block: &DigestBlock| map(block, &buffer[(block.bytes.start - bytes.start) as usize..]);
         run.iter().map(map).collect::<Result<Vec<T>>>().map(Some)
     };
     progress.start(blocks.iter().map(|block| len(&block.bytes)).sum());

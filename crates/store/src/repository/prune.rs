@@ -39,7 +39,7 @@ pub struct Removed {
 }
 
 /// Says which versions are to go from an index.
-type Planner<'a> = &'a mut dyn FnMut(&View) -> Result<PrunePlan>;
+type PrunePlanner<'a> = &'a mut dyn FnMut(&View) -> Result<PrunePlan>;
 
 impl Repository {
     /// This repository, whose prunes keep unused files for `grace`, and shorten longer waits to it.
@@ -141,7 +141,7 @@ impl Repository {
     /// up the reserve, and then goes in steps that each make room for a larger one.
     fn take_out_and_sweep(
         &self,
-        plan: Planner,
+        plan: PrunePlanner,
         deadline: Option<Deadline>,
         removed: &mut Removed,
     ) -> Result<()> {
@@ -173,7 +173,7 @@ impl Repository {
     /// whether that was all of them.
     fn take_out(
         &self,
-        plan: Planner,
+        plan: PrunePlanner,
         deadline: Deadline,
         limit: usize,
         removed: &mut Removed,
@@ -202,7 +202,7 @@ impl Repository {
 
     /// The last resort on a full disk with no reserve: deletes the files of the versions that are to
     /// go, but not their content, which a publisher may be sharing. Returns whether there were any.
-    fn delete_surplus_files(&self, plan: Planner) -> Result<bool> {
+    fn delete_surplus_files(&self, plan: PrunePlanner) -> Result<bool> {
         let mut items = self.read(|view| plan(view))?.surplus;
         items.extend(self.read(|view| view.under(Kind::Pruned, &Name::root()))?);
         let mut has_freed = false;

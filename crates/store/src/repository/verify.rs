@@ -10,7 +10,7 @@ use ndnseal_packet::Name;
 use ndnseal_security::{Hash, PublicationName, Run, Timestamp, Trust, VerifiedManifest};
 use rayon::prelude::*;
 
-use super::digest::{Block, blocks, map_blocks};
+use super::digest::{DigestBlock, blocks, map_blocks};
 use super::{
     CheckedFiles, Content, Digester, File, Judge, Repository, RepositoryError, Result, Standing,
     StoredVersion, View,
@@ -112,7 +112,7 @@ impl StoredVersion {
         let stored = self.digest(&seal)?;
         let segmentation = *self.head().manifest.segmentation();
         let height = self.file.layout().height();
-        let claim = |block: &Block| -> Hash {
+        let claim = |block: &DigestBlock| -> Hash {
             let (nodes, sums) = block.part_of(&stored);
             let mut hasher = blake3::Hasher::new();
             hasher.update(&[
@@ -173,7 +173,7 @@ impl StoredVersion {
         let Some(table) = self.file.layout().signatures() else { return Ok(()) };
         let damaged = || self.damaged_file();
         let segmentation = *manifest.segmentation();
-        let verify = |block: &Block, bytes: &[u8]| {
+        let verify = |block: &DigestBlock, bytes: &[u8]| {
             let segments = block.segments.clone();
             let bytes = &bytes[..len(&segmentation.bytes_of(segments.clone())) as usize];
             let slots = self.read(Area::Versions, &self.id, table.bytes_of(segments.clone()))?;

@@ -40,13 +40,13 @@ pub(super) struct ExtentReader<'a> {
     repeated: HashSet<ChunkKey>,
     /// What is to be read of the files, in order: waiting, on its way, and being read.
     waiting: VecDeque<Extent>,
-    opening: FuturesOrdered<BoxFuture<'a, Result<Span<'a>, ReadError>>>,
-    open: Option<Span<'a>>,
+    opening: FuturesOrdered<BoxFuture<'a, Result<StoredSpan<'a>, ReadError>>>,
+    open: Option<StoredSpan<'a>>,
     _turn: Option<MutexGuardArc<()>>,
 }
 
 /// The next bytes of the content.
-pub(super) struct Piece {
+pub(super) struct SpanPart {
     pub(super) content: Bytes,
     /// The compressed chunk that they came in.
     pub(super) chunk: Option<EncodedChunk>,
@@ -54,15 +54,15 @@ pub(super) struct Piece {
 }
 
 /// The stored bytes of extents that adjoin in one file.
-struct Span<'a> {
+struct StoredSpan<'a> {
     version: &'a VersionReader,
     key: String,
     /// What has not been given yet.
     left: Range<u64>,
-    origin: Origin<'a>,
+    origin: SpanInput<'a>,
 }
 
-enum Origin<'a> {
+enum SpanInput<'a> {
     Reader(Box<dyn ObjectReader + 'a>),
     /// The version's own file, which is cached.
     VersionFile(Caches),
@@ -125,7 +125,7 @@ impl<'a> ExtentReader<'a> {
     }
 
     /// The next piece, or `None` at the end of the range.
-    pub(super) async fn next(&mut self) -> Result<Option<Piece>, ReadError> {
+    pub(super) async fn next(&mut self) -> Result<Option<SpanPart>, ReadError> {
         let Some((mut extent, mut key)) = self.extents.pop_front() else { return Ok(None) };
         if let Some(stored) = key.as_ref().and_then(|key| self.held.get(key)) {
             return Ok(Some(self.decode(&extent, stored.clone(), 0)));
@@ -147,9 +147,9 @@ impl<'a> ExtentReader<'a> {
 
     /// A chunk that does not decode gives zeros. They fail verification, and are then asked for
     /// past caches and of other sources, as any forgery is.
-    fn decode(&self, extent: &Extent, stored: Bytes, bytes_received: u64) -> Piece {
+    fn decode(&self, extent: &Extent, stored: Bytes, bytes_received: u64) -> SpanPart {
         if !extent.is_compressed() {
-            return Piece { content: stored, chunk: None, bytes_received };
+            return SpanPart { content: stored, chunk: None, bytes_received };
         }
         let range = extent.content.clone();
         let mut content = vec![0; len(&range) as usize];
@@ -162,7 +162,7 @@ impl<'a> ExtentReader<'a> {
         };
         let within = |at: u64| (at.clamp(range.start, range.end) - range.start) as usize;
         let content = Bytes::from(content).slice(within(self.bytes.start)..within(self.bytes.end));
-        Piece { content, chunk, bytes_received }
+        SpanPart { content, chunk, bytes_received }
     }
 
     /// The next `count` stored bytes, which are all in one span.
@@ -173,7 +173,8 @@ impl<'a> ExtentReader<'a> {
                 while self.opening.len() < LANES
                     && let Some(extent) = self.waiting.pop_front()
                 {
-                    self.opening.push_back(Span::open(self.version, extent, self.caches).boxed());
+                    self.opening
+                        .push_back(StoredSpan::open(self.version, extent, self.caches).boxed());
                 }
                 self.opening.next().await.expect("each extent that is not held is in a span")?
             }
@@ -184,7 +185,7 @@ impl<'a> ExtentReader<'a> {
     }
 }
 
-impl<'a> Span<'a> {
+impl<'a> StoredSpan<'a> {
     /// A short span is fetched at once, beside others. A long one makes no request until it is read.
     async fn open(
         version: &'a VersionReader,
@@ -193,12 +194,12 @@ impl<'a> Span<'a> {
     ) -> Result<Self, ReadError> {
         let (key, left) = (extent.key(), extent.stored);
         let origin = match extent.file.0 {
-            Area::Versions => Origin::VersionFile(caches),
-            _ => Origin::Reader(version.store.inner.reader(&key, left.clone(), caches)),
+            Area::Versions => SpanInput::VersionFile(caches),
+            _ => SpanInput::Reader(version.store.inner.reader(&key, left.clone(), caches)),
         };
         let mut span = Self { version, key, left: left.clone(), origin };
         if len(&left) <= version.step.load(Relaxed) {
-            let origin = Origin::Fetched(span.read(len(&left)).await?);
+            let origin = SpanInput::Fetched(span.read(len(&left)).await?);
             span = Self { origin, left, ..span };
         }
         Ok(span)
@@ -221,12 +222,12 @@ impl<'a> Span<'a> {
         let step = version.step.load(Relaxed);
         let (count, began) = (most.min(step), Instant::now());
         let piece = match &mut self.origin {
-            Origin::Fetched(bytes) => return Ok(bytes.split_to(most as usize)),
-            Origin::VersionFile(caches) => {
+            SpanInput::Fetched(bytes) => return Ok(bytes.split_to(most as usize)),
+            SpanInput::VersionFile(caches) => {
                 let start = self.left.start;
                 version.read(start..start + count, self.left.end, *caches).await?
             }
-            Origin::Reader(reader) => {
+            SpanInput::Reader(reader) => {
                 let piece = reader.read(count as usize).await?;
                 version.store.count(&piece);
                 piece

@@ -16,11 +16,11 @@ use ndnseal_security::VerifiedManifest;
 use rayon::prelude::*;
 
 use super::entry::CacheEntry;
-use super::link::Link;
+use super::link::SnapshotLink;
 use super::pool::{FileKey, Pool};
 use super::{Cache, Cached};
-use crate::download::selection::{Choice, Selection};
-use crate::download::{OldFiles, PartialOutput, Plan, read_record};
+use crate::download::selection::{PathSelection, Selection};
+use crate::download::{DownloadPlan, OldFiles, PartialOutput, read_record};
 use crate::output::check_free_space;
 use crate::{
     AtomicFile, Client, ContentError, Damage, DownloadOptions, EntryKind, Error, Saved, Snapshot,
@@ -36,14 +36,14 @@ pub(super) struct Builder<'a> {
 }
 
 /// What an entry is to hold.
-pub(super) struct Contents {
+pub(super) struct SnapshotContents {
     snapshot: Snapshot,
     selection: Selection,
     /// The file within it that was asked for.
     file: Option<PathBuf>,
 }
 
-/// A file of [`Contents`] that is not empty.
+/// A file of [`SnapshotContents`] that is not empty.
 struct SharedFile {
     /// Its position in the listing, or `None` if it is all of the publication.
     position: Option<usize>,
@@ -56,7 +56,7 @@ impl Builder<'_> {
     }
 
     /// The snapshot, if it is there and is exactly what was signed.
-    pub(super) fn existing(&self) -> Result<Option<Contents>, Error> {
+    pub(super) fn existing(&self) -> Result<Option<SnapshotContents>, Error> {
         let path = self.content();
         let is_there = path.symlink_metadata().is_ok_and(|found| !found.is_symlink());
         let record = is_there.then(|| read_record(&self.record_path()).ok()).flatten();
@@ -69,7 +69,7 @@ impl Builder<'_> {
         if !self.options.dry_run {
             self.entry.touch();
         }
-        let contents = Contents::new(snapshot, self.options)?;
+        let contents = SnapshotContents::new(snapshot, self.options)?;
         match contents.snapshot.compare(&contents.selection, &path, &self.options.progress) {
             Ok(damage) if damage == Damage::default() => {}
             Err(error @ Error::Content(ContentError::Cancelled(_))) => return Err(error),
@@ -87,7 +87,7 @@ impl Builder<'_> {
 
     /// What [`build`](Self::build) would fetch, and the files that differ from those which `link`
     /// leads to now. With no link, it compares with the nearest cached version.
-    pub(super) async fn preview(&self, link: Option<&Link>) -> Result<Cached, Error> {
+    pub(super) async fn preview(&self, link: Option<&SnapshotLink>) -> Result<Cached, Error> {
         let (contents, saved) = match self.existing()? {
             Some(contents) => (contents, Saved { was_current: true, ..Saved::default() }),
             None => {
@@ -119,7 +119,7 @@ impl Builder<'_> {
     pub(super) async fn build(&self, scratch: &Scratch) -> Result<Cached, Error> {
         let (contents, old) = self.prepare().await?;
         let (pool, draft) = (contents.pool(self.cache), scratch.path());
-        let staging = Staging::new(self.cache.work_path(self.entry.id(), "shared"), &contents)?;
+        let staging = LinkFolder::new(self.cache.work_path(self.entry.id(), "shared"), &contents)?;
         let take = |file: &SharedFile| {
             self.options.progress.check().is_ok()
                 && pool.take(file.key, &staging.path(file), |path| contents.is_sound(file, path))
@@ -133,7 +133,8 @@ impl Builder<'_> {
             let mut part = PartialOutput::open(scratch, &contents.snapshot, missing, None)?;
             check_free_space(draft, bytes.saturating_sub(part.allocated), &self.content())?;
             let plan =
-                Plan::new(self.client, &contents.snapshot, &mut part, old, self.options).await?;
+                DownloadPlan::new(self.client, &contents.snapshot, &mut part, old, self.options)
+                    .await?;
             saved.report = plan.execute(&mut part).await?;
             part.close()?;
         } else {
@@ -157,7 +158,7 @@ impl Builder<'_> {
     }
 
     /// Fetches the listing, and finds the older files that may have some of the content.
-    async fn prepare(&self) -> Result<(Contents, OldFiles), Error> {
+    async fn prepare(&self) -> Result<(SnapshotContents, OldFiles), Error> {
         let name = self.manifest.name();
         let nearest = self.nearest();
 
@@ -176,7 +177,7 @@ impl Builder<'_> {
             };
             old.prepend_folder(&entry.content(name.prefix()), hash_at);
         }
-        Ok((Contents::new(snapshot, self.options)?, old))
+        Ok((SnapshotContents::new(snapshot, self.options)?, old))
     }
 
     /// The entry of the same name whose version is closest, with its record.
@@ -188,7 +189,7 @@ impl Builder<'_> {
     }
 
     /// Gives `draft` its name. What it replaces is left at `draft`, or is kept if it has files of the user's.
-    fn install(&self, draft: &Path, contents: &Contents) -> io::Result<()> {
+    fn install(&self, draft: &Path, contents: &SnapshotContents) -> io::Result<()> {
         let path = self.content();
         if let Ok(found) = path.symlink_metadata() {
             let damage = contents.snapshot.compare(&contents.selection, &path, &Default::default());
@@ -224,7 +225,7 @@ impl Builder<'_> {
         self.entry.record_path(self.manifest.name().prefix())
     }
 
-    fn write_record(&self, contents: &Contents) -> Result<(), Error> {
+    fn write_record(&self, contents: &SnapshotContents) -> Result<(), Error> {
         let choice = match &contents.selection {
             Selection::Paths(choice) => Some(choice),
             Selection::Span(_) => None,
@@ -238,14 +239,14 @@ impl Builder<'_> {
         .replace()?)
     }
 
-    pub(super) fn cached(&self, contents: &Contents, saved: Saved) -> Cached {
+    pub(super) fn cached(&self, contents: &SnapshotContents, saved: Saved) -> Cached {
         let mut path = self.content();
         path.extend(&contents.file);
         Cached { path, saved }
     }
 }
 
-impl Contents {
+impl SnapshotContents {
     fn new(snapshot: Snapshot, options: &DownloadOptions) -> Result<Self, Error> {
         let mut file = options.file.clone();
         let selection = match (&mut file, snapshot.listing()) {
@@ -254,7 +255,7 @@ impl Contents {
                 let target =
                     snapshot.span(options)?.entry.filter(|_| listing.position(path).is_none());
                 *path = target.map_or(path.clone(), |entry| entry.path);
-                Selection::Paths(Choice::new(listing.clone(), &path.as_path().into())?)
+                Selection::Paths(PathSelection::new(listing.clone(), &path.as_path().into())?)
             }
             _ => snapshot.select(options)?,
         };
@@ -332,10 +333,10 @@ impl Contents {
 }
 
 /// A folder for links to files of the pool until the draft can take them. It is removed on drop.
-struct Staging(PathBuf);
+struct LinkFolder(PathBuf);
 
-impl Staging {
-    fn new(folder: PathBuf, contents: &Contents) -> Result<Self, Error> {
+impl LinkFolder {
+    fn new(folder: PathBuf, contents: &SnapshotContents) -> Result<Self, Error> {
         let mode = contents.snapshot.plaintext.privacy().executable_mode();
         let created = remove(&folder).and_then(|()| create_folder(&folder, mode));
         Ok(created.doing("write", folder_of(&folder)).map(|()| Self(folder.clone()))?)
@@ -346,7 +347,7 @@ impl Staging {
     }
 }
 
-impl Drop for Staging {
+impl Drop for LinkFolder {
     fn drop(&mut self) {
         let _ = remove(&self.0);
     }

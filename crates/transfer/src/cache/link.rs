@@ -22,14 +22,14 @@ use crate::{Client, DownloadError, Error};
 /// Within an entry: a symbolic link to each folder that has had a link to it.
 const LINK_FOLDERS: &str = ".links";
 
-pub(super) struct Link {
+pub(super) struct SnapshotLink {
     /// Absolute, and with no link before its last component.
     path: PathBuf,
     shown: PathBuf,
     replace: bool,
 }
 
-impl Link {
+impl SnapshotLink {
     /// `replace` lets it take the place of a file, or of a link that leads elsewhere.
     pub(super) fn new(shown: &Path, replace: bool) -> Result<Self, Error> {
         let Some(name) = shown.file_name() else { return Err(in_the_way(shown)) };

@@ -23,7 +23,7 @@ use ndnseal_security::{Fault, VerifiedManifest};
 
 use self::build::Builder;
 use self::entry::CacheEntry;
-use self::link::Link;
+use self::link::SnapshotLink;
 use crate::download::{on_own_thread, path_after};
 use crate::{Client, DownloadError, DownloadOptions, Error, Request, Resolved, Saved, Subject};
 
@@ -134,7 +134,7 @@ impl Cache {
         let (cache, client) = (self.clone(), client.for_download(&options));
         let manifest = client.manifest_of(subject.into()).await?;
         options.check(&manifest)?;
-        let link = link.map(|path| Link::new(path, options.replace)).transpose()?;
+        let link = link.map(|path| SnapshotLink::new(path, options.replace)).transpose()?;
         on_own_thread(async move { cache.provide(&client, &manifest, link, &options).await }).await
     }
 
@@ -143,7 +143,7 @@ impl Cache {
         &self,
         client: &Client,
         manifest: &VerifiedManifest,
-        link: Option<Link>,
+        link: Option<SnapshotLink>,
         options: &DownloadOptions,
     ) -> Result<Cached, Error> {
         if let Some(link) = &link {

@@ -76,7 +76,7 @@ pub struct Trimmed {
 type Files = HashMap<Identity, u64>;
 
 /// All snapshots, and how many of them have each file.
-struct Survey {
+struct CacheUsage {
     entries: Vec<(CacheEntry, CachedVersion, Files)>,
     holders: HashMap<Identity, usize>,
     bytes: u64,
@@ -85,7 +85,7 @@ struct Survey {
 impl Cache {
     /// The snapshots that it holds.
     pub fn list(&self) -> CacheListing {
-        let Survey { entries, bytes, .. } = self.survey();
+        let CacheUsage { entries, bytes, .. } = self.survey();
         let mut versions: Vec<_> = entries.into_iter().map(|(_, version, _)| version).collect();
         versions.sort_by_cached_key(|it| {
             let name = it.manifest.as_ref().map(Manifest::name);
@@ -96,7 +96,7 @@ impl Cache {
 
     /// Removes snapshots and interrupted fetches. It is safe while other processes fetch.
     pub fn trim(&self, options: &TrimOptions) -> Result<Trimmed, Error> {
-        let Survey { mut entries, mut holders, bytes } = self.survey();
+        let CacheUsage { mut entries, mut holders, bytes } = self.survey();
         let is_old = |used: SystemTime| {
             options.older_than.is_some_and(|age| used.elapsed().unwrap_or_default() >= age)
         };
@@ -165,8 +165,8 @@ impl Cache {
         Ok(freed)
     }
 
-    fn survey(&self) -> Survey {
-        let mut survey = Survey { entries: Vec::new(), holders: HashMap::new(), bytes: 0 };
+    fn survey(&self) -> CacheUsage {
+        let mut survey = CacheUsage { entries: Vec::new(), holders: HashMap::new(), bytes: 0 };
         for entry in CacheEntry::all(self) {
             let (files, manifest) =
                 (files_under(&entry.folder), entry.record().map(|it| it.manifest));

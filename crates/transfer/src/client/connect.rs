@@ -11,7 +11,7 @@ use ndnseal_security::Trust;
 use ndnseal_store::RepositorySource;
 use tokio::time::{Instant, timeout_at};
 
-use super::uri::Address;
+use super::uri::SourceAddress;
 use super::{Client, ConsumerOptions, SourceUri};
 use crate::Error;
 
@@ -81,13 +81,13 @@ fn sources_at(
     let mut positions = Vec::new();
     for (position, uri) in uris.iter().enumerate() {
         match uri.clone().into().0 {
-            Address::Face(uri) => {
+            SourceAddress::Face(uri) => {
                 positions.insert(faces.len(), position);
                 let mut tls = TlsFiles::default();
                 tls.authorities.clone_from(&options.tls_authorities);
                 faces.push(Face::connect_later(&uri.with_tls(&tls)));
             }
-            Address::Repository(location) => {
+            SourceAddress::Repository(location) => {
                 let store = location.open(&options.for_stores())?;
                 positions.push(position);
                 others.push(Arc::new(RepositorySource::new(store)));

@@ -59,9 +59,9 @@ use crate::{DownloadOptions, Error};
 /// # }
 /// ```
 #[derive(Clone)]
-pub struct Client(Arc<Shared>);
+pub struct Client(Arc<ClientState>);
 
-struct Shared {
+struct ClientState {
     consumer: Arc<Consumer>,
     /// The faces among its sources, if there are any.
     ndn: Option<Arc<NdnSource<ClientFace>>>,
@@ -156,7 +156,7 @@ impl Client {
         let ndn = (!faces.is_empty()).then(|| NdnSource::new(faces, &settings, Tokio, seed).into());
         let consumer = Consumer::new(ndn.clone(), others, &settings, Tokio).into();
         let policy = TrustPolicy::new(trust, options.memory.records(), options.for_policy());
-        Ok(Self(Arc::new(Shared { consumer, ndn, options, policy })))
+        Ok(Self(Arc::new(ClientState { consumer, ndn, options, policy })))
     }
 
     /// A client of the one forwarder at `uri`, with default options.
@@ -201,10 +201,15 @@ impl Client {
         if !download.dry_run {
             return self.clone();
         }
-        let Shared { consumer, ndn, options, policy } = &*self.0;
+        let ClientState { consumer, ndn, options, policy } = &*self.0;
         let options = ConsumerOptions { memory: options.memory.unsaved(), ..options.clone() };
         let policy = policy.fork(options.memory.records());
-        Self(Arc::new(Shared { consumer: consumer.clone(), ndn: ndn.clone(), options, policy }))
+        Self(Arc::new(ClientState {
+            consumer: consumer.clone(),
+            ndn: ndn.clone(),
+            options,
+            policy,
+        }))
     }
 
     /// All sources together. The trust policy has not judged what they give.

@@ -27,10 +27,10 @@ use crate::Error;
 /// # Ok::<(), ndnseal_transfer::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SourceUri(pub(super) Address);
+pub struct SourceUri(pub(super) SourceAddress);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Address {
+pub(super) enum SourceAddress {
     Face(FaceUri),
     Repository(Location),
 }
@@ -39,7 +39,7 @@ impl SourceUri {
     /// The path as it was given, if this is a repository in a folder.
     pub fn folder(&self) -> Option<&Path> {
         match &self.0 {
-            Address::Repository(Location::Folder(path)) => Some(path),
+            SourceAddress::Repository(Location::Folder(path)) => Some(path),
             _ => None,
         }
     }
@@ -47,7 +47,7 @@ impl SourceUri {
     /// This source, with a folder's path made independent of the working directory.
     pub fn absolute(self) -> Result<Self, Error> {
         match self.0 {
-            Address::Repository(location) => Ok(location.absolute()?.into()),
+            SourceAddress::Repository(location) => Ok(location.absolute()?.into()),
             face => Ok(Self(face)),
         }
     }
@@ -55,13 +55,13 @@ impl SourceUri {
 
 impl From<FaceUri> for SourceUri {
     fn from(uri: FaceUri) -> Self {
-        Self(Address::Face(uri))
+        Self(SourceAddress::Face(uri))
     }
 }
 
 impl From<Location> for SourceUri {
     fn from(location: Location) -> Self {
-        Self(Address::Repository(location))
+        Self(SourceAddress::Repository(location))
     }
 }
 
@@ -95,8 +95,8 @@ impl FromStr for SourceUri {
 impl fmt::Display for SourceUri {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Address::Face(uri) => uri.fmt(f),
-            Address::Repository(location) => location.fmt(f),
+            SourceAddress::Face(uri) => uri.fmt(f),
+            SourceAddress::Repository(location) => location.fmt(f),
         }
     }
 }

@@ -18,14 +18,14 @@ use crate::output::FileSlice;
 const HEADER_LEN: usize = PREAMBLE_LEN + blake3::OUT_LEN;
 
 #[derive(Debug)]
-pub(super) struct Journal {
+pub(super) struct ProofJournal {
     file: FileSlice,
     plaintext: Plaintext,
     table: SignatureTable,
     slots: Vec<u8>,
 }
 
-impl Journal {
+impl ProofJournal {
     /// The journal in the lock file of `scratch`, for fetching `plaintext`.
     pub(super) fn new(scratch: &Scratch, plaintext: &Plaintext) -> Result<Self, Error> {
         let file = scratch.lock_file().try_clone().doing("write", scratch.shown())?;

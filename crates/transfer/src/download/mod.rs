@@ -35,7 +35,7 @@ use tokio::io::AsyncWrite;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use self::pipe::{Blocking, Pipe};
+use self::pipe::{Blocking, PipeSink};
 use self::stream::SegmentStream;
 use crate::download::plaintext::Plaintext;
 use crate::{Client, Error, FetchStats, Listing};
@@ -48,12 +48,12 @@ pub use self::error::DownloadError;
 pub use self::follow::{FollowOptions, Join};
 pub use self::options::{DownloadOptions, Report, Saved};
 pub(crate) use self::part::PartialOutput;
-pub(crate) use self::plan::{Mismatch, Plan, Sink};
+pub(crate) use self::plan::{DownloadPlan, Mismatch, Sink};
 pub(crate) use self::record_files::{find_records, read_record};
 pub(crate) use self::request::path_after;
 pub use self::request::{Request, Resolved};
 pub(crate) use self::save::check_version;
-pub(crate) use self::search::{Candidate, Origin, SegmentBatch};
+pub(crate) use self::search::{LocalCandidate, SegmentBatch, SegmentOrigin};
 pub use self::snapshot::Snapshot;
 pub use self::subject::Subject;
 pub use crate::output::{Conflict, ConflictKind, Conflicts};
@@ -98,9 +98,9 @@ impl Client {
     ) -> Result<Report, Error> {
         let options = options.into();
         let snapshot = self.open_to_read(subject.into(), &options).await?;
-        let mut pipe = Pipe::new(writer, &snapshot, snapshot.span(&options)?);
+        let mut pipe = PipeSink::new(writer, &snapshot, snapshot.span(&options)?);
         let old = OldFiles::list(&options.reuse)?;
-        Plan::new(self, &snapshot, &mut pipe, old, &options).await?.execute(&mut pipe).await
+        DownloadPlan::new(self, &snapshot, &mut pipe, old, &options).await?.execute(&mut pipe).await
     }
 
     /// As [`copy_to`](Self::copy_to), for a writer that blocks. It gets a thread of its own.

@@ -9,9 +9,9 @@ use ndnseal_files::{AtomicFile, Scratch};
 use ndnseal_format::RangeSet;
 use ndnseal_security::{Run, Scheme, Tree, VerifiedSegment};
 
-use super::journal::Journal;
+use super::journal::ProofJournal;
 use super::plan::{Mismatch, Sink};
-use super::search::{Candidate, Origin, SegmentBatch};
+use super::search::{LocalCandidate, SegmentBatch, SegmentOrigin};
 use super::{DownloadError, Snapshot};
 use crate::download::plaintext::Plaintext;
 use crate::download::selection::Selection;
@@ -27,7 +27,7 @@ pub(crate) struct PartialOutput<'a> {
     plaintext: Plaintext,
     selection: Selection,
     draft: Box<dyn Draft>,
-    journal: Journal,
+    journal: ProofJournal,
     /// The segments that an interrupted download of this version left, and that verify.
     verified: RangeSet,
     /// The bytes that a download of another version left. Its proofs are of no use.
@@ -50,7 +50,7 @@ impl<'a> PartialOutput<'a> {
         let plaintext = snapshot.plaintext.clone();
         let (draft, leftover) = open_draft(scratch, &selection, plaintext.privacy(), output)?;
         let mut part = Self {
-            journal: Journal::new(scratch, &plaintext)?,
+            journal: ProofJournal::new(scratch, &plaintext)?,
             scratch,
             plaintext,
             selection,
@@ -132,9 +132,9 @@ impl Sink for PartialOutput<'_> {
         Some(&*self.draft)
     }
 
-    fn resumed(&self) -> (RangeSet, Option<Candidate>) {
+    fn resumed(&self) -> (RangeSet, Option<LocalCandidate>) {
         let (source, bytes) = (self.draft.source(), self.unverified.clone());
-        let candidate = Candidate { source, bytes, origin: Origin::Resumed };
+        let candidate = LocalCandidate { source, bytes, origin: SegmentOrigin::Resumed };
         (self.verified.clone(), Some(candidate).filter(|it| !it.bytes.is_empty()))
     }
 
@@ -147,7 +147,7 @@ impl Sink for PartialOutput<'_> {
         for run in runs.flat_map(|run| run.chunks(MAX_RUN)) {
             let first = run[0].index();
             let bytes = self.plaintext.bytes_of(first..first + run.len() as u64);
-            if origin != Origin::Resumed {
+            if origin != SegmentOrigin::Resumed {
                 let slices = if self.plaintext.is_decrypted() {
                     vec![IoSlice::new(self.plaintext.extract(run, &bytes, &mut self.buffer)?)]
                 } else {

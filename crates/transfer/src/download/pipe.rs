@@ -17,7 +17,7 @@ use crate::download::plaintext::Plaintext;
 use crate::download::selection::{Selection, Span};
 use ndnseal_files::Context as _;
 
-pub(super) struct Pipe<W> {
+pub(super) struct PipeSink<W> {
     writer: W,
     plaintext: Plaintext,
     selection: Selection,
@@ -29,7 +29,7 @@ pub(super) struct Pipe<W> {
     buffer: Vec<u8>,
 }
 
-impl<W> Pipe<W> {
+impl<W> PipeSink<W> {
     pub(super) fn new(writer: W, snapshot: &Snapshot, span: Span) -> Self {
         let (plaintext, manifest) = (snapshot.plaintext.clone(), snapshot.manifest());
         let listed = span.whole_entry().and_then(|entry| {
@@ -45,7 +45,7 @@ impl<W> Pipe<W> {
     }
 }
 
-impl<W: AsyncWrite + Unpin> Sink for Pipe<W> {
+impl<W: AsyncWrite + Unpin> Sink for PipeSink<W> {
     fn selection(&self) -> &Selection {
         &self.selection
     }

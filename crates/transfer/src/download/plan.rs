@@ -10,7 +10,7 @@ use ndnseal_format::RangeSet;
 use rayon::prelude::*;
 
 use super::delta::{self, OldFiles, Reuse, ZeroFinder};
-use super::search::{Candidate, Origin, SegmentBatch};
+use super::search::{LocalCandidate, SegmentBatch, SegmentOrigin};
 use super::stream::SegmentStream;
 use super::{DownloadError, DownloadOptions, Order, Report, Snapshot};
 use crate::download::selection::Selection;
@@ -38,7 +38,7 @@ pub(crate) trait Sink {
     }
 
     /// What an interrupted download left in it: the segments that verify, and other bytes to try.
-    fn resumed(&self) -> (RangeSet, Option<Candidate>) {
+    fn resumed(&self) -> (RangeSet, Option<LocalCandidate>) {
         Default::default()
     }
 
@@ -58,27 +58,27 @@ pub(crate) struct Mismatch {
 }
 
 /// How to fill a sink: each selected byte is kept, copied or fetched. Making it writes nothing.
-pub(crate) struct Plan {
+pub(crate) struct DownloadPlan {
     client: Client,
     snapshot: Snapshot,
     /// Segments that the sink holds already, verified.
     keep: RangeSet,
     /// Bytes to copy from older files. The hash of the whole file that they are in verifies them.
-    copy: Candidate,
+    copy: LocalCandidate,
     /// Bytes to copy from earlier in the draft, where a source says that they are too. They are verified likewise.
-    repeats: Candidate,
+    repeats: LocalCandidate,
     /// Bytes to copy from identical files of the draft, once those are there. They are verified likewise.
-    duplicates: Candidate,
+    duplicates: LocalCandidate,
     /// Segments to fetch, unless their proofs show that one of the `candidates` has them.
     fetch: RangeSet,
-    candidates: Vec<Candidate>,
+    candidates: Vec<LocalCandidate>,
     order: Order,
     progress: Progress,
     /// What planning has cost and saved.
     report: Report,
 }
 
-impl Plan {
+impl DownloadPlan {
     /// Plans the rest of what `sink` takes from `snapshot`, with as much as possible from `old`.
     pub(crate) async fn new(
         client: &Client,
@@ -102,18 +102,19 @@ impl Plan {
         if may_copy {
             missing = missing.intersection(&bytes);
         }
-        let mut duplicates = Candidate::empty();
+        let mut duplicates = LocalCandidate::empty();
         if let (Selection::Paths(choice), Some(draft)) = (selection, sink.draft())
             && plaintext.allows_reuse()
         {
             let map = delta::find_duplicates(choice, draft.source().path());
-            duplicates = Candidate { bytes: map.bytes(), source: Arc::new(map), ..duplicates };
+            duplicates = LocalCandidate { bytes: map.bytes(), source: Arc::new(map), ..duplicates };
         }
         let distinct = missing.without(&duplicates.bytes);
         let Reuse { map, found, spent } = delta::locate(client, snapshot, &distinct, old).await?;
         let guessed = map.bytes();
         let source: Arc<dyn ContentReader> = Arc::new(map);
-        let reused = |bytes| Candidate { source: source.clone(), bytes, origin: Origin::Reused };
+        let reused =
+            |bytes| LocalCandidate { source: source.clone(), bytes, origin: SegmentOrigin::Reused };
 
         let mut report =
             Report { bytes: bytes.len(), network: snapshot.spent, ..Report::default() };
@@ -131,7 +132,7 @@ impl Plan {
             duplicates.bytes = duplicates.bytes.intersection(&copied_bytes);
             fetch = fetch.without(&copied);
         }
-        let mut repeats = Candidate::empty();
+        let mut repeats = LocalCandidate::empty();
         if let Some(draft) = sink.draft().filter(|_| selection.is_everything(plaintext)) {
             let to_fetch = plaintext.bytes_under(&fetch).intersection(&bytes);
             let found = delta::find_repeats(client, plaintext, to_fetch.len()).await;
@@ -142,7 +143,7 @@ impl Plan {
             report.segments_reused += segments.len();
             fetch = fetch.without(&segments);
             let bytes = plaintext.bytes_under(&segments);
-            repeats = Candidate { bytes, source: Arc::new(map), ..repeats };
+            repeats = LocalCandidate { bytes, source: Arc::new(map), ..repeats };
         }
         Ok(Self {
             client: client.clone(),
@@ -193,7 +194,7 @@ impl Plan {
             // A checksum was false, or an old file has changed. Proofs show which segments are wrong.
             let segments = plaintext.covering(&suspects);
             let bytes = sink.selection().bytes();
-            let in_place = Candidate { source, bytes, origin: Origin::Resumed };
+            let in_place = LocalCandidate { source, bytes, origin: SegmentOrigin::Resumed };
             let repair = self.fetch_to(sink, &segments, &[in_place]).await?;
             report.segments_reused -= segments.len() - repair.segments_resumed;
             report.network += repair.network;
@@ -202,7 +203,7 @@ impl Plan {
         mismatch.map_or(Ok(report), |mismatch| Err(mismatch.error.into()))
     }
 
-    fn copy_to(&self, sink: &impl Sink, from: &Candidate) -> Result<(), Error> {
+    fn copy_to(&self, sink: &impl Sink, from: &LocalCandidate) -> Result<(), Error> {
         let Some(draft) = sink.draft() else { return Ok(()) };
         let blocks: Vec<_> = from.bytes.iter().flat_map(|run| cut(run, COPY_BLOCK)).collect();
         let copy = |block: &Range<u64>| {
@@ -223,7 +224,7 @@ impl Plan {
         &self,
         sink: &mut impl Sink,
         segments: &RangeSet,
-        candidates: &[Candidate],
+        candidates: &[LocalCandidate],
     ) -> Result<Report, Error> {
         let plaintext = &self.snapshot.plaintext;
         let is_ordered = sink.draft().is_none();

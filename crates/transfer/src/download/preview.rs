@@ -8,10 +8,10 @@ use bytes::Bytes;
 use ndnseal_content::reader::ContentReader;
 
 use super::delta::OldFiles;
-use super::plan::{Mismatch, Plan, Sink};
+use super::plan::{DownloadPlan, Mismatch, Sink};
 use super::search::SegmentBatch;
 use super::{DownloadOptions, Saved, Snapshot};
-use crate::download::selection::{Choice, Selection};
+use crate::download::selection::{PathSelection, Selection};
 use crate::output::{Draft, Target};
 use crate::{Client, Entry, EntryKind, Error};
 
@@ -24,13 +24,13 @@ impl Client {
         old: OldFiles,
         options: &DownloadOptions,
     ) -> Result<Saved, Error> {
-        let plan = Plan::new(self, snapshot, &mut Discard(selection), old, options).await?;
+        let plan = DownloadPlan::new(self, snapshot, &mut Discard(selection), old, options).await?;
         Ok(Saved { bytes_to_fetch: plan.bytes_to_fetch(), ..Saved::default() })
     }
 }
 
 /// Notes in `saved` what happens to each file if `choice` takes the place of all at `target`.
-pub(super) fn list_replacement(target: &Target, choice: &Choice, saved: &mut Saved) {
+pub(super) fn list_replacement(target: &Target, choice: &PathSelection, saved: &mut Saved) {
     let old_files = target.paths_within().into_iter().filter(|(_, is_folder)| !is_folder);
     let mut old_files: HashSet<_> = old_files.map(|(path, _)| path).collect();
     for (_, entry) in choice.entries().filter(|(_, entry)| entry.kind != EntryKind::Folder) {

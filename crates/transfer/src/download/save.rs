@@ -14,11 +14,11 @@ use ndnseal_security::{Fault, Hash, Manifest, Segmentation, Tree, VerifiedManife
 
 use super::delta::OldFiles;
 use super::part::PartialOutput;
-use super::plan::Plan;
+use super::plan::DownloadPlan;
 use super::record_files::{RecordFiles, is_copy_of};
 use super::{DownloadError, DownloadOptions, Saved, Snapshot, preview};
-use crate::download::selection::{Choice, Selection, Span};
-use crate::output::{Action, Changes, FileSlice, MIN_FINGERPRINTED, Policy, Target};
+use crate::download::selection::{PathSelection, Selection, Span};
+use crate::output::{Action, FileSlice, FolderChanges, MIN_FINGERPRINTED, Target, TargetPolicy};
 use crate::{Cache, Client, ConflictKind, Conflicts, EntryKind, Error, Seal};
 
 /// Writes what `options` select to `path`.
@@ -45,7 +45,7 @@ pub(super) async fn run(
     let privacy = if options.decrypt.is_some() { Privacy::Private } else { Privacy::Usual };
     let DownloadOptions { replace, add, update, .. } = *options;
     let claim = if options.makes_folder(manifest) { Target::folder } else { Target::file };
-    let target = claim(path, Policy { replace, add, update, privacy })?;
+    let target = claim(path, TargetPolicy { replace, add, update, privacy })?;
 
     let records = RecordFiles::open(client, manifest.name().prefix(), &target, options)?;
     let updated = records.found.as_ref().filter(|_| update);
@@ -56,7 +56,7 @@ pub(super) async fn run(
     let snapshot = Snapshot::open_with(client, manifest, options.decrypt.as_ref(), stored).await?;
     let selection = match (&snapshot.listing, updated) {
         (Some(listing), Some(record)) if options.makes_folder(manifest) => {
-            Selection::Paths(Choice::of_update(listing.clone(), options, &record.written)?)
+            Selection::Paths(PathSelection::of_update(listing.clone(), options, &record.written)?)
         }
         _ => snapshot.select(options)?,
     };
@@ -187,7 +187,7 @@ impl Download<'_> {
         self.finish(record, saved)
     }
 
-    async fn folder(mut self, mut choice: Choice) -> Result<Saved, Error> {
+    async fn folder(mut self, mut choice: PathSelection) -> Result<Saved, Error> {
         let links_omitted =
             self.target.check_paths(&mut choice, self.options.allow_missing_links)?;
         let mut record = self.snapshot.record(Some(&choice));
@@ -214,13 +214,14 @@ impl Download<'_> {
     /// Brings `choice` into the folder that is there, and adds to `record` what stays of earlier downloads.
     async fn merge(
         &mut self,
-        choice: &Choice,
+        choice: &PathSelection,
         written: &Written,
         record: &mut Record,
     ) -> Result<Saved, Error> {
         let DownloadOptions { update, dry_run, .. } = *self.options;
         let RecordFiles { is_complete, ref fingerprints, .. } = self.records;
-        let changes = Changes::plan(&self.target, choice, written, fingerprints, is_complete)?;
+        let changes =
+            FolderChanges::plan(&self.target, choice, written, fingerprints, is_complete)?;
         if !changes.conflicts.is_empty() && !dry_run {
             return Err(Conflicts(changes.conflicts).into());
         }
@@ -284,7 +285,7 @@ impl Download<'_> {
             PartialOutput::open(&target.scratch, snapshot, selection, target.existing_folder())?;
         target.check_space(bytes.saturating_sub(part.allocated), longest)?;
 
-        let plan = Plan::new(client, snapshot, &mut part, old, options).await?;
+        let plan = DownloadPlan::new(client, snapshot, &mut part, old, options).await?;
         let report = plan.execute(&mut part).await.inspect_err(|error| {
             // Content that contradicts its own publisher would only fail again.
             if matches!(error, Error::Download(error) if error.fault() == Fault::Verification) {

@@ -18,7 +18,7 @@ const BLOCK: u64 = 32;
 
 /// Where segments came from. All have met the same verifier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Origin {
+pub(crate) enum SegmentOrigin {
     /// The network.
     Fetched,
     /// An earlier fetch, such as that of the listing.
@@ -31,22 +31,22 @@ pub(crate) enum Origin {
 
 /// Verified segments with their origin.
 pub(crate) struct SegmentBatch {
-    pub(crate) origin: Origin,
+    pub(crate) origin: SegmentOrigin,
     pub(crate) segments: Vec<VerifiedSegment>,
 }
 
 /// Local bytes, laid out as the plaintext is, that may be right. Nothing in them is believed.
 #[derive(Clone)]
-pub(crate) struct Candidate {
+pub(crate) struct LocalCandidate {
     pub(crate) source: Arc<dyn ContentReader>,
     /// The bytes of the plaintext that it has something for.
     pub(crate) bytes: RangeSet,
-    pub(crate) origin: Origin,
+    pub(crate) origin: SegmentOrigin,
 }
 
-/// A [`Candidate`] that has been hashed, and is being compared with the signed tree.
+/// A [`LocalCandidate`] that has been hashed, and is being compared with the signed tree.
 pub(super) struct Search {
-    candidate: Candidate,
+    candidate: LocalCandidate,
     plaintext: Plaintext,
     /// The segments that it may be able to supply.
     segments: RangeSet,
@@ -56,7 +56,7 @@ pub(super) struct Search {
 impl Search {
     /// Hashes what `candidate` has in the place of `wanted`.
     pub(super) fn new(
-        candidate: Candidate,
+        candidate: LocalCandidate,
         plaintext: &Plaintext,
         wanted: &RangeSet,
         progress: &Progress,
@@ -133,10 +133,14 @@ impl Search {
     }
 }
 
-impl Candidate {
+impl LocalCandidate {
     /// One that has nothing. It reads as zeros.
     pub(super) fn empty() -> Self {
-        Self { source: Arc::new(Bytes::new()), bytes: RangeSet::default(), origin: Origin::Reused }
+        Self {
+            source: Arc::new(Bytes::new()),
+            bytes: RangeSet::default(),
+            origin: SegmentOrigin::Reused,
+        }
     }
 
     /// The index and leaf of each segment of `block` that it may have.
@@ -148,7 +152,7 @@ impl Candidate {
     ) -> Result<Vec<(u64, Hash)>, Error> {
         plaintext.read(&*self.source, block.clone(), buffer)?;
         // A draft has holes, which are better fetched at once than found one by one.
-        let is_hole = |segment: &[u8]| self.origin == Origin::Resumed && is_zeros(segment);
+        let is_hole = |segment: &[u8]| self.origin == SegmentOrigin::Resumed && is_zeros(segment);
         let holes: Vec<_> = buffer.chunks(plaintext.segment_size() as usize).map(is_hole).collect();
 
         plaintext.restore(block.clone(), buffer);

@@ -20,7 +20,7 @@ pub(crate) enum Selection {
     /// Bytes, for one file, a pipe or memory.
     Span(Span),
     /// Paths, for a folder.
-    Paths(Choice),
+    Paths(PathSelection),
 }
 
 /// Consecutive bytes of one file.
@@ -34,7 +34,7 @@ pub(crate) struct Span {
 
 /// Some or all entries of a listing, with the folders above them.
 #[derive(Clone, Debug)]
-pub(crate) struct Choice {
+pub(crate) struct PathSelection {
     listing: Listing,
     chosen: Vec<bool>,
     /// The positions of the entries that were asked for by path or glob.
@@ -101,7 +101,7 @@ impl Span {
     }
 }
 
-impl Choice {
+impl PathSelection {
     /// The entries that `only` names, by path or else by glob, with all under them and all that
     /// their links need, less what `exclude` matches. An empty `only` means all.
     pub(crate) fn new(listing: Listing, options: &DownloadOptions) -> Result<Self, DownloadError> {

@@ -9,11 +9,11 @@ use ndnseal_format::record::{ListingSegments, Record, Written};
 use ndnseal_security::{PrivateKey, Proofs, Run, VerifiedManifest, VerifiedSegment};
 
 use super::delta::{self, OldFile, Reuse};
-use super::search::{Candidate, Origin};
+use super::search::{LocalCandidate, SegmentOrigin};
 use super::stream::SegmentStream;
 use super::{DownloadError, DownloadOptions, Order};
 use crate::download::plaintext::Plaintext;
-use crate::download::selection::{Choice, Selection, Span};
+use crate::download::selection::{PathSelection, Selection, Span};
 use crate::{Client, Error, FetchStats, Listing, Progress};
 
 /// A shorter listing is fetched whole: checksums would add round trips, and save a segment or two.
@@ -119,7 +119,7 @@ impl Snapshot {
     pub(crate) fn select(&self, options: &DownloadOptions) -> Result<Selection, DownloadError> {
         match &self.listing {
             Some(listing) if options.range.is_none() && options.file.is_none() => {
-                Ok(Selection::Paths(Choice::new(listing.clone(), options)?))
+                Ok(Selection::Paths(PathSelection::new(listing.clone(), options)?))
             }
             _ => Ok(Selection::Span(self.span(options)?)),
         }
@@ -137,14 +137,14 @@ impl Snapshot {
                 Some(_) => return Err(DownloadError::NotAFile { name, path }),
                 None => return Err(DownloadError::NotListed { path }),
             },
-            None => (Choice::new(listing.clone(), options)?.single_file())
+            None => (PathSelection::new(listing.clone(), options)?.single_file())
                 .ok_or(DownloadError::NotOneFile { name })?,
         };
         Span::of(file.bytes.clone(), Some(file), options.range.clone())
     }
 
     /// The record of having written this version, or the entries of `choice`.
-    pub(crate) fn record(&self, choice: Option<&Choice>) -> Record {
+    pub(crate) fn record(&self, choice: Option<&PathSelection>) -> Record {
         let written = choice.map(|choice| Written::new(choice.listing(), |at| choice.contains(at)));
         Record {
             manifest: (**self.manifest()).clone(),
@@ -182,7 +182,8 @@ async fn fetch_listing(
     let Reuse { map, mut spent, .. } =
         delta::locate(client, snapshot, &all.into(), old.into_iter().collect()).await?;
     let mut stream = SegmentStream::new(client, plaintext, segments.clone().into());
-    let guess = Candidate { bytes: map.bytes(), source: Arc::new(map), origin: Origin::Reused };
+    let guess =
+        LocalCandidate { bytes: map.bytes(), source: Arc::new(map), origin: SegmentOrigin::Reused };
     if !guess.bytes.is_empty() {
         stream.search(guess, &Progress::default())?;
     }

@@ -6,7 +6,7 @@ use ndnseal_format::RangeSet;
 use ndnseal_security::VerifiedSegment;
 use tokio::task::JoinSet;
 
-use super::search::{Candidate, Origin, Search, SegmentBatch};
+use super::search::{LocalCandidate, Search, SegmentBatch, SegmentOrigin};
 use super::{Order, Report};
 use crate::client::Fetch;
 use crate::download::plaintext::Plaintext;
@@ -47,7 +47,7 @@ pub struct SegmentStream {
 struct Sorter {
     wanted: RangeSet,
     next: u64,
-    waiting: BTreeMap<u64, (VerifiedSegment, Origin)>,
+    waiting: BTreeMap<u64, (VerifiedSegment, SegmentOrigin)>,
     stretch: u64,
     stretch_end: u64,
 }
@@ -79,7 +79,7 @@ impl SegmentStream {
     /// Looks in `candidate` for what earlier ones have nothing for. This comes before the start.
     pub(super) fn search(
         &mut self,
-        candidate: Candidate,
+        candidate: LocalCandidate,
         progress: &Progress,
     ) -> Result<(), Error> {
         let search = Search::new(candidate, &self.plaintext, &self.absent, progress)?;
@@ -98,7 +98,7 @@ impl SegmentStream {
         order: Order,
         stretch: Option<u64>,
     ) {
-        self.known = self.admit(Origin::Known, known).segments;
+        self.known = self.admit(SegmentOrigin::Known, known).segments;
         let given = self.given.clone();
         let absent = order.arrange(&self.absent, stretch.unwrap_or(u64::MAX), fastrand::u64(..));
         self.fetch.want(absent.filter(move |&index| !given.contains(index)));
@@ -130,7 +130,8 @@ impl SegmentStream {
             }
             let Some(batch) = self.receive().await? else { return Ok(None) };
             let Some(sorter) = &mut self.sorter else {
-                self.lent = if batch.origin == Origin::Fetched { batch.segments.len() } else { 0 };
+                self.lent =
+                    if batch.origin == SegmentOrigin::Fetched { batch.segments.len() } else { 0 };
                 return Ok(Some(batch));
             };
             sorter.insert(batch, &mut self.fetch);
@@ -157,7 +158,7 @@ impl SegmentStream {
     async fn receive(&mut self) -> Result<Option<SegmentBatch>, Error> {
         if !self.known.is_empty() {
             let segments = std::mem::take(&mut self.known);
-            return Ok(Some(SegmentBatch { origin: Origin::Known, segments }));
+            return Ok(Some(SegmentBatch { origin: SegmentOrigin::Known, segments }));
         }
         if self.remaining == 0 {
             return Ok(None);
@@ -176,7 +177,7 @@ impl SegmentStream {
             fetched = self.fetch.batch() => {
                 let fetched = fetched?;
                 let count = fetched.len();
-                let batch = self.admit(Origin::Fetched, fetched);
+                let batch = self.admit(SegmentOrigin::Fetched, fetched);
                 self.fetch.release(count - batch.segments.len());
                 Ok(Some(batch))
             }
@@ -189,7 +190,7 @@ impl SegmentStream {
     }
 
     /// Learns from the proofs of `segments`, and returns those that are wanted and new.
-    fn admit(&mut self, origin: Origin, mut segments: Vec<VerifiedSegment>) -> SegmentBatch {
+    fn admit(&mut self, origin: SegmentOrigin, mut segments: Vec<VerifiedSegment>) -> SegmentBatch {
         for search in &mut self.searches {
             segments.iter().for_each(|segment| search.learn(segment));
         }
@@ -197,9 +198,9 @@ impl SegmentStream {
         let count = segments.len() as u64;
         self.remaining -= count;
         match origin {
-            Origin::Resumed => self.report.segments_resumed += count,
-            Origin::Reused => self.report.segments_reused += count,
-            Origin::Fetched | Origin::Known => {}
+            SegmentOrigin::Resumed => self.report.segments_resumed += count,
+            SegmentOrigin::Reused => self.report.segments_reused += count,
+            SegmentOrigin::Fetched | SegmentOrigin::Known => {}
         }
         SegmentBatch { origin, segments }
     }
@@ -207,7 +208,7 @@ impl SegmentStream {
 
 impl Sorter {
     fn insert(&mut self, SegmentBatch { origin, segments }: SegmentBatch, fetch: &mut Fetch) {
-        if origin == Origin::Fetched {
+        if origin == SegmentOrigin::Fetched {
             fetch.release(segments.iter().filter(|it| it.index() < self.stretch_end).count());
         }
         self.waiting.extend(segments.into_iter().map(|it| (it.index(), (it, origin))));
@@ -219,7 +220,7 @@ impl Sorter {
         if self.next >= self.stretch_end {
             self.stretch_end = self.next + self.stretch;
             let due = self.waiting.range(self.next..self.stretch_end);
-            fetch.release(due.filter(|(_, (_, origin))| *origin == Origin::Fetched).count());
+            fetch.release(due.filter(|(_, (_, origin))| *origin == SegmentOrigin::Fetched).count());
         }
         let mut run =
             SegmentBatch { origin: self.waiting.get(&self.next)?.1, segments: Vec::new() };

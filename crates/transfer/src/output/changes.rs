@@ -17,12 +17,12 @@ use rayon::prelude::*;
 use super::conflict::{Conflict, ConflictKind};
 use super::fingerprint::{Fingerprints, MIN_FINGERPRINTED};
 use super::target::{Target, is_not_content, look};
-use crate::download::selection::Choice;
+use crate::download::selection::PathSelection;
 use crate::{DownloadError, Entry, EntryKind, Error};
 
 /// The steps that take a folder to a version. Removals come first, from the inside out.
 #[derive(Debug, Default)]
-pub(crate) struct Changes {
+pub(crate) struct FolderChanges {
     pub(crate) steps: Vec<Step>,
     /// The files and folders that an update leaves in the chosen part, and that the version lacks.
     pub(crate) others: Vec<PathBuf>,
@@ -51,18 +51,18 @@ pub(crate) enum Action {
     MoveAside,
 }
 
-impl Changes {
+impl FolderChanges {
     /// What it takes for the folder of `target` to hold `choice`, and every conflict.
     ///
     /// `is_complete` says that all files which are not `written` are known to be the user's.
     pub(crate) fn plan(
         target: &Target,
-        choice: &Choice,
+        choice: &PathSelection,
         written: &Written,
         fingerprints: &Fingerprints,
         is_complete: bool,
     ) -> Result<Self, Error> {
-        let mut planner = Planner {
+        let mut planner = ChangePlanner {
             target,
             choice,
             written,
@@ -92,22 +92,22 @@ impl Changes {
     }
 
     /// The hash of the file at `path`, if planning for `choice` has read it. Those that stay are as listed.
-    pub(crate) fn hash_at(&self, choice: &Choice, path: &Path) -> Option<Hash> {
+    pub(crate) fn hash_at(&self, choice: &PathSelection, path: &Path) -> Option<Hash> {
         self.hashes.get(path).copied().unwrap_or_else(|| choice.find(path)?.hash().copied())
     }
 
     /// The entries of `choice` that have to be built.
-    pub(crate) fn to_build(&self, choice: &Choice) -> Choice {
+    pub(crate) fn to_build(&self, choice: &PathSelection) -> PathSelection {
         let built =
             self.steps.iter().filter(|it| matches!(it.action, Action::Add | Action::Replace));
         let positions = built.filter_map(|step| choice.listing().position(&step.path));
-        Choice::of_positions(choice.listing().clone(), positions)
+        PathSelection::of_positions(choice.listing().clone(), positions)
     }
 }
 
-struct Planner<'a> {
+struct ChangePlanner<'a> {
     target: &'a Target,
-    choice: &'a Choice,
+    choice: &'a PathSelection,
     written: &'a Written,
     fingerprints: &'a Fingerprints,
     is_complete: bool,
@@ -117,7 +117,7 @@ struct Planner<'a> {
     /// In lower case, the paths that will be free, and the folders that are not there yet.
     leaving: HashSet<String>,
     present_folded: OnceLock<HashSet<String>>,
-    changes: Changes,
+    changes: FolderChanges,
 }
 
 /// What is to happen at one path.
@@ -131,7 +131,7 @@ struct Verdict {
     outcome: Result<Option<Action>, ConflictKind>,
 }
 
-impl Planner<'_> {
+impl ChangePlanner<'_> {
     /// Marks the listed paths under `folder`, and decides on all others. Returns whether the folder
     /// will be empty. It goes by the names that the folder gives, which matters where case is ignored.
     fn walk(&mut self, folder: &Path, must_go: bool) -> Result<bool, Error> {

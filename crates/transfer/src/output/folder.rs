@@ -19,7 +19,7 @@ use rayon::prelude::*;
 
 use super::draft::{Draft, Leftover, adopt};
 use super::file_slice::cut;
-use crate::download::selection::Choice;
+use crate::download::selection::PathSelection;
 use crate::{DownloadError, Entry, EntryKind, Error};
 
 /// Writing so many small files takes several times as long as waking a thread.
@@ -29,7 +29,7 @@ const ENTRIES_PER_TASK: usize = 8;
 pub(super) struct FolderDraft {
     root: PathBuf,
     shown: PathBuf,
-    choice: Choice,
+    choice: PathSelection,
     privacy: Privacy,
     /// For each entry, whether it has had its listed hash since it was last written to.
     is_checked: Vec<AtomicBool>,
@@ -42,7 +42,7 @@ impl FolderDraft {
     /// Links come last, so nothing is created through one.
     pub(super) fn create(
         scratch: &Scratch,
-        choice: &Choice,
+        choice: &PathSelection,
         privacy: Privacy,
         output: Option<&Path>,
     ) -> Result<Self, Error> {

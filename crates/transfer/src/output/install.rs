@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use ndnseal_files::Context;
 use ndnseal_files::access::{Executable, Privacy, inherit, may_change_permissions, unprotect};
-use ndnseal_files::place::{Route, blame, folder_of, move_new, replace_file};
+use ndnseal_files::place::{InstallMethod, blame, folder_of, move_new, replace_file};
 use ndnseal_files::read::is_unchanged;
 use ndnseal_files::scratch::remove;
 use ndnseal_files::sync::sync_folder;
@@ -18,10 +18,10 @@ use ndnseal_files::write::{
 use ndnseal_format::record::Written;
 use rayon::prelude::*;
 
-use super::changes::{Action, Changes, Step, find_as_written};
+use super::changes::{Action, FolderChanges, Step, find_as_written};
 use super::conflict::{ConflictKind, Conflicts};
 use super::target::{Target, look};
-use crate::download::selection::Choice;
+use crate::download::selection::PathSelection;
 use crate::{EntryKind, Error};
 
 impl Target {
@@ -43,7 +43,7 @@ impl Target {
     /// it puts new ones, or if they are as they were `written`, and returns where it has put any others.
     pub(crate) fn install_folder(
         &self,
-        choice: &Choice,
+        choice: &PathSelection,
         written: &Written,
     ) -> Result<Option<PathBuf>, Error> {
         let (draft, shown) = (self.scratch.path(), self.shown());
@@ -115,7 +115,10 @@ impl Target {
 
     /// Refuses `changes` if a path has changed since they were planned, or we lack the rights.
     /// Returns the read-only folders that they pass through.
-    pub(crate) fn check_changes(&self, changes: &Changes) -> Result<BTreeSet<PathBuf>, Error> {
+    pub(crate) fn check_changes(
+        &self,
+        changes: &FolderChanges,
+    ) -> Result<BTreeSet<PathBuf>, Error> {
         let mut changed = Vec::new();
         let mut read_only = BTreeSet::new();
         for step in &changes.steps {
@@ -134,7 +137,7 @@ impl Target {
                     read_only.insert(folder.to_owned());
                 }
                 _ if step.action == Action::Replace => {
-                    Route::to(&path, &shown, self.policy.privacy)?;
+                    InstallMethod::to(&path, &shown, self.policy.privacy)?;
                 }
                 outcome => outcome.doing("write", &shown)?,
             }
@@ -147,7 +150,10 @@ impl Target {
     }
 
     /// Carries out `changes` with the files of the draft, and returns where anything was moved aside.
-    pub(crate) fn install_changes(&self, changes: &Changes) -> Result<Option<PathBuf>, Error> {
+    pub(crate) fn install_changes(
+        &self,
+        changes: &FolderChanges,
+    ) -> Result<Option<PathBuf>, Error> {
         let mut unprotected = Unprotected(Vec::new());
         for folder in self.check_changes(changes)? {
             let permissions = folder.metadata().map(|metadata| metadata.permissions());
@@ -208,7 +214,7 @@ impl Target {
             && now.is_some_and(|now| !found.is_some_and(|it| is_unchanged(it, &now)))
     }
 
-    fn pass_on_permissions(&self, choice: &Choice) {
+    fn pass_on_permissions(&self, choice: &PathSelection) {
         let pass_on = |path: &Path| {
             let (old, new) = (self.path.join(path), self.scratch.path().join(path));
             inherit(&old, &new, self.policy.privacy, Executable::AsCreated);

@@ -6,18 +6,18 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use ndnseal_files::access::Privacy;
-use ndnseal_files::place::{Route, folder_of, is_movable, side_file, through_links};
+use ndnseal_files::place::{InstallMethod, folder_of, is_movable, side_file, through_links};
 use ndnseal_files::read::{is_executable, paths_within};
 use ndnseal_files::scratch::MARK;
 use ndnseal_files::write::{allows_len, create_file, free_space, is_mount_point, symlink};
 use ndnseal_files::{Context, FileError, Scratch};
 
-use crate::download::selection::Choice;
+use crate::download::selection::PathSelection;
 use crate::{DownloadError, EntryKind, Error};
 
 /// What may happen to what is at the output's path. `DownloadOptions` explains the flags.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Policy {
+pub(crate) struct TargetPolicy {
     pub(crate) replace: bool,
     pub(crate) add: bool,
     pub(crate) update: bool,
@@ -29,7 +29,7 @@ pub(crate) struct Policy {
 pub(crate) struct Target {
     /// The path, past any link.
     pub(crate) path: PathBuf,
-    pub(crate) policy: Policy,
+    pub(crate) policy: TargetPolicy,
     pub(crate) scratch: Scratch,
     /// What was at the path once the lock was taken.
     pub(crate) existing: Option<Metadata>,
@@ -49,9 +49,10 @@ enum SideFolder {
 
 impl Target {
     /// Locks the place of a file.
-    pub(crate) fn file(shown: &Path, policy: Policy) -> Result<Self, Error> {
+    pub(crate) fn file(shown: &Path, policy: TargetPolicy) -> Result<Self, Error> {
         let path = through_links(shown).doing("write", shown)?;
-        let site = Route::to(&path, shown, policy.privacy)?.site(&path).doing("write", shown)?;
+        let site =
+            InstallMethod::to(&path, shown, policy.privacy)?.site(&path).doing("write", shown)?;
         let target = Self::claim(path, SideFolder::Beside(site), shown, policy)?;
         match &target.existing {
             Some(_) if !policy.replace && !policy.update => {
@@ -65,7 +66,7 @@ impl Target {
     }
 
     /// Locks the place of a folder.
-    pub(crate) fn folder(shown: &Path, policy: Policy) -> Result<Self, Error> {
+    pub(crate) fn folder(shown: &Path, policy: TargetPolicy) -> Result<Self, Error> {
         let path = through_links(shown).doing("write", shown)?;
         let is_fixed = look(&path).doing("write", shown)?.is_some_and(|found| {
             found.is_dir() && (!is_movable(&path, &found) || holds_working_directory(&path))
@@ -88,7 +89,12 @@ impl Target {
         }
     }
 
-    fn claim(path: PathBuf, site: SideFolder, shown: &Path, policy: Policy) -> Result<Self, Error> {
+    fn claim(
+        path: PathBuf,
+        site: SideFolder,
+        shown: &Path,
+        policy: TargetPolicy,
+    ) -> Result<Self, Error> {
         let scratch = Scratch::claim(site.side_file("part")?, site.side_file("resume")?, shown)?;
         let folder = path.is_dir().then(|| File::open(&path).ok()).flatten();
         if let Some(Err(TryLockError::WouldBlock)) = folder.as_ref().map(File::try_lock) {
@@ -124,7 +130,7 @@ impl Target {
     /// links that cannot from `choice` instead, and returns them.
     pub(crate) fn check_paths(
         &self,
-        choice: &mut Choice,
+        choice: &mut PathSelection,
         may_omit_links: bool,
     ) -> Result<Vec<PathBuf>, Error> {
         let path = self.shown().to_owned();

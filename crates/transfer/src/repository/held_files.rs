@@ -10,7 +10,7 @@ use ndnseal_security::{Hash, Manifest, Scheme};
 use ndnseal_store::{StoredVersion, View};
 use rayon::prelude::*;
 
-use super::sink::{Held, HeldBytes};
+use super::sink::{HeldBytes, HeldLocation};
 use super::{Repository, RepositoryError};
 use crate::{Listing, Snapshot};
 
@@ -56,9 +56,9 @@ pub(super) fn find(
         let stored =
             cache.places.get(&file).filter(|_| is_lacking(&bytes)).and_then(|(name, at)| {
                 let read = || repository.with_version(name, |it| Ok(it.content()?)).ok()?;
-                Some(Held::Older(contents.entry(name).or_insert_with(read).clone()?, *at))
+                Some(HeldLocation::Older(contents.entry(name).or_insert_with(read).clone()?, *at))
             });
-        let found = stored.or((first != bytes.start).then_some(Held::Earlier(first)));
+        let found = stored.or((first != bytes.start).then_some(HeldLocation::Earlier(first)));
         held.extend(found.map(|held| HeldBytes { bytes, held }));
     }
     held

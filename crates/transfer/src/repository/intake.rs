@@ -12,7 +12,7 @@ use super::Repository;
 use super::add::file_seal;
 use super::known_chunks::KnownChunks;
 use super::staging::Staging;
-use super::writer::{ContentWriter, Shape, Written};
+use super::writer::{ContentWriter, PackedContent, Shape};
 use crate::{ContentError, Damage, Error, Listing, Progress, Publication};
 
 /// A publication on its way into a [`Staging`].
@@ -86,7 +86,11 @@ impl<'a> Intake<'a> {
         self.stage(&seal, written)
     }
 
-    fn write(&mut self, publication: &Publication, progress: &Progress) -> Result<Written, Error> {
+    fn write(
+        &mut self,
+        publication: &Publication,
+        progress: &Progress,
+    ) -> Result<PackedContent, Error> {
         let seal = file_seal(publication.seal())?;
         if self.writer.is_none() {
             let (segmentation, listing) = (seal.manifest.segmentation(), seal.listing()?);
@@ -102,7 +106,7 @@ impl<'a> Intake<'a> {
         self.writer.take().expect("it has been opened").finish()
     }
 
-    fn stage(self, seal: &StoredSeal, mut written: Written) -> Result<(), Error> {
+    fn stage(self, seal: &StoredSeal, mut written: PackedContent) -> Result<(), Error> {
         written.digester.set_height(group::height(&seal.manifest));
         let digest = written.digester.finish(&written.content, &Progress::default())?;
         let digest = digest.ok_or_else(|| ContentError::Changed(self.staging.folder().into()))?;

@@ -18,12 +18,12 @@ const RECORD_LEN: usize = 8 + ChunkRef::ENCODED_LEN;
 /// The root of the content, and then records, of which the last for an offset counts.
 ///
 /// It is never synced and gets no trust: what it leads to must give the signed root.
-pub(super) struct Journal {
+pub(super) struct ChunkJournal {
     file: File,
     path: PathBuf,
 }
 
-impl Journal {
+impl ChunkJournal {
     /// The chunks that the journal at `path` has from the start of the content with this root on.
     pub(super) fn read(path: &Path, root: &Hash) -> Vec<Extent> {
         let bytes = fs::read(path).unwrap_or_default();

@@ -26,21 +26,21 @@ const MAX_SEARCHED_CHUNKS: usize = 900_000;
 const FEW_PACKS: usize = 256;
 const LISTING_PAUSE: u32 = 20;
 
-type Chunks = HashMap<Hash, ChunkRef>;
+type ChunkLocations = HashMap<Hash, ChunkRef>;
 
 /// What a process has learnt of a repository's packs. Its clones share it.
 #[derive(Debug, Default)]
 pub(super) struct PackCache {
-    searched: Mutex<Searched>,
+    searched: Mutex<SearchedPacks>,
     /// The local packs that had their hash, as they were then.
     intact: Mutex<HashMap<Hash, Stamp>>,
     pub(super) files: Mutex<FileCache>,
 }
 
 #[derive(Debug, Default)]
-struct Searched {
+struct SearchedPacks {
     packs: HashSet<Hash>,
-    chunks: Chunks,
+    chunks: ChunkLocations,
     next_listing: Option<Instant>,
 }
 
@@ -51,7 +51,7 @@ pub(super) struct KnownChunks {
     /// Whether a local pack is hashed even if it was intact before and has not been touched since.
     pub(super) doubts_all: bool,
     /// Those of the versions before, and those that were staged. They come first.
-    near: Mutex<Chunks>,
+    near: Mutex<ChunkLocations>,
     /// Whether those of other names count too.
     has_searched: AtomicBool,
     /// Whether each pack that was asked about may be shared.
@@ -127,7 +127,7 @@ impl KnownChunks {
     /// Brings the cache up to date with the store. It reads the tables of new packs only.
     fn search_packs(&self) -> Result<(), Error> {
         let (stored, cache) = (&self.repository.stored, &self.repository.packs);
-        let Searched { packs, chunks, next_listing } = &mut *locked(&cache.searched);
+        let SearchedPacks { packs, chunks, next_listing } = &mut *locked(&cache.searched);
         self.has_searched.store(true, Relaxed);
         let began = Instant::now();
         if next_listing.is_some_and(|next| began < next) {

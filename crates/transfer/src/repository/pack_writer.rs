@@ -15,7 +15,7 @@ use ndnseal_format::pack::{self, ChunkRef};
 use ndnseal_security::Hash;
 use ndnseal_store::{Area, Content, Extent, Store, new_id};
 
-use super::journal::Journal;
+use super::journal::ChunkJournal;
 use super::known_chunks::KnownChunks;
 use crate::Error;
 
@@ -37,7 +37,7 @@ pub(super) struct PackWriter {
     open: Option<OpenPack>,
     /// Syncs or uploads the last pack while the next is written.
     storing: Option<JoinHandle<Result<(), Error>>>,
-    pub(super) journal: Option<Journal>,
+    pub(super) journal: Option<ChunkJournal>,
 }
 
 struct OpenPack {

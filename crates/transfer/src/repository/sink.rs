@@ -15,11 +15,11 @@ use ndnseal_format::seal::SignatureTable;
 use ndnseal_security::Fault;
 use ndnseal_store::Content;
 
-use super::writer::{ContentWriter, Written};
+use super::writer::{ContentWriter, PackedContent};
 use crate::Error;
 use crate::download::plaintext::Plaintext;
 use crate::download::selection::{Selection, Span};
-use crate::download::{Candidate, Mismatch, SegmentBatch, Sink};
+use crate::download::{LocalCandidate, Mismatch, SegmentBatch, Sink};
 
 /// A kill loses about this much of a fetch.
 const SAVE_EVERY: Duration = Duration::from_millis(250);
@@ -32,12 +32,12 @@ const MIN_SHARED_LEN: u32 = 8 << 10;
 #[derive(Clone)]
 pub(super) struct HeldBytes {
     pub(super) bytes: Range<u64>,
-    pub(super) held: Held,
+    pub(super) held: HeldLocation,
 }
 
 /// Where the first of some [`HeldBytes`] is.
 #[derive(Clone)]
-pub(super) enum Held {
+pub(super) enum HeldLocation {
     /// At this offset of an older version.
     Older(Content, u64),
     /// At this offset of the same content.
@@ -51,7 +51,7 @@ pub(super) struct RepositorySink {
     plaintext: Plaintext,
     selection: Selection,
     held: VecDeque<HeldBytes>,
-    guess: Option<Candidate>,
+    guess: Option<LocalCandidate>,
     /// Where the signatures of segments go, as slots.
     signatures: Option<(File, PathBuf)>,
     saved: Instant,
@@ -73,9 +73,11 @@ impl HeldBytes {
     fn part(&self, bytes: Range<u64>) -> Self {
         let skipped = bytes.start - self.bytes.start;
         let held = match &self.held {
-            Held::Older(content, offset) => Held::Older(content.clone(), offset + skipped),
-            Held::Earlier(offset) => Held::Earlier(offset + skipped),
-            Held::Loose(loose) => Held::Loose(loose.slice(skipped as usize..)),
+            HeldLocation::Older(content, offset) => {
+                HeldLocation::Older(content.clone(), offset + skipped)
+            }
+            HeldLocation::Earlier(offset) => HeldLocation::Earlier(offset + skipped),
+            HeldLocation::Loose(loose) => HeldLocation::Loose(loose.slice(skipped as usize..)),
         };
         Self { bytes, held }
     }
@@ -87,7 +89,7 @@ impl RepositorySink {
         writer: ContentWriter,
         plaintext: &Plaintext,
         held: Vec<HeldBytes>,
-        guess: Option<Candidate>,
+        guess: Option<LocalCandidate>,
     ) -> Self {
         Self {
             writer,
@@ -112,7 +114,7 @@ impl RepositorySink {
         }
     }
 
-    pub(super) fn finish(mut self) -> Result<Written, Error> {
+    pub(super) fn finish(mut self) -> Result<PackedContent, Error> {
         self.fill_until(self.plaintext.len())?;
         self.writer.finish()
     }
@@ -131,7 +133,7 @@ impl RepositorySink {
             let mut count = len(&(position..end.min(run.bytes.end).min(position + COPY_STEP)));
             let mut buffer = Vec::new();
             match run.held {
-                Held::Older(content, offset) => {
+                HeldLocation::Older(content, offset) => {
                     let rest = offset..offset + (run.bytes.end - position);
                     if self.share_first(&content, &rest)? {
                         continue;
@@ -142,11 +144,11 @@ impl RepositorySink {
                     buffer.resize(count, 0);
                     content.read_at(offset, &mut buffer)?;
                 }
-                Held::Earlier(offset) => {
+                HeldLocation::Earlier(offset) => {
                     buffer.resize(count, 0);
                     self.writer.read_back(offset, &mut buffer)?;
                 }
-                Held::Loose(bytes) => buffer.extend_from_slice(&bytes[..count]),
+                HeldLocation::Loose(bytes) => buffer.extend_from_slice(&bytes[..count]),
             }
             self.writer.push(&buffer)?;
         }
@@ -168,7 +170,7 @@ impl Sink for RepositorySink {
         &self.selection
     }
 
-    fn resumed(&self) -> (RangeSet, Option<Candidate>) {
+    fn resumed(&self) -> (RangeSet, Option<LocalCandidate>) {
         let held = self.held.iter().map(|run| run.bytes.clone());
         let bytes: RangeSet = held.chain(std::iter::once(0..self.writer.position())).collect();
         let segments = bytes.iter().map(|run| self.plaintext.segments_within(run));

@@ -40,7 +40,7 @@ pub(super) struct ContentWriter {
 }
 
 /// Content that is all in packs.
-pub(super) struct Written {
+pub(super) struct PackedContent {
     pub(super) content: Content,
     /// It has the blocks that were pushed whole.
     pub(super) digester: Digester,
@@ -172,10 +172,10 @@ impl ContentWriter {
         Ok(())
     }
 
-    pub(super) fn finish(mut self) -> Result<Written, Error> {
+    pub(super) fn finish(mut self) -> Result<PackedContent, Error> {
         self.flush()?;
         let Self { packs, digester, bytes_stored, .. } = self;
-        Ok(Written { content: packs.finish()?, digester, bytes_stored })
+        Ok(PackedContent { content: packs.finish()?, digester, bytes_stored })
     }
 
     /// Encodes the buffer until no more than `margin` bytes remain, and meanwhile writes the last round.

@@ -20,7 +20,7 @@ use super::open_versions::OpenVersions;
 use super::request::PendingRequest;
 use super::stored::{StoredVersions, ticks};
 use super::survey::RepositorySummary;
-use super::watch::Watcher;
+use super::watch::FileWatcher;
 use super::workers::{QueueId, ReadJob, WorkerOutput, Workers, outlives};
 use crate::{Error, Publication, Repository};
 
@@ -43,7 +43,7 @@ pub struct Producer {
     current: Option<Manifest>,
     scratch: EncodeBuffers,
     workers: Workers,
-    watcher: Watcher,
+    watcher: FileWatcher,
     held: Held,
     watchers: Watchers,
     /// Made when a watcher first waits, since it needs a runtime.
@@ -75,7 +75,7 @@ impl Default for Producer {
             current: None,
             scratch: EncodeBuffers::default(),
             workers: Workers::default(),
-            watcher: Watcher::default(),
+            watcher: FileWatcher::default(),
             held: Held::default(),
             watchers: Watchers::new(id),
             sweeps: None,

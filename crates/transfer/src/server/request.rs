@@ -8,7 +8,7 @@ use ndnseal_packet::{Data, Frame, Interest, Packet};
 use ndnseal_proto::responder::{Part, PartKind, ReplyPath, VersionKey, key_of};
 use ndnseal_security::Manifest;
 
-use super::runs::Runs;
+use super::runs::RunCache;
 use crate::{Error, Publication};
 
 #[derive(Debug)]
@@ -70,7 +70,7 @@ impl PendingRequest {
     pub(super) fn answer(
         &self,
         publication: &Publication,
-        runs: &Runs,
+        runs: &RunCache,
         wait: Wait,
         scratch: &mut EncodeBuffers,
         send: &mut dyn FnMut(Frame),
@@ -96,7 +96,7 @@ impl PendingRequest {
     pub(super) fn answer_sound(
         self,
         publication: &Publication,
-        runs: &Runs,
+        runs: &RunCache,
         scratch: &mut EncodeBuffers,
         send: &mut dyn FnMut(Frame),
     ) {
@@ -122,7 +122,7 @@ impl PendingRequest {
 fn packet(
     publication: &Publication,
     part: &Part,
-    runs: &Runs,
+    runs: &RunCache,
     wait: Wait,
     scratch: &mut EncodeBuffers,
 ) -> Result<Option<Data>, Error> {

@@ -42,10 +42,10 @@ type RunKey = (PublicationName, Hash, Range<u64>);
 
 /// What a producer's task and its worker threads share about runs.
 #[derive(Debug, Default)]
-pub(super) struct Runs(Mutex<State>);
+pub(super) struct RunCache(Mutex<RunCacheState>);
 
 #[derive(Debug, Default)]
-struct State {
+struct RunCacheState {
     bodies: HashMap<RunKey, Kept>,
     /// The keys of `bodies`, in the order of their making.
     order: BTreeMap<u64, RunKey>,
@@ -60,7 +60,7 @@ struct Kept {
     in_use_until: Instant,
 }
 
-impl Runs {
+impl RunCache {
     /// Notes that these segments have been asked for. A body that holds them is then not in use,
     /// since its consumer has not waited for it.
     pub(super) fn note_segments(&self, manifest: &Manifest, indices: &[u64]) {
@@ -114,7 +114,7 @@ impl Runs {
     }
 }
 
-impl State {
+impl RunCacheState {
     /// Notes that so many `bytes` have been sent as they are.
     fn count(&mut self, bytes: f64) {
         let now = Instant::now();

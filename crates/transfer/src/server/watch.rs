@@ -26,7 +26,7 @@ type Changed = Vec<(Publication, Error)>;
 
 /// Looks at files in rounds, on one thread. With only content in memory, it has no thread or timer.
 #[derive(Debug, Default)]
-pub(super) struct Watcher {
+pub(super) struct FileWatcher {
     state: WatchState,
     /// Where the last round stopped short of the end.
     after: Option<VersionKey>,
@@ -40,7 +40,7 @@ enum WatchState {
     Looking(JoinHandle<Changed>),
 }
 
-impl Watcher {
+impl FileWatcher {
     /// Waits for the end of a round.
     pub(super) fn poll_round(&mut self, cx: &mut Context, open: &OpenVersions) -> Poll<Changed> {
         loop {

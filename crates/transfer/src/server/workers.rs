@@ -14,7 +14,7 @@ use ndnseal_proto::responder::{Response, VersionKey, respond};
 use tokio::task::JoinSet;
 
 use super::request::PendingRequest;
-use super::runs::Runs;
+use super::runs::RunCache;
 use super::stored;
 use crate::{ContentError, Error, Publication, Repository};
 
@@ -39,7 +39,7 @@ pub(super) struct Workers {
     waiting_bytes: usize,
     running: JoinSet<(WorkerOutput, EncodeBuffers)>,
     spare: Vec<EncodeBuffers>,
-    pub(super) runs: Arc<Runs>,
+    pub(super) runs: Arc<RunCache>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -231,7 +231,7 @@ impl ReadJob {
         self,
         queue: QueueId,
         requests: Vec<PendingRequest>,
-        runs: &Runs,
+        runs: &RunCache,
         scratch: &mut EncodeBuffers,
     ) -> WorkerOutput {
         let (answers, follow_ups) = (Vec::new(), Vec::new());

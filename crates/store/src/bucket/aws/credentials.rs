@@ -11,10 +11,10 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredential, AwsCr
 use object_store::{CredentialProvider, StaticCredentialProvider};
 
 use super::process::ProcessCredentials;
-use super::settings::Settings;
+use super::settings::AwsSettings;
 use crate::bucket::BucketError;
 use crate::bucket::connector::{Connector, no_retries};
-use crate::http::{Client, root_cause, variable};
+use crate::http::{WebClient, root_cause, variable};
 use crate::location::RemoteOptions;
 use crate::store::StoreError;
 
@@ -24,7 +24,7 @@ const EXPORT: &str = "aws configure export-credentials --format process";
 const METADATA_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) fn provider(
-    settings: &Settings,
+    settings: &AwsSettings,
     options: &RemoteOptions,
 ) -> Result<AwsCredentialProvider, StoreError> {
     use AmazonS3ConfigKey as Key;
@@ -92,7 +92,7 @@ pub(super) fn provider(
 
 /// The access keys that `get` has, if it has any.
 fn keys(
-    settings: &Settings,
+    settings: &AwsSettings,
     get: impl Fn(&str) -> Option<String>,
 ) -> Result<Option<AwsCredentialProvider>, StoreError> {
     let Some(key_id) = get("aws_access_key_id") else { return Ok(None) };
@@ -122,7 +122,7 @@ fn by_service(
     config: impl IntoIterator<Item = (AmazonS3ConfigKey, Option<String>)>,
     options: &RemoteOptions,
 ) -> Result<AwsCredentialProvider, StoreError> {
-    let connector = Connector(Arc::new(Client::new(service.into(), options)?));
+    let connector = Connector(Arc::new(WebClient::new(service.into(), options)?));
     let mut builder = AmazonS3Builder::new().with_bucket_name("unused");
     for (key, value) in config.into_iter().filter_map(|(key, value)| Some((key, value?))) {
         builder = builder.with_config(key, value);

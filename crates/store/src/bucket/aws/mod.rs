@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use object_store::aws::AmazonS3Builder;
 
-use self::settings::Settings;
+use self::settings::AwsSettings;
 use super::connector::{Connector, no_retries};
 use super::url::BucketUrl;
-use crate::http::{Client, Url};
+use crate::http::{Url, WebClient};
 use crate::location::RemoteOptions;
 use crate::store::StoreError;
 
@@ -19,8 +19,8 @@ use crate::store::StoreError;
 pub(super) fn configure(
     url: &BucketUrl,
     options: &RemoteOptions,
-) -> Result<(Arc<Client>, AmazonS3Builder), StoreError> {
-    let settings = Settings::load(url.to_string())?;
+) -> Result<(Arc<WebClient>, AmazonS3Builder), StoreError> {
+    let settings = AwsSettings::load(url.to_string())?;
     let mut options = options.clone();
     options.tls_authorities.extend(settings.get("AWS_CA_BUNDLE", "ca_bundle").map(Into::into));
     let endpoint = settings.endpoint("s3")?;
@@ -28,7 +28,7 @@ pub(super) fn configure(
         Some(endpoint) => format!("{url} at {endpoint}"),
         None => url.to_string(),
     };
-    let client = Arc::new(Client::new(label, &options)?);
+    let client = Arc::new(WebClient::new(label, &options)?);
     let builder = AmazonS3Builder::new()
         .with_bucket_name(&url.bucket)
         .with_region(settings.region()?)

@@ -9,7 +9,7 @@ use crate::bucket::BucketError;
 use crate::http::{Url, read_settings, variable};
 use crate::store::StoreError;
 
-pub(super) struct Settings {
+pub(super) struct AwsSettings {
     /// The bucket, for messages.
     url: String,
     profile: String,
@@ -19,7 +19,7 @@ pub(super) struct Settings {
     credentials: Ini,
 }
 
-impl Settings {
+impl AwsSettings {
     pub(super) fn load(url: String) -> Result<Self, StoreError> {
         let named = variable("AWS_PROFILE").or_else(|| variable("AWS_DEFAULT_PROFILE"));
         let profile = named.clone().unwrap_or_else(|| "default".into());

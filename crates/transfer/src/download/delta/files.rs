@@ -18,7 +18,7 @@ use crate::Error;
 /// A regular file of an older copy. All that is said of it is only a hint.
 #[derive(Clone, Debug)]
 pub(crate) struct OldFile {
-    pub(super) place: Place,
+    pub(super) place: OldFileLocation,
     pub(crate) len: u64,
     /// Its BLAKE3 hash, if that is known already.
     pub(crate) hash: Option<Hash>,
@@ -28,7 +28,7 @@ pub(crate) struct OldFile {
 
 /// Where an [`OldFile`] is.
 #[derive(Clone)]
-pub(super) enum Place {
+pub(super) enum OldFileLocation {
     Path(PathBuf),
     /// In a repository's version, from this offset of its content.
     Stored(Arc<dyn ContentReader>, u64),
@@ -48,7 +48,7 @@ impl OldFile {
         hash: Option<Hash>,
         listed_as: PathBuf,
     ) -> Self {
-        let place = Place::Stored(content.clone(), bytes.start);
+        let place = OldFileLocation::Stored(content.clone(), bytes.start);
         Self { place, len: bytes.end - bytes.start, hash, listed_as }
     }
 
@@ -60,8 +60,10 @@ impl OldFile {
 
     pub(super) fn open(&self) -> io::Result<OpenFile<'_>> {
         Ok(match &self.place {
-            Place::Path(path) => OpenFile::Local(open_regular(path, Links::Follow)?.0),
-            Place::Stored(content, start) => OpenFile::Stored(&**content, *start..start + self.len),
+            OldFileLocation::Path(path) => OpenFile::Local(open_regular(path, Links::Follow)?.0),
+            OldFileLocation::Stored(content, start) => {
+                OpenFile::Stored(&**content, *start..start + self.len)
+            }
         })
     }
 
@@ -86,7 +88,7 @@ impl OpenFile<'_> {
     }
 }
 
-impl std::fmt::Debug for Place {
+impl std::fmt::Debug for OldFileLocation {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Path(path) => path.fmt(f),
@@ -156,7 +158,12 @@ impl FromIterator<OldFile> for OldFiles {
 fn files_under(root: &Path) -> Vec<OldFile> {
     let file = |path: PathBuf, listed_as: PathBuf| {
         let found = path.metadata().ok().filter(|found| found.is_file() && found.len() > 0)?;
-        Some(OldFile { place: Place::Path(path), len: found.len(), hash: None, listed_as })
+        Some(OldFile {
+            place: OldFileLocation::Path(path),
+            len: found.len(),
+            hash: None,
+            listed_as,
+        })
     };
     let mut files = Vec::from_iter(file(root.into(), PathBuf::new()));
     let within = paths_within(root, |path| !path.file_name().is_some_and(is_work_in_progress));

@@ -8,9 +8,9 @@ use ndnseal_format::RangeSet;
 use ndnseal_security::Hash;
 use rayon::prelude::*;
 
-use super::files::{OldFile, Place};
+use super::files::{OldFile, OldFileLocation};
 use super::reuse_map::{ReuseMap, ReuseOrigin};
-use crate::download::selection::Choice;
+use crate::download::selection::PathSelection;
 use crate::{Entry, Listing};
 
 /// Fills in each file under `bytes` that an old file is equal to, under any name.
@@ -59,7 +59,7 @@ pub(super) fn find_whole(
 }
 
 /// Maps each file of `choice` that repeats an earlier one to that one, in the folder `draft`.
-pub(crate) fn find_duplicates(choice: &Choice, draft: &Path) -> ReuseMap {
+pub(crate) fn find_duplicates(choice: &PathSelection, draft: &Path) -> ReuseMap {
     let mut firsts = HashMap::new();
     let (mut originals, mut duplicates) = (Vec::new(), Vec::new());
     for (position, entry) in choice.entries().filter(|(_, entry)| entry.size() > 0) {
@@ -67,7 +67,7 @@ pub(crate) fn find_duplicates(choice: &Choice, draft: &Path) -> ReuseMap {
         let first = *firsts.entry((hash, len)).or_insert(position);
         if first != position {
             let listed_as = choice.listing().entry(first).path;
-            let place = Place::Path(draft.join(&listed_as));
+            let place = OldFileLocation::Path(draft.join(&listed_as));
             originals.push(OldFile { place, len, hash, listed_as });
             duplicates.push(entry.bytes);
         }

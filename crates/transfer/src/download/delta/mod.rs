@@ -26,7 +26,7 @@ use self::files::Hashes;
 use self::reuse_map::ReuseMap;
 use self::scan::Sought;
 use super::Snapshot;
-use super::search::{Candidate, Origin, Search};
+use super::search::{LocalCandidate, Search, SegmentOrigin};
 use crate::download::plaintext::Plaintext;
 use crate::{Client, Error, FetchStats, Progress};
 
@@ -167,7 +167,7 @@ impl Locator<'_> {
             }
             _ => {
                 let (bytes, source) = (unmoved.bytes(), Arc::new(unmoved.clone()));
-                let candidate = Candidate { source, bytes, origin: Origin::Reused };
+                let candidate = LocalCandidate { source, bytes, origin: SegmentOrigin::Reused };
                 let wanted = plaintext.covering(self.wanted);
                 Search::new(candidate, plaintext, &wanted, &Progress::default())?.matches()
             }

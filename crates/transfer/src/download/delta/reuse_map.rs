@@ -9,7 +9,7 @@ use bytes::Bytes;
 use ndnseal_content::reader::{ContentReader, len, overlap};
 use ndnseal_format::RangeSet;
 
-use super::files::{OldFile, OpenFile, Place};
+use super::files::{OldFile, OldFileLocation, OpenFile};
 use crate::ContentError;
 
 /// Where some bytes are to be had.
@@ -68,8 +68,8 @@ impl ReuseMap {
         for (piece, place) in bytes.iter().flat_map(|run| self.pieces_in(run)) {
             let place = match place {
                 ReuseOrigin::File(file, offset) => match self.files[file].place {
-                    Place::Stored(_, start) => ReuseOrigin::File(0, start + offset),
-                    Place::Path(_) => continue,
+                    OldFileLocation::Stored(_, start) => ReuseOrigin::File(0, start + offset),
+                    OldFileLocation::Path(_) => continue,
                 },
                 loose => loose,
             };

@@ -6,7 +6,7 @@ use ndnseal_format::delta::{Kind, Sum};
 
 use super::checksums::ChecksumClient;
 use crate::download::plaintext::Plaintext;
-use crate::download::search::{Candidate, Origin, SegmentBatch};
+use crate::download::search::{LocalCandidate, SegmentBatch, SegmentOrigin};
 use crate::{Client, FetchStats};
 
 /// So many bytes of zeros suggest that there are more.
@@ -29,7 +29,7 @@ impl ZeroFinder {
 
     /// Counts the fetched segments of `batch` that are all zeros.
     pub(crate) fn notice(&mut self, batch: &SegmentBatch) {
-        if batch.origin == Origin::Fetched {
+        if batch.origin == SegmentOrigin::Fetched {
             let contents = batch.segments.iter().map(|segment| segment.content());
             self.seen += contents.filter(|it| is_zeros(it)).map(|it| it.len() as u64).sum::<u64>();
         }
@@ -40,7 +40,11 @@ impl ZeroFinder {
     }
 
     /// Zeros for each block under `segments` that has their checksum.
-    pub(crate) async fn find(&mut self, plaintext: &Plaintext, segments: &RangeSet) -> Candidate {
+    pub(crate) async fn find(
+        &mut self,
+        plaintext: &Plaintext,
+        segments: &RangeSet,
+    ) -> LocalCandidate {
         let bytes = plaintext.bytes_under(segments);
         let (len, sums) = self.checksums.sums(Kind::CoarseSums, &bytes).await;
         let of_zeros = Sum::of(&vec![0; len as usize]);
@@ -50,7 +54,7 @@ impl ZeroFinder {
         if self.seen < self.threshold {
             self.threshold = self.threshold.saturating_mul(4);
         }
-        Candidate { bytes, ..Candidate::empty() }
+        LocalCandidate { bytes, ..LocalCandidate::empty() }
     }
 
     /// What the checksums cost.

@@ -13,7 +13,7 @@ use ndnseal_files::{Context, FileLock};
 use ndnseal_security::VerifiedManifest;
 
 use crate::download::plaintext::Plaintext;
-use crate::download::search::{Candidate, Origin};
+use crate::download::search::{LocalCandidate, SegmentOrigin};
 use crate::download::stream::SegmentStream;
 use crate::download::{Order, Report};
 use crate::output::FileSlice;
@@ -91,8 +91,11 @@ pub(super) async fn verify_beginning(
         return Ok(None);
     }
     let source = Arc::new(FileSlice::new(file, path, bytes.clone()));
-    let candidate =
-        Candidate { source: source.clone(), bytes: bytes.clone().into(), origin: Origin::Reused };
+    let candidate = LocalCandidate {
+        source: source.clone(),
+        bytes: bytes.clone().into(),
+        origin: SegmentOrigin::Reused,
+    };
     let mut stream =
         SegmentStream::new(client, &plaintext, plaintext.segments_of(bytes.clone()).into());
     stream.search(candidate, &Progress::default())?;
@@ -100,7 +103,7 @@ pub(super) async fn verify_beginning(
 
     let mut on_disk = Vec::new();
     while let Some(batch) = stream.next().await? {
-        if batch.origin != Origin::Fetched {
+        if batch.origin != SegmentOrigin::Fetched {
             continue;
         }
         for segment in &batch.segments {

@@ -20,13 +20,14 @@ use ndnseal_security::{Fault, Scheme, Tree, VerifiedManifest};
 use ndnseal_store::{Area, CheckedFiles, Content, Digest, Digester, StoredVersion, has_hash};
 
 use crate::download::{
-    Candidate, OldFile, OldFiles, Origin, Plan, ReuseOrigin, find_repeats, locate_stored,
+    DownloadPlan, LocalCandidate, OldFile, OldFiles, ReuseOrigin, SegmentOrigin, find_repeats,
+    locate_stored,
 };
-use crate::repository::journal::Journal;
+use crate::repository::journal::ChunkJournal;
 use crate::repository::pack_writer::{OPEN, PackWriter};
-use crate::repository::sink::{Held, HeldBytes, RepositorySink};
+use crate::repository::sink::{HeldBytes, HeldLocation, RepositorySink};
 use crate::repository::staging::Staging;
-use crate::repository::writer::{ContentWriter, Shape, Written};
+use crate::repository::writer::{ContentWriter, PackedContent, Shape};
 use crate::repository::{Added, Repository, held_files};
 use crate::{Client, DownloadError, DownloadOptions, Error, Progress, Report, Snapshot};
 
@@ -103,13 +104,13 @@ impl Import<'_> {
         if let Some(Older { content, seal, digest }) = &self.older {
             written.digester.inherit(&written.content, (seal, content), digest);
         }
-        let Written { mut content, digester, mut bytes_stored } = written;
+        let PackedContent { mut content, digester, mut bytes_stored } = written;
         let mut signed = self.if_signed(digester, &content)?;
         if signed.is_err() && self.snapshot.plaintext.has_proofs() {
             // A checksum was false, or a stored chunk is damaged. Proofs show which segments are wrong.
             let source = Arc::new(self.repository.as_source(content));
             let bytes = (0..manifest.segmentation().length()).into();
-            let guess = Candidate { source, bytes, origin: Origin::Reused };
+            let guess = LocalCandidate { source, bytes, origin: SegmentOrigin::Reused };
             (report.segments_resumed, report.segments_reused) = (0, 0);
             let written =
                 self.fetch(self.staging.packs(), Vec::new(), Some(guess), &mut report).await?;
@@ -136,8 +137,10 @@ impl Import<'_> {
             report.network += spent;
             held.extend(runs.into_iter().map(|(bytes, origin)| {
                 let held = match origin {
-                    ReuseOrigin::File(_, offset) => Held::Older(older.content.clone(), offset),
-                    ReuseOrigin::Memory(loose) => Held::Loose(loose),
+                    ReuseOrigin::File(_, offset) => {
+                        HeldLocation::Older(older.content.clone(), offset)
+                    }
+                    ReuseOrigin::Memory(loose) => HeldLocation::Loose(loose),
                 };
                 HeldBytes { bytes, held }
             }));
@@ -153,7 +156,7 @@ impl Import<'_> {
             find_repeats(self.client, plaintext, plaintext.len().saturating_sub(held_len)).await;
         let repeats = repeats
             .into_iter()
-            .map(|it| HeldBytes { bytes: it.bytes, held: Held::Earlier(it.original) });
+            .map(|it| HeldBytes { bytes: it.bytes, held: HeldLocation::Earlier(it.original) });
         Ok(HeldBytes::merge(held, repeats.collect()))
     }
 
@@ -175,7 +178,7 @@ impl Import<'_> {
     fn resume(&self) -> Result<PackWriter, Error> {
         let (folder, manifest) = (self.staging.folder(), self.snapshot.manifest());
         let path = folder.join("journal");
-        let mut left = Journal::read(&path, manifest.root());
+        let mut left = ChunkJournal::read(&path, manifest.root());
         // Chunks do not hold the signatures of segments.
         let has_proofs = self.snapshot.plaintext.has_proofs();
         left.retain(|extent| has_proofs && extent.content.end <= manifest.segmentation().length());
@@ -184,7 +187,7 @@ impl Import<'_> {
         }
         let unfinished = fs::read(folder.join(Area::Packs.key(&OPEN))).unwrap_or_default();
         let mut packs = self.staging.packs();
-        packs.journal = Some(Journal::create(&path, manifest.root())?);
+        packs.journal = Some(ChunkJournal::create(&path, manifest.root())?);
         let mut verdicts = HashMap::new();
         for chunk in left.iter().filter_map(|extent| extent.chunk()) {
             if chunk.pack == OPEN {
@@ -220,9 +223,9 @@ impl Import<'_> {
         &self,
         packs: PackWriter,
         held: Vec<HeldBytes>,
-        guess: Option<Candidate>,
+        guess: Option<LocalCandidate>,
         report: &mut Report,
-    ) -> Result<Written, Error> {
+    ) -> Result<PackedContent, Error> {
         let (manifest, plaintext) = (self.snapshot.manifest(), &self.snapshot.plaintext);
         let resumed = plaintext.segments_within(0..packs.position()).end;
         let shape = Shape::new(self.snapshot.listing(), manifest.recipients().is_some());
@@ -234,7 +237,13 @@ impl Import<'_> {
             sink.keep_signatures(File::create(&path).doing("write", &path)?, path);
         }
         let options = DownloadOptions::default();
-        let plan = Plan::new(self.client, &self.snapshot, &mut sink, OldFiles::default(), &options);
+        let plan = DownloadPlan::new(
+            self.client,
+            &self.snapshot,
+            &mut sink,
+            OldFiles::default(),
+            &options,
+        );
         let fetched = match plan.await?.execute(&mut sink).await {
             Ok(fetched) => fetched,
             Err(error) => {

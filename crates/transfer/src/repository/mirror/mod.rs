@@ -24,7 +24,7 @@ use ndnseal_proto::source::CatalogRequest;
 use ndnseal_security::{Fault, PublicationName, Trust};
 use tokio::sync::mpsc;
 
-use self::run::Run;
+use self::run::MirrorLoop;
 use self::turns::{Lanes, SpaceBudget};
 use super::{Added, Removed, Repository};
 use crate::{Client, Error, Report, blocking};
@@ -134,7 +134,7 @@ impl Repository {
             damaged: Mutex::default(),
             overfull: Mutex::default(),
         };
-        Run::new(mirror, options).finish(taken, report).await
+        MirrorLoop::new(mirror, options).finish(taken, report).await
     }
 
     /// Runs `job`, which blocks, on one of the runtime's threads for that.

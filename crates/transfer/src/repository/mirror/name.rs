@@ -17,7 +17,7 @@ use ndnseal_store::{Judge, Retention, View};
 
 use super::releases::KnownReleases;
 use super::survey::Offer;
-use super::turns::{Reservation, SpaceBudget, Turn};
+use super::turns::{LanePermit, Reservation, SpaceBudget};
 use super::{Mirror, Mirrored, fetch};
 use crate::download::on_own_thread;
 use crate::repository::{Added, RepositoryError};
@@ -28,7 +28,7 @@ pub(super) struct NameMirror {
     mirror: Arc<Mirror>,
     name: Name,
     offer: Offer,
-    turn: Option<Turn>,
+    turn: Option<LanePermit>,
     /// It is held until the name has been pruned, which is when the next fetch can have the room.
     reservation: Option<Reservation>,
     releases: KnownReleases,
@@ -40,7 +40,7 @@ pub(super) struct NameMirror {
 }
 
 impl NameMirror {
-    pub(super) fn new(mirror: Arc<Mirror>, name: Name, offer: Offer, turn: Turn) -> Self {
+    pub(super) fn new(mirror: Arc<Mirror>, name: Name, offer: Offer, turn: LanePermit) -> Self {
         locked(&mirror.overfull).remove(&name);
         Self {
             mirror,

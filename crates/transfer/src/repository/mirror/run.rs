@@ -13,8 +13,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::name::NameMirror;
-use super::survey::{Offer, Survey, Surveyor, Wanted};
-use super::turns::Turn;
+use super::survey::{Offer, PendingWork, SurveyScope, Surveyor};
+use super::turns::LanePermit;
 use super::upkeep::{self, Upkeep};
 use super::{Mirror, MirrorOptions, Mirrored};
 use crate::Error;
@@ -34,20 +34,20 @@ const VERIFY_PERIOD: Duration = Duration::from_secs(7 * 86_400);
 /// longest that a freshness statement is held back for the versions that it names.
 const UPKEEP_PERIOD: Duration = Duration::from_secs(30);
 
-pub(super) struct Run {
+pub(super) struct MirrorLoop {
     mirror: Arc<Mirror>,
     options: MirrorOptions,
     tasks: JoinSet<Ended>,
     /// These two are away while their tasks run.
     surveyor: Option<Surveyor>,
     upkeep: Option<Upkeep>,
-    wanted: Wanted,
+    wanted: SurveyScope,
     due: BTreeMap<Name, Offer>,
     running: HashSet<Name>,
     /// What the next upkeep is to store and whether it reviews, if a survey has ended since the last.
     chores: Option<(Vec<Attestation>, bool)>,
     is_verifying: bool,
-    next: Times,
+    next: DueTimes,
     retry_pause: Duration,
     /// Whether anything has failed since the sources were last listed.
     has_failed: bool,
@@ -55,7 +55,7 @@ pub(super) struct Run {
     error: Option<Error>,
 }
 
-struct Times {
+struct DueTimes {
     listing: Instant,
     review: Instant,
     upkeep: Instant,
@@ -64,17 +64,17 @@ struct Times {
 
 /// What a task leaves.
 enum Ended {
-    Survey(Surveyor, Result<Survey, Error>),
+    Survey(Surveyor, Result<PendingWork, Error>),
     Name(Name),
     Upkeep(Upkeep, Result<(), Error>),
     /// The names that have damaged versions.
     Verify(Result<Vec<Name>, Error>),
 }
 
-impl Run {
+impl MirrorLoop {
     pub(super) fn new(mirror: Mirror, options: &MirrorOptions) -> Self {
         let now = Instant::now();
-        let next = Times {
+        let next = DueTimes {
             listing: if options.watch { now + WATCH_WAIT } else { now },
             review: now,
             upkeep: now + UPKEEP_PERIOD,
@@ -86,7 +86,7 @@ impl Run {
             tasks: JoinSet::new(),
             surveyor: Some(Surveyor::default()),
             upkeep: Some(Upkeep::default()),
-            wanted: Wanted::default(),
+            wanted: SurveyScope::default(),
             due: BTreeMap::new(),
             running: HashSet::new(),
             chores: None,
@@ -151,7 +151,7 @@ impl Run {
 
     /// A time that has passed is one whose task is running, and the end of that wakes the run.
     fn next_wake(&self) -> Instant {
-        let Times { listing, review, upkeep, .. } = self.next;
+        let DueTimes { listing, review, upkeep, .. } = self.next;
         let surveys = [listing, review].into_iter().filter(|_| self.surveyor.is_some());
         let upkeep = self.upkeep.is_some().then_some(upkeep);
         surveys.chain(upkeep).min().unwrap_or_else(|| Instant::now() + UPKEEP_PERIOD)
@@ -209,7 +209,7 @@ impl Run {
         self.due.keys().find(|name| !self.running.contains(*name))
     }
 
-    fn start_name(&mut self, turn: Turn) {
+    fn start_name(&mut self, turn: LanePermit) {
         let name = self.next_due().cloned().expect("a turn is taken only for a name that is due");
         let offer = self.due.remove(&name).expect("it was just found");
         self.running.insert(name.clone());
@@ -264,7 +264,7 @@ impl Run {
         }
     }
 
-    fn adopt(&mut self, survey: Survey) {
+    fn adopt(&mut self, survey: PendingWork) {
         for (name, offer) in survey.offers {
             if self.running.contains(&name) && !offer.releases.is_empty() {
                 self.start_releases(&name, &offer);

@@ -21,7 +21,7 @@ const MAX_NOTICES: usize = 100_000;
 
 /// What the next survey is to look at.
 #[derive(Default)]
-pub(super) struct Wanted {
+pub(super) struct SurveyScope {
     /// All that the sources offer now.
     pub(super) is_listing: bool,
     /// The files and the keys of all that is stored.
@@ -45,7 +45,7 @@ pub(super) struct Offer {
 
 /// What a survey has found.
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct PendingWork {
     pub(super) offers: Vec<(Name, Offer)>,
     /// The newest freshness statements, if they were looked for.
     pub(super) attestations: Vec<Attestation>,
@@ -66,7 +66,7 @@ pub(super) struct Surveyor {
     is_review_due: bool,
 }
 
-impl Wanted {
+impl SurveyScope {
     pub(super) fn is_empty(&self) -> bool {
         !self.is_listing && !self.is_review && self.added.is_empty() && self.names.is_empty()
     }
@@ -76,9 +76,9 @@ impl Surveyor {
     pub(super) async fn survey(
         &mut self,
         mirror: &Arc<Mirror>,
-        wanted: Wanted,
-    ) -> Result<Survey, Error> {
-        let Wanted { is_listing, is_review, mut added, mut names } = wanted;
+        wanted: SurveyScope,
+    ) -> Result<PendingWork, Error> {
+        let SurveyScope { is_listing, is_review, mut added, mut names } = wanted;
         self.is_review_due |= is_review;
         let notices = self.notices.map(|count| count + added.len());
         let is_listing =
@@ -87,7 +87,7 @@ impl Surveyor {
             added.extend(listing(mirror).await?);
             (self.offers, self.statements, self.notices) = (BTreeMap::new(), Vec::new(), Some(0));
         } else if notices.is_none() {
-            return Ok(Survey::default());
+            return Ok(PendingWork::default());
         } else {
             self.notices = notices;
         }
@@ -95,7 +95,7 @@ impl Surveyor {
         let known = self.statements.len();
         names.extend(added.into_iter().filter_map(|name| self.note(mirror, name)));
 
-        let mut survey = Survey::default();
+        let mut survey = PendingWork::default();
         let is_all = is_listing || self.is_review_due || self.statements.len() > known;
         if is_all {
             self.statements

@@ -16,7 +16,7 @@ const SMALL: u64 = 1 << 20;
 pub(super) struct Lanes([Arc<Semaphore>; LANE_LIMITS.len() + 1]);
 
 /// The right to run in a lane, until it is dropped.
-pub(super) type Turn = OwnedSemaphorePermit;
+pub(super) type LanePermit = OwnedSemaphorePermit;
 
 /// Lets fetches run together only while all of them would fit. Otherwise they could fill the disk
 /// with parts of which none can be finished.
@@ -43,7 +43,7 @@ impl Default for Lanes {
 
 impl Lanes {
     /// Waits for a turn to fetch `len` bytes.
-    pub(super) async fn enter(&self, len: u64) -> Turn {
+    pub(super) async fn enter(&self, len: u64) -> LanePermit {
         let lane = &self.0[LANE_LIMITS.partition_point(|&limit| limit < len)];
         lane.clone().acquire_owned().await.expect("no lane is closed")
     }
