@@ -1,9 +1,8 @@
 //! `link`: one line with which someone else can fetch and verify a publication.
 
 use std::net::{IpAddr, Ipv4Addr};
-use std::str::FromStr;
 
-use ndnseal_transfer::{Link, Name, SourceUri, Tag, parse_name};
+use ndnseal_transfer::{Name, SourceUri, Tag};
 use serde_json::json;
 
 use super::sources::Sources;
@@ -28,13 +27,6 @@ pub(crate) struct Args {
     page: Option<String>,
     #[command(flatten)]
     sources: Sources,
-}
-
-/// What `get` and `ls` are asked for.
-#[derive(Clone, Debug)]
-pub(super) enum Target {
-    Name(Name),
-    Link(Link),
 }
 
 pub(crate) fn run(mut args: Args, output: &Output) -> Result {
@@ -63,32 +55,6 @@ pub(crate) fn run(mut args: Args, output: &Output) -> Result {
     })?;
     let text = args.page.map_or_else(|| link.to_string(), |page| format!("{page}#{link}"));
     output.result(&json!({"link": text}), &text)
-}
-
-impl Target {
-    pub(super) fn name(&self) -> &Name {
-        match self {
-            Self::Name(name) => name,
-            Self::Link(link) => link.name(),
-        }
-    }
-
-    /// The link's tag, if it has one.
-    pub(super) fn tag(&self) -> Result<Option<Tag>> {
-        let Self::Link(link) = self else { return Ok(None) };
-        link.tag().map(str::parse).transpose().map_err(Failure::usage)
-    }
-}
-
-impl FromStr for Target {
-    type Err = String;
-
-    fn from_str(text: &str) -> std::result::Result<Self, String> {
-        if Link::is_meant(text) {
-            return text.parse().map(Self::Link).map_err(|error| error.to_string());
-        }
-        parse_name(text).map(Self::Name)
-    }
 }
 
 /// Those of `sources` that a browser lets `page` use. It fails if there is none.

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::catalog::{self, Rows};
 use super::get::with_flags;
-use super::link::Target;
 use super::repo::unversioned;
 use super::sources::Sources;
+use super::target::Target;
 use crate::failure::Result;
 use crate::keys::Decryption;
 use crate::output::{self, Output};

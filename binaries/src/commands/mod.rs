@@ -29,6 +29,7 @@ mod sign;
 mod sources;
 mod statements;
 mod status;
+mod target;
 mod verify;
 mod versions;
 

@@ -14,8 +14,8 @@ use ndnseal_transfer::{
 };
 use serde_json::{Value, json};
 
-use super::link::Target;
 use super::statements::Revoked;
+use super::target::Target;
 use crate::failure::{Failure, Result};
 use crate::{keys, runtime, values};
 

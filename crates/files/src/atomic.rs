@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
 use crate::access::{Executable, Privacy};
-use crate::place::{InstallMethod, blame, folder_of, move_new, replace_file, through_links};
+use crate::place::{InstallMethod, blame, move_new, replace_file, through_links};
+use crate::read::folder_of;
 use crate::sync::{sync, sync_folder};
 use crate::write::{create_file, create_nameless, link_nameless};
 use crate::{Context, FileError};

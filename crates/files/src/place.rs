@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use crate::access::{self, Executable, Privacy};
+use crate::read::folder_of;
 use crate::sync::{is_unsupported, sync};
 use crate::write::{self, Rename, check_writable, rename_with};
 use crate::{Context, FileError};
@@ -197,11 +198,6 @@ pub fn own_folder() -> io::Result<PathBuf> {
     Err(io::Error::other(format!(
         "its folder is not writable, and neither is {folder:?} ({cause}); set TMPDIR to a folder to work in"
     )))
-}
-
-/// The folder that `path` is in. For a bare name that is `.`.
-pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Names `shown` in the error of a move.

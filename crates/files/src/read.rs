@@ -166,3 +166,8 @@ pub fn read_cached(file: &File, offset: u64, buffer: &mut [u8]) -> bool {
 pub fn read_cached(_: &File, _: u64, _: &mut [u8]) -> bool {
     false
 }
+
+/// The folder that `path` is in. For a bare name that is `.`.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use rustix::io::Errno;
 
-use crate::place::folder_of;
+use crate::read::folder_of;
 use crate::{Context, FileError};
 
 /// For more files than this, one sync of the file system is quicker than one of each.

@@ -19,8 +19,8 @@ use serde_json::{Value, json};
 
 use self::destination::Destination;
 use self::job::{Job, Outcome};
-use super::link::Target;
 use super::sources::Sources;
+use super::target::Target;
 use crate::failure::{Failure, Result};
 use crate::keys::{self, Passphrase};
 use crate::output::{self, Output};

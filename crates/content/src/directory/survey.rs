@@ -6,8 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use ndnseal_files::place::folder_of;
-use ndnseal_files::read::{Identity, Links, Stamp};
+use ndnseal_files::read::{Identity, Links, Stamp, folder_of};
 use ndnseal_format::listing::{MAX_LISTING_LEN, check_entry, put_entry, put_exclusions};
 
 use super::content::FOLLOWED_LINKS;

@@ -3,7 +3,8 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use ndnseal_files::place::{beside, folder_of};
+use ndnseal_files::place::beside;
+use ndnseal_files::read::folder_of;
 use ndnseal_files::{AtomicFile, FileError};
 
 use super::PublishOptions;

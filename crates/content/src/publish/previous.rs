@@ -4,7 +4,8 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use ndnseal_files::place::{beside, folder_of};
+use ndnseal_files::place::beside;
+use ndnseal_files::read::folder_of;
 use ndnseal_files::{AtomicFile, Context};
 use ndnseal_format::listing::put_exclusions;
 use ndnseal_packet::Name;

@@ -295,7 +295,7 @@ impl Publication {
         if wait == Wait::Never {
             return Err(ContentError::Changed(self.path().into()));
         }
-        // The same bytes may be on their way back, so only a second failure at one place counts.
+        // `cp` may be rewriting the file, so fail only if the same segment is wrong twice.
         let bytes_of = |index: u64| {
             let suspects = self.seal().as_file().map(|seal| seal.neighbours(index));
             manifest.segmentation().bytes_of(suspects.unwrap_or(index..index + 1))

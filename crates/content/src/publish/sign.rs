@@ -173,7 +173,7 @@ fn sign_path(
         return Err(ContentError::NothingToExclude { path: path.into() }.into());
     }
     let file = FileContent::open(path)?;
-    // What is copied as it is signed need not stay as it is.
+    // A file that is copied into a repository while it is signed may be appended to.
     let file = if tap.is_some() { file.appending() } else { file };
     let len = file.len()?;
     Objections::check(false_size(&file)?)?;
@@ -203,7 +203,7 @@ fn sign_directory(
         tap.start(plan.segmentation(), Some(draft.listing()))?;
     }
 
-    // The hashes wait apart, since the listing that they go into is being read meanwhile.
+    // The hashes are spooled, because other threads are still reading the listing.
     let spool = std::env::temp_dir();
     let mut hashes = BufWriter::new(tempfile::spooled_tempfile(MAX_HASHES_IN_MEMORY));
     let keep = |_, hash: Hash| Ok(hashes.write_all(&hash).doing("write in", &spool)?);

@@ -54,7 +54,7 @@ impl Seal {
         directory::scan::hidden(path, listing.excludes(), is_listed_folder)
     }
 
-    /// Consumers go by the tree and people by the listing, so a directory must match both.
+    /// A directory must match both the signed tree and the listing's file hashes.
     fn check_directory(
         &self,
         manifest: &Manifest,

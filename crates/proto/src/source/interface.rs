@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use ndnseal_format::delta;
 use ndnseal_format::seal::Head;
 use ndnseal_packet::Name;
@@ -15,8 +16,9 @@ use ndnseal_security::{
     Certificate, EncodedChunk, PublicationName, Run, Timestamp, Trust, VerifiedManifest,
     VerifiedSegment,
 };
+use web_time::Instant;
 
-use super::{Changes, Notify, RELIST_AFTER, Timer};
+use super::{Changes, Notify, RELIST_AFTER};
 use crate::Error;
 use crate::fetch::FetchStats;
 
@@ -220,4 +222,13 @@ pub struct Traffic {
     pub bytes_sent: u64,
     /// Bytes of Data and Nacks, and of what was read from repositories.
     pub bytes_received: u64,
+}
+
+/// The caller's clock.
+pub trait Timer: Debug + Send + Sync {
+    /// A time that never goes back.
+    fn now(&self) -> Instant;
+
+    /// Ends after `duration`.
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()>;
 }

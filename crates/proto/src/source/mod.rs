@@ -7,6 +7,8 @@ mod watch;
 
 pub use async_trait::async_trait;
 pub use certificates::fetch_certificate;
-pub use interface::{Batch, CatalogRequest, ReadRequest, Repeat, ResolveRequest, Source, Traffic};
-pub use set::{SourceSet, Timer};
+pub use interface::{
+    Batch, CatalogRequest, ReadRequest, Repeat, ResolveRequest, Source, Timer, Traffic,
+};
+pub use set::SourceSet;
 pub use watch::{Changes, Notify, RELIST_AFTER, watch_face};

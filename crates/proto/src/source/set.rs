@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::fmt::Debug;
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -16,9 +17,8 @@ use ndnseal_format::delta;
 use ndnseal_format::link::Link;
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, Fault, PublicationName, VerifiedManifest};
-use web_time::Instant;
 
-use super::interface::{CatalogRequest, Repeat, ResolveRequest, Source, Traffic};
+use super::interface::{CatalogRequest, Repeat, ResolveRequest, Source, Timer, Traffic};
 use crate::fetch::{TIME_TO_NAME, TIME_TO_PROVE};
 use crate::trust_policy::{TrustError, is_revoked};
 use crate::{Error, SourceError};
@@ -32,15 +32,6 @@ const CATALOG_TIMEOUT: Duration = Duration::from_secs(2);
 const HINT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Above the number of names that a command opens at once.
 const MAX_RESOLVED: usize = 256;
-
-/// The caller's clock.
-pub trait Timer: Debug + Send + Sync {
-    /// A time that never goes back.
-    fn now(&self) -> Instant;
-
-    /// Ends after `duration`.
-    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()>;
-}
 
 /// All sources of one client. Any one of them is enough, and the failures of others are warnings.
 #[derive(Debug)]

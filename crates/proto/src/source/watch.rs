@@ -8,7 +8,7 @@ use ndnseal_format::notice::{MAX_HOLD, Notice, Request, bears_on};
 use ndnseal_packet::{Interest, Name};
 use ndnseal_security::PublicationName;
 
-use super::Timer;
+use super::interface::Timer;
 use crate::catalog::Ask;
 use crate::fetch::Fanout;
 

@@ -293,7 +293,7 @@ impl TrustPolicy {
                 }
                 self.resolve_lower(network, wanted, refusal.into()).await
             }
-            // A source that tells of nothing better cannot deny what another has.
+            // Look for a higher version in the catalogue. If there is none, use the one that was offered.
             Err(Error::Trust(TrustError::MayBeOutranked { lower })) => {
                 let least = PublicationName::parse(&lower).map_or(0, |it| it.version());
                 let cause = TrustError::MayBeOutranked { lower: lower.clone() }.into();

@@ -22,7 +22,8 @@ impl TrustPolicy {
     }
 
     /// Whether a statement that was accepted before its own key was revoked withdraws `manifest`.
-    /// Only that takes a consumer back: what another key repeats may have come at any time.
+    /// Only such a statement lets a consumer go to a lower version. One that another key repeats
+    /// may have been signed after the revocation.
     pub(super) fn was_withdrawn(&self, manifest: &Manifest) -> bool {
         let trust = self.trust();
         self.held_releases(manifest.name().prefix()).iter().any(|statement| {

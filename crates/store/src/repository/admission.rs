@@ -77,7 +77,7 @@ impl Admission {
     fn check_succession(&self, judge: &Judge, head: &Head) -> Result<()> {
         let name = head.manifest.name();
         let (highest, chain) = match judge.highest(name.prefix()) {
-            // Its consumers are those of the name that it is about.
+            // A release statement is compared with the chain of the publication that it is about.
             _ if Releases::is_name(name.prefix()) => {
                 let subject = name.prefix().prefix(name.prefix().len() - 1);
                 let highest = judge.highest(&subject).ok().flatten();

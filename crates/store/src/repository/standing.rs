@@ -212,8 +212,8 @@ impl Repository {
     /// The head of the version that `name` ends in, or else of its highest that is not revoked
     /// or withdrawn.
     ///
-    /// If there is none it is the highest, so that consumers learn why they cannot have it. So it
-    /// is for a release statement, whose withdrawals outlast the revocation of its key.
+    /// If all are revoked or withdrawn it is the highest, so that consumers learn why. For a release
+    /// statement it is always the highest, because withdrawals outlast the revocation of their key.
     pub fn offered_head(&self, name: &Name) -> Result<Option<Head>> {
         let trust = Trust::new([]);
         self.read(|view| {

@@ -91,7 +91,8 @@ impl Sweep {
         }
         let plan = repository.update(|view| {
             let plan = self.plan(view, &sizes, limit)?;
-            // A node that is not in the tree yet can enter it only by a write that this one defeats.
+            // Write the index even if only files are condemned, so that a writer that is about to
+            // link a condemned node loses its conditional write.
             if !plan.changes.is_empty() || !plan.condemned.is_empty() {
                 view.rewrite_as_sweep(plan.changes.clone())?;
             }

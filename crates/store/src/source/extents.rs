@@ -21,8 +21,6 @@ use crate::index::ReadError;
 use crate::layout::Area;
 use crate::store::{Caches, ObjectReader, Store};
 
-/// A step is what is read at once. It is sized so that the client sees progress on any link.
-pub(super) const FIRST_STEP: u64 = 32 << 10;
 const STEPS: Range<u64> = 8 << 10..chunk::MAX_LEN as u64;
 const STEP_TIME: Range<Duration> = Duration::from_millis(250)..Duration::from_secs(1);
 /// Short spans that are fetched at once.

@@ -14,12 +14,13 @@ use ndnseal_proto::source::Repeat;
 use ndnseal_security::Hash;
 
 use super::cache::CachedStore;
-use super::extents::FIRST_STEP;
 use crate::extent::{Extent, under};
 use crate::index::ReadError;
 use crate::layout::Area;
 use crate::store::{Caches, Store};
 
+/// A step is what is read at once. It is sized so that the client sees progress on any link.
+pub(super) const FIRST_STEP: u64 = 32 << 10;
 /// Checksums are asked for in order, so those of at least 64 MiB of content come in one request.
 const SUMS_AHEAD: u64 = (64 << 20) / COARSE * SUM_LEN as u64;
 /// Repeats are sought in no longer a chunk map: that of 349,525 chunks, which half fills the cache.

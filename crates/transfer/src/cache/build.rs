@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use ndnseal_files::access::{protect, unprotect};
-use ndnseal_files::place::folder_of;
-use ndnseal_files::read::{Links, is_executable, open_regular};
+use ndnseal_files::read::{Links, folder_of, is_executable, open_regular};
 use ndnseal_files::scratch::remove;
 use ndnseal_files::sync::sync_folder;
 use ndnseal_files::write::{Rename, create_folder, rename_with};

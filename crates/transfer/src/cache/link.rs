@@ -7,7 +7,7 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use ndnseal_files::place::folder_of;
+use ndnseal_files::read::folder_of;
 use ndnseal_files::scratch::MARK;
 use ndnseal_files::sync::sync_folder;
 use ndnseal_files::write::symlink;

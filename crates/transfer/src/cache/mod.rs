@@ -13,8 +13,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ndnseal_files::place::folder_of;
-use ndnseal_files::read::lasting_identity;
+use ndnseal_files::read::{folder_of, lasting_identity};
 use ndnseal_files::{Context, FileError, Scratch};
 use ndnseal_format::record::Record;
 use ndnseal_packet::types;

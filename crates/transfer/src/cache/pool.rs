@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use ndnseal_files::access::{Privacy, has_other_names};
-use ndnseal_files::place::folder_of;
+use ndnseal_files::read::folder_of;
 use ndnseal_security::Hash;
 
 use super::Cache;

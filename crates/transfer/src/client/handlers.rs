@@ -22,7 +22,7 @@ pub(super) struct Handlers(Vec<Handler>);
 
 impl Handlers {
     pub(super) fn add(&mut self, face: &mut Face, mut handler: Handler) {
-        // Each command has one outcome, so a handler that still waits for its own takes it for done.
+        // The face reports one outcome for a prefix, so earlier handlers that wait are told of success.
         let same = self.0.iter_mut().filter(|other| other.prefix == handler.prefix);
         for superseded in same.filter_map(|other| other.registered.take()) {
             let _ = superseded.send(Ok(()));

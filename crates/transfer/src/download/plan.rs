@@ -181,7 +181,8 @@ impl DownloadPlan {
         self.copy_to(sink, &self.repeats)?;
         self.copy_to(sink, &self.duplicates)?;
 
-        // A single file has no other hash. A listing could call files identical that differ in the tree.
+        // Copied bytes that have no other proof are checked against the root. A single file has no
+        // listed hash, and a listing may falsely call two files identical.
         let copied = self.copy.bytes.union(&self.repeats.bytes).union(&self.duplicates.bytes);
         let unproven =
             if self.snapshot.listing.is_some() { &self.duplicates.bytes } else { &copied };

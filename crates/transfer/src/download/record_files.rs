@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use ndnseal_files::access::Privacy;
-use ndnseal_files::place::{folder_of, side_file};
-use ndnseal_files::read::{Links, lasting_identity, open_regular};
+use ndnseal_files::place::side_file;
+use ndnseal_files::read::{Links, folder_of, lasting_identity, open_regular};
 use ndnseal_files::scratch::MARK;
 use ndnseal_files::{AtomicFile, Context};
 use ndnseal_format::record::Record;

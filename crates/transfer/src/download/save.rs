@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ndnseal_content::reader::{ContentReader, leaves_of};
 use ndnseal_files::access::Privacy;
-use ndnseal_files::place::folder_of;
-use ndnseal_files::read::{Links, open_regular};
+use ndnseal_files::read::{Links, folder_of, open_regular};
 use ndnseal_files::{AtomicFile, Context, FileError, hash_of};
 use ndnseal_format::record::{Record, Written};
 use ndnseal_security::{Fault, Hash, Manifest, Segmentation, Tree, VerifiedManifest};

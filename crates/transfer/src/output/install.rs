@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use ndnseal_files::Context;
 use ndnseal_files::access::{Executable, Privacy, inherit, may_change_permissions, unprotect};
-use ndnseal_files::place::{InstallMethod, blame, folder_of, move_new, replace_file};
-use ndnseal_files::read::is_unchanged;
+use ndnseal_files::place::{InstallMethod, blame, move_new, replace_file};
+use ndnseal_files::read::{folder_of, is_unchanged};
 use ndnseal_files::scratch::remove;
 use ndnseal_files::sync::sync_folder;
 use ndnseal_files::write::{

@@ -6,8 +6,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use ndnseal_files::access::Privacy;
-use ndnseal_files::place::{InstallMethod, folder_of, is_movable, side_file, through_links};
-use ndnseal_files::read::{is_executable, paths_within};
+use ndnseal_files::place::{InstallMethod, is_movable, side_file, through_links};
+use ndnseal_files::read::{folder_of, is_executable, paths_within};
 use ndnseal_files::scratch::MARK;
 use ndnseal_files::write::{allows_len, create_file, free_space, is_mount_point, symlink};
 use ndnseal_files::{Context, FileError, Scratch};

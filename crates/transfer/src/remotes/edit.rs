@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ndnseal_files::place::{folder_of, side_file};
+use ndnseal_files::place::side_file;
+use ndnseal_files::read::folder_of;
 use ndnseal_files::{Context, FileLock};
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, Trust};

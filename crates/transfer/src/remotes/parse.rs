@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use ndnseal_files::Context;
-use ndnseal_files::place::folder_of;
+use ndnseal_files::read::folder_of;
 use ndnseal_packet::Name;
 use ndnseal_security::Trust;
 use toml::Spanned;

@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use ndnseal_content::StoredSeal;
 use ndnseal_packet::Name;
 use ndnseal_security::{Hash, PublicationName, Releases, RevocationList, Signer, Statement, Trust};
 use ndnseal_store::{Admission, Area, Judge, StoredVersion, View, has_same_content};
 
-use super::intake::Intake;
+use super::intake::{Intake, file_seal};
 use super::known_chunks::KnownChunks;
 use super::staging::Staging;
 use super::{Added, Repository, RepositoryError};
@@ -302,9 +301,4 @@ fn propose(admission: &mut Admission, publication: &Publication) -> Result<(), E
     }
     admission.heads.push(head);
     Ok(())
-}
-
-pub(super) fn file_seal(seal: &Seal) -> Result<&StoredSeal, RepositoryError> {
-    let stream = || RepositoryError::Stream { name: seal.manifest().name().as_name().clone() };
-    seal.as_file().ok_or_else(stream)
 }

@@ -9,11 +9,10 @@ use ndnseal_security::{Hash, PublicationName, Segmentation, Trust};
 use ndnseal_store::{Content, Digester, Judge, StoredVersion};
 
 use super::Repository;
-use super::add::file_seal;
 use super::known_chunks::KnownChunks;
 use super::staging::Staging;
 use super::writer::{ContentWriter, PackedContent, Shape};
-use crate::{ContentError, Damage, Error, Listing, Progress, Publication};
+use crate::{ContentError, Damage, Error, Listing, Progress, Publication, RepositoryError, Seal};
 
 /// A publication on its way into a [`Staging`].
 pub(super) struct Intake<'a> {
@@ -148,7 +147,7 @@ impl<'a> Intake<'a> {
         Ok(damage.into_result(source.path())?)
     }
 
-    /// Consumers go by the tree and people by the listing, so the bytes must match both.
+    /// The bytes must match both the signed tree and the listing's file hashes.
     fn copy_directory(
         &mut self,
         seal: &StoredSeal,
@@ -197,4 +196,9 @@ impl Tap for Intake<'_> {
     fn push(&mut self, bytes: &[u8]) -> Result<(), ContentError> {
         Ok(self.writer.as_mut().expect("it has been opened").push(bytes)?)
     }
+}
+
+pub(super) fn file_seal(seal: &Seal) -> Result<&StoredSeal, RepositoryError> {
+    let stream = || RepositoryError::Stream { name: seal.manifest().name().as_name().clone() };
+    seal.as_file().ok_or_else(stream)
 }

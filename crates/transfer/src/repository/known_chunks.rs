@@ -140,7 +140,7 @@ impl KnownChunks {
         locked(&cache.intact).retain(|id, _| all.contains(id));
 
         listed.truncate(MAX_SEARCHED_PACKS);
-        // A pack that has gone may have hidden the same chunks in another.
+        // Each chunk maps to one pack. If a pack was deleted, start again to find other copies.
         if !packs.is_subset(&all) || packs.len() > 2 * MAX_SEARCHED_PACKS {
             packs.clear();
             chunks.clear();

@@ -162,7 +162,7 @@ impl Repository {
         version: &StoredVersion,
         moved: &HashMap<(Hash, u32), ChunkRef>,
     ) -> Result<(), Error> {
-        // A copy would give the damage a name that fits it.
+        // Refuse a damaged file: its copy would get a new hash, and then look intact.
         if !self.stored.is_intact(Area::Versions, &version.id) {
             return Err(version.damaged(Area::Versions, &version.id).into());
         }

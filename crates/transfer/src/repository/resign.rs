@@ -10,8 +10,7 @@ use ndnseal_security::{
 };
 use ndnseal_store::{Judge, RepositoryError, StoredVersion, issuers_of};
 
-use super::add::file_seal;
-use super::intake::Intake;
+use super::intake::{Intake, file_seal};
 use super::staging::Staging;
 use super::{Repository, not_stored};
 use crate::{Error, Memory, Progress, Publication, PublishOptions};

@@ -247,7 +247,7 @@ impl Model {
                 let is_full = self.delay.is_queueing() || flat_rounds + 1 >= STARTUP_PATIENCE;
                 if is_congested || is_full && !is_growing {
                     self.rate_before_probe = self.rate();
-                    // What startup's own queue has yet to cost is no news.
+                    // Ignore losses of Interests that were sent in startup, whose queue caused them.
                     self.recovery_start = Some(now);
                     Phase::Drain { gain: 1.0 / STARTUP_WINDOW_GAIN, rounds: 0 }
                 } else if is_growing {

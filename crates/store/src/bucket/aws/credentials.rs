@@ -11,7 +11,7 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredential, AwsCr
 use object_store::{CredentialProvider, StaticCredentialProvider};
 
 use super::process::ProcessCredentials;
-use super::settings::AwsSettings;
+use super::settings::{AwsSettings, checked, no_credentials};
 use crate::bucket::BucketError;
 use crate::bucket::connector::{Connector, no_retries};
 use crate::http::{WebClient, root_cause, variable};
@@ -103,19 +103,6 @@ fn keys(
     Ok(Some(Arc::new(StaticCredentialProvider::new(credential))))
 }
 
-/// `credential` without the white space that a pasted value may have, if it fits in a header.
-pub(super) fn checked(credential: AwsCredential) -> Result<AwsCredential, &'static str> {
-    let clean = |text: String| {
-        let is_plain = text.trim().bytes().all(|byte| byte.is_ascii_graphic());
-        is_plain.then(|| text.trim().to_owned()).ok_or("an AWS key or token has a stray character")
-    };
-    Ok(AwsCredential {
-        key_id: clean(credential.key_id)?,
-        secret_key: credential.secret_key.trim().to_owned(),
-        token: credential.token.map(clean).transpose()?,
-    })
-}
-
 /// The provider that `object_store` chooses for `config`. It asks `service`, and renews in time.
 fn by_service(
     service: &str,
@@ -149,12 +136,5 @@ impl CredentialProvider for ServiceCredentials {
             let cause = cause.split(';').next().unwrap_or_default().trim_end();
             no_credentials(format!("{} gave none ({cause})", self.service))
         })
-    }
-}
-
-pub(super) fn no_credentials(cause: String) -> object_store::Error {
-    object_store::Error::Generic {
-        store: "S3",
-        source: BucketError::NoCredentials { cause }.into(),
     }
 }

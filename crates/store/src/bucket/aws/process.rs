@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::process::Command;
 use zeroize::Zeroizing;
 
-use super::credentials::{checked, no_credentials};
+use super::settings::{checked, no_credentials};
 use crate::http::printable;
 
 /// Credentials are renewed this long before they expire, or halfway there if that is later.

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use configparser::ini::Ini;
+use object_store::aws::AwsCredential;
 
 use super::is_region;
 use crate::bucket::BucketError;
@@ -117,4 +118,24 @@ fn read_ini(url: &str, name: &str, usual: &str) -> Result<Ini, StoreError> {
         })?;
     }
     Ok(ini)
+}
+
+/// `credential` without the white space that a pasted value may have, if it fits in a header.
+pub(super) fn checked(credential: AwsCredential) -> Result<AwsCredential, &'static str> {
+    let clean = |text: String| {
+        let is_plain = text.trim().bytes().all(|byte| byte.is_ascii_graphic());
+        is_plain.then(|| text.trim().to_owned()).ok_or("an AWS key or token has a stray character")
+    };
+    Ok(AwsCredential {
+        key_id: clean(credential.key_id)?,
+        secret_key: credential.secret_key.trim().to_owned(),
+        token: credential.token.map(clean).transpose()?,
+    })
+}
+
+pub(super) fn no_credentials(cause: String) -> object_store::Error {
+    object_store::Error::Generic {
+        store: "S3",
+        source: BucketError::NoCredentials { cause }.into(),
+    }
 }

@@ -13,8 +13,8 @@ use crate::download::plaintext::Plaintext;
 
 /// Asking takes a round trip, so it is not done for fewer bytes than this.
 const WORTH_ASKING: u64 = 4 << 20;
-/// Asking reads the whole chunk map, and copying takes a hash of the whole content. So each needs
-/// to concern one part in so many of the content.
+/// Repeats are used only if they, and the missing bytes, are each this fraction of the content.
+/// Using them costs a read of the whole chunk map, and a hash of the whole content.
 const LEAST_SHARE: u64 = 32;
 
 /// What a source says is repeated, if so many bytes `to_fetch` make that worth knowing.

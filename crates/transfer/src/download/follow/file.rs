@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ndnseal_content::reader::{ContentReader, overlap};
-use ndnseal_files::place::folder_of;
-use ndnseal_files::read::{Links, open_regular};
+use ndnseal_files::read::{Links, folder_of, open_regular};
 use ndnseal_files::write::check_writable;
 use ndnseal_files::{Context, FileLock};
 use ndnseal_security::VerifiedManifest;

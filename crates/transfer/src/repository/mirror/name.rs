@@ -127,7 +127,7 @@ impl NameMirror {
                         Some(self.mirror.repository.on_thread(|it| Ok(it.stored.pruned()?)).await?);
                 }
                 if record.as_ref().is_some_and(|is_pruned| is_pruned(&name)) {
-                    // It takes one of the places only while it verifies.
+                    // A pruned version counts towards `keep` only if it still verifies.
                     let counts = keep.is_some() && matches!(self.inspect(&name).await, Ok(Some(_)));
                     self.counted.extend(counts.then_some(name));
                     continue;
@@ -241,7 +241,7 @@ impl NameMirror {
         self.forget_damage(|damaged| damaged == version);
         // A sound version is fetched again only for a new signature.
         added.is_new |= was_held && !was_damaged;
-        // Or else another process has just stored it.
+        // Report nothing if another process stored it first.
         if added.is_new || was_damaged {
             self.mirror.tell(Mirrored::Added(added, report));
         }

@@ -38,7 +38,7 @@ pub(super) struct MirrorLoop {
     mirror: Arc<Mirror>,
     options: MirrorOptions,
     tasks: JoinSet<Ended>,
-    /// These two are away while their tasks run.
+    /// Each of these two is `None` while its task runs.
     surveyor: Option<Surveyor>,
     upkeep: Option<Upkeep>,
     wanted: SurveyScope,
@@ -149,7 +149,7 @@ impl MirrorLoop {
         self.surveyor.is_some() && self.due.is_empty() && self.running.is_empty()
     }
 
-    /// A time that has passed is one whose task is running, and the end of that wakes the run.
+    /// The next deadline. Tasks that are running are skipped, because their end wakes the loop.
     fn next_wake(&self) -> Instant {
         let DueTimes { listing, review, upkeep, .. } = self.next;
         let surveys = [listing, review].into_iter().filter(|_| self.surveyor.is_some());
@@ -281,7 +281,7 @@ impl MirrorLoop {
         }
     }
 
-    /// It follows upkeep, which has mended the lists and statements.
+    /// Call this after upkeep, which repairs the lists and statements that verifying needs.
     fn verify_if_due(&mut self) {
         let now = Instant::now();
         if self.next.verify <= now && !self.is_verifying && self.error.is_none() {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ndnseal_format::index::Item;
 use ndnseal_packet::Name;
 use ndnseal_proto::trust_policy::{attestation_names, is_revoked};
 use ndnseal_security::{
@@ -9,7 +10,6 @@ use ndnseal_security::{
 };
 use ndnseal_store::{Judge, View, issuers_of};
 
-use super::survey::is_whole;
 use super::{Mirror, Mirrored};
 use crate::repository::Repository;
 use crate::{Error, Memory, Progress, Publication};
@@ -178,4 +178,14 @@ pub(super) fn setback(name: PublicationName, error: Error) -> Mirrored {
         Error::Security(refusal) if is_revoked(refusal) => Mirrored::Skipped(name, error),
         _ => Mirrored::Failed(name, error),
     }
+}
+
+/// Whether the stored statement `item` can be read, and has all that it needs.
+pub(super) fn is_whole(view: &View, item: &Item) -> bool {
+    view.version(item).is_ok_and(|version| {
+        let has_certificate = |it| view.has_certificate(it).unwrap_or(false);
+        view.is_intact(item)
+            && version.statement().is_ok()
+            && version.head().chain.iter().all(has_certificate)
+    })
 }

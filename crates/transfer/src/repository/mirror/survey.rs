@@ -13,7 +13,7 @@ use ndnseal_store::{Judge, View};
 use rayon::prelude::*;
 
 use super::Mirror;
-use super::statements::Statements;
+use super::statements::{Statements, is_whole};
 use crate::{Client, Error, blocking};
 
 /// After so many notices the sources are listed again, since nothing else bounds their memory.
@@ -229,16 +229,6 @@ impl Mirror {
     pub(super) fn note_damage(&self, name: &Name, version: u64, path: std::path::PathBuf) {
         locked(&self.damaged).entry(name.clone()).or_default().insert(version, path);
     }
-}
-
-/// Whether the stored statement `item` can be read, and has all that it needs.
-pub(super) fn is_whole(view: &View, item: &Item) -> bool {
-    view.version(item).is_ok_and(|version| {
-        let has_certificate = |it| view.has_certificate(it).unwrap_or(false);
-        view.is_intact(item)
-            && version.statement().is_ok()
-            && version.head().chain.iter().all(has_certificate)
-    })
 }
 
 /// All that the sources offer under the mirror's prefix.
