@@ -11,6 +11,7 @@ use ndnseal_packet::{Data, Interest};
 use ndnseal_security::PublicationName;
 
 use super::{Arrival, Forwarder};
+use crate::FaceId;
 use crate::key::Scratch;
 
 /// Unfinished runs: at most so many, of so many bytes. The oldest make room.
@@ -19,7 +20,15 @@ const MAX_BYTES: usize = 32 << 20;
 
 /// The runs of which some pieces have passed, oldest first.
 #[derive(Debug, Default)]
-pub(super) struct PassingRuns(VecDeque<(PublicationName, Assembly)>);
+pub(super) struct PassingRuns(VecDeque<PassingRun>);
+
+#[derive(Debug)]
+struct PassingRun {
+    name: PublicationName,
+    assembly: Assembly,
+    /// The face that sent all of its pieces. If several did, nothing shows which sent a forgery.
+    sender: Option<FaceId>,
+}
 
 impl Forwarder {
     /// Takes a copy of `data` if it is a piece of a known publication, and stores the run that it ends.
@@ -29,20 +38,24 @@ impl Forwarder {
         let hash = self.hasher.hash(name.as_name());
         let Some(verifier) = verification.publications.get(hash, verification.time) else { return };
         let runs = &mut verification.runs.0;
-        let is_of = |(other, assembly): &(PublicationName, Assembly), id: &PieceId| {
-            assembly.id(id.index) == *id && *other == name
-        };
+        let is_of =
+            |run: &PassingRun, id: &PieceId| run.assembly.id(id.index) == *id && run.name == name;
         if id.index == 0 {
             let segmentation = verifier.manifest().segmentation();
             let Ok(new) = Assembly::new(segmentation, id.segments.clone(), data.content()) else {
                 return;
             };
             if !runs.iter().any(|run| is_of(run, &new.id(1))) {
-                runs.push_back((name.clone(), new));
+                runs.push_back(PassingRun {
+                    name: name.clone(),
+                    assembly: new,
+                    sender: Some(from.face),
+                });
             }
         }
         let Some(position) = runs.iter().rposition(|run| is_of(run, &id)) else { return };
-        let assembly = &mut runs[position].1;
+        let PassingRun { assembly, sender, .. } = &mut runs[position];
+        sender.take_if(|face| *face != from.face);
         let size = assembly.size();
         if id.index > 0 && assembly.insert(&id, data.content()).is_err() {
             return;
@@ -53,9 +66,12 @@ impl Forwarder {
             }
             return;
         }
-        let (_, assembly) = runs.remove(position).expect("it was just found");
+        let PassingRun { assembly, sender, .. } = runs.remove(position).expect("it was just found");
         let body = assembly.finish().ok().filter(|body| body.verify(verifier).is_ok());
-        let Some(body) = body else { return self.count_forgery(from, data) };
+        let Some(body) = body else {
+            self.faces.avoid(sender, from.now);
+            return self.count_forgery(from, data);
+        };
         // The packets are made anew, since nothing has checked the rest of those that came.
         let (prefix, mut scratch) = (run::prefix(&name), Scratch::new());
         for packet in body.pieces().filter_map(|id| body.packet(&prefix, &id)) {
@@ -83,11 +99,11 @@ impl Forwarder {
 
 impl PassingRuns {
     fn trim(&mut self) {
-        let mut bytes: usize = self.0.iter().map(|(_, assembly)| assembly.size()).sum();
+        let mut bytes: usize = self.0.iter().map(|run| run.assembly.size()).sum();
         while (bytes > MAX_BYTES || self.0.len() > MAX_RUNS)
-            && let Some((_, oldest)) = self.0.pop_front()
+            && let Some(oldest) = self.0.pop_front()
         {
-            bytes -= oldest.size();
+            bytes -= oldest.assembly.size();
         }
     }
 }

@@ -354,6 +354,7 @@ impl Forwarder {
 
     fn reject(&mut self, from: Arrival, data: &Data, links: &mut impl Links) {
         self.count_forgery(from, data);
+        self.faces.avoid(Some(from.face), from.now);
         self.fail_matches(from, NackReason::NO_ROUTE, links);
     }
 
@@ -364,7 +365,6 @@ impl Forwarder {
             let so_far = self.counters.forged;
             tracing::warn!(name = %data.name(), face = %from.face, so_far, "forged packet dropped");
         }
-        self.faces.avoid(Some(from.face), from.now);
     }
 
     /// Takes the packet for a Nack from its face, so that another next hop is tried.

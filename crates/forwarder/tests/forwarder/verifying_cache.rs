@@ -4,13 +4,15 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
-use crate::common::{Bench, Sent, ask, name};
+use ndnseal_format::run;
 use ndnseal_forwarder::{Counters, FaceId};
 use ndnseal_packet::{Component, Data, Interest, InterestBuilder, NackReason, Name, Packet};
 use ndnseal_security::{
-    Algorithm, Plan, PrivateKey, PublicationName, Scheme, SignOptions, Signer, Timestamp, Tree,
-    Trust,
+    Algorithm, Manifest, Plan, PrivateKey, PublicationName, Scheme, SignOptions, Signer, Timestamp,
+    Tree, Trust,
 };
+
+use crate::common::{Bench, Sent, ask, name};
 
 const NOW: u64 = 1_800_000_000;
 const DAY: Duration = Duration::from_secs(86_400);
@@ -327,5 +329,37 @@ fn another_programs_segments_pass_only_if_a_trusted_key_signed_them() {
         for forged in [altered, object(&anchor(Algorithm::Ed25519, 3))] {
             assert_eq!(Network::new(&root, &forged, &forged).get(honest[0].name()), None);
         }
+    }
+}
+
+#[test]
+fn a_forged_run_demotes_a_route_only_if_that_sent_all_of_it() {
+    let signer = anchor(Algorithm::Ed25519, 1);
+    let honest = publish(&signer, Scheme::Blake3Merkle, 1);
+    let manifest = Manifest::from_packet(&honest[4]).unwrap();
+    let (segmentation, prefix) = (manifest.segmentation(), run::prefix(manifest.name()));
+    let forged = run::Head::plain(segmentation, 2..3, &[9; 32]).unwrap().packet(&prefix);
+    let id = run::Assembly::new(segmentation, 2..3, forged.content()).unwrap().id(1);
+    let piece = id.packet(&prefix, &[1; 1024]);
+    for is_mixed in [false, true] {
+        let mut network = Network::new(&signer, &honest, &honest);
+        assert!(network.get(honest[0].name()).is_some());
+        let (bench, [consumer, _, cheap, dear]) = (&mut network.bench, network.faces);
+        let asking =
+            |data: &Data, nonce| Interest::builder(data.name().clone()).nonce(nonce).build();
+
+        bench.send(consumer, asking(&forged, 100));
+        if is_mixed {
+            bench.send(cheap, Packet::Nack(asking(&forged, 100), NackReason::NO_ROUTE));
+        }
+        bench.send(if is_mixed { dear } else { cheap }, forged.clone());
+        assert_eq!(bench.reach(consumer, asking(&piece, 101)), [cheap]);
+        bench.send(cheap, piece.clone());
+
+        let next = bench.reach(consumer, asking(&honest[1], 102));
+        assert_eq!(
+            (next, network.counters().forged),
+            (vec![if is_mixed { cheap } else { dear }], 1)
+        );
     }
 }
