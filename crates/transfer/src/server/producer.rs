@@ -19,7 +19,7 @@ use super::handle::{ProducerCommand, ProducerHandle};
 use super::open_versions::OpenVersions;
 use super::request::PendingRequest;
 use super::stored::{StoredVersions, ticks};
-use super::survey::RepositorySummary;
+use super::survey::{RepositorySummary, Survey};
 use super::watch::FileWatcher;
 use super::workers::{QueueId, ReadJob, WorkerOutput, Workers, outlives};
 use crate::{Error, Publication, Repository};
@@ -412,6 +412,9 @@ impl Producer {
         let manifest = publication.seal().manifest();
         if self.open.insert(publication).is_ok() {
             self.open.count_requests(&key_of(manifest.name()), requests);
+            if let Some(stored) = &mut self.stored {
+                stored.newly_opened.push(manifest.clone());
+            }
             self.activities.push(Activity::Opened(manifest));
         }
     }
@@ -421,11 +424,15 @@ impl Producer {
         let Some(stored) = &mut self.stored else { return Poll::Pending };
         if let Poll::Ready(outcome) = stored.poll_survey(cx) {
             match outcome {
-                Ok(Some(survey)) => {
-                    self.watchers.record(survey.added.as_deref()).into_iter().for_each(send);
-                    self.adopt(survey);
+                Ok(Survey { summary, gone }) => {
+                    for manifest in gone {
+                        self.remove(&key_of(manifest.name()));
+                    }
+                    if let Some(summary) = summary {
+                        self.watchers.record(summary.added.as_deref()).into_iter().for_each(send);
+                        self.adopt(summary);
+                    }
                 }
-                Ok(None) => {}
                 Err(error) => self.report(None, error),
             }
             return Poll::Ready(());
@@ -450,15 +457,13 @@ impl Producer {
         self.stored.as_mut().map_or(Poll::Pending, |it| it.poll_watched_tick(cx, &self.open))
     }
 
-    fn adopt(&mut self, survey: RepositorySummary) {
-        for manifest in &survey.gone {
-            self.remove(&key_of(manifest.name()));
-        }
-        self.activities.push(Activity::Changed { names: survey.names, versions: survey.versions });
+    fn adopt(&mut self, summary: RepositorySummary) {
+        self.activities
+            .push(Activity::Changed { names: summary.names, versions: summary.versions });
         if let Some(stored) = &mut self.stored {
-            let old = stored.adopt(&survey);
-            let added = survey.routes.difference(&old).cloned().map(RouteChange::Add);
-            let removed = old.difference(&survey.routes).cloned().map(RouteChange::Remove);
+            let old = stored.adopt(&summary);
+            let added = summary.routes.difference(&old).cloned().map(RouteChange::Add);
+            let removed = old.difference(&summary.routes).cloned().map(RouteChange::Remove);
             self.route_changes.extend(added.chain(removed));
         }
     }
@@ -471,4 +476,41 @@ fn routed_names(publication: &Publication) -> Vec<Name> {
     let prefix = publication.seal().manifest().name().prefix().clone();
     let keys = issued.map(|certificate| certificate.key_name().clone());
     keys.chain(catalog_routes(&prefix)).chain([prefix.clone()]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+    use std::time::Duration;
+
+    use ndnseal_security::{Algorithm, PrivateKey, Signer};
+
+    use super::*;
+    use crate::server::stored;
+
+    #[tokio::test]
+    async fn a_version_that_is_withdrawn_while_it_is_opened_is_closed_again() {
+        let key = PrivateKey::from_seed(Algorithm::Ed25519, &[1; 32]).unwrap();
+        let (prefix, day) = ("/a".parse::<Name>().unwrap(), Duration::from_secs(86_400));
+        let signer = Signer::self_signed(key, &prefix, crate::now(), day).unwrap();
+        let name = PublicationName::new(prefix, 1).unwrap();
+        let signed =
+            Publication::sign_bytes("x".into(), name.as_name(), &signer, &Default::default());
+        let folder = tempfile::tempdir().unwrap();
+        let repository = Repository::create(folder.path()).unwrap();
+        repository.add(&[signed.unwrap()], &Default::default()).unwrap();
+
+        let opened = stored::open(&repository, &key_of(&name)).unwrap().unwrap();
+        repository.withdraw(&name, &signer).unwrap();
+        let mut producer = Producer::of_repository(repository, true).await.unwrap();
+        producer.insert_stored(opened, 1);
+        // It is in use throughout, so it is never closed for being idle.
+        for _ in 0..200 {
+            if producer.open.count_requests(&key_of(&name), 1).is_none() {
+                return;
+            }
+            poll_fn(|cx| producer.poll_work(cx, &mut drop)).await;
+        }
+        panic!("the withdrawn version is still served");
+    }
 }

@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval};
 
 use super::open_versions::OpenVersions;
-use super::survey::RepositorySummary;
+use super::survey::{RepositorySummary, Survey, gone};
 use super::workers::poll_ended;
 use crate::{ContentError, Error, Publication, Repository, RepositoryError};
 
@@ -38,7 +38,10 @@ pub(super) struct StoredVersions {
     routes: BTreeSet<Name>,
     ticks: Interval,
     watched_ticks: Option<Interval>,
-    surveys: JoinSet<Result<Option<RepositorySummary>, Error>>,
+    surveys: JoinSet<Result<Survey, Error>>,
+    /// The versions opened since the last survey began. A worker may have judged them by an index
+    /// that was replaced meanwhile, so the next survey judges them even if it finds no change.
+    pub(super) newly_opened: Vec<Manifest>,
     /// Versions that have failed, and when.
     failed: HashMap<VersionKey, Instant>,
     /// The texts of the failures that have been reported, and when.
@@ -53,7 +56,7 @@ impl StoredVersions {
     ) -> Result<(Self, RepositorySummary), Error> {
         let surveyed = repository.clone();
         let survey = crate::blocking(move || {
-            RepositorySummary::take(&surveyed, takes_all_names, Bytes::new(), Vec::new())
+            RepositorySummary::take(&surveyed, takes_all_names, Bytes::new())
         });
         let is_folder = repository.stored.store().local_path("").is_some();
         let stored = Self {
@@ -64,6 +67,7 @@ impl StoredVersions {
             ticks: ticks(TICK),
             watched_ticks: is_folder.then(|| ticks(WATCHED_TICK)),
             surveys: JoinSet::new(),
+            newly_opened: Vec::new(),
             failed: HashMap::new(),
             reported: HashMap::new(),
         };
@@ -96,19 +100,19 @@ impl StoredVersions {
         if self.surveys.is_empty() {
             let (repository, open) = (self.repository.clone(), open.manifests());
             let (known, takes_all_names) = (self.index.clone(), self.takes_all_names);
+            let newly_opened = std::mem::take(&mut self.newly_opened);
             self.surveys.spawn_blocking(move || {
-                RepositorySummary::has_changed(&repository, &known)?
-                    .then(|| RepositorySummary::take(&repository, takes_all_names, known, open))
-                    .transpose()
+                let summary = RepositorySummary::has_changed(&repository, &known)?
+                    .then(|| RepositorySummary::take(&repository, takes_all_names, known))
+                    .transpose()?;
+                let gone = gone(&repository, if summary.is_some() { open } else { newly_opened });
+                Ok(Survey { summary, gone })
             });
         }
     }
 
-    /// Waits for a survey to end. It is `None` if nothing has changed.
-    pub(super) fn poll_survey(
-        &mut self,
-        cx: &mut Context,
-    ) -> Poll<Result<Option<RepositorySummary>, Error>> {
+    /// Waits for a survey to end.
+    pub(super) fn poll_survey(&mut self, cx: &mut Context) -> Poll<Result<Survey, Error>> {
         poll_ended(&mut self.surveys, cx)
     }
 

@@ -10,6 +10,15 @@ use ndnseal_security::Manifest;
 
 use crate::{Error, Repository};
 
+/// What one look at a repository has found.
+#[derive(Debug)]
+pub(super) struct Survey {
+    /// What it holds now, if that has changed.
+    pub(super) summary: Option<RepositorySummary>,
+    /// The open versions that must be closed.
+    pub(super) gone: Vec<Manifest>,
+}
+
 /// A repository at one moment.
 #[derive(Debug, Default)]
 pub(super) struct RepositorySummary {
@@ -19,8 +28,6 @@ pub(super) struct RepositorySummary {
     pub(super) added: Option<Vec<VersionKey>>,
     /// The prefixes that Interests for it come under.
     pub(super) routes: BTreeSet<Name>,
-    /// The open versions that it no longer has, or now revokes or withdraws.
-    pub(super) gone: Vec<Manifest>,
     pub(super) names: usize,
     pub(super) versions: usize,
 }
@@ -36,7 +43,6 @@ impl RepositorySummary {
         repository: &Repository,
         takes_all_names: bool,
         earlier: Bytes,
-        mut open: Vec<Manifest>,
     ) -> Result<Self, Error> {
         let mut survey = repository.stored.read(|view| {
             let added = view.added_since(earlier.clone());
@@ -55,15 +61,19 @@ impl RepositorySummary {
         })?;
         survey.routes =
             if takes_all_names { [Name::root()].into() } else { routes(repository, names)? };
-
-        let stored = &repository.stored;
-        open.retain(|manifest| {
-            let head = stored.servable(manifest.name()).ok().flatten().map(|it| it.file.head);
-            let same = head.filter(|head| head.manifest.packet() == manifest.packet());
-            same.is_none_or(|head| stored.check_servable(&head).is_err())
-        });
-        Ok(Self { gone: open, ..survey })
+        Ok(survey)
     }
+}
+
+/// Those of the `open` versions that `repository` no longer has, or now revokes or withdraws.
+pub(super) fn gone(repository: &Repository, mut open: Vec<Manifest>) -> Vec<Manifest> {
+    let stored = &repository.stored;
+    open.retain(|manifest| {
+        let head = stored.servable(manifest.name()).ok().flatten().map(|it| it.file.head);
+        let same = head.filter(|head| head.manifest.packet() == manifest.packet());
+        same.is_none_or(|head| stored.check_servable(&head).is_err())
+    });
+    open
 }
 
 /// The routes for `names`, for the catalogues above them, and for the keys of all certificates.
