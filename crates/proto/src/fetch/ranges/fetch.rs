@@ -213,10 +213,11 @@ impl RangeFetch {
         let front = self.queue.front_mut()?;
         let len = front.segments.end - front.segments.start;
         // A short range waits to grow, as long as the reader has enough to go on with.
-        if len < least
+        let enough = least.max(usual / 2);
+        if len < enough
             && is_last
             && front.last_source.is_none()
-            && self.request.can_wait(2 * least as usize)
+            && self.request.can_wait(2 * enough as usize)
         {
             return None;
         }
