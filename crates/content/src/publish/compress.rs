@@ -15,6 +15,9 @@ use crate::{ContentError, Publication};
 const CHUNK_LEN: usize = 256 << 10;
 /// A run must keep no more than this share of its content's size.
 const MAX_SHARE: f64 = 0.95;
+/// A run is sampled in so many windows of so many bytes, before all of it is read.
+const WINDOWS: usize = 16;
+const WINDOW_LEN: usize = 512;
 /// A plain run saves over 1.5% of the bytes once a proof has so many hashes, from about 48 MiB.
 const LONG_PROOF: usize = 6;
 
@@ -35,7 +38,7 @@ impl Publication {
         }
         let bytes = segmentation.bytes_of(segments.clone());
         let longest = (MAX_SHARE * len(&bytes) as f64) as u64;
-        if self.content().incompressible(bytes.clone()) > longest {
+        if self.content().incompressible(bytes.clone()) > longest || self.is_noise(bytes.clone())? {
             return Ok(None);
         }
         let mut chunks = Vec::new();
@@ -80,6 +83,23 @@ impl Publication {
         }
         let proof = self.run_proof(manifest, segments.clone(), scratch)?;
         Ok(proof.and_then(|proof| Head::plain(segmentation, segments, &proof)))
+    }
+
+    /// Whether a sample of `bytes` does not compress. That saves reading them twice, which for small
+    /// files takes longer than compressing does. A repository knows without a sample.
+    fn is_noise(&self, bytes: Range<u64>) -> Result<bool, ContentError> {
+        if self.is_stored() || len(&bytes) < CHUNK_LEN {
+            return Ok(false);
+        }
+        let mut sample = [[0; WINDOW_LEN]; WINDOWS];
+        // Whole windows apart, so that the planes of weights stay in step.
+        let stride = len(&bytes) / WINDOWS / WINDOW_LEN * WINDOW_LEN;
+        for (offset, window) in bytes.step_by(stride).zip(&mut sample) {
+            self.content().read_at(offset, window)?;
+        }
+        let mut encoded = Vec::new();
+        chunk::encode(sample.as_flattened(), &mut encoded);
+        Ok(encoded.len() > sample.as_flattened().len())
     }
 
     fn run_proof(
