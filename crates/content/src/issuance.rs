@@ -15,7 +15,8 @@ const ANCHOR_VALIDITY: Duration = YEAR.saturating_mul(10);
 /// to be revoked.
 ///
 /// ```
-/// use ndnseal_content::{Algorithm, Issuance, PrivateKey, Signer};
+/// use ndnseal_content::Issuance;
+/// use ndnseal_security::{Algorithm, PrivateKey, Signer};
 ///
 /// let key = PrivateKey::generate(Algorithm::MlDsa44Ed25519)?;
 /// let chain = Issuance::by(None).certify(&key, &"/lab".parse()?)?;

@@ -10,7 +10,8 @@ use crate::ContentError;
 /// The paths of a private key and of its certificate chain.
 ///
 /// ```
-/// # use ndnseal_content::{Algorithm, KeyFiles, PrivateKey, Signer};
+/// # use ndnseal_content::KeyFiles;
+/// # use ndnseal_security::{Algorithm, PrivateKey, Signer};
 /// # let now = std::time::SystemTime::now().into();
 /// # let key = PrivateKey::generate(Algorithm::Ed25519)?;
 /// # let signer = Signer::self_signed(key, &"/lab".parse()?, now, std::time::Duration::from_secs(600))?;

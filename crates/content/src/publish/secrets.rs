@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 use base64ct::{Base64, Encoding};
 use memchr::memmem::Finder;
 use ndnseal_security::{Certificate, ImportedKey, Signer};
+use ndnseal_simd::{Backend, dispatch, vectorized};
 use zeroize::{Zeroize, Zeroizing};
 
 use super::PublishOptions;
@@ -324,17 +325,36 @@ fn key_starts(file: &Range<u64>, offset: u64, buffer: &[u8]) -> Vec<u64> {
     {
         starts.push(0);
     }
+    let searched = if may_hold_marker(buffer) { buffer } else { &[] };
     for marker in &*MARKERS {
         let may_be_header = |&at: &usize| match buffer.get(at..at + MAX_HEADER_LEN) {
             None if is_cut => true,
             header => split_label(&ascii(header.unwrap_or(&buffer[at..]))).is_some(),
         };
-        starts.extend(marker.find_iter(buffer).filter(may_be_header));
+        starts.extend(marker.find_iter(searched).filter(may_be_header));
         let last_bytes = buffer.len().saturating_sub(marker.needle().len() - 1)..buffer.len();
         starts
             .extend(last_bytes.filter(|&at| is_cut && marker.needle().starts_with(&buffer[at..])));
     }
     starts.into_iter().map(|at| offset + at as u64).collect()
+}
+
+/// False only if `buffer` has no PEM marker in ASCII or UTF-16. It takes one pass, at the speed of
+/// the cache: wherever a marker lies, it covers one of a few words at a multiple of 4.
+fn may_hold_marker(buffer: &[u8]) -> bool {
+    #[inline(always)]
+    fn scan(buffer: &[u8]) -> bool {
+        // A minimum of differences vectorises better than comparisons do.
+        let difference = |word: &[u8; 4]| {
+            let from = |part: &[u8; 4]| u32::from_le_bytes(*word) ^ u32::from_le_bytes(*part);
+            // The shift lets any byte follow three dashes.
+            let ascii = (from(b"----") << 8).min(from(b"--BE"));
+            ascii.min(from(b"-\0-\0")).min(from(b"\0-\0-"))
+        };
+        buffer.as_chunks().0.iter().map(difference).fold(u32::MAX, u32::min) == 0
+    }
+    // Without wide vectors, the search itself is quicker.
+    dispatch!(Backend::best(), simd => vectorized!(simd, scan(buffer)), _ => true)
 }
 
 /// The label of the private key whose PEM header starts `text`, and what follows the header.
@@ -375,4 +395,27 @@ fn ascii(bytes: &[u8]) -> Zeroizing<String> {
     let mut text = Zeroizing::new(String::with_capacity(bytes.len()));
     text.extend(bytes.iter().filter(|byte| (1..128).contains(*byte)).map(|&byte| char::from(byte)));
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_found_at_every_alignment_in_each_encoding() {
+        let header = "-----BEGIN PRIVATE KEY-----";
+        let wide = header.bytes().flat_map(|byte| [byte, 0]).collect();
+        for encoded in [header.as_bytes().to_vec(), wide] {
+            for at in 0..140 {
+                let mut buffer = vec![b'x'; at];
+                buffer.extend(&encoded);
+                let file = 0..buffer.len() as u64;
+                assert_eq!(key_starts(&file, 0, &buffer), [at as u64]);
+                // The dashes that end the header must not be what is found.
+                assert!(may_hold_marker(
+                    &buffer[..at + encoded.len() / header.len() * BEGIN.len()]
+                ));
+            }
+        }
+    }
 }

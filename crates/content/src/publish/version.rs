@@ -18,7 +18,8 @@ use crate::{ContentError, Head, Progress, ReadAt};
 /// [`Publication::from_version`] makes it fit to serve, or to add to a repository.
 ///
 /// ```
-/// # use ndnseal_content::{Algorithm, PrivateKey, Publication, Signer, Trust, Version};
+/// # use ndnseal_content::{Publication, Version};
+/// # use ndnseal_security::{Algorithm, PrivateKey, Signer, Trust};
 /// # let now = std::time::SystemTime::now().into();
 /// # let key = PrivateKey::generate(Algorithm::Ed25519)?;
 /// # let signer = Signer::self_signed(key, &"/lab".parse()?, now, std::time::Duration::from_secs(600))?;
