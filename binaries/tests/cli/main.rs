@@ -37,6 +37,7 @@ mod repository_faults;
 mod repository_format;
 mod resigning;
 mod revocation;
+mod revoked_releases;
 mod scale;
 mod service;
 mod streams;
