@@ -142,7 +142,7 @@ pub enum Rename {
     Exchange,
 }
 
-/// Not every file system can; NFS, for one, answers with what [`is_unsupported`] recognises.
+/// Not every file system can. NFS, for one, fails as [unsupported](crate::sync::is_unsupported).
 #[cfg(any(target_os = "linux", target_vendor = "apple"))]
 pub fn rename_with(kind: Rename, from: &Path, to: &Path) -> io::Result<()> {
     use rustix::fs::{RenameFlags, renameat_with};

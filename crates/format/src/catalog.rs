@@ -24,8 +24,8 @@ pub const MAX_ENTRIES_LEN: usize = 5800;
 /// As for a discovery answer: a cached page hides a new version for no longer than this.
 pub(crate) const FRESHNESS: Duration = Duration::from_millis(10);
 
-/// A prefix and a version.
-pub type Version = (Name, u64);
+/// A prefix and a version number. All checkpoints of a stream have the same.
+pub type VersionKey = (Name, u64);
 
 /// Asks for one page of the versions under a prefix.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,7 +37,7 @@ pub struct Query {
     /// Producers that are not to answer.
     pub heard: Vec<u64>,
     /// The last version of the page before.
-    pub after: Option<Version>,
+    pub after: Option<VersionKey>,
 }
 
 /// Versions in ascending order.
@@ -46,7 +46,7 @@ pub struct Page {
     /// A number that the producer chose when it started.
     pub producer: u64,
     /// Ordered by name, and then by version.
-    pub versions: Vec<Version>,
+    pub versions: Vec<VersionKey>,
     /// True if another page follows.
     pub has_more: bool,
     /// What the versions take, encoded.
@@ -157,11 +157,16 @@ impl Page {
 }
 
 /// The version, and the components that the name has after `prefix`.
-pub(crate) fn put_version(out: &mut Vec<u8>, typ: u32, prefix: &Name, (name, version): &Version) {
+pub(crate) fn put_version(
+    out: &mut Vec<u8>,
+    typ: u32,
+    prefix: &Name,
+    (name, version): &VersionKey,
+) {
     tlv::put(out, typ, &[&version.to_be_bytes(), &name.value()[prefix.value().len()..]].concat());
 }
 
-pub(crate) fn decode_versions(prefix: &Name, entries: &[u8]) -> Option<Vec<Version>> {
+pub(crate) fn decode_versions(prefix: &Name, entries: &[u8]) -> Option<Vec<VersionKey>> {
     let mut reader = tlv::Reader::new(entries);
     let mut versions = Vec::new();
     while !reader.is_empty() {
@@ -170,7 +175,7 @@ pub(crate) fn decode_versions(prefix: &Name, entries: &[u8]) -> Option<Vec<Versi
     Some(versions)
 }
 
-fn decode_version(prefix: &Name, value: &[u8]) -> Option<Version> {
+fn decode_version(prefix: &Name, value: &[u8]) -> Option<VersionKey> {
     let (version, rest) = value.split_first_chunk()?;
     let name = Name::from_value(Bytes::from([prefix.value(), rest].concat()));
     let name = name.ok().filter(|name| name.value().len() <= MAX_NAME_LEN)?;

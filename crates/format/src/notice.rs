@@ -6,7 +6,7 @@ use ndnseal_packet::{Component, Data, Name, tlv, types};
 use ndnseal_security::{Attestation, RevocationList};
 
 use crate::catalog::{
-    ENTRIES, ENTRY, FRESHNESS, MAX_NAME_LEN, Query, Version, decode_versions, put_version,
+    ENTRIES, ENTRY, FRESHNESS, MAX_NAME_LEN, Query, VersionKey, decode_versions, put_version,
 };
 
 const AFTER: Component = Component::keyword(b"after");
@@ -40,7 +40,7 @@ pub struct Notice {
     /// What to ask with next.
     pub cursor: Cursor,
     /// The new versions in the order of their coming, or `None` if the producer cannot tell.
-    pub added: Option<Vec<Version>>,
+    pub added: Option<Vec<VersionKey>>,
 }
 
 /// Whether a watcher of `prefix` is told of a new version of `name`: one under the prefix, or a

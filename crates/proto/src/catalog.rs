@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use ndnseal_format::catalog::{MAX_ENTRIES_LEN, MAX_PRODUCERS, Page, Query, Version};
+use ndnseal_format::catalog::{MAX_ENTRIES_LEN, MAX_PRODUCERS, Page, Query, VersionKey};
 use ndnseal_packet::{Data, Interest, InterestBuilder, Name};
 use ndnseal_security::PublicationName;
 use web_time::Instant;
@@ -95,7 +95,7 @@ struct Gathering<'a, N> {
     prefix: &'a Name,
     /// The producers that have answered.
     heard: Vec<u64>,
-    versions: BTreeSet<Version>,
+    versions: BTreeSet<VersionKey>,
     budget: CatalogBudget,
 }
 

@@ -116,7 +116,7 @@ fn any_version_is_served_under_each_scheme_unless_its_bytes_are_not_the_signed_o
             &self,
             segments: std::ops::Range<u64>,
         ) -> Result<ndnseal_security::Run, ContentError> {
-            Ok(self.1.read(segments)?)
+            self.1.read(segments)
         }
     }
 

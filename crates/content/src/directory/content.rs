@@ -46,7 +46,7 @@ impl DirectoryContent {
     }
 
     /// The bytes of the files and the listing together.
-    pub fn len(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         self.listing.files_len() + self.listing.wire().len() as u64
     }
 
@@ -99,7 +99,7 @@ impl ContentReader for DirectoryContent {
     }
 
     fn read_shared(&self, bytes: Range<u64>) -> Result<Bytes, ContentError> {
-        if bytes == (self.listing.files_len()..self.len()) {
+        if bytes == (self.listing.files_len()..self.size()) {
             return Ok(self.listing.wire().clone());
         }
         Wait::Allowed.read_range(self, bytes).map(Bytes::from)

@@ -47,7 +47,7 @@ impl Filter {
             // A folder that the previous version excluded from may be absent today.
             if found.is_empty() && !previous.contains(pattern) {
                 let (pattern, root) = (pattern.clone(), root.into());
-                return Err(ContentError::ExclusionCannotMatch { pattern, root }.into());
+                return Err(ContentError::ExclusionCannotMatch { pattern, root });
             }
             patterns.extend(found);
         }

@@ -81,5 +81,5 @@ pub fn compile(patterns: &[String]) -> Result<GlobSet, ContentError> {
         let glob = GlobBuilder::new(&glob).literal_separator(true).build();
         set.add(glob.map_err(|error| invalid(given, error))?);
     }
-    Ok(set.build().map_err(|error| invalid(&patterns.join(" "), error))?)
+    set.build().map_err(|error| invalid(&patterns.join(" "), error))
 }

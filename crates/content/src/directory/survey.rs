@@ -78,7 +78,7 @@ impl DirectoryScan {
             put_entry(&mut wire, &item.path, kind, item.size());
             // Links to folders can make a small directory hold more paths than memory does.
             if wire.len() as u64 > MAX_LISTING_LEN {
-                return Err(ContentError::TooManyPaths { path: root.into() }.into());
+                return Err(ContentError::TooManyPaths { path: root.into() });
             }
             fingerprints.push(item.fingerprint());
             if item.links == Links::Follow {
@@ -92,7 +92,7 @@ impl DirectoryScan {
         })?;
         let objections = objections.into_inner();
         if has_excluded && !has_files && objections.is_empty() {
-            return Err(ContentError::AllExcluded { path: root.into() }.into());
+            return Err(ContentError::AllExcluded { path: root.into() });
         }
 
         let mut start = if targets.is_empty() { Vec::new() } else { FOLLOWED_LINKS.to_vec() };

@@ -22,7 +22,7 @@ pub(super) fn check(signer: &Signer, options: &PublishOptions) -> Result<(), Con
         && signer.certificate().check_validity(crate::now()).is_ok()
     {
         let (certificate, end) = (first.name().clone(), first.not_after());
-        return Err(ContentError::ExpiryPastCertificate { expires, certificate, end }.into());
+        return Err(ContentError::ExpiryPastCertificate { expires, certificate, end });
     }
     options.sign.recipients.iter().try_for_each(|it| check_recipient(it, signer, options))
 }
@@ -71,8 +71,7 @@ fn check_recipient(
         // An expired certificate has an error of its own, which `--trust` would not mend.
         Err(source) if recipient.check_validity(crate::now()).is_err() => Err(source.into()),
         Err(source) => {
-            Err(ContentError::UntrustedRecipient { key: recipient.key_name().clone(), source }
-                .into())
+            Err(ContentError::UntrustedRecipient { key: recipient.key_name().clone(), source })
         }
     }
 }

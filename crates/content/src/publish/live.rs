@@ -77,7 +77,7 @@ impl LiveStream {
     ) -> Result<Self, ContentError> {
         let amount = options.checkpoint_bytes;
         if !(1..=MAX_CHECKPOINT_BYTES).contains(&amount) {
-            return Err(ContentError::CheckpointAmount { bytes: amount }.into());
+            return Err(ContentError::CheckpointAmount { bytes: amount });
         }
         // What can be refused is refused before a seal is created.
         let versioned = options.versioned(name, clock_version())?;
@@ -89,7 +89,7 @@ impl LiveStream {
         credentials::check(new.signer(), options)?;
         Previous::beside(path, options)?.check_encryption(options)?;
         if !seal_path.exists() {
-            KeyScanningReader::new(new.signer(), options, &content, content.len()?, path)?
+            KeyScanningReader::new(new.signer(), options, &content, content.size()?, path)?
                 .check(0..amount)?;
         }
 
@@ -106,7 +106,7 @@ impl LiveStream {
         let stream = Self { content, log, seal: Arc::new(seal), signer, options: options.clone() };
         match &last {
             Some(last) => stream.check_history(last, &options.progress)?,
-            None => stream.checkpoint(stream.content.len()?.min(amount), false)?,
+            None => stream.checkpoint(stream.content.size()?.min(amount), false)?,
         }
         credentials::warn_if_ending(stream.signer.signer(), options);
         Ok(stream)
@@ -152,7 +152,7 @@ impl LiveStream {
     /// Refuses a file that does not start with the bytes that `last` covers.
     fn check_history(&self, last: &Manifest, progress: &Progress) -> Result<(), ContentError> {
         let seal = Seal::from(self.seal.clone());
-        let found = self.content.len()?;
+        let found = self.content.size()?;
         let signed = last.segmentation().length();
         let damage = Damage {
             size: (found < signed).then_some((found, signed)),
@@ -165,12 +165,12 @@ impl LiveStream {
     fn pending_after(&self, last: &Manifest) -> Result<u64, ContentError> {
         self.content.check_unchanged()?;
         let path = self.content.path();
-        let Some(pending) = self.content.len()?.checked_sub(last.segmentation().length()) else {
+        let Some(pending) = self.content.size()?.checked_sub(last.segmentation().length()) else {
             return Err(ContentError::Changed(path.into()));
         };
         if pending > 0 && is_end(last) {
             let name = last.name().as_name().clone();
-            return Err(ContentError::GrownPastEnd { name, path: path.into() }.into());
+            return Err(ContentError::GrownPastEnd { name, path: path.into() });
         }
         Ok(pending)
     }
@@ -284,7 +284,7 @@ fn signer_after(
     if !is_same_stream {
         let name = last.name().as_name().clone();
         let other = ContentError::OtherStream { seal: seal.into(), name, scheme, segment_size };
-        return Err(other.into());
+        return Err(other);
     }
     let mut sign = options.sign.clone();
     sign.segment_size = Some(segment_size);

@@ -118,7 +118,7 @@ impl PublishOptions {
     fn versioned(&self, name: &Name, otherwise: u64) -> Result<PublicationName, ContentError> {
         match (PublicationName::parse(name), self.version) {
             (Some(name), Some(version)) if name.version() != version => {
-                Err(ContentError::TwoVersions { name: name.as_name().clone(), version }.into())
+                Err(ContentError::TwoVersions { name: name.as_name().clone(), version })
             }
             (Some(name), _) => Ok(name),
             (None, version) => {

@@ -40,7 +40,7 @@ impl Outputs {
         survey: Option<&DirectoryScan>,
     ) -> Result<Self, ContentError> {
         if survey.is_some_and(|survey| survey.would_hold(&resolved(folder).join("any"))) {
-            return Err(ContentError::RepositoryInsideContent { path: folder.into() }.into());
+            return Err(ContentError::RepositoryInsideContent { path: folder.into() });
         }
         Ok(Self::in_spool(folder))
     }
@@ -86,7 +86,7 @@ impl Outputs {
                 );
                 Ok(Self::in_spool(spool))
             }
-            (None, None) => Err(ContentError::NoPlaceForSeal { path, source: cause }.into()),
+            (None, None) => Err(ContentError::NoPlaceForSeal { path, source: cause }),
         }
     }
 

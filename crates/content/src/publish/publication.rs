@@ -119,7 +119,7 @@ impl Publication {
             }
             None => {
                 let file = FileContent::open(path)?;
-                let len = file.len()?;
+                let len = file.size()?;
                 check_size(&seal.manifest(), len, path)?;
                 search.check_file(&file, len, Depth::Sample)?;
                 Self::new(seal, file.into_watched()?)

@@ -141,10 +141,10 @@ impl Seal {
         let manifest = self.manifest();
         let name = manifest.name().as_name().clone();
         if self.as_file().is_none() {
-            return Err(ContentError::ResignOfStream { name }.into());
+            return Err(ContentError::ResignOfStream { name });
         }
         if manifest.recipients().is_some() || !options.sign.recipients.is_empty() {
-            return Err(ContentError::ResignOfSecret { name }.into());
+            return Err(ContentError::ResignOfSecret { name });
         }
         let mut options = options.clone();
         options.sign.scheme = manifest.segmentation().scheme();

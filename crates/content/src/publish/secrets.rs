@@ -176,7 +176,7 @@ impl<'a> KeySearch<'a> {
     /// The key in the key file, unless that was a pipe or is gone.
     fn stored_key(&self) -> Option<Armored> {
         let file = FileContent::open(self.key_file?).ok()?;
-        let bytes = read(&file, 0..file.len().ok()?, WINDOW_LEN).ok()?;
+        let bytes = read(&file, 0..file.size().ok()?, WINDOW_LEN).ok()?;
         let start = *key_starts(&(0..bytes.len() as u64), 0, &bytes).first()?;
         Armored::parse(&bytes[start as usize..])
     }

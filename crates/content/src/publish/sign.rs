@@ -170,12 +170,12 @@ fn sign_path(
         return sign_directory(job, path, previous, outputs, tap);
     }
     if !job.options.exclude.is_empty() {
-        return Err(ContentError::NothingToExclude { path: path.into() }.into());
+        return Err(ContentError::NothingToExclude { path: path.into() });
     }
     let file = FileContent::open(path)?;
     // A file that is copied into a repository while it is signed may be appended to.
     let file = if tap.is_some() { file.appending() } else { file };
-    let len = file.len()?;
+    let len = file.size()?;
     Objections::check(false_size(&file)?)?;
     job.publish((file, len, path), || outputs(None), FileContent::into_watched, tap)
 }
@@ -196,7 +196,7 @@ fn sign_directory(
     let (mut survey, listing) = DirectoryScan::new(root, filter, links)?;
     survey.allows_appending = tap.is_some();
     let draft = DirectoryContent::as_signed(root, listing.clone());
-    let plan = job.plan(draft.len())?.with_listing(draft.listing().wire().len() as u64)?;
+    let plan = job.plan(draft.size())?.with_listing(draft.listing().wire().len() as u64)?;
     let outputs = outputs(Some(&survey))?;
     let mut tap = tap.filter(|_| plan.content_key().is_none());
     if let Some(tap) = &mut tap {
@@ -221,7 +221,7 @@ fn sign_directory(
 
     // The segments that hold the listing were hashed with zeros in place of its hashes.
     let segmentation = plan.segmentation();
-    let stale = segmentation.segments_of(content.listing().files_len()..content.len());
+    let stale = segmentation.segments_of(content.listing().files_len()..content.size());
     if !stale.is_empty() {
         leaves.truncate(stale.start as usize);
     }
@@ -260,7 +260,7 @@ fn hash_directory(
     let segmentation = plan.segmentation();
     let is_public = plan.content_key().is_none();
     let listing_start =
-        segmentation.segments_of(content.listing().files_len()..content.len()).start;
+        segmentation.segments_of(content.listing().files_len()..content.size()).start;
     let tapped = segmentation.bytes_of(0..if tap.is_some() { listing_start } else { 0 });
     let inspect = |block: &Block| {
         let mut found = Vec::new();
@@ -296,10 +296,10 @@ fn hash_directory(
 
 /// Files under `/proc` and `/sys` state a size that has nothing to do with what they hold.
 fn false_size(file: &FileContent) -> Result<Option<(Objection, PathBuf)>, ContentError> {
-    let stated = file.len()?;
+    let stated = file.size()?;
     let has_byte = |offset| file.read_at(offset, &mut [0]);
     let is_short = stated > 0 && !has_byte(stated - 1)?;
-    if !is_short && !has_byte(stated).unwrap_or(false) || file.len()? > stated {
+    if !is_short && !has_byte(stated).unwrap_or(false) || file.size()? > stated {
         return Ok(None);
     }
     file.check_unchanged()?;

@@ -58,7 +58,7 @@ impl Publication {
         let Head { manifest, chain, .. } = version.head();
         if manifest.checkpoint().is_some() {
             let name = manifest.name().as_name().clone();
-            return Err(ContentError::CheckpointAlone { name }.into());
+            return Err(ContentError::CheckpointAlone { name });
         }
         let segmentation = *manifest.segmentation();
         let longest = manifest.max_signature_len();

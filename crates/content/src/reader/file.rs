@@ -65,7 +65,7 @@ impl FileContent {
     }
 
     /// The file's length now.
-    pub fn len(&self) -> Result<u64, ContentError> {
+    pub fn size(&self) -> Result<u64, ContentError> {
         Ok(self.file.metadata().doing("read", &self.path)?.len())
     }
 }

@@ -16,7 +16,7 @@ const BLOCKS_PER_ROUND: usize = 512;
 /// Where results are as large as their blocks, each thread is handed only so many at once.
 const LARGE_RESULTS_PER_THREAD: usize = 16;
 
-/// `segments` in runs of about [`BLOCK_BYTES`].
+/// `segments` in blocks of the size that is best read at once.
 pub fn blocks(
     segmentation: &Segmentation,
     segments: Range<u64>,
@@ -115,7 +115,7 @@ pub(crate) fn for_each_leaf(
     })
 }
 
-/// All the leaves that [`for_each_leaf`] makes.
+/// The leaves of what `fill` puts in the buffer for each block of segments.
 pub fn leaves_of(
     segmentation: &Segmentation,
     progress: &Progress,

@@ -68,7 +68,7 @@ impl Seal {
     /// Reads a seal, and checks that it is whole and that its tree is its manifest's.
     pub fn open(path: &Path) -> Result<Self, ContentError> {
         let file = FileContent::open(path)?;
-        let len = file.len()?;
+        let len = file.size()?;
         Self::read(Box::new(file.into_watched()?), len)
     }
 
@@ -225,11 +225,9 @@ impl Seal {
     pub fn check_replaceable(path: &Path) -> Result<(), ContentError> {
         let Ok(existing) = FileContent::open(path) else { return Ok(()) };
         match read_magic(&existing as &dyn ContentReader) {
-            Ok(Magic::STREAM_SEAL) => {
-                Err(ContentError::SealOverStream { seal: path.into() }.into())
-            }
-            Err(_) if existing.len()? > 0 => {
-                Err(ContentError::SealOverOtherFile { seal: path.into() }.into())
+            Ok(Magic::STREAM_SEAL) => Err(ContentError::SealOverStream { seal: path.into() }),
+            Err(_) if existing.size()? > 0 => {
+                Err(ContentError::SealOverOtherFile { seal: path.into() })
             }
             _ => Ok(()),
         }

@@ -58,13 +58,13 @@ impl StreamSeal {
     ) -> Result<Self, ContentError> {
         let source = FileContent::own(file.try_clone().doing("read", path)?, path);
         let input: &dyn ContentReader = &source;
-        if source.len()? == 0 {
+        if source.size()? == 0 {
             file.write_all_at(&Magic::STREAM_SEAL.preamble(), 0).doing("write", path)?;
             sync_folder(path);
         } else if read_magic(input)? != Magic::STREAM_SEAL {
-            return Err(ContentError::NotAStream { seal: path.into() }.into());
+            return Err(ContentError::NotAStream { seal: path.into() });
         }
-        let log = StreamLog::read(input, source.len()?, hash)?;
+        let log = StreamLog::read(input, source.size()?, hash)?;
         log.check_history(chain, anchors)
             .map_err(|source| ContentError::ForeignHistory { seal: path.into(), source })?;
         file.set_len(log.end()).doing("write", path)?;

@@ -74,7 +74,7 @@ impl Seal {
         // Differences that leave every byte of the content as it is cannot explain a wrong leaf.
         let has_listed_bytes = damage.missing.is_empty() && damage.changed == damage.executable;
         if has_listed_bytes && !matches_tree {
-            return Err(ContentError::ListingContradictsTree { path: content.path().into() }.into());
+            return Err(ContentError::ListingContradictsTree { path: content.path().into() });
         }
         damage.into_result(content.path())
     }
@@ -86,7 +86,7 @@ impl Seal {
         file: &FileContent,
         progress: &Progress,
     ) -> Result<Damage, ContentError> {
-        let found = file.len()?;
+        let found = file.size()?;
         let signed = manifest.segmentation().length();
         let mut damage = self.compare_segments(manifest, file, found, progress)?;
         if found != signed {

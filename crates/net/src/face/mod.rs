@@ -15,14 +15,13 @@ use std::{fmt, io, mem};
 use ndnseal_packet::{Frame, Name, Packet};
 use tokio::time::{Instant, sleep};
 
+pub use self::credentials::Verb;
+pub(crate) use self::credentials::{CommandOptions, Credentials};
+pub use self::registration::{Registrations, Report, Screened};
 use crate::dialer::Dialer;
 use crate::link::{Input, Link, LinkSettings, Pipe, Role, TooLarge, silence};
 use crate::timer::Timer;
 use crate::{Error, FaceUri, LinkStatus, Scope, Transport};
-
-pub use self::credentials::Verb;
-pub(crate) use self::credentials::{CommandOptions, Credentials};
-pub use self::registration::{Registrations, Report, Screened};
 
 /// Frames kept while the application waits for something else; more than a PIT lets through.
 const MAX_HELD: usize = 65_536;

@@ -8,8 +8,8 @@ use ndnseal_packet::{Bytes, Data, InterestBuilder, Name, tlv, types};
 use ndnseal_security::{Lookup, MAX_CHAIN_LEN, PublicationName};
 use web_time::Instant;
 
-/// In a discovery answer, after the Name: the Name of a certificate that the manifest will need.
-const NEEDED_CERTIFICATE: u32 = 400;
+use crate::responder::CERTIFICATE_HINT;
+
 /// Requests whose answers are still welcome: at one a second, a round trip of that many seconds.
 const MAX_LIVE_LOOKUPS: usize = 16;
 
@@ -90,7 +90,7 @@ impl DiscoveryReply {
         while certificates.len() < MAX_CHAIN_LEN
             && let Ok(element) = reader.element()
         {
-            if element.typ == NEEDED_CERTIFICATE {
+            if element.typ == CERTIFICATE_HINT {
                 certificates.extend(read_name(&mut tlv::Reader::new(element.value)));
             }
         }

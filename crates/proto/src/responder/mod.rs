@@ -13,6 +13,7 @@ mod watchers;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+pub use ndnseal_format::catalog::VersionKey;
 use ndnseal_format::catalog::{Page, Query};
 use ndnseal_format::delta;
 use ndnseal_format::run::PieceId;
@@ -27,12 +28,9 @@ pub use self::watchers::Watchers;
 /// ndn-cxx's value: a cached discovery answer hides a new version for no longer than this.
 const DISCOVERY_FRESHNESS: Duration = Duration::from_millis(10);
 /// In a discovery answer, the name of a certificate that the manifest will need.
-const CERTIFICATE_HINT: u32 = 400;
+pub(crate) const CERTIFICATE_HINT: u32 = 400;
 /// Keeps a discovery answer within one piece, beside the longest name.
 const MAX_DISCOVERY_CONTENT: usize = 4096;
-
-/// A prefix and a version number. All checkpoints of a stream have the same.
-pub type VersionKey = (Name, u64);
 
 /// The key of the version that `name` is, or is a checkpoint of.
 pub fn key_of(name: &PublicationName) -> VersionKey {

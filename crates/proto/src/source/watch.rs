@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use ndnseal_format::catalog::Version;
+use ndnseal_format::catalog::VersionKey;
 use ndnseal_format::notice::{MAX_HOLD, Notice, Request, bears_on};
 use ndnseal_packet::{Interest, Name};
 use ndnseal_security::PublicationName;
@@ -38,7 +38,7 @@ pub type Notify<'a> = &'a (dyn Fn(Changes) + Sync);
 
 impl Changes {
     /// Those of `added` that bear on `prefix`, unless that is none. With no `added`, they are unknown.
-    pub fn among(prefix: &Name, added: Option<Vec<Version>>) -> Option<Self> {
+    pub fn among(prefix: &Name, added: Option<Vec<VersionKey>>) -> Option<Self> {
         let Some(added) = added else { return Some(Self::Unknown) };
         let added = added.into_iter().filter(|(name, _)| bears_on(prefix, name));
         let names: Vec<_> = added.filter_map(|it| PublicationName::new(it.0, it.1).ok()).collect();

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use ndnseal_format::catalog::Version;
+use ndnseal_format::catalog::VersionKey;
 use ndnseal_format::index::{Item, Kind, Node};
 
 use super::Index;
@@ -15,7 +15,7 @@ impl Index<'_> {
     ///
     /// `None` if that is not known, as when the earlier nodes are gone, or if a certificate has
     /// come by itself, which only a full look makes use of.
-    pub async fn added_since(&self, earlier: &Index<'_>) -> Option<Vec<Version>> {
+    pub async fn added_since(&self, earlier: &Index<'_>) -> Option<Vec<VersionKey>> {
         let (mut old, mut new) = (vec![earlier.root.node.clone()], vec![self.root.node.clone()]);
         loop {
             let (old_height, new_height) = (height_of(&old), height_of(&new));

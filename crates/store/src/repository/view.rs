@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use bytes::Bytes;
-use ndnseal_format::catalog::Version;
+use ndnseal_format::catalog::VersionKey;
 use ndnseal_format::index::{Item, Key, Kind, Node};
 use ndnseal_packet::Name;
 use ndnseal_security::{Certificate, Hash, PublicationName};
@@ -51,7 +51,7 @@ impl<'a> View<'a> {
     }
 
     /// As [`Index::added_since`], for the index whose file held `earlier`.
-    pub fn added_since(&self, earlier: Bytes) -> Option<Vec<Version>> {
+    pub fn added_since(&self, earlier: Bytes) -> Option<Vec<VersionKey>> {
         block_on(self.index.added_since(&Index::decode(&*self.repository.store, earlier).ok()?))
     }
 

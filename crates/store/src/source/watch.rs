@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use bytes::Bytes;
-use ndnseal_format::catalog::Version;
+use ndnseal_format::catalog::VersionKey;
 use ndnseal_packet::Name;
 use ndnseal_proto::source::{Changes, Notify, Timer};
 
@@ -43,7 +43,7 @@ impl RepositorySource {
         Some(self.index.lock().await.get(&self.store, Duration::ZERO).await.ok()?.wire)
     }
 
-    async fn added(&self, earlier: Bytes, latest: Bytes) -> Option<Vec<Version>> {
+    async fn added(&self, earlier: Bytes, latest: Bytes) -> Option<Vec<VersionKey>> {
         let decode = |wire| Index::decode(&*self.store, wire).ok();
         decode(latest)?.added_since(&decode(earlier)?).await
     }

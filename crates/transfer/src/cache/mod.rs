@@ -23,10 +23,9 @@ use ndnseal_security::{Fault, VerifiedManifest};
 use self::build::Builder;
 use self::entry::CacheEntry;
 use self::link::SnapshotLink;
+pub use self::trim::{CacheListing, CachedVersion, TrimOptions, Trimmed};
 use crate::download::{on_own_thread, path_after};
 use crate::{Client, DownloadError, DownloadOptions, Error, Request, Resolved, Saved, Subject};
-
-pub use self::trim::{CacheListing, CachedVersion, TrimOptions, Trimmed};
 
 const SNAPSHOTS: &str = "snapshots";
 const WORK: &str = "work";

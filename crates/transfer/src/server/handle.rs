@@ -23,14 +23,14 @@ impl ProducerHandle {
     /// It fails if that name and version are served already. It does not wait for the forwarder:
     /// a refused registration is logged as a warning, and tried again.
     pub async fn add(&self, publication: Publication) -> Result<(), Error> {
-        Ok(self.ask(|reply| ProducerCommand::Add(publication, reply)).await??)
+        self.ask(|reply| ProducerCommand::Add(publication, reply)).await?
     }
 
     /// Stops serving the version that `name` names, and returns it if it was served.
     ///
     /// Its prefix is unregistered unless another publication needs it.
     pub async fn remove(&self, name: &PublicationName) -> Result<Option<Publication>, Error> {
-        Ok(self.ask(|reply| ProducerCommand::Remove(name.clone(), reply)).await?)
+        self.ask(|reply| ProducerCommand::Remove(name.clone(), reply)).await
     }
 
     async fn ask<T>(

@@ -26,13 +26,12 @@ use ndnseal_net::Face;
 use ndnseal_packet::{Frame, Name, Packet};
 use ndnseal_security::Certificate;
 
-use self::producer::RouteChange;
-use crate::{Error, Repository};
-
 pub use self::activity::Activity;
 pub use self::handle::ProducerHandle;
 pub use self::meter::Meter;
 pub use self::producer::Producer;
+use self::producer::RouteChange;
+use crate::{Error, Repository};
 
 /// Answers Interests on a face, for a [`Repository`] as it changes or for a
 /// [`Producer`](Producer::start)'s publications. It only reads.

@@ -9,10 +9,9 @@ use ndnseal_security::{
     Statement, Tag, Trust, VerifiedManifest,
 };
 
-use crate::{Client, Error, Report};
-
 pub use self::verify::verify_fetched;
 pub use self::watcher::ListWatcher;
+use crate::{Client, Error, Report};
 
 impl Client {
     /// Fetches and verifies the manifest of `name`: that version if it ends in one, else the newest.

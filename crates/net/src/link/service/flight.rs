@@ -179,12 +179,8 @@ impl Flight {
         self.bytes
     }
 
-    pub(super) fn measured_rtt(&self) -> Option<Duration> {
-        self.rtt.map(|rtt| rtt.smoothed)
-    }
-
     pub(super) fn smoothed_rtt(&self) -> Duration {
-        self.measured_rtt().unwrap_or(INITIAL_RTT)
+        self.rtt.map_or(INITIAL_RTT, |rtt| rtt.smoothed)
     }
 
     /// How long an Ack may take before its absence means something.

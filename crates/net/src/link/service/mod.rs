@@ -47,18 +47,12 @@ pub struct LinkStatus {
     pub is_reliable: bool,
     /// The largest datagram that is sent.
     pub mtu: usize,
-    /// The smoothed time from a datagram to its acknowledgement.
-    pub round_trip: Option<Duration>,
     /// Datagrams sent with a packet or a fragment in them.
     pub sent: u64,
     /// Those of them that were sent before.
     pub resent: u64,
     /// Datagrams received with a packet or a fragment in them.
     pub received: u64,
-    /// Those of them that a reliable peer had to send again, or that were overtaken.
-    pub late: u64,
-    /// Those of them that had arrived before.
-    pub duplicates: u64,
 }
 
 /// What a datagram meant.
@@ -113,12 +107,7 @@ impl LinkService {
     }
 
     pub(crate) fn status(&self) -> LinkStatus {
-        LinkStatus {
-            is_reliable: self.peer.has_acked(),
-            mtu: self.mtu.size(),
-            round_trip: self.flight.measured_rtt(),
-            ..self.counts
-        }
+        LinkStatus { is_reliable: self.peer.has_acked(), mtu: self.mtu.size(), ..self.counts }
     }
 
     /// The bytes of the packets that have not been sent once.
@@ -278,12 +267,9 @@ impl LinkService {
         }
         let Some(sequence) = packet.sequence else { return Arrival::InOrder };
         let arrival = self.seen.insert(now, sequence);
-        match arrival {
-            Arrival::InOrder => return arrival,
-            Arrival::Late => self.counts.late += 1,
-            Arrival::Duplicate => self.counts.duplicates += 1,
+        if !matches!(arrival, Arrival::InOrder) {
+            self.acks.handle_sign_of_loss(now);
         }
-        self.acks.handle_sign_of_loss(now);
         arrival
     }
 

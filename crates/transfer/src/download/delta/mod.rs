@@ -23,19 +23,18 @@ use ndnseal_security::Matcher;
 
 use self::checksums::ChecksumClient;
 use self::files::Hashes;
-use self::reuse_map::ReuseMap;
-use self::scan::Sought;
-use super::Snapshot;
-use super::search::{LocalCandidate, Search, SegmentOrigin};
-use crate::download::plaintext::Plaintext;
-use crate::{Client, Error, FetchStats, Progress};
-
 pub(crate) use self::files::{OldFile, OldFiles};
 pub(super) use self::listed::find_duplicates;
 pub(crate) use self::repeats::find_repeats;
 pub(super) use self::repeats::map_repeats;
+use self::reuse_map::ReuseMap;
 pub(crate) use self::reuse_map::ReuseOrigin;
+use self::scan::Sought;
 pub(super) use self::zeros::ZeroFinder;
+use super::Snapshot;
+use super::search::{LocalCandidate, Search, SegmentOrigin};
+use crate::download::plaintext::Plaintext;
+use crate::{Client, Error, FetchStats, Progress};
 
 /// So little is fetched without asking for checksums, which takes up to four round trips.
 const NOT_WORTH_ASKING: u64 = COARSE;
