@@ -59,6 +59,12 @@ fn wss_needs_a_certificate_that_the_client_trusts() {
     let get = format!("ndnseal get {NAME} --trust lab.cert --connect {origin}");
     assert!(errors(&get).contains("--tls-ca"), "{}", errors(&get));
     lab.fetch(&format!("{origin} --tls-ca ca.pem"));
+    for unusable in ["absent", "ca.key"] {
+        let said = errors(&format!("{get} --tls-ca {unusable}"));
+        assert!(said.contains(unusable) && said.contains("give a TLS authority's"), "{said}");
+        let said = errors(&format!("{put} --tls-cert {unusable} --tls-key tls.key"));
+        assert!(said.contains(unusable) && said.contains("check --tls-cert"), "{said}");
+    }
 
     // As over HTTPS, a server may present the certificate that is trusted.
     let (_self_made, ready) = lab.serve(&format!("{put} --tls-cert ca.pem --tls-key ca.key"));

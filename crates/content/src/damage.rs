@@ -27,6 +27,19 @@ pub struct Damage {
 }
 
 impl Damage {
+    /// What would make the copy match.
+    pub(crate) fn advice(&self) -> &'static str {
+        let are_files_right =
+            self.size.is_none() && self.ranges.is_empty() && self.changed.is_empty();
+        match (are_files_right, self.missing.is_empty(), self.extra.is_empty()) {
+            (true, true, false) => "move the extra paths away",
+            (true, false, true) => {
+                "fetch what is missing, or give the --only or --exclude that it was fetched with"
+            }
+            _ => "fetch it again, or check that the seal is its own",
+        }
+    }
+
     #[doc(hidden)]
     pub fn add_range(&mut self, bytes: Range<u64>) {
         match self.ranges.last_mut() {
@@ -62,5 +75,19 @@ fn some<T>(label: &str, items: &[T], show: impl Fn(&T) -> String) -> Option<Stri
         0 => None,
         1..=SHOWN => Some(format!("{label} {shown}")),
         count => Some(format!("{label} {shown} and {} more", count - SHOWN)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fetching_again_is_advised_only_where_that_helps() {
+        let paths = vec![PathBuf::from("a")];
+        let extra = Damage { extra: paths.clone(), ..Damage::default() };
+        assert!(extra.advice().contains("move"));
+        assert!(Damage { missing: paths.clone(), ..Damage::default() }.advice().contains("--only"));
+        assert!(Damage { changed: paths, ..extra }.advice().contains("again"));
     }
 }

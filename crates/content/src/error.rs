@@ -39,7 +39,7 @@ pub enum ContentError {
     BadSeal(PathBuf, &'static str),
     /// The content at this path is not what its seal describes.
     #[error(
-        "{0:?} does not match its seal ({1}); fetch it again, or check that the seal is its own"
+        "{0:?} does not match its seal ({1}); {advice}", advice = .1.advice()
     )]
     Damaged(PathBuf, Box<Damage>),
     /// A signed listing is unsafe or malformed, as the text says.

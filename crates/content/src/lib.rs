@@ -2,7 +2,8 @@
 //!
 //! [`Publication::sign`] hashes a file or a directory, and writes its [`Seal`]. A [`LiveStream`]
 //! signs a file as it grows. [`Seal::verify`] checks a copy, under the revocations and versions
-//! that the user's [`Memory`] holds. [`Issuance`] and [`KeyFiles`] make and keep keys.
+//! that the user's [`Memory`] holds. [`Issuance`] and [`KeyFiles`] make and keep keys. The keys and
+//! anchors themselves are types of `ndnseal-security`.
 //!
 //! `ndnseal-transfer` exports all of those, and adds serving and fetching. It also uses the modules
 //! [`reader`] and [`directory`], which read and hash content by offset, and some methods that are
@@ -28,7 +29,7 @@ pub use error::ContentError;
 pub use issuance::Issuance;
 pub use key_files::KeyFiles;
 pub use memory::Memory;
-pub use ndnseal_files::Progress;
+pub use ndnseal_files::{FileError, Progress};
 pub use objection::{Objection, Objections};
 pub use publish::{
     BATCH, Control, EncodeBuffers, LiveStream, Publication, PublicationId, PublishOptions,

@@ -36,7 +36,7 @@ impl Objection {
     /// What is said of one path, what of several, and the remedy.
     fn wording(self) -> [&'static str; 3] {
         const EXCLUDE: &str = "give --exclude";
-        const ALLOW: &str = "give --exclude, or --allow-private to publish anyway";
+        const ALLOW: &str = "give --exclude, or --allow-private with its path to publish anyway";
         match self {
             Self::SigningKey => [
                 "holds the signing key or an issuer's",

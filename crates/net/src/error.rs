@@ -34,14 +34,14 @@ pub enum Error {
         cause: io::Error,
     },
     /// Nothing accepted the connection.
-    #[error("cannot connect to {uri}: {cause}; {}", connect_advice(cause))]
+    #[error("cannot connect to {uri}: {cause}; {}", connect_advice(uri, cause))]
     Connect {
         uri: FaceUri,
         #[source]
         cause: io::Error,
     },
     /// The address cannot be listened on.
-    #[error("cannot listen on {uri}: {cause}; {}", listen_advice(cause))]
+    #[error("cannot listen on {uri}: {cause}; {}", listen_advice(uri, cause))]
     Listen {
         uri: FaceUri,
         #[source]
@@ -117,17 +117,22 @@ fn nack_advice(reason: NackReason) -> &'static str {
     }
 }
 
-fn connect_advice(cause: &io::Error) -> &'static str {
+fn connect_advice(uri: &FaceUri, cause: &io::Error) -> &'static str {
     match cause.kind() {
         _ if unix::is_out_of_descriptors(cause) => RAISE_DESCRIPTORS,
+        ErrorKind::InvalidInput if uri.has_tls() => "give a TLS authority's certificate",
+        ErrorKind::InvalidData if uri.has_tls() => {
+            "if the server is genuine, trust its TLS certificate or authority with --tls-ca or SSL_CERT_FILE"
+        }
         ErrorKind::PermissionDenied => "check the socket's permissions",
         _ => "check the address, and that a forwarder is running there",
     }
 }
 
-fn listen_advice(cause: &io::Error) -> &'static str {
+fn listen_advice(uri: &FaceUri, cause: &io::Error) -> &'static str {
     match cause.kind() {
         _ if unix::is_out_of_descriptors(cause) => RAISE_DESCRIPTORS,
+        ErrorKind::InvalidInput if uri.has_tls() => "check --tls-cert and --tls-key",
         ErrorKind::AddrInUse => "stop the program that uses it or choose another address",
         ErrorKind::NotFound => "create its folder first",
         _ => "choose another address",

@@ -71,6 +71,10 @@ impl FaceUri {
         self
     }
 
+    pub(crate) fn has_tls(&self) -> bool {
+        matches!(&self.0, Address::WebSocket(endpoint) if endpoint.tls.is_some())
+    }
+
     /// The widest scope that a forwarder at this URI might grant.
     pub(crate) fn scope(&self) -> Scope {
         match self.0 {

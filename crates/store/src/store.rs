@@ -16,6 +16,9 @@ use ndnseal_security::Fault;
 /// A store that is only read needs [`describe`](Self::describe) and [`read`](Self::read). An object
 /// appears whole or not at all. `tests/conformance.rs` has the tests that each back end passes.
 ///
+/// A repository polls these calls on threads of its own, which have no runtime. So they may block,
+/// but a store that needs tokio must spawn its work on a runtime that it owns.
+///
 /// ```
 /// use std::ops::Range;
 /// use ndnseal_store::{Bytes, Store, StoreError, async_trait};

@@ -152,6 +152,11 @@ impl Error {
             Self::Download(error) => error.fault(),
             Self::Net(Net::UnusableKey { cause, .. }) => cause.fault(),
             Self::Net(Net::SignatureTooLarge { .. }) => Fault::Usage,
+            Self::Net(Net::Connect { cause, .. })
+                if cause.kind() == io::ErrorKind::InvalidInput =>
+            {
+                Fault::Local
+            }
             Self::Net(Net::Listen { .. } | Net::ClientConf { .. }) => Fault::Local,
             Self::Net(
                 Net::Uri { .. } | Net::TooLarge { .. } | Net::Transport { .. } | Net::Route { .. },

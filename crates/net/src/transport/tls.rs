@@ -22,15 +22,20 @@ pub struct TlsFiles {
 impl TlsFiles {
     pub(crate) fn acceptor(&self) -> io::Result<TlsAcceptor> {
         let (Some(certificate), Some(key)) = (&self.certificate, &self.key) else {
-            let cause = "wss:// needs a TLS certificate and its key (--tls-cert and --tls-key)";
+            let cause = "wss:// needs a TLS certificate and its key";
             return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
         };
-        Ok(Arc::new(ndnseal_tls::server_config(certificate, key)?).into())
+        Ok(Arc::new(ndnseal_tls::server_config(certificate, key).map_err(invalid_input)?).into())
     }
 
     pub(crate) fn connector(&self) -> io::Result<TlsConnector> {
-        Ok(Arc::new(ndnseal_tls::client_config(&self.authorities)?).into())
+        Ok(Arc::new(ndnseal_tls::client_config(&self.authorities).map_err(invalid_input)?).into())
     }
+}
+
+/// Marks an error as one of the files, so that the advice is not about the address.
+fn invalid_input(error: io::Error) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, error.to_string())
 }
 
 /// Puts in words the two refusals that a self-made certificate meets, which rustls gives as codes.
@@ -38,10 +43,10 @@ pub(super) fn explain(error: io::Error) -> io::Error {
     use rustls::CertificateError::{Other, UnknownIssuer};
     let cause = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
         Some(rustls::Error::InvalidCertificate(UnknownIssuer)) => {
-            "no trusted authority issued its TLS certificate (name one with --tls-ca)"
+            "no trusted authority issued its TLS certificate"
         }
         Some(rustls::Error::InvalidCertificate(Other(_))) => {
-            "its TLS certificate is unfit for a server (if it has CA:TRUE, name it with --tls-ca)"
+            "its TLS certificate is self-made and not trusted, or is unfit for a server"
         }
         _ => return error,
     };
