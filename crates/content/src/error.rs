@@ -38,9 +38,7 @@ pub enum ContentError {
     #[error("the seal {0:?} {1}")]
     BadSeal(PathBuf, &'static str),
     /// The content at this path is not what its seal describes.
-    #[error(
-        "{0:?} does not match its seal ({1}); {advice}", advice = .1.advice()
-    )]
+    #[error("{0:?} does not match its seal ({1}); {advice}", advice = .1.advice())]
     Damaged(PathBuf, Box<Damage>),
     /// A signed listing is unsafe or malformed, as the text says.
     #[error("the directory listing is refused: {0}")]

@@ -2,8 +2,8 @@
 //!
 //! An [`AtomicFile`] appears whole or not at all. A [`Scratch`] is a path at which something larger
 //! is built, and a [`FileLock`] keeps a second process from writing the same path. [`Progress`] shows
-//! how far a pass over content has come. The modules have the
-//! calls that only Unix has, with what NFS, exFAT, overlays and bind mounts need.
+//! how far a pass over content has come. The modules have the calls that only Unix has, with what
+//! NFS, exFAT, overlays and bind mounts need.
 
 #![forbid(unsafe_code)]
 

@@ -71,7 +71,8 @@ impl FaceUri {
         self
     }
 
-    pub(crate) fn has_tls(&self) -> bool {
+    /// Whether it is a `wss://` address.
+    pub fn has_tls(&self) -> bool {
         matches!(&self.0, Address::WebSocket(endpoint) if endpoint.tls.is_some())
     }
 

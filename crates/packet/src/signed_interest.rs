@@ -32,7 +32,8 @@ impl Interest {
     ///
     /// let name: Name = "/lab/command".parse()?;
     /// let info = SignatureInfo::new(5, Some("/lab/KEY/1".parse()?));
-    /// let interest = Interest::builder(name.clone()).sign(b"on", &info, |signed| Ok::<_, ()>(signed.to_vec())).unwrap();
+    /// let sign = |signed: &[u8]| Ok::<_, std::convert::Infallible>(signed.to_vec());
+    /// let Ok(interest) = Interest::builder(name.clone()).sign(b"on", &info, sign);
     /// let signature = interest.signature()?;
     /// assert_eq!((signature.name, signature.info), (name, info));
     /// assert_eq!(signature.value, signature.signed_portion);

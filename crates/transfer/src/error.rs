@@ -152,8 +152,9 @@ impl Error {
             Self::Download(error) => error.fault(),
             Self::Net(Net::UnusableKey { cause, .. }) => cause.fault(),
             Self::Net(Net::SignatureTooLarge { .. }) => Fault::Usage,
-            Self::Net(Net::Connect { cause, .. })
-                if cause.kind() == io::ErrorKind::InvalidInput =>
+            // A TLS file of ours is unusable.
+            Self::Net(Net::Connect { uri, cause })
+                if uri.has_tls() && cause.kind() == io::ErrorKind::InvalidInput =>
             {
                 Fault::Local
             }

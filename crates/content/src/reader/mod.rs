@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use bytes::Bytes;
-use ndnseal_files::Context;
+use ndnseal_files::FileError;
 use ndnseal_security::EncodedChunk;
 
 use crate::ContentError;
@@ -128,7 +128,10 @@ impl Wait {
         match self {
             Self::Allowed => source.read_at(offset, buffer),
             Self::Never if source.read_cached(offset, buffer) => Ok(true),
-            Self::Never => Err(ErrorKind::WouldBlock).doing("read", source.path())?,
+            Self::Never => {
+                Err(FileError::Io("read", source.path().into(), ErrorKind::WouldBlock.into())
+                    .into())
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! Fetching to a path, a writer or memory.
 //!
-//! A [`Snapshot`] turns a request into a selection of bytes or paths. A `Plan` says for each byte
-//! whether it is kept, copied from an older file or fetched, and brings it, verified, to a `Sink`.
+//! A [`Snapshot`] turns a request into a selection of bytes or paths. A `DownloadPlan` says for each
+//! byte whether it is kept, copied from an older file or fetched, and brings it, verified, to a `Sink`.
 //! For a path, `save` wraps that in a transaction.
 
 mod check;

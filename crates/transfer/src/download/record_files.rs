@@ -13,7 +13,7 @@ use ndnseal_files::access::Privacy;
 use ndnseal_files::place::side_file;
 use ndnseal_files::read::{Links, folder_of, lasting_identity, open_regular};
 use ndnseal_files::scratch::MARK;
-use ndnseal_files::{AtomicFile, Context};
+use ndnseal_files::{AtomicFile, Context, FileError};
 use ndnseal_format::record::Record;
 use ndnseal_packet::Name;
 use ndnseal_security::Hash;
@@ -168,7 +168,7 @@ pub(crate) fn find_records(path: &Path, memory: &Memory) -> Result<Vec<Record>, 
 pub(crate) fn read_record(path: &Path) -> Result<Record, Error> {
     let (file, metadata) = open_regular(path, Links::Keep).doing("read", path)?;
     if metadata.len() > MAX_LEN {
-        return Err(ErrorKind::FileTooLarge).doing("read", path)?;
+        return Err(FileError::Io("read", path.into(), ErrorKind::FileTooLarge.into()).into());
     }
     let mut bytes = Vec::with_capacity(metadata.len() as usize);
     file.take(MAX_LEN).read_to_end(&mut bytes).doing("read", path)?;

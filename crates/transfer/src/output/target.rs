@@ -167,7 +167,8 @@ impl Target {
             return Ok(());
         }
         let cause = format!("a file of {longest} bytes is more than is allowed there");
-        Err(io::Error::new(ErrorKind::FileTooLarge, cause)).doing("write", shown)?
+        Err(FileError::Io("write", shown.into(), io::Error::new(ErrorKind::FileTooLarge, cause))
+            .into())
     }
 
     /// Whether files here can differ in their executable bit. On exFAT, for one, all have it.
@@ -251,7 +252,8 @@ pub(crate) fn check_free_space(place: &Path, needed: u64, shown: &Path) -> Resul
     let shortage = format!(
         "it needs {needed} more bytes and the disk has {free}; free some space and run again"
     );
-    Err(io::Error::new(ErrorKind::StorageFull, shortage)).doing("write", shown)?
+    Err(FileError::Io("write", shown.into(), io::Error::new(ErrorKind::StorageFull, shortage))
+        .into())
 }
 
 fn holds_working_directory(folder: &Path) -> bool {

@@ -1,12 +1,12 @@
 //! Reading a file of remotes. Errors name a line and never quote one, since it may hold a password.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{ErrorKind, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use ndnseal_files::Context;
 use ndnseal_files::read::folder_of;
+use ndnseal_files::{Context, FileError};
 use ndnseal_packet::Name;
 use ndnseal_security::Trust;
 use toml::Spanned;
@@ -68,7 +68,7 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>, Error> {
     let read =
         File::open(path).and_then(|file| file.take(MAX_FILE_LEN + 1).read_to_end(&mut bytes));
     if read.doing("read", path)? as u64 > MAX_FILE_LEN {
-        return Err(io::Error::from(ErrorKind::FileTooLarge)).doing("read", path)?;
+        return Err(FileError::Io("read", path.into(), ErrorKind::FileTooLarge.into()).into());
     }
     Ok(bytes)
 }

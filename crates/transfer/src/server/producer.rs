@@ -422,17 +422,16 @@ impl Producer {
     /// Closes the stored versions that are idle, and follows the repository's changes.
     fn poll_repository(&mut self, cx: &mut Context, send: AnswerSink) -> Poll<()> {
         let Some(stored) = &mut self.stored else { return Poll::Pending };
-        if let Poll::Ready(outcome) = stored.poll_survey(cx) {
-            match outcome {
-                Ok(Survey { summary, gone }) => {
-                    for manifest in gone {
-                        self.remove(&key_of(manifest.name()));
-                    }
-                    if let Some(summary) = summary {
-                        self.watchers.record(summary.added.as_deref()).into_iter().for_each(send);
-                        self.adopt(summary);
-                    }
+        if let Poll::Ready(Survey { summary, gone }) = stored.poll_survey(cx) {
+            for manifest in gone {
+                self.remove(&key_of(manifest.name()));
+            }
+            match summary {
+                Ok(Some(summary)) => {
+                    self.watchers.record(summary.added.as_deref()).into_iter().for_each(send);
+                    self.adopt(summary);
                 }
+                Ok(None) => {}
                 Err(error) => self.report(None, error),
             }
             return Poll::Ready(());

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use ndnseal_content::EncodeBuffers;
 use ndnseal_content::reader::{Wait, locked};
-use ndnseal_files::Context;
+use ndnseal_files::FileError;
 use ndnseal_format::run::{self, Body, PieceId};
 use ndnseal_packet::Data;
 use ndnseal_security::{Hash, Manifest, PublicationName};
@@ -98,7 +98,12 @@ impl RunCache {
         let mut body = locked(&self.0).get(&key, id);
         if body.is_none() && locked(&self.0).may_make() {
             if wait == Wait::Never {
-                return Err(ErrorKind::WouldBlock).doing("compress", publication.path())?;
+                return Err(FileError::Io(
+                    "compress",
+                    publication.path().into(),
+                    ErrorKind::WouldBlock.into(),
+                )
+                .into());
             }
             body = publication.compress(manifest, id.segments.clone(), scratch)?;
             if let Some(body) = &body {

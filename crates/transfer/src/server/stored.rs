@@ -38,7 +38,7 @@ pub(super) struct StoredVersions {
     routes: BTreeSet<Name>,
     ticks: Interval,
     watched_ticks: Option<Interval>,
-    surveys: JoinSet<Result<Survey, Error>>,
+    surveys: JoinSet<Survey>,
     /// The versions opened since the last survey began. A worker may have judged them by an index
     /// that was replaced meanwhile, so the next survey judges them even if it finds no change.
     pub(super) newly_opened: Vec<Manifest>,
@@ -102,17 +102,20 @@ impl StoredVersions {
             let (known, takes_all_names) = (self.index.clone(), self.takes_all_names);
             let newly_opened = std::mem::take(&mut self.newly_opened);
             self.surveys.spawn_blocking(move || {
-                let summary = RepositorySummary::has_changed(&repository, &known)?
-                    .then(|| RepositorySummary::take(&repository, takes_all_names, known))
-                    .transpose()?;
-                let gone = gone(&repository, if summary.is_some() { open } else { newly_opened });
-                Ok(Survey { summary, gone })
+                let summary =
+                    RepositorySummary::has_changed(&repository, &known).and_then(|has_changed| {
+                        has_changed
+                            .then(|| RepositorySummary::take(&repository, takes_all_names, known))
+                            .transpose()
+                    });
+                let suspects = if matches!(summary, Ok(Some(_))) { open } else { newly_opened };
+                Survey { summary, gone: gone(&repository, suspects) }
             });
         }
     }
 
     /// Waits for a survey to end.
-    pub(super) fn poll_survey(&mut self, cx: &mut Context) -> Poll<Result<Survey, Error>> {
+    pub(super) fn poll_survey(&mut self, cx: &mut Context) -> Poll<Survey> {
         poll_ended(&mut self.surveys, cx)
     }
 

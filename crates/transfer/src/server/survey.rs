@@ -14,7 +14,7 @@ use crate::{Error, Repository};
 #[derive(Debug)]
 pub(super) struct Survey {
     /// What it holds now, if that has changed.
-    pub(super) summary: Option<RepositorySummary>,
+    pub(super) summary: Result<Option<RepositorySummary>, Error>,
     /// The open versions that must be closed.
     pub(super) gone: Vec<Manifest>,
 }

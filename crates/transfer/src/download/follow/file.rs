@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ndnseal_content::reader::{ContentReader, overlap};
 use ndnseal_files::read::{Links, folder_of, open_regular};
 use ndnseal_files::write::check_writable;
-use ndnseal_files::{Context, FileLock};
+use ndnseal_files::{Context, FileError, FileLock};
 use ndnseal_security::VerifiedManifest;
 
 use crate::download::plaintext::Plaintext;
@@ -35,7 +35,7 @@ impl Growing {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 check_writable(folder_of(path)).doing("write", path)?;
             }
-            Err(error) => return Err(error).doing("write", path)?,
+            Err(error) => return Err(FileError::Io("write", path.into(), error).into()),
         }
         Ok(growing)
     }
