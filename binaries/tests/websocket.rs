@@ -42,11 +42,12 @@ fn a_client_that_stalls_or_speaks_no_websocket_delays_nobody() {
 fn wss_needs_a_certificate_that_the_client_trusts() {
     let lab = Lab::new();
     lab.publish(LEN);
-    let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+    let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
+               -addext subjectAltName=IP:127.0.0.1";
     lab.run(&format!("{new} -subj /CN=authority -keyout ca.key -out ca.pem"));
     lab.run(&format!(
         "{new} -subj /CN=server -keyout tls.key -out tls.pem -CA ca.pem -CAkey ca.key \
-         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+         -addext basicConstraints=CA:FALSE"
     ));
     let errors =
         |line: &str| String::from_utf8(lab.command(line).output().unwrap().stderr).unwrap();
