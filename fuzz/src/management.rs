@@ -207,7 +207,8 @@ impl Hub {
         info.time = Some(self.time_ms);
         let builder = || Interest::builder(remote_register_command(&prefix, Duration::MAX));
         let genuine = builder()
-            .sign(&self.challenge.encode(), &info, |signed| signer.key().sign(signed)).unwrap();
+            .sign(&self.challenge.encode(), &info, |signed| signer.key().sign(signed))
+            .unwrap();
         let Some(command) = altered(script, &genuine) else { return };
 
         if self.converse(script, command.clone(), signer) != Some(200) {

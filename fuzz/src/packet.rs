@@ -116,7 +116,10 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let interest = Interest::builder(name("/a/v=1")).can_be_prefix().must_be_fresh().nonce(1);
     let interest = interest.lifetime(Duration::from_secs(1)).hop_limit(3);
     let certificate = ANCHOR.certificate().packet();
-    let signed = interest.clone().sign(b"p", &certificate.signature_info().unwrap(), |_| Ok::<_, ()>(vec![1])).unwrap();
+    let signed = interest
+        .clone()
+        .sign(b"p", &certificate.signature_info().unwrap(), |_| Ok::<_, ()>(vec![1]))
+        .unwrap();
     let hinted = interest.build().with_forwarding_hint(&[name("/b"), name("/c/d")]);
     let mut uncached = Frame::from(digested());
     uncached.no_cache = true;
