@@ -162,6 +162,7 @@ pub fn read_cached(file: &File, offset: u64, buffer: &mut [u8]) -> bool {
     }
 }
 
+/// Only Linux can tell, so every read counts as one that may wait.
 #[cfg(not(target_os = "linux"))]
 pub fn read_cached(_: &File, _: u64, _: &mut [u8]) -> bool {
     false

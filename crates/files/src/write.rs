@@ -92,6 +92,7 @@ pub fn dates_every_write(file: &File) -> bool {
     matches!(magic, Ok(0xef53 | 0x5846_5342 | 0x9123_683e | 0xf2f5_2010))
 }
 
+/// Outside Linux, no file system is known to change a file's times at every write.
 #[cfg(not(target_os = "linux"))]
 pub fn dates_every_write(_: &File) -> bool {
     false
@@ -120,6 +121,7 @@ pub fn create_nameless(folder: &Path, mode: u32) -> Option<File> {
     descriptor_path(&file).exists().then_some(file)
 }
 
+/// Only Linux has such files.
 #[cfg(not(target_os = "linux"))]
 pub fn create_nameless(_: &Path, _: u32) -> Option<File> {
     None
@@ -153,6 +155,7 @@ pub fn rename_with(kind: Rename, from: &Path, to: &Path) -> io::Result<()> {
     Ok(renameat_with(CWD, from, CWD, to, flags)?)
 }
 
+/// This system has no such rename.
 #[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
 pub fn rename_with(_: Rename, _: &Path, _: &Path) -> io::Result<()> {
     Err(Errno::NOSYS.into())
