@@ -108,8 +108,7 @@ impl Certificate {
     pub fn read_chains(file: &[u8]) -> Result<Vec<Vec<Self>>, Error> {
         let all = Self::read_with_issuers(file)?;
         let with_issuers = |subject: Self| {
-            let others = all.iter().filter(|it| it.public_key() != subject.public_key());
-            let others = others.cloned().collect();
+            let others = all.iter().filter(|it| **it != subject).cloned().collect();
             subject.with_issuers_among(others)
         };
         Ok(Self::read_all(file)?.into_iter().map(with_issuers).collect())

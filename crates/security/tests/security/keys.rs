@@ -167,3 +167,13 @@ fn digests_and_shared_keys_refuse_every_flipped_bit() {
         assert!(bit_flips(&packet).all(|forged| key.verify(&forged).is_err()));
     }
 }
+
+#[test]
+fn each_certificate_of_one_key_starts_its_own_chain_and_keeps_its_issuer() {
+    let lab = anchor("/lab", Algorithm::Ed25519, 1);
+    let chains =
+        ["/lab/a", "/lab/b"].map(|it| issued(&lab, it, Algorithm::Ed25519, 1).chain().to_vec());
+    assert_eq!(chains.each_ref().map(Vec::len), [2, 2]);
+    let file = chains.each_ref().map(|chain| Certificate::write_chain(chain)).concat();
+    assert_eq!(Certificate::read_chains(file.as_bytes()).unwrap(), chains);
+}
