@@ -56,6 +56,16 @@ pub(crate) fn signer(
     KeyFile::read(path, passphrase, output)?.into_signer(certificate, option)
 }
 
+/// As [`signer`], for the key of `--issuer`.
+pub(crate) fn issuer(
+    path: &Path,
+    certificate: Option<&Path>,
+    passphrase: &Passphrase,
+    output: &Output,
+) -> Result<Signer> {
+    signer(path, ("--issuer-cert", certificate), passphrase, output)
+}
+
 /// Another program's key at `path`, and the passphrase that opened it.
 ///
 /// Its chain is what its file and `certificates` hold, or else what is in `STEM.cert` beside it.

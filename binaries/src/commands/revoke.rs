@@ -53,12 +53,7 @@ pub(crate) fn run(args: Args, output: &Output) -> Result {
         ));
     }
     let mut chains = keys::chains(&args.subjects)?;
-    let issuer = keys::signer(
-        &args.issuer,
-        ("--issuer-cert", args.issuer_cert.as_deref()),
-        &args.passphrase,
-        output,
-    )?;
+    let issuer = keys::issuer(&args.issuer, args.issuer_cert.as_deref(), &args.passphrase, output)?;
 
     let _turn = take_turn(&args.list);
     let mut file = statements::start_file(&args.list)?;

@@ -31,8 +31,8 @@ impl Progress {
         self.0.total.load(Relaxed)
     }
 
-    /// Makes signing, verifying and adding to a repository fail at their
-    /// next block of content. A fetch is cancelled by dropping it.
+    /// Makes signing, verifying and adding to a repository fail at their next block of content.
+    /// A fetch is cancelled by dropping it.
     pub fn cancel(&self) {
         self.0.is_cancelled.store(true, Relaxed);
     }

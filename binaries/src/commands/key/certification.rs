@@ -33,9 +33,7 @@ impl Certification {
     /// Reads the issuer's key, if there is one.
     pub(super) fn load(&self, output: &Output) -> Result<Issuance> {
         let passphrase = Passphrase { passphrase_file: self.issuer_passphrase_file.clone() };
-        let read = |path| {
-            keys::signer(path, ("--issuer-cert", self.issuer_cert.as_deref()), &passphrase, output)
-        };
+        let read = |path| keys::issuer(path, self.issuer_cert.as_deref(), &passphrase, output);
         let mut issuance = Issuance::by(self.issuer.as_deref().map(read).transpose()?);
         issuance.valid_for = self.valid_for;
         issuance.publishes_revocations = self.publishes_revocations;

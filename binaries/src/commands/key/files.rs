@@ -68,6 +68,5 @@ impl KeyFiles {
 }
 
 pub(super) fn certificate_file(path: &Path, chain: &[Certificate]) -> Result<AtomicFile> {
-    let file = AtomicFile::holding(path, 0o666, Certificate::write_chain(chain).as_bytes())?;
-    Ok(file)
+    Ok(AtomicFile::holding(path, 0o666, Certificate::write_chain(chain).as_bytes())?)
 }

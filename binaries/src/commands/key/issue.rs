@@ -51,12 +51,7 @@ pub(super) fn run(args: Args, output: &mut Output) -> Result {
     }
     let request = keys::chain(&args.subject)?;
     let subject = &request[0];
-    let issuer = keys::signer(
-        &args.issuer,
-        ("--issuer-cert", args.issuer_cert.as_deref()),
-        &args.passphrase,
-        output,
-    )?;
+    let issuer = keys::issuer(&args.issuer, args.issuer_cert.as_deref(), &args.passphrase, output)?;
     let is_renewal = issuer.certificate().public_key().verify_packet(subject.packet()).is_ok();
     let mut issuance = Issuance::by(Some(issuer));
     issuance.valid_for = args.valid_for;

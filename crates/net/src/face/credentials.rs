@@ -58,7 +58,7 @@ pub(crate) struct CommandTimeouts {
 }
 
 impl Credentials {
-    pub(crate) fn patience(&self) -> CommandTimeouts {
+    pub(crate) fn timeouts(&self) -> CommandTimeouts {
         match self {
             // A local forwarder answers in milliseconds. Its 403 is usually NFD's replay check,
             // which all digest signers share, so it is worth many quick tries.
@@ -105,7 +105,7 @@ impl Credentials {
             Self::Digest => Ok(Sha256::digest(signed).to_vec()),
             Self::Key(signer) => signer.key().sign(signed),
         };
-        interest.lifetime(self.patience().answer_within).sign(&parameters, &self.info(), sign)
+        interest.lifetime(self.timeouts().answer_within).sign(&parameters, &self.info(), sign)
     }
 
     /// The certificate of our chain that `interest` asks for, or a piece of it.

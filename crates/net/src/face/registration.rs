@@ -91,7 +91,7 @@ impl Registrations {
 
     /// How long all the tries of one request can take.
     pub(crate) fn time_to_outcome(&self) -> Duration {
-        self.credentials.patience().answer_within * MAX_SILENCES
+        self.credentials.timeouts().answer_within * MAX_SILENCES
     }
 
     /// Replaces whatever was asked for `prefix` before.
@@ -215,7 +215,7 @@ impl Registrations {
         registration.outcome = Some(Ok(()));
         registration.silences = 0;
         registration.refusals = 0;
-        if let Some(period) = self.credentials.patience().renew_after
+        if let Some(period) = self.credentials.timeouts().renew_after
             && registration.verb == Verb::Register
         {
             registration.due = Some(now + period);
@@ -228,7 +228,7 @@ impl Registrations {
 
     fn handle_failure(&mut self, now: Instant, prefix: Name, failure: Failure) {
         let Some(registration) = self.prefixes.get_mut(&prefix) else { return };
-        let patience = self.credentials.patience();
+        let timeouts = self.credentials.timeouts();
         let mut pause = Duration::ZERO;
         match &failure {
             Failure::Unanswered => registration.silences += 1,
@@ -241,12 +241,12 @@ impl Registrations {
                 pause = PAUSE;
             }
             Failure::Refused(_) | Failure::Unsigned(_) => {
-                registration.refusals = patience.max_refusals;
+                registration.refusals = timeouts.max_refusals;
             }
         }
-        let is_refused = registration.refusals >= patience.max_refusals;
+        let is_refused = registration.refusals >= timeouts.max_refusals;
         if is_refused || registration.silences >= MAX_SILENCES {
-            pause = if is_refused { patience.pause_when_refused } else { PAUSE };
+            pause = if is_refused { timeouts.pause_when_refused } else { PAUSE };
             if registration.report == Report::ToLog && registration.outcome.is_none() {
                 self.failures += 1;
                 // A forwarder that refuses thousands of prefixes must not fill the log.

@@ -167,7 +167,8 @@ fn files_under(root: &Path) -> Vec<OldFile> {
     };
     let mut files = Vec::from_iter(file(root.into(), PathBuf::new()));
     let within = paths_within(root, |path| !path.file_name().is_some_and(is_work_in_progress));
-    files.extend(within.into_iter().filter_map(|(path, _)| file(root.join(&path), path)));
+    let within = within.into_iter().filter(|(_, is_folder)| !is_folder);
+    files.extend(within.filter_map(|(path, _)| file(root.join(&path), path)));
     files.sort_unstable_by(|a, b| a.listed_as.cmp(&b.listed_as));
     files
 }
